@@ -1,0 +1,27 @@
+/* Arithmetic on times and durations that can neither wrap nor round. */
+#pragma once
+
+#include <stdint.h>
+
+/* Holds any sum of a few 64-bit times and durations exactly. */
+__extension__ typedef __int128 Wide;
+
+/* A duration with no end: still far beyond any time after a few finite ones are subtracted. */
+#define UNBOUNDED ((Wide)1 << 100)
+
+static inline int is_unbounded(Wide duration) {
+    return duration >= UNBOUNDED / 2;
+}
+
+static inline Wide wide_min(Wide a, Wide b) {
+    return a < b ? a : b;
+}
+
+static inline Wide wide_max(Wide a, Wide b) {
+    return a > b ? a : b;
+}
+
+/* The nearest 64-bit integer. */
+static inline int64_t saturate(Wide value) {
+    return (int64_t)wide_max(INT64_MIN, wide_min(INT64_MAX, value));
+}

@@ -1,0 +1,22 @@
+/* Calendar time from text. Independent of the locale and of the machine's time zone. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A moment in UTC. */
+typedef struct {
+    int64_t seconds; /* since 1970, rounded down */
+    int32_t nanos;   /* 0 to 999,999,999; finer digits are cut */
+} Instant;
+
+typedef enum {
+    TIME_OK,
+    TIME_UNREADABLE,   /* no known spelling, or not the one that the format asks for */
+    TIME_AMBIGUOUS,    /* such as 03/04/2024, which needs a format */
+    TIME_NO_SUCH_DATE, /* such as February 30 or 25:00 */
+    TIME_UNKNOWN_ZONE, /* a zone name that gives no single offset */
+} TimeFault;
+
+/* Reads any spelling that is unambiguous. The text is trimmed already, and not terminated. */
+TimeFault timestamp_parse(const char *text, size_t size, Instant *out);

@@ -1,0 +1,16 @@
+"""What every Python test needs: the build under test, and connections that have loaded it."""
+
+import os
+import sqlite3
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LIBRARY = str(ROOT / os.environ.get("RANGEOVER_LIB", "build/rangeover"))
+SHELL = os.environ.get("RANGEOVER_SHELL", "sqlite3")
+
+
+def connect(path=":memory:", **options):
+    db = sqlite3.connect(path, **{"isolation_level": None, "timeout": 30, **options})
+    db.enable_load_extension(True)
+    db.load_extension(LIBRARY)
+    return db
