@@ -1,39 +1,42 @@
-VERSION := $(shell sed -n 's/^\#define RANGEOVER_VERSION "\(.*\)"/\1/p' include/rangeover.h)
+# make            the extension and the static library, in build/
+# make setup      install the system packages; `make setup demo` and `make setup test` then go on
+# make demo       run sql/demo.sql in the sqlite3 shell
+# make test       every test; tests/tests.mk has a target for each kind
+# make lint       formatting, linters and type checks
+# make small      the extension with tiny blocks and caches; `make asan` adds the sanitizers
+# make install    under $(DESTDIR)$(PREFIX); `make uninstall` undoes it
+# make dist       the source tarball; `make wheel` and `make npm` give the other packages
 
-CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla
-COMMON := -std=c11 -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -Iinclude -Iext -fPIC -fvisibility=hidden \
-	-ffp-contract=off $(WARNINGS)
-LIBS := -llmdb -lm
-SOURCES := $(sort $(wildcard ext/*.c ext/*/*.c))
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+AFTER_SETUP := $(filter-out setup,$(MAKECMDGOALS))
 
-all: build/rangeover.so build/librangeover.a
-small: build/small/rangeover.so
-asan: build/asan/rangeover.so
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
 
-# $(call variant,folder,flags): the rules for one way to build the library.
-define variant
-$(1)/obj/%.o: ext/%.c
-	@mkdir -p $$(@D)
-	$$(CC) $$(COMMON) $$(CPPFLAGS) $$(CFLAGS) $(2) -MMD -MP -c $$< -o $$@
-$(1)/rangeover.so: $(SOURCES:ext/%.c=$(1)/obj/%.o)
-	$$(CC) -shared $$(CFLAGS) $(2) $$(LDFLAGS) $$^ $$(LIBS) -o $$@
--include $(SOURCES:ext/%.c=$(1)/obj/%.d)
-endef
+# The other goals get a make of their own, which starts when the compiler and Python are there to
+# be probed. This also keeps the order under -j. The demo alone needs few of the packages.
+setup:
+	@CC="$(CC)" sh tools/packages.sh install build shell $(if $(filter-out demo,$(or $(AFTER_SETUP),all)),test)
+	$(if $(AFTER_SETUP),@$(MAKE) --no-print-directory $(AFTER_SETUP))
 
-$(eval $(call variant,build,))
-$(eval $(call variant,build/small,-DRANGEOVER_SMALL))
-$(eval $(call variant,build/asan,-DRANGEOVER_SMALL $(SANITIZE)))
-$(eval $(call variant,build/static,-DSQLITE_CORE))
+$(AFTER_SETUP): setup
+	@:
 
-build/librangeover.a: $(SOURCES:ext/%.c=build/static/obj/%.o)
-	rm -f $@
-	$(AR) rcs $@ $^
+.PHONY: setup $(AFTER_SETUP)
 
--include tests/faults/faults.mk tests/bench/bench.mk
+else
+
+all: extension build/librangeover.a
+
+include tools/build.mk tools/release.mk tools/lint.mk
+-include tests/tests.mk tests/faults/faults.mk tests/bench/bench.mk
+
+demo: extension
+	@$(REQUIRE) shell
+	@$(SQLITE) -bail -cmd '.load build/rangeover' :memory: < sql/demo.sql
 
 clean:
 	rm -rf build
 
-.PHONY: all small asan clean
+.PHONY: all demo clean
+.DELETE_ON_ERROR:
+
+endif
