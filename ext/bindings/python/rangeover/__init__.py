@@ -1,0 +1,54 @@
+"""Range aggregates over streams, as a SQLite extension.
+
+    db = sqlite3.connect("app.db")
+    rangeover.load(db)
+"""
+
+import sqlite3
+import sys
+from pathlib import Path
+
+__all__ = ["load", "loadable_path"]
+
+_NO_EXTENSIONS = (
+    "this Python's sqlite3 module was built without extension loading. Use a Python that has it, "
+    "such as Debian's, Ubuntu's, Fedora's, Homebrew's or conda-forge's; or with pyenv, reinstall "
+    "under PYTHON_CONFIGURE_OPTS=--enable-loadable-sqlite-extensions"
+)
+_NO_LMDB = (
+    "rangeover needs the LMDB library. Install it: apt install liblmdb0, dnf install lmdb-libs, "
+    "apk add lmdb or brew install lmdb"
+)
+
+
+def loadable_path() -> str:
+    """The extension's file, for the shell's .load or for another SQLite driver."""
+    suffix = ".dylib" if sys.platform == "darwin" else ".so"
+    return str(Path(__file__).resolve().with_name("rangeover" + suffix))
+
+
+def load(conn: sqlite3.Connection) -> None:
+    """Adds rangeover to a connection. If extension loading was off, it is off afterwards."""
+    if not hasattr(conn, "enable_load_extension"):
+        raise sqlite3.NotSupportedError(_NO_EXTENSIONS)
+    try:
+        _load_library(conn)
+        return
+    except sqlite3.OperationalError as error:
+        if str(error) != "not authorized":
+            raise
+    conn.enable_load_extension(True)
+    try:
+        _load_library(conn)
+    finally:
+        conn.enable_load_extension(False)
+
+
+def _load_library(conn: sqlite3.Connection) -> None:
+    # SQLite tries the name, then the name with a suffix, and reports only the second failure.
+    try:
+        conn.load_extension(str(Path(loadable_path()).with_suffix("")))
+    except sqlite3.OperationalError as error:
+        if "liblmdb" in str(error):
+            raise sqlite3.OperationalError(f"{_NO_LMDB} ({error})") from None
+        raise

@@ -1,0 +1,34 @@
+"""The sources that users install from."""
+
+import pytest
+from support import ROOT
+
+from .commands import run
+from .jobs import VERSION
+
+
+@pytest.fixture(scope="session")
+def tarball():
+    run("make", "dist", cwd=ROOT)
+    return ROOT / f"build/sqlite-rangeover-{VERSION}.tar.gz"
+
+
+@pytest.fixture(scope="session")
+def unpack(tarball, tmp_path_factory):
+    def fresh_tree():
+        folder = tmp_path_factory.mktemp("source")
+        run("tar", "-xzf", tarball, cwd=folder)
+        return folder / f"sqlite-rangeover-{VERSION}"
+
+    return fresh_tree
+
+
+@pytest.fixture(scope="session")
+def git_url(unpack):
+    """A repository of the files as they are now, committed or not."""
+    tree = unpack()
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    run("git", "init", cwd=tree)
+    run("git", "add", ".", cwd=tree)
+    run("git", *identity, "commit", "--no-gpg-sign", "--no-verify", "-m", "Test", cwd=tree)
+    return f"git+{tree.as_uri()}"
