@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,3 +15,11 @@ def connect(path=":memory:", **options):
     db.enable_load_extension(True)
     db.load_extension(LIBRARY)
     return db
+
+
+def run_shell(*arguments, script="", folder=ROOT):
+    """Runs the shell with the extension loaded. Its errors are in `stdout`, in their place."""
+    return subprocess.run(
+        [SHELL, "-batch", "-init", os.devnull, "-cmd", f".load '{LIBRARY}'", *map(str, arguments)],
+        input=script, cwd=folder, encoding="utf-8", stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT)
