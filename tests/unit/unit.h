@@ -9,6 +9,12 @@
 
 #include <cmocka.h>
 
+/* The library has a fail() of its own, so cmocka's must not be left defined. */
+#undef fail
+#undef fail_msg
+#define fail_msg(...)                                                                              \
+    (print_error(__VA_ARGS__), print_error("\n"), _fail(__FILE__, __LINE__), abort())
+
 #include <stdlib.h>
 #include <string.h>
 

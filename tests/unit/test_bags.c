@@ -1,0 +1,80 @@
+#include "moving_range.h"
+
+#include "aggregate/distinct.h"
+#include "aggregate/quantile.h"
+#include "aggregate/tracker.h"
+
+/* Compares a bag with the numbers that it should hold, which are in order. */
+typedef void Check(void *bag, const int64_t *numbers, int count);
+
+static int compare_numbers(const void *a, const void *b) {
+    return (int)(*(const int64_t *)a - *(const int64_t *)b);
+}
+
+static void check_range(Tracker *tracker, const Term *term, const MovingRange *m, Check *check) {
+    int64_t numbers[MOST_ROWS];
+    int count = 0;
+    for (int i = m->low; i < m->high; i++) {
+        if (m->rows[i][VALUE_CELL].type != VALUE_NULL && m->rows[i][FILTER_CELL].type != VALUE_NULL)
+            numbers[count++] = m->rows[i][VALUE_CELL].integer;
+    }
+    qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
+    assert_int_equal(tracker_move(tracker, term, moving_cells(m), m->low, m->high), SQLITE_OK);
+    check(tracker->bag, numbers, count);
+}
+
+static void compare_with_brute_force(const BagType *bag, Check *check) {
+    const Term term = {.bag = bag, .filter = FILTER_CELL, .arg_count = 1, .args = {VALUE_CELL}};
+    for (int variety = 1; variety < 10000; variety *= 3) {
+        MovingRange m = {.variety = variety, .seed = (uint64_t)variety};
+        Tracker tracker = {0};
+        for (int step = 0; step < 2000; step++) {
+            Change change = moving_step(&m);
+            if (change.inserted < 0)
+                tracker_shifted(&tracker, &term, change.shifted);
+            else if (tracker_inserted(&tracker, &term, moving_cells(&m), change.inserted))
+                fail_msg("out of memory");
+            if (step == 0 || random_below(&m.seed, 3))
+                check_range(&tracker, &term, &m, check);
+        }
+        tracker_free(&tracker, &term);
+    }
+}
+
+static void check_distinct(void *bag, const int64_t *numbers, int count) {
+    int distinct = 0;
+    for (int i = 0; i < count; i++)
+        distinct += i == 0 || numbers[i] != numbers[i - 1];
+    assert_int_equal(finish_distinct(bag, 0).integer, distinct);
+}
+
+/* Quartiles of small integers are exact in floating point. */
+static void check_quartiles(void *bag, const int64_t *numbers, int count) {
+    if (count == 0) {
+        assert_int_equal(finish_median(bag, 0).type, VALUE_NULL);
+        return;
+    }
+    for (int quartile = 0; quartile <= 4; quartile++) {
+        int rank = quartile * (count - 1) / 4;
+        int part = quartile * (count - 1) % 4;
+        int64_t quarters = numbers[rank] * (4 - part) + (part ? numbers[rank + 1] * part : 0);
+        Value got = quartile == 2 ? finish_median(bag, 0) : finish_percentile(bag, 25 * quartile);
+        assert_true(got.type == VALUE_REAL && got.real * 4 == (double)quarters);
+    }
+}
+
+TEST(distinct_counts_agree_with_brute_force) {
+    compare_with_brute_force(&DISTINCT_BAG, check_distinct);
+}
+
+TEST(percentiles_agree_with_brute_force) {
+    compare_with_brute_force(&SORTED_BAG, check_quartiles);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(distinct_counts_agree_with_brute_force),
+        cmocka_unit_test(percentiles_agree_with_brute_force),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,117 @@
+#include "unit.h"
+
+#include "base/number.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static bool parse(const char *text, Value *out) {
+    char *copy = unterminated(text, strlen(text));
+    bool ok = number_parse((Text){copy, strlen(text)}, out);
+    free(copy);
+    return ok;
+}
+
+static void expect_integer(const char *text, int64_t expected) {
+    Value got = {0};
+    if (!parse(text, &got) || got.type != VALUE_INTEGER || got.integer != expected)
+        fail_msg("%s", text);
+}
+
+static void expect_real(const char *text, double expected) {
+    Value got = {0};
+    if (!parse(text, &got) || got.type != VALUE_REAL || got.real != expected)
+        fail_msg("%s gave %.17g", text, got.real);
+}
+
+static void expect_scaled(const char *text, int scale, Wide expected) {
+    Wide got = 0;
+    if (!number_parse_scaled(text_of(text), scale, &got) || got != expected)
+        fail_msg("%s gave %.0f", text, (double)got);
+}
+
+TEST(whole_numbers_are_exact_while_they_fit) {
+    expect_integer("007", 7);
+    expect_integer("+5", 5);
+    expect_integer("9223372036854775807", INT64_MAX);
+    expect_integer("-9223372036854775808", INT64_MIN);
+    expect_real("9223372036854775808", 0x1p63);
+    expect_real("1000000000000000000000000000000000000000000", 1e42);
+}
+
+TEST(a_point_or_an_exponent_makes_a_real) {
+    expect_real("5.", 5);
+    expect_real("-.5", -0.5);
+    expect_real("1E3", 1000);
+    expect_real("4.9e-324", 0x1p-1074);
+    expect_real("1e99999999999999999999", INFINITY);
+    expect_real("1e-99999999999999999999", 0);
+}
+
+TEST(every_double_comes_back_from_its_digits) {
+    uint64_t seed = 1;
+    for (int i = 0; i < 20000; i++) {
+        union {
+            uint64_t bits;
+            double real;
+        } random = {random_next(&seed)};
+        char text[40];
+        snprintf(text, sizeof text, "%.16e", random.real);
+        if (isfinite(random.real))
+            expect_real(text, random.real);
+    }
+}
+
+TEST(a_far_digit_breaks_a_tie) {
+    char text[2000];
+    snprintf(text, sizeof text, "9007199254740993.%01900d", 0);
+    expect_real(text, 0x1p53);
+    snprintf(text, sizeof text, "9007199254740993.%01900d", 1);
+    expect_real(text, 0x1p53 + 2);
+}
+
+TEST(other_text_is_no_number) {
+    static const char *const texts[] = {"",    "-",   ".",    "e5",  "1e",  "1e+", "1.2.3",
+                                        "--1", "1,5", "0x10", "1 2", "12a", "inf", "nan"};
+    Value value;
+    for (size_t i = 0; i < LENGTH(texts); i++) {
+        if (parse(texts[i], &value))
+            fail_msg("%s", texts[i]);
+    }
+}
+
+TEST(scaling_rounds_down_and_saturates) {
+    expect_scaled("1709640000.1234567", 6, 1709640000123456);
+    expect_scaled("-0.0000001", 6, -1);
+    expect_scaled("-1.5000000", 6, -1500000);
+    expect_scaled("17e-1", 3, 1700);
+    expect_scaled("0e999999999", 0, 0);
+    expect_scaled("1e999999999", 0, UNBOUNDED);
+    expect_scaled("-1e40", 0, -UNBOUNDED);
+}
+
+TEST(missing_values_and_commas_are_recognised) {
+    static const char *const missing[] = {"", "na", "N/a", "NULL", "nan", "\\N"};
+    static const char *const commas[] = {"1,5", "-1.234,50", "1,234,567", "1 234,5"};
+    static const char *const neither[] = {"0", "1.5", "none", "a,b", "1,", "1.2.3"};
+    for (size_t i = 0; i < LENGTH(missing); i++)
+        assert_true(number_is_missing(text_of(missing[i])));
+    for (size_t i = 0; i < LENGTH(commas); i++)
+        assert_true(number_has_comma(text_of(commas[i])));
+    for (size_t i = 0; i < LENGTH(neither); i++)
+        assert_false(number_is_missing(text_of(neither[i])) ||
+                     number_has_comma(text_of(neither[i])));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(whole_numbers_are_exact_while_they_fit),
+        cmocka_unit_test(a_point_or_an_exponent_makes_a_real),
+        cmocka_unit_test(every_double_comes_back_from_its_digits),
+        cmocka_unit_test(a_far_digit_breaks_a_tie),
+        cmocka_unit_test(other_text_is_no_number),
+        cmocka_unit_test(scaling_rounds_down_and_saturates),
+        cmocka_unit_test(missing_values_and_commas_are_recognised),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

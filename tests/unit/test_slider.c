@@ -1,0 +1,95 @@
+#include "moving_range.h"
+
+#include "aggregate/slider.h"
+
+/* A polynomial hash of the values: a row that is missing, repeated or out of order changes it. */
+typedef struct {
+    uint64_t hash;
+    uint64_t scale; /* the base to the number of rows, less one so that zero means none */
+} Trace;
+
+static long operations;
+
+static void trace_merge(const Term *term, void *summary, const void *later_summary) {
+    (void)term;
+    Trace *trace = summary;
+    const Trace *later = later_summary;
+    trace->hash = trace->hash * (later->scale + 1) + later->hash;
+    trace->scale = (trace->scale + 1) * (later->scale + 1) - 1;
+    operations++;
+}
+
+static void trace_add(const Term *term, void *summary, const Value *row) {
+    trace_merge(term, summary, &(Trace){(uint64_t)term_arg(term, row, 0)->integer + 1, 1000002});
+}
+
+static const Monoid TRACE = {sizeof(Trace), trace_add, trace_merge};
+
+static Layout plain_and_filtered(void) {
+    Layout layout = {0};
+    Term term = {.monoid = &TRACE, .filter = NO_CELL, .arg_count = 1, .args = {VALUE_CELL}};
+    assert_int_equal(layout_add(&layout, term, sizeof(Trace)), SQLITE_OK);
+    term.filter = FILTER_CELL;
+    assert_int_equal(layout_add(&layout, term, sizeof(Trace)), SQLITE_OK);
+    return layout;
+}
+
+static void check_range(Slider *slider, const Layout *layout, const MovingRange *m) {
+    Trace got[2];
+    Trace expected[2] = {{0}};
+    for (int i = m->low; i < m->high; i++) {
+        trace_add(&layout->items[0], &expected[0], m->rows[i]);
+        if (m->rows[i][FILTER_CELL].type != VALUE_NULL)
+            trace_add(&layout->items[1], &expected[1], m->rows[i]);
+    }
+    int rc = slider_summarise(slider, layout, moving_cells(m), m->low, m->high, (uint8_t *)got);
+    assert_int_equal(rc, SQLITE_OK);
+    assert_memory_equal(got, expected, sizeof got);
+}
+
+TEST(agrees_with_brute_force_as_rows_come_and_go) {
+    Layout layout = plain_and_filtered();
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        MovingRange m = {.variety = 1000, .seed = seed};
+        Slider slider = {0};
+        for (int step = 0; step < 2000; step++) {
+            Change change = moving_step(&m);
+            if (change.inserted >= 0)
+                slider_inserted(&slider, change.inserted);
+            else
+                slider_shifted(&slider, change.shifted);
+            if (random_below(&m.seed, 3))
+                check_range(&slider, &layout, &m);
+        }
+        slider_free(&slider);
+    }
+    array_free(&layout);
+}
+
+TEST(an_advancing_range_costs_the_same_at_any_width) {
+    enum { ROWS = 50000 };
+    static Value rows[ROWS][2];
+    Layout layout = plain_and_filtered();
+    for (int width = 10; width < ROWS; width *= 10) {
+        Slider slider = {0};
+        Trace got[2];
+        operations = 0;
+        for (int high = 1; high <= ROWS; high++) {
+            int low = clamp(high - width, 0, ROWS);
+            Cells cells = {rows[0], 2};
+            assert_int_equal(slider_summarise(&slider, &layout, cells, low, high, (uint8_t *)got),
+                             SQLITE_OK);
+        }
+        assert_in_range(operations, ROWS, 12 * ROWS);
+        slider_free(&slider);
+    }
+    array_free(&layout);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(agrees_with_brute_force_as_rows_come_and_go),
+        cmocka_unit_test(an_advancing_range_costs_the_same_at_any_width),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,102 @@
+#include "unit.h"
+
+#include "base/value.h"
+
+/* Pairs of these differ in ways that a careless comparison would miss. */
+static const char SAMPLES[] =
+    "VALUES (NULL), (0), (0.0), (-0.0), (1), (1.0), (1.5), (-1), (-1.5), (9e999), (-9e999),"
+    "  (9007199254740992), (9007199254740993), (9007199254740992.0), (9223372036854775807),"
+    "  (9223372036854775808.0), (-9223372036854775808), (-9223372036854775808.0),"
+    "  (''), (' '), ('1'), ('a'), ('A'), ('a '), ('ab'), ('B'), ('_'), ('é'), ('É'),"
+    "  (printf('%.127c', 'x')), (printf('%.128c', 'x')), (printf('%.128c', 'X')),"
+    "  (x''), (x'00'), (x'41'), (x'61'), (x'6120'), (x'ff')";
+
+typedef void Check(const Value *a, const Value *b, int order, Collation collation);
+
+/* Calls `check` on every pair of samples, with the order that SQLite gives them. */
+static void for_each_pair(Collation collation, Check *check) {
+    sqlite3 *db;
+    sqlite3_stmt *pairs;
+    char *sql = sqlite3_mprintf("WITH s(v) AS (%s), r AS ("
+                                "  SELECT v, dense_rank() OVER (ORDER BY v COLLATE %s) AS n FROM s)"
+                                "SELECT a.v, b.v, sign(a.n - b.n) FROM r a, r b",
+                                SAMPLES, collation_name(collation));
+    assert_int_equal(sqlite3_open(":memory:", &db), SQLITE_OK);
+    assert_int_equal(sqlite3_prepare_v2(db, sql, -1, &pairs, NULL), SQLITE_OK);
+    int count = 0;
+    for (; sqlite3_step(pairs) == SQLITE_ROW; count++) {
+        Value a;
+        Value b;
+        assert_int_equal(value_from_sqlite(sqlite3_column_value(pairs, 0), &a), SQLITE_OK);
+        assert_int_equal(value_from_sqlite(sqlite3_column_value(pairs, 1), &b), SQLITE_OK);
+        check(&a, &b, sqlite3_column_int(pairs, 2), collation);
+    }
+    assert_int_equal(count, 38 * 38);
+    sqlite3_finalize(pairs);
+    sqlite3_close(db);
+    sqlite3_free(sql);
+}
+
+static void check_order(const Value *a, const Value *b, int order, Collation collation) {
+    int got = value_compare(a, b, collation);
+    bool same_hash = value_hash(a, collation, 1) == value_hash(b, collation, 1);
+    if ((got > 0) - (got < 0) != order || (order == 0 && !same_hash))
+        fail_msg("%s and %s", value_quote(a).text, value_quote(b).text);
+}
+
+static void check_storage(const Value *a, const Value *b, int order, Collation collation) {
+    Arena arena = {0};
+    Value values[3] = {*a, *b, value_integer(1)};
+    Slice stored = values_encode(values, 2, &arena);
+    assert_true(stored.size <= value_room(a) + value_room(b));
+    assert_true(values_decode(stored, values, 3));
+    assert_true(values[0].type == a->type && values[1].type == b->type);
+    assert_int_equal(values[2].type, VALUE_NULL);
+    check_order(&values[0], a, 0, collation);
+    check_order(&values[0], &values[1], order, collation);
+
+    size_t first_size = values_encode(a, 1, &arena).size;
+    if (first_size > 1)
+        assert_false(values_decode((Slice){stored.data, first_size - 1}, values, 1));
+    arena_free(&arena);
+}
+
+TEST(values_order_as_in_sqlite_and_equal_ones_hash_alike) {
+    for_each_pair(COLLATE_BINARY, check_order);
+    for_each_pair(COLLATE_NOCASE, check_order);
+    for_each_pair(COLLATE_RTRIM, check_order);
+}
+
+TEST(stored_values_come_back_and_cut_ones_are_noticed) {
+    for_each_pair(COLLATE_BINARY, check_storage);
+}
+
+TEST(only_whole_reals_in_range_are_integers) {
+    int64_t integer = 0;
+    assert_true(real_is_integer(-0x1p63, &integer) && integer == INT64_MIN);
+    assert_false(real_is_integer(0x1p63, &integer));
+    assert_false(real_is_integer(0.5, &integer));
+}
+
+TEST(messages_quote_values_as_sql_does) {
+    Value text = value_string(VALUE_TEXT, text_of("it's"));
+    Value number = value_integer(-5);
+    assert_string_equal(value_quote(&text).text, "'it''s'");
+    assert_string_equal(value_quote(&number).text, "-5");
+    assert_string_equal(value_quote(&(Value){0}).text, "NULL");
+
+    char quotes[1000];
+    memset(quotes, '\'', sizeof quotes);
+    text = value_string(VALUE_TEXT, (Text){quotes, sizeof quotes});
+    assert_non_null(strstr(value_quote(&text).text, "..."));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(values_order_as_in_sqlite_and_equal_ones_hash_alike),
+        cmocka_unit_test(stored_values_come_back_and_cut_ones_are_noticed),
+        cmocka_unit_test(only_whole_reals_in_range_are_integers),
+        cmocka_unit_test(messages_quote_values_as_sql_does),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
