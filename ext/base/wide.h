@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-/* Holds any sum of a few 64-bit times and durations exactly. */
-__extension__ typedef __int128 Wide;
+/* Holds any sum of a few 64-bit times and durations exactly. sqlite3_malloc aligns only to 8. */
+__extension__ typedef __int128 Wide __attribute__((aligned(8)));
 
 /* A duration with no end: still far beyond any time after a few finite ones are subtracted. */
 #define UNBOUNDED ((Wide)1 << 100)

@@ -1,0 +1,163 @@
+/* Integers as stored bytes, whatever the machine's byte order. */
+#pragma once
+
+#include "base/memory.h"
+
+enum { MAX_VARINT = 10 };
+
+/* Bytes that belong to someone else. */
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Slice;
+
+static inline bool slice_equal(Slice a, Slice b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* The put functions write where there is known to be room, and return the end. */
+
+static inline uint8_t *put_varint(uint8_t *out, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        *out++ = (uint8_t)(value | 0x80);
+    *out++ = (uint8_t)value;
+    return out;
+}
+
+static inline uint8_t *put_signed(uint8_t *out, int64_t value) {
+    return put_varint(out, ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0));
+}
+
+static inline uint64_t little_endian(uint64_t value) {
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    return __builtin_bswap64(value);
+#else
+    return value;
+#endif
+}
+
+static inline uint8_t *put_fixed(uint8_t *out, uint64_t value) {
+    value = little_endian(value);
+    memcpy(out, &value, 8);
+    return out + 8;
+}
+
+static inline uint8_t *put_slice(uint8_t *out, Slice slice) {
+    if (slice.size)
+        memcpy(out, slice.data, slice.size);
+    return out + slice.size;
+}
+
+static inline uint64_t get_fixed(const uint8_t *in) {
+    uint64_t value;
+    memcpy(&value, in, 8);
+    return little_endian(value);
+}
+
+/* Reads bytes that may be damaged. Reading past the end yields zeros and sets `bad`. */
+typedef struct {
+    const uint8_t *at, *end;
+    bool bad;
+} Reader;
+
+static inline Reader reader_of(Slice slice) {
+    return (Reader){slice.data, slice.size ? slice.data + slice.size : slice.data, false};
+}
+
+static inline bool reader_done(const Reader *reader) {
+    return reader->at == reader->end;
+}
+
+static inline void reader_fail(Reader *reader) {
+    reader->bad = true;
+    reader->at = reader->end;
+}
+
+static inline uint8_t read_byte(Reader *reader) {
+    if (!reader_done(reader))
+        return *reader->at++;
+    reader_fail(reader);
+    return 0;
+}
+
+static inline uint64_t read_varint(Reader *reader) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64 && !reader_done(reader); shift += 7) {
+        uint8_t byte = *reader->at++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    reader_fail(reader);
+    return 0;
+}
+
+static inline int64_t read_signed(Reader *reader) {
+    uint64_t value = read_varint(reader);
+    return (int64_t)((value >> 1) ^ -(value & 1));
+}
+
+/* A rowid or a count: small enough that adding a few cannot overflow. */
+static inline int64_t read_count(Reader *reader) {
+    uint64_t value = read_varint(reader);
+    if (value < (uint64_t)1 << 56)
+        return (int64_t)value;
+    reader_fail(reader);
+    return 0;
+}
+
+static inline Slice read_slice(Reader *reader, uint64_t size) {
+    if (size > (uint64_t)(reader->end - reader->at)) {
+        reader_fail(reader);
+        size = 0;
+    }
+    Slice slice = {reader->at, size};
+    if (size)
+        reader->at += size;
+    return slice;
+}
+
+/* Bytes that follow their own length. */
+static inline Slice read_sized(Reader *reader) {
+    return read_slice(reader, read_varint(reader));
+}
+
+static inline Slice read_rest(Reader *reader) {
+    return read_slice(reader, (uint64_t)(reader->end - reader->at));
+}
+
+static inline uint64_t read_fixed(Reader *reader) {
+    Slice slice = read_slice(reader, 8);
+    return slice.size ? get_fixed(slice.data) : 0;
+}
+
+/* A growable string of bytes. */
+typedef ARRAY(uint8_t) Bytes;
+
+static inline Slice bytes_slice(const Bytes *bytes) {
+    return (Slice){bytes->items, bytes->count};
+}
+
+/* Where to put up to `size` more bytes, or NULL. Follow with bytes_end(). */
+static inline uint8_t *bytes_room(Bytes *bytes, size_t size) {
+    if (array_reserve(bytes, bytes->count + size + 1) != SQLITE_OK)
+        return NULL;
+    return bytes->items + bytes->count;
+}
+
+static inline void bytes_end(Bytes *bytes, const uint8_t *end) {
+    bytes->count = (size_t)(end - bytes->items);
+}
+
+static inline int bytes_append(Bytes *bytes, Slice slice) {
+    uint8_t *out = bytes_room(bytes, slice.size);
+    if (!out)
+        return SQLITE_NOMEM;
+    bytes_end(bytes, put_slice(out, slice));
+    return SQLITE_OK;
+}
+
+static inline int bytes_assign(Bytes *bytes, Slice slice) {
+    bytes->count = 0;
+    return bytes_append(bytes, slice);
+}

@@ -1,0 +1,37 @@
+/* A hash table of objects that the caller owns. Several may share a hash. */
+#pragma once
+
+#include "base/memory.h"
+
+/* The first member of each object. */
+typedef struct MapNode {
+    struct MapNode *next;
+    uint64_t hash;
+} MapNode;
+
+/* All zero is empty. */
+typedef struct {
+    MapNode **slots;
+    size_t size, count;
+} Map;
+
+static inline void *map_match(MapNode *node, uint64_t hash) {
+    while (node && node->hash != hash)
+        node = node->next;
+    return node;
+}
+
+/* An object with this hash, or NULL; then the others. */
+static inline void *map_first(const Map *map, uint64_t hash) {
+    return map->size ? map_match(map->slots[hash & (map->size - 1)], hash) : NULL;
+}
+
+static inline void *map_next(const MapNode *node) {
+    return map_match(node->next, node->hash);
+}
+
+int map_add(Map *map, MapNode *node);
+void map_remove(Map *map, MapNode *node);
+
+/* Empties the table, handing each object to `release` unless that is NULL. */
+void map_free(Map *map, void (*release)(void *object));

@@ -1,0 +1,117 @@
+#include "base/memory.h"
+
+enum { FIRST_CHUNK = 1 << 10, LARGEST_CHUNK = 64 << 10 };
+
+typedef struct ArenaChunk {
+    struct ArenaChunk *next;
+    size_t size;
+    uint8_t bytes[];
+} ArenaChunk;
+
+void *allocate_zeroed(size_t size) {
+    void *memory = sqlite3_malloc64(size ? size : 1);
+    if (memory)
+        memset(memory, 0, size);
+    return memory;
+}
+
+char *copy_text(const char *text, size_t size) {
+    char *copy = sqlite3_malloc64(size + 1);
+    if (!copy)
+        return NULL;
+    if (size)
+        memcpy(copy, text, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
+    size_t grown = *capacity + *capacity / 2 + 4;
+    if (grown < wanted)
+        grown = wanted;
+    if (grown > SIZE_MAX / item_size)
+        return SQLITE_NOMEM;
+    void *memory;
+    memcpy(&memory, items, sizeof memory);
+    memory = sqlite3_realloc64(memory, grown * item_size);
+    if (!memory)
+        return SQLITE_NOMEM;
+    memcpy(items, &memory, sizeof memory);
+    *capacity = grown;
+    return SQLITE_OK;
+}
+
+int arena_grow(Arena *arena, size_t size) {
+    size_t room = arena->chunks ? arena->chunks->size * 2 : FIRST_CHUNK;
+    if (room > LARGEST_CHUNK)
+        room = LARGEST_CHUNK;
+    if (room <= size)
+        room = size + 1;
+    ArenaChunk *chunk = sqlite3_malloc64(sizeof *chunk + room);
+    if (!chunk)
+        return SQLITE_NOMEM;
+    chunk->next = arena->chunks;
+    chunk->size = room;
+    arena->chunks = chunk;
+    arena->next = chunk->bytes;
+    arena->left = room;
+    return SQLITE_OK;
+}
+
+void *arena_object(Arena *arena, size_t size) {
+    uint8_t *bytes = arena_bytes(arena, size + 7);
+    if (!bytes)
+        return NULL;
+    return memset(bytes + (-(uintptr_t)bytes & 7), 0, size);
+}
+
+uint8_t *arena_copy(Arena *arena, const void *bytes, size_t size) {
+    uint8_t *copy = arena_bytes(arena, size);
+    if (copy && size)
+        memcpy(copy, bytes, size);
+    return copy;
+}
+
+char *arena_text(Arena *arena, const char *text, size_t size) {
+    char *copy = (char *)arena_bytes(arena, size + 1);
+    if (!copy)
+        return NULL;
+    if (size)
+        memcpy(copy, text, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+int arena_finish_text(Arena *arena, sqlite3_str *built, const char **out) {
+    int rc = sqlite3_str_errcode(built);
+    if (rc == SQLITE_OK) {
+        *out = arena_text(arena, sqlite3_str_value(built), (size_t)sqlite3_str_length(built));
+        rc = *out ? SQLITE_OK : SQLITE_NOMEM;
+    }
+    sqlite3_free(sqlite3_str_finish(built));
+    return rc;
+}
+
+static void free_chunks(ArenaChunk *chunk) {
+    while (chunk) {
+        ArenaChunk *next = chunk->next;
+        sqlite3_free(chunk);
+        chunk = next;
+    }
+}
+
+void arena_clear(Arena *arena) {
+    ArenaChunk *kept = arena->chunks;
+    if (!kept || kept->size > LARGEST_CHUNK) {
+        arena_free(arena);
+        return;
+    }
+    free_chunks(kept->next);
+    kept->next = NULL;
+    *arena = (Arena){.chunks = kept, .next = kept->bytes, .left = kept->size};
+}
+
+void arena_free(Arena *arena) {
+    free_chunks(arena->chunks);
+    *arena = (Arena){0};
+}

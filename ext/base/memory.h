@@ -1,0 +1,79 @@
+/* Allocation, all through SQLite: zeroed objects, growable arrays and arenas. */
+#pragma once
+
+#include "base/error.h"
+
+void *allocate_zeroed(size_t size);
+
+/* A terminated copy of `size` bytes. */
+char *copy_text(const char *text, size_t size);
+
+/* A growable array. All zero is empty. */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+/* `items` is the address of the array's pointer. */
+int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+
+/* Makes room for `wanted` items in all. Yields a result code. */
+#define array_reserve(array, wanted)                                                               \
+    ((size_t)(wanted) <= (array)->capacity                                                         \
+         ? SQLITE_OK                                                                               \
+         : array_grow((void *)&(array)->items, &(array)->capacity, (wanted),                       \
+                      sizeof(__typeof__(*(array)->items))))
+
+/* Appends an item. Yields a result code. */
+#define array_push(array, ...)                                                                     \
+    (array_reserve((array), (array)->count + 1) != SQLITE_OK                                       \
+         ? SQLITE_NOMEM                                                                            \
+         : ((array)->items[(array)->count] = __VA_ARGS__, (array)->count++, SQLITE_OK))
+
+#define array_free(array)                                                                          \
+    (sqlite3_free((void *)(array)->items), memset((array), 0, sizeof *(array)))
+
+/* Memory that never moves and is freed all at once. All zero is empty. */
+typedef struct {
+    struct ArenaChunk *chunks;
+    uint8_t *next;
+    size_t left;
+    size_t used; /* bytes handed out */
+} Arena;
+
+int arena_grow(Arena *arena, size_t size);
+
+/* Unaligned bytes, or NULL. */
+static inline uint8_t *arena_bytes(Arena *arena, size_t size) {
+    if (size >= arena->left && arena_grow(arena, size) != SQLITE_OK)
+        return NULL;
+    uint8_t *bytes = arena->next;
+    arena->next += size;
+    arena->left -= size;
+    arena->used += size;
+    return bytes;
+}
+
+/* Gives back the last `size` bytes of the latest allocation. */
+static inline void arena_unwind(Arena *arena, size_t size) {
+    arena->next -= size;
+    arena->left += size;
+    arena->used -= size;
+}
+
+/* Zeroed memory aligned to 8 bytes, or NULL. */
+void *arena_object(Arena *arena, size_t size);
+
+uint8_t *arena_copy(Arena *arena, const void *bytes, size_t size);
+
+/* A terminated copy. */
+char *arena_text(Arena *arena, const char *text, size_t size);
+
+/* Moves what was built into the arena, and frees the builder. */
+int arena_finish_text(Arena *arena, sqlite3_str *built, const char **out);
+
+/* Forgets the contents but keeps a chunk for the next use. */
+void arena_clear(Arena *arena);
+
+void arena_free(Arena *arena);

@@ -1,0 +1,143 @@
+#include "base/number.h"
+
+#include <stdlib.h>
+
+/* No digit after this many can change how a double rounds, except by being non-zero. */
+enum { DECIDING_DIGITS = 780, LARGEST_EXPONENT = 100000000 };
+
+typedef struct {
+    bool negative;
+    bool plain; /* no point and no exponent */
+    Text whole, fraction;
+    int64_t exponent;
+} Literal;
+
+static bool take(Text *text, char c) {
+    if (text->size == 0 || lower(text->data[0]) != c)
+        return false;
+    *text = (Text){text->data + 1, text->size - 1};
+    return true;
+}
+
+static Text take_digits(Text *text) {
+    Text digits = {text->data, 0};
+    while (digits.size < text->size && is_digit(text->data[digits.size]))
+        digits.size++;
+    *text = (Text){text->data + digits.size, text->size - digits.size};
+    return digits;
+}
+
+static bool take_sign(Text *text) {
+    return !take(text, '+') && take(text, '-');
+}
+
+static bool take_exponent(Text *text, int64_t *out) {
+    bool negative = take_sign(text);
+    Text digits = take_digits(text);
+    for (size_t i = 0; i < digits.size && *out < LARGEST_EXPONENT; i++)
+        *out = *out * 10 + (digits.data[i] - '0');
+    if (negative)
+        *out = -*out;
+    return digits.size > 0;
+}
+
+static bool scan(Text text, Literal *out) {
+    if (text.size == 0)
+        return false;
+    *out = (Literal){.negative = take_sign(&text)};
+    out->whole = take_digits(&text);
+    out->plain = text.size == 0;
+    if (take(&text, '.'))
+        out->fraction = take_digits(&text);
+    if (out->whole.size + out->fraction.size == 0)
+        return false;
+    return (!take(&text, 'e') || take_exponent(&text, &out->exponent)) && text.size == 0;
+}
+
+static char digit_at(const Literal *literal, size_t i) {
+    size_t split = literal->whole.size;
+    return (char)(i < split ? literal->whole.data[i] : literal->fraction.data[i - split]);
+}
+
+static Wide scaled(const Literal *literal, int scale) {
+    int64_t count = (int64_t)(literal->whole.size + literal->fraction.size);
+    int64_t kept = (int64_t)literal->whole.size + literal->exponent + scale;
+    Wide value = 0;
+    bool cut = false;
+    for (int64_t i = 0; i < count; i++) {
+        int digit = digit_at(literal, (size_t)i) - '0';
+        if (i < kept)
+            value = wide_min(value * 10 + digit, UNBOUNDED);
+        else if (digit)
+            cut = true;
+    }
+    for (int64_t i = count; i < kept && value && value < UNBOUNDED; i++)
+        value = wide_min(value * 10, UNBOUNDED);
+    return literal->negative ? -value - cut : value;
+}
+
+/* strtod() takes its decimal point from the locale, so it is given digits and an exponent only. */
+static double to_double(const Literal *literal) {
+    char digits[DECIDING_DIGITS + 32];
+    size_t count = literal->whole.size + literal->fraction.size, zeros = 0, used = 0;
+    while (zeros + 1 < count && digit_at(literal, zeros) == '0')
+        zeros++;
+    for (size_t i = zeros; i < count; i++) {
+        if (used < DECIDING_DIGITS)
+            digits[used++] = digit_at(literal, i);
+        else if (digit_at(literal, i) != '0')
+            digits[used - 1] = '1';
+    }
+    int64_t exponent = literal->exponent + (int64_t)literal->whole.size - (int64_t)(zeros + used);
+    sqlite3_snprintf(32, digits + used, "e%lld", (sqlite3_int64)exponent);
+    double value = strtod(digits, NULL);
+    return literal->negative ? -value : value;
+}
+
+bool number_parse(Text text, Value *out) {
+    Literal literal;
+    if (!scan(text, &literal))
+        return false;
+    Wide whole = literal.plain ? scaled(&literal, 0) : UNBOUNDED;
+    if (whole == saturate(whole))
+        *out = value_integer((int64_t)whole);
+    else
+        *out = value_real(to_double(&literal));
+    return true;
+}
+
+bool number_parse_scaled(Text text, int scale, Wide *out) {
+    Literal literal;
+    if (!scan(text, &literal))
+        return false;
+    *out = scaled(&literal, scale);
+    return true;
+}
+
+bool number_is_missing(Text text) {
+    static const char *const SPELLINGS[] = {"", "NA", "N/A", "null", "NaN", "\\N"};
+    for (size_t i = 0; i < COUNT_OF(SPELLINGS); i++)
+        if (text_is(text, SPELLINGS[i]))
+            return true;
+    return false;
+}
+
+bool number_has_comma(Text text) {
+    bool comma = false;
+    take_sign(&text);
+    while (take_digits(&text).size) {
+        if (text.size == 0)
+            return comma;
+        if (take(&text, ','))
+            comma = true;
+        else if (!take(&text, '.') && !take(&text, ' '))
+            return false;
+    }
+    return false;
+}
+
+const char *number_hint(Text text) {
+    if (!number_has_comma(text))
+        return "";
+    return "; it has a decimal comma or a thousands separator: write it like 1234.5";
+}

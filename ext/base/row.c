@@ -1,0 +1,130 @@
+#include "base/row.h"
+
+/* The first byte of a row's body: the kind of entry, and which parts of the stamp follow. */
+enum { KIND_MASK = 0x0f, KIND_ROW = 0, HAS_SEALED = 0x10, HAS_FLUSHED = 0x20 };
+enum { ROW_HEADER_ROOM = ENTRY_HEADER_ROOM + 1 + 4 * MAX_VARINT };
+
+bool row_decode(const Entry *entry, Row *out) {
+    Reader reader = reader_of(entry->body);
+    uint8_t flags = read_byte(&reader);
+    out->at = entry->at;
+    out->stamp.clock = (int64_t)((uint64_t)entry->at.time - (uint64_t)read_signed(&reader));
+    out->stamp.sealed = entry->at.id - 1 - (flags & HAS_SEALED ? read_count(&reader) : 0);
+    out->stamp.flushed = flags & HAS_FLUSHED ? read_count(&reader) : 0;
+    uint64_t key_size = read_varint(&reader);
+    out->entry = entry->whole.data;
+    out->size = (uint32_t)entry->whole.size;
+    out->key_size = key_size & 0xffffff;
+    out->record_start = (uint8_t)(reader.at - entry->whole.data);
+    return !reader.bad && (flags & KIND_MASK) == KIND_ROW && key_size <= read_rest(&reader).size;
+}
+
+static uint8_t *put_stamp(uint8_t *out, const Row *row) {
+    int64_t in_batch = row->at.id - 1 - row->stamp.sealed;
+    *out++ = KIND_ROW | (in_batch ? HAS_SEALED : 0) | (row->stamp.flushed ? HAS_FLUSHED : 0);
+    out = put_signed(out, (int64_t)((uint64_t)row->at.time - (uint64_t)row->stamp.clock));
+    if (in_batch)
+        out = put_varint(out, (uint64_t)in_batch);
+    return row->stamp.flushed ? put_varint(out, (uint64_t)row->stamp.flushed) : out;
+}
+
+int rows_encode(Rows *rows, const Row *fields, Slice record) {
+    TRY(array_reserve(rows, rows->count + 1));
+    size_t room = ROW_HEADER_ROOM + record.size;
+    uint8_t *start = arena_bytes(&rows->bytes, room);
+    if (!start)
+        return SQLITE_NOMEM;
+    uint8_t *out = put_stamp(entry_begin(start, fields->at), fields);
+    out = entry_end(start, put_slice(put_varint(out, fields->key_size), record));
+    size_t size = (size_t)(out - start);
+    arena_unwind(&rows->bytes, room - size);
+    Row *row = &rows->items[rows->count++];
+    *row = *fields;
+    row->entry = start;
+    row->size = (uint32_t)size;
+    row->record_start = (uint8_t)(size - record.size);
+    return SQLITE_OK;
+}
+
+int rows_add(Rows *rows, const Row *row) {
+    Row copy = *row;
+    copy.entry = arena_copy(&rows->bytes, row->entry, row->size);
+    return copy.entry ? array_push(rows, copy) : SQLITE_NOMEM;
+}
+
+size_t rows_find(const Row *rows, size_t count, int64_t id) {
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (rows[middle].at.id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void rows_clear(Rows *rows) {
+    rows->count = 0;
+    arena_clear(&rows->bytes);
+}
+
+void rows_free(Rows *rows) {
+    arena_free(&rows->bytes);
+    array_free(rows);
+}
+
+int rows_sort_by_time(Sortable *rows, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        rows[i].key = signed_key(sorted_row(&rows[i])->at.time);
+    return sort_stable(rows, count);
+}
+
+int rows_sort_by_hash(const Row *rows, size_t count, Sortables *out) {
+    TRY(array_reserve(out, count));
+    for (size_t i = 0; i < count; i++)
+        out->items[i] = (Sortable){rows[i].hash, &rows[i]};
+    out->count = count;
+    return sort_stable(out->items, count);
+}
+
+static int array_seek(Source *source, const Scan *scan, char **error) {
+    (void)error;
+    ArraySource *array = (ArraySource *)source;
+    size_t low = 0, high = array->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        Position at = sorted_row(&array->rows[middle])->at;
+        if (scan->backward ? !position_less(scan->from, at) : position_less(at, scan->from))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    array->at = low;
+    array->scan = *scan;
+    return SQLITE_OK;
+}
+
+static int array_next(Source *source, const Row **out, char **error) {
+    (void)error;
+    ArraySource *array = (ArraySource *)source;
+    const Scan *scan = &array->scan;
+    *out = NULL;
+    while (!*out && array->at != (scan->backward ? 0 : array->count)) {
+        const Row *row = sorted_row(&array->rows[scan->backward ? --array->at : array->at++]);
+        if (scan->backward ? row->at.time < scan->until : row->at.time > scan->until)
+            break;
+        if (row->at.id >= scan->first_id && row->at.id <= scan->last_id)
+            *out = row;
+    }
+    return SQLITE_OK;
+}
+
+static void array_pause(Source *source) {
+    (void)source;
+}
+
+ArraySource array_source(const Sortable *rows, size_t count) {
+    return (ArraySource){
+        .source = {array_seek, array_next, array_pause}, .rows = rows, .count = count};
+}

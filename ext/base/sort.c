@@ -1,0 +1,96 @@
+/*
+** Items are dealt into buckets by where their key lies between the least and the greatest, and
+** each bucket is sorted in turn. Every level narrows the keys by at least four bits.
+*/
+#include "base/sort.h"
+
+enum { FEW = 24, MOST_BUCKET_BITS = 11 };
+
+static void insertion_sort(Sortable *items, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        Sortable item = items[i];
+        size_t j = i;
+        for (; j > 0 && items[j - 1].key > item.key; j--)
+            items[j] = items[j - 1];
+        items[j] = item;
+    }
+}
+
+static bool in_order(const Sortable *items, size_t count) {
+    for (size_t i = 1; i < count; i++)
+        if (items[i - 1].key > items[i].key)
+            return false;
+    return true;
+}
+
+static int bit_length(uint64_t value) {
+    return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+typedef struct {
+    uint64_t least;
+    int shift;
+    size_t count;
+} Buckets;
+
+static Buckets plan_buckets(const Sortable *items, size_t count) {
+    uint64_t least = UINT64_MAX, greatest = 0;
+    for (size_t i = 0; i < count; i++) {
+        least = items[i].key < least ? items[i].key : least;
+        greatest = items[i].key > greatest ? items[i].key : greatest;
+    }
+    int bits = bit_length(count) < MOST_BUCKET_BITS ? bit_length(count) : MOST_BUCKET_BITS;
+    int spread = bit_length(greatest - least);
+    int shift = spread > bits ? spread - bits : 0;
+    return (Buckets){least, shift, (size_t)((greatest - least) >> shift) + 1};
+}
+
+static size_t bucket_of(const Buckets *buckets, const Sortable *item) {
+    return (size_t)((item->key - buckets->least) >> buckets->shift);
+}
+
+/* Not inlined, so that the recursion does not hold a table of counts at every level. */
+__attribute__((noinline)) static void deal(const Buckets *buckets, Sortable *items, size_t count,
+                                           Sortable *scratch) {
+    uint32_t starts[(1 << MOST_BUCKET_BITS) + 1];
+    memset(starts, 0, (buckets->count + 1) * sizeof starts[0]);
+    for (size_t i = 0; i < count; i++)
+        starts[bucket_of(buckets, &items[i]) + 1]++;
+    for (size_t b = 1; b < buckets->count; b++)
+        starts[b] += starts[b - 1];
+    for (size_t i = 0; i < count; i++)
+        scratch[starts[bucket_of(buckets, &items[i])]++] = items[i];
+    memcpy(items, scratch, count * sizeof *items);
+}
+
+static void sort_level(Sortable *items, size_t count, Sortable *scratch) {
+    if (count <= FEW) {
+        insertion_sort(items, count);
+        return;
+    }
+    if (in_order(items, count))
+        return;
+    Buckets buckets = plan_buckets(items, count);
+    deal(&buckets, items, count, scratch);
+    for (size_t start = 0, end = 0; buckets.shift > 0 && start < count; start = end) {
+        size_t bucket = bucket_of(&buckets, &items[start]);
+        for (end = start + 1; end < count && bucket_of(&buckets, &items[end]) == bucket;)
+            end++;
+        sort_level(items + start, end - start, scratch);
+    }
+}
+
+int sort_stable(Sortable *items, size_t count) {
+    if (count <= FEW) {
+        insertion_sort(items, count);
+        return SQLITE_OK;
+    }
+    if (in_order(items, count))
+        return SQLITE_OK;
+    Sortable *scratch = sqlite3_malloc64(count * sizeof *items);
+    if (!scratch)
+        return SQLITE_NOMEM;
+    sort_level(items, count, scratch);
+    sqlite3_free(scratch);
+    return SQLITE_OK;
+}

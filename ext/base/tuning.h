@@ -1,0 +1,54 @@
+/*
+** Sizes that affect speed and memory, never results or the format. RANGEOVER_SMALL shrinks them,
+** so that short tests cross every boundary.
+*/
+#pragma once
+
+#ifdef RANGEOVER_SMALL
+#define TUNE(normal, small) (small)
+#else
+#define TUNE(normal, small) (normal)
+#endif
+
+enum {
+    /* Blocks in shadow tables. Bulk writes fill a page with each; small commits rewrite the last
+    ** block, so they keep it to a quarter of a page. */
+    BLOCK_BYTES = TUNE(4000, 200),
+    SMALL_BLOCK_BYTES = TUNE(980, 90),
+
+    /* The tail becomes a run at these sizes: at a commit, or else inside a transaction. */
+    TAIL_ROWS = TUNE(4096, 6),
+    TAIL_BYTES = TUNE(1 << 20, 4096),
+    LONG_TAIL_ROWS = TUNE(65536, 14),
+    LONG_TAIL_BYTES = TUNE(8 << 20, 16384),
+
+    /* Runs in the buffer. A block fills one LMDB page. */
+    RUN_BLOCK_BYTES = TUNE(4080, 160),
+    RUN_WRITE_BYTES = TUNE(2 << 20, 600),
+    MERGE_RUNS = TUNE(8, 3),
+    MAX_RUN_ROWS = TUNE(4 << 20, 400),
+
+    /* Rows settled at once, unless the last settle showed that more at once is cheaper. */
+    SETTLE_ROWS = TUNE(16384, 5),
+    RESULT_SPILL_BYTES = TUNE(8 << 20, 64),
+
+    /* Late rows placed one by one in a window before it is cut down and loaded afresh. */
+    SLICE_LATE_ROWS = TUNE(256, 3),
+    /* Unwanted rows that are cheaper to read than to seek past. */
+    SKIP_ROWS = TUNE(32, 1),
+    /* Rows between the partial aggregates that a slider keeps. */
+    SLIDER_STEP = TUNE(32, 3),
+    /* Ranges this short are added up row by row. */
+    FOLD_ROWS = TUNE(6, 1),
+    /* Numbers in one piece of a sorted bag. */
+    BAG_CHUNK = TUNE(128, 4),
+
+    /* Anchors that range_over computes at once, and matches that a look-up fetches at once. */
+    PAGE_ROWS = TUNE(32768, 7),
+    LOOKUP_ROWS = TUNE(512, 3),
+
+    /* Caches: each view's windows, and each stream's key clocks and filter of unique values. */
+    WINDOW_CACHE_BYTES = TUNE(48 << 20, 3000),
+    CLOCK_CACHE_BYTES = TUNE(8 << 20, 200),
+    FILTER_BYTES = TUNE(8 << 20, 64),
+};
