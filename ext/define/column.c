@@ -1,0 +1,165 @@
+#include "define/column.h"
+
+#include "base/number.h"
+
+static bool mentions(const char *type, const char *part) {
+    size_t size = strlen(part);
+    for (; *type; type++)
+        if (sqlite3_strnicmp(type, part, (int)size) == 0)
+            return true;
+    return false;
+}
+
+Affinity affinity_of(const char *type) {
+    if (mentions(type, "INT"))
+        return AFFINITY_INTEGER;
+    if (mentions(type, "CHAR") || mentions(type, "CLOB") || mentions(type, "TEXT"))
+        return AFFINITY_TEXT;
+    if (mentions(type, "BLOB") || !*type)
+        return AFFINITY_BLOB;
+    if (mentions(type, "REAL") || mentions(type, "FLOA") || mentions(type, "DOUB"))
+        return AFFINITY_REAL;
+    return AFFINITY_NUMERIC;
+}
+
+static bool starts_constraint(Tokens item, int index) {
+    static const char *const WORDS[] = {"CONSTRAINT", "PRIMARY", "FOREIGN",    "NOT",
+                                        "NULL",       "UNIQUE",  "CHECK",      "DEFAULT",
+                                        "COLLATE",    "AS",      "REFERENCES", "GENERATED",
+                                        "HIDDEN",     "ON",      "DEFERRABLE", "AUTOINCREMENT"};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (token_is(item, index, WORDS[i]))
+            return true;
+    return false;
+}
+
+static int refuse_constraint(Tokens rest, char **error) {
+    const char *hint = token_is(rest, 0, "UNIQUE") || token_is(rest, 0, "PRIMARY")
+                           ? "; to drop repeated values, set unique = column"
+                           : "; a column may have only a type, NOT NULL and COLLATE NOCASE";
+    return fail(error, SQLITE_ERROR, "%.*s is not supported%s", TEXT_ARGS(tokens_text(rest)), hint);
+}
+
+/* Takes words, then any size in parentheses, such as DECIMAL(10, 2). */
+static int parse_type(Tokens *rest, Arena *arena, Column *column) {
+    sqlite3_str *type = sqlite3_str_new(NULL);
+    int end = 0;
+    for (; token_is_name(*rest, end) && !starts_constraint(*rest, end); end++)
+        sqlite3_str_appendf(type, "%s%s", end ? " " : "", rest->items[end].value.data);
+    if (end > 0 && token_is(*rest, end, "(")) {
+        for (int last = end + rest->items[end].span; end <= last; end++)
+            sqlite3_str_appendall(type, rest->items[end].value.data);
+    }
+    *rest = tokens_slice(*rest, end, rest->count);
+    TRY(arena_finish_text(arena, type, &column->type));
+    column->affinity = affinity_of(column->type);
+    return SQLITE_OK;
+}
+
+/* Returns how many tokens the constraint has, or 0 if it is not supported. */
+static int parse_constraint(Tokens rest, Column *column) {
+    if (token_is(rest, 0, "NULL"))
+        return 1;
+    if (token_is(rest, 0, "NOT") && token_is(rest, 1, "NULL")) {
+        column->not_null = true;
+        return 2;
+    }
+    if (token_is(rest, 0, "COLLATE") && token_is_name(rest, 1)) {
+        bool known = collation_find(rest.items[1].value, &column->collation);
+        return known && column->collation != COLLATE_RTRIM ? 2 : 0;
+    }
+    int value = 1 + (token_is(rest, 1, "-") || token_is(rest, 1, "+"));
+    if (token_is(rest, 0, "DEFAULT") && value < rest.count) {
+        column->fallback = tokens_slice(rest, 1, value + 1 + rest.items[value].span);
+        return 1 + column->fallback.count;
+    }
+    return 0;
+}
+
+int column_parse(Tokens item, Arena *arena, Column *out, char **error) {
+    if (starts_constraint(item, 0) && !token_is(item, 0, "HIDDEN") &&
+        !token_is(item, 0, "GENERATED"))
+        return refuse_constraint(item, error);
+    Tokens rest = tokens_slice(item, 1, item.count);
+    if (!token_is_name(item, 0) || (rest.count && !token_is_name(rest, 0)))
+        return fail(error, SQLITE_ERROR, "%.*s is neither a column nor name = value",
+                    TEXT_ARGS(tokens_text(item)));
+    *out = (Column){.name = item.items[0].value.data};
+    TRY(parse_type(&rest, arena, out));
+    if (mentions(out->type, "HIDDEN"))
+        return fail(error, SQLITE_ERROR, "%s: HIDDEN is not supported", out->name);
+    while (rest.count) {
+        int used = parse_constraint(rest, out);
+        if (used == 0 && token_is(rest, 0, "="))
+            return fail(error, SQLITE_ERROR, "a comma is missing in %.*s",
+                        TEXT_ARGS(tokens_text(item)));
+        if (used == 0)
+            return error_prefix(error, refuse_constraint(rest, error), out->name);
+        rest = tokens_slice(rest, used, rest.count);
+    }
+    return SQLITE_OK;
+}
+
+int column_check_name(const char *name, char **error) {
+    if (name[0] == '_')
+        return fail(error, SQLITE_ERROR, "the column name %s must not start with _", name);
+    if (sqlite3_stricmp(name, "op") == 0 || sqlite3_stricmp(name, "anchor") == 0)
+        return fail(error, SQLITE_ERROR, "the column name %s is reserved for sinks", name);
+    return SQLITE_OK;
+}
+
+void column_declare(sqlite3_str *sql, const char *name, const Column *column) {
+    sqlite3_str_appendf(sql, "\"%w\"", name);
+    if (column->type[0])
+        sqlite3_str_appendf(sql, " \"%w\"", column->type);
+    if (column->collation != COLLATE_BINARY)
+        sqlite3_str_appendf(sql, " COLLATE %s", collation_name(column->collation));
+}
+
+static int convert_text(const Column *column, sqlite3_value *source, Value *value, char **error) {
+    bool strict = column->affinity >= AFFINITY_INTEGER;
+    Text whole = value_text(value), bare = text_trim(whole);
+    Text text = strict ? text_trim_cell(bare) : bare;
+    Value number;
+    if (number_parse(text, &number)) {
+        /* Round as SQLite does, so that the value equals the same digits in a literal. */
+        bool ask_sqlite = number.type == VALUE_REAL && text.data == bare.data;
+        *value = ask_sqlite ? value_real(sqlite3_value_double(source)) : number;
+    } else if (strict && number_is_missing(text)) {
+        *value = (Value){0};
+    } else if (strict) {
+        return fail(error, SQLITE_CONSTRAINT, "%s is not a number%s", value_quote(value).text,
+                    number_hint(text));
+    }
+    return SQLITE_OK;
+}
+
+static int number_to_text(sqlite3_value *source, Value *out) {
+    const char *text = (const char *)sqlite3_value_text(source);
+    if (!text)
+        return SQLITE_NOMEM;
+    *out = value_string(VALUE_TEXT, text_of(text));
+    return SQLITE_OK;
+}
+
+int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
+    TRY(value_from_sqlite(source, out));
+    out->json = false;
+    if (column->affinity == AFFINITY_TEXT && value_is_number(out))
+        return number_to_text(source, out);
+    if (column->affinity < AFFINITY_NUMERIC)
+        return SQLITE_OK;
+    if (out->type == VALUE_TEXT)
+        TRY(convert_text(column, source, out, error));
+    int64_t whole;
+    if (column->affinity == AFFINITY_REAL && out->type == VALUE_INTEGER)
+        *out = value_real((double)out->integer);
+    else if (column->affinity < AFFINITY_REAL && out->type == VALUE_REAL &&
+             real_is_integer(out->real, &whole) && whole != INT64_MIN)
+        *out = value_integer(whole);
+    return SQLITE_OK;
+}
+
+bool is_rowid_name(Text name) {
+    return text_is(name, "rowid") || text_is(name, "oid") || text_is(name, "_rowid_");
+}

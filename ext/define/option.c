@@ -1,0 +1,185 @@
+#include "define/option.h"
+
+#include "base/number.h"
+
+enum {
+    STREAM = 1 << IN_STREAM,
+    SOURCE = STREAM | 1 << IN_OVER_TABLE,
+    SETTING = STREAM | 1 << IN_ALTER,
+    VIEW = 1 << IN_VIEW,
+    RANGE = VIEW | 1 << IN_OVER_STREAM | 1 << IN_OVER_TABLE,
+    BOUND = RANGE | 1 << IN_AT,
+};
+
+static const struct {
+    const char *name;
+    int places;
+} OPTIONS[OPTION_COUNT] = {
+    [OPTION_TIME] = {"time", SOURCE},
+    [OPTION_KEY] = {"key", SOURCE},
+    [OPTION_UNIT] = {"unit", SOURCE},
+    [OPTION_TIME_FORMAT] = {"time_format", SOURCE},
+    [OPTION_GRACE] = {"grace", SOURCE},
+    [OPTION_KEY_LAG] = {"key_lag", SOURCE},
+    [OPTION_REQUIRE] = {"require", SOURCE},
+    [OPTION_BATCH] = {"batch", STREAM},
+    [OPTION_UNIQUE] = {"unique", STREAM},
+    [OPTION_BUFFER] = {"buffer", STREAM},
+    [OPTION_RETENTION] = {"retention", SETTING},
+    [OPTION_MAX_FUTURE] = {"max_future", SETTING},
+    [OPTION_ON_DROP] = {"on_drop", SETTING},
+    [OPTION_KEEP_DROPPED] = {"keep_dropped", SETTING},
+    [OPTION_BEFORE] = {"before", BOUND},
+    [OPTION_AFTER] = {"after", BOUND},
+    [OPTION_ROWS_BEFORE] = {"rows_before", BOUND},
+    [OPTION_ROWS_AFTER] = {"rows_after", BOUND},
+    [OPTION_BOUNDS] = {"bounds", BOUND},
+    [OPTION_EXCLUDE_ANCHOR] = {"exclude_anchor", RANGE},
+    [OPTION_OLDEST_ROWS] = {"oldest_rows", RANGE},
+    [OPTION_DELAY] = {"delay", RANGE},
+    [OPTION_CUTOFF] = {"cutoff", RANGE},
+    [OPTION_KEEP_RESULTS] = {"keep_results", RANGE},
+    [OPTION_EMIT] = {"emit", RANGE},
+    [OPTION_SINK] = {"sink", VIEW},
+    [OPTION_FLUSH] = {"flush", 1 << IN_OVER_TABLE},
+};
+
+const char *option_name(Option option) {
+    return OPTIONS[option].name;
+}
+
+static int refuse_unknown(Text name, Place place, char **error) {
+    const char *nearest = NULL;
+    size_t best = name.size <= 4 ? 2 : 3;
+    for (int option = 0; option < OPTION_COUNT; option++) {
+        size_t distance = text_distance(name, text_of(OPTIONS[option].name));
+        if (distance < best && (OPTIONS[option].places & 1 << place)) {
+            nearest = OPTIONS[option].name;
+            best = distance;
+        }
+    }
+    if (nearest)
+        return fail(error, SQLITE_ERROR, "unknown option %s; did you mean %s?", name.data, nearest);
+    if (place == IN_VIEW || place == IN_OUTPUTS)
+        return fail(error, SQLITE_ERROR, "unknown option %s; if it starts an output, add AS name",
+                    name.data);
+    return fail(error, SQLITE_ERROR, "unknown option %s", name.data);
+}
+
+static int refuse_misplaced(Option option, Place place, char **error) {
+    static const char *const WHY[] = {
+        [IN_STREAM] = "is not an option of a stream",
+        [IN_ALTER] = "cannot be changed; only retention, max_future, on_drop and keep_dropped can",
+        [IN_VIEW] = "is not an option of a view",
+        [IN_OVER_STREAM] = "is not an option of range_over on a stream",
+        [IN_OVER_TABLE] = "is not an option of range_over",
+        [IN_AT] = "is not an option of range_at, which takes only the bounds of the range",
+        [IN_OUTPUTS] = "is an option; put it in the argument after the outputs",
+    };
+    const char *hint = "";
+    if (place == IN_STREAM && (OPTIONS[option].places & VIEW))
+        hint = "; set it on a view";
+    if ((place == IN_VIEW || place == IN_OVER_STREAM) && (OPTIONS[option].places & STREAM))
+        hint = "; set it on the stream";
+    return fail(error, SQLITE_ERROR, "%s %s%s", OPTIONS[option].name, WHY[place], hint);
+}
+
+static int add_option(Definition *definition, Tokens item, Place place, char **error) {
+    Text name = item.items[0].value;
+    int option = 0;
+    while (option < OPTION_COUNT && !text_is(name, OPTIONS[option].name))
+        option++;
+    if (option == OPTION_COUNT)
+        return refuse_unknown(name, place, error);
+    if (!(OPTIONS[option].places & 1 << place))
+        return refuse_misplaced(option, place, error);
+    if (option_given(definition, option))
+        return fail(error, SQLITE_ERROR, "option %s is repeated", OPTIONS[option].name);
+    if (item.count == 2)
+        return fail(error, SQLITE_ERROR, "option %s has no value", OPTIONS[option].name);
+    definition->options[option] = tokens_slice(item, 2, item.count);
+    return SQLITE_OK;
+}
+
+static bool is_option(Tokens item) {
+    return token_is_name(item, 0) && token_is(item, 1, "=") &&
+           tokens_find(item, "AS") == item.count;
+}
+
+int definition_parse(Text text, Place place, Arena *arena, Definition *out, char **error) {
+    *out = (Definition){0};
+    Tokens list;
+    text.data = arena_text(arena, text.data, text.size);
+    if (!text.data)
+        return SQLITE_NOMEM;
+    TRY(tokenize(text, arena, &list, error));
+    out->items = arena_object(arena, sizeof(Tokens) * ((size_t)list.count / 2 + 1));
+    if (!out->items)
+        return SQLITE_NOMEM;
+    while (list.count) {
+        Tokens item = tokens_take_item(&list);
+        if (is_option(item))
+            TRY(add_option(out, item, place, error));
+        else if (item.count)
+            out->items[out->item_count++] = item;
+    }
+    return SQLITE_OK;
+}
+
+Text option_text(const Definition *definition, Option option) {
+    Tokens value = definition->options[option];
+    return value.count == 1 ? value.items[0].value : tokens_text(value);
+}
+
+int option_fail(const Definition *definition, Option option, const char *problem, char **error) {
+    return fail(error, SQLITE_ERROR, "%s = %.*s: %s", OPTIONS[option].name,
+                TEXT_ARGS(tokens_text(definition->options[option])), problem);
+}
+
+int option_choice(const Definition *definition, Option option, const char *choices, int *out,
+                  char **error) {
+    if (!option_given(definition, option))
+        return SQLITE_OK;
+    Text given = text_trim(option_text(definition, option));
+    const char *rest = choices;
+    for (int index = 0; *rest; index++) {
+        size_t size = strcspn(rest, "|");
+        if (text_same(given, text_trim((Text){rest, size}))) {
+            *out = index;
+            return SQLITE_OK;
+        }
+        rest += size + (rest[size] == '|');
+    }
+    char problem[64];
+    sqlite3_snprintf(sizeof problem, problem, "must be one of %s", choices);
+    return option_fail(definition, option, problem, error);
+}
+
+int option_boolean(const Definition *definition, Option option, bool *out, char **error) {
+    int choice = *out;
+    TRY(option_choice(definition, option, "false | true", &choice, error));
+    *out = choice;
+    return SQLITE_OK;
+}
+
+int option_rows(const Definition *definition, Option option, int64_t *out, char **error) {
+    if (!option_given(definition, option))
+        return SQLITE_OK;
+    Text text = text_trim(option_text(definition, option));
+    Value number = value_integer(ALL_ROWS);
+    if (!text_is(text, "unbounded") &&
+        !(number_parse(text, &number) && number.type == VALUE_INTEGER))
+        return option_fail(definition, option, "must be a whole number or unbounded", error);
+    if (number.integer < 0)
+        return option_fail(definition, option, "must not be negative", error);
+    *out = number.integer < ALL_ROWS ? number.integer : ALL_ROWS;
+    return SQLITE_OK;
+}
+
+int option_duration(const Definition *definition, Option option, const TimeScale *scale, Wide *out,
+                    char **error) {
+    if (!option_given(definition, option))
+        return SQLITE_OK;
+    const char *problem = time_scale_duration(scale, option_text(definition, option), out);
+    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
+}

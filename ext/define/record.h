@@ -1,0 +1,60 @@
+/* A row's values as stored under a stream's definition, and the equality of its keys. */
+#pragma once
+
+#include "base/row.h"
+#include "define/stream_def.h"
+
+/*
+** Text that reads as a whole number hashes as that number, so one probe finds every row that SQL's
+** = could match, whichever side's affinity it applies.
+*/
+uint64_t column_hash(const Column *column, const Value *value, uint64_t seed);
+
+/* Each column's hash is the next one's seed. */
+uint64_t key_hash(const StreamDef *def, const Value *values);
+
+static inline uint64_t unique_hash(const StreamDef *def, const Value *value) {
+    return column_hash(&def->columns[def->unique], value, 0);
+}
+
+bool key_equal_by_value(const StreamDef *def, Slice a, Slice b);
+
+/* Compares stored keys as SQL's = does. */
+static inline bool key_equal(const StreamDef *def, Slice a, Slice b) {
+    return slice_equal(a, b) || key_equal_by_value(def, a, b);
+}
+
+/* A key to look for. */
+typedef struct {
+    uint64_t hash;
+    Slice bytes;
+} Key;
+
+static inline Key key_of(const Row *row) {
+    return (Key){row->hash, row_key(row)};
+}
+
+/* Replaces the contents of `out` with the record. The limits on sizes are checked first. */
+int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t *key_size,
+                  char **error);
+
+/* The first `count` values of a record, or of the part of one that a view keeps. */
+bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values, int count);
+
+/* The part of a record that a view keeps. */
+Slice record_shown(const StreamDef *def, Slice record);
+
+/* The key that starts a record, with its hash. */
+Key record_key(const StreamDef *def, Slice record);
+
+/* Decodes a stored row and hashes its key. False if it is damaged. */
+bool record_load(const StreamDef *def, const Entry *entry, Row *out);
+
+/* The value in the unique column. */
+Value record_unique(const StreamDef *def, Slice record, int64_t time);
+
+/*
+** Given rows that are sorted by hash, moves those with the first one's key to the front, in the
+** order that they had, and says how many there are.
+*/
+int rows_take_key(const StreamDef *def, Sortable *rows, size_t count, size_t *taken);
