@@ -1,0 +1,63 @@
+/*
+** The two shapes that an incremental aggregate can have.
+**
+** A monoid summarises consecutive rows in a state of fixed size, and joins two summaries. Nothing
+** is ever subtracted, so a value that has left the range leaves no trace.
+**
+** A bag holds the range's values themselves, for the answers that no summary can give.
+*/
+#pragma once
+
+#include "base/value.h"
+
+enum { MAX_ARGS = 16, NO_CELL = -1 };
+
+/* The values that aggregates read, for consecutive rows. */
+typedef struct {
+    const Value *first;
+    size_t stride;
+} Cells;
+
+static inline const Value *cells_row(Cells cells, int64_t index) {
+    return cells.first + (size_t)index * cells.stride;
+}
+
+typedef struct Term Term;
+
+/* A state is all zero for no rows, and may point at the bytes of the rows that it covers. */
+typedef struct {
+    size_t size;
+    void (*add)(const Term *term, void *state, const Value *row);
+    void (*merge)(const Term *term, void *state, const void *later);
+} Monoid;
+
+/* A bag is all zero when empty. It is given no NULLs. */
+typedef struct {
+    size_t size;
+    int (*add)(const Term *term, void *bag, const Value *value);
+    void (*remove)(const Term *term, void *bag, const Value *value);
+    void (*clear)(void *bag);
+} BagType;
+
+/* A monoid or a bag applied to some of a row's cells. Calls that can share a term do. */
+struct Term {
+    const Monoid *monoid;
+    const BagType *bag;
+    const void *context; /* for a monoid that the host registered */
+    size_t offset;       /* of a monoid's state, among the others */
+    int filter;          /* a cell that is NULL in the rows to pass over, or NO_CELL */
+    int arg_count;
+    int args[MAX_ARGS];
+    Collation collation;
+};
+
+static inline const Value *term_arg(const Term *term, const Value *row, int index) {
+    return &row[term->args[index]];
+}
+
+static inline bool term_takes(const Term *term, const Value *row) {
+    return term->filter == NO_CELL || value_present(&row[term->filter]);
+}
+
+/* Gives the answer from a state or a bag. `parameter` is a percentile's second argument. */
+typedef Value (*Finish)(void *state, double parameter);

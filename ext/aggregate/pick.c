@@ -1,0 +1,110 @@
+#include "aggregate/pick.h"
+
+enum { LEAST = -1, GREATEST = 1 };
+
+/* A tie goes to the earlier row, whose value is `best`. */
+static inline bool beats(const Term *term, const Value *value, const Value *best, int direction) {
+    if (!value_present(value))
+        return false;
+    if (!value_present(best))
+        return true;
+    int order = value_compare(value, best, term->collation);
+    return direction == LEAST ? order < 0 : order > 0;
+}
+
+static void min_merge(const Term *term, void *state, const void *later) {
+    if (beats(term, later, state, LEAST))
+        *(Value *)state = *(const Value *)later;
+}
+
+static void max_merge(const Term *term, void *state, const void *later) {
+    if (beats(term, later, state, GREATEST))
+        *(Value *)state = *(const Value *)later;
+}
+
+static void min_add(const Term *term, void *state, const Value *row) {
+    min_merge(term, state, term_arg(term, row, 0));
+}
+
+static void max_add(const Term *term, void *state, const Value *row) {
+    max_merge(term, state, term_arg(term, row, 0));
+}
+
+const Monoid MIN_MONOID = {sizeof(Value), min_add, min_merge};
+const Monoid MAX_MONOID = {sizeof(Value), max_add, max_merge};
+
+Value finish_extreme(void *state, double parameter) {
+    (void)parameter;
+    return *(const Value *)state;
+}
+
+typedef struct {
+    Value value, by;
+} Ranked;
+
+static Ranked ranked_of(const Term *term, const Value *row) {
+    return (Ranked){*term_arg(term, row, 0), *term_arg(term, row, 1)};
+}
+
+static void offer(const Term *term, Ranked *best, Ranked other, int direction) {
+    if (beats(term, &other.by, &best->by, direction))
+        *best = other;
+}
+
+static void arg_min_add(const Term *term, void *state, const Value *row) {
+    offer(term, state, ranked_of(term, row), LEAST);
+}
+
+static void arg_max_add(const Term *term, void *state, const Value *row) {
+    offer(term, state, ranked_of(term, row), GREATEST);
+}
+
+static void arg_min_merge(const Term *term, void *state, const void *later) {
+    offer(term, state, *(const Ranked *)later, LEAST);
+}
+
+static void arg_max_merge(const Term *term, void *state, const void *later) {
+    offer(term, state, *(const Ranked *)later, GREATEST);
+}
+
+const Monoid ARG_MIN_MONOID = {sizeof(Ranked), arg_min_add, arg_min_merge};
+const Monoid ARG_MAX_MONOID = {sizeof(Ranked), arg_max_add, arg_max_merge};
+
+Value finish_arg_extreme(void *state, double parameter) {
+    (void)parameter;
+    return ((const Ranked *)state)->value;
+}
+
+/* One end of the rows. Its value may be NULL, so that cannot stand for "no rows". */
+typedef struct {
+    Value value;
+    bool found;
+} End;
+
+static void first_merge(const Term *term, void *state, const void *later) {
+    (void)term;
+    if (!((End *)state)->found)
+        *(End *)state = *(const End *)later;
+}
+
+static void last_merge(const Term *term, void *state, const void *later) {
+    (void)term;
+    if (((const End *)later)->found)
+        *(End *)state = *(const End *)later;
+}
+
+static void first_add(const Term *term, void *state, const Value *row) {
+    first_merge(term, state, &(End){*term_arg(term, row, 0), true});
+}
+
+static void last_add(const Term *term, void *state, const Value *row) {
+    *(End *)state = (End){*term_arg(term, row, 0), true};
+}
+
+const Monoid FIRST_MONOID = {sizeof(End), first_add, first_merge};
+const Monoid LAST_MONOID = {sizeof(End), last_add, last_merge};
+
+Value finish_end(void *state, double parameter) {
+    (void)parameter;
+    return ((const End *)state)->value;
+}

@@ -1,0 +1,165 @@
+#include "aggregate/slider.h"
+
+#include "base/tuning.h"
+
+int layout_add(Layout *layout, Term term, size_t size) {
+    term.offset = layout->size;
+    TRY(array_push(layout, term));
+    layout->size += (size + 7) / 8 * 8;
+    return SQLITE_OK;
+}
+
+void layout_merge(const Layout *layout, uint8_t *state, const uint8_t *later) {
+    for (const Term *term = layout->items; term < layout->items + layout->count; term++)
+        term->monoid->merge(term, state + term->offset, later + term->offset);
+}
+
+static void add_rows(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high) {
+    for (const Term *term = layout->items; term < layout->items + layout->count; term++)
+        for (int64_t i = low; i < high; i++)
+            if (term_takes(term, cells_row(cells, i)))
+                term->monoid->add(term, state + term->offset, cells_row(cells, i));
+}
+
+static void fold(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high) {
+    memset(state, 0, layout->size);
+    add_rows(layout, state, cells, low, high);
+}
+
+static int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static uint8_t *partial(const Partials *partials, const Layout *layout, int64_t index) {
+    return partials->states.items + (size_t)index * layout->size;
+}
+
+static int make_room(Partials *partials, const Layout *layout, int64_t last) {
+    return array_reserve(&partials->states, ((size_t)last + 1) * layout->size);
+}
+
+/* Extends suffixes that end at `end` and grow by `step` rows, until the `last`-th is valid. */
+static int extend_left(Partials *partials, const Layout *layout, Cells cells, int64_t end,
+                       int64_t step, int64_t last) {
+    TRY(make_room(partials, layout, last));
+    for (int64_t n = partials->count; n <= last; n++, partials->count++) {
+        uint8_t *state = partial(partials, layout, n);
+        fold(layout, state, cells, end - n * step, end - (n - 1) * step);
+        layout_merge(layout, state, state - layout->size);
+    }
+    return SQLITE_OK;
+}
+
+static int start_partials(Partials *partials, const Layout *layout, const uint8_t *first) {
+    TRY(make_room(partials, layout, 0));
+    if (first)
+        memcpy(partials->states.items, first, layout->size);
+    else
+        memset(partials->states.items, 0, layout->size);
+    partials->count = 1;
+    return SQLITE_OK;
+}
+
+static int copy_suffix(Slider *slider, const Layout *layout, Cells cells, int64_t length,
+                       uint8_t *out) {
+    int64_t steps = length / SLIDER_STEP, rest = length % SLIDER_STEP;
+    if (slider->detail.count == 0 || slider->detail_steps != steps) {
+        TRY(extend_left(&slider->suffixes, layout, cells, slider->pivot, SLIDER_STEP, steps));
+        TRY(start_partials(&slider->detail, layout, partial(&slider->suffixes, layout, steps)));
+        slider->detail_steps = steps;
+    }
+    if (rest >= slider->detail.count)
+        TRY(extend_left(&slider->detail, layout, cells, slider->pivot - length + rest, 1, rest));
+    memcpy(out, partial(&slider->detail, layout, rest), layout->size);
+    return SQLITE_OK;
+}
+
+/* Makes the running prefix this long, starting from the nearest one that is valid. */
+static int run_prefix(Slider *slider, const Layout *layout, Cells cells, int64_t length) {
+    Partials *prefixes = &slider->prefixes;
+    uint8_t *running = slider->running.items;
+    int64_t nearest = least(length / SLIDER_STEP, prefixes->count - 1), rows = slider->running_rows;
+    TRY(make_room(prefixes, layout, length / SLIDER_STEP));
+    if (rows > length || rows < nearest * SLIDER_STEP) {
+        memcpy(running, partial(prefixes, layout, nearest), layout->size);
+        rows = nearest * SLIDER_STEP;
+    }
+    while (rows < length) {
+        int64_t mark = prefixes->count * SLIDER_STEP, next = least(length, mark);
+        add_rows(layout, running, cells, slider->pivot + rows, slider->pivot + next);
+        if (next == mark)
+            memcpy(partial(prefixes, layout, prefixes->count++), running, layout->size);
+        rows = next;
+    }
+    slider->running_rows = rows;
+    return SQLITE_OK;
+}
+
+/* The pivot stays behind the newest rows, so that a slightly late one spoils only short prefixes.
+ */
+static int place_pivot(Slider *slider, const Layout *layout, int64_t low, int64_t high) {
+    slider->placed = false;
+    TRY(start_partials(&slider->prefixes, layout, NULL));
+    TRY(start_partials(&slider->suffixes, layout, NULL));
+    TRY(array_reserve(&slider->running, layout->size));
+    slider->pivot = high - (high - low) / 4;
+    slider->running_rows = -1;
+    slider->detail.count = 0;
+    slider->placed = true;
+    return SQLITE_OK;
+}
+
+int slider_summarise(Slider *slider, const Layout *layout, Cells cells, int64_t low, int64_t high,
+                     uint8_t *out) {
+    if (high - low <= FOLD_ROWS) {
+        fold(layout, out, cells, low, high);
+        return SQLITE_OK;
+    }
+    if (!slider->placed || low > slider->pivot || high < slider->pivot)
+        TRY(place_pivot(slider, layout, low, high));
+    TRY(copy_suffix(slider, layout, cells, slider->pivot - low, out));
+    TRY(run_prefix(slider, layout, cells, high - slider->pivot));
+    layout_merge(layout, out, slider->running.items);
+    return SQLITE_OK;
+}
+
+/* Keeps only the suffixes of at most this many rows. */
+static void limit_suffixes(Slider *slider, int64_t rows) {
+    slider->suffixes.count = least(slider->suffixes.count, rows / SLIDER_STEP + 1);
+    if (slider->detail_steps * SLIDER_STEP + slider->detail.count - 1 > rows)
+        slider->detail.count = 0;
+}
+
+void slider_inserted(Slider *slider, int64_t index) {
+    if (!slider->placed)
+        return;
+    if (index < slider->pivot) {
+        limit_suffixes(slider, slider->pivot++ - index);
+        return;
+    }
+    int64_t rows = index - slider->pivot;
+    slider->prefixes.count = least(slider->prefixes.count, rows / SLIDER_STEP + 1);
+    if (slider->running_rows > rows)
+        slider->running_rows = -1;
+}
+
+void slider_shifted(Slider *slider, int64_t by) {
+    slider->pivot += by;
+    if (slider->pivot < 0)
+        slider->placed = false;
+    else
+        limit_suffixes(slider, slider->pivot);
+}
+
+size_t slider_bytes(const Slider *slider) {
+    return slider->prefixes.states.capacity + slider->suffixes.states.capacity +
+           slider->detail.states.capacity + slider->running.capacity;
+}
+
+void slider_free(Slider *slider) {
+    array_free(&slider->prefixes.states);
+    array_free(&slider->suffixes.states);
+    array_free(&slider->detail.states);
+    array_free(&slider->running);
+    *slider = (Slider){0};
+}

@@ -1,0 +1,54 @@
+/*
+** Summarises any interval of a key's rows, in constant amortised time while the intervals advance.
+**
+** The slider fixes a pivot inside the interval, and keeps partial summaries outward from it:
+** suffixes to its left and prefixes to its right. An interval that straddles the pivot is one of
+** each, merged. The pivot moves only when an interval leaves it behind.
+**
+** Only every SLIDER_STEP-th partial is kept, plus the few in use, so a slider stays small.
+*/
+#pragma once
+
+#include "aggregate/aggregate.h"
+
+/* Monoid terms whose states lie side by side. */
+typedef struct {
+    Term *items;
+    size_t count, capacity;
+    size_t size; /* of all the states */
+} Layout;
+
+/* Adds a term whose state has this size. */
+int layout_add(Layout *layout, Term term, size_t size);
+
+void layout_merge(const Layout *layout, uint8_t *state, const uint8_t *later);
+
+/* Partial summaries that grow from the pivot by one step, or one row, at a time. */
+typedef struct {
+    Bytes states;
+    int64_t count; /* how many are valid */
+} Partials;
+
+/* All zero is a slider with no pivot. */
+typedef struct {
+    bool placed;
+    int64_t pivot;
+    Partials prefixes, suffixes; /* the n-th covers n steps */
+    Bytes running;               /* the prefix last used */
+    int64_t running_rows;        /* its length, or -1 */
+    Partials detail;             /* the n-th covers `detail_steps` steps and n rows */
+    int64_t detail_steps;
+} Slider;
+
+/* Writes the summary of the rows from `low` up to, but not including, `high`. */
+int slider_summarise(Slider *slider, const Layout *layout, Cells cells, int64_t low, int64_t high,
+                     uint8_t *out);
+
+/* A row now stands at this index, and the rows from there on have moved up by one. */
+void slider_inserted(Slider *slider, int64_t index);
+
+/* Rows were added at the front, or if `by` is negative, removed from it. */
+void slider_shifted(Slider *slider, int64_t by);
+
+size_t slider_bytes(const Slider *slider);
+void slider_free(Slider *slider);

@@ -1,0 +1,68 @@
+#include "aggregate/tracker.h"
+
+#include <stdlib.h>
+
+static bool counts(const Term *term, const Value *row) {
+    return term_takes(term, row) && value_present(term_arg(term, row, 0));
+}
+
+int tracker_add(Tracker *tracker, const Term *term, const Value *row) {
+    return counts(term, row) ? term->bag->add(term, tracker->bag, term_arg(term, row, 0))
+                             : SQLITE_OK;
+}
+
+void tracker_remove(Tracker *tracker, const Term *term, const Value *row) {
+    if (counts(term, row))
+        term->bag->remove(term, tracker->bag, term_arg(term, row, 0));
+}
+
+static void restart(Tracker *tracker, const Term *term, int64_t index) {
+    if (tracker->bag)
+        term->bag->clear(tracker->bag);
+    tracker->low = tracker->high = index;
+}
+
+int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, int64_t high) {
+    if (!tracker->bag)
+        tracker->bag = allocate_zeroed(term->bag->size);
+    if (!tracker->bag)
+        return SQLITE_NOMEM;
+    if (llabs(low - tracker->low) + llabs(high - tracker->high) > high - low + 2)
+        restart(tracker, term, low);
+    while (tracker->high < high)
+        TRY(tracker_add(tracker, term, cells_row(cells, tracker->high++)));
+    while (tracker->low > low)
+        TRY(tracker_add(tracker, term, cells_row(cells, --tracker->low)));
+    while (tracker->high > high)
+        tracker_remove(tracker, term, cells_row(cells, --tracker->high));
+    while (tracker->low < low)
+        tracker_remove(tracker, term, cells_row(cells, tracker->low++));
+    return SQLITE_OK;
+}
+
+int tracker_inserted(Tracker *tracker, const Term *term, Cells cells, int64_t index) {
+    if (index >= tracker->high)
+        return SQLITE_OK;
+    tracker->high++;
+    if (index > tracker->low)
+        return tracker_add(tracker, term, cells_row(cells, index));
+    tracker->low++;
+    return SQLITE_OK;
+}
+
+void tracker_shifted(Tracker *tracker, const Term *term, int64_t by) {
+    tracker->low += by;
+    tracker->high += by;
+    if (tracker->low < 0)
+        restart(tracker, term, 0);
+}
+
+size_t tracker_bytes(const Tracker *tracker) {
+    return tracker->bag ? 1024 + 48 * (size_t)(tracker->high - tracker->low) : 0;
+}
+
+void tracker_free(Tracker *tracker, const Term *term) {
+    restart(tracker, term, 0);
+    sqlite3_free(tracker->bag);
+    tracker->bag = NULL;
+}

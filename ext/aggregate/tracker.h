@@ -1,0 +1,25 @@
+/* Keeps a bag filled with an interval of a key's rows, by adding and removing at the ends. */
+#pragma once
+
+#include "aggregate/aggregate.h"
+
+/* All zero is empty. After a failure the tracker can only be freed. */
+typedef struct {
+    void *bag;
+    int64_t low, high;
+} Tracker;
+
+int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, int64_t high);
+
+/* Puts in, or takes out, one row's value. The interval does not change. */
+int tracker_add(Tracker *tracker, const Term *term, const Value *row);
+void tracker_remove(Tracker *tracker, const Term *term, const Value *row);
+
+/* As for a slider. */
+int tracker_inserted(Tracker *tracker, const Term *term, Cells cells, int64_t index);
+void tracker_shifted(Tracker *tracker, const Term *term, int64_t by);
+
+/* An estimate. */
+size_t tracker_bytes(const Tracker *tracker);
+
+void tracker_free(Tracker *tracker, const Term *term);
