@@ -1,0 +1,31 @@
+/* What outputs need from one connection: its hooks, and word of when its functions change. */
+#pragma once
+
+#include "base/sqlite.h"
+
+#include "output/hook.h"
+
+typedef struct Host {
+    struct Host *next; /* among the process's connections that have rangeover */
+    sqlite3 *db;
+    Hook *hooks;
+    int hook_count;
+    ARRAY(uint64_t) feeds; /* the shapes of feed that are registered */
+} Host;
+
+/* Lets the C API find the host from its connection, until it is closed. */
+void host_open(Host *host, sqlite3 *db);
+void host_close(Host *host);
+
+Host *host_find(sqlite3 *db);
+
+/* Notes what the connection's functions and settings were when something was compiled. */
+typedef struct {
+    sqlite3_stmt *probe;
+    int generation, hook_count;
+} Watch;
+
+/* Says whether they may have changed since the last call. The first call says that they have. */
+int watch_poll(Watch *watch, const Host *host, bool *changed, char **error);
+
+void watch_free(Watch *watch);

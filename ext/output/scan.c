@@ -1,0 +1,133 @@
+/* Answers the calls that must read every row of the range, through a statement over the feed. */
+#include "aggregate/tracker.h"
+#include "output/run.h"
+
+static int read_args(Program *program, const Call *call, sqlite3_stmt *statement, Value *args,
+                     Value *raised) {
+    const Builtin *builtin = call->builtin;
+    for (int i = 0; i < sqlite3_column_count(statement) - 1; i++) {
+        TRY(run_column(statement, i, &args[i]));
+        if (builtin && (builtin->flags & TAKES_NUMBERS))
+            TRY(run_to_number(program, builtin->name, &args[i]));
+        if (args[i].type == VALUE_ERROR)
+            *raised = args[i];
+    }
+    return SQLITE_OK;
+}
+
+static int keep_all(Program *program, Value *values, int count) {
+    for (int i = 0; i < count; i++)
+        TRY(value_keep(&values[i], &program->scratch));
+    return SQLITE_OK;
+}
+
+static int fold_row(Program *program, const Call *call, void *state, Value *args) {
+    if (call->term.bag)
+        return tracker_add(&(Tracker){.bag = state}, &call->term, args);
+    TRY(keep_all(program, args, call->term.arg_count)); /* the state may point at them */
+    call->term.monoid->add(&call->term, state, args);
+    return SQLITE_OK;
+}
+
+static int fold_rows(Program *program, const Call *call, void *state, Value *out, char **error) {
+    double percent = 0;
+    for (;;) {
+        Value args[MAX_ARGS] = {{0}};
+        bool row;
+        TRY(run_step(program, call->rows, &row, out, error));
+        if (row)
+            TRY(read_args(program, call, call->rows, args, out));
+        if (out->type == VALUE_ERROR)
+            return SQLITE_OK;
+        if (!row)
+            return run_finish(program, call, state, percent, out);
+        if (call->builtin && (call->builtin->flags & TAKES_PERCENT))
+            percent = value_is_number(&args[1]) ? value_double(&args[1]) : -1;
+        if (!is_percent(percent))
+            return raise_value(program, out, "%s, not %s", PERCENT_RULE,
+                               value_quote(&args[1]).text);
+        TRY(fold_row(program, call, state, args));
+    }
+}
+
+static int scan_fold(Program *program, const Call *call, Value *out, char **error) {
+    void *state = arena_object(&program->scratch, call_state_size(call));
+    if (!state)
+        return SQLITE_NOMEM;
+    int rc = fold_rows(program, call, state, out, error);
+    if (call->term.bag)
+        call->term.bag->clear(state);
+    return rc;
+}
+
+static int scan_sql(Program *program, const Call *call, Value *out, char **error) {
+    bool row;
+    TRY(run_step(program, call->rows, &row, out, error));
+    if (!row)
+        return SQLITE_OK;
+    TRY(run_column(call->rows, 0, out));
+    return value_keep(out, &program->scratch);
+}
+
+typedef struct {
+    rangeover_cursor base;
+    Program *program;
+    const Call *call;
+    char **error;
+} RangeCursor;
+
+static bool step_range(rangeover_cursor *base, Value *args) {
+    RangeCursor *cursor = (RangeCursor *)base;
+    Program *program = cursor->program;
+    const Call *call = cursor->call;
+    rangeover_result *result = base->result;
+    bool row;
+    result->rc = run_step(program, call->rows, &row, &result->value, cursor->error);
+    if (result->rc == SQLITE_OK && row)
+        result->rc = read_args(program, call, call->rows, args, &result->value);
+    if (result->rc != SQLITE_OK || !row)
+        return false;
+    Position at = slot_of(cells_row(program->feed.cells, program->feed.at))->at;
+    base->row.rowid = at.id;
+    base->row.time = at.time;
+    return true;
+}
+
+static int read_anchor(Program *program, const Call *call, Value *args, Value *raised,
+                       char **error) {
+    TRY(run_single(program, call->anchor, program->feed.anchor, raised, error));
+    if (raised->type == VALUE_ERROR)
+        return SQLITE_OK;
+    TRY(read_args(program, call, call->anchor, args, raised));
+    return keep_all(program, args, call->term.arg_count);
+}
+
+static int scan_range(Program *program, const Call *call, Value *out, char **error) {
+    Value values[MAX_ARGS] = {{0}};
+    int rc = read_anchor(program, call, values, out, error);
+    sqlite3_reset(call->anchor);
+    if (rc != SQLITE_OK || out->type == VALUE_ERROR)
+        return rc;
+    int count = call->term.arg_count;
+    rangeover_value args[MAX_ARGS];
+    hook_export(values, count, args);
+    Position at = slot_of(program->feed.anchor)->at;
+    rangeover_row anchor = {at.id, at.time, count, args};
+    rangeover_result result = {.arena = &program->scratch};
+    RangeCursor cursor = {
+        {.step = step_range, .result = &result, .row = {.arg_count = count}}, program, call, error};
+    program->feed.single = NULL;
+    call->hook->range.compute(call->hook->user_data, &anchor, &cursor.base, &result);
+    *out = result.value;
+    return result.rc;
+}
+
+int scan_call(Program *program, const Call *call, Value *out, char **error) {
+    *out = (Value){0};
+    program->feed.single = NULL;
+    int rc = call->kind == CALL_SQL     ? scan_sql(program, call, out, error)
+             : call->kind == CALL_RANGE ? scan_range(program, call, out, error)
+                                        : scan_fold(program, call, out, error);
+    sqlite3_reset(call->rows);
+    return rc;
+}

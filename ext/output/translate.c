@@ -1,0 +1,213 @@
+/* Rewrites an output's tokens as SQL. Only tokens that were checked here ever reach SQLite. */
+#include "base/number.h"
+#include "base/sql.h"
+#include "output/compiler.h"
+
+static const Column INTEGER_COLUMN = {.type = "INTEGER"}, PLAIN_COLUMN = {.type = ""};
+
+bool tokens_equal(Tokens a, Tokens b) {
+    for (int i = 0; i < a.count && a.count == b.count; i++) {
+        Text x = a.items[i].text, y = b.items[i].text;
+        if (!text_same(x, y) || (a.items[i].kind == TOKEN_STRING && memcmp(x.data, y.data, x.size)))
+            return false;
+    }
+    return a.count == b.count;
+}
+
+bool is_anchor_prefix(Tokens tokens, int index) {
+    return token_is_name(tokens, index) && text_is(tokens.items[index].value, "anchor") &&
+           token_is(tokens, index + 1, ".");
+}
+
+int compiler_column(const Compiler *compiler, const Token *token) {
+    const StreamDef *stream = compiler->program->stream;
+    if (!stream || (token->kind != TOKEN_WORD && token->kind != TOKEN_QUOTED))
+        return NO_COLUMN;
+    int column = columns_find(stream->columns, stream->column_count, token->value);
+    if (column != NO_COLUMN)
+        return column;
+    if (text_is(token->value, "_time"))
+        return COLUMN_TIME;
+    return is_rowid_name(token->value) ? COLUMN_ROWID : NO_COLUMN;
+}
+
+int compiler_cell(Compiler *compiler, Cell cell, int *index) {
+    Program *program = compiler->program;
+    for (*index = 0; (size_t)*index < program->cells.count; ++*index) {
+        Cell *other = &program->cells.items[*index];
+        if (other->column == cell.column && !other->numeric_for == !cell.numeric_for &&
+            tokens_equal(other->expression, cell.expression) &&
+            tokens_equal(other->filter, cell.filter)) {
+            other->kept |= cell.kept;
+            return SQLITE_OK;
+        }
+    }
+    if (cell.column >= program->columns_read)
+        program->columns_read = cell.column + 1;
+    return array_push(&program->cells, cell);
+}
+
+int compiler_keep(Compiler *compiler, sqlite3_str *sql, int rc, const char **out) {
+    int kept = arena_finish_text(&compiler->program->arena, sql, out);
+    return rc == SQLITE_OK ? kept : rc;
+}
+
+/* Gives the feed a column of this name, unless it has one. */
+static int offer(Compiler *compiler, const char *name, const Column *like, FeedColumn source) {
+    for (size_t i = 0; i < compiler->feed_names.count; i++)
+        if (sqlite3_stricmp(compiler->feed_names.items[i], name) == 0)
+            return SQLITE_OK;
+    const char *copy = arena_text(&compiler->program->arena, name, strlen(name));
+    if (!copy)
+        return SQLITE_NOMEM;
+    sqlite3_str_appendall(compiler->feed_columns, ", ");
+    column_declare(compiler->feed_columns, name, like);
+    TRY(array_push(&compiler->feed_names, copy));
+    return array_push(&compiler->program->feed.columns, source);
+}
+
+static const Column *column_at(const Compiler *compiler, int column) {
+    return column < 0 ? &INTEGER_COLUMN : &compiler->program->stream->columns[column];
+}
+
+/* In backticks, because SQLite reads a mistyped name in double quotes as a string. */
+static void append_token(sqlite3_str *sql, const Token *token) {
+    sqlite3_str_appendchar(sql, 1, ' ');
+    if (token->kind != TOKEN_QUOTED) {
+        sqlite3_str_append(sql, token->text.data, (int)token->text.size);
+        return;
+    }
+    sqlite3_str_appendchar(sql, 1, '`');
+    for (const char *c = token->value.data; *c; c++)
+        sqlite3_str_appendchar(sql, 1 + (*c == '`'), *c);
+    sqlite3_str_appendchar(sql, 1, '`');
+}
+
+static int translate_anchor(Compiler *compiler, Tokens tokens, int index, sqlite3_str *sql) {
+    bool named = token_is_name(tokens, index + 2);
+    int cell, column = named ? compiler_column(compiler, &tokens.items[index + 2]) : NO_COLUMN;
+    if (column == NO_COLUMN)
+        return fail(compiler->error, SQLITE_ERROR, "no such column: anchor.%s",
+                    named ? tokens.items[index + 2].value.data : "");
+    TRY(compiler_cell(compiler, (Cell){.column = column, .kept = true}, &cell));
+    char name[32];
+    sqlite3_snprintf(sizeof name, name, "_anchor_%d", cell);
+    sqlite3_str_appendf(sql, " %s", name);
+    return offer(compiler, name, column_at(compiler, column), (FeedColumn){FROM_ANCHOR, cell});
+}
+
+/* The name stays as written: only SQLite can tell the column `end` from the keyword. */
+static int offer_name(Compiler *compiler, const Token *token, Scope scope) {
+    int cell, column = scope == SCOPE_CONSTANT ? NO_COLUMN : compiler_column(compiler, token);
+    if (column == NO_COLUMN && token->value.data[0] == '_') /* the feed's own are off limits */
+        return fail(compiler->error, SQLITE_ERROR, "no such column: %s", token->value.data);
+    if (column == NO_COLUMN)
+        return SQLITE_OK;
+    TRY(compiler_cell(compiler, (Cell){.column = column, .kept = scope != SCOPE_CELL}, &cell));
+    return offer(compiler, token->value.data, column_at(compiler, column),
+                 (FeedColumn){FROM_ROW, cell});
+}
+
+static int translate_aggregate(Compiler *compiler, const CallSyntax *syntax, Scope scope,
+                               sqlite3_str *sql) {
+    if (scope != SCOPE_OUTPUT)
+        return fail(compiler->error, SQLITE_ERROR, "misuse of aggregate %s(): %s",
+                    syntax->name.data,
+                    scope == SCOPE_CONSTANT ? "there is no range here" : "aggregates do not nest");
+    int call;
+    TRY(call_add(compiler, syntax, &call));
+    char name[32];
+    sqlite3_snprintf(sizeof name, name, "_call_%d", call);
+    /* Inside a function it has no affinity and no collation, as an aggregate's result has none. */
+    sqlite3_str_appendf(sql, " coalesce(%s, NULL)", name);
+    return offer(compiler, name, &PLAIN_COLUMN, (FeedColumn){FROM_CALL, call});
+}
+
+/* Some operators and keywords call the function of the same name. */
+static int check_operator(Compiler *compiler, Tokens tokens, int index) {
+    static const char *const CALLERS[] = {"like",         "glob",         "regexp",
+                                          "match",        "->",           "->>",
+                                          "current_date", "current_time", "current_timestamp"};
+    for (size_t i = 0; i < COUNT_OF(CALLERS); i++) {
+        if (!token_is(tokens, index, CALLERS[i]))
+            continue;
+        const Function *function;
+        TRY(functions_check(&compiler->functions, text_of(CALLERS[i]), ANY_ARGS, &function,
+                            compiler->error));
+        compiler->program->varies |= function && !(function->flags & SQLITE_DETERMINISTIC);
+    }
+    compiler->program->varies |= token_is(tokens, index, "'now'");
+    return SQLITE_OK;
+}
+
+/* SQLite would end a token such as 0x1like early, and so see an operator that we did not. */
+static bool is_number(Text text) {
+    Value number;
+    if (text.size < 3 || lower(text.data[1]) != 'x')
+        return number_parse(text, &number);
+    return strspn(text.data + 2, "0123456789abcdefABCDEF") == text.size - 2;
+}
+
+static int check_token(Compiler *compiler, Tokens tokens, int index) {
+    const Token *token = &tokens.items[index];
+    const char *refused = NULL;
+    if (token_is(tokens, index, "SELECT") || token_is(tokens, index, "VALUES") ||
+        (token_is(tokens, index, "IN") && !token_is(tokens, index + 1, "(")))
+        refused = "a subquery";
+    else if (token_is(tokens, index, "OVER") && token_is(tokens, index - 1, ")"))
+        refused = "OVER, as the range is its window";
+    else if (token->kind == TOKEN_SYMBOL && strchr("?:@$#", token->text.data[0]))
+        refused = "a parameter";
+    else if (token_is(tokens, index, ";"))
+        refused = "a semicolon";
+    if (refused)
+        return fail(compiler->error, SQLITE_ERROR, "an expression here cannot have %s", refused);
+    if (token_is(tokens, index + 1, "."))
+        return fail(compiler->error, SQLITE_ERROR,
+                    "no such column: %s.%s; only anchor. can qualify a name", token->value.data,
+                    token_is_name(tokens, index + 2) ? tokens.items[index + 2].value.data : "");
+    if (token->kind == TOKEN_NUMBER && !is_number(token->value))
+        return fail(compiler->error, SQLITE_ERROR, "unrecognized token: %s", token->value.data);
+    return check_operator(compiler, tokens, index);
+}
+
+/* Translates what starts at *index, and moves past it. */
+static int translate_next(Compiler *compiler, Tokens tokens, int *index, Scope scope,
+                          sqlite3_str *sql) {
+    int at = (*index)++;
+    const Token *token = &tokens.items[at];
+    if (scope != SCOPE_CONSTANT && is_anchor_prefix(tokens, at)) {
+        *index += 2;
+        return translate_anchor(compiler, tokens, at, sql);
+    }
+    TRY(check_token(compiler, tokens, at));
+    bool named = token->kind == TOKEN_WORD || token->kind == TOKEN_QUOTED;
+    if (named && token_is(tokens, at + 1, "(")) {
+        CallSyntax syntax;
+        bool aggregate;
+        TRY(call_parse(tokens, at, &syntax, compiler->error));
+        TRY(call_check(compiler, &syntax, &aggregate));
+        if (aggregate) {
+            *index = at + syntax.whole.count;
+            return translate_aggregate(compiler, &syntax, scope, sql);
+        }
+    } else if (named) {
+        TRY(offer_name(compiler, token, scope));
+    }
+    append_token(sql, token);
+    return SQLITE_OK;
+}
+
+int translate(Compiler *compiler, Tokens tokens, Scope scope, sqlite3_str *sql) {
+    for (int index = 0; index < tokens.count;)
+        TRY(translate_next(compiler, tokens, &index, scope, sql));
+    return SQLITE_OK;
+}
+
+int compiler_constant(Compiler *compiler, Tokens expression, sqlite3_stmt **out) {
+    sqlite3 *db = compiler->program->host->db;
+    sqlite3_str *sql = sqlite3_str_new(db);
+    const char *text;
+    TRY(compiler_keep(compiler, sql, translate(compiler, expression, SCOPE_CONSTANT, sql), &text));
+    return sql_prepare(db, out, compiler->error, "SELECT (%s)", text);
+}
