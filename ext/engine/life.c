@@ -1,0 +1,31 @@
+#include "engine/life.h"
+
+const char *status_name(Status status) {
+    static const char *const NAMES[STATUS_COUNT] = {"pending",     "open",    "final",  "error",
+                                                    "past_cutoff", "expired", "removed"};
+    return NAMES[status];
+}
+
+static Wide finished_at(const RangeDef *range, Position anchor, int64_t flushed) {
+    if (anchor.id <= flushed)
+        return -UNBOUNDED;
+    return wide_max(released_at(range, anchor.time), closed_at(range, anchor.time));
+}
+
+Wide shown_at(const RangeDef *range, Position anchor, int64_t flushed) {
+    if (range->emit == EMIT_FINAL || anchor.id <= flushed)
+        return finished_at(range, anchor, flushed);
+    return released_at(range, anchor.time);
+}
+
+Wide removed_at(const RangeDef *range, Position anchor, int64_t flushed) {
+    return wide_max(finished_at(range, anchor, flushed), outlived_at(range, anchor.time));
+}
+
+Status status_at(const RangeDef *range, Position anchor, const Stamp *now) {
+    if (anchor.id > now->sealed || now->clock < shown_at(range, anchor, now->flushed))
+        return STATUS_PENDING;
+    if (now->clock >= removed_at(range, anchor, now->flushed))
+        return STATUS_REMOVED;
+    return is_frozen(range, anchor, now) ? STATUS_FINAL : STATUS_OPEN;
+}
