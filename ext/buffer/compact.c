@@ -1,0 +1,155 @@
+/* Changes the list of runs: sealing the tail, merging, and taking rows out. */
+#include "base/hash.h"
+#include "base/tuning.h"
+#include "buffer/build.h"
+#include "buffer/unique.h"
+#include "log/catalog.h"
+
+/* Decides what stays when garbage is collected, which only a writer may do. */
+typedef struct {
+    const Buffer *buffer;
+    uint64_t newest;               /* the run being written */
+    const CatalogEntries *streams; /* all in the database, or NULL to spare every other's runs */
+} Census;
+
+static bool is_alive(const void *context, const uint8_t *key) {
+    const Census *census = context;
+    const Buffer *buffer = census->buffer;
+    uint64_t stream = get_big_endian(key), name = get_big_endian(key + KEY_STREAM);
+    bool alive = stream == buffer->store.stream ? name == census->newest : !census->streams;
+    if (stream != buffer->store.stream) {
+        for (size_t i = 0; !alive && i < census->streams->count; i++)
+            alive = census->streams->items[i].id == stream;
+        return alive;
+    }
+    for (size_t i = 0; !alive && i < buffer->manifest.count; i++)
+        alive = buffer->manifest.items[i].name == name;
+    for (size_t i = 0; !alive && i < buffer->committed.count; i++)
+        alive = buffer->committed.items[i] == name;
+    return alive;
+}
+
+/* Once for each connection, this also deletes what a restore or a rollback of CREATE left behind.
+ */
+static int write_tail(Buffer *buffer, uint64_t name, char **error) {
+    const Shadow *shadow = &buffer->log->shadow;
+    CatalogEntries streams = {0};
+    Arena arena = {0};
+    Census census = {buffer, name, buffer->swept ? NULL : &streams};
+    int rc = buffer->swept
+                 ? SQLITE_OK
+                 : catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, error);
+    build_prepare(buffer);
+    if (rc == SQLITE_OK)
+        rc = build_from_rows(buffer, (RunName){name, 0}, &buffer->tail,
+                             &(Keeper){is_alive, &census});
+    buffer->swept |= rc == SQLITE_OK;
+    array_free(&streams);
+    arena_free(&arena);
+    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* it will be rebuilt when it is needed */
+}
+
+/* Hashes the entries, in as few calls as their places in memory allow. */
+static Run describe_tail(const Buffer *buffer) {
+    const Rows *tail = &buffer->tail;
+    Run run = run_of(buffer->manifest.covered + 1, buffer->head->last_id);
+    Slice pending = {0};
+    for (size_t i = 0; i < tail->count; i++) {
+        const Row *row = &tail->items[i];
+        run_count_row(&run, row->at.time);
+        if (i > 0 && pending.data + pending.size == row->entry) {
+            pending.size += row->size;
+        } else {
+            run.name = hash_bytes(pending, run.name);
+            pending = row_entry(row);
+        }
+    }
+    run.name = hash_bytes(pending, run.name);
+    return run;
+}
+
+static Run describe_merger(const Run *runs) {
+    Run merged = run_of(runs[0].first_id, runs[MERGE_RUNS - 1].last_id);
+    for (const Run *run = runs; run < runs + MERGE_RUNS; run++) {
+        merged.name = hash_integer(run->name, merged.name);
+        merged.rows += run->rows;
+        merged.least = run->least < merged.least ? run->least : merged.least;
+        merged.greatest = run->greatest > merged.greatest ? run->greatest : merged.greatest;
+    }
+    return merged;
+}
+
+/* The newest runs are merged once the oldest of them is not much bigger than their average. */
+static int merge_newest(Buffer *buffer) {
+    Manifest *manifest = &buffer->manifest;
+    while (manifest->count >= MERGE_RUNS) {
+        const Run *runs = &manifest->items[manifest->count - MERGE_RUNS];
+        Run merged = describe_merger(runs);
+        if (merged.rows > MAX_RUN_ROWS || runs[0].rows * MERGE_RUNS * 3 > merged.rows * 4)
+            break;
+        RunName sources[MERGE_RUNS];
+        for (int i = 0; i < MERGE_RUNS; i++)
+            sources[i] = (RunName){runs[i].name, 0};
+        int rc = build_from_runs(buffer, (RunName){merged.name, 0}, sources, MERGE_RUNS, NULL);
+        if (rc != SQLITE_OK && rc != SQLITE_NOTFOUND)
+            return rc;
+        manifest_replace(manifest, manifest->count - MERGE_RUNS, MERGE_RUNS, merged);
+    }
+    return SQLITE_OK;
+}
+
+int buffer_seal(Buffer *buffer, bool lazily, char **error) {
+    Manifest *manifest = &buffer->manifest;
+    if (buffer->tail.count == 0)
+        return SQLITE_OK;
+    Run run = describe_tail(buffer);
+    if (!lazily)
+        TRY(write_tail(buffer, run.name, error));
+    buffer_close_lanes(buffer);
+    TRY(array_push(manifest, run));
+    manifest->covered = run.last_id;
+    manifest->accepted = buffer->head->accepted;
+    filter_add_tail(buffer);
+    buffer_clear_tail(buffer);
+    if (!lazily)
+        TRY(merge_newest(buffer));
+    return manifest_save(manifest, &buffer->log->shadow, error);
+}
+
+typedef struct {
+    EntryFilter filter;
+    void *context;
+    Run left;
+    uint64_t removed; /* a hash of the rowids */
+} Purge;
+
+static int purge_entry(void *context, const Entry *entry, bool *keep) {
+    Purge *purge = context;
+    TRY(purge->filter(purge->context, entry, keep));
+    if (*keep)
+        run_count_row(&purge->left, entry->at.time);
+    else
+        purge->removed = hash_integer((uint64_t)entry->at.id, purge->removed);
+    return SQLITE_OK;
+}
+
+static int replace_run(Buffer *buffer, size_t index, Run run, char **error) {
+    buffer_close_lanes(buffer);
+    manifest_replace(&buffer->manifest, index, 1, run);
+    return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
+}
+
+/* What is left gets a new name, and is built when it is first read. */
+int buffer_purge(Buffer *buffer, size_t index, EntryFilter filter, void *context, char **error) {
+    Run run = buffer->manifest.items[index];
+    Purge purge = {filter, context, run_of(run.first_id, run.last_id), run.name};
+    TRY(blocks_filter(&buffer->log->rows, run.first_id, run.last_id, purge_entry, &purge, error));
+    purge.left.name = purge.removed;
+    return replace_run(buffer, index, purge.left, error);
+}
+
+int buffer_drop_run(Buffer *buffer, size_t index, char **error) {
+    Run run = buffer->manifest.items[index];
+    TRY(blocks_erase(&buffer->log->rows, run.first_id, run.last_id, error));
+    return replace_run(buffer, index, run_of(0, 0), error);
+}

@@ -1,0 +1,16 @@
+/* Blocks in the heap: for databases with no file, and for runs that the file cannot take. */
+#pragma once
+
+#include "buffer/block_key.h"
+
+/* All zero is empty. */
+typedef ARRAY(struct MemoryRun) MemoryStore;
+
+/* The first block from this key on, in the same run. It lasts until the store changes. */
+bool memory_store_get(const MemoryStore *store, const BlockKey *from, BlockKey *key, Slice *block);
+
+/* The blocks of a run come in order. One that does not starts the run afresh. */
+int memory_store_write(MemoryStore *store, Slice batch);
+
+/* Drops the runs that the keeper does not keep, or all if it is NULL. */
+void memory_store_collect(MemoryStore *store, const Keeper *keeper);

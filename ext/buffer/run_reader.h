@@ -1,0 +1,32 @@
+/* Reads one section of a run, a block at a time. Any call may find the run missing. */
+#pragma once
+
+#include "buffer/store.h"
+
+typedef struct {
+    Store *store;
+    RunName name;
+    Section section;
+
+    bool loaded;
+    Bytes block;
+    Spot first, last; /* what the block covers */
+    Reader groups;    /* those not yet passed */
+    uint64_t hash;    /* the greatest that was looked for in this block, or the one being read */
+
+    Reader group;         /* for run_next() */
+    ARRAY(Entry) entries; /* for run_find() */
+    bool listed;          /* they are those of `hash` */
+} RunReader;
+
+static inline RunReader run_reader(Store *store, RunName name, Section section) {
+    return (RunReader){.store = store, .name = name, .section = section};
+}
+
+/* Takes the block that covers the spot, and lists in `entries` those in it with the spot's hash. */
+int run_find(RunReader *reader, Spot spot);
+
+/* Every entry in order, from a fresh reader; its hash is `reader->hash`. The last has rowid 0. */
+int run_next(RunReader *reader, Entry *out);
+
+void run_reader_free(RunReader *reader);

@@ -1,0 +1,85 @@
+#include "buffer/run_writer.h"
+
+#include "base/hash.h"
+#include "base/tuning.h"
+
+enum { BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT };
+
+static int start_block(RunWriter *writer) {
+    uint8_t *at = bytes_room(&writer->batch, BLOCK_HEADER + SPOT_BYTES);
+    if (!at)
+        return SQLITE_NOMEM;
+    writer->block = writer->batch.count;
+    writer->group = 0;
+    writer->in_block = true;
+    bytes_end(&writer->batch, put_spot(at + BLOCK_HEADER, writer->first));
+    return SQLITE_OK;
+}
+
+/* Room for the group's length to grow was made with its last entry. */
+static void end_group(RunWriter *writer) {
+    Bytes *batch = &writer->batch;
+    if (writer->group)
+        bytes_end(batch, entry_end(batch->items + writer->group, batch->items + batch->count));
+    writer->group = 0;
+}
+
+static int store_batch(RunWriter *writer) {
+    TRY(store_write(writer->store, bytes_slice(&writer->batch), writer->keeper));
+    writer->keeper = NULL;
+    writer->batch.count = 0;
+    return SQLITE_OK;
+}
+
+static int end_block(RunWriter *writer, Spot last) {
+    end_group(writer);
+    BlockKey key = block_key(writer->store->stream, writer->name, writer->section, last);
+    memcpy(writer->batch.items + writer->block, key.bytes, KEY_BYTES);
+    writer->in_block = false;
+    return store_seal_block(&writer->batch, writer->block);
+}
+
+static bool is_full(const RunWriter *writer, Slice entry) {
+    size_t size = writer->batch.count - writer->block - BLOCK_HEADER;
+    return size + GROUP_ROOM + entry.size + CHECKSUM_BYTES > RUN_BLOCK_BYTES;
+}
+
+int run_add(RunWriter *writer, Spot spot, Slice entry) {
+    if (writer->in_block && is_full(writer, entry)) {
+        TRY(end_block(writer, writer->last));
+        writer->first = writer->last;
+        writer->first.at.id++;
+        if (writer->batch.count >= RUN_WRITE_BYTES)
+            TRY(store_batch(writer));
+    }
+    if (!writer->in_block)
+        TRY(start_block(writer));
+    if (spot.hash != writer->last.hash)
+        end_group(writer);
+    uint8_t *at = bytes_room(&writer->batch, GROUP_ROOM + entry.size);
+    if (!at)
+        return SQLITE_NOMEM;
+    if (!writer->group) {
+        at = put_fixed(at, spot.hash);
+        writer->group = (size_t)(at++ - writer->batch.items);
+    }
+    bytes_end(&writer->batch, put_slice(at, entry));
+    writer->last = spot;
+    return SQLITE_OK;
+}
+
+int run_end_section(RunWriter *writer) {
+    if (!writer->in_block)
+        TRY(start_block(writer));
+    TRY(end_block(writer, LAST_SPOT));
+    writer->section++;
+    writer->first = FIRST_SPOT;
+    return SQLITE_OK;
+}
+
+int run_finish_writing(RunWriter *writer, int rc) {
+    if (rc == SQLITE_OK)
+        rc = store_batch(writer);
+    array_free(&writer->batch);
+    return rc;
+}

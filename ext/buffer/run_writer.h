@@ -1,0 +1,32 @@
+/*
+** Packs sorted entries into a run's blocks.
+**
+** Each block states the interval of spots that it covers, and together they cover all spots. So a
+** block proves by itself what the run does not hold, and a missing block is never an empty one.
+*/
+#pragma once
+
+#include "buffer/store.h"
+
+typedef struct {
+    Store *store;
+    RunName name;
+    const Keeper *keeper; /* for the first write, or NULL */
+    Section section;
+    Bytes batch;
+    bool in_block;
+    size_t block, group; /* where the open ones start in the batch; a group is one hash's entries */
+    Spot first, last;    /* the open block's first spot, and the last entry's */
+} RunWriter;
+
+static inline RunWriter run_writer(Store *store, RunName name, const Keeper *keeper) {
+    return (RunWriter){.store = store, .name = name, .keeper = keeper, .first = FIRST_SPOT};
+}
+
+int run_add(RunWriter *writer, Spot spot, Slice entry);
+
+/* Ends the section, and starts the next. */
+int run_end_section(RunWriter *writer);
+
+/* Stores what is left, if `rc` is SQLITE_OK, and frees the writer. */
+int run_finish_writing(RunWriter *writer, int rc);
