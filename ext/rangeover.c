@@ -1,0 +1,71 @@
+/* The entry point: registers the modules and functions on a connection. */
+#include "vtab/keeper.h"
+#include "vtab/vtab.h"
+
+SQLITE_EXTENSION_INIT1
+
+enum { OLDEST_SQLITE = 3040000 };
+
+static const struct {
+    const char *name;
+    const sqlite3_module *module;
+} MODULES[] = {
+    {"range_stream", &STREAM_MODULE.methods},
+    {"range_view", &VIEW_MODULE.methods},
+    {"range_over", &OVER_MODULE},
+    {"range_at", &AT_MODULE},
+    {"range_dropped", &DROPPED_MODULE},
+    {"range_stats", &STATS_MODULE},
+    {KEEPER_NAME, &KEEPER_MODULE},
+};
+
+/* SQLite releases each reference in the end, even when the registration fails. */
+static int register_all(sqlite3 *db, Connection *connection) {
+    for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
+        connection->references++;
+        TRY(sqlite3_create_module_v2(db, MODULES[i].name, MODULES[i].module, connection,
+                                     connection_release));
+    }
+    for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++) {
+        connection->references++;
+        TRY(sqlite3_create_function_v2(db, function->name, function->arg_count,
+                                       SQLITE_UTF8 | function->flags, connection, function->call,
+                                       NULL, NULL, connection_release));
+    }
+    return SQLITE_OK;
+}
+
+/* SQLite unloads an extension that fails to start, so nothing may be left pointing into it. */
+static void unregister_all(sqlite3 *db) {
+    for (size_t i = 0; i < COUNT_OF(MODULES); i++)
+        sqlite3_create_module(db, MODULES[i].name, NULL, NULL);
+    for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++)
+        sqlite3_create_function(db, function->name, function->arg_count, SQLITE_UTF8, NULL, NULL,
+                                NULL, NULL);
+}
+
+int sqlite3_rangeover_init(sqlite3 *db, char **error, const sqlite3_api_routines *api) {
+#ifndef SQLITE_CORE
+    if (api && sqlite3_api != api) /* other threads may be reading it */
+        sqlite3_api = api;
+    if (!sqlite3_api)
+        return SQLITE_MISUSE;
+#endif
+    (void)api;
+    if (sqlite3_libversion_number() < OLDEST_SQLITE) {
+        if (error)
+            *error = sqlite3_mprintf("rangeover needs SQLite 3.40 or later, and this is %s",
+                                     sqlite3_libversion());
+        return SQLITE_ERROR;
+    }
+    if (host_find(db))
+        return SQLITE_OK;
+    Connection *connection = connection_new(db);
+    if (!connection)
+        return SQLITE_NOMEM;
+    int rc = register_all(db, connection);
+    if (rc != SQLITE_OK)
+        unregister_all(db);
+    connection_release(connection);
+    return rc;
+}

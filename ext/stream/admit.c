@@ -1,0 +1,110 @@
+#include "stream/admit.h"
+
+#include "base/number.h"
+
+int candidate_init(Candidate *candidate, const StreamDef *def) {
+    *candidate = (Candidate){.def = def};
+    candidate->values = allocate_zeroed(sizeof(Value) * (size_t)def->column_count);
+    return candidate->values ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+void candidate_free(Candidate *candidate) {
+    sqlite3_free(candidate->values);
+    array_free(&candidate->record);
+    candidate->values = NULL;
+}
+
+int column_blame(const char *table, const Column *column, int rc, char **error) {
+    if (rc != SQLITE_CONSTRAINT)
+        return rc;
+    return *error ? fail(error, rc, "%s.%s: %s", table, column->name, *error) : SQLITE_NOMEM;
+}
+
+/* Says what the cell held, where it stood for NULL. */
+static int refuse_null(sqlite3_value *source, const char *rule, char **error) {
+    Value given;
+    TRY(value_from_sqlite(source, &given));
+    if (!value_present(&given))
+        return fail(error, SQLITE_CONSTRAINT, "%s", rule);
+    return fail(error, SQLITE_CONSTRAINT, "%s, and %s stands for NULL", rule,
+                value_quote(&given).text);
+}
+
+static int read_time(const StreamDef *def, sqlite3_value *source, Value *value, int64_t *time,
+                     char **error) {
+    TRY(column_convert(&def->columns[def->time], source, value, error));
+    if (!value_present(value))
+        return refuse_null(source, "the time cannot be NULL", error);
+    return time_scale_read(&def->scale, value, time, error);
+}
+
+int admit_time(const StreamDef *def, const char *table, sqlite3_value *source, Value *value,
+               int64_t *time, char **error) {
+    int rc = read_time(def, source, value, time, error);
+    return column_blame(table, &def->columns[def->time], rc, error);
+}
+
+static int read_column(Candidate *candidate, int index, sqlite3_value *source, char **error) {
+    const Column *column = &candidate->def->columns[index];
+    Value *value = &candidate->values[index];
+    if (index == candidate->def->time)
+        return read_time(candidate->def, source, value, &candidate->time, error);
+    TRY(column_convert(column, source, value, error));
+    if (column->not_null && !value_present(value))
+        return refuse_null(source, "NOT NULL constraint failed", error);
+    return SQLITE_OK;
+}
+
+/* True if a cell is its column's name; or, in the first row, if every cell could be a name. */
+static bool looks_like_header(const Candidate *candidate, bool is_first) {
+    const StreamDef *def = candidate->def;
+    bool all_names = is_first;
+    for (int i = 0; i < def->column_count; i++) {
+        const Value *value = &candidate->values[i];
+        Text text = value->type == VALUE_TEXT ? text_trim_cell(value_text(value)) : text_of("");
+        if (text_is(text, def->columns[i].name))
+            return true;
+        all_names &= text.size && !is_digit(text.data[0]) && !is_digit(text.data[text.size - 1]);
+    }
+    return all_names;
+}
+
+/* Reads the columns after the bad one, so that the row can be recorded whole. */
+static int refuse_row(Candidate *candidate, sqlite3_value **declared, int bad, bool is_first,
+                      char **error) {
+    const StreamDef *def = candidate->def;
+    for (int position = bad + 1; position < def->column_count; position++) {
+        char *ignored = NULL;
+        int rc = read_column(candidate, def->declared[position], declared[position], &ignored);
+        sqlite3_free(ignored);
+        if (rc != SQLITE_CONSTRAINT)
+            TRY(rc);
+    }
+    if (*error && looks_like_header(candidate, is_first))
+        error_set(error, "%s (if this is a header row, import with --skip 1)", *error);
+    return column_blame(candidate->table, &def->columns[def->declared[bad]], SQLITE_CONSTRAINT,
+                        error);
+}
+
+int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first, char **error) {
+    const StreamDef *def = candidate->def;
+    for (int position = 0; position < def->column_count; position++) {
+        int rc = read_column(candidate, def->declared[position], declared[position], error);
+        if (rc != SQLITE_OK)
+            return rc == SQLITE_CONSTRAINT
+                       ? refuse_row(candidate, declared, position, is_first, error)
+                       : rc;
+    }
+    return SQLITE_OK;
+}
+
+Drop candidate_nulls(const Candidate *candidate, int *column) {
+    const StreamDef *def = candidate->def;
+    for (*column = 0; *column < def->key_count; ++*column)
+        if (!value_present(&candidate->values[*column]))
+            return DROP_NULL_KEY;
+    for (; def->requires && *column < def->column_count; ++*column)
+        if (def->columns[*column].required && !value_present(&candidate->values[*column]))
+            return DROP_NULL_VALUE;
+    return DROP_NONE;
+}

@@ -1,0 +1,48 @@
+/*
+** Finds the entries of a stream or a view that a query may want: by rowid in the table's own
+** blocks, or through the buffer. It may find more than was asked for, so SQLite checks each row.
+*/
+#pragma once
+
+#include "stream/stream.h"
+
+typedef enum { BY_ROWID, BY_KEY, BY_UNIQUE } Access;
+
+/* All bounds are inclusive. */
+typedef struct {
+    Access access;
+    bool backward; /* by rowid if BY_ROWID, and else by time and rowid */
+    bool hashed;   /* if not, no one hash covers the values that could match */
+    uint64_t hash;
+    int64_t first_id, last_id;
+    int64_t least, greatest; /* times */
+} Probe;
+
+typedef struct {
+    /* Set these once. */
+    Stream *stream; /* NULL for a view whose stream is gone */
+    const StreamDef *def;
+    BlockCursor blocks;
+    bool is_view; /* whose results outlive their rows, and so the buffer */
+
+    Probe probe;
+    int64_t line;
+    enum { STEP_ROWID, STEP_BUFFER, STEP_SCAN, STEP_DONE } steps[3];
+    int step;
+    bool started;
+
+    /* Matches from the buffer, a batch at a time; or those of a scan, all at once and sorted. */
+    Rows batch;
+    Position resume;
+    bool exhausted;
+    Sortables scanned;
+    size_t next;
+} Lookup;
+
+/* `line` is the stream's expiry line. */
+void lookup_start(Lookup *lookup, const Probe *probe, int64_t line);
+
+/* The entry lasts until the next call. Its rowid is 0 at the end. */
+int lookup_next(Lookup *lookup, Entry *out, char **error);
+
+void lookup_free(Lookup *lookup);

@@ -1,0 +1,149 @@
+#include "stream/sink.h"
+
+enum { LIST_SCHEMA, LIST_NAME, LIST_TYPE, LIST_COLUMNS, LIST_WITHOUT_ROWID };
+enum { INFO_ID, INFO_NAME, INFO_TYPE, INFO_NOT_NULL, INFO_DEFAULT, INFO_KEY };
+enum { NO_MATCH = -3 };
+
+typedef struct {
+    Sink *sink;
+    const View *view;
+    const StreamDef *stream;
+    char **error;
+    sqlite3_stmt *listing, *columns;
+    sqlite3_str *sql;
+    int key_columns;
+    char *unmatched_key; /* fine only if it proves to be the table's rowid */
+    bool identifies;     /* it has op or anchor */
+} Plan;
+
+static int check_kind(Plan *plan) {
+    const Shadow *shadow = &plan->view->shadow;
+    TableName sink = plan->view->def.sink;
+    const char *type = "";
+    bool row;
+    TRY(sql_prepare(shadow->db, &plan->listing, plan->error, "PRAGMA \"%w\".table_list(%Q)",
+                    shadow->schema, sink.name));
+    TRY(sql_step(plan->listing, &row, plan->error));
+    if (!row)
+        return fail(plan->error, SQLITE_ERROR, "sink: no such table: %s.%s", shadow->schema,
+                    sink.name);
+    TRY(sql_text(plan->listing, LIST_TYPE, &type));
+    if (sqlite3_strnicmp(sink.name, "sqlite_", 7) == 0)
+        type = "system";
+    if (strcmp(type, "table") != 0 && strcmp(type, "view") != 0)
+        return fail(plan->error, SQLITE_ERROR,
+                    "sink: %s is a %s table, not an ordinary table or view", sink.name, type);
+    return SQLITE_OK;
+}
+
+static int match_column(const Plan *plan, const char *name) {
+    if (sqlite3_stricmp(name, "op") == 0)
+        return SINK_OP;
+    if (sqlite3_stricmp(name, "anchor") == 0)
+        return SINK_ANCHOR;
+    for (int i = 0; i < view_column_count(plan->view, plan->stream); i++)
+        if (sqlite3_stricmp(name, view_column_name(plan->view, plan->stream, i)) == 0)
+            return i;
+    return NO_MATCH;
+}
+
+static int refuse_unmatched(const Plan *plan, const char *column) {
+    return fail(plan->error, SQLITE_ERROR,
+                "sink: %s.%s matches no column of the view, nor op or anchor, and has no default",
+                plan->view->def.sink.name, column);
+}
+
+static int plan_column(Plan *plan) {
+    const char *name, *type;
+    TRY(sql_text(plan->columns, INFO_NAME, &name));
+    TRY(sql_text(plan->columns, INFO_TYPE, &type));
+    bool is_key = sqlite3_column_int(plan->columns, INFO_KEY) > 0;
+    int match = match_column(plan, name);
+    plan->key_columns += is_key;
+    if (match != NO_MATCH) {
+        plan->identifies |= match < 0;
+        plan->sink->takes_deletes |= match == SINK_OP;
+        sqlite3_str_appendf(plan->sql, "%s\"%w\"", plan->sink->columns.count ? ", " : "", name);
+        return array_push(&plan->sink->columns, match);
+    }
+    if (sqlite3_column_type(plan->columns, INFO_DEFAULT) != SQLITE_NULL)
+        return SQLITE_OK;
+    if (!is_key || plan->unmatched_key || sqlite3_stricmp(type, "INTEGER") != 0 ||
+        sqlite3_column_int(plan->listing, LIST_WITHOUT_ROWID))
+        return refuse_unmatched(plan, name);
+    plan->unmatched_key = sqlite3_mprintf("%s", name);
+    return plan->unmatched_key ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+static int plan_insert(Plan *plan) {
+    const Shadow *shadow = &plan->view->shadow;
+    const char *name = plan->view->def.sink.name;
+    TRY(check_kind(plan));
+    sqlite3_str_appendf(plan->sql, "INSERT INTO \"%w\".\"%w\"(", shadow->schema, name);
+    TRY(sql_prepare(shadow->db, &plan->columns, plan->error, "PRAGMA \"%w\".table_info(%Q)",
+                    shadow->schema, name));
+    for (bool row = true; row;) {
+        TRY(sql_step(plan->columns, &row, plan->error));
+        if (row)
+            TRY(plan_column(plan));
+    }
+    if (plan->unmatched_key && plan->key_columns > 1)
+        return refuse_unmatched(plan, plan->unmatched_key);
+    if (plan->sink->columns.count == 0)
+        return fail(plan->error, SQLITE_ERROR, "sink: no column of %s matches the view", name);
+    if (plan->view->def.range.emit == EMIT_UPDATES && !plan->identifies)
+        return fail(plan->error, SQLITE_ERROR,
+                    "sink: %s needs a column op or anchor, as emit = updates revises results",
+                    name);
+    for (size_t i = 0; i < plan->sink->columns.count; i++)
+        sqlite3_str_appendall(plan->sql, i ? ", ?" : ") VALUES (?");
+    sqlite3_str_appendchar(plan->sql, 1, ')');
+    return sqlite3_str_errcode(plan->sql);
+}
+
+int sink_plan(Sink *sink, const View *view, const StreamDef *stream, char **error) {
+    sink_free(sink);
+    Plan plan = {sink, view, stream, error, .sql = sqlite3_str_new(view->shadow.db)};
+    sink->values = allocate_zeroed(sizeof(Value) * (size_t)view_column_count(view, stream));
+    int rc = sink->values ? plan_insert(&plan) : SQLITE_NOMEM;
+    sink->insert = sqlite3_str_finish(plan.sql);
+    sqlite3_finalize(plan.listing);
+    sqlite3_finalize(plan.columns);
+    sqlite3_free(plan.unmatched_key);
+    if (rc == SQLITE_OK && !sink->insert)
+        rc = SQLITE_NOMEM;
+    if (rc == SQLITE_OK) /* finds a view with no trigger to take the rows, for one */
+        rc = sql_prepare(view->shadow.db, &sink->statement, error, "%s", sink->insert);
+    if (rc != SQLITE_OK)
+        sink_free(sink);
+    return rc;
+}
+
+int sink_send(Sink *sink, const View *view, const StreamDef *stream, const char *op,
+              const Result *result, Status status, char **error) {
+    TRY(sql_prepare(view->shadow.db, &sink->statement, error, "%s", sink->insert));
+    if (!view_values(view, stream, result, status, sink->values))
+        return blocks_damaged(&view->results, result->at.id, error);
+    for (size_t i = 0; i < sink->columns.count; i++) {
+        int column = sink->columns.items[i], parameter = (int)i + 1;
+        if (column == SINK_OP)
+            TRY(sqlite3_bind_text(sink->statement, parameter, op, -1, SQLITE_STATIC));
+        else if (column == SINK_ANCHOR)
+            TRY(sqlite3_bind_int64(sink->statement, parameter, result->at.id));
+        else
+            TRY(value_bind(sink->statement, parameter, &sink->values[column]));
+    }
+    return sql_run(sink->statement, error);
+}
+
+void sink_rest(Sink *sink) {
+    sql_finalize(&sink->statement);
+}
+
+void sink_free(Sink *sink) {
+    sink_rest(sink);
+    sqlite3_free(sink->insert);
+    sqlite3_free(sink->values);
+    array_free(&sink->columns);
+    *sink = (Sink){0};
+}

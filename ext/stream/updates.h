@@ -1,0 +1,32 @@
+/* Results that the engine has given, on their way into a view's blocks. */
+#pragma once
+
+#include "define/record.h"
+#include "log/block_writer.h"
+#include "output/evaluate.h"
+#include "stream/view.h"
+
+/* The outputs' stored form, in the arena. `data` is NULL if memory ran out. */
+Slice outputs_encode(const Outcome *outcome, int count, Arena *arena);
+
+typedef struct {
+    View *view;
+    const StreamDef *stream;
+    const Row *rows; /* the new anchors, in rowid order */
+    size_t row_count;
+    int64_t flushed;
+
+    Sortables list; /* by rowid, in the order given */
+    Arena arena;
+    Bytes entry;
+    BlockWriter writer;
+} Updates;
+
+/* A later result for an anchor replaces an earlier one. NULL is one whose range has expired. */
+int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error);
+
+/* Stores them, and empties the list. It is safe to store the same ones again after a failure. */
+int updates_store(Updates *updates, char **error);
+
+void updates_clear(Updates *updates);
+void updates_free(Updates *updates);

@@ -1,0 +1,167 @@
+/* range_at(stream, outputs, options, key, time). */
+#include "buffer/cursor.h"
+#include "stream/given_key.h"
+#include "stream/names.h"
+#include "stream/settle.h"
+#include "vtab/query.h"
+
+enum { ARGUMENT_KEY = DEFINING_ARGUMENTS, ARGUMENT_TIME, ARGUMENT_COUNT };
+enum { VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + ARGUMENT_COUNT };
+
+static const Signature SIGNATURE = {
+    "range_at(stream, outputs, options, key, time)",
+    "value, status TEXT, json, _stream HIDDEN, _outputs HIDDEN, _options HIDDEN, _key HIDDEN, "
+    "_time HIDDEN, " MORE_VALUES,
+    ARGUMENTS, ARGUMENT_COUNT};
+
+typedef struct {
+    Query query;
+    Stream *stream;
+    int64_t last_id; /* the query sees the rows that there were when it began */
+    GivenKey key;
+    Arena values;
+} At;
+
+typedef struct {
+    FunctionCursor function;
+    bool done;
+} AtCursor;
+
+static void at_free(void *pointer) {
+    At *at = pointer;
+    query_free(&at->query);
+    given_key_free(&at->key);
+    arena_free(&at->values);
+    stream_release(at->stream);
+    sqlite3_free(at);
+}
+
+static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char **error) {
+    TRY(name_open_stream(table->table.connection, argv[ARGUMENT_SOURCE], &at->stream, error));
+    function_remember(table, at->stream);
+    at->key = given_key(stream_db(at->stream), &at->stream->def);
+    at->last_id = -1;
+    TRY(query_parse(&at->query, argv, IN_AT, error));
+    return query_compile_for(&at->query, at->stream, error);
+}
+
+static int take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
+    (void)anchor;
+    At *at = context;
+    if (outcome && !outcome->values)
+        return fail(error, SQLITE_ERROR, "%.*s", TEXT_ARGS(outcome->message));
+    at->query.has_values = outcome != NULL;
+    arena_clear(&at->values);
+    for (int i = 0; outcome && i < at->query.outputs.count; i++) {
+        at->query.values[i] = outcome->values[i];
+        TRY(value_keep(&at->query.values[i], &at->values));
+    }
+    return SQLITE_OK;
+}
+
+static int probe(At *at, sqlite3_value *given_key, sqlite3_value *given_time, char **error) {
+    Stream *stream = at->stream;
+    const StreamDef *def = &stream->def;
+    Engine *engine = &at->query.engine;
+    bool possible, timed = sqlite3_value_type(given_time) != SQLITE_NULL;
+    Value value = {0};
+    int64_t time = 0;
+    Key key;
+    TRY(given_key_read(&at->key, given_key, &possible, error));
+    if (timed)
+        TRY(admit_time(def, stream_name(stream), given_time, &value, &time, error));
+    if (def->time >= def->key_count)
+        at->key.values[def->time] = value;
+    TRY(given_key_encode(&at->key, &key, error));
+    at->last_id = at->last_id < 0 ? stream->head.last_id : at->last_id;
+    engine->least_time = head_least_time(&stream->head);
+    engine->emit = take_result;
+    engine->context = at;
+    BufferCursor cursor = buffer_cursor(&stream->buffer, key);
+    Point point = {bytes_slice(&at->key.record), timed, time, at->last_id};
+    return engine_probe(engine, possible && timed ? &cursor.source : NULL, &point, error);
+}
+
+static int answer(FunctionCursor *cursor, sqlite3_value **argv, char **error) {
+    if (!cursor->work) {
+        cursor->work = allocate_zeroed(sizeof(At));
+        cursor->free_work = at_free;
+        TRY(cursor->work ? at_prepare(cursor->work, function_table(cursor), argv, error)
+                         : SQLITE_NOMEM);
+    }
+    At *at = cursor->work;
+    Use outer;
+    TRY(stream_enter(at->stream, USE_READ, &outer, error));
+    int rc = probe(at, argv[ARGUMENT_KEY], argv[ARGUMENT_TIME], error);
+    program_rest(&at->query.program);
+    return stream_leave(at->stream, outer, rc, error);
+}
+
+static int at_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                      sqlite3_vtab **out, char **error) {
+    (void)argc, (void)argv;
+    return function_connect(db, connection, &SIGNATURE, out, error);
+}
+
+static int at_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
+    info->estimatedRows = 1;
+    return function_best_index(table, info);
+}
+
+static int at_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
+    return function_open(table, sizeof(AtCursor), out);
+}
+
+static int at_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, int argc,
+                     sqlite3_value **argv) {
+    (void)unused, (void)argc;
+    FunctionCursor *cursor = (FunctionCursor *)base;
+    Connection *connection = function_table(cursor)->table.connection;
+    TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
+    TRY(connection_descend(connection, cursor_error(cursor)));
+    int rc = answer(cursor, argv, cursor_error(cursor));
+    connection_ascend(connection);
+    if (rc != SQLITE_OK)
+        function_drop_work(cursor);
+    ((AtCursor *)cursor)->done = rc != SQLITE_OK;
+    return rc;
+}
+
+static int at_next(sqlite3_vtab_cursor *cursor) {
+    ((AtCursor *)cursor)->done = true;
+    return SQLITE_OK;
+}
+
+static int at_eof(sqlite3_vtab_cursor *cursor) {
+    return ((AtCursor *)cursor)->done;
+}
+
+static int at_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
+    const FunctionCursor *cursor = (FunctionCursor *)base;
+    const Query *query = &((const At *)cursor->work)->query;
+    if (column == STATUS)
+        sqlite3_result_text(context, query->has_values ? "ok" : "expired", -1, SQLITE_STATIC);
+    else if (!function_argument(cursor, context, column))
+        return query_result(query, context,
+                            column >= VALUE2 ? column - VALUE2 + 1 : -(column == JSON));
+    return SQLITE_OK;
+}
+
+static int at_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
+    (void)cursor;
+    *out = 1;
+    return SQLITE_OK;
+}
+
+const sqlite3_module AT_MODULE = {
+    .xConnect = at_connect,
+    .xBestIndex = at_best_index,
+    .xDisconnect = function_disconnect,
+    .xOpen = at_open,
+    .xClose = function_close,
+    .xFilter = at_filter,
+    .xNext = at_next,
+    .xEof = at_eof,
+    .xColumn = at_column,
+    .xRowid = at_rowid,
+};

@@ -1,0 +1,139 @@
+/* The scalar functions. */
+#include "stream/check.h"
+#include "stream/clock.h"
+#include "stream/forget.h"
+#include "stream/given_key.h"
+#include "stream/names.h"
+#include "stream/retention.h"
+#include "stream/transaction.h"
+#include "vtab/vtab.h"
+
+static void report(sqlite3_context *context, int rc, char *error) {
+    if (rc == SQLITE_NOMEM) {
+        sqlite3_result_error_nomem(context);
+    } else if (rc != SQLITE_OK) {
+        sqlite3_result_error(context, error ? error : sqlite3_errstr(rc), -1);
+        sqlite3_result_error_code(context, rc);
+    }
+    sqlite3_free(error);
+}
+
+typedef int (*Action)(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error);
+
+/* Runs an action on the stream that the first argument names. */
+static void on_stream(sqlite3_context *context, sqlite3_value **argv, Action action) {
+    char *error = NULL;
+    Stream *stream;
+    int rc = name_open_stream(sqlite3_user_data(context), argv[0], &stream, &error);
+    if (rc == SQLITE_OK)
+        rc = action(context, stream, argv, &error);
+    stream_release(stream);
+    report(context, rc, error);
+}
+
+static int advance(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+    TRY(stream_command(stream, (Command){stream_advance, argv[1]}, error));
+    sqlite3_result_int64(context, stream->head.clock);
+    return SQLITE_OK;
+}
+
+static int flush(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+    (void)context, (void)argv;
+    return stream_command(stream, (Command){stream_flush, NULL}, error);
+}
+
+static int alter(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+    (void)context;
+    Value options;
+    TRY(value_from_sqlite(argv[1], &options));
+    if (options.type != VALUE_TEXT)
+        return fail(error, SQLITE_ERROR, "the options must be text, not %s",
+                    value_quote(&options).text);
+    Text text = value_text(&options);
+    return stream_command(stream, (Command){stream_alter, &text}, error);
+}
+
+static int forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+    if (stream->def.key_count == 0)
+        return fail(error, SQLITE_ERROR, "%s has no key to forget rows by", stream_name(stream));
+    GivenKey key = given_key(stream_db(stream), &stream->def);
+    Forget request = {0};
+    bool possible = false;
+    int rc = given_key_read(&key, argv[1], &possible, error);
+    if (rc == SQLITE_OK && possible)
+        rc = given_key_encode(&key, &request.key, error);
+    if (rc == SQLITE_OK && possible)
+        rc = stream_command(stream, (Command){stream_forget, &request}, error);
+    given_key_free(&key);
+    sqlite3_result_int64(context, request.removed);
+    return rc;
+}
+
+static void range_advance(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    on_stream(context, argv, advance);
+}
+
+static void range_flush(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    on_stream(context, argv, flush);
+}
+
+static void range_alter(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    on_stream(context, argv, alter);
+}
+
+static void range_forget(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    on_stream(context, argv, forget);
+}
+
+static void range_check(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    Connection *connection = sqlite3_user_data(context);
+    char *error = NULL;
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = name_find_ours(connection->host.db, argv[0], &arena, &entry, &error);
+    if (rc == SQLITE_OK)
+        rc = check_table(connection, &entry, true, &error);
+    arena_free(&arena);
+    if (rc == SQLITE_OK || ((rc & 0xff) == SQLITE_CORRUPT && error)) {
+        sqlite3_result_text(context, rc == SQLITE_OK ? "ok" : error, -1, SQLITE_TRANSIENT);
+        rc = SQLITE_OK;
+    }
+    report(context, rc, error);
+}
+
+static void range_time(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    char *error = NULL;
+    Value text;
+    int64_t micros;
+    int rc = value_from_sqlite(argv[0], &text);
+    if (rc == SQLITE_OK && value_present(&text)) {
+        rc = time_scale_read(&(TimeScale){.kind = SCALE_CALENDAR}, &text, &micros, &error);
+        if (rc == SQLITE_OK)
+            sqlite3_result_int64(context, micros);
+    }
+    report(context, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc, error);
+}
+
+static void range_version(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc, (void)argv;
+    sqlite3_result_text(context, RANGEOVER_VERSION, -1, SQLITE_STATIC);
+}
+
+enum { PURE = SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS };
+
+const SqlFunction SQL_FUNCTIONS[] = {
+    {"range_advance", 2, SQLITE_DIRECTONLY, range_advance},
+    {"range_flush", 1, SQLITE_DIRECTONLY, range_flush},
+    {"range_alter", 2, SQLITE_DIRECTONLY, range_alter},
+    {"range_forget", 2, SQLITE_DIRECTONLY, range_forget},
+    {"range_check", 1, 0, range_check},
+    {"range_time", 1, PURE, range_time},
+    {"range_version", 0, PURE, range_version},
+    {0},
+};

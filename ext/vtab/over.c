@@ -1,0 +1,173 @@
+/* range_over(source, outputs, options). */
+#include "base/json.h"
+#include "vtab/over_source.h"
+
+enum { ANCHOR, KEY, TIME, VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + DEFINING_ARGUMENTS };
+enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4 };
+
+static const Signature SIGNATURE = {
+    "range_over(source, outputs, options)",
+    "anchor INTEGER, key, time, value, status TEXT, json, "
+    "_source HIDDEN, _outputs HIDDEN, _options HIDDEN, " MORE_VALUES,
+    ARGUMENTS, DEFINING_ARGUMENTS};
+
+typedef struct {
+    FunctionCursor function;
+    size_t index; /* in the source's page */
+} OverCursor;
+
+static OverSource *source_of(const sqlite3_vtab_cursor *cursor) {
+    return ((const FunctionCursor *)cursor)->work;
+}
+
+static int over_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                        sqlite3_vtab **out, char **error) {
+    (void)argc, (void)argv;
+    return function_connect(db, connection, &SIGNATURE, out, error);
+}
+
+/* Passes the value of an equality on this column to xFilter, if there is one. */
+static bool use_equality(sqlite3_index_info *info, int column) {
+    for (int i = 0; i < info->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
+        if (constraint->usable && constraint->iColumn == column &&
+            constraint->op == SQLITE_INDEX_CONSTRAINT_EQ &&
+            sqlite3_stricmp(sqlite3_vtab_collation(info, i), "BINARY") == 0) {
+            info->aConstraintUsage[i].argvIndex = DEFINING_ARGUMENTS + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
+    TRY(function_best_index(table, info));
+    if (info->idxNum & LACKS_ARGUMENTS)
+        return SQLITE_OK;
+    info->idxNum = use_equality(info, ANCHOR) ? BY_ANCHOR
+                   : use_equality(info, KEY)  ? BY_KEY_VALUE
+                                              : 0;
+    info->estimatedRows = info->idxNum == BY_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
+    info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
+    info->orderByConsumed =
+        info->nOrderBy == 1 && info->aOrderBy[0].iColumn == ANCHOR && !info->aOrderBy[0].desc;
+    return SQLITE_OK;
+}
+
+static int over_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
+    return function_open(table, sizeof(OverCursor), out);
+}
+
+static int advance(OverCursor *cursor, OverSource *source, char **error) {
+    const Answer *answer;
+    do {
+        TRY(over_source_next(source, &cursor->index, error));
+        if (cursor->index == SIZE_MAX)
+            return SQLITE_OK;
+        answer = &source->page.answers.items[cursor->index];
+    } while (answer->status == STATUS_REMOVED);
+    if (answer->status == STATUS_ERROR)
+        return fail(error, SQLITE_ERROR, "anchor %lld: %.*s",
+                    (sqlite3_int64)over_source_rowid(source, cursor->index), (int)answer->size,
+                    answer->bytes);
+    Query *query = &source->query;
+    query->has_values = answer->status == STATUS_OPEN || answer->status == STATUS_FINAL;
+    if (query->has_values)
+        values_decode(answer_bytes(answer), query->values, (size_t)query->outputs.count);
+    return SQLITE_OK;
+}
+
+static int over_next(sqlite3_vtab_cursor *cursor) {
+    Connection *connection = function_table(cursor)->table.connection;
+    TRY(connection_descend(connection, cursor_error(cursor)));
+    int rc = advance((OverCursor *)cursor, source_of(cursor), cursor_error(cursor));
+    connection_ascend(connection);
+    return rc;
+}
+
+static int start(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **error) {
+    if (!cursor->work) {
+        cursor->work = allocate_zeroed(sizeof(OverSource));
+        cursor->free_work = over_source_free;
+        TRY(cursor->work ? over_source_open(cursor->work, function_table(cursor), argv, error)
+                         : SQLITE_NOMEM);
+    }
+    if (plan == BY_ANCHOR)
+        return over_source_anchor(cursor->work, argv[DEFINING_ARGUMENTS], error);
+    if (plan == BY_KEY_VALUE)
+        return over_source_key(cursor->work, argv[DEFINING_ARGUMENTS], error);
+    over_source_all(cursor->work);
+    return SQLITE_OK;
+}
+
+static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, int argc,
+                       sqlite3_value **argv) {
+    (void)unused, (void)argc;
+    FunctionCursor *cursor = (FunctionCursor *)base;
+    Connection *connection = function_table(cursor)->table.connection;
+    TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
+    TRY(connection_descend(connection, cursor_error(cursor)));
+    int rc = start(cursor, plan, argv, cursor_error(cursor));
+    connection_ascend(connection);
+    if (rc != SQLITE_OK)
+        function_drop_work(cursor);
+    return rc == SQLITE_OK ? over_next(base) : rc;
+}
+
+static int over_eof(sqlite3_vtab_cursor *cursor) {
+    return ((OverCursor *)cursor)->index == SIZE_MAX;
+}
+
+static int result_shown(OverSource *source, size_t index, sqlite3_context *context, int column) {
+    const StreamDef *def = source->def;
+    const Row *row = &source->page.rows.items[index];
+    record_decode(def, row_record(row), row->at.time, source->record, def->shown_count);
+    if (column == TIME || def->key_count == 1)
+        value_result(context, &source->record[column == TIME ? def->time : 0]);
+    if (column == TIME || def->key_count <= 1)
+        return SQLITE_OK;
+    sqlite3_str *json = sqlite3_str_new(sqlite3_context_db_handle(context));
+    for (int i = 0; i < def->key_count; i++) {
+        sqlite3_str_appendchar(json, 1, i ? ',' : '[');
+        json_append(json, &source->record[i]);
+    }
+    sqlite3_str_appendchar(json, 1, ']');
+    return json_result(context, json);
+}
+
+static int over_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
+    OverSource *source = source_of(cursor);
+    size_t index = ((OverCursor *)cursor)->index;
+    const Answer *answer = &source->page.answers.items[index];
+    if (column == VALUE || column == JSON || column >= VALUE2)
+        return query_result(&source->query, context,
+                            column >= VALUE2 ? column - VALUE2 + 1 : -(column == JSON));
+    if (column == KEY || column == TIME)
+        return result_shown(source, index, context, column);
+    if (column == ANCHOR)
+        sqlite3_result_int64(context, over_source_rowid(source, index));
+    else if (!function_argument((FunctionCursor *)cursor, context, column))
+        sqlite3_result_text(context,
+                            answer->drop == DROP_NONE ? status_name(answer->status)
+                                                      : drop_name(answer->drop),
+                            -1, SQLITE_STATIC);
+    return SQLITE_OK;
+}
+
+static int over_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
+    *out = over_source_rowid(source_of(cursor), ((OverCursor *)cursor)->index);
+    return SQLITE_OK;
+}
+
+const sqlite3_module OVER_MODULE = {
+    .xConnect = over_connect,
+    .xBestIndex = over_best_index,
+    .xDisconnect = function_disconnect,
+    .xOpen = over_open,
+    .xClose = function_close,
+    .xFilter = over_filter,
+    .xNext = over_next,
+    .xEof = over_eof,
+    .xColumn = over_column,
+    .xRowid = over_rowid,
+};

@@ -1,0 +1,205 @@
+#include "vtab/over_source.h"
+
+#include "stream/names.h"
+#include "stream/settle.h"
+#include "vtab/plan.h"
+
+enum { FIRST_PAGE_ROWS = 16 };
+
+static int open_stream(OverSource *source, FunctionTable *table, const CatalogEntry *entry,
+                       sqlite3_value **arguments, char **error) {
+    TRY(query_parse(&source->query, arguments, IN_OVER_STREAM, error));
+    TRY(stream_open(table->table.connection, entry, &source->stream, error));
+    function_remember(table, source->stream);
+    source->def = &source->stream->def;
+    source->replay = (Replay){.stream = source->stream, .engine = &source->query.engine};
+    TRY(query_compile_for(&source->query, source->stream, error));
+    /* The query sees the stream as it is now, even if it feeds that stream. */
+    Use outer;
+    TRY(stream_enter_reading(source->stream, false, &outer, error));
+    source->replay.head = source->stream->head;
+    return stream_leave(source->stream, outer, SQLITE_OK, error);
+}
+
+static int open_table(OverSource *source, Connection *connection, const CatalogEntry *entry,
+                      sqlite3_value **arguments, char **error) {
+    Query *query = &source->query;
+    bool flush = false;
+    /* Our statements are not bound by a module's SQLITE_VTAB_DIRECTONLY, but a view's are. */
+    if (entry->kind == TABLE_FOREIGN)
+        return fail(error, SQLITE_ERROR, "%s is a virtual table; give range_over a view of it",
+                    entry->name);
+    TRY(query_parse(query, arguments, IN_OVER_TABLE, error));
+    TRY(option_boolean(&query->options, OPTION_FLUSH, &flush, error));
+    TRY(table_shape_find(&source->shape, connection->host.db, entry, &query->options,
+                         &query->outputs, error));
+    source->def = &source->shape.def;
+    query->range = source->shape.range;
+    TRY(query_compile(query, connection, source->def, error));
+    return table_replay(&source->shape, entry->name, flush, &query->engine, &source->page,
+                        &source->rowids, error);
+}
+
+int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
+                     char **error) {
+    Connection *connection = table->table.connection;
+    Arena *arena = &source->query.arena;
+    CatalogEntry entry;
+    TRY(name_find(connection->host.db, arguments[ARGUMENT_SOURCE], arena, &entry, error));
+    TRY(entry.kind == TABLE_STREAM ? open_stream(source, table, &entry, arguments, error)
+                                   : open_table(source, connection, &entry, arguments, error));
+    source->key = given_key(connection->host.db, source->def);
+    source->record = arena_object(arena, sizeof(Value) * (size_t)source->def->shown_count);
+    return source->record ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+void over_source_free(void *pointer) {
+    OverSource *source = pointer;
+    query_free(&source->query);
+    given_key_free(&source->key);
+    page_free(&source->page);
+    replay_free(&source->replay);
+    stream_release(source->stream);
+    table_shape_free(&source->shape);
+    array_free(&source->rowids);
+    array_free(&source->by_hash);
+    sqlite3_free(source);
+}
+
+static void select_rows(OverSource *source, size_t first, size_t end) {
+    source->next = first;
+    source->end = end;
+    source->listed = source->more_pages = false;
+}
+
+void over_source_all(OverSource *source) {
+    if (source->stream) {
+        page_clear(&source->page);
+        replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
+    }
+    select_rows(source, 0, source->page.rows.count);
+    source->more_pages = source->stream != NULL;
+}
+
+int64_t over_source_rowid(const OverSource *source, size_t index) {
+    return source->rowids.count ? source->rowids.items[index]
+                                : source->page.rows.items[index].at.id;
+}
+
+static size_t find_anchor(const OverSource *source, int64_t anchor) {
+    size_t low = 0, high = source->page.rows.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (over_source_rowid(source, middle) < anchor)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A join asks for one anchor after another, and then gets ever longer pages. */
+static int load_anchor(OverSource *source, int64_t anchor, char **error) {
+    Replay *replay = &source->replay;
+    const Rows *rows = &source->page.rows;
+    bool consecutive = rows->count && !replay->by_hash && anchor >= rows->items[0].at.id;
+    if (consecutive && anchor <= replay->after)
+        return SQLITE_OK;
+    consecutive &= anchor - replay->after <= (int64_t)rows->count;
+    replay_start(replay, anchor, consecutive ? replay->page_rows : 1);
+    if (!consecutive && anchor < replay->last)
+        replay->last = anchor;
+    return replay_next(replay, &source->page, error);
+}
+
+int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
+    int64_t anchor = INT64_MIN, last = INT64_MAX;
+    select_rows(source, 0, 0);
+    TRY(plan_narrow('=', value, &anchor, &last));
+    if (anchor > last || (source->stream && anchor < 1))
+        return SQLITE_OK;
+    if (source->stream)
+        TRY(load_anchor(source, anchor, error));
+    size_t index = find_anchor(source, anchor);
+    if (index < source->page.rows.count && over_source_rowid(source, index) == anchor)
+        select_rows(source, index, index + 1);
+    return SQLITE_OK;
+}
+
+static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
+    size_t low = 0, high = rows->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (rows->items[middle].key < hash || (past && rows->items[middle].key == hash))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static int select_hash(OverSource *source, uint64_t hash) {
+    const Rows *rows = &source->page.rows;
+    if (source->stream) {
+        source->replay.by_hash = true;
+        source->replay.hash = hash;
+        return SQLITE_OK;
+    }
+    if (source->by_hash.count != rows->count) {
+        int rc = rows_sort_by_hash(rows->items, rows->count, &source->by_hash);
+        source->by_hash.count = rc == SQLITE_OK ? rows->count : 0;
+        TRY(rc);
+    }
+    select_rows(source, find_hash(&source->by_hash, hash, false),
+                find_hash(&source->by_hash, hash, true));
+    source->listed = true;
+    return SQLITE_OK;
+}
+
+/* In a composite key's JSON a blob looks like text, and a REAL may not read back exactly. */
+static bool can_hash(const OverSource *source, const Value *given) {
+    const StreamDef *def = source->def;
+    if (def->key_count == 1)
+        return plan_can_hash(&def->columns[0], given);
+    for (int i = 0; i < def->key_count; i++) {
+        const Value *part = &source->key.values[i];
+        if (!value_present(part) ||
+            (part->type == VALUE_REAL && !real_is_integer(part->real, &(int64_t){0})) ||
+            (part->type == VALUE_TEXT && part->size > 2 && memcmp(part->bytes, "x'", 2) == 0))
+            return false;
+    }
+    return true;
+}
+
+int over_source_key(OverSource *source, sqlite3_value *value, char **error) {
+    Value given;
+    bool possible;
+    TRY(value_from_sqlite(value, &given));
+    int rc = given_key_read(&source->key, value, &possible, error);
+    if (rc == SQLITE_MISMATCH || given.type == VALUE_NULL || source->def->key_count == 0) {
+        error_clear(error);
+        select_rows(source, 0, 0);
+        return SQLITE_OK;
+    }
+    TRY(rc);
+    over_source_all(source);
+    return can_hash(source, &given) ? select_hash(source, key_hash(source->def, source->key.values))
+                                    : SQLITE_OK;
+}
+
+int over_source_next(OverSource *source, size_t *index, char **error) {
+    if (source->next == source->end && source->more_pages) {
+        source->next = source->end = 0;
+        TRY(replay_next(&source->replay, &source->page, error));
+        source->end = source->page.rows.count;
+        source->more_pages = source->end > 0;
+    }
+    if (source->next == source->end)
+        *index = SIZE_MAX;
+    else if (source->listed)
+        *index =
+            (size_t)(sorted_row(&source->by_hash.items[source->next++]) - source->page.rows.items);
+    else
+        *index = source->next++;
+    return SQLITE_OK;
+}

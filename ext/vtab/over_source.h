@@ -1,0 +1,42 @@
+/* range_over: the rows of its source that a query wants, with their answers. */
+#pragma once
+
+#include "stream/given_key.h"
+#include "stream/replay.h"
+#include "stream/table_replay.h"
+#include "vtab/query.h"
+
+typedef struct {
+    Query query;
+    const StreamDef *def;
+    GivenKey key;
+    Value *record; /* the key and time of the current row */
+
+    /* A stream comes a page at a time, and a table as one page. */
+    Page page;
+    Stream *stream;
+    Replay replay;
+    TableShape shape;
+    Rowids rowids;
+    Sortables by_hash; /* of a table's rows, once a key has been asked for */
+
+    /* What is left to give: of the page's rows, or of `by_hash`. */
+    size_t next, end;
+    bool listed;
+    bool more_pages;
+} OverSource;
+
+/* Call over_source_free() even if this fails. */
+int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
+                     char **error);
+void over_source_free(void *source);
+
+/* Each of these starts again. They may give more rows than match. */
+void over_source_all(OverSource *source);
+int over_source_anchor(OverSource *source, sqlite3_value *anchor, char **error);
+int over_source_key(OverSource *source, sqlite3_value *key, char **error);
+
+/* Sets the index in the page of the next row, or SIZE_MAX at the end. */
+int over_source_next(OverSource *source, size_t *index, char **error);
+
+int64_t over_source_rowid(const OverSource *source, size_t index);

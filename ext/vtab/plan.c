@@ -1,0 +1,225 @@
+/*
+** The plan's string has two characters for each argument: what it constrains, and how. No
+** constraint is omitted, so SQLite has the last word on affinity, collation and NULL.
+*/
+#include "vtab/plan.h"
+
+#include "base/number.h"
+
+#include <math.h>
+
+enum { ROWID = 'r', TIME = 't', KEY = 'k', UNIQUE = 'u' };
+enum { ACCESS_MASK = 3, BACKWARD = 4, ROWID_COLUMN = -1, NONE = -1 };
+
+typedef struct {
+    const Numbering *numbering;
+    sqlite3_index_info *info;
+    sqlite3_str *roles;
+    int arguments;
+} Planner;
+
+static int number_of(const Numbering *numbering, int column) {
+    return numbering->is_view ? column : numbering->def->columns[column].position;
+}
+
+static bool is_time(const Numbering *numbering, int column) {
+    const StreamDef *def = numbering->def;
+    return column == numbering->time_column ||
+           (def->scale.kind == SCALE_INTEGER && column == number_of(numbering, def->time));
+}
+
+static char operator_of(int op) {
+    switch (op) {
+    case SQLITE_INDEX_CONSTRAINT_EQ:
+    case SQLITE_INDEX_CONSTRAINT_IS:
+        return '=';
+    case SQLITE_INDEX_CONSTRAINT_LT:
+        return '<';
+    case SQLITE_INDEX_CONSTRAINT_LE:
+        return '(';
+    case SQLITE_INDEX_CONSTRAINT_GT:
+        return '>';
+    case SQLITE_INDEX_CONSTRAINT_GE:
+        return ')';
+    default:
+        return '\0';
+    }
+}
+
+static void use(Planner *planner, int constraint, char role) {
+    planner->info->aConstraintUsage[constraint].argvIndex = ++planner->arguments;
+    sqlite3_str_appendf(planner->roles, "%c%c", role,
+                        operator_of(planner->info->aConstraint[constraint].op));
+}
+
+/* The hash follows the column's collation, and so also serves a comparison by BINARY. */
+static int find_equality(const Planner *planner, int column) {
+    sqlite3_index_info *info = planner->info;
+    const StreamDef *def = planner->numbering->def;
+    for (int i = 0; i < info->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
+        bool equality = constraint->op == SQLITE_INDEX_CONSTRAINT_EQ ||
+                        (constraint->op == SQLITE_INDEX_CONSTRAINT_IS && column < def->key_count);
+        Collation collation;
+        if (constraint->usable && equality &&
+            constraint->iColumn == number_of(planner->numbering, column) &&
+            collation_find(text_of(sqlite3_vtab_collation(info, i)), &collation) &&
+            (collation == COLLATE_BINARY || collation == def->columns[column].collation))
+            return i;
+    }
+    return NONE;
+}
+
+/* Uses the bounds on the rowid or on the time. Returns how many, with = counting for three. */
+static int use_bounds(Planner *planner, char role) {
+    sqlite3_index_info *info = planner->info;
+    int tightness = 0;
+    for (int i = 0; i < info->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
+        char op = operator_of(constraint->op);
+        bool applies = role == ROWID ? constraint->iColumn == ROWID_COLUMN
+                                     : is_time(planner->numbering, constraint->iColumn);
+        if (!constraint->usable || !op || !applies || info->aConstraintUsage[i].argvIndex)
+            continue;
+        use(planner, i, role);
+        tightness += op == '=' ? 3 : 1;
+    }
+    return tightness;
+}
+
+static bool has_rowid_equality(const sqlite3_index_info *info) {
+    for (int i = 0; i < info->nConstraint; i++)
+        if (info->aConstraint[i].usable && info->aConstraint[i].iColumn == ROWID_COLUMN &&
+            operator_of(info->aConstraint[i].op) == '=')
+            return true;
+    return false;
+}
+
+/* True if ORDER BY asks for the order of this access, or for its reverse. */
+static bool gives_order(const Planner *planner, Access access) {
+    const sqlite3_index_info *info = planner->info;
+    const struct sqlite3_index_orderby *order = info->aOrderBy;
+    if (info->nOrderBy == 0)
+        return false;
+    if (access == BY_ROWID)
+        return order[0].iColumn == ROWID_COLUMN;
+    return is_time(planner->numbering, order[0].iColumn) &&
+           (info->nOrderBy == 1 ||
+            (order[1].iColumn == ROWID_COLUMN && order[1].desc == order[0].desc));
+}
+
+static bool wants_key(const Planner *planner) {
+    const sqlite3_index_info *info = planner->info;
+    int keys = planner->numbering->def->key_count;
+    for (int column = 0; column < keys; column++)
+        if (find_equality(planner, column) == NONE)
+            return false;
+    /* With no key, the buffer is only of use for the time. */
+    bool timed = gives_order(planner, BY_KEY);
+    for (int i = 0; i < info->nConstraint; i++)
+        timed |= info->aConstraint[i].usable && operator_of(info->aConstraint[i].op) &&
+                 is_time(planner->numbering, info->aConstraint[i].iColumn);
+    return keys > 0 || timed;
+}
+
+static Access choose_access(Planner *planner) {
+    const StreamDef *def = planner->numbering->def;
+    if (has_rowid_equality(planner->info))
+        return BY_ROWID;
+    if (def->unique != NO_COLUMN && find_equality(planner, def->unique) != NONE) {
+        use(planner, find_equality(planner, def->unique), UNIQUE);
+        return BY_UNIQUE;
+    }
+    if (!wants_key(planner))
+        return BY_ROWID;
+    for (int column = 0; column < def->key_count; column++)
+        use(planner, find_equality(planner, column), KEY);
+    return BY_KEY;
+}
+
+int plan_choose(const Numbering *numbering, sqlite3_index_info *info) {
+    Planner planner = {numbering, info, sqlite3_str_new(NULL), 0};
+    Access access = choose_access(&planner);
+    int by_rowid = use_bounds(&planner, ROWID), by_time = use_bounds(&planner, TIME);
+    double rows = access == BY_KEY && numbering->def->key_count ? 1e3 : 1e6;
+    rows /= pow(8, access == BY_ROWID ? by_rowid : by_time);
+    if (access == BY_UNIQUE || has_rowid_equality(info))
+        rows = 1;
+    info->estimatedRows = (sqlite3_int64)ceil(rows);
+    info->estimatedCost = rows + (access == BY_ROWID ? 2 : 10);
+    info->orderByConsumed = gives_order(&planner, access);
+    /* Unasked, a unique value is looked for among the retained rows first. */
+    bool backward = info->orderByConsumed ? info->aOrderBy[0].desc : access == BY_UNIQUE;
+    info->idxNum = (int)access | (backward ? BACKWARD : 0);
+    int rc = sqlite3_str_errcode(planner.roles);
+    info->idxStr = sqlite3_str_finish(planner.roles);
+    info->needToFreeIdxStr = true;
+    return rc == SQLITE_OK && planner.arguments && !info->idxStr ? SQLITE_NOMEM : rc;
+}
+
+/* The value as a numeric column sees it. Its bytes are not kept. */
+static int read_numeric(sqlite3_value *source, Value *out) {
+    TRY(value_from_sqlite(source, out));
+    Value number;
+    if (out->type == VALUE_TEXT && number_parse(text_trim(value_text(out)), &number))
+        *out = number.type == VALUE_REAL ? value_real(sqlite3_value_double(source)) : number;
+    return SQLITE_OK;
+}
+
+int plan_narrow(char op, sqlite3_value *source, int64_t *least, int64_t *greatest) {
+    Value value;
+    TRY(read_numeric(source, &value));
+    Wide below = UNBOUNDED, above = UNBOUNDED; /* text and blobs sort after all numbers */
+    if (value.type == VALUE_INTEGER) {
+        below = above = value.integer;
+    } else if (value.type == VALUE_REAL) {
+        double real = fmax(-0x1p64, fmin(0x1p64, value.real));
+        below = (Wide)floor(real);
+        above = (Wide)ceil(real);
+    }
+    Wide low = op == '>' ? below + 1 : op == '=' || op == ')' ? above : *least;
+    Wide high = op == '<' ? above - 1 : op == '=' || op == '(' ? below : *greatest;
+    low = wide_max(low, *least);
+    high = wide_min(high, *greatest);
+    bool empty = value.type == VALUE_NULL || low > high;
+    *least = empty ? 1 : (int64_t)low;
+    *greatest = empty ? 0 : (int64_t)high;
+    return SQLITE_OK;
+}
+
+/* A REAL can match text that hashes otherwise: '1.50' as a number, or '0.3' as its own text. */
+bool plan_can_hash(const Column *column, const Value *given) {
+    return column->affinity >= AFFINITY_NUMERIC || given->type != VALUE_REAL ||
+           (fabs(given->real) < 1e15 && given->real == trunc(given->real));
+}
+
+static int add_to_hash(const Column *column, sqlite3_value *source, Probe *probe) {
+    Value value;
+    TRY(column->affinity >= AFFINITY_NUMERIC ? read_numeric(source, &value)
+                                             : value_from_sqlite(source, &value));
+    if (value.type == VALUE_NULL)
+        probe->last_id = 0;
+    probe->hashed &= plan_can_hash(column, &value);
+    probe->hash = column_hash(column, &value, probe->hash);
+    return SQLITE_OK;
+}
+
+int plan_read(const StreamDef *def, int number, const char *roles, sqlite3_value **argv,
+              Probe *out) {
+    *out = (Probe){.access = (Access)(number & ACCESS_MASK),
+                   .backward = number & BACKWARD,
+                   .hashed = true,
+                   .first_id = 1,
+                   .last_id = INT64_MAX,
+                   .least = INT64_MIN,
+                   .greatest = INT64_MAX};
+    for (int keys = 0; roles && *roles; roles += 2, argv++) {
+        if (roles[0] == ROWID)
+            TRY(plan_narrow(roles[1], *argv, &out->first_id, &out->last_id));
+        else if (roles[0] == TIME)
+            TRY(plan_narrow(roles[1], *argv, &out->least, &out->greatest));
+        else
+            TRY(add_to_hash(&def->columns[roles[0] == KEY ? keys++ : def->unique], *argv, out));
+    }
+    return SQLITE_OK;
+}

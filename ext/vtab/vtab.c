@@ -1,0 +1,34 @@
+#include "vtab/vtab.h"
+
+#include "stream/check.h"
+
+int table_declare(sqlite3 *db, sqlite3_str *declaration, char **error) {
+    int rc = sqlite3_str_errcode(declaration);
+    if (rc == SQLITE_OK)
+        rc = sql_error(db, sqlite3_declare_vtab(db, sqlite3_str_value(declaration)), error);
+    sqlite3_free(sqlite3_str_finish(declaration));
+    return rc == SQLITE_OK ? sqlite3_vtab_config(db, SQLITE_VTAB_INNOCUOUS) : rc;
+}
+
+int table_entry(TableKind kind, int argc, const char *const *argv, Arena *arena,
+                CatalogEntry *out) {
+    enum { SCHEMA = 1, NAME, FIRST_ARGUMENT };
+    *out = (CatalogEntry){.kind = kind, .schema = argv[SCHEMA], .name = argv[NAME]};
+    sqlite3_str *arguments = sqlite3_str_new(NULL);
+    for (int i = FIRST_ARGUMENT; i < argc; i++)
+        sqlite3_str_appendf(arguments, "%s%s", i > FIRST_ARGUMENT ? "," : "", argv[i]);
+    return arena_finish_text(arena, arguments, &out->arguments);
+}
+
+int table_integrity(sqlite3_vtab *base, const char *schema, const char *name, int flags,
+                    char **problem) {
+    (void)flags;
+    const Table *table = (Table *)base;
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = catalog_find(table->connection->host.db, schema, name, &arena, &entry, problem);
+    if (rc == SQLITE_OK && (entry.kind == TABLE_STREAM || entry.kind == TABLE_VIEW))
+        rc = check_table(table->connection, &entry, false, problem);
+    arena_free(&arena);
+    return (rc & 0xff) == SQLITE_CORRUPT && *problem ? SQLITE_OK : rc;
+}
