@@ -191,7 +191,7 @@ TEST(a_second_pass_is_an_error) {
     run(db, VIEW("hook(x) AS h") ROWS);
     assert_int_equal(code, SQLITE_MISUSE);
     expect_rows(db, "SELECT DISTINCT h, _status FROM v", "NULL|error");
-    expect_error(db, OVER("hook(x)"), "hook");
+    expect_error(db, OVER("hook(x)"), "no second pass");
     close_database(db);
 }
 
@@ -288,7 +288,7 @@ TEST(no_path_leaves_an_lmdb_reader) {
                                                             "INSERT INTO s VALUES ('a', 50, 1)");
     expect_rows(db, OVER("stops(x)") " WHERE anchor = 100", "90");
     expect_error(db, OVER("raises(x)"), "an even number");
-    expect_error(db, OVER("again(x)"), "again");
+    expect_error(db, OVER("again(x)"), "no second pass");
     expect_error(db, OVER("starves(x)"), "out of memory");
     assert_int_equal(count_lmdb_readers(&file), 0);
     close_database(db);
