@@ -2,7 +2,10 @@
 
 #include "base/hash.h"
 
-enum { TAG_NULL, TAG_INTEGER, TAG_REAL, TAG_TEXT, TAG_BLOB, TAG_JSON, TAG_SHORT_TEXT = 128 };
+#include <math.h>
+
+enum { TAG_NULL, TAG_INTEGER, TAG_REAL, TAG_TEXT, TAG_BLOB, TAG_JSON };
+enum { TAG_DECIMAL = 8, DECIMAL_SCALES = 4, TAG_SHORT_TEXT = 128 };
 enum { JSON_SUBTYPE = 'J' };
 
 static const char *const COLLATIONS[] = {"BINARY", "NOCASE", "RTRIM"};
@@ -145,14 +148,27 @@ static uint8_t *put_string(uint8_t *out, const Value *value) {
     return put_slice(out, (Slice){value->bytes, value->size});
 }
 
+/* Most reals began as short decimals, such as prices and readings, and are stored as those. */
+static uint8_t *put_real(uint8_t *out, double real) {
+    int64_t millionths = fabs(real) < 0x1p33 ? (int64_t)(real * 1e6 + copysign(0.5, real)) : 0;
+    if (real_bits((double)millionths / 1e6) != real_bits(real)) {
+        *out = TAG_REAL;
+        return put_fixed(out + 1, real_bits(real));
+    }
+    int scale = DECIMAL_SCALES - 1;
+    for (; scale > 0 && millionths % 100 == 0; scale--)
+        millionths /= 100;
+    *out = (uint8_t)(TAG_DECIMAL + scale);
+    return put_signed(out + 1, millionths);
+}
+
 uint8_t *put_value(uint8_t *out, const Value *value) {
     switch (value->type) {
     case VALUE_INTEGER:
         *out = TAG_INTEGER;
         return put_signed(out + 1, value->integer);
     case VALUE_REAL:
-        *out = TAG_REAL;
-        return put_fixed(out + 1, real_bits(value->real));
+        return put_real(out, value->real);
     case VALUE_TEXT:
     case VALUE_BLOB:
         return put_string(out, value);
@@ -168,9 +184,12 @@ static Value string_of(ValueType type, Slice bytes, bool json) {
 }
 
 Value read_value(Reader *reader) {
+    static const double DIVISORS[DECIMAL_SCALES] = {1, 1e2, 1e4, 1e6};
     uint8_t tag = read_byte(reader);
     if (tag >= TAG_SHORT_TEXT)
         return string_of(VALUE_TEXT, read_slice(reader, tag - TAG_SHORT_TEXT), false);
+    if (tag >= TAG_DECIMAL && tag < TAG_DECIMAL + DECIMAL_SCALES)
+        return value_real((double)read_signed(reader) / DIVISORS[tag - TAG_DECIMAL]);
     switch (tag) {
     case TAG_NULL:
         return (Value){0};
