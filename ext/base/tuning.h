@@ -26,6 +26,7 @@ enum {
     RUN_BLOCK_BYTES = TUNE(4080, 160),
     RUN_WRITE_BYTES = TUNE(2 << 20, 600),
     MERGE_RUNS = TUNE(8, 3),
+    SMALL_MERGE_ROWS = TUNE(384 << 10, 80),
     MAX_RUN_ROWS = TUNE(4 << 20, 400),
 
     /* Rows settled at once, unless the last settle showed that more at once is cheaper. */

@@ -79,21 +79,38 @@ static Run describe_merger(const Run *runs) {
     return merged;
 }
 
-/* The newest runs are merged once the oldest of them is not much bigger than their average. */
-static int merge_newest(Buffer *buffer) {
+/*
+** The smallest stretch of runs whose oldest is not much bigger than their average, or NULL. Big
+*runs
+** are left alone until there are many: they cost the most to merge, and most reads skip them.
+*/
+static const Run *choose_merger(const Manifest *manifest) {
+    const Run *best = NULL;
+    int64_t limit = manifest->count > 3 * (size_t)MERGE_RUNS ? MAX_RUN_ROWS : SMALL_MERGE_ROWS;
+    for (size_t first = 0; first + MERGE_RUNS <= manifest->count; first++) {
+        const Run *runs = &manifest->items[first];
+        int64_t rows = 0;
+        for (int i = 0; i < MERGE_RUNS; i++)
+            rows += runs[i].rows;
+        if (rows <= limit && runs[0].rows * MERGE_RUNS * 3 <= rows * 4) {
+            best = runs;
+            limit = rows - 1;
+        }
+    }
+    return best;
+}
+
+static int merge_runs(Buffer *buffer) {
     Manifest *manifest = &buffer->manifest;
-    while (manifest->count >= MERGE_RUNS) {
-        const Run *runs = &manifest->items[manifest->count - MERGE_RUNS];
+    for (const Run *runs; (runs = choose_merger(manifest));) {
         Run merged = describe_merger(runs);
-        if (merged.rows > MAX_RUN_ROWS || runs[0].rows * MERGE_RUNS * 3 > merged.rows * 4)
-            break;
         RunName sources[MERGE_RUNS];
         for (int i = 0; i < MERGE_RUNS; i++)
             sources[i] = (RunName){runs[i].name, 0};
         int rc = build_from_runs(buffer, (RunName){merged.name, 0}, sources, MERGE_RUNS, NULL);
-        if (rc != SQLITE_OK && rc != SQLITE_NOTFOUND)
-            return rc;
-        manifest_replace(manifest, manifest->count - MERGE_RUNS, MERGE_RUNS, merged);
+        if (rc != SQLITE_NOTFOUND)
+            TRY(rc);
+        manifest_replace(manifest, (size_t)(runs - manifest->items), MERGE_RUNS, merged);
     }
     return SQLITE_OK;
 }
@@ -112,7 +129,7 @@ int buffer_seal(Buffer *buffer, bool lazily, char **error) {
     filter_add_tail(buffer);
     buffer_clear_tail(buffer);
     if (!lazily)
-        TRY(merge_newest(buffer));
+        TRY(merge_runs(buffer));
     return manifest_save(manifest, &buffer->log->shadow, error);
 }
 
