@@ -1,0 +1,91 @@
+"""Look-ups need no scan, and expired rows free their space. Work is counted, never timed."""
+
+from contextlib import closing
+
+import pytest
+from support import connect
+
+ROWS = 40_000
+
+
+def fill(db, first, last):
+    db.execute(f"""
+        WITH RECURSIVE n(i) AS (SELECT {first} UNION ALL SELECT i + 1 FROM n WHERE i < {last})
+        INSERT INTO s SELECT 'id' || i, 'k' || (i % 4), i, i FROM n""")
+
+
+def create(db, stream_options="", view_options=""):
+    db.executescript(f"""
+        PRAGMA synchronous = off;
+        CREATE VIRTUAL TABLE s USING range_stream(id TEXT, k TEXT, t INTEGER, x INTEGER,
+            key = k, time = t, unique = id {stream_options});
+        CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, before = 8 {view_options})""")
+
+
+@pytest.fixture(scope="module")
+def big(tmp_path_factory):
+    with closing(connect(tmp_path_factory.mktemp("big") / "test.db")) as db:
+        create(db)
+        fill(db, 1, ROWS)
+        db.execute("PRAGMA trusted_schema = on")
+        yield db
+
+
+def run_counting_steps(db, query):
+    """Its rows, and the steps of SQLite's machine, with those that read the shadow tables."""
+    steps = []
+    db.set_progress_handler(lambda: steps.append(1), 1)
+    try:
+        return db.execute(query).fetchall(), len(steps)
+    finally:
+        db.set_progress_handler(None, 0)
+
+
+@pytest.mark.parametrize("table", ["s", "v"])
+@pytest.mark.parametrize("clause, times", [
+    ("rowid = 20001", [20001]),
+    ("id = 'id20001'", [20001]),
+    ("id IN ('id5', 'id30000') ORDER BY t", [5, 30000]),
+    ("k = 'k1' AND _time BETWEEN 20000 AND 20008 ORDER BY t", [20001, 20005]),
+    ("k = 'k1' AND t > 20001 AND t <= 20005", [20005]),
+    ("k = 'k1' ORDER BY _time DESC LIMIT 1", [ROWS - 3]),
+    ("k = 'k1' ORDER BY t LIMIT 2", [1, 5]),
+    ("k = 'k1' AND t < 20000 ORDER BY t DESC LIMIT 1", [19997]),
+])
+def test_look_up(table, clause, times, big):
+    rows, steps = run_counting_steps(big, f"SELECT t FROM {table} WHERE {clause}")
+    assert rows == [(time,) for time in times]
+    assert steps < ROWS / 20
+
+
+@pytest.mark.parametrize("clause, count, most_read", [
+    ("anchor = 20001", 1, 100), ("key = 'k1'", ROWS // 4, ROWS // 2)])
+def test_range_over_reads_only_the_rows_it_needs(clause, count, most_read, big):
+    read = []
+    big.create_function("seen", 1, read.append)
+    query = "SELECT count(value) FROM range_over('s', 'count(seen(x))', 'before = 8')"
+    assert big.execute(f"{query} WHERE {clause}").fetchone() == (count,)
+    assert 0 < len(read) <= most_read
+
+
+@pytest.mark.parametrize("join", [
+    "plain CROSS JOIN {}", "{} CROSS JOIN plain", "plain LEFT JOIN {}"])
+def test_range_over_joined_to_its_table_computes_once(join, db):
+    read = []
+    db.create_function("seen", 1, read.append)
+    db.executescript("PRAGMA trusted_schema = on; CREATE TABLE plain(t INTEGER)")
+    db.executemany("INSERT INTO plain VALUES (?)", [(i,) for i in range(200)])
+    tables = join.format("range_over('plain', 'count(seen(t))', 'time = t, before = 50')")
+    query = f"SELECT count(value) FROM {tables} ON anchor = plain.rowid"
+    assert db.execute(query).fetchone() == (200,)
+    assert sorted(read) == list(range(200))
+
+
+def test_expired_rows_and_removed_results_free_their_space(tmp_path):
+    sizes = []
+    with closing(connect(tmp_path / "test.db")) as db:
+        create(db, ", retention = 5000", ", cutoff = 10, keep_results = 1000")
+        for first in range(0, 120_000, 2000):
+            fill(db, first, first + 1999)
+            sizes.append(sum(file.stat().st_size for file in tmp_path.iterdir()))
+    assert sizes[-1] < 1.5 * sizes[len(sizes) // 3]
