@@ -1,0 +1,27 @@
+"""One view over a keyless stream of any values, in a database and in the oracle."""
+
+from . import generate, oracle
+
+
+def random_view(rng):
+    """Options whose ranges are narrow enough for a slow reference."""
+    return generate.view_within(rng, oracle.Stream({}), 80) | {"keep_results": True}
+
+
+def feed(rng, db, columns, values, outputs, options):
+    """Fills the stream `s` and view `v`. Returns (anchor, range) for each result shown."""
+    db.execute(f"CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, {columns}, time = t)")
+    db.execute(f"CREATE VIRTUAL TABLE v USING range_view(s, {', '.join(outputs)}, "
+               f"{generate.spell(options)})")
+    stream = oracle.Stream({})
+    times = generate.times(rng, len(values), rng.choice(["late", "late", "very late", "tied"]))
+    for time, value in zip(times, values):
+        if rng.random() < 0.2:
+            db.execute("COMMIT" if db.in_transaction else "BEGIN")
+        db.execute(f"INSERT INTO s VALUES (?{', ?' * len(value)})", (time, *value))
+        stream.insert("", time, value)
+    db.execute("SELECT range_flush('s')")
+    stream.flush()
+    db.commit()
+    results = oracle.View(options).results(stream)
+    return [(anchor, rows) for anchor, status, rows in results if status in oracle.SHOWN]
