@@ -24,11 +24,19 @@ static inline const Value *cells_row(Cells cells, int64_t index) {
 
 typedef struct Term Term;
 
-/* A state is all zero for no rows, and may point at the bytes of the rows that it covers. */
+/* Made by DEFINE_MONOID. A state is all zero for no rows, and may point at its rows' bytes. */
 typedef struct {
-    size_t size;
-    void (*add)(const Term *term, void *state, const Value *row);
+    size_t size; /* 0 if each term has its own */
+
+    /* Adds the rows from `low` up to, but not including, `high`. */
+    void (*add)(const Term *term, void *state, Cells cells, int64_t low, int64_t high);
+
     void (*merge)(const Term *term, void *state, const void *later);
+
+    /* Writes `count` more states after this one, `stride` bytes apart. Each covers the rows of the
+    ** last and `step` more before them; the first of those steps ends at the row `end`. */
+    void (*extend)(const Term *term, uint8_t *state, size_t stride, Cells cells, int64_t end,
+                   int64_t step, int64_t count);
 } Monoid;
 
 /* A bag is all zero when empty. It is given no NULLs. */
@@ -44,7 +52,7 @@ struct Term {
     const Monoid *monoid;
     const BagType *bag;
     const void *context; /* for a monoid that the host registered */
-    size_t offset;       /* of a monoid's state, among the others */
+    size_t offset, size; /* of a monoid's state, among the others */
     int filter;          /* a cell that is NULL in the rows to pass over, or NO_CELL */
     int arg_count;
     int args[MAX_ARGS];
@@ -58,6 +66,30 @@ static inline const Value *term_arg(const Term *term, const Value *row, int inde
 static inline bool term_takes(const Term *term, const Value *row) {
     return term->filter == NO_CELL || value_present(&row[term->filter]);
 }
+
+/*
+** Makes a monoid from two functions, which are compiled into its loops:
+**
+**     void add_row(const Term *term, void *state, const Value *row);
+**     void merge(const Term *term, void *state, const void *later);
+*/
+#define DEFINE_MONOID(name, state_size, add_row, merge)                                            \
+    static inline __attribute__((flatten)) void name##_add(                                        \
+        const Term *term, void *restrict state, Cells cells, int64_t low, int64_t high) {          \
+        for (int64_t i = low; i < high; i++)                                                       \
+            if (term_takes(term, cells_row(cells, i)))                                             \
+                add_row(term, state, cells_row(cells, i));                                         \
+    }                                                                                              \
+    static __attribute__((flatten)) void name##_extend(const Term *term, uint8_t *restrict state,  \
+                                                       size_t stride, Cells cells, int64_t end,    \
+                                                       int64_t step, int64_t count) {              \
+        for (; count > 0; count--, end -= step, state += stride) {                                 \
+            memset(state + stride, 0, (state_size) != 0 ? (state_size) : term->size);              \
+            name##_add(term, state + stride, cells, end - step, end);                              \
+            merge(term, state + stride, state);                                                    \
+        }                                                                                          \
+    }                                                                                              \
+    const Monoid name = {state_size, name##_add, merge, name##_extend}
 
 /* Gives the answer from a state or a bag. `parameter` is a percentile's second argument. */
 typedef Value (*Finish)(void *state, double parameter);

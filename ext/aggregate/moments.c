@@ -75,7 +75,7 @@ static void spread_add(const Term *term, void *state, const Value *row) {
         spread_merge(term, state, &(Spread){1, axis_of(x)});
 }
 
-const Monoid SPREAD_MONOID = {sizeof(Spread), spread_add, spread_merge};
+DEFINE_MONOID(SPREAD_MONOID, sizeof(Spread), spread_add, spread_merge);
 
 static void match_scales(Pairs *pairs, const Pairs *other) {
     int bits = match_scale(&pairs->x, &other->x) + match_scale(&pairs->y, &other->y);
@@ -105,7 +105,7 @@ static void pairs_add(const Term *term, void *state, const Value *row) {
         pairs_merge(term, state, &(Pairs){1, axis_of(x), axis_of(y), 0});
 }
 
-const Monoid PAIRS_MONOID = {sizeof(Pairs), pairs_add, pairs_merge};
+DEFINE_MONOID(PAIRS_MONOID, sizeof(Pairs), pairs_add, pairs_merge);
 
 /* `lost` is 1 for a sample and 0 for a population. */
 static Value dispersion(const Spread *spread, int lost, bool root) {

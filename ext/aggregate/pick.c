@@ -4,6 +4,10 @@ enum { LEAST = -1, GREATEST = 1 };
 
 /* A tie goes to the earlier row, whose value is `best`. */
 static inline bool beats(const Term *term, const Value *value, const Value *best, int direction) {
+    if (value->type == VALUE_REAL && best->type == VALUE_REAL)
+        return direction == LEAST ? value->real < best->real : value->real > best->real;
+    if (value->type == VALUE_INTEGER && best->type == VALUE_INTEGER)
+        return direction == LEAST ? value->integer < best->integer : value->integer > best->integer;
     if (!value_present(value))
         return false;
     if (!value_present(best))
@@ -30,8 +34,8 @@ static void max_add(const Term *term, void *state, const Value *row) {
     max_merge(term, state, term_arg(term, row, 0));
 }
 
-const Monoid MIN_MONOID = {sizeof(Value), min_add, min_merge};
-const Monoid MAX_MONOID = {sizeof(Value), max_add, max_merge};
+DEFINE_MONOID(MIN_MONOID, sizeof(Value), min_add, min_merge);
+DEFINE_MONOID(MAX_MONOID, sizeof(Value), max_add, max_merge);
 
 Value finish_extreme(void *state, double parameter) {
     (void)parameter;
@@ -67,8 +71,8 @@ static void arg_max_merge(const Term *term, void *state, const void *later) {
     offer(term, state, *(const Ranked *)later, GREATEST);
 }
 
-const Monoid ARG_MIN_MONOID = {sizeof(Ranked), arg_min_add, arg_min_merge};
-const Monoid ARG_MAX_MONOID = {sizeof(Ranked), arg_max_add, arg_max_merge};
+DEFINE_MONOID(ARG_MIN_MONOID, sizeof(Ranked), arg_min_add, arg_min_merge);
+DEFINE_MONOID(ARG_MAX_MONOID, sizeof(Ranked), arg_max_add, arg_max_merge);
 
 Value finish_arg_extreme(void *state, double parameter) {
     (void)parameter;
@@ -101,8 +105,8 @@ static void last_add(const Term *term, void *state, const Value *row) {
     *(End *)state = (End){*term_arg(term, row, 0), true};
 }
 
-const Monoid FIRST_MONOID = {sizeof(End), first_add, first_merge};
-const Monoid LAST_MONOID = {sizeof(End), last_add, last_merge};
+DEFINE_MONOID(FIRST_MONOID, sizeof(End), first_add, first_merge);
+DEFINE_MONOID(LAST_MONOID, sizeof(End), last_add, last_merge);
 
 Value finish_end(void *state, double parameter) {
     (void)parameter;

@@ -4,6 +4,7 @@
 
 int layout_add(Layout *layout, Term term, size_t size) {
     term.offset = layout->size;
+    term.size = size;
     TRY(array_push(layout, term));
     layout->size += (size + 7) / 8 * 8;
     return SQLITE_OK;
@@ -16,14 +17,7 @@ void layout_merge(const Layout *layout, uint8_t *state, const uint8_t *later) {
 
 static void add_rows(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high) {
     for (const Term *term = layout->items; term < layout->items + layout->count; term++)
-        for (int64_t i = low; i < high; i++)
-            if (term_takes(term, cells_row(cells, i)))
-                term->monoid->add(term, state + term->offset, cells_row(cells, i));
-}
-
-static void fold(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high) {
-    memset(state, 0, layout->size);
-    add_rows(layout, state, cells, low, high);
+        term->monoid->add(term, state + term->offset, cells, low, high);
 }
 
 static int64_t least(int64_t a, int64_t b) {
@@ -41,12 +35,14 @@ static int make_room(Partials *partials, const Layout *layout, int64_t last) {
 /* Extends suffixes that end at `end` and grow by `step` rows, until the `last`-th is valid. */
 static int extend_left(Partials *partials, const Layout *layout, Cells cells, int64_t end,
                        int64_t step, int64_t last) {
+    int64_t valid = partials->count - 1;
+    if (last <= valid)
+        return SQLITE_OK;
     TRY(make_room(partials, layout, last));
-    for (int64_t n = partials->count; n <= last; n++, partials->count++) {
-        uint8_t *state = partial(partials, layout, n);
-        fold(layout, state, cells, end - n * step, end - (n - 1) * step);
-        layout_merge(layout, state, state - layout->size);
-    }
+    for (const Term *term = layout->items; term < layout->items + layout->count; term++)
+        term->monoid->extend(term, partial(partials, layout, valid) + term->offset, layout->size,
+                             cells, end - valid * step, step, last - valid);
+    partials->count = last + 1;
     return SQLITE_OK;
 }
 
@@ -68,8 +64,7 @@ static int copy_suffix(Slider *slider, const Layout *layout, Cells cells, int64_
         TRY(start_partials(&slider->detail, layout, partial(&slider->suffixes, layout, steps)));
         slider->detail_steps = steps;
     }
-    if (rest >= slider->detail.count)
-        TRY(extend_left(&slider->detail, layout, cells, slider->pivot - length + rest, 1, rest));
+    TRY(extend_left(&slider->detail, layout, cells, slider->pivot - length + rest, 1, rest));
     memcpy(out, partial(&slider->detail, layout, rest), layout->size);
     return SQLITE_OK;
 }
@@ -79,7 +74,8 @@ static int run_prefix(Slider *slider, const Layout *layout, Cells cells, int64_t
     Partials *prefixes = &slider->prefixes;
     uint8_t *running = slider->running.items;
     int64_t nearest = least(length / SLIDER_STEP, prefixes->count - 1), rows = slider->running_rows;
-    TRY(make_room(prefixes, layout, length / SLIDER_STEP));
+    if (length >= prefixes->count * SLIDER_STEP)
+        TRY(make_room(prefixes, layout, length / SLIDER_STEP));
     if (rows > length || rows < nearest * SLIDER_STEP) {
         memcpy(running, partial(prefixes, layout, nearest), layout->size);
         rows = nearest * SLIDER_STEP;
@@ -112,7 +108,8 @@ static int place_pivot(Slider *slider, const Layout *layout, int64_t low, int64_
 int slider_summarise(Slider *slider, const Layout *layout, Cells cells, int64_t low, int64_t high,
                      uint8_t *out) {
     if (high - low <= FOLD_ROWS) {
-        fold(layout, out, cells, low, high);
+        memset(out, 0, layout->size);
+        add_rows(layout, out, cells, low, high);
         return SQLITE_OK;
     }
     if (!slider->placed || low > slider->pivot || high < slider->pivot)

@@ -13,7 +13,7 @@ static void count_merge(const Term *term, void *state, const void *later) {
     *(int64_t *)state += *(const int64_t *)later;
 }
 
-const Monoid COUNT_MONOID = {sizeof(int64_t), count_add, count_merge};
+DEFINE_MONOID(COUNT_MONOID, sizeof(int64_t), count_add, count_merge);
 
 Value finish_count(void *state, double parameter) {
     (void)parameter;
@@ -25,8 +25,8 @@ Value finish_count(void *state, double parameter) {
 #define SCALE_DOWN 0x1p-128
 
 typedef struct {
-    Wide integers; /* exact */
-    double high, low;    /* the reals: their rounded sum, and what rounding lost */
+    Wide integers;    /* exact */
+    double high, low; /* the reals: their rounded sum, and what rounding lost */
     uint32_t count;
     bool has_real, scaled;
 } Sum;
@@ -73,7 +73,7 @@ static void sum_merge(const Term *term, void *state, const void *later) {
     sum->has_real |= other->has_real;
 }
 
-const Monoid SUM_MONOID = {sizeof(Sum), sum_add, sum_merge};
+DEFINE_MONOID(SUM_MONOID, sizeof(Sum), sum_add, sum_merge);
 
 static double divided(Sum sum, double divisor) {
     if (!isfinite(sum.high))

@@ -81,6 +81,8 @@ static inline uint8_t read_byte(Reader *reader) {
 }
 
 static inline uint64_t read_varint(Reader *reader) {
+    if (!reader_done(reader) && *reader->at < 0x80)
+        return *reader->at++;
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && !reader_done(reader); shift += 7) {
         uint8_t byte = *reader->at++;

@@ -45,6 +45,11 @@ static inline bool is_frozen(const RangeDef *range, Position anchor, const Stamp
             stamp->clock >= released_at(range, anchor.time));
 }
 
+/* False if only a flush can freeze an anchor. */
+static inline bool clock_freezes(const RangeDef *range) {
+    return range->emit == EMIT_ONCE || !is_unbounded(range->cutoff + range->after);
+}
+
 /* The greatest time of an anchor that this clock has closed. */
 static inline Wide closed_through(const RangeDef *range, int64_t clock) {
     return clock - closed_at(range, 0);

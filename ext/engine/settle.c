@@ -76,22 +76,29 @@ static int evaluate(Settling *settling, int64_t index) {
     return engine->emit(engine->context, anchor->at, &outcome, settling->error);
 }
 
-static int evaluate_stale(Settling *settling, Wide through) {
-    Engine *engine = settling->engine;
-    const Window *window = settling->window;
+static int evaluate_interval(Settling *settling, Interval interval, int64_t *index) {
+    const RangeDef *range = settling->engine->range;
     const Arrivals *arrivals = settling->arrivals;
-    int64_t index = window->count;
-    Interval interval;
-    while (through >= INT64_MIN && stale_take(&engine->stale, saturate(through), &interval)) {
-        for (index = window_find(window, interval.first, index); index < window->count; index++) {
-            Position at = window_at(window, index);
-            if (position_less(interval.last, at))
-                break;
-            if (at.id >= arrivals->first_wanted && at.id <= arrivals->last_wanted &&
-                !is_frozen(engine->range, at, &settling->done))
-                TRY(evaluate(settling, index));
-        }
+    const Window *window = settling->window;
+    int64_t frozen = saturate(frozen_through(range, settling->done.clock));
+    for (int64_t i = window_find(window, interval.first, *index); i < window->count; *index = ++i) {
+        Position at = window_at(window, i);
+        if (position_less(interval.last, at))
+            break;
+        bool may_be_frozen = at.time <= frozen || at.id <= settling->done.flushed;
+        if (at.id >= arrivals->first_wanted && at.id <= arrivals->last_wanted &&
+            !(may_be_frozen && is_frozen(range, at, &settling->done)))
+            TRY(evaluate(settling, i));
     }
+    return SQLITE_OK;
+}
+
+static int evaluate_stale(Settling *settling, Wide through) {
+    int64_t index = settling->window->count;
+    Interval interval;
+    while (through >= INT64_MIN &&
+           stale_take(&settling->engine->stale, saturate(through), &interval))
+        TRY(evaluate_interval(settling, interval, &index));
     return SQLITE_OK;
 }
 
@@ -125,6 +132,11 @@ static int mark_holders(Settling *settling) {
             Interval interval = holders(settling->window, range, index, frozen);
             if (!position_less(interval.last, interval.first))
                 TRY(stale_add(&engine->stale, interval));
+            /* The rows from here to the end of the interval add nothing, but for the last of them.
+             */
+            while (at.time > frozen && i + 2 < engine->sorted.count &&
+                   position_less(sorted_row(&engine->sorted.items[i + 2])->at, interval.last))
+                i++;
         }
     }
     return SQLITE_OK;
@@ -140,6 +152,8 @@ static bool meets_frozen(const RangeDef *range, const Row *row, int64_t flushed)
  */
 static size_t group_size(const RangeDef *range, const Sortable *rows, size_t count) {
     const Stamp *first = &sorted_row(&rows[0])->stamp;
+    if (!clock_freezes(range) && sorted_row(&rows[count - 1])->stamp.flushed == first->flushed)
+        return count;
     for (size_t i = 1, batch = 0; i < count; i++) {
         const Row *row = sorted_row(&rows[i]);
         if (row->stamp.sealed != sorted_row(&rows[batch])->stamp.sealed)

@@ -23,18 +23,17 @@ int64_t window_search(const Window *window, Position at, int64_t hint) {
 
 static Cells cells_of(const Window *window) {
     const Value *first = window->count ? window_slot(window, 0)->cells : NULL;
-    return (Cells){first, slot_size(window->program) / sizeof(Value)};
+    return (Cells){first, window->slot_size / sizeof(Value)};
 }
 
 static int make_room(Window *window, size_t rows) {
-    return array_reserve(&window->slots,
-                         ((size_t)window->count + rows) * slot_size(window->program));
+    return array_reserve(&window->slots, ((size_t)window->count + rows) * window->slot_size);
 }
 
 static void move_slots(Window *window, int64_t to, int64_t from, int64_t count) {
     if (count > 0)
         memmove(window_slot(window, to), window_slot(window, from),
-                (size_t)count * slot_size(window->program));
+                (size_t)count * window->slot_size);
 }
 
 static int fill(Window *window, int64_t index, const Row *row, char **error) {
@@ -111,7 +110,7 @@ static void release_slots(Window *window, int64_t count) {
 
 /* Gives back the room that a burst of rows needed. If that fails, the room just stays. */
 static void shrink(Window *window) {
-    size_t ample = ((size_t)window->count * 2 + 4096) * slot_size(window->program);
+    size_t ample = ((size_t)window->count * 2 + 4096) * window->slot_size;
     uint8_t *slots =
         window->slots.capacity / 8 > ample ? sqlite3_realloc64(window->slots.items, ample) : NULL;
     if (slots)
@@ -129,10 +128,16 @@ void window_trim(Window *window, Position floor) {
     shrink(window);
 }
 
-static int64_t find_time(const Window *window, Wide time, int64_t hint) {
-    if (time > INT64_MAX)
-        return window->count;
-    return time < INT64_MIN ? 0 : window_find(window, start_of((int64_t)time), hint);
+/* The first row from this time on, which is usually the last answer or the row after it. */
+static inline int64_t find_time(const Window *window, Wide wide, int64_t hint) {
+    int64_t time = (int64_t)wide;
+    if (time != wide)
+        return wide < 0 ? 0 : window->count;
+    hint += hint < window->count && window_at(window, hint).time < time;
+    if (hint <= window->count && (hint == window->count || window_at(window, hint).time >= time) &&
+        (hint == 0 || window_at(window, hint - 1).time < time))
+        return hint;
+    return window_search(window, start_of(time), hint);
 }
 
 Span window_span(Window *window, const RangeDef *range, int64_t time) {

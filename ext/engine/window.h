@@ -10,6 +10,7 @@
 typedef struct {
     Program *program;
     Bytes slots;
+    size_t slot_size;
     int64_t count;
     Position floor;
     Summaries summaries;
@@ -17,11 +18,12 @@ typedef struct {
 } Window;
 
 static inline Window window_of(Program *program) {
-    return (Window){.program = program, .floor = end_of(INT64_MAX)};
+    return (Window){
+        .program = program, .slot_size = slot_size(program), .floor = end_of(INT64_MAX)};
 }
 
 static inline Slot *window_slot(const Window *window, int64_t index) {
-    return (Slot *)(window->slots.items + (size_t)index * slot_size(window->program));
+    return (Slot *)(window->slots.items + (size_t)index * window->slot_size);
 }
 
 static inline Position window_at(const Window *window, int64_t index) {

@@ -162,14 +162,13 @@ static const char *shared_number(const Compiler *compiler, Tokens expression) {
 
 static int add_cells(Compiler *compiler, const CallSyntax *syntax, Call *call) {
     Term *term = &call->term;
-    bool numeric = call->builtin && (call->builtin->flags & TAKES_NUMBERS);
     if (syntax->filter.count)
         TRY(add_cell(compiler, (Tokens){0}, syntax->filter, NULL, &term->filter));
     for (int i = 0; i < term->arg_count; i++) {
         Tokens arg = argument(syntax, i);
-        const char *numeric_for = numeric                ? call->builtin->name
-                                  : syntax->filter.count ? NULL
-                                                         : shared_number(compiler, arg);
+        const char *numeric_for = call->numeric_for || syntax->filter.count
+                                      ? call->numeric_for
+                                      : shared_number(compiler, arg);
         TRY(add_cell(compiler, arg, syntax->filter, numeric_for, &term->args[i]));
     }
     return SQLITE_OK;
@@ -274,6 +273,12 @@ static int plan_builtin(Compiler *compiler, const CallSyntax *syntax, Call *call
     call->term.arg_count = syntax->arg_count - !!(builtin->flags & TAKES_PERCENT);
     if ((builtin->flags & COMPARES) && !find_collation(compiler, last, &call->term.collation))
         return plan_collated(compiler, syntax, call);
+    if (builtin->flags & TAKES_NUMBERS) {
+        Text text = tokens_text(tokens_slice(syntax->whole, 0, syntax->whole.items[1].span + 2));
+        call->numeric_for = arena_text(&compiler->program->arena, text.data, text.size);
+        if (!call->numeric_for)
+            return SQLITE_NOMEM;
+    }
     if (builtin->flags & TAKES_PERCENT)
         TRY(read_percent(compiler, last, call));
     if (mentions_anchor(syntax->whole))

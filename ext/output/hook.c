@@ -47,7 +47,7 @@ static void hook_merge(const Term *term, void *state, const void *later) {
     hook->mergeable.merge(hook->user_data, state, later);
 }
 
-const Monoid HOOK_MONOID = {0, hook_add, hook_merge};
+DEFINE_MONOID(HOOK_MONOID, 0, hook_add, hook_merge);
 
 static bool has_failed(const rangeover_result *result) {
     return result->rc != SQLITE_OK || result->value.type == VALUE_ERROR;

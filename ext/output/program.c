@@ -15,7 +15,7 @@ static void fault_add(const Term *term, void *state, const Value *row) {
         fault_merge(term, state, &row[i]);
 }
 
-static const Monoid FAULT_MONOID = {sizeof(Value), fault_add, fault_merge};
+DEFINE_MONOID(FAULT_MONOID, sizeof(Value), fault_add, fault_merge);
 
 /* Sets *call if the expression is nothing but an aggregate call, which needs no statement. */
 static int find_whole_call(Compiler *compiler, Tokens expression, int *call) {

@@ -20,7 +20,7 @@ typedef struct {
     int column;                /* NO_COLUMN if it is computed */
     Tokens expression, filter; /* what is computed, and for which rows */
     const char *sql;           /* the same for SQLite */
-    const char *numeric_for;   /* the aggregate that needs a number here, or NULL */
+    const char *numeric_for;   /* a call that needs a number here, or NULL */
     bool kept;                 /* false if it is only needed to compute others */
 } Cell;
 
@@ -46,6 +46,7 @@ typedef enum {
 typedef struct {
     CallKind kind;
     Tokens tokens;
+    const char *numeric_for; /* its text, if it takes only numbers */
     const Builtin *builtin;
     const Hook *hook;
     Term term;

@@ -42,14 +42,14 @@ int run_column(sqlite3_stmt *statement, int column, Value *out) {
     return value_from_sqlite(sqlite3_column_value(statement, column), out);
 }
 
-int run_to_number(Program *program, const char *aggregate, Value *value) {
+int run_to_number(Program *program, const char *call, Value *value) {
     if (value->type < VALUE_TEXT)
         return SQLITE_OK;
     Text text = value->type == VALUE_TEXT ? text_trim(value_text(value)) : text_of("");
     if (number_parse(text, value))
         return SQLITE_OK;
-    return raise_value(program, value, "%s(): %s is not a number%s", aggregate,
-                       value_quote(value).text, number_hint(text));
+    return raise_value(program, value, "%s: %s is not a number%s", call, value_quote(value).text,
+                       number_hint(text));
 }
 
 int run_finish(Program *program, const Call *call, void *state, double percent, Value *out) {

@@ -21,7 +21,7 @@ int run_single(Program *program, sqlite3_stmt *statement, const Value *row, Valu
 int run_column(sqlite3_stmt *statement, int column, Value *out);
 
 /* Turns a value into a number, NULL or an error. */
-int run_to_number(Program *program, const char *aggregate, Value *value);
+int run_to_number(Program *program, const char *call, Value *value);
 
 /* The answer of a call whose monoid or bag is in this state. */
 int run_finish(Program *program, const Call *call, void *state, double percent, Value *out);

@@ -4,11 +4,10 @@
 
 static int read_args(Program *program, const Call *call, sqlite3_stmt *statement, Value *args,
                      Value *raised) {
-    const Builtin *builtin = call->builtin;
     for (int i = 0; i < sqlite3_column_count(statement) - 1; i++) {
         TRY(run_column(statement, i, &args[i]));
-        if (builtin && (builtin->flags & TAKES_NUMBERS))
-            TRY(run_to_number(program, builtin->name, &args[i]));
+        if (call->numeric_for)
+            TRY(run_to_number(program, call->numeric_for, &args[i]));
         if (args[i].type == VALUE_ERROR)
             *raised = args[i];
     }
@@ -25,7 +24,7 @@ static int fold_row(Program *program, const Call *call, void *state, Value *args
     if (call->term.bag)
         return tracker_add(&(Tracker){.bag = state}, &call->term, args);
     TRY(keep_all(program, args, call->term.arg_count)); /* the state may point at them */
-    call->term.monoid->add(&call->term, state, args);
+    call->term.monoid->add(&call->term, state, (Cells){args, 0}, 0, 1);
     return SQLITE_OK;
 }
 

@@ -23,7 +23,7 @@ static void trace_add(const Term *term, void *summary, const Value *row) {
     trace_merge(term, summary, &(Trace){(uint64_t)term_arg(term, row, 0)->integer + 1, 1000002});
 }
 
-static const Monoid TRACE = {sizeof(Trace), trace_add, trace_merge};
+DEFINE_MONOID(TRACE, sizeof(Trace), trace_add, trace_merge);
 
 static Layout plain_and_filtered(void) {
     Layout layout = {0};
