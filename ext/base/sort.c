@@ -94,3 +94,13 @@ int sort_stable(Sortable *items, size_t count) {
     sqlite3_free(scratch);
     return SQLITE_OK;
 }
+
+int sort_distinct(Sortables *list) {
+    TRY(sort_stable(list->items, list->count));
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (kept == 0 || list->items[i].key != list->items[kept - 1].key)
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+    return SQLITE_OK;
+}

@@ -16,3 +16,6 @@ static inline uint64_t signed_key(int64_t value) {
 }
 
 int sort_stable(Sortable *items, size_t count);
+
+/* Sorts, and keeps the first item with each key. */
+int sort_distinct(Sortables *list);

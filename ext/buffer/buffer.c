@@ -80,13 +80,15 @@ static bool keeps_others(const void *store, const uint8_t *key) {
     return get_big_endian(key) != ((const Store *)store)->stream;
 }
 
-void buffer_remove_runs(Buffer *buffer) {
+/* Runs that cannot be deleted now are garbage for another stream to collect. */
+int buffer_remove_runs(Buffer *buffer, char **error) {
     Store *store = &buffer->store;
     struct stat file;
     if (store->file && lstat(store->file->guard.path, &file) != 0)
-        return;
-    build_prepare(buffer);
+        return SQLITE_OK;
+    TRY(build_prepare(buffer, error));
     store_write(store, (Slice){0}, &(Keeper){keeps_others, store});
+    return SQLITE_OK;
 }
 
 void buffer_remove_files(const Shadow *shadow) {
@@ -107,7 +109,7 @@ int buffer_wipe(Buffer *buffer, char **error) {
         return SQLITE_OK;
     if (!file_store_remove(store->file))
         return fail(error, SQLITE_PERM, "cannot erase the buffer file %s", store->file->guard.path);
-    build_prepare(buffer);
+    TRY(build_prepare(buffer, error));
     store_write(store, (Slice){0}, NULL); /* notes the erasure, if a file can be written at all */
     return SQLITE_OK;
 }

@@ -66,7 +66,7 @@ int buffer_purge(Buffer *buffer, size_t run, EntryFilter filter, void *context, 
 int buffer_drop_run(Buffer *buffer, size_t run, char **error);
 
 /* For a stream that is dropped: deletes its runs, or if it was the database's last, the files. */
-void buffer_remove_runs(Buffer *buffer);
+int buffer_remove_runs(Buffer *buffer, char **error);
 void buffer_remove_files(const Shadow *shadow);
 
 /* Replaces the file, whose free pages would keep erased rows. */

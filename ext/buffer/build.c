@@ -3,11 +3,17 @@
 #include "base/tuning.h"
 #include "buffer/run_writer.h"
 
-void build_prepare(Buffer *buffer) {
+int build_prepare(Buffer *buffer, char **error) {
     const Shadow *shadow = &buffer->log->shadow;
+    int64_t synchronous = 1;
+    if (buffer->store.file)
+        TRY(sql_integer(shadow->db, &synchronous, error, "PRAGMA \"%w\".synchronous",
+                        shadow->schema));
+    buffer->store.unsynced = synchronous == 0;
     buffer->store.avoid_file = false;
     buffer->store.erasures = buffer->head->erasures;
     buffer->store.is_writer = sqlite3_txn_state(shadow->db, shadow->schema) == SQLITE_TXN_WRITE;
+    return SQLITE_OK;
 }
 
 static int add_row(RunWriter *writer, uint64_t hash, const Row *row) {
@@ -134,7 +140,7 @@ int build_from_log(Buffer *buffer, const Run *run, int *attempts, char **error) 
     enum { FILE_ATTEMPTS = 2, ALL_ATTEMPTS = 4 };
     store_pause(&buffer->store);
     if (*attempts == 0)
-        build_prepare(buffer);
+        TRY(build_prepare(buffer, error));
     if (*attempts == ALL_ATTEMPTS)
         return fail(error, SQLITE_INTERNAL, "the buffer of %s cannot be rebuilt",
                     buffer->log->shadow.name);

@@ -4,7 +4,7 @@
 #include "buffer/buffer.h"
 
 /* Call before writing. It gives the file another chance, if the last write went to memory. */
-void build_prepare(Buffer *buffer);
+int build_prepare(Buffer *buffer, char **error);
 
 /* The rows are in rowid order. */
 int build_from_rows(Buffer *buffer, RunName name, const Rows *rows, const Keeper *keeper);

@@ -33,13 +33,13 @@ static bool is_alive(const void *context, const uint8_t *key) {
  */
 static int write_tail(Buffer *buffer, uint64_t name, char **error) {
     const Shadow *shadow = &buffer->log->shadow;
+    TRY(build_prepare(buffer, error));
     CatalogEntries streams = {0};
     Arena arena = {0};
     Census census = {buffer, name, buffer->swept ? NULL : &streams};
     int rc = buffer->swept
                  ? SQLITE_OK
                  : catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, error);
-    build_prepare(buffer);
     if (rc == SQLITE_OK)
         rc = build_from_rows(buffer, (RunName){name, 0}, &buffer->tail,
                              &(Keeper){is_alive, &census});

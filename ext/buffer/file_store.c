@@ -227,6 +227,7 @@ static int write_once(FileStore *store, const FileWrite *write) {
     size_t size;
     if (!enter(store, true, &size))
         return EACCES;
+    mdb_env_set_flags(store->env, MDB_NOSYNC, write->unsynced);
     int rc = MDB_MAP_FULL;
     size += 2 * write->batch.size + MAP_STEP;
     for (; rc == MDB_MAP_FULL; size = store->map_size * 2) {

@@ -56,7 +56,8 @@ int store_write(Store *store, Slice batch, const Keeper *keeper) {
         memory_store_collect(&store->memory, keeper);
     if (!store->file || store->avoid_file)
         return memory_store_write(&store->memory, batch);
-    FileWrite write = {batch, keeper, store->stream, store->erasures, store->is_writer};
+    FileWrite write = {batch,         keeper,          store->unsynced,
+                       store->stream, store->erasures, store->is_writer};
     if (file_store_write(store->file, &write))
         return SQLITE_OK;
     store->avoid_file = true;

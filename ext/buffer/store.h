@@ -15,9 +15,9 @@ typedef struct {
     MemoryStore memory;
     bool avoid_file; /* write to memory for now */
 
-    /* For the file to check: see FileWrite. */
+    /* See FileWrite. */
     int64_t erasures;
-    bool is_writer;
+    bool is_writer, unsynced;
 } Store;
 
 /* `database` is a path, or NULL to use no file. Call store_free() even if this fails. */

@@ -65,8 +65,10 @@ int engine_probe(Engine *engine, Source *source, const Point *point, char **erro
 
 /* True if the range around this time may have held rows that have expired. */
 static inline bool engine_lacks_rows(const Engine *engine, int64_t time, int64_t rows_before) {
-    return engine->least_time != INT64_MIN && time - engine->range->before < engine->least_time &&
-           !(engine->range->counts_rows && rows_before >= engine->range->rows_before);
+    const RangeDef *range = engine->range;
+    bool has_all =
+        range->counts_rows && range->rows_before > 0 && rows_before >= range->rows_before;
+    return engine->least_time != INT64_MIN && time - range->before < engine->least_time && !has_all;
 }
 
 /* Copies rows into engine->sorted, in range order. */

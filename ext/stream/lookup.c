@@ -5,24 +5,31 @@
 #include "log/result.h"
 #include "stream/settle.h"
 
+static uint64_t current_hash(const Lookup *lookup) {
+    return lookup->hashes.items[lookup->hash].key;
+}
+
 static bool uses_buffer(const Lookup *lookup) {
     return lookup->stream && lookup->probe.hashed;
 }
 
 /* Expired anchors come first in time, and they are only scanned for if the query gets to them. */
-void lookup_start(Lookup *lookup, const Probe *probe, int64_t line) {
-    lookup->probe = *probe;
+void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
+    Probe *probe = &lookup->probe;
     lookup->line = line;
-    lookup->step = 0;
+    lookup->hash = lookup->step = 0;
     lookup->started = false;
+    if (probe->last_id > last_id)
+        probe->last_id = last_id;
     if (!lookup->is_view && probe->least < line)
-        lookup->probe.least = line;
+        probe->least = line;
     int count = 0;
-    bool possible = probe->first_id <= probe->last_id && lookup->probe.least <= probe->greatest;
+    bool possible = probe->first_id <= probe->last_id && probe->least <= probe->greatest &&
+                    (lookup->hashes.count || !probe->hashed);
     if (possible && probe->access == BY_ROWID) {
         lookup->steps[count++] = STEP_ROWID;
     } else if (possible) {
-        bool scans = !uses_buffer(lookup) || lookup->probe.least < line;
+        bool scans = !uses_buffer(lookup) || probe->least < line;
         if (scans && !probe->backward)
             lookup->steps[count++] = STEP_SCAN;
         if (uses_buffer(lookup) && probe->greatest >= line)
@@ -81,7 +88,7 @@ static int refill(Lookup *lookup, char **error) {
     Use outer;
     TRY(stream_enter_reading(stream, false, &outer, error));
     Section section = lookup->probe.access == BY_KEY ? SECTION_ROWS : SECTION_UNIQUE;
-    BufferCursor cursor = buffer_hash_cursor(&stream->buffer, section, lookup->probe.hash);
+    BufferCursor cursor = buffer_hash_cursor(&stream->buffer, section, current_hash(lookup));
     int rc = read_batch(lookup, &cursor.source, size < LOOKUP_ROWS ? size : LOOKUP_ROWS, error);
     cursor.source.pause(&cursor.source);
     lookup->started = true;
@@ -115,9 +122,9 @@ static bool may_match(const Lookup *lookup, const Entry *entry) {
     if (!probe->hashed || !result_decode(entry, &result))
         return true;
     if (probe->access == BY_KEY)
-        return record_key(lookup->def, result.shown).hash == probe->hash;
+        return record_key(lookup->def, result.shown).hash == current_hash(lookup);
     Value value = record_unique(lookup->def, result.shown, entry->at.time);
-    return unique_hash(lookup->def, &value) == probe->hash;
+    return unique_hash(lookup->def, &value) == current_hash(lookup);
 }
 
 static int scan_block(Lookup *lookup, const Block *block, char **error) {
@@ -179,8 +186,14 @@ static int next_from_scan(Lookup *lookup, Entry *out, char **error) {
     return SQLITE_OK;
 }
 
+static void take_step(Lookup *lookup) {
+    if (lookup->steps[++lookup->step] == STEP_DONE && lookup->probe.hashed &&
+        ++lookup->hash < lookup->hashes.count)
+        lookup->step = 0;
+}
+
 int lookup_next(Lookup *lookup, Entry *out, char **error) {
-    for (out->at.id = 0; lookup->steps[lookup->step] != STEP_DONE; lookup->step++) {
+    for (out->at.id = 0; lookup->steps[lookup->step] != STEP_DONE; take_step(lookup)) {
         if (lookup->steps[lookup->step] == STEP_ROWID)
             TRY(next_by_rowid(lookup, out, error));
         else if (lookup->steps[lookup->step] == STEP_BUFFER)
@@ -198,4 +211,5 @@ void lookup_free(Lookup *lookup) {
     cursor_free(&lookup->blocks);
     rows_free(&lookup->batch);
     array_free(&lookup->scanned);
+    array_free(&lookup->hashes);
 }

@@ -12,8 +12,7 @@ typedef enum { BY_ROWID, BY_KEY, BY_UNIQUE } Access;
 typedef struct {
     Access access;
     bool backward; /* by rowid if BY_ROWID, and else by time and rowid */
-    bool hashed;   /* if not, no one hash covers the values that could match */
-    uint64_t hash;
+    bool hashed;   /* if not, hashes do not cover all the values that could match */
     int64_t first_id, last_id;
     int64_t least, greatest; /* times */
 } Probe;
@@ -25,7 +24,11 @@ typedef struct {
     BlockCursor blocks;
     bool is_view; /* whose results outlive their rows, and so the buffer */
 
+    /* Set these for each start. */
     Probe probe;
+    Sortables hashes; /* each is looked up in turn */
+
+    size_t hash;
     int64_t line;
     enum { STEP_ROWID, STEP_BUFFER, STEP_SCAN, STEP_DONE } steps[3];
     int step;
@@ -39,8 +42,8 @@ typedef struct {
     size_t next;
 } Lookup;
 
-/* `line` is the stream's expiry line. */
-void lookup_start(Lookup *lookup, const Probe *probe, int64_t line);
+/* It sees the rows up to `last_id`, and `line` is the stream's expiry line. */
+void lookup_start(Lookup *lookup, int64_t last_id, int64_t line);
 
 /* The entry lasts until the next call. Its rowid is 0 at the end. */
 int lookup_next(Lookup *lookup, Entry *out, char **error);

@@ -11,11 +11,13 @@ int open_view_init(OpenView *open, sqlite3 *db, const CatalogEntry *entry, char 
 }
 
 int open_view_attach(OpenView *open, Connection *connection, char **error) {
-    if (open->stream || open->orphan)
+    if ((open->stream && !open->stream->dropped) || open->orphan)
         return SQLITE_OK;
     const View *view = &open->view;
-    TRY(stream_open_id(connection, view->shadow.schema, view->origin.stream_id, &open->stream,
-                       error));
+    Stream *found;
+    TRY(stream_open_id(connection, view->shadow.schema, view->origin.stream_id, &found, error));
+    stream_release(open->stream);
+    open->stream = found;
     if (open->stream)
         return SQLITE_OK;
     TRY(view_check_orphaned(&view->shadow, error));

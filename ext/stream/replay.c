@@ -10,7 +10,7 @@ void replay_start(Replay *replay, int64_t first_id, size_t page_rows) {
     replay->after = first_id > 0 ? first_id - 1 : 0;
     replay->last = replay->head.last_id;
     replay->page_rows = page_rows;
-    replay->by_hash = false;
+    replay->hashes = NULL;
     replay->next_found = replay->found_by_id.count = 0;
 }
 
@@ -32,10 +32,13 @@ static int find_matches(Replay *replay, char **error) {
     Sortables *by_id = &replay->found_by_id;
     rows_clear(&replay->found);
     replay->next_found = by_id->count = 0;
-    BufferCursor cursor = buffer_hash_cursor(&replay->stream->buffer, SECTION_ROWS, replay->hash);
-    int rc = read_matches(replay, &cursor.source, last, error);
-    cursor.source.pause(&cursor.source);
-    TRY(rc);
+    for (size_t i = 0; i < replay->hashes->count; i++) {
+        BufferCursor cursor =
+            buffer_hash_cursor(&replay->stream->buffer, SECTION_ROWS, replay->hashes->items[i].key);
+        int rc = read_matches(replay, &cursor.source, last, error);
+        cursor.source.pause(&cursor.source);
+        TRY(rc);
+    }
     replay->after = last;
     for (const Row *row = replay->found.items; by_id->count < replay->found.count; row++)
         TRY(array_push(by_id, (Sortable){(uint64_t)row->at.id, row}));
@@ -45,7 +48,7 @@ static int find_matches(Replay *replay, char **error) {
 static int take_rows(Replay *replay, Rows *rows, char **error) {
     Stream *stream = replay->stream;
     const Sortables *found = &replay->found_by_id;
-    if (!replay->by_hash) {
+    if (!replay->hashes) {
         Stretch stretch = {replay->after, replay->last, stream->head.line, replay->page_rows,
                            LONG_TAIL_BYTES};
         TRY(log_read(&stream->log, &stretch, rows, error));

@@ -10,12 +10,11 @@ typedef struct {
     Engine *engine;
     Head head; /* the state to replay up to */
 
-    int64_t after, last; /* the rowids that are left */
-    bool by_hash;        /* only the keys with this hash are wanted */
-    uint64_t hash;
+    int64_t after, last;     /* the rowids that are left */
+    const Sortables *hashes; /* of the only keys wanted, or NULL */
     size_t page_rows;
 
-    /* With `by_hash`, the next rows. */
+    /* With `hashes`, the next rows. */
     Rows found;
     Sortables found_by_id;
     size_t next_found;

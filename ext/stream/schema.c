@@ -78,6 +78,7 @@ static int wind_up(Stream *stream, char **error) {
     stream_discard(stream);
     followers_free(stream);
     stream->identified = false;
+    stream->dropped = true;
     stream->reshaped = stream->joined;
     if (rc != SQLITE_CORRUPT_VTAB)
         return rc;
@@ -93,9 +94,7 @@ int schema_drop_stream(const Shadow *shadow, Stream *stream, char **error) {
     TRY(count_streams(shadow, &others, error));
     if (others == 0)
         buffer_remove_files(shadow);
-    else if (stream)
-        buffer_remove_runs(&stream->buffer);
-    return SQLITE_OK;
+    return others && stream ? buffer_remove_runs(&stream->buffer, error) : SQLITE_OK;
 }
 
 static int check_sink(const Stream *stream, const View *view, char **error) {

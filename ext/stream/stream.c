@@ -89,7 +89,7 @@ int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out,
         return stream_new(connection, entry, id, out, error);
     if (stream->use == USE_NONE)
         TRY(stream_set_name(stream, entry->name));
-    stream->version_known = false;
+    stream->version_known = stream->dropped = false;
     stream->references++;
     *out = stream;
     return SQLITE_OK;

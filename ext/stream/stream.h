@@ -47,6 +47,7 @@ struct Stream {
 
     /* Whether the above can be trusted. */
     bool loaded, identified;
+    bool dropped;     /* unless that was rolled back, which opening it again will show */
     bool rolled_back; /* during an operation, which must then fail */
     bool version_known;
     unsigned data_version;

@@ -3,7 +3,7 @@
 #include "vtab/over_source.h"
 
 enum { ANCHOR, KEY, TIME, VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + DEFINING_ARGUMENTS };
-enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4 };
+enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4, BY_KEY_LIST = 8 };
 
 static const Signature SIGNATURE = {
     "range_over(source, outputs, options)",
@@ -26,27 +26,32 @@ static int over_connect(sqlite3 *db, void *connection, int argc, const char *con
     return function_connect(db, connection, &SIGNATURE, out, error);
 }
 
-/* Passes the value of an equality on this column to xFilter, if there is one. */
-static bool use_equality(sqlite3_index_info *info, int column) {
+/* Passes the value of an equality on this column to xFilter. Returns its index, or -1. */
+static int use_equality(sqlite3_index_info *info, int column) {
     for (int i = 0; i < info->nConstraint; i++) {
         const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
         if (constraint->usable && constraint->iColumn == column &&
             constraint->op == SQLITE_INDEX_CONSTRAINT_EQ &&
             sqlite3_stricmp(sqlite3_vtab_collation(info, i), "BINARY") == 0) {
             info->aConstraintUsage[i].argvIndex = DEFINING_ARGUMENTS + 1;
-            return true;
+            return i;
         }
     }
-    return false;
+    return -1;
+}
+
+static int choose_plan(sqlite3_index_info *info) {
+    if (use_equality(info, ANCHOR) >= 0)
+        return BY_ANCHOR;
+    int key = use_equality(info, KEY);
+    return key < 0 ? 0 : sqlite3_vtab_in(info, key, 1) ? BY_KEY_LIST : BY_KEY_VALUE;
 }
 
 static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     TRY(function_best_index(table, info));
     if (info->idxNum & LACKS_ARGUMENTS)
         return SQLITE_OK;
-    info->idxNum = use_equality(info, ANCHOR) ? BY_ANCHOR
-                   : use_equality(info, KEY)  ? BY_KEY_VALUE
-                                              : 0;
+    info->idxNum = choose_plan(info);
     info->estimatedRows = info->idxNum == BY_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
     info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
     info->orderByConsumed =
@@ -94,8 +99,8 @@ static int start(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **
     }
     if (plan == BY_ANCHOR)
         return over_source_anchor(cursor->work, argv[DEFINING_ARGUMENTS], error);
-    if (plan == BY_KEY_VALUE)
-        return over_source_key(cursor->work, argv[DEFINING_ARGUMENTS], error);
+    if (plan == BY_KEY_VALUE || plan == BY_KEY_LIST)
+        return over_source_key(cursor->work, argv[DEFINING_ARGUMENTS], plan == BY_KEY_LIST, error);
     over_source_all(cursor->work);
     return SQLITE_OK;
 }

@@ -62,6 +62,7 @@ void over_source_free(void *pointer) {
     stream_release(source->stream);
     table_shape_free(&source->shape);
     array_free(&source->rowids);
+    array_free(&source->hashes);
     array_free(&source->by_hash);
     sqlite3_free(source);
 }
@@ -102,7 +103,7 @@ static size_t find_anchor(const OverSource *source, int64_t anchor) {
 static int load_anchor(OverSource *source, int64_t anchor, char **error) {
     Replay *replay = &source->replay;
     const Rows *rows = &source->page.rows;
-    bool consecutive = rows->count && !replay->by_hash && anchor >= rows->items[0].at.id;
+    bool consecutive = rows->count && !replay->hashes && anchor >= rows->items[0].at.id;
     if (consecutive && anchor <= replay->after)
         return SQLITE_OK;
     consecutive &= anchor - replay->after <= (int64_t)rows->count;
@@ -140,11 +141,6 @@ static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
 
 static int select_hash(OverSource *source, uint64_t hash) {
     const Rows *rows = &source->page.rows;
-    if (source->stream) {
-        source->replay.by_hash = true;
-        source->replay.hash = hash;
-        return SQLITE_OK;
-    }
     if (source->by_hash.count != rows->count) {
         int rc = rows_sort_by_hash(rows->items, rows->count, &source->by_hash);
         source->by_hash.count = rc == SQLITE_OK ? rows->count : 0;
@@ -171,20 +167,43 @@ static bool can_hash(const OverSource *source, const Value *given) {
     return true;
 }
 
-int over_source_key(OverSource *source, sqlite3_value *value, char **error) {
+typedef struct {
+    OverSource *source;
+    char **error;
+    bool hashed; /* the hashes cover every row that could match */
+} Keys;
+
+static int add_key(void *context, sqlite3_value *value) {
+    Keys *keys = context;
+    OverSource *source = keys->source;
     Value given;
     bool possible;
     TRY(value_from_sqlite(value, &given));
-    int rc = given_key_read(&source->key, value, &possible, error);
-    if (rc == SQLITE_MISMATCH || given.type == VALUE_NULL || source->def->key_count == 0) {
-        error_clear(error);
-        select_rows(source, 0, 0);
+    int rc = given_key_read(&source->key, value, &possible, keys->error);
+    if (rc == SQLITE_MISMATCH) {
+        error_clear(keys->error);
         return SQLITE_OK;
     }
-    TRY(rc);
+    if (rc != SQLITE_OK || given.type == VALUE_NULL || source->def->key_count == 0)
+        return rc;
+    keys->hashed &= can_hash(source, &given);
+    return array_push(&source->hashes, (Sortable){key_hash(source->def, source->key.values), NULL});
+}
+
+int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error) {
+    Keys keys = {source, error, true};
+    Sortables *hashes = &source->hashes;
+    hashes->count = 0;
+    TRY(plan_each(value, is_list, add_key, &keys));
+    TRY(sort_distinct(hashes));
     over_source_all(source);
-    return can_hash(source, &given) ? select_hash(source, key_hash(source->def, source->key.values))
-                                    : SQLITE_OK;
+    if (keys.hashed && source->stream)
+        source->replay.hashes = hashes;
+    else if (keys.hashed && hashes->count == 0)
+        select_rows(source, 0, 0);
+    else if (keys.hashed && hashes->count == 1)
+        return select_hash(source, hashes->items[0].key);
+    return SQLITE_OK;
 }
 
 int over_source_next(OverSource *source, size_t *index, char **error) {

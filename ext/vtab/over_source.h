@@ -10,7 +10,8 @@ typedef struct {
     Query query;
     const StreamDef *def;
     GivenKey key;
-    Value *record; /* the key and time of the current row */
+    Sortables hashes; /* of the keys asked for */
+    Value *record;    /* the key and time of the current row */
 
     /* A stream comes a page at a time, and a table as one page. */
     Page page;
@@ -34,7 +35,7 @@ void over_source_free(void *source);
 /* Each of these starts again. They may give more rows than match. */
 void over_source_all(OverSource *source);
 int over_source_anchor(OverSource *source, sqlite3_value *anchor, char **error);
-int over_source_key(OverSource *source, sqlite3_value *key, char **error);
+int over_source_key(OverSource *source, sqlite3_value *key, bool is_list, char **error);
 
 /* Sets the index in the page of the next row, or SIZE_MAX at the end. */
 int over_source_next(OverSource *source, size_t *index, char **error);

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { ROWID = 'r', TIME = 't', KEY = 'k', UNIQUE = 'u' };
+enum { ROWID = 'r', TIME = 't', KEY = 'k', UNIQUE = 'u', LIST = ',' };
 enum { ACCESS_MASK = 3, BACKWARD = 4, ROWID_COLUMN = -1, NONE = -1 };
 
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
     sqlite3_index_info *info;
     sqlite3_str *roles;
     int arguments;
+    bool lists;
 } Planner;
 
 static int number_of(const Numbering *numbering, int column) {
@@ -47,9 +48,12 @@ static char operator_of(int op) {
 }
 
 static void use(Planner *planner, int constraint, char role) {
-    planner->info->aConstraintUsage[constraint].argvIndex = ++planner->arguments;
+    sqlite3_index_info *info = planner->info;
+    bool list = (role == KEY || role == UNIQUE) && sqlite3_vtab_in(info, constraint, 1);
+    info->aConstraintUsage[constraint].argvIndex = ++planner->arguments;
+    planner->lists |= list;
     sqlite3_str_appendf(planner->roles, "%c%c", role,
-                        operator_of(planner->info->aConstraint[constraint].op));
+                        list ? LIST : operator_of(info->aConstraint[constraint].op));
 }
 
 /* The hash follows the column's collation, and so also serves a comparison by BINARY. */
@@ -138,7 +142,7 @@ static Access choose_access(Planner *planner) {
 }
 
 int plan_choose(const Numbering *numbering, sqlite3_index_info *info) {
-    Planner planner = {numbering, info, sqlite3_str_new(NULL), 0};
+    Planner planner = {numbering, info, sqlite3_str_new(NULL), 0, false};
     Access access = choose_access(&planner);
     int by_rowid = use_bounds(&planner, ROWID), by_time = use_bounds(&planner, TIME);
     double rows = access == BY_KEY && numbering->def->key_count ? 1e3 : 1e6;
@@ -147,7 +151,7 @@ int plan_choose(const Numbering *numbering, sqlite3_index_info *info) {
         rows = 1;
     info->estimatedRows = (sqlite3_int64)ceil(rows);
     info->estimatedCost = rows + (access == BY_ROWID ? 2 : 10);
-    info->orderByConsumed = gives_order(&planner, access);
+    info->orderByConsumed = !planner.lists && gives_order(&planner, access);
     /* Unasked, a unique value is looked for among the retained rows first. */
     bool backward = info->orderByConsumed ? info->aOrderBy[0].desc : access == BY_UNIQUE;
     info->idxNum = (int)access | (backward ? BACKWARD : 0);
@@ -193,33 +197,69 @@ bool plan_can_hash(const Column *column, const Value *given) {
            (fabs(given->real) < 1e15 && given->real == trunc(given->real));
 }
 
-static int add_to_hash(const Column *column, sqlite3_value *source, Probe *probe) {
+int plan_each(sqlite3_value *value, bool is_list, int (*visit)(void *, sqlite3_value *),
+              void *context) {
+    if (!is_list)
+        return visit(context, value);
+    sqlite3_value *item;
+    int rc = sqlite3_vtab_in_first(value, &item);
+    for (; rc == SQLITE_OK && item; rc = sqlite3_vtab_in_next(value, &item))
+        TRY(visit(context, item));
+    return rc == SQLITE_DONE ? SQLITE_OK : rc;
+}
+
+/* The hashes so far, one for each way to pick the earlier columns' values, seed the next column's.
+ */
+typedef struct {
+    Lookup *lookup;
+    const Column *column;
+    size_t seeds;
+} Hashing;
+
+static int hash_value(void *context, sqlite3_value *source) {
+    const Hashing *hashing = context;
+    const Column *column = hashing->column;
+    Sortables *hashes = &hashing->lookup->hashes;
     Value value;
     TRY(column->affinity >= AFFINITY_NUMERIC ? read_numeric(source, &value)
                                              : value_from_sqlite(source, &value));
-    if (value.type == VALUE_NULL)
-        probe->last_id = 0;
-    probe->hashed &= plan_can_hash(column, &value);
-    probe->hash = column_hash(column, &value, probe->hash);
+    hashing->lookup->probe.hashed &= plan_can_hash(column, &value);
+    for (size_t i = 0; value_present(&value) && i < hashing->seeds; i++) {
+        uint64_t hash = column_hash(column, &value, hashes->items[i].key);
+        TRY(array_push(hashes, (Sortable){hash, NULL}));
+    }
     return SQLITE_OK;
 }
 
-int plan_read(const StreamDef *def, int number, const char *roles, sqlite3_value **argv,
-              Probe *out) {
-    *out = (Probe){.access = (Access)(number & ACCESS_MASK),
-                   .backward = number & BACKWARD,
-                   .hashed = true,
-                   .first_id = 1,
-                   .last_id = INT64_MAX,
-                   .least = INT64_MIN,
-                   .greatest = INT64_MAX};
+static int hash_column(Lookup *lookup, int column, sqlite3_value *source, bool is_list) {
+    Sortables *hashes = &lookup->hashes;
+    Hashing hashing = {lookup, &lookup->def->columns[column], hashes->count};
+    TRY(plan_each(source, is_list, hash_value, &hashing));
+    hashes->count -= hashing.seeds;
+    memmove(hashes->items, hashes->items + hashing.seeds, hashes->count * sizeof *hashes->items);
+    return sort_distinct(hashes);
+}
+
+int plan_read(int number, const char *roles, sqlite3_value **argv, Lookup *out) {
+    Probe *probe = &out->probe;
+    *probe = (Probe){.access = (Access)(number & ACCESS_MASK),
+                     .backward = number & BACKWARD,
+                     .hashed = (number & ACCESS_MASK) != BY_ROWID,
+                     .first_id = 1,
+                     .last_id = INT64_MAX,
+                     .least = INT64_MIN,
+                     .greatest = INT64_MAX};
+    out->hashes.count = 0;
+    if (probe->hashed)
+        TRY(array_push(&out->hashes, (Sortable){0}));
     for (int keys = 0; roles && *roles; roles += 2, argv++) {
         if (roles[0] == ROWID)
-            TRY(plan_narrow(roles[1], *argv, &out->first_id, &out->last_id));
+            TRY(plan_narrow(roles[1], *argv, &probe->first_id, &probe->last_id));
         else if (roles[0] == TIME)
-            TRY(plan_narrow(roles[1], *argv, &out->least, &out->greatest));
+            TRY(plan_narrow(roles[1], *argv, &probe->least, &probe->greatest));
         else
-            TRY(add_to_hash(&def->columns[roles[0] == KEY ? keys++ : def->unique], *argv, out));
+            TRY(hash_column(out, roles[0] == KEY ? keys++ : out->def->unique, *argv,
+                            roles[1] == LIST));
     }
     return SQLITE_OK;
 }

@@ -13,9 +13,15 @@ typedef struct {
 /* The body of xBestIndex. */
 int plan_choose(const Numbering *numbering, sqlite3_index_info *info);
 
-/* Reads the arguments of xFilter. */
-int plan_read(const StreamDef *def, int number, const char *roles, sqlite3_value **argv,
-              Probe *out);
+/* Sets the look-up's probe and hashes from the arguments of xFilter. */
+int plan_read(int number, const char *roles, sqlite3_value **argv, Lookup *out);
+
+/*
+** Calls `visit` with the value, or with each in an IN list. A list is taken whole, because SQLite
+** checks the rows of one taken value by value without the affinity of the subquery behind it.
+*/
+int plan_each(sqlite3_value *value, bool is_list, int (*visit)(void *, sqlite3_value *),
+              void *context);
 
 /* Narrows inclusive bounds on an integer column by `column op value`, for op among = < > ( ). */
 int plan_narrow(char op, sqlite3_value *value, int64_t *least, int64_t *greatest);

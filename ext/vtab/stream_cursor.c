@@ -51,12 +51,10 @@ int stream_cursor_filter(sqlite3_vtab_cursor *base, int number, const char *role
                          sqlite3_value **argv) {
     (void)argc;
     StreamCursor *cursor = (StreamCursor *)base;
-    Probe probe;
     if (!cursor->pinned)
         TRY(pin(cursor));
-    TRY(plan_read(cursor->lookup.def, number, roles, argv, &probe));
-    probe.last_id = probe.last_id < cursor->last_id ? probe.last_id : cursor->last_id;
-    lookup_start(&cursor->lookup, &probe, cursor->line);
+    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    lookup_start(&cursor->lookup, cursor->last_id, cursor->line);
     return stream_cursor_next(base);
 }
 

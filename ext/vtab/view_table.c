@@ -233,13 +233,11 @@ static int view_filter(sqlite3_vtab_cursor *base, int number, const char *roles,
                        sqlite3_value **argv) {
     (void)argc;
     ViewCursor *cursor = (ViewCursor *)base;
-    Probe probe;
     if (cursor->open->stream && !cursor->pinned)
         TRY(pin(cursor));
-    TRY(plan_read(&cursor->open->def, number, roles, argv, &probe));
-    if (cursor->pinned && probe.last_id > cursor->head.settled)
-        probe.last_id = cursor->head.settled;
-    lookup_start(&cursor->lookup, &probe, head_least_time(&cursor->head));
+    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    lookup_start(&cursor->lookup, cursor->pinned ? cursor->head.settled : INT64_MAX,
+                 head_least_time(&cursor->head));
     return view_next(base);
 }
 
