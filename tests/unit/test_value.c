@@ -2,6 +2,8 @@
 
 #include "base/value.h"
 
+#include <math.h>
+
 /* Pairs of these differ in ways that a careless comparison would miss. */
 static const char SAMPLES[] =
     "VALUES (NULL), (0), (0.0), (-0.0), (1), (1.0), (1.5), (-1), (-1.5), (9e999), (-9e999),"
@@ -47,7 +49,7 @@ static void check_order(const Value *a, const Value *b, int order, Collation col
 static void check_storage(const Value *a, const Value *b, int order, Collation collation) {
     Arena arena = {0};
     Value values[3] = {*a, *b, value_integer(1)};
-    Slice stored = values_encode(values, 2, &arena);
+    Slice stored = values_encode(values, 2, 0, &arena);
     assert_true(stored.size <= value_room(a) + value_room(b));
     assert_true(values_decode(stored, values, 3));
     assert_true(values[0].type == a->type && values[1].type == b->type);
@@ -55,7 +57,7 @@ static void check_storage(const Value *a, const Value *b, int order, Collation c
     check_order(&values[0], a, 0, collation);
     check_order(&values[0], &values[1], order, collation);
 
-    size_t first_size = values_encode(a, 1, &arena).size;
+    size_t first_size = values_encode(a, 1, 0, &arena).size;
     if (first_size > 1)
         assert_false(values_decode((Slice){stored.data, first_size - 1}, values, 1));
     arena_free(&arena);
@@ -69,6 +71,27 @@ TEST(values_order_as_in_sqlite_and_equal_ones_hash_alike) {
 
 TEST(stored_values_come_back_and_cut_ones_are_noticed) {
     for_each_pair(COLLATE_BINARY, check_storage);
+}
+
+static void expect_same_bits_back(double real) {
+    uint8_t bytes[1 + MAX_VARINT];
+    Value value = value_real(real);
+    Reader reader = reader_of((Slice){bytes, (size_t)(put_value(bytes, &value) - bytes)});
+    Value back = read_value(&reader);
+    assert_true(back.type == VALUE_REAL && reader_done(&reader));
+    assert_memory_equal(&back.real, &real, sizeof real);
+}
+
+/* Short decimals have a stored form of their own, which their neighbours must not be given. */
+TEST(stored_reals_keep_every_bit) {
+    expect_same_bits_back(-0.0);
+    uint64_t seed = 1;
+    for (int i = 0; i < 20000; i++) {
+        double digits = (double)(random_next(&seed) >> i % 64) * (i % 3 ? 1 : -1);
+        double decimal = digits / pow(10, random_below(&seed, 9));
+        expect_same_bits_back(decimal);
+        expect_same_bits_back(nextafter(decimal, INFINITY));
+    }
 }
 
 TEST(only_whole_reals_in_range_are_integers) {
@@ -95,6 +118,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_order_as_in_sqlite_and_equal_ones_hash_alike),
         cmocka_unit_test(stored_values_come_back_and_cut_ones_are_noticed),
+        cmocka_unit_test(stored_reals_keep_every_bit),
         cmocka_unit_test(only_whole_reals_in_range_are_integers),
         cmocka_unit_test(messages_quote_values_as_sql_does),
     };
