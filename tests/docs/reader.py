@@ -1,0 +1,183 @@
+"""Reads the storage format as docs/format.md describes it, without the extension."""
+
+import ctypes
+import ctypes.util
+import struct
+
+MIN, MAX = -2**63, 2**63 - 1
+REASONS = ["invalid", "null_key", "null_value", "duplicate", "late", "expired"]
+HEAD_FIELDS = """last_id sealed flushed settled revision erasures accepted kept_drops
+    clock line least greatest ceiling""".split()
+
+
+def library(name):
+    return ctypes.CDLL(ctypes.util.find_library(name) or f"lib{name}.so.0")
+
+
+XXH3 = library("xxhash").XXH3_64bits_withSeed
+XXH3.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
+XXH3.restype = ctypes.c_uint64
+
+
+def xxh3(data, seed=0):
+    return XXH3(data, len(data), seed)
+
+
+class Bytes:
+    def __init__(self, data):
+        self.rest = data
+
+    def take(self, size):
+        assert size <= len(self.rest)
+        taken, self.rest = self.rest[:size], self.rest[size:]
+        return taken
+
+    def byte(self):
+        return self.take(1)[0]
+
+    def fixed(self, signed=False):
+        return int.from_bytes(self.take(8), "little", signed=signed)
+
+    def varint(self):
+        byte = self.byte()
+        return byte if byte < 128 else byte - 128 + (self.varint() << 7)
+
+    def signed(self):
+        n = self.varint()
+        return -(n + 1) // 2 if n % 2 else n // 2
+
+    def sized(self):
+        return Bytes(self.take(self.varint()))
+
+    def value(self):
+        tag = self.byte()
+        if tag >= 128:
+            return self.take(tag - 128).decode()
+        if 8 <= tag <= 11:
+            return self.signed() / 100**(tag - 8)
+        return {
+            0: lambda: None,
+            1: self.signed,
+            2: lambda: struct.unpack("<d", self.take(8))[0],
+            3: lambda: self.sized().rest.decode(),
+            4: lambda: self.sized().rest,
+            5: lambda: self.sized().rest.decode(),
+        }[tag]()
+
+    def values(self, count):
+        values = [self.value() if self.rest else None for _ in range(count)]
+        assert not self.rest
+        return values
+
+    def entries(self):
+        while self.rest:
+            entry = self.sized()
+            yield entry.varint(), entry.signed(), entry
+
+    def spot(self):
+        hashed, time, rowid = struct.unpack(">QQQ", self.take(24))
+        return hashed, time + MIN, rowid + MIN
+
+
+def checked(blob, seed):
+    assert Bytes(blob[-8:]).fixed() == xxh3(blob[:-8], seed)
+    return Bytes(blob[:-8])
+
+
+def config(db, table, name):
+    row = db.execute(f"SELECT value FROM {table}_config WHERE name = ?", [name]).fetchone()
+    return row and checked(row[0], xxh3(name.encode()))
+
+
+def settings(db, stream):
+    data = config(db, stream, "settings")
+    retention, max_future = (data.varint() + (data.varint() << 64) for _ in range(2))
+    return retention, max_future, data.byte(), data.varint()
+
+
+def manifest(db, stream):
+    """The last rowid sealed, and each run's name, first and last rowid, rows and span of time."""
+    data, runs = config(db, stream, "runs"), []
+    sealed, _ = data.varint(), data.varint()
+    while data.rest:
+        runs.append((data.fixed(), data.varint(), data.varint(), data.varint(),
+                     data.signed(), data.signed()))
+    return sealed, runs
+
+
+def head(db, stream):
+    [blob] = db.execute(f"SELECT data FROM {stream}_log WHERE id = ?", [MAX]).fetchone()
+    data = checked(blob, MAX)
+    fields = {"has_clock": data.byte()}
+    fields.update({name: data.fixed(signed=True) for name in HEAD_FIELDS})
+    fields.update({f"dropped_{reason}": data.varint() for reason in REASONS})
+    assert not data.rest
+    return fields
+
+
+def entries(db, table):
+    last = 0
+    for block, blob in db.execute(f"SELECT id, data FROM {table} WHERE id < ? ORDER BY id", [MAX]):
+        assert block > last
+        for rowid, time, body in checked(blob, block).entries():
+            assert rowid >= block and rowid > last
+            last = rowid
+            yield rowid, time, body
+
+
+def row(time, body, columns):
+    """The stamp's clock, batch and flushed, and the record."""
+    flags = body.byte()
+    assert flags & 0x0f == 0
+    clock = (time - body.signed() - MIN) % 2**64 + MIN
+    batch = body.varint() if flags & 0x10 else 0
+    flushed = body.varint() if flags & 0x20 else 0
+    body.varint()
+    return (clock, batch, flushed), body.values(columns)
+
+
+def dropped(clock, body, columns):
+    return REASONS[body.byte()], clock if body.byte() else None, body.values(columns)
+
+
+def result(body, shown, outputs):
+    flags, values = body.byte(), body.sized().values(shown)
+    if flags & 8:
+        body.sized()
+    return flags, values + body.values(outputs)
+
+
+def buffer_items(path):
+    """Every key and value in an LMDB file."""
+    lmdb, no_subdir, read_only, no_lock, next_item = library("lmdb"), 0x4000, 0x20000, 0x400000, 8
+    env, txn, cursor, dbi = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_uint()
+    pair = [(ctypes.c_size_t * 2)() for _ in range(2)]
+    assert lmdb.mdb_env_create(ctypes.byref(env)) == 0
+    assert lmdb.mdb_env_open(env, bytes(path), no_subdir | read_only | no_lock, 0) == 0
+    assert lmdb.mdb_txn_begin(env, None, read_only, ctypes.byref(txn)) == 0
+    assert lmdb.mdb_dbi_open(txn, None, 0, ctypes.byref(dbi)) == 0
+    assert lmdb.mdb_cursor_open(txn, dbi, ctypes.byref(cursor)) == 0
+    items = []
+    while lmdb.mdb_cursor_get(cursor, *pair, next_item) == 0:
+        items.append([ctypes.string_at(address, size) for size, address in pair])
+    lmdb.mdb_cursor_close(cursor)
+    lmdb.mdb_txn_abort(txn)
+    lmdb.mdb_env_close(env)
+    return items
+
+
+def run_section(items, stream_id, name, section):
+    """Each entry's spot and body, from blocks that must cover every spot between them."""
+    prefix = struct.pack(">QQIB", stream_id, name, 0, section)
+    uncovered = (0, MIN, MIN)
+    for key, blob in (item for item in items if item[0].startswith(prefix)):
+        data = checked(blob, xxh3(key))
+        first, last = data.spot(), Bytes(key[21:]).spot()
+        assert first == uncovered
+        uncovered = (*last[:2], last[2] + 1)
+        while data.rest:
+            hashed = data.fixed()
+            for rowid, time, body in data.sized().entries():
+                assert first <= (hashed, time, rowid) <= last
+                yield (hashed, time, rowid), body.rest
+    assert uncovered == (2**64 - 1, MAX, MAX + 1)

@@ -1,0 +1,68 @@
+"""A database written in format 1 can still be read, checked and extended."""
+
+import re
+from contextlib import closing
+
+import pytest
+from support import ROOT, connect
+
+STATS = """'clock', 'accepted', 'retained', 'dropped_invalid', 'dropped_null_key',
+    'dropped_null_value', 'dropped_duplicate', 'dropped_late', 'dropped_expired',
+    'pending', 'open', 'final', 'past_cutoff', 'error'"""
+
+
+def tables(db, module=""):
+    listing = "SELECT name FROM sqlite_schema WHERE sql LIKE ? ORDER BY name"
+    return [name for name, in db.execute(listing, [f"%USING range_{module}%"])]
+
+
+def contents(db):
+    """All that SQL can see of the streams, views and sink, as text."""
+    streams = tables(db, "stream")
+    queries = [f"SELECT rowid, _time, * FROM {name}" for name in streams]
+    queries += [f"SELECT anchor, reason, clock, row FROM range_dropped('{s}')" for s in streams]
+    queries += [f"SELECT rowid, _status, * FROM {name}" for name in tables(db, "view")]
+    queries += ["SELECT * FROM changes"]
+    lines = [line for query in queries for line in [query, *map(ascii, db.execute(query))]]
+    for name in tables(db):
+        stats = db.execute(f"SELECT * FROM range_stats('{name}') WHERE name IN ({STATS})")
+        lines.append(f"{name}: " + ", ".join(f"{stat} {value}" for stat, value in sorted(stats)))
+    return lines
+
+
+def problems(db):
+    checks = [db.execute("SELECT range_check(?)", [name]).fetchone()[0] for name in tables(db)]
+    return set(checks) - {"ok"}
+
+
+@pytest.mark.parametrize("mode", ["ro", "rw"])
+def test_it_reads_as_it_did_when_written(old, kept, mode):
+    with closing(connect(f"{old.as_uri()}?mode={mode}", uri=True)) as db:
+        assert contents(db) == (kept / "contents.txt").read_text().splitlines()
+        assert not problems(db)
+
+
+def test_look_ups_rebuild_its_runs(old):
+    with closing(connect(old)) as db:
+        for rowid, card, shop, name in db.execute("SELECT rowid, card, shop, id FROM payments"):
+            by_key = db.execute("SELECT rowid FROM payments WHERE card = ? AND shop = ?",
+                                [card.upper(), shop])
+            assert (rowid,) in by_key.fetchall()
+            by_id = db.execute("SELECT rowid FROM payments WHERE id = ?", [name])
+            assert by_id.fetchall() == [(rowid,)]
+
+
+def test_it_goes_on_as_a_new_database_would(old, kept, db):
+    more = (kept / "extend.sql").read_text()
+    db.executescript((kept / "make.sql").read_text() + more)
+    with closing(connect(old)) as extended:
+        extended.executescript(more)
+    with closing(connect(old)) as extended:
+        assert contents(extended) == contents(db)
+        assert not problems(extended)
+
+
+def test_it_uses_every_option_of_streams_and_views(kept):
+    options = re.findall(r'\[OPTION_\w+\] = \{"(\w+)"', (ROOT / "ext/define/option.c").read_text())
+    used = re.findall(r"(\w+) = ", (kept / "make.sql").read_text())
+    assert set(options) - set(used) == {"flush"}, "a new option needs a kept database of its own"

@@ -1,0 +1,175 @@
+"""A reader that knows only docs/format.md finds in a database what the extension does."""
+
+import json
+import sqlite3
+import struct
+from contextlib import closing
+
+import pytest
+from support import connect
+
+from . import reader
+
+# Each stream's columns in stored order, and the place of an INTEGER time among them.
+STREAMS = {
+    "payments": ("card shop at id amount".split(), None),
+    "readings": ("device ms x".split(), 1),
+    "ticks": (["t"], None),
+}
+# Each view's stream, how many of its columns are the stream's, and the place of an INTEGER time.
+VIEWS = {
+    "spend": ("payments", 4, None),
+    "decisions": ("payments", 4, None),
+    "latecomer": ("payments", 4, None),
+    "sums": ("readings", 2, 1),
+    "neighbours": ("readings", 2, 1),
+    "orphan": (None, 1, 0),
+}
+MINUTE, DAY = 60 * 10**6, 86400 * 10**6
+
+
+@pytest.fixture(params=["as kept", "made now"])
+def path(request, old, kept):
+    if request.param == "made now":
+        old.unlink()
+        with closing(connect(old)) as db:
+            db.executescript((kept / "make.sql").read_text())
+    return old
+
+
+@pytest.fixture
+def plain(path):
+    """A connection without the extension."""
+    with closing(sqlite3.connect(path)) as db:
+        yield db
+
+
+@pytest.fixture
+def loaded(path):
+    with closing(connect(path)) as db:
+        yield db
+
+
+def with_time(values, place, time):
+    if place is not None:
+        assert values[place] is None
+        values[place] = time
+    return values
+
+
+def stats(db, name):
+    return dict(db.execute("SELECT name, value FROM range_stats(?)", [name]))
+
+
+def test_the_kept_database_has_several_blocks_and_runs(old):
+    with closing(sqlite3.connect(old)) as db:
+        assert len(reader.manifest(db, "payments")[1]) > 1
+        for table in "payments_log", "readings_log", "spend_results":
+            assert db.execute(f"SELECT count(*) > 3 FROM {table}").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_rows(plain, loaded, stream):
+    columns, place = STREAMS[stream]
+    line = reader.head(plain, stream)["line"]
+    rows = [(rowid, time, *with_time(reader.row(time, body, len(columns))[1], place, time))
+            for rowid, time, body in reader.entries(plain, f"{stream}_log") if time >= line]
+    selected = loaded.execute(f"SELECT rowid, _time, {', '.join(columns)} FROM {stream}")
+    assert rows and repr(rows) == repr(selected.fetchall())
+
+
+def test_stamps(plain):
+    stamps = {rowid: reader.row(time, body, 3)[0]
+              for rowid, time, body in reader.entries(plain, "readings_log")}
+    assert [stamps[rowid] for rowid in (1, 8, 9, 13)] == [
+        (reader.MIN, 0, 0), (reader.MIN, 7, 0), (1200, 0, 8), (1500, 1, 8)]
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_the_head(plain, loaded, stream):
+    head, figures = reader.head(plain, stream), stats(loaded, stream)
+    for name in "clock", "accepted", *(f"dropped_{reason}" for reason in reader.REASONS):
+        assert head[name] == figures[name]
+    used = head["accepted"] + sum(head[f"dropped_{reason}"] for reason in reader.REASONS)
+    assert head["last_id"] == head["sealed"] == head["settled"] == used
+    assert head["flushed"] == (8 if stream == "readings" else 0)
+    assert head["erasures"] == (stream == "payments")
+    assert head["kept_drops"] == len(list(reader.entries(plain, f"{stream}_dropped")))
+    assert (head["greatest"],) == loaded.execute(f"SELECT max(_time) FROM {stream}").fetchone()
+
+
+def test_settings(plain):
+    assert plain.execute("SELECT value FROM ticks_config WHERE name = 'format'").fetchone() == (1,)
+    assert reader.settings(plain, "payments") == (30 * MINUTE, 2 * DAY, 0, 20)
+    assert reader.settings(plain, "readings") == (2**100, DAY // 1000, 1, 2**60)
+
+
+@pytest.mark.parametrize("stream", ["payments", "ticks"])
+def test_dropped_rows(plain, loaded, stream):
+    columns = STREAMS[stream][0]
+    rows = [(rowid, *reader.dropped(clock, body, len(columns)))
+            for rowid, clock, body in reader.entries(plain, f"{stream}_dropped")]
+    listed = loaded.execute("SELECT anchor, reason, clock, row FROM range_dropped(?)", [stream])
+    assert rows and rows == [(*fields, [json.loads(row)[name] for name in columns])
+                             for *fields, row in listed]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_results(plain, loaded, view):
+    stream, shown, place = VIEWS[view]
+    selected = loaded.execute(f"SELECT rowid, _status, * FROM {view}")
+    outputs = len(selected.description) - 2 - shown
+    stored = {}
+    for rowid, time, body in reader.entries(plain, f"{view}_results"):
+        flags, values = reader.result(body, shown, outputs)
+        if not flags & 2:
+            stored[rowid] = flags, with_time(values, place, time)
+    for rowid, status, *values in selected:
+        flags, decoded = stored.pop(rowid)
+        assert repr(decoded) == repr(values)
+        left = 0 if stream else {"open": 16, "final": 32}[status]
+        assert flags == (status == "error") + 4 * (view == "spend") + left
+    assert len(stored) == stats(loaded, view)["pending"]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_views_records(plain, loaded, view):
+    stream, figures = VIEWS[view][0], stats(loaded, view)
+    origin, tally = reader.config(plain, view, "stream"), reader.config(plain, view, "tally")
+    stream_id = reader.config(plain, stream or view, "id").fixed()
+    assert origin.signed() % 2**64 == reader.config(plain, view, "id").fixed() == stream_id
+    line = reader.head(plain, stream)["line"] if view == "latecomer" else reader.MIN
+    assert origin.signed() == line
+    assert b"time = " in origin.rest
+    assert tally.signed() == figures["past_cutoff"]
+    tally.signed()
+    assert tally.rest.decode() == (figures["last_error"] or "")
+    assert (reader.config(plain, view, "orphaned") is None) == bool(stream)
+
+
+def test_the_buffer(old):
+    with closing(connect(old)) as db:
+        db.execute("SELECT count(*) FROM payments WHERE card = 'a' AND shop = 0").fetchall()
+        db.execute("SELECT count(*) FROM payments WHERE id = 'none'").fetchall()
+        stream_id = reader.config(db, "payments", "id").fixed()
+        runs = reader.manifest(db, "payments")[1]
+        log = [(rowid, time, body.rest) for rowid, time, body in reader.entries(db, "payments_log")]
+    file = old.with_name(old.name + "-rangeover")
+    items = reader.buffer_items(file)
+    assert items[0] == [struct.pack(">Q", stream_id), struct.pack("<Q", 1)]
+
+    for name, first, last, count, least, greatest in runs:
+        by_key, by_id = [], []
+        for rowid, time, body in (entry for entry in log if first <= entry[0] <= last):
+            card, shop, _, unique, _ = reader.row(time, reader.Bytes(body), 5)[1]
+            key_hash = reader.xxh3(struct.pack("<q", shop), reader.xxh3(card.lower().encode()))
+            by_key.append(((key_hash, time, rowid), body))
+            by_id.append(((reader.xxh3(unique.encode()), time, rowid), b""))
+        times = [spot[1] for spot, _ in by_key]
+        assert (count, least, greatest) == (len(times), min(times), max(times))
+        assert list(reader.run_section(items, stream_id, name, 0)) == sorted(by_key)
+        assert list(reader.run_section(items, stream_id, name, 1)) == sorted(by_id)
+
+    status = file.stat()
+    assert struct.unpack("=4Q", file.with_name(file.name + "-lock").read_bytes()) == (
+        status.st_ino, status.st_size, *divmod(status.st_mtime_ns, 10**9))
