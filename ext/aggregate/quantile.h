@@ -6,4 +6,4 @@
 extern const BagType SORTED_BAG;
 
 Value finish_median(void *bag, double parameter);
-Value finish_percentile(void *bag, double percent);
+Value finish_percentile(void *state, double percent);

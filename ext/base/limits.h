@@ -10,3 +10,5 @@ enum {
     MAX_NESTING = 100,
     MAX_QUERY_DEPTH = 16, /* queries and hooks that reach further queries */
 };
+
+#define ROW_TOO_BIG "the row is too big: the limit is 16 MiB"

@@ -53,14 +53,8 @@ int rows_add(Rows *rows, const Row *row) {
 }
 
 size_t rows_find(const Row *rows, size_t count, int64_t id) {
-    size_t low = 0, high = count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (rows[middle].at.id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, count, rows[low].at.id < id);
     return low;
 }
 
@@ -91,15 +85,8 @@ int rows_sort_by_hash(const Row *rows, size_t count, Sortables *out) {
 static int array_seek(Source *source, const Scan *scan, char **error) {
     (void)error;
     ArraySource *array = (ArraySource *)source;
-    size_t low = 0, high = array->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        Position at = sorted_row(&array->rows[middle])->at;
-        if (scan->backward ? !position_less(scan->from, at) : position_less(at, scan->from))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, array->count, lies_before_start(scan, sorted_row(&array->rows[low])->at));
     array->at = low;
     array->scan = *scan;
     return SQLITE_OK;

@@ -65,6 +65,14 @@ static inline const Row *sorted_row(const Sortable *sortable) {
     return sortable->item;
 }
 
+/* Call on each step through sorted rows, which lie scattered, to have the next few on their way. */
+static inline void rows_prefetch(const Sortable *rows, size_t index, size_t count) {
+    if (index + 16 < count) {
+        __builtin_prefetch(rows[index + 16].item);
+        __builtin_prefetch(sorted_row(&rows[index + 8])->entry);
+    }
+}
+
 /* Orders rows by time; those with equal times stay as they were. */
 int rows_sort_by_time(Sortable *rows, size_t count);
 
@@ -78,6 +86,11 @@ typedef struct {
     bool backward;
     int64_t first_id, last_id;
 } Scan;
+
+/* True for the rows, in range order, before the gap where the scan starts. */
+static inline bool lies_before_start(const Scan *scan, Position at) {
+    return scan->backward ? !position_less(scan->from, at) : position_less(at, scan->from);
+}
 
 /* A cursor over one key's rows, in range order or its reverse. */
 typedef struct Source Source;

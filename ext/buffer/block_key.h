@@ -75,4 +75,4 @@ static inline bool read_keyed_block(Reader *batch, Slice *key, Slice *block) {
 typedef struct {
     bool (*keeps)(const void *context, const uint8_t *key);
     const void *context;
-} Keeper;
+} Collector;

@@ -65,7 +65,7 @@ int buffer_load(Buffer *buffer, char **error) {
     buffer_clear_tail(buffer);
     filter_free(&buffer->filter);
     TRY(manifest_load(&buffer->manifest, &buffer->log->shadow, error));
-    memory_store_collect(&buffer->store.memory, &(Keeper){keeps_listed, buffer});
+    memory_store_collect(&buffer->store.memory, &(Collector){keeps_listed, buffer});
     return buffer_catch_up(buffer, buffer->manifest.covered, error);
 }
 
@@ -87,7 +87,7 @@ int buffer_remove_runs(Buffer *buffer, char **error) {
     if (store->file && lstat(store->file->guard.path, &file) != 0)
         return SQLITE_OK;
     TRY(build_prepare(buffer, error));
-    store_write(store, (Slice){0}, &(Keeper){keeps_others, store});
+    store_write(store, (Slice){0}, &(Collector){keeps_others, store});
     return SQLITE_OK;
 }
 

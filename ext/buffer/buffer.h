@@ -62,8 +62,8 @@ int buffer_begin(Buffer *buffer);
 int buffer_seal(Buffer *buffer, bool lazily, char **error);
 
 /* Takes rows out of one run and out of the log. The run goes if none is left. */
-int buffer_purge(Buffer *buffer, size_t run, EntryFilter filter, void *context, char **error);
-int buffer_drop_run(Buffer *buffer, size_t run, char **error);
+int buffer_purge(Buffer *buffer, size_t index, EntryFilter filter, void *context, char **error);
+int buffer_drop_run(Buffer *buffer, size_t index, char **error);
 
 /* For a stream that is dropped: deletes its runs, or if it was the database's last, the files. */
 int buffer_remove_runs(Buffer *buffer, char **error);

@@ -38,14 +38,16 @@ static int write_rows(RunWriter *writer, const StreamDef *def, const Rows *rows,
         while (end < count && sorted[end].key == hash)
             end++;
         TRY(rows_sort_by_time(sorted + start, end - start));
-        for (size_t i = start; i < end; i++)
+        for (size_t i = start; i < end; i++) {
+            rows_prefetch(sorted, i, count);
             TRY(add_row(writer, hash, sorted_row(&sorted[i])));
+        }
     }
     return run_end_section(writer);
 }
 
-int build_from_rows(Buffer *buffer, RunName name, const Rows *rows, const Keeper *keeper) {
-    RunWriter writer = run_writer(&buffer->store, name, keeper);
+int build_from_rows(Buffer *buffer, RunName name, const Rows *rows, const Collector *collector) {
+    RunWriter writer = run_writer(&buffer->store, name, collector);
     Sortable *sorted = sqlite3_malloc64((rows->count + 1) * sizeof *sorted);
     int rc = sorted ? SQLITE_OK : SQLITE_NOMEM;
     for (int section = 0; rc == SQLITE_OK && section < buffer_sections(buffer); section++)
@@ -88,8 +90,8 @@ static int merge_inputs(RunWriter *writer, Input *inputs, size_t count) {
 }
 
 int build_from_runs(Buffer *buffer, RunName name, const RunName *sources, size_t count,
-                    const Keeper *keeper) {
-    RunWriter writer = run_writer(&buffer->store, name, keeper);
+                    const Collector *collector) {
+    RunWriter writer = run_writer(&buffer->store, name, collector);
     Input *inputs = sqlite3_malloc64(count * sizeof *inputs);
     int rc = inputs ? SQLITE_OK : SQLITE_NOMEM;
     for (int section = 0; rc == SQLITE_OK && section < buffer_sections(buffer); section++) {
@@ -133,7 +135,7 @@ static int rebuild_run(Buffer *buffer, const Run *run, Rebuild *rebuild, char **
         TRY(build_from_rows(buffer, piece, &rebuild->rows, NULL));
     }
     TRY(build_from_runs(buffer, whole, rebuild->pieces.items, rebuild->pieces.count, NULL));
-    return store_write(&buffer->store, (Slice){0}, &(Keeper){keeps_all_but_pieces, run});
+    return store_write(&buffer->store, (Slice){0}, &(Collector){keeps_all_but_pieces, run});
 }
 
 int build_from_log(Buffer *buffer, const Run *run, int *attempts, char **error) {

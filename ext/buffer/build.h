@@ -7,10 +7,10 @@
 int build_prepare(Buffer *buffer, char **error);
 
 /* The rows are in rowid order. */
-int build_from_rows(Buffer *buffer, RunName name, const Rows *rows, const Keeper *keeper);
+int build_from_rows(Buffer *buffer, RunName name, const Rows *rows, const Collector *collector);
 
 int build_from_runs(Buffer *buffer, RunName name, const RunName *sources, size_t count,
-                    const Keeper *keeper);
+                    const Collector *collector);
 
 /*
 ** Rebuilds a run that was found missing. *attempts starts at 0 and counts the calls for one read:

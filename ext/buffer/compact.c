@@ -42,7 +42,7 @@ static int write_tail(Buffer *buffer, uint64_t name, char **error) {
                  : catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, error);
     if (rc == SQLITE_OK)
         rc = build_from_rows(buffer, (RunName){name, 0}, &buffer->tail,
-                             &(Keeper){is_alive, &census});
+                             &(Collector){is_alive, &census});
     buffer->swept |= rc == SQLITE_OK;
     array_free(&streams);
     arena_free(&arena);

@@ -11,10 +11,6 @@ static Position scan_end(const Scan *scan) {
     return scan->backward ? start_of(scan->until) : end_of(scan->until);
 }
 
-static bool lies_before_start(const Scan *scan, Position at) {
-    return scan->backward ? !position_less(scan->from, at) : position_less(at, scan->from);
-}
-
 /* Takes the block that covers the spot, rebuilding the run if need be. */
 static int find_block(BufferCursor *cursor, Lane *lane, Spot spot, char **error) {
     Buffer *buffer = cursor->buffer;
@@ -28,14 +24,9 @@ static int find_block(BufferCursor *cursor, Lane *lane, Spot spot, char **error)
 static int enter_block(BufferCursor *cursor, Lane *lane, Position from, char **error) {
     TRY(find_block(cursor, lane, (Spot){cursor->key.hash, from}, error));
     Scan scan = {.from = from, .backward = cursor->scan.backward};
-    size_t low = 0, high = lane->reader.entries.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (lies_before_start(&scan, lane->reader.entries.items[middle].at))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, lane->reader.entries.count,
+               lies_before_start(&scan, lane->reader.entries.items[low].at));
     lane->gap = low;
     return SQLITE_OK;
 }
@@ -74,14 +65,9 @@ static int seek_tail(BufferCursor *cursor) {
     if (cursor->scan.last_id > buffer->manifest.covered)
         TRY(tail_index_find(&buffer->tail_indexes[cursor->section], buffer->log->def,
                             cursor->section, &buffer->tail, cursor->key.hash, &cursor->tail));
-    size_t low = 0, high = cursor->tail.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (lies_before_start(&cursor->scan, buffer->tail.items[cursor->tail.items[middle]].at))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, cursor->tail.count,
+               lies_before_start(&cursor->scan, buffer->tail.items[cursor->tail.items[low]].at));
     cursor->tail_gap = low;
     return SQLITE_OK;
 }

@@ -183,7 +183,7 @@ static int note_erasures(MDB_cursor *cursor, const FileWrite *write) {
 }
 
 /* Visits only the first block of each run that stays. */
-static int collect_garbage(MDB_cursor *cursor, const Keeper *keeper) {
+static int collect_garbage(MDB_cursor *cursor, const Collector *collector) {
     uint8_t from[KEY_PIECE + 1] = {0};
     for (size_t size = 1;;) {
         MDB_val key = {size, from}, value;
@@ -196,7 +196,7 @@ static int collect_garbage(MDB_cursor *cursor, const Keeper *keeper) {
         if (memcmp(key.mv_data, from, size < key.mv_size ? size : key.mv_size) < 0)
             return MDB_CORRUPTED;
         memcpy(from, key.mv_data, shared);
-        bool stays = shared == KEY_STREAM || keeper->keeps(keeper->context, from);
+        bool stays = shared == KEY_STREAM || collector->keeps(collector->context, from);
         from[shared] = stays && shared == KEY_PIECE ? SECTION_COUNT : 0;
         size = shared + 1;
         if (!stays && (rc = mdb_cursor_del(cursor, 0)) != 0)
@@ -209,8 +209,8 @@ static int apply(FileStore *store, void *context) {
     int rc = begin(store, 0);
     if (rc == 0)
         rc = note_erasures(store->cursor, write);
-    if (rc == 0 && write->keeper)
-        rc = collect_garbage(store->cursor, write->keeper);
+    if (rc == 0 && write->collector)
+        rc = collect_garbage(store->cursor, write->collector);
     Reader batch = reader_of(write->batch);
     for (Slice key, block; rc == 0 && read_keyed_block(&batch, &key, &block);)
         rc = mdb_cursor_put(store->cursor, &(MDB_val){key.size, (void *)key.data},

@@ -30,8 +30,8 @@ void file_store_pause(FileStore *store);
 
 typedef struct {
     Slice batch;
-    const Keeper *keeper; /* or NULL to delete nothing */
-    bool unsynced;        /* the database does not guard against power loss either */
+    const Collector *collector; /* or NULL to delete nothing */
+    bool unsynced;              /* the database does not guard against power loss either */
 
     /*
     ** The file notes how many erasures each stream has had. A reader whose snapshot has fewer is

@@ -15,14 +15,8 @@ static MemoryRun *find_run(const MemoryStore *store, const uint8_t *key) {
 }
 
 static size_t find_block(const MemoryRun *run, const uint8_t *key) {
-    size_t low = 0, high = run->blocks.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (memcmp(run->blocks.items[middle].data, key, KEY_BYTES) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, run->blocks.count, memcmp(run->blocks.items[low].data, key, KEY_BYTES) < 0);
     return low;
 }
 
@@ -65,10 +59,10 @@ int memory_store_write(MemoryStore *store, Slice batch) {
     return SQLITE_OK;
 }
 
-void memory_store_collect(MemoryStore *store, const Keeper *keeper) {
+void memory_store_collect(MemoryStore *store, const Collector *collector) {
     size_t kept = 0;
     for (size_t i = 0; i < store->count; i++) {
-        if (keeper && keeper->keeps(keeper->context, store->items[i].prefix))
+        if (collector && collector->keeps(collector->context, store->items[i].prefix))
             store->items[kept++] = store->items[i];
         else
             empty_run(&store->items[i]);

@@ -12,5 +12,5 @@ bool memory_store_get(const MemoryStore *store, const BlockKey *from, BlockKey *
 /* The blocks of a run come in order. One that does not starts the run afresh. */
 int memory_store_write(MemoryStore *store, Slice batch);
 
-/* Drops the runs that the keeper does not keep, or all if it is NULL. */
-void memory_store_collect(MemoryStore *store, const Keeper *keeper);
+/* Drops the runs that the collector does not keep, or all if it is NULL. */
+void memory_store_collect(MemoryStore *store, const Collector *collector);

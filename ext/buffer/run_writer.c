@@ -25,8 +25,8 @@ static void end_group(RunWriter *writer) {
 }
 
 static int store_batch(RunWriter *writer) {
-    TRY(store_write(writer->store, bytes_slice(&writer->batch), writer->keeper));
-    writer->keeper = NULL;
+    TRY(store_write(writer->store, bytes_slice(&writer->batch), writer->collector));
+    writer->collector = NULL;
     writer->batch.count = 0;
     return SQLITE_OK;
 }

@@ -11,7 +11,7 @@
 typedef struct {
     Store *store;
     RunName name;
-    const Keeper *keeper; /* for the first write, or NULL */
+    const Collector *collector; /* for the first write, or NULL */
     Section section;
     Bytes batch;
     bool in_block;
@@ -19,8 +19,8 @@ typedef struct {
     Spot first, last;    /* the open block's first spot, and the last entry's */
 } RunWriter;
 
-static inline RunWriter run_writer(Store *store, RunName name, const Keeper *keeper) {
-    return (RunWriter){.store = store, .name = name, .keeper = keeper, .first = FIRST_SPOT};
+static inline RunWriter run_writer(Store *store, RunName name, const Collector *collector) {
+    return (RunWriter){.store = store, .name = name, .collector = collector, .first = FIRST_SPOT};
 }
 
 int run_add(RunWriter *writer, Spot spot, Slice entry);

@@ -51,12 +51,12 @@ int store_seal_block(Bytes *batch, size_t start) {
     return SQLITE_OK;
 }
 
-int store_write(Store *store, Slice batch, const Keeper *keeper) {
-    if (keeper)
-        memory_store_collect(&store->memory, keeper);
+int store_write(Store *store, Slice batch, const Collector *collector) {
+    if (collector)
+        memory_store_collect(&store->memory, collector);
     if (!store->file || store->avoid_file)
         return memory_store_write(&store->memory, batch);
-    FileWrite write = {batch,         keeper,          store->unsynced,
+    FileWrite write = {batch,         collector,       store->unsynced,
                        store->stream, store->erasures, store->is_writer};
     if (file_store_write(store->file, &write))
         return SQLITE_OK;

@@ -33,5 +33,5 @@ void store_pause(Store *store);
 /* Ends the block that starts at this offset of a batch, after its key and room for its size. */
 int store_seal_block(Bytes *batch, size_t start);
 
-/* Deletes what the keeper, if there is one, does not keep, and stores the batch. */
-int store_write(Store *store, Slice batch, const Keeper *keeper);
+/* Deletes what the collector, if there is one, does not keep, and stores the batch. */
+int store_write(Store *store, Slice batch, const Collector *collector);

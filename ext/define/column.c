@@ -1,5 +1,6 @@
 #include "define/column.h"
 
+#include "base/limits.h"
 #include "base/number.h"
 
 static bool mentions(const char *type, const char *part) {
@@ -143,6 +144,9 @@ static int number_to_text(sqlite3_value *source, Value *out) {
 }
 
 int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
+    /* Before the bytes are asked for, which would make SQLite fill in a zeroblob. */
+    if (sqlite3_value_type(source) == SQLITE_BLOB && sqlite3_value_bytes(source) > MAX_ROW_BYTES)
+        return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
     TRY(value_from_sqlite(source, out));
     out->json = false;
     if (column->affinity == AFFINITY_TEXT && value_is_number(out))

@@ -46,7 +46,7 @@ int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t 
                   char **error) {
     size_t size = payload(values, def->column_count);
     if (size > MAX_ROW_BYTES)
-        return fail(error, SQLITE_TOOBIG, "the row is too big: the limit is 16 MiB");
+        return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
     if (size > MAX_KEY_BYTES && payload(values, def->key_count) > MAX_KEY_BYTES)
         return fail(error, SQLITE_TOOBIG, "the key is too big: the limit is 64 KiB");
     out->count = 0;
@@ -111,6 +111,7 @@ int rows_take_key(const StreamDef *def, Sortable *rows, size_t count, size_t *ta
     size_t end = 0;
     *taken = 0;
     for (; end < count && sorted_row(&rows[end])->hash == first->hash; end++) {
+        rows_prefetch(rows, end, count);
         bool same = key_equal(def, row_key(first), row_key(sorted_row(&rows[end])));
         rows[end].key = !same;
         *taken += same;

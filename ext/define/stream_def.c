@@ -49,7 +49,7 @@ static Tokens name_list(const Builder *builder, Option option) {
 
 static int place_key(Builder *builder, char **error) {
     for (Tokens list = name_list(builder, OPTION_KEY); list.count;) {
-        int column;
+        int column = NO_COLUMN;
         TRY(place_named(builder, OPTION_KEY, tokens_take_item(&list), &column, error));
         if (column != builder->def->key_count++)
             return option_fail(builder->definition, OPTION_KEY, "a column is repeated", error);
@@ -59,7 +59,7 @@ static int place_key(Builder *builder, char **error) {
 
 static int mark_required(Builder *builder, char **error) {
     for (Tokens list = name_list(builder, OPTION_REQUIRE); list.count;) {
-        int column;
+        int column = NO_COLUMN;
         TRY(place_named(builder, OPTION_REQUIRE, tokens_take_item(&list), &column, error));
         builder->def->columns[column].required = builder->def->requires = true;
     }

@@ -1,17 +1,13 @@
 #include "engine/stale.h"
 
+#include "base/sort.h"
+
 /* The first interval that does not end before the position. */
 static size_t first_reaching(const Stale *stale, Position at) {
     size_t low = stale->start, high = stale->count;
     if (low == high || position_less(stale->items[high - 1].last, at))
         return high;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (position_less(stale->items[middle].last, at))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    SKIP_WHILE(low, high, position_less(stale->items[low].last, at));
     return low;
 }
 

@@ -11,13 +11,7 @@ int64_t window_search(const Window *window, Position at, int64_t hint) {
         low = high + 1;
         high = window->count - high > step ? high + step : window->count;
     }
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (position_less(window_at(window, middle), at))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    SKIP_WHILE(low, high, position_less(window_at(window, low), at));
     return low;
 }
 

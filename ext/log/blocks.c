@@ -152,6 +152,7 @@ int blocks_hurry(BlockTable *table, int64_t id, char **error) {
 
 int blocks_hurry_all(BlockTable *table, char **error) {
     sqlite3_int64 now = (int64_t)DUE_NOW;
-    return sql_exec(table->shadow->db, error, "UPDATE " TABLE " SET due = %lld WHERE due > %lld",
-                    NAME_OF(table), now, now);
+    int rc = sql_exec(table->shadow->db, error, "UPDATE " TABLE " SET due = %lld WHERE due > %lld",
+                      NAME_OF(table), now, now);
+    return shadow_prepared(table->shadow, rc, error);
 }

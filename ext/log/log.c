@@ -80,7 +80,11 @@ int log_read_settings(const Log *log, Settings *out, char **error) {
 /* Goes on with the last block, leaving out what an append that failed may have added to it. */
 static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     BlockWriter *writer = &log->writer;
-    TRY(blocks_find(&log->rows, id, &writer->old, error));
+    TRY(blocks_find(&log->rows, HEAD_ID - 1, &writer->old, error));
+    if (writer->old.id > id) {
+        TRY(blocks_erase(&log->rows, id + 1, HEAD_ID - 1, error));
+        TRY(blocks_find(&log->rows, id, &writer->old, error));
+    }
     if (writer->old.id <= boundary)
         writer->old.id = 0;
     writer_start(writer);

@@ -8,7 +8,8 @@ static const Column INTEGER_COLUMN = {.type = "INTEGER"}, PLAIN_COLUMN = {.type 
 bool tokens_equal(Tokens a, Tokens b) {
     for (int i = 0; i < a.count && a.count == b.count; i++) {
         Text x = a.items[i].text, y = b.items[i].text;
-        if (!text_same(x, y) || (a.items[i].kind == TOKEN_STRING && memcmp(x.data, y.data, x.size)))
+        if (!text_same(x, y) ||
+            (a.items[i].kind == TOKEN_STRING && memcmp(x.data, y.data, x.size) != 0))
             return false;
     }
     return a.count == b.count;

@@ -24,5 +24,5 @@ static inline void stream_end_batch(Stream *stream) {
 int stream_check_future(Stream *stream, int64_t time, const Value *given, char **error);
 
 /* Commands. The argument of an advance is the sqlite3_value of its time; a flush has none. */
-int stream_advance(Stream *stream, void *time, char **error);
+int stream_advance(Stream *stream, void *argument, char **error);
 int stream_flush(Stream *stream, void *unused, char **error);

@@ -17,7 +17,7 @@ typedef struct {
 Connection *connection_new(sqlite3 *db);
 
 /* Takes a void pointer, to serve as SQLite's destructor. */
-void connection_release(void *connection);
+void connection_release(void *pointer);
 
 /* Bounds the recursion that a view over range_over of itself would cause. */
 int connection_descend(Connection *connection, char **error);

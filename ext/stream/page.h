@@ -23,7 +23,7 @@ typedef struct {
 } Page;
 
 /* An Engine's `emit`, for a page that has an answer for each of its rows. */
-int page_take_result(void *page, Position anchor, const Outcome *outcome, char **error);
+int page_take_result(void *context, Position anchor, const Outcome *outcome, char **error);
 
 /* Sets an answer's status from its anchor's, once its result has been computed. */
 void page_set_status(Page *page, size_t index, const RangeDef *range, Status anchor);

@@ -11,11 +11,12 @@ static int take_chunk(Stream *stream, Stretch *stretch, Rows *logged, Chunk *chu
         (Chunk){.by_hash = &stream->by_key, .after = stretch->after, .ceiling = chunk->ceiling};
     stretch->max_rows = stream->settle_rows;
     stretch->max_bytes = LONG_TAIL_BYTES + 128 * stream->settle_rows;
-    if (stretch->after >= stream->buffer.manifest.covered && stretch->least_time == INT64_MIN) {
+    if (tail->count && stretch->after >= stream->buffer.manifest.covered &&
+        stretch->least_time == INT64_MIN) {
         size_t first = rows_find(tail->items, tail->count, stretch->after + 1);
         size_t end = rows_find(tail->items, tail->count, stretch->last + 1);
         bool all = end - first <= 2 * stretch->max_rows;
-        chunk->rows = tail->count ? tail->items + first : NULL;
+        chunk->rows = &tail->items[first];
         chunk->count = all ? end - first : stretch->max_rows;
         stretch->after = all ? stretch->last : chunk->rows[chunk->count - 1].at.id;
     } else {

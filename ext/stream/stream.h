@@ -10,8 +10,8 @@
 #include "buffer/buffer.h"
 #include "log/catalog.h"
 #include "stream/admit.h"
-#include "stream/clocks.h"
 #include "stream/connection.h"
+#include "stream/key_clock.h"
 
 typedef struct Follower Follower;
 
@@ -58,6 +58,7 @@ struct Stream {
     bool needs_sync;
     bool reshaped; /* created or dropped in it, so that by its end the stream may not exist */
     Use use;
+    int top_level;    /* of the innermost savepoint that was saved for, or -1 */
     int marked_level; /* a savepoint that SQL run by the operation opened, or -1 */
     uint64_t marked_changes;
     const Command *command;

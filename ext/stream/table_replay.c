@@ -2,7 +2,7 @@
 
 #include "base/limits.h"
 #include "stream/admit.h"
-#include "stream/clocks.h"
+#include "stream/key_clock.h"
 
 typedef struct {
     TableShape *shape;

@@ -10,6 +10,7 @@ static int join(Stream *stream, void *unused, char **error) {
     (void)unused, (void)error;
     TRY(buffer_begin(&stream->buffer));
     stream->joined = true;
+    stream->top_level = -1;
     stream->followers_checked = stream->version_known = false;
     return SQLITE_OK;
 }
@@ -27,17 +28,28 @@ int stream_savepoint(Stream *stream, int level, char **error) {
     if (stream->use != USE_NONE) {
         stream->marked_level = level;
         stream->marked_changes = stream->changes;
-        return SQLITE_OK;
+    } else if (stream->joined && stream->loaded && stream->head_unsaved) {
+        TRY(stream_with(stream, USE_WRITE, save, NULL, error));
     }
-    if (!stream->joined || !stream->loaded || !stream->head_unsaved)
-        return SQLITE_OK;
-    return stream_with(stream, USE_WRITE, save, NULL, error);
+    stream->top_level = level;
+    return SQLITE_OK;
 }
 
-/* A statement that a hook ran and that failed has undone nothing of ours. */
+void stream_release_savepoint(Stream *stream, int level) {
+    if (stream->top_level >= level)
+        stream->top_level = level - 1;
+}
+
 void stream_rollback_to(Stream *stream, int level) {
-    if (level < 0 || level != stream->marked_level || stream->changes != stream->marked_changes)
-        stream_discard(stream);
+    /* A savepoint that failed to open has undone nothing, and the rows in memory are older. */
+    if (level > stream->top_level)
+        return;
+    stream->top_level = level;
+    /* Nor has a statement that a hook ran, and that failed. */
+    if (level >= 0 && level == stream->marked_level && stream->changes == stream->marked_changes)
+        return;
+    stream_discard(stream);
+    stream->needs_sync = stream->joined; /* it may have undone a commit that met SQLITE_BUSY */
 }
 
 int stream_seal(Stream *stream, bool lazily, char **error) {

@@ -7,6 +7,7 @@
 int stream_begin(Stream *stream, char **error);
 
 int stream_savepoint(Stream *stream, int level, char **error);
+void stream_release_savepoint(Stream *stream, int level);
 void stream_rollback_to(Stream *stream, int level);
 
 /* Does the work of a commit: ends the batch, settles, sends to sinks, expires and seals. */

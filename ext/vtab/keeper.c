@@ -93,11 +93,19 @@ static int keeper_savepoint(sqlite3_vtab *table, int level) {
     return SQLITE_OK;
 }
 
-static int keeper_rollback_to(sqlite3_vtab *table, int level) {
+static int tell(sqlite3_vtab *table, void (*event)(Stream *, int), int level) {
     const KeeperTable *keeper = (KeeperTable *)table;
     for (size_t i = 0; i < keeper->streams.count; i++)
-        stream_rollback_to(keeper->streams.items[i], level);
+        event(keeper->streams.items[i], level);
     return SQLITE_OK;
+}
+
+static int keeper_release(sqlite3_vtab *table, int level) {
+    return tell(table, stream_release_savepoint, level);
+}
+
+static int keeper_rollback_to(sqlite3_vtab *table, int level) {
+    return tell(table, stream_rollback_to, level);
 }
 
 const sqlite3_module KEEPER_MODULE = {
@@ -111,5 +119,6 @@ const sqlite3_module KEEPER_MODULE = {
     .xCommit = keeper_commit,
     .xRollback = keeper_rollback,
     .xSavepoint = keeper_savepoint,
+    .xRelease = keeper_release,
     .xRollbackTo = keeper_rollback_to,
 };

@@ -88,14 +88,8 @@ int64_t over_source_rowid(const OverSource *source, size_t index) {
 }
 
 static size_t find_anchor(const OverSource *source, int64_t anchor) {
-    size_t low = 0, high = source->page.rows.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (over_source_rowid(source, middle) < anchor)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, source->page.rows.count, over_source_rowid(source, low) < anchor);
     return low;
 }
 
@@ -128,14 +122,9 @@ int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
 }
 
 static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
-    size_t low = 0, high = rows->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (rows->items[middle].key < hash || (past && rows->items[middle].key == hash))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, rows->count,
+               rows->items[low].key < hash || (past && rows->items[low].key == hash));
     return low;
 }
 

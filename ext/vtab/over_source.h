@@ -30,12 +30,12 @@ typedef struct {
 /* Call over_source_free() even if this fails. */
 int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
                      char **error);
-void over_source_free(void *source);
+void over_source_free(void *pointer);
 
 /* Each of these starts again. They may give more rows than match. */
 void over_source_all(OverSource *source);
-int over_source_anchor(OverSource *source, sqlite3_value *anchor, char **error);
-int over_source_key(OverSource *source, sqlite3_value *key, bool is_list, char **error);
+int over_source_anchor(OverSource *source, sqlite3_value *value, char **error);
+int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error);
 
 /* Sets the index in the page of the next row, or SIZE_MAX at the end. */
 int over_source_next(OverSource *source, size_t *index, char **error);

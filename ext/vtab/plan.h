@@ -24,7 +24,7 @@ int plan_each(sqlite3_value *value, bool is_list, int (*visit)(void *, sqlite3_v
               void *context);
 
 /* Narrows inclusive bounds on an integer column by `column op value`, for op among = < > ( ). */
-int plan_narrow(char op, sqlite3_value *value, int64_t *least, int64_t *greatest);
+int plan_narrow(char op, sqlite3_value *source, int64_t *least, int64_t *greatest);
 
 /* False if no one hash covers all that SQL's = could match with this value in this column. */
 bool plan_can_hash(const Column *column, const Value *given);

@@ -167,6 +167,11 @@ static int on_savepoint(sqlite3_vtab *table, int level) {
     return stream_savepoint(stream_of(table), level, table_error(table));
 }
 
+static int on_release(sqlite3_vtab *table, int level) {
+    stream_release_savepoint(stream_of(table), level);
+    return SQLITE_OK;
+}
+
 static int on_rollback_to(sqlite3_vtab *table, int level) {
     stream_rollback_to(stream_of(table), level);
     return SQLITE_OK;
@@ -197,6 +202,7 @@ const CheckedModule STREAM_MODULE = {
     .methods.xRollback = on_rollback,
     .methods.xRename = stream_rename,
     .methods.xSavepoint = on_savepoint,
+    .methods.xRelease = on_release,
     .methods.xRollbackTo = on_rollback_to,
     .methods.xShadowName = is_shadow_name,
     INTEGRITY_METHOD = table_integrity,

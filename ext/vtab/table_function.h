@@ -50,7 +50,7 @@ int function_open(sqlite3_vtab *table, size_t size, sqlite3_vtab_cursor **out);
 ** A correlated subquery opens a new cursor for each outer row, just before it closes the last one.
 ** The work is handed over then, so that it is done once for the statement.
 */
-int function_close(sqlite3_vtab_cursor *cursor);
+int function_close(sqlite3_vtab_cursor *base);
 
 /* Keeps the arguments. The work is freed if any of the first `defining` of them has changed. */
 int function_filter(FunctionCursor *cursor, int plan, sqlite3_value **argv, int defining);

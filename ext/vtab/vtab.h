@@ -53,5 +53,5 @@ int table_declare(sqlite3 *db, sqlite3_str *declaration, char **error);
 int table_entry(TableKind kind, int argc, const char *const *argv, Arena *arena, CatalogEntry *out);
 
 /* xIntegrity, for streams and views. */
-int table_integrity(sqlite3_vtab *table, const char *schema, const char *name, int flags,
+int table_integrity(sqlite3_vtab *base, const char *schema, const char *name, int flags,
                     char **problem);

@@ -1,4 +1,4 @@
-#include "stream/clocks.h"
+#include "stream/key_clock.h"
 
 #include "base/tuning.h"
 #include "buffer/cursor.h"
