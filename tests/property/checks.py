@@ -60,8 +60,9 @@ def check_view_rows(trial, name):
 
 
 def check_views(trial):
-    for name in trial.state.views:
+    for name, watched in trial.state.views.items():
         counts = Counter(result.status for result in check_view_rows(trial, name))
+        counts["past_cutoff"] += watched.untraceable
         statuses = ["pending", "open", "final", "past_cutoff", "error"]
         check_stats(trial, name, {status: counts[status] for status in statuses})
 

@@ -40,7 +40,7 @@ class Dropped(NamedTuple):
 class Result(NamedTuple):
     anchor: Row
     status: str
-    rows: list  # None where there never was a result
+    rows: list  # None where no range was taken
 
 
 class Stream:
@@ -197,7 +197,7 @@ class Bounds:
         return (self.before > 0 or self.ends[0] == "[") and (self.after > 0 or self.ends[1] == "]")
 
     def lost_rows(self, time, earlier, expiry_line):
-        complete = self.by_count and len(earlier) == self.rows_before
+        complete = self.by_count and len(earlier) == self.rows_before and time >= expiry_line
         return time - self.before < expiry_line and not complete
 
 
@@ -228,6 +228,8 @@ class View:
     def _result(self, stream, anchor, rows):
         if self._passed(stream, anchor, stream.moments[anchor.moment]):
             return Result(anchor, "past_cutoff", None)
+        if anchor.rowid > stream.moments[-1].last_rowid:
+            return Result(anchor, "pending", None)
         last_rowid = self._last_rowid_seen(stream, anchor)
         earlier, later = self.bounds.sides(anchor.time, anchor.rowid, rows, last_rowid)
         status = self._status(stream, anchor)
@@ -242,18 +244,17 @@ class View:
         return anchor.time + self.bounds.after < line
 
     def _closed(self, stream, anchor, moment):
-        return anchor.rowid <= moment.flushed_rowid or (
-            anchor.rowid <= moment.last_rowid and self._passed(stream, anchor, moment))
+        return anchor.rowid <= moment.flushed_rowid or self._passed(stream, anchor, moment)
 
     def _released(self, stream, anchor, moment):
-        return anchor.rowid <= moment.flushed_rowid or (
-            anchor.rowid <= moment.last_rowid
-            and stream.key_clock(anchor.key, moment) >= anchor.time + self.delay)
+        return (anchor.rowid <= moment.flushed_rowid
+                or stream.key_clock(anchor.key, moment) >= anchor.time + self.delay)
 
     def _last_rowid_seen(self, stream, anchor):
         def frozen(moment):
-            return self._closed(stream, anchor, moment) or (
-                self.emit == "once" and self._released(stream, anchor, moment))
+            return anchor.rowid <= moment.last_rowid and (
+                self._closed(stream, anchor, moment)
+                or self.emit == "once" and self._released(stream, anchor, moment))
 
         last = len(stream.moments) - 1
         if frozen(stream.moments[last]):

@@ -28,6 +28,7 @@ class Watched:
     outputs: Outputs
     sink: str = None
     sent: dict = field(default_factory=dict)  # by anchor; None once deleted. Replaced, not changed.
+    untraceable: int = 0  # past_cutoff anchors that had expired, so only a count was left to forget
 
 
 @dataclass
@@ -190,6 +191,11 @@ class Trial:
         self._wrote()
 
     def forget(self, key):
+        for watched in self.state.views.values():
+            watched.untraceable += sum(
+                anchor.key == key and anchor.time < self.stream.expiry_line
+                for anchor, status, _ in watched.view.results(self.stream)
+                if status == "past_cutoff")
         removed = self.run(f"SELECT range_forget('{self.name}', {literal(key)})")
         assert removed == [(self.stream.forget(key),)]
         self._wrote()

@@ -38,7 +38,7 @@ REFUSED = {
     "now": (CLEAN.replace("2024-03-01 08:10", "now"), ["at", "'now'"]),
     "no time": (CLEAN.replace("2024-03-01 08:10", ""), [".at"]),
     "epoch": (CLEAN.replace("2024-03-01 08:10", "1709280600"), ["1709280600", "unit"]),
-    "currency": (CLEAN.replace("9.5", "$9.50"), ["$9.50", "not a number"]),
+    "currency": (CLEAN.replace("9.5", "$9.50"), ["fare", "$9.50"]),
 }
 
 

@@ -51,7 +51,7 @@ SELECT rowid, id FROM p;
 --> 5|NULL
 --> 7|NULL
 --> 8|71
-SELECT rowid, t, n FROM v WHERE id = 71;
+SELECT rowid, t, n FROM v WHERE id = 71 ORDER BY rowid;
 --> 1|10|1
 --> 8|61|4
 

@@ -62,3 +62,12 @@ SELECT range_check('other.velocity'), range_check('scratch'), range_check('payme
 --> ok|ok|ok
 CREATE VIRTUAL TABLE main.x USING range_view(scratch, count(*), before = 5);
 --> Error: x: a view must be in the same database as its stream, temp.scratch
+
+-- The functions that write leave last_insert_rowid() alone, and may be driven by a scan.
+INSERT INTO scratch VALUES (4);
+SELECT range_advance('scratch', max(t) + 1), range_flush('scratch'), last_insert_rowid() FROM scratch;
+--> 5|NULL|4
+SELECT sum(range_forget('payments', card)) FROM velocity WHERE card <> 'A';
+--> 13
+SELECT count(*), range_check('velocity') FROM velocity;
+--> 3|ok

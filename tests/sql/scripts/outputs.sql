@@ -94,9 +94,9 @@ SELECT name, value FROM range_stats('sums') WHERE name IN ('error', 'open') ORDE
 SELECT value LIKE '%two%' FROM range_stats('sums') WHERE name = 'last_error';
 --> 1
 SELECT count(*) FROM range_over('loose', 'sum(x)', 'rows_before = 1');
---> Error: anchor 2: sum(): 'two' is not a number
+--> Error: anchor 2: sum(x): 'two' is not a number
 SELECT value FROM range_at('loose', 'avg(x)', 'before = 1', NULL, 3);
---> Error: avg(): 'two' is not a number
+--> Error: avg(x): 'two' is not a number
 
 -- A late row that pushes the bad one out of a range mends that result.
 INSERT INTO loose VALUES (2, 2);

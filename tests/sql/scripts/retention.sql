@@ -43,6 +43,10 @@ SELECT column1, value, status FROM (VALUES (19), (20)), range_at('s', 'sum(t)', 
 --> 19|NULL|expired
 --> 20|30|ok
 
+-- Behind the expiry line, even the rows after a time may be gone.
+SELECT value, status FROM range_at('s', 'first(t)', 'rows_after = 1', 'a', -5);
+--> NULL|expired
+
 -- A view is refused with the figure it needs: key_lag + before + max(delay, after + cutoff).
 CREATE VIRTUAL TABLE r USING range_stream(k, t INTEGER, key = k, time = t, retention = 100, key_lag = 7, grace = 30);
 CREATE VIRTUAL TABLE fits USING range_view(r, count(*), before = 60, after = 3);
