@@ -1,0 +1,94 @@
+# Crashes, failures, concurrency, damage and fuzzing.
+#
+#   make test-faults   a short run; SEED picks another sample of the faults
+#   make soak          the full counts, which it prints
+#   make fuzz          each libFuzzer target for FUZZ_SECONDS; needs clang
+
+SEED ?= 1
+FUZZ_SECONDS ?= 600
+# No test here depends on what a disk does, and a sync costs nothing in memory.
+FAULT_TMP ?= $(firstword $(shell test -w /dev/shm && echo /dev/shm) /tmp)
+
+FAULT_KINDS := malloc interrupt write full read buffer crash
+FUZZ_TARGETS := definitions outputs times blocks
+# Runs for each scenario, in each way that a fault can strike. Under the sanitizers they are a
+# sample. The soak also goes through all of them on a plain build, which still counts leaked bytes;
+# only interrupts, which could come after any step of SQLite's machine, stay a sample there.
+SAMPLE_RUNS = $(if $(SOAK),12,4)
+SOAK_RUNS := 0
+faults-soak-interrupt: SOAK_RUNS := 150
+THREAD_ROUNDS = $(if $(SOAK),40,6)
+
+HARNESS := tests/faults/harness
+FUZZ := tests/faults/fuzz
+FAULT_HEADERS := $(wildcard $(HARNESS)/*.h $(FUZZ)/*.h)
+SWEEP := $(filter-out %/threads.c,$(wildcard $(HARNESS)/*.c)) $(FAULT_HEADERS)
+FAULT_LINK = $(COMMON) $(CPPFLAGS) $(CFLAGS) $(filter %.c %.o,$^) $(LDFLAGS) \
+	-lsqlite3 $(LIBS) -o $@
+objects_of = $(SOURCES:ext/%.c=$(1)/obj/%.o)
+in_a_new_folder = folder=$$(mktemp -d $(FAULT_TMP)/rangeover-XXXXXX) && \
+	trap 'rm -rf "$$folder"' EXIT &&
+
+$(eval $(call variant,build/tsan,-DRANGEOVER_SMALL -O1 -fsanitize=thread))
+$(eval $(call variant,build/fuzz,-DRANGEOVER_SMALL $(SANITIZE) -fsanitize=fuzzer-no-link))
+build/fuzz/%: CC = clang
+build/fuzz/blocks build/faults/replay-blocks: LDFLAGS += -Wl,--wrap=checksum_strip
+
+build/faults/sweep-sanitized: $(SWEEP) $(call objects_of,build/asan)
+	@mkdir -p $(@D)
+	$(call brief,LINK)$(CC) $(SANITIZE) $(FAULT_LINK) -ldl
+
+build/faults/sweep: $(SWEEP) $(call objects_of,build/small)
+	@mkdir -p $(@D)
+	$(call brief,LINK)$(CC) $(LTO) $(FAULT_LINK) -ldl
+
+build/faults/threads: $(addprefix $(HARNESS)/,threads.c workload.c must.c) $(FAULT_HEADERS) \
+		$(call objects_of,build/tsan)
+	@mkdir -p $(@D)
+	$(call brief,LINK)$(CC) -fsanitize=thread -pthread $(FAULT_LINK)
+
+$(FUZZ_TARGETS:%=build/faults/replay-%): build/faults/replay-%: $(FUZZ)/%.c $(FUZZ)/replay.c \
+		$(FUZZ)/fuzz.c $(HARNESS)/must.c $(FAULT_HEADERS) $(call objects_of,build/asan)
+	@mkdir -p $(@D)
+	$(call brief,LINK)$(CC) $(SANITIZE) $(FAULT_LINK)
+
+$(FUZZ_TARGETS:%=build/fuzz/%): build/fuzz/%: $(FUZZ)/%.c $(FUZZ)/fuzz.c $(HARNESS)/must.c \
+		$(FAULT_HEADERS) $(call objects_of,build/fuzz)
+	$(call brief,LINK)$(CC) $(SANITIZE) -fsanitize=fuzzer $(FAULT_LINK)
+
+faults-python: build/small/rangeover.so test-packages-checked
+	SOAK=$(SOAK) SEED=$(SEED) TMPDIR=$(FAULT_TMP) RANGEOVER_LIB=build/small/rangeover \
+		$(PYTEST) tests/faults
+
+$(FAULT_KINDS:%=faults-sweep-%): faults-sweep-%: build/faults/sweep-sanitized
+	@$(in_a_new_folder) $< "$$folder" $* $(SAMPLE_RUNS) $(SEED)
+
+$(FAULT_KINDS:%=faults-soak-%): faults-soak-%: build/faults/sweep
+	@$(in_a_new_folder) $< "$$folder" $* $(SOAK_RUNS) $(SEED)
+
+faults-threads: build/faults/threads
+	@$(in_a_new_folder) TSAN_OPTIONS=halt_on_error=1 $< "$$folder" $(THREAD_ROUNDS)
+
+$(FUZZ_TARGETS:%=faults-replay-%): faults-replay-%: build/faults/replay-%
+	@$< $(FUZZ)/inputs/$*/*
+
+FAULT_PARTS := $(if $(SOAK),$(FAULT_KINDS:%=faults-soak-%)) faults-python \
+	$(FAULT_KINDS:%=faults-sweep-%) faults-threads $(FUZZ_TARGETS:%=faults-replay-%)
+
+test-faults:
+	@$(MAKE) --no-print-directory -j$(JOBS) $(FAULT_PARTS)
+
+soak:
+	@$(MAKE) --no-print-directory test-faults SOAK=1
+
+# The corpus grows under build/. An input that fails lands among those that the tests replay.
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: build/fuzz/%
+	@mkdir -p build/fuzz/corpus/$*
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=25 -max_len=600 -verbosity=0 -print_final_stats=1 \
+		$(addprefix -dict=,$(wildcard $(FUZZ)/$*.dict)) -artifact_prefix=$(FUZZ)/inputs/$*/ \
+		build/fuzz/corpus/$* $(FUZZ)/inputs/$*
+
+fuzz:
+	@$(MAKE) --no-print-directory -j$(JOBS) $(FUZZ_TARGETS:%=fuzz-%)
+
+.PHONY: test-faults soak fuzz $(FAULT_PARTS) $(FUZZ_TARGETS:%=fuzz-%)

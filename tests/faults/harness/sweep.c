@@ -1,0 +1,250 @@
+/*
+** Runs each scenario again and again, failing its first operation of some kind, then its second,
+** and so on. Each run must give the right answer or the error that goes with the fault, leave the
+** database equal to the brute-force answer, and leak nothing.
+**
+**     sweep FOLDER KIND RUNS SEED [SCENARIO [OPERATION]]
+**
+** RUNS spreads that many runs over each scenario's operations. With 0, every one of them fails
+** once, and MOST_LASTING of them start a lasting fault.
+*/
+#include <limits.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fault.h"
+#include "must.h"
+#include "scenarios.h"
+#include "workload.h"
+
+#define DATABASE "sweep.db"
+
+enum { MOST_LASTING = 150 };
+
+static const struct {
+    const char *name;
+    int error; /* what a statement may fail with */
+} KINDS[FAULT_KINDS] = {
+    [FAULT_MALLOC] = {"malloc", SQLITE_NOMEM}, [FAULT_WRITE] = {"write", SQLITE_IOERR},
+    [FAULT_FULL] = {"full", SQLITE_FULL},      [FAULT_READ] = {"read", SQLITE_IOERR},
+    [FAULT_BUFFER] = {"buffer", SQLITE_OK},    [FAULT_INTERRUPT] = {"interrupt", SQLITE_INTERRUPT},
+    [FAULT_CRASH] = {"crash", SQLITE_OK},
+};
+
+typedef struct Run {
+    const Scenario *scenario;
+    FaultKind kind;
+    bool wal, lasting;
+    long operation;
+} Run;
+
+typedef struct Outcome {
+    int error, rows;
+    uint64_t digest; /* of everything that the script's queries returned */
+    long operations;
+} Outcome;
+
+/* The database that every run starts from. */
+static unsigned char *image;
+static sqlite3_int64 image_size;
+
+static void make_image(void) {
+    sqlite3 *db = must_open(":memory:");
+    must_run(db, "PRAGMA page_size = 1024");
+    workload_create(db, 130);
+    must_run(db, APPEND(25) APPEND(20) APPEND(10) APPEND(7));
+    image = sqlite3_serialize(db, "main", &image_size, 0);
+    must_close(db);
+}
+
+static void restore_image(bool wal) {
+    static const char *const others[] = {DATABASE "-journal", DATABASE "-wal", DATABASE "-shm",
+                                         DATABASE "-rangeover", DATABASE "-rangeover-lock"};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        unlink(others[i]);
+    /* The two bytes of SQLite's header that choose the journal mode. */
+    image[18] = image[19] = wal ? 2 : 1;
+    FILE *file = fopen(DATABASE, "wb");
+    if (!file || fwrite(image, (size_t)image_size, 1, file) != 1 || fclose(file) != 0)
+        die("cannot write " DATABASE);
+}
+
+/* Returns the connection that the scenario starts with, if any. */
+static sqlite3 *set_up(const Run *run) {
+    restore_image(run->wal);
+    if (run->scenario->start == START_NO_BUFFER)
+        return NULL;
+    sqlite3 *db = must_open(DATABASE);
+    must_run(db, APPEND(4) "SELECT count(*) FROM events WHERE k = '0'");
+    if (run->scenario->start == START_COLD) {
+        must_close(db);
+        db = must_open(DATABASE);
+    }
+    /* With so few pages in memory, reads and writes also happen in the middle of statements. */
+    must_run(db, "PRAGMA cache_size = 5");
+    return db;
+}
+
+static int add_to_digest(void *context, int count, char **values, char **names) {
+    uint64_t *digest = context;
+    (void)names;
+    for (int i = 0; i < count; i++)
+        for (const char *text = values[i] ? values[i] : "NULL"; *text; text++)
+            *digest = *digest * 1000003 + (unsigned char)*text + (unsigned)i;
+    return 0;
+}
+
+static int interrupt_on_demand(void *db) {
+    if (fault_strikes(FAULT_INTERRUPT))
+        sqlite3_interrupt(db);
+    return 0;
+}
+
+/* ALTER TABLE and sqlite3_declare_vtab() give SQLITE_ERROR, and the cause in words only. */
+static bool goes_with(FaultKind kind, int error, sqlite3 *db) {
+    return error == KINDS[kind].error ||
+           (error == SQLITE_ERROR && strstr(sqlite3_errmsg(db), sqlite3_errstr(KINDS[kind].error)));
+}
+
+static Outcome run_script(const Run *run, sqlite3 **db) {
+    Outcome outcome = {0};
+    fault_arm(run->kind, run->operation, run->lasting);
+    bool opens = *db == NULL;
+    if (opens)
+        outcome.error = try_open(DATABASE, db);
+    if (outcome.error == SQLITE_OK) {
+        opens = false;
+        sqlite3_progress_handler(*db, 1, interrupt_on_demand, *db);
+        outcome.error =
+            sqlite3_exec(*db, run->scenario->script, add_to_digest, &outcome.digest, NULL);
+    }
+    outcome.operations = fault_disarm();
+    if (outcome.error != SQLITE_OK && !goes_with(run->kind, outcome.error, *db))
+        die("error %d, %s", outcome.error, sqlite3_errmsg(*db));
+    if (opens) {
+        must_close(*db);
+        *db = must_open(DATABASE);
+    }
+    return outcome;
+}
+
+/* The connection that saw the fault must go on working, and a new one must agree with it. */
+static int check_afterwards(sqlite3 *db) {
+    int rows = workload_verify(db);
+    must_run(db, APPEND(12));
+    must_close(db);
+    db = must_open(DATABASE);
+    if (workload_verify(db) != rows + 12)
+        die("a new connection sees other rows");
+    if (!must_integer(db, "SELECT min(range_check(name) = 'ok') FROM sqlite_master WHERE sql GLOB "
+                          "'CREATE VIRTUAL*' AND name <> 'mixed'"))
+        die("range_check objects");
+    must_close(db);
+    return rows;
+}
+
+static Outcome run_once(const Run *run) {
+    sqlite3_int64 memory = sqlite3_memory_used();
+    sqlite3 *db = set_up(run);
+    Outcome outcome = run_script(run, &db);
+    if (!sqlite3_get_autocommit(db))
+        must_run(db, run->scenario->recovery);
+    outcome.rows = check_afterwards(db);
+    if (sqlite3_memory_used() != memory)
+        die("%lld bytes leaked", sqlite3_memory_used() - memory);
+    return outcome;
+}
+
+static void crash_once(const Run *run) {
+    pid_t child = fork();
+    if (child == 0) {
+        sqlite3 *db = set_up(run);
+        run_script(run, &db);
+        _exit(0);
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        die("cannot run a child");
+    if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL)
+        die("the child was not killed: status %d", status);
+    check_afterwards(must_open(DATABASE));
+}
+
+static void inject(const Run *run, const Outcome *right) {
+    snprintf(must_context, sizeof must_context, "%s, \"%s\", operation %ld, %s, %s",
+             KINDS[run->kind].name, run->scenario->name, run->operation,
+             run->wal ? "wal" : "journal", run->lasting ? "lasting" : "once");
+    if (run->kind == FAULT_CRASH) {
+        crash_once(run);
+        return;
+    }
+    Outcome outcome = run_once(run);
+    if (outcome.error == SQLITE_OK &&
+        (outcome.digest != right->digest || outcome.rows != right->rows))
+        die("success, but with another answer");
+}
+
+typedef struct Plan {
+    long runs, seed;
+    const char *scenario; /* the only one to run, or NULL */
+    long operation;       /* the only one to fail, or 0 */
+} Plan;
+
+/* Returns how many faults were injected. */
+static long sweep(Run run, const Plan *plan) {
+    snprintf(must_context, sizeof must_context, "\"%s\" with no fault", run.scenario->name);
+    run.operation = LONG_MAX;
+    Outcome right = run_once(&run);
+    long runs = plan->runs == 0 && run.lasting ? MOST_LASTING : plan->runs;
+    long stride = runs ? right.operations / runs + 1 : 1;
+    long first = plan->operation ? plan->operation : 1 + plan->seed % stride;
+    long last = plan->operation ? plan->operation : right.operations;
+    long count = 0;
+    for (run.operation = first; run.operation <= last; run.operation += stride, count++)
+        inject(&run, &right);
+    return count;
+}
+
+/* Journal modes matter only to faults in files, and a crash or an interrupt lasts by itself. */
+static long sweep_all_ways(const Scenario *scenario, FaultKind kind, Plan plan) {
+    bool in_files = kind == FAULT_WRITE || kind == FAULT_FULL || kind == FAULT_CRASH;
+    bool can_last = kind != FAULT_CRASH && kind != FAULT_INTERRUPT;
+    long count = 0;
+    for (int wal = 0; wal <= in_files; wal++)
+        for (int lasting = 0; lasting <= can_last; lasting++) {
+            plan.seed += 7919;
+            count += sweep((Run){scenario, kind, wal, lasting, 0}, &plan);
+        }
+    return count;
+}
+
+static FaultKind kind_named(const char *name) {
+    for (int kind = 0; kind < FAULT_KINDS; kind++)
+        if (strcmp(name, KINDS[kind].name) == 0)
+            return (FaultKind)kind;
+    die("no such kind of fault: %s", name);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 5 || chdir(argv[1]) != 0)
+        die("usage: sweep FOLDER KIND RUNS SEED [SCENARIO [OPERATION]]");
+    FaultKind kind = kind_named(argv[2]);
+    Plan plan = {strtol(argv[3], NULL, 10), strtol(argv[4], NULL, 10), argc > 5 ? argv[5] : NULL,
+                 argc > 6 ? strtol(argv[6], NULL, 10) : 0};
+    failing_malloc_install();
+    failing_vfs_install();
+    failing_buffer_install(DATABASE "-rangeover", DATABASE "-rangeover-lock");
+    make_image();
+    long count = 0;
+    for (const Scenario *scenario = SCENARIOS; scenario->name; scenario++)
+        if (!plan.scenario || strcmp(plan.scenario, scenario->name) == 0)
+            count += sweep_all_ways(scenario, kind, plan);
+    sqlite3_free(image);
+    printf("%8ld faults survived: %s, in %s\n", count, KINDS[kind].name, argv[0]);
+    return 0;
+}
