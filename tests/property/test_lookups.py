@@ -39,7 +39,8 @@ class Tables:
         self.types = {name: rng.choice(TYPES) for name in ("k", "k2", "id")}
         self.types["t"] = rng.choice(["INTEGER", "INTEGER", "REAL", "TEXT"])
         self.step = 1 if self.types["t"] == "INTEGER" else 1000  # of _time, in a row's time
-        self.key = rng.choice(["k", "k", "(k, k2)"])
+        self.key = rng.choice(["k", "k", "(k, k2)", "(k, k2)", None])
+        self.key_option = f"key = {self.key}, " if self.key else ""
         self._create()
         self._fill()
 
@@ -49,7 +50,7 @@ class Tables:
         retention = self.rng.choice(["unbounded", width(120)])
         self.bounds = f"before = {width(20)}, delay = {width(5)}, cutoff = {width(10)}"
         self.db.executescript(f"""
-            CREATE VIRTUAL TABLE s USING range_stream({columns}, key = {self.key}, time = t,
+            CREATE VIRTUAL TABLE s USING range_stream({columns}, {self.key_option}time = t,
                 unique = id, retention = {retention});
             CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, {self.bounds});
             CREATE TABLE probe(number INTEGER, real REAL, text TEXT, folded TEXT COLLATE NOCASE,
@@ -94,6 +95,8 @@ class Tables:
             f"{first}{collate} {rng.choice(operators)} {name}",
             f"{name}{collate} IN ({first}, {second}, {third}, {first})",
             f"{name} IN (SELECT {rng.choice(PROBES)} FROM probe)",
+            f"({name}, 1) {rng.choice(operators)} ({first}{collate}, 1)",
+            f"({name}, 1) IN (VALUES ({first}, 1), ({second}, 2), ({third}, 1))",
             f"{name} BETWEEN {first} AND {second}",
             f"({name} = {first} OR {name} > {second})",
         ])
@@ -103,7 +106,7 @@ class Tables:
         terms = [self.term(column) for column in rng.choices(columns, k=rng.choice([0, 1, 1, 2]))]
         if not terms or rng.random() < 0.5:
             terms += [self.term(key, ["="]) for key in ("k", "k2", "key") if key in columns]
-        return " AND ".join(terms)
+        return " AND ".join(terms) or "true"
 
     def compare(self, source, query):
         got, want = (self.db.execute(query.format(name)).fetchall() for name in (source, "plain"))
@@ -139,6 +142,10 @@ def check_orders(tables, source, columns):
                                f"ORDER BY {order} {limit}")
         tables.compare(source, f"SELECT rowid FROM {{}} AS a WHERE {where} "
                                f"ORDER BY {order}, rowid {rng.choice(['ASC', 'DESC'])} {limit}")
+        tables.compare(source, f"SELECT {time}, count(*) FROM {{}} AS a WHERE {where} "
+                               f"GROUP BY {time} ORDER BY {order}")
+        tables.compare(source, f"SELECT DISTINCT {time} FROM {{}} AS a WHERE {where} "
+                               f"ORDER BY {order}")
         tables.compare(source, f"SELECT max({time}) FROM {{}} AS a WHERE {where}")
 
 
@@ -147,8 +154,8 @@ def check_orders(tables, source, columns):
 def test_stream_and_view(seed, source, db):
     tables = Tables(Random(seed), db)
     types = {"rowid": "INTEGER", "_time": "INTEGER"} | tables.types
-    if source == "v" and tables.key == "k":
-        del types["k2"]
+    shown = [row[1] for row in db.execute(f"PRAGMA table_info({source})")]
+    types = {name: kind for name, kind in types.items() if name in ("rowid", "_time", *shown)}
     tables.copy(source, types)
     for check in check_conditions, check_joins, check_orders:
         check(tables, source, list(types))
@@ -161,7 +168,7 @@ def test_range_over(seed, on_table, db):
     source = f"range_over('s', 'count(*)', '{tables.bounds}')"
     if on_table:
         db.execute("CREATE TABLE rows AS SELECT * FROM s")
-        source = f"range_over('rows', 'count(*)', '{tables.bounds}, key = {tables.key}, time = t')"
+        source = f"range_over('rows', 'count(*)', '{tables.bounds}, {tables.key_option}time = t')"
     declared = {row[1]: row[2] for row in db.execute("PRAGMA table_info(range_over)")}
     columns = ["anchor", "key", "time"]
     tables.copy(source, {name: declared[name] for name in columns})

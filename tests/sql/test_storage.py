@@ -59,6 +59,7 @@ def test_a_forgotten_key_leaves_no_bytes(journal_mode, count, tmp_path):
 
 def test_the_buffer_file_goes_with_the_last_stream(tmp_path):
     with closing(connect(tmp_path / "test.db")) as db:
+        db.execute("PRAGMA synchronous = off")
         for name in "a", "b":
             db.executescript(f"""
                 CREATE VIRTUAL TABLE {name} USING range_stream(t INTEGER, time = t);
