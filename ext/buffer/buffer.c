@@ -84,7 +84,11 @@ static bool keeps_others(const void *store, const uint8_t *key) {
 int buffer_remove_runs(Buffer *buffer, char **error) {
     Store *store = &buffer->store;
     struct stat file;
-    if (store->file && lstat(store->file->guard.path, &file) != 0)
+    memory_store_collect(&store->memory, NULL);
+    if (!store->file)
+        return SQLITE_OK;
+    file_store_close(store->file); /* or a file that was removed would keep its disk space */
+    if (lstat(store->file->guard.path, &file) != 0)
         return SQLITE_OK;
     TRY(build_prepare(buffer, error));
     store_write(store, (Slice){0}, &(Collector){keeps_others, store});

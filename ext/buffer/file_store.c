@@ -26,7 +26,7 @@ static void close_env(FileStore *store) {
     store->env = NULL;
 }
 
-static void close_files(FileStore *store) {
+void file_store_close(FileStore *store) {
     close_env(store);
     if (store->guard.lock >= 0)
         guard_unlock(&store->guard); /* a forked child may share the descriptor */
@@ -92,7 +92,7 @@ static bool resume(FileStore *store, bool writing, struct stat *file) {
 /* Locks and opens whatever has the name now. A writer replaces a file that cannot be used. */
 static bool reopen(FileStore *store, bool writing, struct stat *file) {
     Guard *guard = &store->guard;
-    close_files(store);
+    file_store_close(store);
     if (!guard_lock(guard, writing))
         return false;
     if (!store->damaged && lstat(guard->path, file) == 0 && guard_permits(guard, file) &&
@@ -112,7 +112,7 @@ static bool enter(FileStore *store, bool writing, size_t *size) {
         *size = (size_t)file.st_size;
         return true;
     }
-    close_files(store);
+    file_store_close(store);
     return false;
 }
 
@@ -127,7 +127,7 @@ static int begin(FileStore *store, unsigned flags) {
 /* LMDB's own codes are negative; these are the ones that do not point to damage. */
 static void give_up(FileStore *store, int rc) {
     store->damaged |= rc < 0 && rc != MDB_MAP_FULL && rc != MDB_MAP_RESIZED && rc != MDB_TXN_FULL;
-    close_files(store);
+    file_store_close(store);
 }
 
 void file_store_pause(FileStore *store) {
@@ -253,6 +253,6 @@ bool file_store_write(FileStore *store, const FileWrite *write) {
 }
 
 bool file_store_remove(FileStore *store) {
-    close_files(store);
+    file_store_close(store);
     return guard_remove(&store->guard);
 }

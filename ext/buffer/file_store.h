@@ -44,5 +44,8 @@ typedef struct {
 
 bool file_store_write(FileStore *store, const FileWrite *write);
 
+/* Closes the files until they are next needed. */
+void file_store_close(FileStore *store);
+
 /* Removes the files. False if the buffer file is still there. */
 bool file_store_remove(FileStore *store);

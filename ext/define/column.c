@@ -164,6 +164,14 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
     return SQLITE_OK;
 }
 
+bool column_reads_null(const Column *column, sqlite3_value *source) {
+    int type = sqlite3_value_type(source);
+    Value value;
+    return type == SQLITE_NULL || (type == SQLITE_TEXT && column->affinity >= AFFINITY_INTEGER &&
+                                   value_from_sqlite(source, &value) == SQLITE_OK &&
+                                   number_is_missing(text_trim_cell(value_text(&value))));
+}
+
 bool is_rowid_name(Text name) {
     return text_is(name, "rowid") || text_is(name, "oid") || text_is(name, "_rowid_");
 }

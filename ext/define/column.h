@@ -43,5 +43,8 @@ void column_declare(sqlite3_str *sql, const char *name, const Column *column);
 */
 int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error);
 
+/* True if the column would hold NULL for this value. */
+bool column_reads_null(const Column *column, sqlite3_value *source);
+
 /* True for the three names that SQLite gives a table's rowid. */
 bool is_rowid_name(Text name);

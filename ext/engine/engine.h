@@ -60,15 +60,26 @@ typedef struct {
     int64_t last_id; /* of the rows that it sees */
 } Point;
 
-/* Gives the result around a point. With no source, its range is empty. */
-int engine_probe(Engine *engine, Source *source, const Point *point, char **error);
+/*
+** Gives the result around a point. With no source, its range is empty. The window must be empty, or
+** as the last point of this key left it: it slides along while the points are in order.
+*/
+int engine_probe(Engine *engine, Window *window, Source *source, const Point *point, char **error);
 
-/* True if the range around this time may have held rows that have expired. */
-static inline bool engine_lacks_rows(const Engine *engine, int64_t time, int64_t rows_before) {
+/* For the engine's own files. */
+
+/* Gives the result over a span, of whose rows this many come before the anchor. */
+static inline int engine_evaluate(Engine *engine, Window *window, Span span, const Slot *anchor,
+                                  int64_t rows_before, char **error) {
     const RangeDef *range = engine->range;
     bool has_all =
         range->counts_rows && range->rows_before > 0 && rows_before >= range->rows_before;
-    return engine->least_time != INT64_MIN && time - range->before < engine->least_time && !has_all;
+    if (engine->least_time != INT64_MIN && anchor->at.time - range->before < engine->least_time &&
+        !has_all)
+        return engine->emit(engine->context, anchor->at, NULL, error);
+    Outcome outcome;
+    TRY(window_evaluate(window, span, anchor, &outcome, error));
+    return engine->emit(engine->context, anchor->at, &outcome, error);
 }
 
 /* Copies rows into engine->sorted, in range order. */

@@ -1,7 +1,6 @@
 #include "engine/gather.h"
 
 #include "base/tuning.h"
-#include "define/option.h"
 
 static bool counts_rows(const Reach *reach) {
     return reach->rows < ALL_ROWS;

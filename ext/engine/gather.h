@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/row.h"
-#include "base/wide.h"
+#include "define/range_def.h"
 
 /* How far to read on one side of a position: as far as both limits allow. */
 typedef struct {
@@ -28,6 +28,16 @@ typedef struct {
     /* Set by gather(): every row from here up to the start was read. */
     Position unbroken_from;
 } Gather;
+
+/* A plan to read the ranges themselves. Its scan has yet to be given a start. */
+static inline Gather gather_ranges(Source *source, const RangeDef *range, int64_t least_time,
+                                   int64_t last_id) {
+    return (Gather){
+        .source = source,
+        .back = {range->before, range->rows_before},
+        .ahead = {range->after, range->rows_after},
+        .scan = {.until = least_time, .backward = true, .first_id = 1, .last_id = last_id}};
+}
 
 /* The last position that a range around `at` can hold. */
 int gather_top(const Gather *gather, Position at, Position *out, char **error);

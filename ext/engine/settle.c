@@ -66,14 +66,10 @@ static int load_surroundings(Settling *settling, Position *unbroken_from) {
 }
 
 static int evaluate(Settling *settling, int64_t index) {
-    Engine *engine = settling->engine;
-    const Slot *anchor = window_slot(settling->window, index);
-    Span span = window_range(settling->window, engine->range, index);
-    if (engine_lacks_rows(engine, anchor->at.time, index - span.low))
-        return engine->emit(engine->context, anchor->at, NULL, settling->error);
-    Outcome outcome;
-    TRY(window_evaluate(settling->window, span, anchor, &outcome, settling->error));
-    return engine->emit(engine->context, anchor->at, &outcome, settling->error);
+    Window *window = settling->window;
+    Span span = window_range(window, settling->engine->range, index);
+    return engine_evaluate(settling->engine, window, span, window_slot(window, index),
+                           index - span.low, settling->error);
 }
 
 static int evaluate_interval(Settling *settling, Interval interval, int64_t *index) {

@@ -15,6 +15,7 @@ typedef struct {
     Position floor;
     Summaries summaries;
     int64_t low, high; /* where the last range was, to start the next search from */
+    int64_t probed;    /* the time of the last point, in a window that serves points */
 } Window;
 
 static inline Window window_of(Program *program) {

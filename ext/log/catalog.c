@@ -3,7 +3,7 @@
 #include "define/token.h"
 
 #define SELECT_TABLES                                                                              \
-    "SELECT name, sql, type = 'table' AND rootpage = 0 FROM \"%w\".sqlite_master "                 \
+    "SELECT name, sql, type = 'table', rootpage = 0 FROM \"%w\".sqlite_master "                    \
     "WHERE type IN ('table', 'view') AND "
 
 static bool names_module(Text token, TokenKind kind, const char *module) {
@@ -47,6 +47,15 @@ static int read_module(const char *sql, Arena *arena, CatalogEntry *out) {
     return arena_finish_text(arena, arguments, &out->arguments);
 }
 
+/* The table's options follow the last parenthesis. */
+static bool is_without_rowid(const char *sql) {
+    Text rest = text_of(sql), token;
+    bool without = false;
+    for (TokenKind kind; token_scan(&rest, &kind, &token);)
+        without = text_is(token, "WITHOUT") || (without && !text_is(token, ")"));
+    return without;
+}
+
 static int read_entry_row(sqlite3_stmt *row, const char *schema, Arena *arena, CatalogEntry *out) {
     const char *name, *sql;
     TRY(sql_text(row, 0, &name));
@@ -56,7 +65,9 @@ static int read_entry_row(sqlite3_stmt *row, const char *schema, Arena *arena, C
                           .name = arena_text(arena, name, strlen(name))};
     if (!out->schema || !out->name)
         return SQLITE_NOMEM;
-    return sqlite3_column_int(row, 2) ? read_module(sql, arena, out) : SQLITE_OK;
+    bool is_table = sqlite3_column_int(row, 2);
+    out->has_rowid = is_table && !is_without_rowid(sql);
+    return is_table && sqlite3_column_int(row, 3) ? read_module(sql, arena, out) : SQLITE_OK;
 }
 
 static int find_in(sqlite3 *db, const char *schema, const char *name, Arena *arena,
@@ -125,4 +136,39 @@ int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *are
             *out = streams.items[i];
     array_free(&streams);
     return rc;
+}
+
+/* This pragma connects every table and ignores their errors, even one that has rolled back. */
+static int ask_if_shadow(sqlite3 *db, const char *schema, const char *name, bool *out,
+                         char **error) {
+    enum { TYPE = 2 };
+    int state = sqlite3_txn_state(db, schema);
+    sqlite3_stmt *listing = NULL;
+    const char *type = "";
+    bool row = false;
+    int rc = sql_prepare(db, &listing, error, "PRAGMA \"%w\".table_list(%Q)", schema, name);
+    if (rc == SQLITE_OK)
+        rc = sql_step(listing, &row, error);
+    if (row)
+        rc = sql_text(listing, TYPE, &type);
+    *out = strcmp(type, "shadow") == 0;
+    sqlite3_finalize(listing);
+    return rc == SQLITE_OK && sqlite3_txn_state(db, schema) < state ? SQLITE_ABORT_ROLLBACK : rc;
+}
+
+int catalog_is_shadow(sqlite3 *db, const char *schema, const char *name, bool *out, char **error) {
+    const char *mark = strrchr(name, '_');
+    *out = false;
+    if (!mark)
+        return SQLITE_OK;
+    Arena arena = {0};
+    CatalogEntry owner = {.kind = TABLE_NONE};
+    const char *prefix = arena_text(&arena, name, (size_t)(mark - name));
+    int rc = prefix ? find_in(db, schema, prefix, &arena, &owner, error) : SQLITE_NOMEM;
+    *out = (owner.kind == TABLE_STREAM && shadow_has_suffix(SHADOW_STREAM, mark + 1)) ||
+           (owner.kind == TABLE_VIEW && shadow_has_suffix(SHADOW_VIEW, mark + 1));
+    arena_free(&arena);
+    return rc == SQLITE_OK && owner.kind == TABLE_FOREIGN
+               ? ask_if_shadow(db, schema, name, out, error)
+               : rc;
 }

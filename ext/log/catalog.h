@@ -19,7 +19,8 @@ typedef struct {
     TableKind kind;
     const char *schema, *name;
     const char *arguments; /* of a stream or a view */
-    uint64_t id;           /* set by catalog_list() */
+    bool has_rowid;
+    uint64_t id; /* set by catalog_list() */
 } CatalogEntry;
 
 typedef ARRAY(CatalogEntry) CatalogEntries;
@@ -35,3 +36,6 @@ int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, 
 /* The stream with this id. The kind may be TABLE_NONE. */
 int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *arena,
                         CatalogEntry *out, char **error);
+
+/* Says whether the name is that of a shadow table, of ours or of another module. */
+int catalog_is_shadow(sqlite3 *db, const char *schema, const char *name, bool *out, char **error);

@@ -69,6 +69,24 @@ static bool looks_like_header(const Candidate *candidate, bool is_first) {
     return all_names;
 }
 
+/* An import leaves every cell but the first NULL if a line is blank or has another separator. */
+static const char *import_hint(const Candidate *candidate, sqlite3_value **declared,
+                               bool is_first) {
+    const StreamDef *def = candidate->def;
+    int filled = 0;
+    for (int position = 1; position < def->column_count; position++)
+        filled += sqlite3_value_type(declared[position]) != SQLITE_NULL;
+    const Value *first = &candidate->values[def->declared[0]];
+    if (def->column_count > 1 && filled == 0 && first->type == VALUE_TEXT &&
+        (memchr(first->bytes, ';', first->size) || memchr(first->bytes, '\t', first->size)))
+        return " (the row was not split into cells: check the separator of the import)";
+    if (def->column_count > 1 && filled == 0 && !value_is_number(first) && first->size == 0)
+        return " (the row is empty, as a blank line in an import would be)";
+    return looks_like_header(candidate, is_first)
+               ? " (if this is a header row, import with --skip 1)"
+               : "";
+}
+
 /* Reads the columns after the bad one, so that the row can be recorded whole. */
 static int refuse_row(Candidate *candidate, sqlite3_value **declared, int bad, bool is_first,
                       char **error) {
@@ -80,8 +98,8 @@ static int refuse_row(Candidate *candidate, sqlite3_value **declared, int bad, b
         if (rc != SQLITE_CONSTRAINT)
             TRY(rc);
     }
-    if (*error && looks_like_header(candidate, is_first))
-        error_set(error, "%s (if this is a header row, import with --skip 1)", *error);
+    if (*error)
+        error_set(error, "%s%s", *error, import_hint(candidate, declared, is_first));
     return column_blame(candidate->table, &def->columns[def->declared[bad]], SQLITE_CONSTRAINT,
                         error);
 }

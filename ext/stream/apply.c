@@ -61,19 +61,14 @@ static int apply_key(Applying *applying, const Sortable *rows, size_t count) {
     Stream *stream = applying->stream;
     Follower *follower = applying->follower;
     Key key = key_of(sorted_row(&rows[0]));
-    CachedWindow *cached = cache_find(&follower->cache, &stream->def, key);
-    if (!cached)
-        TRY(cache_add(&follower->cache, &follower->program, key, &cached));
+    Window *window;
+    TRY(cache_take(&follower->cache, &follower->program, key, &window));
     BufferCursor cursor = buffer_cursor(&stream->buffer, key);
     Arrivals arrivals = {
         rows, count,    &cursor.source, applying->chunk->after, applying->chunk->ceiling,
         1,    INT64_MAX};
-    TRY(engine_settle(&follower->engine, cached ? &cached->window : &follower->spare, &arrivals,
-                      applying->error));
-    if (cached)
-        cache_used(&follower->cache, cached);
-    else
-        window_clear(&follower->spare);
+    TRY(engine_settle(&follower->engine, window, &arrivals, applying->error));
+    cache_used(&follower->cache, window);
     if (stream->def.key_lag && view_is_timed(&follower->view))
         return follow_key_clock(applying, &cursor.source, rows, count);
     return SQLITE_OK;
@@ -81,12 +76,12 @@ static int apply_key(Applying *applying, const Sortable *rows, size_t count) {
 
 static int absorb_key(Applying *applying, const Sortable *rows, size_t count) {
     Follower *follower = applying->follower;
-    CachedWindow *cached =
+    Window *window =
         cache_find(&follower->cache, &applying->stream->def, key_of(sorted_row(&rows[0])));
-    if (!cached)
+    if (!window)
         return SQLITE_OK;
-    TRY(engine_absorb(&follower->engine, &cached->window, rows, count, applying->error));
-    cache_used(&follower->cache, cached);
+    TRY(engine_absorb(&follower->engine, window, rows, count, applying->error));
+    cache_used(&follower->cache, window);
     return SQLITE_OK;
 }
 

@@ -4,8 +4,7 @@
 
 void follower_drop_windows(Follower *follower) {
     cache_clear(&follower->cache);
-    if (follower->compiled)
-        window_free(&follower->spare);
+
     follower->uncommitted = false;
 }
 
@@ -70,7 +69,6 @@ int follower_compile(Stream *stream, Follower *follower, char **error) {
         program_free(&follower->program);
         return error_prefix(error, rc, view->shadow.name);
     }
-    follower->spare = window_of(&follower->program);
     follower->compiled = true;
     return SQLITE_OK;
 }

@@ -22,7 +22,6 @@ struct Follower {
     WindowCache cache;
     int64_t cached_through; /* the windows hold the rows up to this rowid */
     bool uncommitted;       /* and some of those rows could yet be rolled back */
-    Window spare;           /* for the keys that get no cached one */
 };
 
 /* Lists the stream's views, if they are not listed. */

@@ -25,14 +25,13 @@ static int filter_row(void *context, const Entry *entry, bool *keep) {
     if (!row_decode(entry, &row))
         return SQLITE_CORRUPT_VTAB;
     *keep = !has_key(erasing, row_key(&row));
-    if (*keep)
+    if (*keep || row.at.time < stream->head.line)
         return SQLITE_OK;
-    erasing->forget->removed += row.at.time >= stream->head.line;
+    erasing->forget->removed++;
     int64_t *count = erasing->past_cutoff.items;
     for (const Follower *follower = stream->followers; follower; follower = follower->next)
-        *count++ += row.at.id <= stream->head.settled &&
-                    row.at.time >= follower->view.origin.least_time &&
-                    is_past_cutoff(&follower->view.def.range, &row);
+        *count++ +=
+            row.at.id <= stream->head.settled && is_past_cutoff(&follower->view.def.range, &row);
     return SQLITE_OK;
 }
 

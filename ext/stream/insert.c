@@ -177,7 +177,7 @@ int stream_insert(Stream *stream, sqlite3_value **values, bool ignore, int64_t *
     if (!stream->followers_checked)
         TRY(followers_compile(stream, error));
     TRY(make_room(stream, error));
-    if (time->fallback.count && sqlite3_value_type(values[time->position]) == SQLITE_NULL)
+    if (time->fallback.count && column_reads_null(time, values[time->position]))
         return take_with_default(stream, values, ignore, rowid, error);
     return take_row(stream, values, ignore, rowid, error);
 }

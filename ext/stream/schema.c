@@ -94,7 +94,7 @@ int schema_drop_stream(const Shadow *shadow, Stream *stream, char **error) {
     TRY(count_streams(shadow, &others, error));
     if (others == 0)
         buffer_remove_files(shadow);
-    return others && stream ? buffer_remove_runs(&stream->buffer, error) : SQLITE_OK;
+    return stream ? buffer_remove_runs(&stream->buffer, error) : SQLITE_OK;
 }
 
 static int check_sink(const Stream *stream, const View *view, char **error) {

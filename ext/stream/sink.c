@@ -1,6 +1,7 @@
 #include "stream/sink.h"
 
-enum { LIST_SCHEMA, LIST_NAME, LIST_TYPE, LIST_COLUMNS, LIST_WITHOUT_ROWID };
+#include "log/catalog.h"
+
 enum { INFO_ID, INFO_NAME, INFO_TYPE, INFO_NOT_NULL, INFO_DEFAULT, INFO_KEY };
 enum { NO_MATCH = -3 };
 
@@ -9,7 +10,9 @@ typedef struct {
     const View *view;
     const StreamDef *stream;
     char **error;
-    sqlite3_stmt *listing, *columns;
+    Arena arena;
+    CatalogEntry table;
+    sqlite3_stmt *columns;
     sqlite3_str *sql;
     int key_columns;
     char *unmatched_key; /* fine only if it proves to be the table's rowid */
@@ -18,21 +21,19 @@ typedef struct {
 
 static int check_kind(Plan *plan) {
     const Shadow *shadow = &plan->view->shadow;
-    TableName sink = plan->view->def.sink;
-    const char *type = "";
-    bool row;
-    TRY(sql_prepare(shadow->db, &plan->listing, plan->error, "PRAGMA \"%w\".table_list(%Q)",
-                    shadow->schema, sink.name));
-    TRY(sql_step(plan->listing, &row, plan->error));
-    if (!row)
-        return fail(plan->error, SQLITE_ERROR, "sink: no such table: %s.%s", shadow->schema,
-                    sink.name);
-    TRY(sql_text(plan->listing, LIST_TYPE, &type));
-    if (sqlite3_strnicmp(sink.name, "sqlite_", 7) == 0)
-        type = "system";
-    if (strcmp(type, "table") != 0 && strcmp(type, "view") != 0)
+    const char *name = plan->view->def.sink.name;
+    bool is_shadow;
+    TRY(catalog_find(shadow->db, shadow->schema, name, &plan->arena, &plan->table, plan->error));
+    if (plan->table.kind == TABLE_NONE)
+        return fail(plan->error, SQLITE_ERROR, "sink: no such table: %s.%s", shadow->schema, name);
+    TRY(catalog_is_shadow(shadow->db, shadow->schema, name, &is_shadow, plan->error));
+    const char *kind = plan->table.kind != TABLE_ORDINARY          ? "virtual"
+                       : sqlite3_strnicmp(name, "sqlite_", 7) == 0 ? "system"
+                       : is_shadow                                 ? "shadow"
+                                                                   : NULL;
+    if (kind)
         return fail(plan->error, SQLITE_ERROR,
-                    "sink: %s is a %s table, not an ordinary table or view", sink.name, type);
+                    "sink: %s is a %s table, not an ordinary table or view", name, kind);
     return SQLITE_OK;
 }
 
@@ -69,9 +70,9 @@ static int plan_column(Plan *plan) {
     if (sqlite3_column_type(plan->columns, INFO_DEFAULT) != SQLITE_NULL)
         return SQLITE_OK;
     if (!is_key || plan->unmatched_key || sqlite3_stricmp(type, "INTEGER") != 0 ||
-        sqlite3_column_int(plan->listing, LIST_WITHOUT_ROWID))
+        !plan->table.has_rowid)
         return refuse_unmatched(plan, name);
-    plan->unmatched_key = sqlite3_mprintf("%s", name);
+    plan->unmatched_key = arena_text(&plan->arena, name, strlen(name));
     return plan->unmatched_key ? SQLITE_OK : SQLITE_NOMEM;
 }
 
@@ -107,9 +108,8 @@ int sink_plan(Sink *sink, const View *view, const StreamDef *stream, char **erro
     sink->values = allocate_zeroed(sizeof(Value) * (size_t)view_column_count(view, stream));
     int rc = sink->values ? plan_insert(&plan) : SQLITE_NOMEM;
     sink->insert = sqlite3_str_finish(plan.sql);
-    sqlite3_finalize(plan.listing);
     sqlite3_finalize(plan.columns);
-    sqlite3_free(plan.unmatched_key);
+    arena_free(&plan.arena);
     if (rc == SQLITE_OK && !sink->insert)
         rc = SQLITE_NOMEM;
     if (rc == SQLITE_OK) /* finds a view with no trigger to take the rows, for one */

@@ -2,7 +2,7 @@
 
 #include "base/number.h"
 
-enum { SAMPLE_VALUES = 100, LIST_TYPE = 2, LIST_WITHOUT_ROWID = 4 };
+enum { SAMPLE_VALUES = 100 };
 static const char *const ROWID_NAMES[] = {"rowid", "oid", "_rowid_"};
 
 /* A column of the table that the query uses. */
@@ -34,6 +34,15 @@ static bool mentions(Tokens tokens, Text name) {
     return false;
 }
 
+/* In an expression, neither a string nor the name of a function is a column. */
+static bool reads_column(Tokens tokens, Text name) {
+    for (int i = 0; i < tokens.count; i++)
+        if (tokens.items[i].kind != TOKEN_STRING && !token_is(tokens, i + 1, "(") &&
+            mentions(tokens_slice(tokens, i, i + 1), name))
+            return true;
+    return false;
+}
+
 static bool option_mentions(const Finder *finder, Option option, const char *name) {
     return mentions(finder->options->options[option], text_of(name));
 }
@@ -46,7 +55,7 @@ static bool is_used(const Finder *finder, Text name) {
     for (int i = 0; i < options->item_count && !used; i++)
         used = mentions(tokens_slice(options->items[i], 0, 1), name);
     for (int i = 0; i < finder->outputs->count && !used; i++)
-        used = mentions(finder->outputs->items[i].expression, name);
+        used = reads_column(finder->outputs->items[i].expression, name);
     return used;
 }
 
@@ -117,33 +126,23 @@ static int apply_type(Finder *finder, Tokens item) {
     return SQLITE_OK;
 }
 
-static int find_rowid(Finder *finder, const char **name) {
-    sqlite3_stmt *listing = NULL;
-    const char *type = "";
-    bool row = false;
-    int rc = sql_prepare(finder->db, &listing, finder->error, "PRAGMA \"%w\".table_list(%Q)",
-                         finder->table->schema, finder->table->name);
-    if (rc == SQLITE_OK)
-        rc = sql_step(listing, &row, finder->error);
-    if (row)
-        rc = sql_text(listing, LIST_TYPE, &type);
-    bool has_rowid =
-        row && strcmp(type, "view") != 0 && !sqlite3_column_int(listing, LIST_WITHOUT_ROWID);
-    sqlite3_finalize(listing);
-    *name = NULL;
-    for (size_t i = 0; has_rowid && !*name && i < COUNT_OF(ROWID_NAMES); i++) {
-        *name = ROWID_NAMES[i];
-        for (int j = 0; *name && j < sqlite3_column_count(finder->all); j++)
-            if (sqlite3_stricmp(sqlite3_column_name(finder->all, j), *name) == 0)
-                *name = NULL;
+/* A name for the rowid that no column has taken, or NULL. */
+static const char *rowid_name(const Finder *finder) {
+    for (size_t i = 0; finder->table->has_rowid && i < COUNT_OF(ROWID_NAMES); i++) {
+        int column = 0, count = sqlite3_column_count(finder->all);
+        while (column < count &&
+               sqlite3_stricmp(sqlite3_column_name(finder->all, column), ROWID_NAMES[i]) != 0)
+            column++;
+        if (column == count)
+            return ROWID_NAMES[i];
     }
-    return rc;
+    return NULL;
 }
 
 /* With no rowid to order by, every column is selected, so that no index changes the order. */
 static int prepare_rows(Finder *finder) {
-    const char *rowid, *schema = finder->table->schema, *name = finder->table->name;
-    TRY(find_rowid(finder, &rowid));
+    const char *rowid = rowid_name(finder), *schema = finder->table->schema,
+               *name = finder->table->name;
     finder->shape->has_rowid = rowid != NULL;
     if (!rowid)
         return sql_prepare(finder->db, &finder->shape->rows, finder->error,

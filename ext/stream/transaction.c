@@ -93,7 +93,19 @@ int stream_sync(Stream *stream, char **error) {
     return (rc & 0xff) == SQLITE_BUSY ? SQLITE_ABORT : rc;
 }
 
+/* Gives back the room that an unusually big chunk needed. */
+static void shrink(Stream *stream) {
+    if (stream->by_key.capacity <= 2 * (size_t)LONG_TAIL_ROWS || stream->use != USE_NONE)
+        return;
+    array_free(&stream->by_key);
+    for (Follower *follower = stream->followers; follower; follower = follower->next) {
+        engine_free(&follower->engine);
+        updates_free(&follower->updates);
+    }
+}
+
 static void leave_transaction(Stream *stream) {
+    shrink(stream);
     stream->joined = stream->needs_sync = stream->reshaped = false;
     stream->settle_rows =
         stream->settle_rows < LONG_TAIL_ROWS ? stream->settle_rows : LONG_TAIL_ROWS;

@@ -2,11 +2,21 @@
 
 #include "base/tuning.h"
 
-CachedWindow *cache_find(const WindowCache *cache, const StreamDef *def, Key key) {
+struct CachedWindow {
+    MapNode node;
+    CachedWindow *newer, *older;
+    Window window;
+    size_t bytes;   /* as last counted */
+    uint64_t round; /* in which it was last used */
+    size_t key_size;
+    uint8_t key[];
+};
+
+Window *cache_find(const WindowCache *cache, const StreamDef *def, Key key) {
     CachedWindow *cached = map_first(&cache->windows, key.hash);
     while (cached && !key_equal(def, (Slice){cached->key, cached->key_size}, key.bytes))
         cached = map_next(&cached->node);
-    return cached;
+    return cached ? &cached->window : NULL;
 }
 
 static void unlink_window(WindowCache *cache, CachedWindow *cached) {
@@ -45,10 +55,7 @@ static bool has_room(const WindowCache *cache) {
            cache->oldest->round + RECENT_ROUNDS < cache->round;
 }
 
-int cache_add(WindowCache *cache, Program *program, Key key, CachedWindow **out) {
-    *out = NULL;
-    if (!has_room(cache))
-        return SQLITE_OK;
+static int add_window(WindowCache *cache, Program *program, Key key, Window **out) {
     CachedWindow *cached = sqlite3_malloc64(sizeof *cached + key.bytes.size);
     if (!cached)
         return SQLITE_NOMEM;
@@ -60,11 +67,26 @@ int cache_add(WindowCache *cache, Program *program, Key key, CachedWindow **out)
         return SQLITE_NOMEM;
     }
     link_newest(cache, cached);
-    *out = cached;
+    *out = &cached->window;
     return SQLITE_OK;
 }
 
-void cache_used(WindowCache *cache, CachedWindow *cached) {
+int cache_take(WindowCache *cache, Program *program, Key key, Window **out) {
+    *out = cache_find(cache, program->stream, key);
+    if (*out || has_room(cache))
+        return *out ? SQLITE_OK : add_window(cache, program, key, out);
+    if (!cache->spare.program)
+        cache->spare = window_of(program);
+    *out = &cache->spare;
+    return SQLITE_OK;
+}
+
+void cache_used(WindowCache *cache, Window *window) {
+    if (window == &cache->spare) {
+        window_clear(window);
+        return;
+    }
+    CachedWindow *cached = (CachedWindow *)((char *)window - offsetof(CachedWindow, window));
     unlink_window(cache, cached);
     link_newest(cache, cached);
     cache->bytes -= cached->bytes;
@@ -76,5 +98,7 @@ void cache_used(WindowCache *cache, CachedWindow *cached) {
 
 void cache_clear(WindowCache *cache) {
     map_free(&cache->windows, free_window);
+    if (cache->spare.program)
+        window_free(&cache->spare);
     *cache = (WindowCache){0};
 }

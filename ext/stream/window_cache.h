@@ -1,19 +1,11 @@
-/* One view's windows, by key. Those least recently used make room for others. */
+/* One program's windows, by key. Those least recently used make room for others. */
 #pragma once
 
 #include "base/map.h"
 #include "define/record.h"
 #include "engine/window.h"
 
-typedef struct CachedWindow {
-    MapNode node;
-    struct CachedWindow *newer, *older;
-    Window window;
-    size_t bytes;   /* as last counted */
-    uint64_t round; /* in which it was last used */
-    size_t key_size;
-    uint8_t key[];
-} CachedWindow;
+typedef struct CachedWindow CachedWindow;
 
 /* All zero is empty. */
 typedef struct {
@@ -21,14 +13,16 @@ typedef struct {
     CachedWindow *newest, *oldest;
     size_t bytes;
     uint64_t round; /* the user counts one for each pass over the keys */
+    Window spare;   /* for a key that gets none of its own */
 } WindowCache;
 
-CachedWindow *cache_find(const WindowCache *cache, const StreamDef *def, Key key);
+/* The key's window, or NULL. */
+Window *cache_find(const WindowCache *cache, const StreamDef *def, Key key);
 
-/* Adds an empty window. *out is NULL if the cache is full of windows that are in active use. */
-int cache_add(WindowCache *cache, Program *program, Key key, CachedWindow **out);
+/* The key's window, or else an empty one. */
+int cache_take(WindowCache *cache, Program *program, Key key, Window **out);
 
 /* Call after using a window. It counts its size, and may evict others. */
-void cache_used(WindowCache *cache, CachedWindow *cached);
+void cache_used(WindowCache *cache, Window *window);
 
 void cache_clear(WindowCache *cache);

@@ -2,7 +2,7 @@
 #include "buffer/cursor.h"
 #include "stream/given_key.h"
 #include "stream/names.h"
-#include "stream/settle.h"
+#include "stream/window_cache.h"
 #include "vtab/query.h"
 
 enum { ARGUMENT_KEY = DEFINING_ARGUMENTS, ARGUMENT_TIME, ARGUMENT_COUNT };
@@ -11,7 +11,7 @@ enum { VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + ARGUMENT_COUNT };
 static const Signature SIGNATURE = {
     "range_at(stream, outputs, options, key, time)",
     "value, status TEXT, json, _stream HIDDEN, _outputs HIDDEN, _options HIDDEN, _key HIDDEN, "
-    "_time HIDDEN, " MORE_VALUES,
+    "_at HIDDEN, " MORE_VALUES,
     ARGUMENTS, ARGUMENT_COUNT};
 
 typedef struct {
@@ -19,6 +19,7 @@ typedef struct {
     Stream *stream;
     int64_t last_id; /* the query sees the rows that there were when it began */
     GivenKey key;
+    WindowCache windows;
     Arena values;
 } At;
 
@@ -29,6 +30,7 @@ typedef struct {
 
 static void at_free(void *pointer) {
     At *at = pointer;
+    cache_clear(&at->windows);
     query_free(&at->query);
     given_key_free(&at->key);
     arena_free(&at->values);
@@ -79,7 +81,12 @@ static int probe(At *at, sqlite3_value *given_key, sqlite3_value *given_time, ch
     engine->context = at;
     BufferCursor cursor = buffer_cursor(&stream->buffer, key);
     Point point = {bytes_slice(&at->key.record), timed, time, at->last_id};
-    return engine_probe(engine, possible && timed ? &cursor.source : NULL, &point, error);
+    Window *window;
+    at->windows.round++;
+    TRY(cache_take(&at->windows, engine->program, key, &window));
+    TRY(engine_probe(engine, window, possible && timed ? &cursor.source : NULL, &point, error));
+    cache_used(&at->windows, window);
+    return SQLITE_OK;
 }
 
 static int answer(FunctionCursor *cursor, sqlite3_value **argv, char **error) {

@@ -18,8 +18,10 @@ static int stream_disconnect(sqlite3_vtab *base) {
 }
 
 static int open_stream(StreamTable *table, char **error) {
-    CatalogEntry entry = {TABLE_STREAM, table->shadow.schema, table->shadow.name, table->arguments,
-                          0};
+    CatalogEntry entry = {.kind = TABLE_STREAM,
+                          .schema = table->shadow.schema,
+                          .name = table->shadow.name,
+                          .arguments = table->arguments};
     return stream_open(table->table.connection, &entry, &table->stream, error);
 }
 
