@@ -15,14 +15,17 @@ void *allocate_zeroed(size_t size) {
     return memory;
 }
 
-char *copy_text(const char *text, size_t size) {
-    char *copy = sqlite3_malloc64(size + 1);
-    if (!copy)
+static char *fill_text(char *room, const char *text, size_t size) {
+    if (!room)
         return NULL;
     if (size)
-        memcpy(copy, text, size);
-    copy[size] = '\0';
-    return copy;
+        memcpy(room, text, size);
+    room[size] = '\0';
+    return room;
+}
+
+char *copy_text(const char *text, size_t size) {
+    return fill_text(sqlite3_malloc64(size + 1), text, size);
 }
 
 int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
@@ -73,13 +76,7 @@ uint8_t *arena_copy(Arena *arena, const void *bytes, size_t size) {
 }
 
 char *arena_text(Arena *arena, const char *text, size_t size) {
-    char *copy = (char *)arena_bytes(arena, size + 1);
-    if (!copy)
-        return NULL;
-    if (size)
-        memcpy(copy, text, size);
-    copy[size] = '\0';
-    return copy;
+    return fill_text((char *)arena_bytes(arena, size + 1), text, size);
 }
 
 int arena_finish_text(Arena *arena, sqlite3_str *built, const char **out) {

@@ -47,6 +47,11 @@ static inline Value value_string(ValueType type, Text text) {
         .type = (int16_t)type, .size = (uint32_t)text.size, .bytes = (const uint8_t *)text.data};
 }
 
+static inline Value value_of_bytes(ValueType type, Slice bytes, bool json) {
+    return (Value){
+        .type = (int16_t)type, .json = json, .size = (uint32_t)bytes.size, .bytes = bytes.data};
+}
+
 static inline bool value_present(const Value *value) {
     return value->type > VALUE_NULL;
 }
@@ -65,6 +70,12 @@ static inline Text value_text(const Value *value) {
 
 static inline double value_double(const Value *number) {
     return number->type == VALUE_REAL ? number->real : (double)number->integer;
+}
+
+static inline uint64_t real_bits(double real) {
+    uint64_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    return bits;
 }
 
 /* True if the REAL equals a 64-bit integer, which is then stored. */

@@ -1,26 +1,7 @@
-/* range_view. */
-#include "stream/open_view.h"
+/* range_view: its life. */
+#include "vtab/view_table.h"
+
 #include "stream/schema.h"
-#include "stream/settle.h"
-#include "vtab/plan.h"
-#include "vtab/vtab.h"
-
-typedef struct {
-    Table table;
-    OpenView open;
-    int failure; /* why it cannot be read. It connects all the same, so that it can be dropped. */
-    char *message;
-} ViewTable;
-
-typedef struct {
-    sqlite3_vtab_cursor base;
-    OpenView *open;
-    Lookup lookup;
-    bool pinned; /* it sees the view as it was when first used */
-    Head head;
-    Entry entry;
-    Value values[];
-} ViewCursor;
 
 static int view_disconnect(sqlite3_vtab *base) {
     ViewTable *table = (ViewTable *)base;
@@ -148,113 +129,6 @@ static int view_rename(sqlite3_vtab *base, const char *name) {
     return shadow_rename(&view->shadow, SHADOW_VIEW, name, table_error(table));
 }
 
-static int view_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
-    const ViewTable *table = (ViewTable *)base;
-    const OpenView *open = &table->open;
-    if (table->failure)
-        return SQLITE_OK;
-    int time = open->def.shown_count + open->view.def.outputs.count + VIEW_TIME;
-    return plan_choose(&(Numbering){&open->def, true, time}, info);
-}
-
-static int view_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
-    ViewTable *table = (ViewTable *)base;
-    OpenView *open = &table->open;
-    if (table->failure)
-        return fail(table_error(table), table->failure, "%s", table->message);
-    TRY(open_view_attach(open, table->table.connection, table_error(table)));
-    size_t columns = (size_t)view_column_count(&open->view, &open->def);
-    ViewCursor *cursor = allocate_zeroed(sizeof *cursor + sizeof(Value) * columns);
-    if (!cursor)
-        return SQLITE_NOMEM;
-    cursor->open = open;
-    cursor->lookup = (Lookup){.stream = open->stream,
-                              .def = &open->def,
-                              .blocks = block_cursor(&open->view.results),
-                              .is_view = true};
-    if (open->stream)
-        open->stream->view_cursors++;
-    *out = &cursor->base;
-    return SQLITE_OK;
-}
-
-static int view_close(sqlite3_vtab_cursor *base) {
-    ViewCursor *cursor = (ViewCursor *)base;
-    if (cursor->open->stream)
-        cursor->open->stream->view_cursors--;
-    lookup_free(&cursor->lookup);
-    sqlite3_free(cursor);
-    return SQLITE_OK;
-}
-
-/* Only a key's own clock needs the stream. */
-static int read_status(ViewCursor *cursor, const Result *result, Status *out, char **error) {
-    Stream *stream = cursor->open->stream;
-    Use outer;
-    if (!stream || !stream->def.key_lag)
-        return open_view_status(cursor->open, &cursor->head, result, out, error);
-    TRY(stream_enter(stream, USE_READ, &outer, error));
-    int rc = open_view_status(cursor->open, &cursor->head, result, out, error);
-    return stream_leave(stream, outer, rc, error);
-}
-
-static int view_next(sqlite3_vtab_cursor *base) {
-    ViewCursor *cursor = (ViewCursor *)base;
-    const OpenView *open = cursor->open;
-    char **error = cursor_error(cursor);
-    for (;;) {
-        Result result;
-        Status status;
-        TRY(lookup_next(&cursor->lookup, &cursor->entry, error));
-        if (cursor->entry.at.id == 0)
-            return SQLITE_OK;
-        if (!result_decode(&cursor->entry, &result))
-            break;
-        TRY(read_status(cursor, &result, &status, error));
-        if (!status_shows(status))
-            continue;
-        if (view_values(&open->view, &open->def, &result, status, cursor->values))
-            return SQLITE_OK;
-        break;
-    }
-    return blocks_damaged(&open->view.results, cursor->entry.at.id, error);
-}
-
-static int pin(ViewCursor *cursor) {
-    Stream *stream = cursor->open->stream;
-    Use outer;
-    TRY(stream_enter_reading(stream, true, &outer, cursor_error(cursor)));
-    cursor->head = stream->head;
-    cursor->pinned = true;
-    return stream_leave(stream, outer, SQLITE_OK, cursor_error(cursor));
-}
-
-static int view_filter(sqlite3_vtab_cursor *base, int number, const char *roles, int argc,
-                       sqlite3_value **argv) {
-    (void)argc;
-    ViewCursor *cursor = (ViewCursor *)base;
-    if (cursor->open->stream && !cursor->pinned)
-        TRY(pin(cursor));
-    TRY(plan_read(number, roles, argv, &cursor->lookup));
-    lookup_start(&cursor->lookup, cursor->pinned ? cursor->head.settled : INT64_MAX,
-                 head_least_time(&cursor->head));
-    return view_next(base);
-}
-
-static int view_eof(sqlite3_vtab_cursor *cursor) {
-    return ((ViewCursor *)cursor)->entry.at.id == 0;
-}
-
-static int view_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
-    value_result(context, &((ViewCursor *)cursor)->values[column]);
-    return SQLITE_OK;
-}
-
-static int view_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
-    *out = ((ViewCursor *)cursor)->entry.at.id;
-    return SQLITE_OK;
-}
-
 static int is_shadow_name(const char *suffix) {
     return shadow_has_suffix(SHADOW_VIEW, suffix);
 }
@@ -266,13 +140,13 @@ const CheckedModule VIEW_MODULE = {
     .methods.xBestIndex = view_best_index,
     .methods.xDisconnect = view_disconnect,
     .methods.xDestroy = view_destroy,
-    .methods.xOpen = view_open,
-    .methods.xClose = view_close,
-    .methods.xFilter = view_filter,
-    .methods.xNext = view_next,
-    .methods.xEof = view_eof,
-    .methods.xColumn = view_column,
-    .methods.xRowid = view_rowid,
+    .methods.xOpen = view_cursor_open,
+    .methods.xClose = view_cursor_close,
+    .methods.xFilter = view_cursor_filter,
+    .methods.xNext = view_cursor_next,
+    .methods.xEof = view_cursor_eof,
+    .methods.xColumn = view_cursor_column,
+    .methods.xRowid = view_cursor_rowid,
     .methods.xRename = view_rename,
     .methods.xShadowName = is_shadow_name,
     INTEGRITY_METHOD = table_integrity,

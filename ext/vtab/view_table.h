@@ -1,0 +1,22 @@
+/* range_view: what its two halves, view_table.c and view_cursor.c, share. */
+#pragma once
+
+#include "stream/open_view.h"
+#include "vtab/vtab.h"
+
+typedef struct {
+    Table table;
+    OpenView open;
+    int failure; /* why it cannot be read. It connects all the same, so that it can be dropped. */
+    char *message;
+} ViewTable;
+
+int view_best_index(sqlite3_vtab *base, sqlite3_index_info *info);
+int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out);
+int view_cursor_close(sqlite3_vtab_cursor *base);
+int view_cursor_next(sqlite3_vtab_cursor *base);
+int view_cursor_filter(sqlite3_vtab_cursor *base, int number, const char *roles, int argc,
+                       sqlite3_value **argv);
+int view_cursor_eof(sqlite3_vtab_cursor *cursor);
+int view_cursor_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column);
+int view_cursor_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out);
