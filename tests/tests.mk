@@ -1,6 +1,6 @@
 # The test suites. To run the Python ones on another SQLite, set PYTHON and RANGEOVER_SHELL.
 
-PYTEST = $(PYTHON) -m pytest -q -rs
+PYTEST = $(PYTHON) -m pytest -q -rfEs
 BEHAVIOUR := $(wildcard tests/sql tests/property)
 
 # The fault tests go last and alone: they run a parallel make of their own, and some are timed.
