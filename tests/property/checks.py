@@ -2,6 +2,7 @@
 
 from collections import Counter
 from math import inf
+from operator import itemgetter
 
 from . import generate, oracle
 from .outputs import OF_RANGE, Outputs
@@ -88,13 +89,22 @@ def check_range_over(trial):
                      [row for row in want if row[1] == anchor.key])
 
 
+def random_points(rng, stream):
+    """Often in order of key or time, since a join then slides one window along them."""
+    rows = rng.sample(stream.rows, min(rng.choice([5, 40]), len(stream.rows)))
+    points = [(row.key, generate.clamp(row.time + rng.choice([0, 0, 1, -1, 20]))) for row in rows]
+    order = rng.choice([None, itemgetter(1), itemgetter(0, 1)])
+    if order:
+        points.sort(key=order, reverse=rng.random() < 0.2)
+    for odd in (None, 0), ("a", None), ("unseen", 0):
+        points.insert(rng.randint(0, len(points)), odd)
+    return points
+
+
 def check_range_at(trial):
     rng, stream = trial.rng, trial.stream
     options, outputs = generate.bounds(rng), Outputs(rng, OF_RANGE)
-    points = [(None, 0), ("a", None), ("unseen", 0)]
-    for row in rng.sample(stream.rows, min(6, len(stream.rows))):
-        time = row.time + rng.choice([0, 0, 1, -1, 20])
-        points.append((row.key, min(generate.INT64_MAX, max(generate.INT64_MIN, time))))
+    points = random_points(rng, stream)
     ranges = [oracle.range_at(stream, options, key, time) for key, time in points]
     values = ", ".join(f"({literal(key)}, {literal(time)})" for key, time in points)
     trial.expect(

@@ -74,6 +74,10 @@ def view_within(rng, stream, retention):
     return None
 
 
+def clamp(time):
+    return min(INT64_MAX, max(INT64_MIN, time))
+
+
 def times(rng, count, order, start=0):
     """Event times in arrival order, held within 64 bits."""
     steps = [0] * 12 + [1, 9] if order == "tied" else [0, 1, 1, 1, 2, 3, 11]
@@ -82,7 +86,7 @@ def times(rng, count, order, start=0):
     now, result = start, []
     for _ in range(count):
         now += rng.choice(steps)
-        result.append(min(INT64_MAX, max(INT64_MIN, now - rng.choice(lags))))
+        result.append(clamp(now - rng.choice(lags)))
     if order == "shuffled":
         rng.shuffle(result)
     return result[::-1] if order == "reversed" else result

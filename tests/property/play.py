@@ -70,8 +70,7 @@ def read_from_other_connection(trial):
 
 def advance(trial):
     if trial.stream.clock > -inf:
-        time = trial.stream.clock + trial.rng.choice([-3, 0, 1, 4, 20])
-        trial.advance(min(generate.INT64_MAX, max(generate.INT64_MIN, time)))
+        trial.advance(generate.clamp(trial.stream.clock + trial.rng.choice([-3, 0, 1, 4, 20])))
 
 
 def flush(trial):

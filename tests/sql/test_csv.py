@@ -88,6 +88,14 @@ def test_header_imported_as_data(name, tmp_path):
     assert results == RESULTS
 
 
+@both_ways
+@pytest.mark.parametrize("text, cause", [
+    (CLEAN.replace(",", ";"), "separator"), (CLEAN.replace(",", "\t"), "separator"),
+    (CLEAN + "\n", "blank line")], ids=["semicolons", "tabs", "blank line"])
+def test_lines_with_too_few_cells(text, cause, script, tmp_path):
+    assert cause in "\n".join(printed(tmp_path, text, script))
+
+
 def test_byte_order_mark_before_data(db):
     """The shell removes it, but Python's csv module leaves it in the first cell."""
     db.execute("CREATE VIRTUAL TABLE s USING range_stream(at TEXT, fare REAL, time = at)")

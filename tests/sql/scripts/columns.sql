@@ -74,10 +74,11 @@ SELECT * FROM counts WHERE k = 'Ab';
 -- The time's DEFAULT applies when it is NULL, whether left out or written.
 CREATE VIRTUAL TABLE fixed USING range_stream(t INTEGER DEFAULT -5, v, time = t);
 INSERT INTO fixed(v) VALUES ('left out');
-INSERT INTO fixed VALUES (NULL, 'written'), (7, 'given');
+INSERT INTO fixed VALUES (NULL, 'written'), ('', 'empty cell'), (7, 'given');
 SELECT * FROM fixed;
 --> -5|left out
 --> -5|written
+--> -5|empty cell
 --> 7|given
 CREATE VIRTUAL TABLE stamped USING range_stream(at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, v, time = at);
 INSERT INTO stamped(v) VALUES (1);

@@ -65,6 +65,10 @@ SELECT asks.k, asks.t, value FROM range_at('s', 'last(letter)', 'rows_before = 1
 --> 1|35|d
 --> 2|35|Z
 
+-- Its hidden columns do not get in the way of a stream's.
+SELECT _time, value FROM s, range_at('s', 'count(*)', 'before = 5', k, _time) WHERE letter = 'b';
+--> 20|2
+
 -- Options are the bounds only, and the source is a stream.
 SELECT * FROM range_at('s', 'count(*)', 'before = 1, delay = 1', 1, 1);
 --> Error: delay is not an option of range_at, which takes only the bounds of the range

@@ -85,6 +85,12 @@ SELECT anchor, value, value2 FROM range_over('audit', 'group_concat(op), min(_id
 --> -7|add|-7
 --> 9000000000|add,remove|-7
 
+-- A column that the query does not read cannot fail it, even one named like a function.
+CREATE TABLE limits(t INTEGER, max INTEGER);
+INSERT INTO limits VALUES (1, 'none');
+SELECT value FROM range_over('limits', 'max(t) || ''max''', 'time = t, before = 5');
+--> 1max
+
 -- Text columns are numeric if their values are, but not keys or codes with leading zeros.
 CREATE TABLE imported(k TEXT, t TEXT, fare TEXT, zip TEXT, id TEXT, note TEXT);
 INSERT INTO imported VALUES ('1', '10', '9', '01234', '9007199254740993', '9'), ('1', '9', '10.5', '99999', '1', 'ten'),

@@ -156,7 +156,7 @@ INSERT INTO s(at) VALUES ('1709649015');
 --> Error: s.at: '1709649015' is a number; set unit to s, ms, us or ns to say what it counts
 INSERT INTO s(at) VALUES (1709649015);
 --> Error: s.at: '1709649015' is a number; set unit to s, ms, us or ns to say what it counts
-INSERT INTO s(at) VALUES (NULL);
+INSERT INTO s VALUES ('no time', NULL);
 --> Error: s.at: the time cannot be NULL
 INSERT INTO s(at) VALUES (x'00ff');
 --> Error: s.at: a blob of 2 bytes is not a time
