@@ -14,6 +14,16 @@ void writer_start(BlockWriter *writer) {
     start_block(writer, writer->old.id);
 }
 
+int writer_keep_before(BlockWriter *writer, int64_t id, Reader *rest) {
+    Slice entries = bytes_slice(&writer->old.entries);
+    *rest = reader_of(entries);
+    skip_entries(rest, id);
+    entries.size -= (size_t)(rest->end - rest->at);
+    if (entries.size)
+        writer->block.least = writer->old.least; /* perhaps too low, if the block is then split */
+    return bytes_assign(&writer->block.entries, entries);
+}
+
 int writer_finish(BlockWriter *writer, char **error) {
     Block *block = &writer->block;
     if (block->entries.count == 0)

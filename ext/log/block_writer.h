@@ -16,6 +16,9 @@ static inline BlockWriter block_writer(BlockTable *table) {
 /* Starts to replace `old`, or if its id is 0, to write new blocks. */
 void writer_start(BlockWriter *writer);
 
+/* Starts with the old entries before this rowid, which must never be due, and gives the others. */
+int writer_keep_before(BlockWriter *writer, int64_t id, Reader *rest);
+
 /* Adds an entry, first storing the block so far if the entry would take it past `limit` bytes. */
 int writer_add(BlockWriter *writer, Slice entry, Position at, Wide due, size_t limit, char **error);
 

@@ -1,6 +1,7 @@
 #include "log/blocks.h"
 
 #include "base/hash.h"
+#include "base/tuning.h"
 
 #define TABLE "\"%w\".\"%w_%s\""
 #define NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
@@ -11,6 +12,7 @@ void blocks_close(BlockTable *table) {
                                   table->select, table->reach,  table->hurry};
     for (size_t i = 0; i < COUNT_OF(statements); i++)
         sqlite3_finalize(statements[i]);
+    array_free(&table->last.entries);
     *table = block_table(table->shadow, table->suffix, table->summarised);
 }
 
@@ -58,6 +60,18 @@ int blocks_find(BlockTable *table, int64_t id, Block *out, char **error) {
     return fetch(table, &table->find, "id <= ? ORDER BY id DESC", id, out, error);
 }
 
+static int assign_block(Block *to, const Block *from) {
+    *to = (Block){from->id, to->entries, from->least, from->due};
+    return bytes_assign(&to->entries, bytes_slice(&from->entries));
+}
+
+int blocks_last(BlockTable *table, Block *out, char **error) {
+    if (!table->knows_last)
+        TRY(blocks_find(table, HEAD_ID - 1, &table->last, error));
+    table->knows_last = true;
+    return assign_block(out, &table->last);
+}
+
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error) {
     return fetch(table, &table->after, "id > ? AND id < 0x7fffffffffffffff ORDER BY id", id, out,
                  error);
@@ -85,7 +99,7 @@ static int store(sqlite3_stmt *statement, Block *block, char **error) {
     return rc;
 }
 
-int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
+static int write_block(BlockTable *table, Block *block, const Block *old, char **error) {
     /* Leaving the summaries alone leaves the pages of their indexes out of the commit. */
     if (old && (!table->summarised || (old->least == block->least && old->due == block->due))) {
         if (slice_equal(bytes_slice(&old->entries), bytes_slice(&block->entries)))
@@ -106,7 +120,20 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) 
     return store(table->put, block, error);
 }
 
+int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
+    int rc = write_block(table, block, old, error);
+    bool is_last = table->knows_last && block->id >= table->last.id && block->id != HEAD_ID;
+    if (is_last)
+        table->knows_last = false;
+    if (is_last && rc == SQLITE_OK && block->entries.count <= SMALL_BLOCK_BYTES) {
+        TRY(assign_block(&table->last, block));
+        table->knows_last = true;
+    }
+    return rc;
+}
+
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error) {
+    table->knows_last &= last < table->last.id;
     TRY(shadow_prepare(table->shadow, &table->erase, error,
                        "DELETE FROM " TABLE " WHERE id BETWEEN ? AND ?", NAME_OF(table)));
     sqlite3_bind_int64(table->erase, 1, first);
@@ -141,6 +168,7 @@ int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char *
 }
 
 int blocks_hurry(BlockTable *table, int64_t id, char **error) {
+    table->knows_last = false;
     TRY(shadow_prepare(table->shadow, &table->hurry, error,
                        "UPDATE " TABLE " SET due = ?2 WHERE +due > ?2 AND "
                        "id = (SELECT max(id) FROM " TABLE " WHERE id <= ?1)",
@@ -152,6 +180,7 @@ int blocks_hurry(BlockTable *table, int64_t id, char **error) {
 
 int blocks_hurry_all(BlockTable *table, char **error) {
     sqlite3_int64 now = (int64_t)DUE_NOW;
+    table->knows_last = false;
     int rc = sql_exec(table->shadow->db, error, "UPDATE " TABLE " SET due = %lld WHERE due > %lld",
                       NAME_OF(table), now, now);
     return shadow_prepared(table->shadow, rc, error);

@@ -17,10 +17,19 @@
 #define DUE_NOW ((Wide)INT64_MIN)
 
 typedef struct {
+    int64_t id; /* 0 if there was no such block */
+    Bytes entries;
+    int64_t least; /* of its entries' times */
+    Wide due;
+} Block;
+
+typedef struct {
     const Shadow *shadow;
     const char *suffix;
     bool summarised; /* it has the columns `least` and `due` */
     sqlite3_stmt *find, *after, *next_id, *put, *update, *erase, *select, *reach, *hurry;
+    Block last; /* a copy, as each small commit adds to it */
+    bool knows_last;
 } BlockTable;
 
 static inline BlockTable block_table(const Shadow *shadow, const char *suffix, bool summarised) {
@@ -30,15 +39,11 @@ static inline BlockTable block_table(const Shadow *shadow, const char *suffix, b
 /* Finalizes its statements. It can be used again. */
 void blocks_close(BlockTable *table);
 
-typedef struct {
-    int64_t id; /* 0 if there was no such block */
-    Bytes entries;
-    int64_t least; /* of its entries' times */
-    Wide due;
-} Block;
-
 /* The block where this rowid belongs. */
 int blocks_find(BlockTable *table, int64_t id, Block *out, char **error);
+
+/* The last block. Clear `knows_last` first if another may have changed the table. */
+int blocks_last(BlockTable *table, Block *out, char **error);
 
 /* The first block with a greater id. */
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error);

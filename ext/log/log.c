@@ -80,7 +80,7 @@ int log_read_settings(const Log *log, Settings *out, char **error) {
 /* Goes on with the last block, leaving out what an append that failed may have added to it. */
 static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     BlockWriter *writer = &log->writer;
-    TRY(blocks_find(&log->rows, HEAD_ID - 1, &writer->old, error));
+    TRY(blocks_last(&log->rows, &writer->old, error));
     if (writer->old.id > id) {
         TRY(blocks_erase(&log->rows, id + 1, HEAD_ID - 1, error));
         TRY(blocks_find(&log->rows, id, &writer->old, error));
@@ -88,13 +88,7 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     if (writer->old.id <= boundary)
         writer->old.id = 0;
     writer_start(writer);
-    if (writer->old.id == 0)
-        return SQLITE_OK;
-    Slice entries = bytes_slice(&writer->old.entries);
-    Reader reader = reader_of(entries);
-    skip_entries(&reader, id);
-    entries.size -= read_rest(&reader).size;
-    return bytes_assign(&writer->block.entries, entries);
+    return writer->old.id ? writer_keep_before(writer, id, &(Reader){0}) : SQLITE_OK;
 }
 
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {

@@ -154,6 +154,7 @@ int apply_chunk(Stream *stream, Follower *follower, Chunk *chunk, char **error) 
     updates->stream = &stream->def;
     updates->rows = chunk->rows;
     updates->row_count = chunk->count;
+    updates->settled = chunk->after;
     updates->flushed = stream->head.flushed;
     follower->raised = false;
     Applying applying = {stream, follower, chunk, error, {0}};

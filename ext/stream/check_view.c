@@ -34,7 +34,7 @@ static int check_block(Checker *checker, int64_t *last_id) {
         if (sound && stream)
             due = wide_min(due, view_due(view, &result, stream->head.flushed));
     }
-    if (sound && !reader.bad && least == block->least &&
+    if (sound && !reader.bad && block->least <= least &&
         (due == NEVER_DUE || block->due <= saturate(due)))
         return SQLITE_OK;
     return blocks_damaged(&view->results, block->id, checker->error);

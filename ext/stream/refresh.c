@@ -4,8 +4,7 @@
 static int reload(Stream *stream, char **error) {
     stream->future_limit = INT64_MIN;
     TRY(log_read_settings(&stream->log, &stream->settings, error));
-    TRY(buffer_load(&stream->buffer, error));
-    return stream->joined ? SQLITE_OK : buffer_begin(&stream->buffer);
+    return buffer_load(&stream->buffer, error);
 }
 
 /* The schema has changed, so the stream may be another, or under another name, or gone. */
@@ -66,18 +65,32 @@ static int follow_head(Stream *stream, char **error) {
     return SQLITE_OK;
 }
 
-/* Within a read transaction, the pager's version of the file saves reading the head again. */
-static int refresh(Stream *stream, char **error) {
+static bool read_version(const Stream *stream, unsigned *version) {
     const Shadow *shadow = &stream->log.shadow;
-    unsigned version = 0;
-    bool versioned = sqlite3_txn_state(shadow->db, shadow->schema) == SQLITE_TXN_READ &&
-                     sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_DATA_VERSION,
-                                          &version) == SQLITE_OK;
-    if (stream->loaded && versioned && stream->version_known && version == stream->data_version)
+    return sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_DATA_VERSION, version) ==
+           SQLITE_OK;
+}
+
+void stream_note_version(Stream *stream) {
+    stream->version_known = read_version(stream, &stream->data_version);
+}
+
+/*
+** The pager's version of the file changes with every commit, and once a transaction is open, saves
+** reading the head again. A rollback does not change it, so what a writer sees is not noted.
+*/
+static int refresh(Stream *stream, char **error) {
+    int state = sqlite3_txn_state(stream_db(stream), stream->log.shadow.schema);
+    unsigned version;
+    if (stream->loaded && stream->identified && stream->version_known && state > SQLITE_TXN_NONE &&
+        read_version(stream, &version) && version == stream->data_version)
         return SQLITE_OK;
+    stream->version_known = stream->log.rows.knows_last = false;
+    for (Follower *follower = stream->followers; follower; follower = follower->next)
+        follower->view.results.knows_last = false;
     TRY(follow_head(stream, error));
-    stream->version_known = versioned;
-    stream->data_version = version;
+    if (state == SQLITE_TXN_READ)
+        stream_note_version(stream);
     return SQLITE_OK;
 }
 

@@ -104,6 +104,9 @@ void stream_release(Stream *stream);
 int stream_enter(Stream *stream, Use use, Use *outer, char **error);
 int stream_leave(Stream *stream, Use outer, int rc, char **error);
 
+/* Notes that the state is that of the file as it now is. */
+void stream_note_version(Stream *stream);
+
 /* After a rollback: throws the state away, as soon as no operation is using it. */
 void stream_discard(Stream *stream);
 

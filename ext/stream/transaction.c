@@ -114,6 +114,8 @@ static void leave_transaction(Stream *stream) {
 void stream_commit(Stream *stream) {
     for (Follower *follower = stream->followers; follower; follower = follower->next)
         follower->uncommitted = false;
+    if (stream->joined)
+        stream_note_version(stream);
     leave_transaction(stream);
 }
 

@@ -126,13 +126,27 @@ static int write_old(Merge *merge, const Entry *entry) {
     return write_result(merge, &result, limit);
 }
 
+/* Reads the block for the next update, and says at which rowid the following one starts. */
+static int read_block(Merge *merge, int64_t *end) {
+    BlockWriter *writer = &merge->updates->writer;
+    *end = HEAD_ID;
+    if (next_id(merge) > merge->updates->settled) {
+        TRY(blocks_last(writer->table, &writer->old, merge->error));
+        if (writer->old.id <= next_id(merge))
+            return SQLITE_OK;
+    }
+    TRY(blocks_find(writer->table, next_id(merge), &writer->old, merge->error));
+    return blocks_next_id(writer->table, next_id(merge), end, merge->error);
+}
+
 static int merge_block(Merge *merge) {
     BlockWriter *writer = &merge->updates->writer;
     int64_t end;
-    TRY(blocks_find(writer->table, next_id(merge), &writer->old, merge->error));
-    TRY(blocks_next_id(writer->table, next_id(merge), &end, merge->error));
+    TRY(read_block(merge, &end));
     writer_start(writer);
     Reader reader = reader_of(bytes_slice(&writer->old.entries));
+    if (!merge->timed)
+        TRY(writer_keep_before(writer, next_id(merge), &reader));
     for (Entry entry; read_entry(&reader, &entry);)
         TRY(write_old(merge, &entry));
     if (reader.bad)

@@ -14,6 +14,7 @@ typedef struct {
     const StreamDef *stream;
     const Row *rows; /* the new anchors, in rowid order */
     size_t row_count;
+    int64_t settled; /* the older anchors are those up to this rowid */
     int64_t flushed;
 
     Sortables list; /* by rowid, in the order given */
