@@ -105,10 +105,14 @@ static int interrupt_on_demand(void *db) {
     return 0;
 }
 
-/* ALTER TABLE and sqlite3_declare_vtab() give SQLITE_ERROR, and the cause in words only. */
+/*
+** SQLite sometimes gives the cause in words only: with SQLITE_ERROR from ALTER TABLE and
+** sqlite3_declare_vtab(), and with SQLITE_ROW when sqlite3_exec() cannot turn a value into text.
+*/
 static bool goes_with(FaultKind kind, int error, sqlite3 *db) {
-    return error == KINDS[kind].error ||
-           (error == SQLITE_ERROR && strstr(sqlite3_errmsg(db), sqlite3_errstr(KINDS[kind].error)));
+    if (error == SQLITE_ERROR || error == SQLITE_ROW)
+        return strstr(sqlite3_errmsg(db), sqlite3_errstr(KINDS[kind].error)) != NULL;
+    return error == KINDS[kind].error;
 }
 
 static Outcome run_script(const Run *run, sqlite3 **db) {
