@@ -33,6 +33,10 @@ enum {
     SETTLE_ROWS = TUNE(16384, 5),
     RESULT_SPILL_BYTES = TUNE(8 << 20, 64),
 
+    /* Rows held for a sink, and rows in one of its statements. */
+    SINK_WAITING_ROWS = TUNE(256, 4),
+    SINK_BATCH_ROWS = TUNE(32, 2),
+
     /* Late rows placed one by one in a window before it is cut down and loaded afresh. */
     SLICE_LATE_ROWS = TUNE(256, 3),
     /* Unwanted rows that are cheaper to read than to seek past. */

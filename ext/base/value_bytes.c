@@ -75,7 +75,8 @@ Value read_value(Reader *reader) {
     }
 }
 
-Slice values_encode(const Value *values, size_t count, size_t header, Arena *arena) {
+__attribute__((flatten)) Slice values_encode(const Value *values, size_t count, size_t header,
+                                             Arena *arena) {
     size_t room = header;
     for (size_t i = 0; i < count; i++)
         room += value_room(&values[i]);
@@ -90,7 +91,7 @@ Slice values_encode(const Value *values, size_t count, size_t header, Arena *are
     return (Slice){start, size};
 }
 
-bool values_decode(Slice bytes, Value *values, size_t count) {
+__attribute__((flatten)) bool values_decode(Slice bytes, Value *values, size_t count) {
     Reader reader = reader_of(bytes);
     for (size_t i = 0; i < count; i++)
         values[i] = reader_done(&reader) ? (Value){0} : read_value(&reader);

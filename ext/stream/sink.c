@@ -1,5 +1,6 @@
 #include "stream/sink.h"
 
+#include "base/tuning.h"
 #include "log/catalog.h"
 
 enum { INFO_ID, INFO_NAME, INFO_TYPE, INFO_NOT_NULL, INFO_DEFAULT, INFO_KEY };
@@ -96,10 +97,19 @@ static int plan_insert(Plan *plan) {
         return fail(plan->error, SQLITE_ERROR,
                     "sink: %s needs a column op or anchor, as emit = updates revises results",
                     name);
-    for (size_t i = 0; i < plan->sink->columns.count; i++)
-        sqlite3_str_appendall(plan->sql, i ? ", ?" : ") VALUES (?");
-    sqlite3_str_appendchar(plan->sql, 1, ')');
+    sqlite3_str_appendall(plan->sql, ") VALUES ");
     return sqlite3_str_errcode(plan->sql);
+}
+
+static int prepare(const Sink *sink, sqlite3 *db, size_t rows, sqlite3_stmt **out, char **error) {
+    if (*out)
+        return SQLITE_OK;
+    sqlite3_str *sql = sqlite3_str_new(db);
+    sqlite3_str_appendall(sql, sink->insert);
+    for (size_t i = 0; i < rows * sink->columns.count; i++)
+        sqlite3_str_appendall(sql, i == 0 ? "(?" : i % sink->columns.count ? ", ?" : "), (?");
+    sqlite3_str_appendchar(sql, 1, ')');
+    return sql_prepare_built(db, out, sql, error);
 }
 
 int sink_plan(Sink *sink, const View *view, const StreamDef *stream, char **error) {
@@ -113,31 +123,53 @@ int sink_plan(Sink *sink, const View *view, const StreamDef *stream, char **erro
     if (rc == SQLITE_OK && !sink->insert)
         rc = SQLITE_NOMEM;
     if (rc == SQLITE_OK) /* finds a view with no trigger to take the rows, for one */
-        rc = sql_prepare(view->shadow.db, &sink->statement, error, "%s", sink->insert);
+        rc = prepare(sink, view->shadow.db, 1, &sink->one, error);
     if (rc != SQLITE_OK)
         sink_free(sink);
     return rc;
 }
 
+/* Preparing the long statement pays only when it is run several times. */
+int sink_flush(Sink *sink, sqlite3 *db, char **error) {
+    size_t width = sink->columns.count, left = sink->waiting.count;
+    bool batches =
+        (sink->many || left >= SINK_WAITING_ROWS * width) &&
+        SINK_BATCH_ROWS * width <= (size_t)sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, -1);
+    for (const Value *value = sink->waiting.items; left > 0;) {
+        size_t rows = batches && left >= SINK_BATCH_ROWS * width ? SINK_BATCH_ROWS : 1;
+        sqlite3_stmt **statement = rows == 1 ? &sink->one : &sink->many;
+        TRY(prepare(sink, db, rows, statement, error));
+        for (size_t i = 1; i <= rows * width; i++, left--)
+            TRY(value_bind(*statement, (int)i, value++));
+        TRY(sql_run(*statement, error));
+    }
+    sink->waiting.count = 0;
+    arena_clear(&sink->bytes);
+    return SQLITE_OK;
+}
+
 int sink_send(Sink *sink, const View *view, const StreamDef *stream, const char *op,
               const Result *result, Status status, char **error) {
-    TRY(sql_prepare(view->shadow.db, &sink->statement, error, "%s", sink->insert));
     if (!view_values(view, stream, result, status, sink->values))
         return blocks_damaged(&view->results, result->at.id, error);
     for (size_t i = 0; i < sink->columns.count; i++) {
-        int column = sink->columns.items[i], parameter = (int)i + 1;
-        if (column == SINK_OP)
-            TRY(sqlite3_bind_text(sink->statement, parameter, op, -1, SQLITE_STATIC));
-        else if (column == SINK_ANCHOR)
-            TRY(sqlite3_bind_int64(sink->statement, parameter, result->at.id));
-        else
-            TRY(value_bind(sink->statement, parameter, &sink->values[column]));
+        int column = sink->columns.items[i];
+        Value value = column == SINK_OP       ? value_string(VALUE_TEXT, text_of(op))
+                      : column == SINK_ANCHOR ? value_integer(result->at.id)
+                                              : sink->values[column];
+        TRY(value_keep(&value, &sink->bytes));
+        TRY(array_push(&sink->waiting, value));
     }
-    return sql_run(sink->statement, error);
+    bool full = sink->waiting.count >= SINK_WAITING_ROWS * sink->columns.count ||
+                sink->bytes.used > TAIL_BYTES;
+    return full ? sink_flush(sink, view->shadow.db, error) : SQLITE_OK;
 }
 
 void sink_rest(Sink *sink) {
-    sql_finalize(&sink->statement);
+    sql_finalize(&sink->one);
+    sql_finalize(&sink->many);
+    sink->waiting.count = 0;
+    arena_clear(&sink->bytes);
 }
 
 void sink_free(Sink *sink) {
@@ -145,5 +177,7 @@ void sink_free(Sink *sink) {
     sqlite3_free(sink->insert);
     sqlite3_free(sink->values);
     array_free(&sink->columns);
+    array_free(&sink->waiting);
+    arena_free(&sink->bytes);
     *sink = (Sink){0};
 }

@@ -104,6 +104,10 @@ static int sweep(Stream *stream, Follower *follower, Purpose purpose, char **err
                  : blocks_due(&view->results, horizon(stream, view), &sweep.blocks, error);
     if (rc == SQLITE_OK)
         rc = sweep_blocks(&sweep);
+    stream->use = USE_READ;
+    if (rc == SQLITE_OK && follower->sink.waiting.count)
+        rc = sink_flush(&follower->sink, stream_db(stream), error);
+    stream->use = USE_WRITE;
     sink_rest(&follower->sink);
     array_free(&sweep.blocks);
     array_free(&sweep.entry);
