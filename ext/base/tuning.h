@@ -24,6 +24,7 @@ enum {
 
     /* Runs in the buffer. A block fills one LMDB page. */
     RUN_BLOCK_BYTES = TUNE(4080, 160),
+    RECENT_BLOCKS = TUNE(1024, 2),
     RUN_WRITE_BYTES = TUNE(2 << 20, 600),
     MERGE_RUNS = TUNE(8, 3),
     SMALL_MERGE_ROWS = TUNE(384 << 10, 80),

@@ -11,10 +11,10 @@ static bool covers(const RunReader *reader, Spot spot) {
     return reader->loaded && !spot_less(spot, reader->first) && !spot_less(reader->last, spot);
 }
 
-static int load_block(RunReader *reader, Spot spot) {
+static int load_block(RunReader *reader, Spot spot, bool in_order) {
     BlockKey from = block_key(reader->store->stream, reader->name, reader->section, spot), key;
     reader->loaded = false;
-    TRY(store_get(reader->store, &from, &key, &reader->block));
+    TRY((in_order ? store_get : store_get_recent)(reader->store, &from, &key, &reader->block));
     if (reader->block.count < SPOT_BYTES)
         return SQLITE_NOTFOUND;
     reader->first = get_spot(reader->block.items);
@@ -47,21 +47,24 @@ static Slice find_group(RunReader *reader, uint64_t hash) {
 
 int run_find(RunReader *reader, Spot spot) {
     if (!covers(reader, spot))
-        TRY(load_block(reader, spot));
+        TRY(load_block(reader, spot, false));
     if (reader->listed && reader->hash == spot.hash)
         return SQLITE_OK;
     Reader group = reader_of(find_group(reader, spot.hash));
     reader->listed = false;
     reader->entries.count = 0;
-    for (Entry entry; read_entry(&group, &entry);)
-        TRY(array_push(&reader->entries, entry));
+    for (;; reader->entries.count++) {
+        TRY(array_reserve(&reader->entries, reader->entries.count + 1));
+        if (!read_entry(&group, &reader->entries.items[reader->entries.count]))
+            break;
+    }
     reader->listed = true;
     return group.bad || reader->groups.bad ? unreadable(reader) : SQLITE_OK;
 }
 
 int run_next(RunReader *reader, Entry *out) {
     if (!reader->loaded)
-        TRY(load_block(reader, FIRST_SPOT));
+        TRY(load_block(reader, FIRST_SPOT, true));
     while (!read_entry(&reader->group, out)) {
         out->at.id = 0;
         if (reader->group.bad || reader->groups.bad)
@@ -75,7 +78,7 @@ int run_next(RunReader *reader, Entry *out) {
         if (next.at.id == INT64_MAX)
             break;
         next.at.id++;
-        TRY(load_block(reader, next));
+        TRY(load_block(reader, next, true));
         /* A block from another build of the run may start earlier, and repeat entries. */
         if (spot_less(reader->first, next))
             return unreadable(reader);

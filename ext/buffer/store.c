@@ -1,6 +1,7 @@
 #include "buffer/store.h"
 
 #include "base/hash.h"
+#include "base/tuning.h"
 
 int store_init(Store *store, uint64_t stream, const char *database, bool read_only) {
     *store = (Store){.stream = stream};
@@ -14,6 +15,9 @@ void store_free(Store *store) {
     if (store->file)
         file_store_free(store->file);
     sqlite3_free(store->file);
+    for (size_t i = 0; store->recent && i < RECENT_BLOCKS; i++)
+        array_free(&store->recent[i].block);
+    sqlite3_free(store->recent);
     memory_store_collect(&store->memory, NULL);
     *store = (Store){0};
 }
@@ -37,6 +41,35 @@ int store_get(Store *store, const BlockKey *from, BlockKey *key, Bytes *block) {
     if (!sound)
         store->file->damaged = true;
     return sound ? SQLITE_OK : SQLITE_NOTFOUND;
+}
+
+/* A block starts with the first spot that it covers, and its key ends with the last. */
+static bool covers(const RecentBlock *recent, const BlockKey *from) {
+    const uint8_t *spot = from->bytes + KEY_SECTION;
+    return recent->block.count >= SPOT_BYTES &&
+           memcmp(recent->key.bytes, from->bytes, KEY_SECTION) == 0 &&
+           memcmp(recent->block.items, spot, SPOT_BYTES) <= 0 &&
+           memcmp(spot, recent->key.bytes + KEY_SECTION, SPOT_BYTES) <= 0;
+}
+
+int store_get_recent(Store *store, const BlockKey *from, BlockKey *key, Bytes *block) {
+    if (!store->file)
+        return store_get(store, from, key, block);
+    if (!store->recent)
+        store->recent = allocate_zeroed(RECENT_BLOCKS * sizeof *store->recent);
+    if (!store->recent)
+        return SQLITE_NOMEM;
+    Slice run_and_hash = {from->bytes, KEY_SECTION + sizeof(uint64_t)};
+    RecentBlock *recent = &store->recent[hash_bytes(run_and_hash, 0) % RECENT_BLOCKS];
+    if (covers(recent, from)) {
+        *key = recent->key;
+        return bytes_assign(block, bytes_slice(&recent->block));
+    }
+    TRY(store_get(store, from, key, block));
+    if (block->count > RUN_BLOCK_BYTES)
+        return SQLITE_OK;
+    recent->key = *key;
+    return bytes_assign(&recent->block, bytes_slice(block));
 }
 
 void store_pause(Store *store) {

@@ -9,11 +9,18 @@
 #include "buffer/file_store.h"
 #include "buffer/memory_store.h"
 
+/* A copy of a block that was read from the file. A key always stands for the same bytes. */
+typedef struct {
+    BlockKey key;
+    Bytes block;
+} RecentBlock;
+
 typedef struct {
     uint64_t stream;
     FileStore *file; /* or NULL */
     MemoryStore memory;
-    bool avoid_file; /* write to memory for now */
+    RecentBlock *recent; /* RECENT_BLOCKS of them, or NULL */
+    bool avoid_file;     /* write to memory for now */
 
     /* See FileWrite. */
     int64_t erasures;
@@ -26,6 +33,9 @@ void store_free(Store *store);
 
 /* Copies out the first block from this key on in the same section, less its checksum. */
 int store_get(Store *store, const BlockKey *from, BlockKey *key, Bytes *block);
+
+/* The same for a look-up, which is likely to be repeated, and then need not lock the file. */
+int store_get_recent(Store *store, const BlockKey *from, BlockKey *key, Bytes *block);
 
 /* Releases the file's lock, which reading takes and keeps. */
 void store_pause(Store *store);
