@@ -43,9 +43,22 @@ static inline uint8_t *put_fixed(uint8_t *out, uint64_t value) {
 }
 
 static inline uint8_t *put_slice(uint8_t *out, Slice slice) {
-    if (slice.size)
-        memcpy(out, slice.data, slice.size);
-    return out + slice.size;
+    size_t size = slice.size;
+    /* Most are a few bytes, for which two moves that overlap are much cheaper than a call. */
+    if (size > 16) {
+        memcpy(out, slice.data, size);
+    } else if (size >= 8) {
+        memcpy(out, slice.data, 8);
+        memcpy(out + size - 8, slice.data + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(out, slice.data, 4);
+        memcpy(out + size - 4, slice.data + size - 4, 4);
+    } else if (size > 0) {
+        out[0] = slice.data[0];
+        out[size / 2] = slice.data[size / 2];
+        out[size - 1] = slice.data[size - 1];
+    }
+    return out + size;
 }
 
 static inline uint64_t get_fixed(const uint8_t *in) {

@@ -105,6 +105,7 @@ static inline size_t value_room(const Value *value) {
 
 uint8_t *put_value(uint8_t *out, const Value *value);
 Value read_value(Reader *reader);
+void skip_value(Reader *reader);
 
 /* The stored form of some values, after `header` unset bytes. `data` is NULL if memory ran out. */
 Slice values_encode(const Value *values, size_t count, size_t header, Arena *arena);

@@ -75,6 +75,14 @@ Value read_value(Reader *reader) {
     }
 }
 
+void skip_value(Reader *reader) {
+    uint8_t tag = reader_done(reader) ? TAG_BLOB : *reader->at;
+    if (tag == TAG_NULL || tag >= TAG_SHORT_TEXT)
+        read_slice(reader, 1 + (tag & ~TAG_SHORT_TEXT));
+    else
+        read_value(reader);
+}
+
 __attribute__((flatten)) Slice values_encode(const Value *values, size_t count, size_t header,
                                              Arena *arena) {
     size_t room = header;

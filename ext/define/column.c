@@ -143,7 +143,7 @@ static int number_to_text(sqlite3_value *source, Value *out) {
     return SQLITE_OK;
 }
 
-int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
+static int convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
     /* Before the bytes are asked for, which would make SQLite fill in a zeroblob. */
     if (sqlite3_value_type(source) == SQLITE_BLOB && sqlite3_value_bytes(source) > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
@@ -161,6 +161,18 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
     else if (column->affinity < AFFINITY_REAL && out->type == VALUE_REAL &&
              real_is_integer(out->real, &whole) && whole != INT64_MIN)
         *out = value_integer(whole);
+    return SQLITE_OK;
+}
+
+int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
+    /* Most numbers have the column's type already. */
+    int type = column->affinity >= AFFINITY_INTEGER ? sqlite3_value_type(source) : SQLITE_NULL;
+    if (type == SQLITE_INTEGER && column->affinity != AFFINITY_REAL)
+        *out = value_integer(sqlite3_value_int64(source));
+    else if (type == SQLITE_FLOAT && column->affinity != AFFINITY_INTEGER)
+        *out = value_real(sqlite3_value_double(source));
+    else
+        return convert(column, source, out, error);
     return SQLITE_OK;
 }
 

@@ -75,7 +75,7 @@ bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *valu
 Slice record_shown(const StreamDef *def, Slice record) {
     Reader reader = reader_of(record);
     for (int i = 0; i < def->shown_count; i++)
-        read_value(&reader);
+        skip_value(&reader);
     return (Slice){record.data, (size_t)(reader.at - record.data)};
 }
 
@@ -102,7 +102,7 @@ Value record_unique(const StreamDef *def, Slice record, int64_t time) {
         return value_integer(time);
     Reader reader = reader_of(record);
     for (int i = 0; i < def->unique; i++)
-        read_value(&reader);
+        skip_value(&reader);
     return read_value(&reader);
 }
 
