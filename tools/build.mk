@@ -8,7 +8,7 @@ CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 LIBS := -llmdb -lm
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Homebrew's folders are not searched by default, and Apple's own SQLite loads no extension.
 BREW := $(if $(MACOS),$(shell brew --prefix 2>/dev/null))

@@ -69,8 +69,10 @@ void rows_free(Rows *rows) {
 }
 
 int rows_sort_by_time(Sortable *rows, size_t count) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        rows_prefetch(rows, i, count);
         rows[i].key = signed_key(sorted_row(&rows[i])->at.time);
+    }
     return sort_stable(rows, count);
 }
 

@@ -40,6 +40,8 @@ enum {
 
     /* Late rows placed one by one in a window before it is cut down and loaded afresh. */
     SLICE_LATE_ROWS = TUNE(256, 3),
+    /* A window up to this long may grow to twice what it needs before it is cut down. */
+    TRIM_ROWS = TUNE(2048, 2),
     /* Unwanted rows that are cheaper to read than to seek past. */
     SKIP_ROWS = TUNE(32, 1),
     /* Rows between the partial aggregates that a slider keeps. */

@@ -23,11 +23,14 @@ static uint8_t *put_real(uint8_t *out, double real) {
         *out = TAG_REAL;
         return put_fixed(out + 1, real_bits(real));
     }
-    int scale = DECIMAL_SCALES - 1;
-    for (; scale > 0 && millionths % 100 == 0; scale--)
-        millionths /= 100;
+    int scale = millionths % 10000 == 0 ? 1 : DECIMAL_SCALES - 1;
+    int64_t digits = scale == 1 ? millionths / 10000 : millionths;
+    if (digits % 100 == 0) {
+        digits /= 100;
+        scale--;
+    }
     *out = (uint8_t)(TAG_DECIMAL + scale);
-    return put_signed(out + 1, millionths);
+    return put_signed(out + 1, digits);
 }
 
 uint8_t *put_value(uint8_t *out, const Value *value) {

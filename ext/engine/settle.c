@@ -199,7 +199,8 @@ static void trim(Window *window, const RangeDef *range, Position unbroken_from) 
     int64_t kept = window->count - start < reach.rows ? window->count - start : reach.rows;
     kept += kept / 8 + SKIP_ROWS;
     Position floor = unbroken_from;
-    if (window->count > kept + kept / 4 &&
+    int64_t slack = kept < TRIM_ROWS ? kept : TRIM_ROWS + kept / 4;
+    if (window->count > kept + slack &&
         position_less(floor, window_at(window, window->count - kept)))
         floor = window_at(window, window->count - kept);
     window_trim(window, floor);

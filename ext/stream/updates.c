@@ -72,10 +72,13 @@ static void revise(Result *result, const Update *update) {
 }
 
 static const Update *take_update(Merge *merge) {
+    const Sortables *list = &merge->updates->list;
     int64_t id = next_id(merge);
+    if (merge->next + 8 < list->count) /* they were made key by key, so they lie scattered */
+        __builtin_prefetch(list->items[merge->next + 8].item);
     while (next_id(merge) == id)
         merge->next++;
-    return merge->updates->list.items[merge->next - 1].item;
+    return list->items[merge->next - 1].item;
 }
 
 static int write_result(Merge *merge, const Result *result, size_t limit) {
