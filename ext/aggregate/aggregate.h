@@ -22,6 +22,29 @@ static inline const Value *cells_row(Cells cells, int64_t index) {
     return cells.first + (size_t)index * cells.stride;
 }
 
+/* Some consecutive rows, perhaps without one of them. */
+typedef struct {
+    int64_t low, high;
+    int64_t skipped; /* NO_ROW, or an index from `low` up to `high` */
+} Span;
+
+enum { NO_ROW = -1 };
+
+/*
+** Spans that are each a known suffix, and then one prefix that grows from span to span. A term
+*finds
+** its own states at its offset, and the states of a list are `stride` bytes apart.
+*/
+typedef struct {
+    Cells cells;
+    const Span *spans;
+    size_t count, stride;
+    const uint8_t *suffixes; /* the n-th starts n rows before `start` */
+    uint8_t *prefix;         /* it ends at `end` */
+    int64_t start, end;
+    uint8_t *out; /* a state for each span */
+} Slide;
+
 typedef struct Term Term;
 
 /* Made by DEFINE_MONOID. A state is all zero for no rows, and may point at its rows' bytes. */
@@ -37,6 +60,8 @@ typedef struct {
     ** last and `step` more before them; the first of those steps ends at the row `end`. */
     void (*extend)(const Term *term, uint8_t *state, size_t stride, Cells cells, int64_t end,
                    int64_t step, int64_t count);
+
+    void (*slide)(const Term *term, Slide slide);
 } Monoid;
 
 /* A bag is all zero when empty. It is given no NULLs. */
@@ -74,22 +99,48 @@ static inline bool term_takes(const Term *term, const Value *row) {
 **     void merge(const Term *term, void *state, const void *later);
 */
 #define DEFINE_MONOID(name, state_size, add_row, merge)                                            \
+    static inline size_t name##_size(const Term *term) {                                           \
+        return (state_size) != 0 ? (state_size) : term->size;                                      \
+    }                                                                                              \
     static inline __attribute__((flatten)) void name##_add(                                        \
         const Term *term, void *restrict state, Cells cells, int64_t low, int64_t high) {          \
         for (int64_t i = low; i < high; i++)                                                       \
             if (term_takes(term, cells_row(cells, i)))                                             \
                 add_row(term, state, cells_row(cells, i));                                         \
     }                                                                                              \
-    static __attribute__((flatten)) void name##_extend(const Term *term, uint8_t *restrict state,  \
-                                                       size_t stride, Cells cells, int64_t end,    \
-                                                       int64_t step, int64_t count) {              \
+    static inline __attribute__((flatten)) void name##_steps(                                      \
+        const Term *restrict term, uint8_t *restrict state, size_t stride, Cells cells,            \
+        int64_t end, int64_t step, int64_t count) {                                                \
         for (; count > 0; count--, end -= step, state += stride) {                                 \
-            memset(state + stride, 0, (state_size) != 0 ? (state_size) : term->size);              \
+            memset(state + stride, 0, name##_size(term));                                          \
             name##_add(term, state + stride, cells, end - step, end);                              \
             merge(term, state + stride, state);                                                    \
         }                                                                                          \
     }                                                                                              \
-    const Monoid name = {state_size, name##_add, merge, name##_extend}
+    static __attribute__((flatten)) void name##_extend(const Term *term, uint8_t *state,           \
+                                                       size_t stride, Cells cells, int64_t end,    \
+                                                       int64_t step, int64_t count) {              \
+        if (step == 1) /* the compiler can then leave out a loop */                                \
+            name##_steps(term, state, stride, cells, end, 1, count);                               \
+        else                                                                                       \
+            name##_steps(term, state, stride, cells, end, step, count);                            \
+    }                                                                                              \
+    static __attribute__((flatten)) void name##_slide(const Term *restrict term, Slide slide) {    \
+        uint8_t *restrict prefix = slide.prefix + term->offset;                                    \
+        uint8_t *restrict out = slide.out + term->offset;                                          \
+        const uint8_t *suffixes = slide.suffixes + term->offset;                                   \
+        for (const Span *span = slide.spans; slide.count--; span++, out += slide.stride) {         \
+            if (__builtin_expect(span->high == slide.end + 1, 1)) /* no loop for one row */        \
+                name##_add(term, prefix, slide.cells, slide.end, slide.end + 1);                   \
+            else                                                                                   \
+                name##_add(term, prefix, slide.cells, slide.end, span->high);                      \
+            slide.end = span->high;                                                                \
+            memcpy(out, suffixes + (size_t)(slide.start - span->low) * slide.stride,               \
+                   name##_size(term));                                                             \
+            merge(term, out, prefix);                                                              \
+        }                                                                                          \
+    }                                                                                              \
+    const Monoid name = {state_size, name##_add, merge, name##_extend, name##_slide}
 
 /* Gives the answer from a state or a bag. `parameter` is a percentile's second argument. */
 typedef Value (*Finish)(void *state, double parameter);

@@ -56,17 +56,15 @@ static int start_partials(Partials *partials, const Layout *layout, const uint8_
     return SQLITE_OK;
 }
 
-static int copy_suffix(Slider *slider, const Layout *layout, Cells cells, int64_t length,
-                       uint8_t *out) {
+/* Makes the detail cover the suffix of this length. */
+static int find_suffix(Slider *slider, const Layout *layout, Cells cells, int64_t length) {
     int64_t steps = length / SLIDER_STEP, rest = length % SLIDER_STEP;
     if (slider->detail.count == 0 || slider->detail_steps != steps) {
         TRY(extend_left(&slider->suffixes, layout, cells, slider->pivot, SLIDER_STEP, steps));
         TRY(start_partials(&slider->detail, layout, partial(&slider->suffixes, layout, steps)));
         slider->detail_steps = steps;
     }
-    TRY(extend_left(&slider->detail, layout, cells, slider->pivot - length + rest, 1, rest));
-    memcpy(out, partial(&slider->detail, layout, rest), layout->size);
-    return SQLITE_OK;
+    return extend_left(&slider->detail, layout, cells, slider->pivot - length + rest, 1, rest);
 }
 
 /* Makes the running prefix this long, starting from the nearest one that is valid. */
@@ -105,18 +103,48 @@ static int place_pivot(Slider *slider, const Layout *layout, int64_t low, int64_
     return SQLITE_OK;
 }
 
-int slider_summarise(Slider *slider, const Layout *layout, Cells cells, int64_t low, int64_t high,
-                     uint8_t *out) {
-    if (high - low <= FOLD_ROWS) {
-        memset(out, 0, layout->size);
-        add_rows(layout, out, cells, low, high);
-        return SQLITE_OK;
+/* Gets the partials ready for the first span, and takes as many spans as they serve. */
+static int plan_slide(Slider *slider, const Layout *layout, Slide *slide) {
+    const Span *spans = slide->spans;
+    if (!slider->placed || spans->low > slider->pivot || spans->high < slider->pivot)
+        TRY(place_pivot(slider, layout, spans->low, spans->high));
+    TRY(find_suffix(slider, layout, slide->cells, slider->pivot - spans->low));
+    TRY(run_prefix(slider, layout, slide->cells, spans->high - slider->pivot));
+    slide->suffixes = slider->detail.states.items;
+    slide->start = slider->pivot - slider->detail_steps * SLIDER_STEP;
+    slide->prefix = slider->running.items;
+    slide->end = spans->high;
+
+    /* The prefix stops short of the next that has to be kept. */
+    int64_t limit = least(spans->high + 2 * (int64_t)SLIDER_STEP,
+                          slider->pivot + slider->prefixes.count * SLIDER_STEP);
+    size_t count = 1;
+    while (count < slide->count && spans[count].high >= spans[count - 1].high &&
+           spans[count].high < limit &&
+           (uint64_t)(slide->start - spans[count].low) < (uint64_t)slider->detail.count)
+        count++;
+    slide->count = count;
+    slider->running_rows = spans[count - 1].high - slider->pivot;
+    return SQLITE_OK;
+}
+
+int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,
+                     size_t count, uint8_t *out) {
+    for (size_t done = 0; done < count;) {
+        const Span *span = &spans[done];
+        uint8_t *state = out + done * layout->size;
+        if (span->high - span->low <= FOLD_ROWS) {
+            memset(state, 0, layout->size);
+            add_rows(layout, state, cells, span->low, span->high);
+            done++;
+            continue;
+        }
+        Slide slide = {cells, span, count - done, layout->size, .out = state};
+        TRY(plan_slide(slider, layout, &slide));
+        for (const Term *term = layout->items; term < layout->items + layout->count; term++)
+            term->monoid->slide(term, slide);
+        done += slide.count;
     }
-    if (!slider->placed || low > slider->pivot || high < slider->pivot)
-        TRY(place_pivot(slider, layout, low, high));
-    TRY(copy_suffix(slider, layout, cells, slider->pivot - low, out));
-    TRY(run_prefix(slider, layout, cells, high - slider->pivot));
-    layout_merge(layout, out, slider->running.items);
     return SQLITE_OK;
 }
 

@@ -40,9 +40,9 @@ typedef struct {
     int64_t detail_steps;
 } Slider;
 
-/* Writes the summary of the rows from `low` up to, but not including, `high`. */
-int slider_summarise(Slider *slider, const Layout *layout, Cells cells, int64_t low, int64_t high,
-                     uint8_t *out);
+/* Writes the summary of each span, one after the other. It does not leave out a skipped row. */
+int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,
+                     size_t count, uint8_t *out);
 
 /* A row now stands at this index, and the rows from there on have moved up by one. */
 void slider_inserted(Slider *slider, int64_t index);

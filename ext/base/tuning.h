@@ -13,7 +13,7 @@
 enum {
     /* Blocks in shadow tables. Bulk writes fill a page with each; small commits rewrite the last
     ** block, so they keep it to a quarter of a page. */
-    BLOCK_BYTES = TUNE(4000, 200),
+    BLOCK_BYTES = TUNE(4016, 200),
     SMALL_BLOCK_BYTES = TUNE(980, 90),
 
     /* The tail becomes a run at these sizes: at a commit, or else inside a transaction. */
@@ -46,6 +46,9 @@ enum {
     SKIP_ROWS = TUNE(32, 1),
     /* Rows between the partial aggregates that a slider keeps. */
     SLIDER_STEP = TUNE(32, 3),
+    /* Ranges that are summarised at once, unless their states would take more than these bytes. */
+    BATCH_RANGES = TUNE(64, 4),
+    BATCH_BYTES = TUNE(16 << 10, 1024),
     /* Ranges this short are added up row by row. */
     FOLD_ROWS = TUNE(6, 1),
     /* Numbers in one piece of a sorted bag. */

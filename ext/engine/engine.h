@@ -68,9 +68,10 @@ int engine_probe(Engine *engine, Window *window, Source *source, const Point *po
 
 /* For the engine's own files. */
 
-/* Gives the result over a span, of whose rows this many come before the anchor. */
-static inline int engine_evaluate(Engine *engine, Window *window, Span span, const Slot *anchor,
-                                  int64_t rows_before, char **error) {
+/* Gives the result over one of the spans started, of whose rows this many come before the anchor.
+ */
+static inline int engine_finish(Engine *engine, Window *window, size_t index, const Slot *anchor,
+                                int64_t rows_before, char **error) {
     const RangeDef *range = engine->range;
     bool has_all =
         range->counts_rows && range->rows_before > 0 && rows_before >= range->rows_before;
@@ -78,7 +79,7 @@ static inline int engine_evaluate(Engine *engine, Window *window, Span span, con
         !has_all)
         return engine->emit(engine->context, anchor->at, NULL, error);
     Outcome outcome;
-    TRY(window_evaluate(window, span, anchor, &outcome, error));
+    TRY(program_finish(engine->program, &window->summaries, index, anchor, &outcome, error));
     return engine->emit(engine->context, anchor->at, &outcome, error);
 }
 

@@ -55,7 +55,8 @@ static int evaluate(Engine *engine, Window *window, const Slot *anchor, char **e
         span.low = split - range->rows_before;
     if (span.high > split + range->rows_after)
         span.high = split + range->rows_after;
-    TRY(engine_evaluate(engine, window, span, anchor, split - span.low, error));
+    TRY(window_start(window, &span, 1));
+    TRY(engine_finish(engine, window, 0, anchor, split - span.low, error));
     if (span.low > window->count / 2 && span.low < window->count)
         window_trim(window, window_at(window, span.low));
     return SQLITE_OK;
@@ -65,7 +66,9 @@ static int answer(Engine *engine, Window *window, Source *source, const Point *p
                   const Slot *anchor, char **error) {
     if (!source) {
         Outcome outcome;
-        TRY(window_evaluate(window, (Span){0, 0, NO_ROW}, anchor, &outcome, error));
+        Span empty = {0, 0, NO_ROW};
+        TRY(window_start(window, &empty, 1));
+        TRY(program_finish(engine->program, &window->summaries, 0, anchor, &outcome, error));
         return engine->emit(engine->context, anchor->at, &outcome, error);
     }
     Gather plan = gather_ranges(source, engine->range, engine->least_time, point->last_id);

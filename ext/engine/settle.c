@@ -65,27 +65,45 @@ static int load_surroundings(Settling *settling, Position *unbroken_from) {
     return window_prepend(window, engine->gathered.items, engine->gathered.count, settling->error);
 }
 
-static int evaluate(Settling *settling, int64_t index) {
+static int evaluate(Settling *settling, int64_t first, size_t count) {
     Window *window = settling->window;
-    Span span = window_range(window, settling->engine->range, index);
-    return engine_evaluate(settling->engine, window, span, window_slot(window, index),
-                           index - span.low, settling->error);
+    Span spans[BATCH_RANGES];
+    window_ranges(window, settling->engine->range, first, count, spans);
+    TRY(window_start(window, spans, count));
+    for (size_t i = 0; i < count; i++, first++)
+        TRY(engine_finish(settling->engine, window, i, window_slot(window, first),
+                          first - spans[i].low, settling->error));
+    return SQLITE_OK;
+}
+
+/* How many anchors in a row, from this index up to `end`, are to be evaluated together. */
+static size_t count_wanted(const Settling *settling, int64_t first, int64_t end) {
+    const RangeDef *range = settling->engine->range;
+    const Arrivals *arrivals = settling->arrivals;
+    int64_t frozen = saturate(frozen_through(range, settling->done.clock));
+    int64_t full = first + (int64_t)settling->engine->program->batch_size, i = first;
+    for (end = end < full ? end : full; i < end; i++) {
+        Position at = window_at(settling->window, i);
+        bool may_be_frozen = at.time <= frozen || at.id <= settling->done.flushed;
+        if (at.id < arrivals->first_wanted || at.id > arrivals->last_wanted ||
+            (may_be_frozen && is_frozen(range, at, &settling->done)))
+            break;
+    }
+    return (size_t)(i - first);
 }
 
 static int evaluate_interval(Settling *settling, Interval interval, int64_t *index) {
-    const RangeDef *range = settling->engine->range;
-    const Arrivals *arrivals = settling->arrivals;
     const Window *window = settling->window;
-    int64_t frozen = saturate(frozen_through(range, settling->done.clock));
-    for (int64_t i = window_find(window, interval.first, *index); i < window->count; *index = ++i) {
-        Position at = window_at(window, i);
-        if (position_less(interval.last, at))
-            break;
-        bool may_be_frozen = at.time <= frozen || at.id <= settling->done.flushed;
-        if (at.id >= arrivals->first_wanted && at.id <= arrivals->last_wanted &&
-            !(may_be_frozen && is_frozen(range, at, &settling->done)))
-            TRY(evaluate(settling, i));
+    int64_t first = window_find(window, interval.first, *index);
+    int64_t end = window_find(window, interval.last, first);
+    end += end < window->count && !position_less(interval.last, window_at(window, end));
+    while (first < end) {
+        size_t count = count_wanted(settling, first, end);
+        if (count)
+            TRY(evaluate(settling, first, count));
+        first += count ? (int64_t)count : 1;
     }
+    *index = end;
     return SQLITE_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/window.h"
 
-int64_t window_search(const Window *window, Position at, int64_t hint) {
+__attribute__((noinline, pure)) int64_t window_search(const Window *window, Position at,
+                                                      int64_t hint) {
     int64_t low = hint < window->count ? hint : window->count, high = low;
     for (int64_t step = 1; low > 0 && !position_less(window_at(window, low - 1), at); step *= 2) {
         high = low - 1;
@@ -140,8 +141,8 @@ Span window_span(Window *window, const RangeDef *range, int64_t time) {
     return (Span){window->low, window->high > window->low ? window->high : window->low, NO_ROW};
 }
 
-Span window_range(Window *window, const RangeDef *range, int64_t index) {
-    Span span = window_span(window, range, window_at(window, index).time);
+/* Narrows a span in time to the range of the anchor at this index. */
+static Span count_rows(Span span, const RangeDef *range, int64_t index) {
     if (span.low < index - range->rows_before)
         span.low = index - range->rows_before;
     if (span.high > index + 1 + range->rows_after)
@@ -153,12 +154,19 @@ Span window_range(Window *window, const RangeDef *range, int64_t index) {
     }
     if (span.high > end)
         span.high = end;
-    return span;
+    return span.skipped != NO_ROW && index + 1 == span.high ? (Span){span.low, index, NO_ROW}
+                                                            : span;
 }
 
-int window_evaluate(Window *window, Span span, const Slot *anchor, Outcome *out, char **error) {
-    return program_evaluate(window->program, &window->summaries, cells_of(window), span, anchor,
-                            out, error);
+__attribute__((flatten)) void window_ranges(Window *restrict window, const RangeDef *restrict range,
+                                            int64_t first, size_t count, Span *restrict out) {
+    for (int64_t index = first; count--; index++)
+        *out++ =
+            count_rows(window_span(window, range, window_at(window, index).time), range, index);
+}
+
+int window_start(Window *window, const Span *spans, size_t count) {
+    return program_start(window->program, &window->summaries, cells_of(window), spans, count);
 }
 
 size_t window_bytes(const Window *window) {

@@ -57,10 +57,11 @@ void window_trim(Window *window, Position floor);
 /* The rows within a range's bounds in time, around this time. */
 Span window_span(Window *window, const RangeDef *range, int64_t time);
 
-/* The range of the anchor at this index. */
-Span window_range(Window *window, const RangeDef *range, int64_t index);
+/* The ranges of the anchors from this index on. */
+void window_ranges(Window *window, const RangeDef *range, int64_t first, size_t count, Span *out);
 
-int window_evaluate(Window *window, Span span, const Slot *anchor, Outcome *out, char **error);
+/* program_start() on its rows. */
+int window_start(Window *window, const Span *spans, size_t count);
 
 size_t window_bytes(const Window *window);
 

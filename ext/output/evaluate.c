@@ -3,16 +3,54 @@
 #include "base/limits.h"
 #include "output/run.h"
 
-/* Leaves the summary in program->state. */
-static int summarise(Program *program, Slider *sliders, const Layout *layout, Cells cells,
-                     Span span) {
-    if (span.skipped == NO_ROW)
-        return slider_summarise(&sliders[0], layout, cells, span.low, span.high, program->state);
-    TRY(slider_summarise(&sliders[0], layout, cells, span.low, span.skipped, program->state));
-    if (span.skipped + 1 == span.high)
-        return SQLITE_OK;
-    TRY(slider_summarise(&sliders[1], layout, cells, span.skipped + 1, span.high, program->spare));
-    layout_merge(layout, program->state, program->spare);
+/* A range without its anchor is summarised in two parts. */
+static int summarise_around(Program *program, Slider *sliders, const Layout *layout, Span span,
+                            uint8_t *out) {
+    Cells cells = program->feed.cells;
+    Span before = {span.low, span.skipped, NO_ROW}, after = {span.skipped + 1, span.high, NO_ROW};
+    TRY(slider_summarise(&sliders[0], layout, cells, &before, 1, out));
+    TRY(slider_summarise(&sliders[1], layout, cells, &after, 1, program->spare));
+    layout_merge(layout, out, program->spare);
+    return SQLITE_OK;
+}
+
+static int summarise(Program *program, Slider *sliders, const Layout *layout, const Span *spans,
+                     size_t count, uint8_t *out) {
+    for (size_t start = 0, end = 0; start < count; start = ++end) {
+        while (end < count && spans[end].skipped == NO_ROW)
+            end++;
+        TRY(slider_summarise(&sliders[0], layout, program->feed.cells, spans + start, end - start,
+                             out + start * layout->size));
+        if (end < count)
+            TRY(summarise_around(program, sliders, layout, spans[end], out + end * layout->size));
+    }
+    return SQLITE_OK;
+}
+
+static void answer_batch(const Program *program, const Call *call, size_t count, Value *out) {
+    size_t stride = program->calls.count, state_size = program->monoids.size;
+    if (call->kind == CALL_ROWS) {
+        for (const Span *span = program->spans; count--; span++, out += stride)
+            *out = value_integer(span->high - span->low - (span->skipped != NO_ROW));
+        return;
+    }
+    Finish finish = call->builtin->finish;
+    for (uint8_t *state = program->states + call->term.offset; count--; state += state_size) {
+        *out = finish(state, 0);
+        out += stride;
+    }
+}
+
+int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,
+                  size_t count) {
+    program->feed.cells = cells;
+    program->spans = spans;
+    if (program->monoids.count)
+        TRY(summarise(program, summaries->sliders, &program->monoids, spans, count,
+                      program->states));
+    for (size_t i = 0; i < program->calls.count; i++)
+        if (call_is_batched(&program->calls.items[i]))
+            answer_batch(program, &program->calls.items[i], count, &program->answers[i]);
     return SQLITE_OK;
 }
 
@@ -32,36 +70,27 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
     return tracker_add(tracker, &call->term, cells_row(cells, span.skipped));
 }
 
-static int answer(Program *program, Summaries *summaries, const Call *call, Value *out,
-                  char **error) {
-    const Span *span = &program->feed.span;
-    switch (call->kind) {
-    case CALL_ROWS:
-        *out = value_integer(span->high - span->low - (span->skipped != NO_ROW));
-        return SQLITE_OK;
-    case CALL_MONOID:
-        return run_finish(program, call, program->state + call->term.offset, 0, out);
-    case CALL_BAG:
-        return answer_from_bag(program, summaries, call, out);
-    default:
-        return scan_call(program, call, out, error);
-    }
+static int answer(Program *program, Summaries *summaries, const Call *call, uint8_t *states,
+                  Value *out, char **error) {
+    if (call->kind == CALL_MONOID)
+        return run_finish(program, call, states + call->term.offset, 0, out);
+    return call->kind == CALL_BAG ? answer_from_bag(program, summaries, call, out)
+                                  : scan_call(program, call, out, error);
 }
 
-static int answer_calls(Program *program, Summaries *summaries, Value *raised, char **error) {
-    const Feed *feed = &program->feed;
-    if (summaries->totals.faults) {
-        TRY(summarise(program, summaries->fault_sliders, &program->faults, feed->cells,
-                      feed->span));
-        memcpy(raised, program->state, sizeof *raised);
-    }
-    if (program->monoids.count && raised->type != VALUE_ERROR)
-        TRY(summarise(program, summaries->sliders, &program->monoids, feed->cells, feed->span));
+static int answer_other_calls(Program *program, Summaries *summaries, size_t index, Value *raised,
+                              char **error) {
+    Value *answers = program->answers + index * program->calls.count;
+    uint8_t *states = program->states + index * program->monoids.size;
+    program->feed.calls = answers;
+    if (summaries->totals.faults)
+        TRY(summarise(program, summaries->fault_sliders, &program->faults, &program->feed.span, 1,
+                      (uint8_t *)raised));
     for (size_t i = 0; i < program->calls.count && raised->type != VALUE_ERROR; i++) {
-        Value *value = &program->call_values[i];
-        TRY(answer(program, summaries, &program->calls.items[i], value, error));
-        if (value->type == VALUE_ERROR)
-            *raised = *value;
+        if (!call_is_batched(&program->calls.items[i]))
+            TRY(answer(program, summaries, &program->calls.items[i], states, &answers[i], error));
+        if (answers[i].type == VALUE_ERROR)
+            *raised = answers[i];
     }
     return SQLITE_OK;
 }
@@ -71,7 +100,7 @@ static int collect_outputs(Program *program, Value *raised) {
     for (int i = 0, column = 0; i < program->output_count; i++) {
         Value *value = &program->values[i];
         if (program->output_calls[i] >= 0)
-            *value = program->call_values[program->output_calls[i]];
+            *value = program->feed.calls[program->output_calls[i]];
         else
             TRY(run_column(program->outer, column++, value));
         bytes += value->size;
@@ -81,15 +110,14 @@ static int collect_outputs(Program *program, Value *raised) {
     return SQLITE_OK;
 }
 
-int program_evaluate(Program *program, Summaries *summaries, Cells cells, Span span,
-                     const Slot *anchor, Outcome *out, char **error) {
+int program_finish_any(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
+                       Outcome *out, char **error) {
     Value raised = {0};
     if (program->scratch.used)
         arena_clear(&program->scratch);
-    program->feed.cells = cells;
-    program->feed.span = span;
+    program->feed.span = program->spans[index];
     program->feed.anchor = anchor->cells;
-    TRY(answer_calls(program, summaries, &raised, error));
+    TRY(answer_other_calls(program, summaries, index, &raised, error));
     if (program->outer && raised.type != VALUE_ERROR)
         TRY(run_single(program, program->outer, anchor->cells, &raised, error));
     if (raised.type != VALUE_ERROR)

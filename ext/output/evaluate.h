@@ -1,4 +1,4 @@
-/* Computes the outputs over one range. */
+/* Computes the outputs over ranges: what it can for a batch at once, and the rest one by one. */
 #pragma once
 
 #include "aggregate/tracker.h"
@@ -18,8 +18,22 @@ typedef struct {
     Text message;
 } Outcome;
 
-int program_evaluate(Program *program, Summaries *summaries, Cells cells, Span span,
-                     const Slot *anchor, Outcome *out, char **error);
+/* Starts on some ranges, at most program->batch_size. They and the rows must then not change. */
+int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,
+                  size_t count);
+
+int program_finish_any(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
+                       Outcome *out, char **error);
+
+/* Gives the outputs over one of those ranges. */
+static inline int program_finish(Program *program, Summaries *summaries, size_t index,
+                                 const Slot *anchor, Outcome *out, char **error) {
+    /* Where no cell has bytes, none has raised and no result is too big. */
+    if (!program->direct || summaries->totals.bytes)
+        return program_finish_any(program, summaries, index, anchor, out, error);
+    *out = (Outcome){.values = program->answers + index * program->calls.count};
+    return SQLITE_OK;
+}
 
 /* Resets the statements that are left running between rows. Call it before returning to SQLite. */
 void program_rest(Program *program);

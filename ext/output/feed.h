@@ -14,14 +14,6 @@ typedef struct {
     int index;
 } FeedColumn;
 
-/* Some consecutive rows, perhaps without one of them. */
-typedef struct {
-    int64_t low, high;
-    int64_t skipped; /* NO_ROW, or an index from `low` up to `high` */
-} Span;
-
-enum { NO_ROW = -1 };
-
 typedef struct {
     ARRAY(FeedColumn) columns;
     char table[32];

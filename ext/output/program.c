@@ -1,5 +1,6 @@
 /* Puts a program together from its outputs, and prepares its statements. */
 #include "base/sql.h"
+#include "base/tuning.h"
 #include "output/compiler.h"
 
 /* The fault monoid keeps the first cell that raised. */
@@ -79,18 +80,27 @@ static int prepare_statements(Compiler *compiler, const char *outer) {
     return prepare(compiler, outer, NULL, &program->outer);
 }
 
+static bool is_direct(const Program *program) {
+    bool direct = program->calls.count == (size_t)program->output_count;
+    for (int i = 0; direct && i < program->output_count; i++)
+        direct = program->output_calls[i] == i && call_is_batched(&program->calls.items[i]);
+    return direct;
+}
+
 static int make_room(Program *program) {
     Arena *arena = &program->arena;
     size_t state_size = program->monoids.size + sizeof(Value);
+    size_t answers_size = sizeof(Value) * program->calls.count;
+    size_t fit = 1 + BATCH_BYTES / (state_size + answers_size);
+    program->batch_size = fit < BATCH_RANGES ? fit : BATCH_RANGES;
+    program->states = arena_object(arena, state_size * program->batch_size);
+    program->answers = arena_object(arena, answers_size * program->batch_size);
     program->record = arena_object(arena, sizeof(Value) * (size_t)program->columns_read);
-    program->call_values = arena_object(arena, sizeof(Value) * program->calls.count);
     program->values = arena_object(arena, sizeof(Value) * (size_t)program->output_count);
-    program->state = arena_object(arena, state_size);
     program->spare = arena_object(arena, state_size);
-    if (!program->record || !program->call_values || !program->values || !program->state ||
+    if (!program->states || !program->answers || !program->record || !program->values ||
         !program->spare)
         return SQLITE_NOMEM;
-    program->feed.calls = program->call_values;
     Term faults = {.monoid = &FAULT_MONOID, .context = program, .filter = NO_CELL};
     return layout_add(&program->faults, faults, FAULT_MONOID.size);
 }
@@ -104,6 +114,7 @@ static int compile(Compiler *compiler, const Outputs *outputs) {
     const char *outer;
     TRY(compiler_keep(compiler, sql, translate_outputs(compiler, outputs, sql), &outer));
     TRY(prepare_statements(compiler, outer));
+    program->direct = is_direct(program);
     return make_room(program);
 }
 

@@ -63,6 +63,11 @@ static inline size_t call_state_size(const Call *call) {
     return call->term.bag ? call->term.bag->size : call->term.monoid->size;
 }
 
+/* True for the calls that cannot raise, which are answered for a batch of ranges at once. */
+static inline bool call_is_batched(const Call *call) {
+    return call->kind == CALL_ROWS || (call->kind == CALL_MONOID && call->builtin);
+}
+
 #define PERCENT_RULE "percentile(): the percentage must be a number from 0 to 100"
 
 static inline bool is_percent(double percent) {
@@ -83,15 +88,22 @@ typedef struct {
 
     int output_count;
     int *output_calls; /* the call that is the whole of each output, or -1 */
+    bool direct;       /* the outputs are the calls, in order, and each is answered in a batch */
     bool varies;       /* the same rows may not give the same outputs again */
 
     Feed feed;
     sqlite3_stmt *inputs; /* the computed cells */
     sqlite3_stmt *outer;  /* the outputs that are more than a call */
 
+    /* The ranges being evaluated. Each has a state for the monoids and a value for each call. */
+    size_t batch_size; /* the most at once */
+    const Span *spans;
+    uint8_t *states;
+    Value *answers;
+
     /* Room to work in. */
-    Value *record, *call_values, *values;
-    uint8_t *state, *spare;
+    Value *record, *values;
+    uint8_t *spare;
     Arena scratch;
 } Program;
 

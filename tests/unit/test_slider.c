@@ -34,17 +34,31 @@ static Layout plain_and_filtered(void) {
     return layout;
 }
 
-static void check_range(Slider *slider, const Layout *layout, const MovingRange *m) {
-    Trace got[2];
-    Trace expected[2] = {{0}};
-    for (int i = m->low; i < m->high; i++) {
-        trace_add(&layout->items[0], &expected[0], m->rows[i]);
-        if (m->rows[i][FILTER_CELL].type != VALUE_NULL)
-            trace_add(&layout->items[1], &expected[1], m->rows[i]);
+enum { MOST_SPANS = 12 };
+
+/* Checks the range, together with some that follow it. Most of them advance, as in real use. */
+static void check_ranges(Slider *slider, const Layout *layout, MovingRange *m) {
+    Span spans[MOST_SPANS] = {{m->low, m->high, NO_ROW}};
+    Trace got[MOST_SPANS][2], expected[MOST_SPANS][2] = {{{0}}};
+    int count = random_below(&m->seed, 2) ? 1 : 1 + (int)random_below(&m->seed, MOST_SPANS);
+    for (int n = 1; n < count; n++) {
+        int back = random_below(&m->seed, 6) == 0 ? 2 : 0;
+        int high = (int)spans[n - 1].high + (int)random_below(&m->seed, 3) - back;
+        int low = (int)spans[n - 1].low + (int)random_below(&m->seed, 3) - back;
+        high = clamp(high, 0, m->count);
+        spans[n] = (Span){clamp(low, 0, high), high, NO_ROW};
     }
-    int rc = slider_summarise(slider, layout, moving_cells(m), m->low, m->high, (uint8_t *)got);
+    for (int n = 0; n < count; n++) {
+        for (int64_t i = spans[n].low; i < spans[n].high; i++) {
+            trace_add(&layout->items[0], &expected[n][0], m->rows[i]);
+            if (m->rows[i][FILTER_CELL].type != VALUE_NULL)
+                trace_add(&layout->items[1], &expected[n][1], m->rows[i]);
+        }
+    }
+    int rc =
+        slider_summarise(slider, layout, moving_cells(m), spans, (size_t)count, (uint8_t *)got);
     assert_int_equal(rc, SQLITE_OK);
-    assert_memory_equal(got, expected, sizeof got);
+    assert_memory_equal(got, expected, (size_t)count * sizeof got[0]);
 }
 
 TEST(agrees_with_brute_force_as_rows_come_and_go) {
@@ -59,7 +73,7 @@ TEST(agrees_with_brute_force_as_rows_come_and_go) {
             else
                 slider_shifted(&slider, change.shifted);
             if (random_below(&m.seed, 3))
-                check_range(&slider, &layout, &m);
+                check_ranges(&slider, &layout, &m);
         }
         slider_free(&slider);
     }
@@ -75,9 +89,9 @@ TEST(an_advancing_range_costs_the_same_at_any_width) {
         Trace got[2];
         operations = 0;
         for (int high = 1; high <= ROWS; high++) {
-            int low = clamp(high - width, 0, ROWS);
+            Span span = {clamp(high - width, 0, ROWS), high, NO_ROW};
             Cells cells = {rows[0], 2};
-            assert_int_equal(slider_summarise(&slider, &layout, cells, low, high, (uint8_t *)got),
+            assert_int_equal(slider_summarise(&slider, &layout, cells, &span, 1, (uint8_t *)got),
                              SQLITE_OK);
         }
         assert_in_range(operations, ROWS, 12 * ROWS);
