@@ -4,7 +4,7 @@ VERSION := $(shell sed -n 's/^.define RANGEOVER_VERSION "\(.*\)"/\1/p' include/r
 SOURCES := $(sort $(wildcard ext/*.c ext/*/*.c))
 MACOS := $(filter Darwin,$(shell uname -s))
 
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O3 -g
 OBJCOPY ?= objcopy
 LIBS := -llmdb -lm
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla

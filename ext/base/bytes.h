@@ -24,8 +24,29 @@ static inline uint8_t *put_varint(uint8_t *out, uint64_t value) {
     return out;
 }
 
+/* Moves the sign to the low bit, so that numbers near zero are small. */
+static inline uint64_t zigzag(int64_t value) {
+    return ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0);
+}
+
+static inline int64_t unzigzag(uint64_t value) {
+    return (int64_t)((value >> 1) ^ -(value & 1));
+}
+
 static inline uint8_t *put_signed(uint8_t *out, int64_t value) {
-    return put_varint(out, ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0));
+    return put_varint(out, zigzag(value));
+}
+
+/* A size, and flags that take a byte only if any is set. */
+static inline uint8_t *put_flagged_size(uint8_t *out, size_t size, uint8_t flags) {
+    out = put_varint(out, (uint64_t)size << 1 | (flags != 0));
+    if (flags)
+        *out++ = flags;
+    return out;
+}
+
+static inline size_t varint_size(uint64_t value) {
+    return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
 }
 
 static inline uint64_t little_endian(uint64_t value) {
@@ -45,8 +66,11 @@ static inline uint8_t *put_fixed(uint8_t *out, uint64_t value) {
 static inline uint8_t *put_slice(uint8_t *out, Slice slice) {
     size_t size = slice.size;
     /* Most are a few bytes, for which two moves that overlap are much cheaper than a call. */
-    if (size > 16) {
+    if (size > 32) {
         memcpy(out, slice.data, size);
+    } else if (size >= 16) {
+        memcpy(out, slice.data, 16);
+        memcpy(out + size - 16, slice.data + size - 16, 16);
     } else if (size >= 8) {
         memcpy(out, slice.data, 8);
         memcpy(out + size - 8, slice.data + size - 8, 8);
@@ -108,14 +132,21 @@ static inline uint64_t read_varint(Reader *reader) {
 }
 
 static inline int64_t read_signed(Reader *reader) {
-    uint64_t value = read_varint(reader);
-    return (int64_t)((value >> 1) ^ -(value & 1));
+    return unzigzag(read_varint(reader));
 }
 
-/* A rowid or a count: small enough that adding a few cannot overflow. */
+static inline uint64_t read_flagged_size(Reader *reader, uint8_t *flags) {
+    uint64_t value = read_varint(reader);
+    *flags = value & 1 ? read_byte(reader) : 0;
+    return value >> 1;
+}
+
+/* A rowid or a count is small enough that adding a few cannot overflow. */
+#define COUNT_LIMIT ((uint64_t)1 << 56)
+
 static inline int64_t read_count(Reader *reader) {
     uint64_t value = read_varint(reader);
-    if (value < (uint64_t)1 << 56)
+    if (value < COUNT_LIMIT)
         return (int64_t)value;
     reader_fail(reader);
     return 0;

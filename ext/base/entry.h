@@ -26,53 +26,52 @@ static inline bool position_less(Position a, Position b) {
 
 typedef struct {
     Position at;
-    Slice whole; /* as stored */
     Slice body;
 } Entry;
 
+/*
+** An entry's header gives its position as a step from the entry before, or for the first, from
+** zero. The low bit of the body's size says that the rowid is not simply the next.
+*/
 enum { ENTRY_HEADER_ROOM = 3 * MAX_VARINT };
 
-/* An entry is begun, given its body, and ended. Beginning returns where the body goes. */
-static inline uint8_t *entry_begin(uint8_t *start, Position at) {
-    return put_signed(put_varint(start + 1, (uint64_t)at.id), at.time);
+/* Returns where the body goes. */
+static inline uint8_t *put_entry_header(uint8_t *out, Position last, Position at, size_t size) {
+    bool jumps = at.id != last.id + 1;
+    out = put_varint(out, (uint64_t)size << 1 | jumps);
+    if (jumps)
+        out = put_signed(out, at.id - last.id);
+    return put_signed(out, (int64_t)((uint64_t)at.time - (uint64_t)last.time));
 }
 
-/* Fills in the length, which usually takes the one byte left for it. Returns the new end. */
-static inline uint8_t *entry_end(uint8_t *start, uint8_t *end) {
-    size_t size = (size_t)(end - start) - 1;
-    if (size < 0x80) {
-        *start = (uint8_t)size;
-        return end;
-    }
-    uint8_t length[MAX_VARINT];
-    size_t width = (size_t)(put_varint(length, size) - length);
-    memmove(start + width, start + 1, size);
-    memcpy(start, length, width);
-    return start + width + size;
+typedef struct {
+    Reader rest;
+    Position last; /* of the entry last read */
+} EntryReader;
+
+static inline EntryReader entries_of(Slice bytes) {
+    return (EntryReader){.rest = reader_of(bytes)};
 }
 
-/* False at the end, or if the bytes are damaged, which leaves the reader `bad`. */
-static inline bool read_entry(Reader *reader, Entry *out) {
-    if (reader_done(reader))
+/* False at the end, or if the bytes are damaged, which leaves `rest` bad. */
+static inline bool read_entry(EntryReader *entries, Entry *out) {
+    Reader *rest = &entries->rest;
+    if (reader_done(rest))
         return false;
-    const uint8_t *start = reader->at;
-    Reader fields = reader_of(read_sized(reader));
-    out->at.id = read_count(&fields);
-    out->at.time = read_signed(&fields);
-    out->body = read_rest(&fields);
-    out->whole = (Slice){start, (size_t)(reader->at - start)};
-    if (fields.bad || out->at.id == 0)
-        reader_fail(reader);
-    return !reader->bad;
+    uint64_t header = read_varint(rest);
+    uint64_t id = (uint64_t)entries->last.id + (header & 1 ? (uint64_t)read_signed(rest) : 1);
+    uint64_t time = (uint64_t)entries->last.time + (uint64_t)read_signed(rest);
+    out->at = entries->last = (Position){(int64_t)time, (int64_t)id};
+    out->body = read_slice(rest, header >> 1);
+    if (id == 0 || id >= COUNT_LIMIT)
+        reader_fail(rest);
+    return !rest->bad;
 }
 
 /* Moves to the first entry with at least this rowid, among entries in rowid order. */
-static inline void skip_entries(Reader *reader, int64_t id) {
-    while (!reader_done(reader)) {
-        Reader ahead = *reader;
-        Reader fields = reader_of(read_sized(&ahead));
-        if (read_count(&fields) >= id || fields.bad)
-            return;
-        *reader = ahead;
-    }
+static inline void skip_entries(EntryReader *entries, int64_t id) {
+    EntryReader here = *entries, ahead = here;
+    for (Entry entry; read_entry(&ahead, &entry) && entry.at.id < id;)
+        here = ahead;
+    *entries = here;
 }

@@ -10,12 +10,12 @@
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         int try_rc = (call);                                                                       \
-        if (try_rc != SQLITE_OK)                                                                   \
+        if (__builtin_expect(try_rc != SQLITE_OK, 0))                                              \
             return try_rc;                                                                         \
     } while (0)
 
 /* Replaces the message, which the arguments may mention. */
-void error_set(char **error, const char *format, ...);
+__attribute__((cold)) void error_set(char **error, const char *format, ...);
 
 /* Sets the message and yields `rc`. */
 #define fail(error, rc, ...) (error_set((error), __VA_ARGS__), (rc))

@@ -16,11 +16,12 @@ char *copy_text(const char *text, size_t size);
     }
 
 /* `items` is the address of the array's pointer. */
-int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+__attribute__((noinline)) int array_grow(void *items, size_t *capacity, size_t wanted,
+                                         size_t item_size);
 
 /* Makes room for `wanted` items in all. Yields a result code. */
 #define array_reserve(array, wanted)                                                               \
-    ((size_t)(wanted) <= (array)->capacity                                                         \
+    (__builtin_expect((size_t)(wanted) <= (array)->capacity, 1)                                    \
          ? SQLITE_OK                                                                               \
          : array_grow((void *)&(array)->items, &(array)->capacity, (wanted),                       \
                       sizeof(__typeof__(*(array)->items))))
@@ -34,6 +35,14 @@ int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 #define array_free(array)                                                                          \
     (sqlite3_free((void *)(array)->items), memset((array), 0, sizeof *(array)))
 
+/* Starts to fetch a few bytes, which may lie across two cache lines. The address can be anything.
+ */
+static inline void prefetch(const void *start, size_t size) {
+    __builtin_prefetch(start);
+    __builtin_prefetch(
+        (const void *)((uintptr_t)start + size - 1)); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* Memory that never moves and is freed all at once. All zero is empty. */
 typedef struct {
     struct ArenaChunk *chunks;
@@ -42,11 +51,11 @@ typedef struct {
     size_t used; /* bytes handed out */
 } Arena;
 
-int arena_grow(Arena *arena, size_t size);
+__attribute__((noinline)) int arena_grow(Arena *arena, size_t size);
 
 /* Unaligned bytes, or NULL. */
 static inline uint8_t *arena_bytes(Arena *arena, size_t size) {
-    if (size >= arena->left && arena_grow(arena, size) != SQLITE_OK)
+    if (__builtin_expect(size >= arena->left, 0) && arena_grow(arena, size) != SQLITE_OK)
         return NULL;
     uint8_t *bytes = arena->next;
     arena->next += size;

@@ -1,27 +1,28 @@
 #include "base/row.h"
 
-/* The first byte of a row's body: the kind of entry, and which parts of the stamp follow. */
+/* A row's flags: the kind of entry, and which parts of the stamp follow. */
 enum { KIND_MASK = 0x0f, KIND_ROW = 0, HAS_SEALED = 0x10, HAS_FLUSHED = 0x20 };
-enum { ROW_HEADER_ROOM = ENTRY_HEADER_ROOM + 1 + 4 * MAX_VARINT };
+enum { ROW_HEADER_ROOM = 1 + 4 * MAX_VARINT };
 
 bool row_decode(const Entry *entry, Row *out) {
     Reader reader = reader_of(entry->body);
-    uint8_t flags = read_byte(&reader);
+    uint8_t flags;
+    uint64_t key_size = read_flagged_size(&reader, &flags);
     out->at = entry->at;
     out->stamp.clock = (int64_t)((uint64_t)entry->at.time - (uint64_t)read_signed(&reader));
     out->stamp.sealed = entry->at.id - 1 - (flags & HAS_SEALED ? read_count(&reader) : 0);
     out->stamp.flushed = flags & HAS_FLUSHED ? read_count(&reader) : 0;
-    uint64_t key_size = read_varint(&reader);
-    out->entry = entry->whole.data;
-    out->size = (uint32_t)entry->whole.size;
+    out->body = entry->body.data;
+    out->size = (uint32_t)entry->body.size;
     out->key_size = key_size & 0xffffff;
-    out->record_start = (uint8_t)(reader.at - entry->whole.data);
+    out->record_start = (uint8_t)(reader.at - entry->body.data);
     return !reader.bad && (flags & KIND_MASK) == KIND_ROW && key_size <= read_rest(&reader).size;
 }
 
-static uint8_t *put_stamp(uint8_t *out, const Row *row) {
+static uint8_t *put_row_header(uint8_t *out, const Row *row) {
     int64_t in_batch = row->at.id - 1 - row->stamp.sealed;
-    *out++ = KIND_ROW | (in_batch ? HAS_SEALED : 0) | (row->stamp.flushed ? HAS_FLUSHED : 0);
+    uint8_t flags = KIND_ROW | (in_batch ? HAS_SEALED : 0) | (row->stamp.flushed ? HAS_FLUSHED : 0);
+    out = put_flagged_size(out, row->key_size, flags);
     out = put_signed(out, (int64_t)((uint64_t)row->at.time - (uint64_t)row->stamp.clock));
     if (in_batch)
         out = put_varint(out, (uint64_t)in_batch);
@@ -34,13 +35,11 @@ int rows_encode(Rows *rows, const Row *fields, Slice record) {
     uint8_t *start = arena_bytes(&rows->bytes, room);
     if (!start)
         return SQLITE_NOMEM;
-    uint8_t *out = put_stamp(entry_begin(start, fields->at), fields);
-    out = entry_end(start, put_slice(put_varint(out, fields->key_size), record));
-    size_t size = (size_t)(out - start);
+    size_t size = (size_t)(put_slice(put_row_header(start, fields), record) - start);
     arena_unwind(&rows->bytes, room - size);
     Row *row = &rows->items[rows->count++];
     *row = *fields;
-    row->entry = start;
+    row->body = start;
     row->size = (uint32_t)size;
     row->record_start = (uint8_t)(size - record.size);
     return SQLITE_OK;
@@ -48,8 +47,8 @@ int rows_encode(Rows *rows, const Row *fields, Slice record) {
 
 int rows_add(Rows *rows, const Row *row) {
     Row copy = *row;
-    copy.entry = arena_copy(&rows->bytes, row->entry, row->size);
-    return copy.entry ? array_push(rows, copy) : SQLITE_NOMEM;
+    copy.body = arena_copy(&rows->bytes, row->body, row->size);
+    return copy.body ? array_push(rows, copy) : SQLITE_NOMEM;
 }
 
 size_t rows_find(const Row *rows, size_t count, int64_t id) {

@@ -14,12 +14,12 @@ typedef struct {
     int64_t flushed; /* the last rowid at the last flush */
 } Stamp;
 
-/* A decoded view of a row's entry, which has the same bytes in the log and in the buffer. */
+/* A decoded view of a row's entry, whose body is the same in the log and in the buffer. */
 typedef struct {
     Position at;
     Stamp stamp;
     uint64_t hash; /* of the key */
-    const uint8_t *entry;
+    const uint8_t *body;
     uint32_t size;
     uint32_t key_size : 24;
     uint32_t record_start : 8;
@@ -27,15 +27,15 @@ typedef struct {
 
 /* The row's values, key first. */
 static inline Slice row_record(const Row *row) {
-    return (Slice){row->entry + row->record_start, row->size - row->record_start};
+    return (Slice){row->body + row->record_start, row->size - row->record_start};
 }
 
 static inline Slice row_key(const Row *row) {
-    return (Slice){row->entry + row->record_start, row->key_size};
+    return (Slice){row->body + row->record_start, row->key_size};
 }
 
-static inline Slice row_entry(const Row *row) {
-    return (Slice){row->entry, row->size};
+static inline Entry row_entry(const Row *row) {
+    return (Entry){row->at, {row->body, row->size}};
 }
 
 /* Fills in all but the hash. False if the entry is damaged. */
@@ -68,8 +68,8 @@ static inline const Row *sorted_row(const Sortable *sortable) {
 /* Call on each step through sorted rows, which lie scattered, to have the next few on their way. */
 static inline void rows_prefetch(const Sortable *rows, size_t index, size_t count) {
     if (index + 16 < count) {
-        __builtin_prefetch(rows[index + 16].item);
-        __builtin_prefetch(sorted_row(&rows[index + 8])->entry);
+        prefetch(rows[index + 16].item, sizeof(Row));
+        prefetch(sorted_row(&rows[index + 8])->body, 16);
     }
 }
 

@@ -17,8 +17,8 @@ typedef enum {
 /* All zero is NULL. A value does not own its bytes. */
 typedef struct {
     int16_t type;
-    bool json; /* text that SQLite marked as JSON */
-    uint32_t size;
+    bool json;     /* text that SQLite marked as JSON */
+    uint32_t size; /* 0 unless it has bytes */
     union {
         int64_t integer;
         double real;
@@ -81,7 +81,7 @@ static inline uint64_t real_bits(double real) {
 /* True if the REAL equals a 64-bit integer, which is then stored. */
 bool real_is_integer(double real, int64_t *out);
 
-int value_compare_any(const Value *a, const Value *b, Collation collation);
+__attribute__((pure)) int value_compare_any(const Value *a, const Value *b, Collation collation);
 
 /* Negative, zero or positive, as ORDER BY has it. */
 static inline int value_compare(const Value *a, const Value *b, Collation collation) {
@@ -100,10 +100,11 @@ void value_release(Value *value);
 
 /* At least the size of the stored form. */
 static inline size_t value_room(const Value *value) {
-    return 1 + MAX_VARINT + (value->type >= VALUE_TEXT ? value->size : 0);
+    return 1 + MAX_VARINT + (size_t)value->size;
 }
 
 uint8_t *put_value(uint8_t *out, const Value *value);
+uint8_t *put_values(uint8_t *out, const Value *values, size_t count);
 Value read_value(Reader *reader);
 void skip_value(Reader *reader);
 
@@ -113,8 +114,10 @@ Slice values_encode(const Value *values, size_t count, size_t header, Arena *are
 /* Values past the end are NULL, which lets a later release add columns. False if damaged. */
 bool values_decode(Slice bytes, Value *values, size_t count);
 
-/* The bytes last as long as `source` stays as it is. */
+/* The bytes last as long as `source` stays as it is. The second reads it as text or as a blob. */
 int value_from_sqlite(sqlite3_value *source, Value *out);
+int value_from_sqlite_string(sqlite3_value *source, ValueType type, Value *out);
+
 int value_bind(sqlite3_stmt *statement, int index, const Value *value);
 void value_result(sqlite3_context *context, const Value *value);
 

@@ -3,15 +3,14 @@
 
 enum { JSON_SUBTYPE = 'J' };
 
-static int string_from_sqlite(sqlite3_value *source, ValueType type, Value *out) {
+int value_from_sqlite_string(sqlite3_value *source, ValueType type, Value *out) {
     const void *bytes =
         type == VALUE_TEXT ? (const void *)sqlite3_value_text(source) : sqlite3_value_blob(source);
     size_t size = (size_t)sqlite3_value_bytes(source);
     /* Only an empty blob has no address. A failed conversion may also have made the value NULL. */
     if (!bytes && (type == VALUE_TEXT || size || sqlite3_value_type(source) != SQLITE_BLOB))
         return SQLITE_NOMEM;
-    bool json = type == VALUE_TEXT && sqlite3_value_subtype(source) == JSON_SUBTYPE;
-    *out = value_of_bytes(type, (Slice){bytes ? bytes : "", size}, json);
+    *out = value_of_bytes(type, (Slice){bytes ? bytes : "", size}, false);
     return SQLITE_OK;
 }
 
@@ -25,9 +24,11 @@ int value_from_sqlite(sqlite3_value *source, Value *out) {
         *out = value_real(sqlite3_value_double(source));
         return SQLITE_OK;
     case SQLITE_TEXT:
-        return string_from_sqlite(source, VALUE_TEXT, out);
+        TRY(value_from_sqlite_string(source, VALUE_TEXT, out));
+        out->json = sqlite3_value_subtype(source) == JSON_SUBTYPE;
+        return SQLITE_OK;
     case SQLITE_BLOB:
-        return string_from_sqlite(source, VALUE_BLOB, out);
+        return value_from_sqlite_string(source, VALUE_BLOB, out);
     default:
         return SQLITE_OK;
     }

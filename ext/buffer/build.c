@@ -17,13 +17,8 @@ int build_prepare(Buffer *buffer, char **error) {
 }
 
 static int add_row(RunWriter *writer, uint64_t hash, const Row *row) {
-    Spot spot = {hash, row->at};
-    if (writer->section == SECTION_ROWS)
-        return run_add(writer, spot, row_entry(row));
-    uint8_t entry[ENTRY_HEADER_ROOM];
-    size_t size = (size_t)(entry_begin(entry, row->at) - entry);
-    entry[0] = (uint8_t)(size - 1); /* with no body, the length always fits its byte */
-    return run_add(writer, spot, (Slice){entry, size});
+    Slice body = writer->section == SECTION_ROWS ? row_entry(row).body : (Slice){0};
+    return run_add(writer, (Spot){hash, row->at}, body);
 }
 
 static int write_rows(RunWriter *writer, const StreamDef *def, const Rows *rows, Sortable *sorted) {
@@ -83,7 +78,7 @@ static int merge_inputs(RunWriter *writer, Input *inputs, size_t count) {
         if (least->entry.at.id == 0)
             return run_end_section(writer);
         do {
-            TRY(run_add(writer, spot_of(least), least->entry.whole));
+            TRY(run_add(writer, spot_of(least), least->entry.body));
             TRY(run_next(&least->reader, &least->entry));
         } while (spot_less(spot_of(least), rival));
     }

@@ -49,22 +49,39 @@ static int write_tail(Buffer *buffer, uint64_t name, char **error) {
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* it will be rebuilt when it is needed */
 }
 
-/* Hashes the entries, in as few calls as their places in memory allow. */
+/* In as few calls as their places in memory allow. */
+static uint64_t hash_bodies(const Rows *rows, uint64_t hash) {
+    Slice pending = {0};
+    for (const Row *row = rows->items; row < rows->items + rows->count; row++) {
+        if (pending.size && pending.data + pending.size == row->body) {
+            pending.size += row->size;
+        } else {
+            hash = hash_bytes(pending, hash);
+            pending = row_entry(row).body;
+        }
+    }
+    return hash_bytes(pending, hash);
+}
+
+static uint64_t hash_positions(const Rows *rows, uint64_t hash) {
+    uint8_t bytes[256 * sizeof(Position)], *at = bytes;
+    for (size_t i = 0; i < rows->count; i++) {
+        Position position = rows->items[i].at;
+        at = put_fixed(put_fixed(at, (uint64_t)position.time), (uint64_t)position.id);
+        if (at == bytes + sizeof bytes || i + 1 == rows->count) {
+            hash = hash_bytes((Slice){bytes, (size_t)(at - bytes)}, hash);
+            at = bytes;
+        }
+    }
+    return hash;
+}
+
 static Run describe_tail(const Buffer *buffer) {
     const Rows *tail = &buffer->tail;
     Run run = run_of(buffer->manifest.covered + 1, buffer->head->last_id);
-    Slice pending = {0};
-    for (size_t i = 0; i < tail->count; i++) {
-        const Row *row = &tail->items[i];
-        run_count_row(&run, row->at.time);
-        if (i > 0 && pending.data + pending.size == row->entry) {
-            pending.size += row->size;
-        } else {
-            run.name = hash_bytes(pending, run.name);
-            pending = row_entry(row);
-        }
-    }
-    run.name = hash_bytes(pending, run.name);
+    for (size_t i = 0; i < tail->count; i++)
+        run_count_row(&run, tail->items[i].at.time);
+    run.name = hash_bodies(tail, hash_positions(tail, run.name));
     return run;
 }
 
@@ -80,9 +97,9 @@ static Run describe_merger(const Run *runs) {
 }
 
 /*
-** The smallest stretch of runs whose oldest is not much bigger than their average, or NULL. Big
-*runs
-** are left alone until there are many: they cost the most to merge, and most reads skip them.
+** The smallest stretch of runs whose oldest is not much bigger than their average, or NULL.
+** Big runs are left alone until there are many: they cost the most to merge, and most reads skip
+*them.
 */
 static const Run *choose_merger(const Manifest *manifest) {
     const Run *best = NULL;

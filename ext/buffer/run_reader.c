@@ -50,7 +50,7 @@ int run_find(RunReader *reader, Spot spot) {
         TRY(load_block(reader, spot, false));
     if (reader->listed && reader->hash == spot.hash)
         return SQLITE_OK;
-    Reader group = reader_of(find_group(reader, spot.hash));
+    EntryReader group = entries_of(find_group(reader, spot.hash));
     reader->listed = false;
     reader->entries.count = 0;
     for (;; reader->entries.count++) {
@@ -59,7 +59,7 @@ int run_find(RunReader *reader, Spot spot) {
             break;
     }
     reader->listed = true;
-    return group.bad || reader->groups.bad ? unreadable(reader) : SQLITE_OK;
+    return group.rest.bad || reader->groups.bad ? unreadable(reader) : SQLITE_OK;
 }
 
 int run_next(RunReader *reader, Entry *out) {
@@ -67,11 +67,11 @@ int run_next(RunReader *reader, Entry *out) {
         TRY(load_block(reader, FIRST_SPOT, true));
     while (!read_entry(&reader->group, out)) {
         out->at.id = 0;
-        if (reader->group.bad || reader->groups.bad)
+        if (reader->group.rest.bad || reader->groups.bad)
             return unreadable(reader);
         if (!reader_done(&reader->groups)) {
             reader->hash = read_fixed(&reader->groups);
-            reader->group = reader_of(read_sized(&reader->groups));
+            reader->group = entries_of(read_sized(&reader->groups));
             continue;
         }
         Spot next = reader->last;

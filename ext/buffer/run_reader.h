@@ -14,7 +14,7 @@ typedef struct {
     Reader groups;    /* those not yet passed */
     uint64_t hash;    /* the greatest that was looked for in this block, or the one being read */
 
-    Reader group;         /* for run_next() */
+    EntryReader group;    /* for run_next() */
     ARRAY(Entry) entries; /* for run_find() */
     bool listed;          /* they are those of `hash` */
 } RunReader;

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/tuning.h"
 
-enum { BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT };
+enum { BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT + ENTRY_HEADER_ROOM };
 
 static int start_block(RunWriter *writer) {
     uint8_t *at = bytes_room(&writer->batch, BLOCK_HEADER + SPOT_BYTES);
@@ -16,11 +16,15 @@ static int start_block(RunWriter *writer) {
     return SQLITE_OK;
 }
 
-/* Room for the group's length to grow was made with its last entry. */
+/* Fills in the group's length. One byte was left for it, and room for more made with each entry. */
 static void end_group(RunWriter *writer) {
-    Bytes *batch = &writer->batch;
-    if (writer->group)
-        bytes_end(batch, entry_end(batch->items + writer->group, batch->items + batch->count));
+    if (!writer->group)
+        return;
+    uint8_t *start = writer->batch.items + writer->group;
+    size_t size = writer->batch.count - writer->group - 1, width = varint_size(size);
+    if (width > 1)
+        memmove(start + width, start + 1, size);
+    bytes_end(&writer->batch, put_varint(start, size) + size);
     writer->group = 0;
 }
 
@@ -39,13 +43,13 @@ static int end_block(RunWriter *writer, Spot last) {
     return store_seal_block(&writer->batch, writer->block);
 }
 
-static bool is_full(const RunWriter *writer, Slice entry) {
+static bool is_full(const RunWriter *writer, Slice body) {
     size_t size = writer->batch.count - writer->block - BLOCK_HEADER;
-    return size + GROUP_ROOM + entry.size + CHECKSUM_BYTES > RUN_BLOCK_BYTES;
+    return size + GROUP_ROOM + body.size + CHECKSUM_BYTES > RUN_BLOCK_BYTES;
 }
 
-int run_add(RunWriter *writer, Spot spot, Slice entry) {
-    if (writer->in_block && is_full(writer, entry)) {
+int run_add(RunWriter *writer, Spot spot, Slice body) {
+    if (writer->in_block && is_full(writer, body)) {
         TRY(end_block(writer, writer->last));
         writer->first = writer->last;
         writer->first.at.id++;
@@ -56,14 +60,15 @@ int run_add(RunWriter *writer, Spot spot, Slice entry) {
         TRY(start_block(writer));
     if (spot.hash != writer->last.hash)
         end_group(writer);
-    uint8_t *at = bytes_room(&writer->batch, GROUP_ROOM + entry.size);
+    uint8_t *at = bytes_room(&writer->batch, GROUP_ROOM + body.size);
     if (!at)
         return SQLITE_NOMEM;
+    Position last = writer->group ? writer->last.at : (Position){0};
     if (!writer->group) {
         at = put_fixed(at, spot.hash);
         writer->group = (size_t)(at++ - writer->batch.items);
     }
-    bytes_end(&writer->batch, put_slice(at, entry));
+    bytes_end(&writer->batch, put_slice(put_entry_header(at, last, spot.at, body.size), body));
     writer->last = spot;
     return SQLITE_OK;
 }

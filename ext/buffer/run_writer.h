@@ -23,7 +23,7 @@ static inline RunWriter run_writer(Store *store, RunName name, const Collector *
     return (RunWriter){.store = store, .name = name, .collector = collector, .first = FIRST_SPOT};
 }
 
-int run_add(RunWriter *writer, Spot spot, Slice entry);
+int run_add(RunWriter *writer, Spot spot, Slice body);
 
 /* Ends the section, and starts the next. */
 int run_end_section(RunWriter *writer);

@@ -143,7 +143,8 @@ static int number_to_text(sqlite3_value *source, Value *out) {
     return SQLITE_OK;
 }
 
-static int convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
+__attribute__((noinline)) static int convert(const Column *column, sqlite3_value *source,
+                                             Value *out, char **error) {
     /* Before the bytes are asked for, which would make SQLite fill in a zeroblob. */
     if (sqlite3_value_type(source) == SQLITE_BLOB && sqlite3_value_bytes(source) > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
@@ -165,11 +166,14 @@ static int convert(const Column *column, sqlite3_value *source, Value *out, char
 }
 
 int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error) {
-    /* Most numbers have the column's type already. */
-    int type = column->affinity >= AFFINITY_INTEGER ? sqlite3_value_type(source) : SQLITE_NULL;
-    if (type == SQLITE_INTEGER && column->affinity != AFFINITY_REAL)
+    /* Most values have the column's type already. */
+    int type = sqlite3_value_type(source);
+    Affinity affinity = column->affinity;
+    if (type == SQLITE_TEXT && affinity <= AFFINITY_TEXT)
+        return value_from_sqlite_string(source, VALUE_TEXT, out);
+    if (type == SQLITE_INTEGER && affinity != AFFINITY_TEXT && affinity != AFFINITY_REAL)
         *out = value_integer(sqlite3_value_int64(source));
-    else if (type == SQLITE_FLOAT && column->affinity != AFFINITY_INTEGER)
+    else if (type == SQLITE_FLOAT && affinity >= AFFINITY_REAL)
         *out = value_real(sqlite3_value_double(source));
     else
         return convert(column, source, out, error);

@@ -30,7 +30,7 @@ bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
     return true;
 }
 
-/* An INTEGER time is the entry's own time, so the record holds NULL in its place. */
+/* An INTEGER time is the entry's own time, so the record leaves it out. */
 static int implied_column(const StreamDef *def) {
     return def->scale.kind == SCALE_INTEGER && def->time >= def->key_count ? def->time : NO_COLUMN;
 }
@@ -38,12 +38,12 @@ static int implied_column(const StreamDef *def) {
 static size_t payload(const Value *values, int count) {
     size_t size = 0;
     for (int i = 0; i < count; i++)
-        size += values[i].type >= VALUE_TEXT ? values[i].size : 0;
+        size += values[i].size;
     return size;
 }
 
-int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t *key_size,
-                  char **error) {
+__attribute__((flatten)) int record_encode(const StreamDef *def, const Value *values, Bytes *out,
+                                           size_t *key_size, char **error) {
     size_t size = payload(values, def->column_count);
     if (size > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
@@ -53,30 +53,37 @@ int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t 
     uint8_t *at = bytes_room(out, size + (size_t)def->column_count * (1 + MAX_VARINT));
     if (!at)
         return SQLITE_NOMEM;
-    int implied = implied_column(def);
-    *key_size = 0;
-    for (int i = 0; i < def->column_count; i++) {
-        at = put_value(at, i == implied ? &(Value){0} : &values[i]);
-        if (i < def->key_count)
-            *key_size = (size_t)(at - out->items);
-    }
+    at = put_values(at, values, (size_t)def->key_count);
+    *key_size = (size_t)(at - out->items);
+    int next = def->key_count + (implied_column(def) != NO_COLUMN);
+    at = put_values(at, values + next, (size_t)(def->column_count - next));
     bytes_end(out, at);
     return SQLITE_OK;
 }
 
-bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values, int count) {
-    bool whole = values_decode(record, values, (size_t)count);
+__attribute__((flatten)) bool record_decode(const StreamDef *def, Slice record, int64_t time,
+                                            Value *values, int count) {
+    Reader reader = reader_of(record);
     int implied = implied_column(def);
-    if (implied != NO_COLUMN && implied < count)
-        values[implied] = value_integer(time);
-    return whole;
+    for (int i = 0; i < count; i++)
+        values[i] = i == implied           ? value_integer(time)
+                    : reader_done(&reader) ? (Value){0}
+                                           : read_value(&reader);
+    return !reader.bad;
+}
+
+static Reader skip_columns(const StreamDef *def, Slice record, int count) {
+    Reader reader = reader_of(record);
+    int implied = implied_column(def);
+    for (int i = 0; i < count; i++)
+        if (i != implied)
+            skip_value(&reader);
+    return reader;
 }
 
 Slice record_shown(const StreamDef *def, Slice record) {
-    Reader reader = reader_of(record);
-    for (int i = 0; i < def->shown_count; i++)
-        skip_value(&reader);
-    return (Slice){record.data, (size_t)(reader.at - record.data)};
+    Reader rest = skip_columns(def, record, def->shown_count);
+    return (Slice){record.data, (size_t)(rest.at - record.data)};
 }
 
 Key record_key(const StreamDef *def, Slice record) {
@@ -100,10 +107,8 @@ bool record_load(const StreamDef *def, const Entry *entry, Row *out) {
 Value record_unique(const StreamDef *def, Slice record, int64_t time) {
     if (def->unique == implied_column(def))
         return value_integer(time);
-    Reader reader = reader_of(record);
-    for (int i = 0; i < def->unique; i++)
-        skip_value(&reader);
-    return read_value(&reader);
+    Reader rest = skip_columns(def, record, def->unique);
+    return read_value(&rest);
 }
 
 int rows_take_key(const StreamDef *def, Sortable *rows, size_t count, size_t *taken) {

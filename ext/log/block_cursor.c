@@ -10,8 +10,8 @@ void cursor_start(BlockCursor *cursor, int64_t id) {
 }
 
 static void rewind_to(BlockCursor *cursor, int64_t id) {
-    cursor->rest = reader_of(bytes_slice(&cursor->block.entries));
-    skip_entries(&cursor->rest, id);
+    cursor->entries = entries_of(bytes_slice(&cursor->block.entries));
+    skip_entries(&cursor->entries, id);
 }
 
 static int place(BlockCursor *cursor, int64_t id, char **error) {
@@ -23,9 +23,9 @@ static int place(BlockCursor *cursor, int64_t id, char **error) {
 
 /* Reads the next entry of the block in hand. */
 static int take(BlockCursor *cursor, Entry *out, char **error) {
-    if (read_entry(&cursor->rest, out) && out->at.id >= cursor->block.id)
+    if (read_entry(&cursor->entries, out) && out->at.id >= cursor->block.id)
         return SQLITE_OK;
-    bool damaged = cursor->rest.bad || out->at.id;
+    bool damaged = cursor->entries.rest.bad || out->at.id;
     out->at.id = 0;
     return damaged ? blocks_damaged(cursor->table, cursor->block.id, error) : SQLITE_OK;
 }
@@ -38,7 +38,7 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
         TRY(place(cursor, cursor->passed + 1, error));
         rewind_to(cursor, cursor->passed + 1);
     }
-    while (reader_done(&cursor->rest)) {
+    while (reader_done(&cursor->entries.rest)) {
         int64_t id = cursor->block.id;
         cursor->placed = false;
         TRY(blocks_after(cursor->table, id, &cursor->block, error));
@@ -63,7 +63,7 @@ int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
     bool near = cursor->placed && cursor->block.id && cursor->block.id <= id;
     if (near)
         rewind_to(cursor, id);
-    if (!near || reader_done(&cursor->rest)) {
+    if (!near || reader_done(&cursor->entries.rest)) {
         TRY(place(cursor, id, error));
         rewind_to(cursor, id);
     }

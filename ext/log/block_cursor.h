@@ -6,8 +6,8 @@
 typedef struct {
     BlockTable *table;
     Block block;
-    Reader rest;    /* of the block */
-    int64_t passed; /* the rowid last given, or the one before where the cursor was put */
+    EntryReader entries; /* of the block */
+    int64_t passed;      /* the rowid last given, or the one before where the cursor was put */
     bool placed;
 } BlockCursor;
 

@@ -8,23 +8,25 @@ static void start_block(BlockWriter *writer, int64_t id) {
     block->entries.count = 0;
     block->least = INT64_MAX;
     block->due = NEVER_DUE;
+    writer->last = (Position){0};
 }
 
 void writer_start(BlockWriter *writer) {
     start_block(writer, writer->old.id);
 }
 
-int writer_keep_before(BlockWriter *writer, int64_t id, Reader *rest) {
+int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
     Slice entries = bytes_slice(&writer->old.entries);
-    *rest = reader_of(entries);
+    *rest = entries_of(entries);
     skip_entries(rest, id);
-    entries.size -= (size_t)(rest->end - rest->at);
+    entries.size -= (size_t)(rest->rest.end - rest->rest.at);
+    writer->last = rest->last;
     if (entries.size)
         writer->block.least = writer->old.least; /* perhaps too low, if the block is then split */
     return bytes_assign(&writer->block.entries, entries);
 }
 
-int writer_finish(BlockWriter *writer, char **error) {
+__attribute__((noinline)) int writer_finish(BlockWriter *writer, char **error) {
     Block *block = &writer->block;
     if (block->entries.count == 0)
         return block->id ? blocks_erase(writer->table, block->id, block->id, error) : SQLITE_OK;
@@ -34,18 +36,31 @@ int writer_finish(BlockWriter *writer, char **error) {
                       error);
 }
 
-int writer_add(BlockWriter *writer, Slice entry, Position at, Wide due, size_t limit,
-               char **error) {
+int writer_reserve(BlockWriter *writer, Position at, size_t size, Wide due, size_t limit,
+                   uint8_t **body, char **error) {
     Block *block = &writer->block;
-    if (block->entries.count && block->entries.count + entry.size > limit) {
+    if (block->entries.count + size > limit && block->entries.count) {
         TRY(writer_finish(writer, error));
         start_block(writer, 0);
     }
+    uint8_t *header = bytes_room(&block->entries, ENTRY_HEADER_ROOM + size);
+    if (!header)
+        return SQLITE_NOMEM;
     if (block->id == 0)
         block->id = at.id;
     block->least = at.time < block->least ? at.time : block->least;
     block->due = wide_min(block->due, due);
-    return bytes_append(&block->entries, entry);
+    *body = put_entry_header(header, writer->last, at, size);
+    bytes_end(&block->entries, *body + size);
+    writer->last = at;
+    return SQLITE_OK;
+}
+
+int writer_add(BlockWriter *writer, Entry entry, Wide due, size_t limit, char **error) {
+    uint8_t *body;
+    TRY(writer_reserve(writer, entry.at, entry.body.size, due, limit, &body, error));
+    put_slice(body, entry.body);
+    return SQLITE_OK;
 }
 
 size_t writer_limit(size_t bytes) {
@@ -62,20 +77,20 @@ void writer_free(BlockWriter *writer) {
 }
 
 static int filter_block(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
-    Reader reader = reader_of(bytes_slice(&writer->old.entries));
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
     writer_start(writer);
     for (Entry entry; read_entry(&reader, &entry);) {
         bool keep;
         int rc = filter(context, &entry, &keep);
         if (rc == SQLITE_CORRUPT_VTAB)
-            reader_fail(&reader);
+            reader_fail(&reader.rest);
         else if (rc != SQLITE_OK)
             return rc;
         else if (keep)
-            TRY(writer_add(writer, entry.whole, entry.at, writer->old.due, SIZE_MAX, error));
+            TRY(writer_add(writer, entry, writer->old.due, SIZE_MAX, error));
     }
-    return reader.bad ? blocks_damaged(writer->table, writer->old.id, error)
-                      : writer_finish(writer, error);
+    return reader.rest.bad ? blocks_damaged(writer->table, writer->old.id, error)
+                           : writer_finish(writer, error);
 }
 
 int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,

@@ -5,8 +5,9 @@
 
 typedef struct {
     BlockTable *table;
-    Block old;   /* fill it before writer_start() */
-    Block block; /* being packed */
+    Block old;     /* fill it before writer_start() */
+    Block block;   /* being packed */
+    Position last; /* of its last entry */
 } BlockWriter;
 
 static inline BlockWriter block_writer(BlockTable *table) {
@@ -17,10 +18,14 @@ static inline BlockWriter block_writer(BlockTable *table) {
 void writer_start(BlockWriter *writer);
 
 /* Starts with the old entries before this rowid, which must never be due, and gives the others. */
-int writer_keep_before(BlockWriter *writer, int64_t id, Reader *rest);
+int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest);
 
 /* Adds an entry, first storing the block so far if the entry would take it past `limit` bytes. */
-int writer_add(BlockWriter *writer, Slice entry, Position at, Wide due, size_t limit, char **error);
+int writer_add(BlockWriter *writer, Entry entry, Wide due, size_t limit, char **error);
+
+/* The same, but the caller then writes the body, of this size, at *body. */
+int writer_reserve(BlockWriter *writer, Position at, size_t size, Wide due, size_t limit,
+                   uint8_t **body, char **error);
 
 /* Stores the last block, unless it is unchanged. An old block with no entries left is deleted. */
 int writer_finish(BlockWriter *writer, char **error);

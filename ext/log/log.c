@@ -88,17 +88,23 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     if (writer->old.id <= boundary)
         writer->old.id = 0;
     writer_start(writer);
-    return writer->old.id ? writer_keep_before(writer, id, &(Reader){0}) : SQLITE_OK;
+    return writer->old.id ? writer_keep_before(writer, id, &(EntryReader){0}) : SQLITE_OK;
 }
 
-int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {
+__attribute__((flatten)) static int write_rows(BlockWriter *writer, const Row *rows, size_t count,
+                                               char **error) {
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += rows[i].size;
     size_t limit = writer_limit(bytes);
-    TRY(reopen_block(log, rows[0].at.id, boundary, error));
     for (size_t i = 0; i < count; i++)
-        TRY(writer_add(&log->writer, row_entry(&rows[i]), rows[i].at, NEVER_DUE, limit, error));
+        TRY(writer_add(writer, row_entry(&rows[i]), NEVER_DUE, limit, error));
+    return SQLITE_OK;
+}
+
+int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {
+    TRY(reopen_block(log, rows[0].at.id, boundary, error));
+    TRY(write_rows(&log->writer, rows, count, error));
     return writer_finish(&log->writer, error);
 }
 
@@ -137,10 +143,11 @@ int log_add_dropped(Log *log, const Dropped *dropped, char **error) {
     uint8_t *start = bytes_room(&block->entries, ENTRY_HEADER_ROOM + 2 + dropped->values.size);
     if (!start)
         return SQLITE_NOMEM;
-    uint8_t *at = entry_begin(start, (Position){dropped->clock, dropped->id});
+    uint8_t *at = put_entry_header(start, (Position){0}, (Position){dropped->clock, dropped->id},
+                                   2 + dropped->values.size);
     *at++ = (uint8_t)dropped->reason;
     *at++ = dropped->has_clock;
-    bytes_end(&block->entries, entry_end(start, put_slice(at, dropped->values)));
+    bytes_end(&block->entries, put_slice(at, dropped->values));
     return blocks_put(&log->dropped, block, NULL, error);
 }
 

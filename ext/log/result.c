@@ -3,25 +3,23 @@
 bool result_decode(const Entry *entry, Result *out) {
     Reader reader = reader_of(entry->body);
     out->at = entry->at;
-    out->flags = read_byte(&reader);
-    out->shown = read_sized(&reader);
+    out->shown = read_slice(&reader, read_flagged_size(&reader, &out->flags));
     out->sent = out->flags & RESULT_REVISED ? read_sized(&reader) : (Slice){0};
     out->outputs = read_rest(&reader);
     return !reader.bad;
 }
 
-int result_encode(const Result *result, Bytes *out) {
-    out->count = 0;
-    uint8_t *start = bytes_room(out, ENTRY_HEADER_ROOM + 1 + 2 * MAX_VARINT + result->shown.size +
-                                         result->sent.size + result->outputs.size);
-    if (!start)
-        return SQLITE_NOMEM;
-    uint8_t *at = entry_begin(start, result->at);
-    *at++ = result->flags;
-    at = put_slice(put_varint(at, result->shown.size), result->shown);
-    if (result->flags & RESULT_REVISED)
+int result_write(const Result *result, BlockWriter *writer, Wide due, size_t limit, char **error) {
+    bool revised = result->flags & RESULT_REVISED;
+    size_t size = varint_size(result->shown.size << 1) + (result->flags != 0) + result->shown.size +
+                  (revised ? varint_size(result->sent.size) + result->sent.size : 0) +
+                  result->outputs.size;
+    uint8_t *at;
+    TRY(writer_reserve(writer, result->at, size, due, limit, &at, error));
+    at = put_slice(put_flagged_size(at, result->shown.size, result->flags), result->shown);
+    if (revised)
         at = put_slice(put_varint(at, result->sent.size), result->sent);
-    bytes_end(out, entry_end(start, put_slice(at, result->outputs)));
+    put_slice(at, result->outputs);
     return SQLITE_OK;
 }
 

@@ -1,8 +1,7 @@
 /* One anchor's stored result, and the rest of what a view stores. */
 #pragma once
 
-#include "base/entry.h"
-#include "log/shadow.h"
+#include "log/block_writer.h"
 
 enum {
     RESULT_ERROR = 1,   /* an output raised */
@@ -25,8 +24,8 @@ typedef struct {
 /* False if the entry is damaged. */
 bool result_decode(const Entry *entry, Result *out);
 
-/* Replaces the contents of `out` with the result's entry. */
-int result_encode(const Result *result, Bytes *out);
+/* Adds its entry, as writer_add() does. */
+int result_write(const Result *result, BlockWriter *writer, Wide due, size_t limit, char **error);
 
 /* What a view knows of its stream, so that it can be read when the stream is gone. */
 typedef struct {

@@ -44,7 +44,8 @@ int admit_time(const StreamDef *def, const char *table, sqlite3_value *source, V
     return column_blame(table, &def->columns[def->time], rc, error);
 }
 
-static int read_column(Candidate *candidate, int index, sqlite3_value *source, char **error) {
+static inline int read_column(Candidate *candidate, int index, sqlite3_value *source,
+                              char **error) {
     const Column *column = &candidate->def->columns[index];
     Value *value = &candidate->values[index];
     if (index == candidate->def->time)
@@ -88,8 +89,8 @@ static const char *import_hint(const Candidate *candidate, sqlite3_value **decla
 }
 
 /* Reads the columns after the bad one, so that the row can be recorded whole. */
-static int refuse_row(Candidate *candidate, sqlite3_value **declared, int bad, bool is_first,
-                      char **error) {
+__attribute__((noinline)) static int refuse_row(Candidate *candidate, sqlite3_value **declared,
+                                                int bad, bool is_first, char **error) {
     const StreamDef *def = candidate->def;
     for (int position = bad + 1; position < def->column_count; position++) {
         char *ignored = NULL;

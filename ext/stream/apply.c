@@ -10,7 +10,8 @@ typedef struct {
     Sortables passed; /* older anchors that a key's own clock has just reached */
 } Applying;
 
-static int take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
+__attribute__((flatten)) static int take_result(void *context, Position anchor,
+                                                const Outcome *outcome, char **error) {
     Applying *applying = context;
     Follower *follower = applying->follower;
     applying->chunk->revised += anchor.id <= applying->chunk->after;
@@ -149,13 +150,13 @@ static int apply(Applying *applying) {
 
 int apply_chunk(Stream *stream, Follower *follower, Chunk *chunk, char **error) {
     Updates *updates = &follower->updates;
-    updates_clear(updates);
     updates->view = &follower->view;
     updates->stream = &stream->def;
     updates->rows = chunk->rows;
     updates->row_count = chunk->count;
     updates->settled = chunk->after;
     updates->flushed = stream->head.flushed;
+    TRY(updates_start(updates));
     follower->raised = false;
     Applying applying = {stream, follower, chunk, error, {0}};
     int rc = apply(&applying);

@@ -9,9 +9,8 @@ typedef struct {
 } Summary;
 
 static uint64_t digest(Section section, uint64_t hash, const Entry *entry) {
-    if (section == SECTION_ROWS)
-        return hash_bytes(entry->whole, hash);
-    return hash_integer((uint64_t)entry->at.id, hash_integer((uint64_t)entry->at.time, hash));
+    hash = hash_integer((uint64_t)entry->at.id, hash_integer((uint64_t)entry->at.time, hash));
+    return section == SECTION_ROWS ? hash_bytes(entry->body, hash) : hash;
 }
 
 static int summarise_log(Stream *stream, BlockCursor *cursor, Summary *out, char **error) {
@@ -24,7 +23,8 @@ static int summarise_log(Stream *stream, BlockCursor *cursor, Summary *out, char
         if (entry.at.id == 0)
             return SQLITE_OK;
         if (!record_load(def, &entry, &row) || row.stamp.sealed < row.stamp.flushed ||
-            !values_decode(row_record(&row), stream->candidate.values, (size_t)def->column_count))
+            !record_decode(def, row_record(&row), row.at.time, stream->candidate.values,
+                           def->column_count))
             return blocks_damaged(cursor->table, cursor->block.id, error);
         run_count_row(&out->run, entry.at.time);
         uint64_t hash;

@@ -20,7 +20,7 @@ static int check_block(Checker *checker, int64_t *last_id) {
     const View *view = &checker->open->view;
     const Stream *stream = checker->open->stream;
     const Block *block = &checker->block;
-    Reader reader = reader_of(bytes_slice(&block->entries));
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
     int64_t least = INT64_MAX;
     Wide due = NEVER_DUE;
     bool sound = block->id > *last_id;
@@ -34,7 +34,7 @@ static int check_block(Checker *checker, int64_t *last_id) {
         if (sound && stream)
             due = wide_min(due, view_due(view, &result, stream->head.flushed));
     }
-    if (sound && !reader.bad && block->least <= least &&
+    if (sound && !reader.rest.bad && block->least <= least &&
         (due == NEVER_DUE || block->due <= saturate(due)))
         return SQLITE_OK;
     return blocks_damaged(&view->results, block->id, checker->error);

@@ -103,7 +103,8 @@ int stream_trim_dropped(Stream *stream, char **error) {
     return SQLITE_OK;
 }
 
-static int record_drop(Stream *stream, const Verdict *verdict, char **error) {
+__attribute__((noinline)) static int record_drop(Stream *stream, const Verdict *verdict,
+                                                 char **error) {
     Head *head = &stream->head;
     Dropped dropped = {head->last_id + 1,
                        verdict->drop,
@@ -161,8 +162,8 @@ static int take_row(Stream *stream, sqlite3_value **values, bool ignore, int64_t
     return stream_trim_dropped(stream, error);
 }
 
-static int take_with_default(Stream *stream, sqlite3_value **values, bool ignore, int64_t *rowid,
-                             char **error) {
+__attribute__((noinline)) static int take_with_default(Stream *stream, sqlite3_value **values,
+                                                       bool ignore, int64_t *rowid, char **error) {
     sqlite3_value *with_default[MAX_COLUMNS];
     int rc = apply_default(stream, values, with_default, error);
     if (rc == SQLITE_OK)

@@ -104,8 +104,8 @@ static int next_from_buffer(Lookup *lookup, Entry *out, char **error) {
         if (lookup->next == lookup->batch.count)
             break;
         const Row *row = &lookup->batch.items[lookup->next++];
-        Reader reader = reader_of(row_entry(row));
-        if (!read_entry(&reader, out))
+        *out = row_entry(row);
+        if (row->size == 0) /* the index of unique values has only its position */
             TRY(cursor_get(&lookup->blocks, row->at.id, out, error));
     }
     return SQLITE_OK;
@@ -128,7 +128,7 @@ static bool may_match(const Lookup *lookup, const Entry *entry) {
 }
 
 static int scan_block(Lookup *lookup, const Block *block, char **error) {
-    Reader reader = reader_of(bytes_slice(&block->entries));
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
     for (Entry entry; read_entry(&reader, &entry);) {
         if (!may_match(lookup, &entry))
             continue;
@@ -138,7 +138,7 @@ static int scan_block(Lookup *lookup, const Block *block, char **error) {
         *id = entry.at.id;
         TRY(array_push(&lookup->scanned, (Sortable){signed_key(entry.at.time), id}));
     }
-    return reader.bad ? blocks_damaged(lookup->blocks.table, block->id, error) : SQLITE_OK;
+    return reader.rest.bad ? blocks_damaged(lookup->blocks.table, block->id, error) : SQLITE_OK;
 }
 
 static int scan_log(Lookup *lookup, Block *block, char **error) {

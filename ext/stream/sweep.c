@@ -9,7 +9,6 @@ typedef struct {
     char **error;
     Sortables blocks;
     BlockWriter writer;
-    Bytes entry;
 } Sweep;
 
 /* Triggers on the sink may read the stream and its views. */
@@ -52,7 +51,6 @@ static int sweep_entry(Sweep *sweep, const Entry *entry) {
     Status status;
     if (!result_decode(entry, &result))
         return blocks_damaged(&view->results, entry->at.id, sweep->error);
-    uint8_t flags = result.flags;
     TRY(clocks_status(&stream->clocks, &stream->buffer, &stream->head, &view->def.range, result.at,
                       result.shown, &status, sweep->error));
     if (view->def.sink.name)
@@ -61,11 +59,8 @@ static int sweep_entry(Sweep *sweep, const Entry *entry) {
         return SQLITE_OK;
     if (sweep->purpose == SWEEP_ORPHAN && status != STATUS_PENDING)
         result.flags |= status == STATUS_OPEN ? RESULT_LEFT_OPEN : RESULT_LEFT_FINAL;
-    if (result.flags != flags)
-        TRY(result_encode(&result, &sweep->entry));
-    Slice bytes = result.flags != flags ? bytes_slice(&sweep->entry) : entry->whole;
-    return writer_add(&sweep->writer, bytes, result.at,
-                      view_due(view, &result, stream->head.flushed), SIZE_MAX, sweep->error);
+    return result_write(&result, &sweep->writer, view_due(view, &result, stream->head.flushed),
+                        SIZE_MAX, sweep->error);
 }
 
 static int sweep_blocks(Sweep *sweep) {
@@ -74,10 +69,10 @@ static int sweep_blocks(Sweep *sweep) {
         TRY(blocks_find(writer->table, (int64_t)sweep->blocks.items[i].key, &writer->old,
                         sweep->error));
         writer_start(writer);
-        Reader reader = reader_of(bytes_slice(&writer->old.entries));
+        EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
         for (Entry entry; read_entry(&reader, &entry);)
             TRY(sweep_entry(sweep, &entry));
-        if (reader.bad)
+        if (reader.rest.bad)
             return blocks_damaged(writer->table, writer->old.id, sweep->error);
         TRY(writer_finish(writer, sweep->error));
     }
@@ -110,7 +105,6 @@ static int sweep(Stream *stream, Follower *follower, Purpose purpose, char **err
     stream->use = USE_WRITE;
     sink_rest(&follower->sink);
     array_free(&sweep.blocks);
-    array_free(&sweep.entry);
     writer_free(&sweep.writer);
     return rc;
 }

@@ -3,7 +3,7 @@
 #include "base/tuning.h"
 
 /* In the arena, each update is this header and then its outputs. */
-typedef struct __attribute__((packed)) {
+typedef struct __attribute__((packed)) Update {
     uint32_t size;
     uint8_t flags;
 } Update;
@@ -22,34 +22,61 @@ Slice outputs_encode(const Outcome *outcome, int count, Arena *arena) {
     return values_encode(stored ? outcome->values : NULL, stored, 0, arena);
 }
 
+int updates_start(Updates *updates) {
+    updates->older.count = updates->count = 0;
+    arena_clear(&updates->arena);
+    TRY(array_reserve(&updates->fresh, updates->row_count + 1));
+    for (size_t i = 0; i < updates->row_count; i++)
+        updates->fresh.items[i] = NULL;
+    return SQLITE_OK;
+}
+
+static int note(Updates *updates, int64_t id, const Update *update) {
+    const Row *rows = updates->rows;
+    size_t count = updates->row_count;
+    updates->count++;
+    if (id <= updates->settled)
+        return array_push(&updates->older, (Sortable){(uint64_t)id, update});
+    bool consecutive = rows[count - 1].at.id - rows[0].at.id == (int64_t)count - 1;
+    size_t index = consecutive ? (size_t)(id - rows[0].at.id) : rows_find(rows, count, id);
+    if (index < count)
+        updates->fresh.items[index] = update;
+    return SQLITE_OK;
+}
+
 int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
     size_t stored = stored_count(outcome, updates->view->def.outputs.count);
     Slice bytes =
         values_encode(stored ? outcome->values : NULL, stored, sizeof(Update), &updates->arena);
     if (!bytes.data)
         return SQLITE_NOMEM;
-    *(Update *)bytes.data =
-        (Update){(uint32_t)(bytes.size - sizeof(Update)), !outcome          ? RESULT_EXPIRED
-                                                          : outcome->values ? 0
-                                                                            : RESULT_ERROR};
-    TRY(array_push(&updates->list, (Sortable){(uint64_t)id, bytes.data}));
+    Update *update = (Update *)bytes.data;
+    update->size = (uint32_t)(bytes.size - sizeof(Update));
+    update->flags = !outcome ? RESULT_EXPIRED : outcome->values ? 0 : RESULT_ERROR;
+    TRY(note(updates, id, update));
     /* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
-    bool too_big = updates->arena.used > RESULT_SPILL_BYTES + TUNE(128, 8) * updates->list.count;
+    bool too_big = updates->arena.used > RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count;
     return too_big ? updates_store(updates, error) : SQLITE_OK;
 }
 
+/* Takes the older anchors' updates, and then the new ones'. */
 typedef struct {
     Updates *updates;
     char **error;
-    size_t next;     /* in the list */
-    size_t next_row; /* at or before the next new anchor's */
-    size_t limit;    /* for new blocks */
+    size_t next_older, next_row;
+    size_t limit; /* for new blocks */
     bool timed;
 } Merge;
 
+static bool has_older(const Merge *merge) {
+    return merge->next_older < merge->updates->older.count;
+}
+
 static int64_t next_id(const Merge *merge) {
-    const Sortables *list = &merge->updates->list;
-    return merge->next < list->count ? (int64_t)list->items[merge->next].key : HEAD_ID;
+    const Updates *updates = merge->updates;
+    if (has_older(merge))
+        return (int64_t)updates->older.items[merge->next_older].key;
+    return merge->next_row < updates->row_count ? updates->rows[merge->next_row].at.id : HEAD_ID;
 }
 
 static Wide due_of(const Merge *merge, const Result *result) {
@@ -71,44 +98,43 @@ static void revise(Result *result, const Update *update) {
     result->outputs = outputs;
 }
 
-static const Update *take_update(Merge *merge) {
-    const Sortables *list = &merge->updates->list;
+static void pass_unchanged_rows(Merge *merge) {
+    const Updates *updates = merge->updates;
+    while (merge->next_row < updates->row_count && !updates->fresh.items[merge->next_row])
+        merge->next_row++;
+}
+
+static const Update *take_older(Merge *merge) {
+    const Sortables *older = &merge->updates->older;
     int64_t id = next_id(merge);
-    if (merge->next + 8 < list->count) /* they were made key by key, so they lie scattered */
-        __builtin_prefetch(list->items[merge->next + 8].item);
     while (next_id(merge) == id)
-        merge->next++;
-    return list->items[merge->next - 1].item;
+        merge->next_older++;
+    return older->items[merge->next_older - 1].item;
+}
+
+static const Update *take_fresh(Merge *merge) {
+    const Updates *updates = merge->updates;
+    if (merge->next_row + 16 < updates->row_count) /* made key by key, so they lie scattered */
+        prefetch(updates->fresh.items[merge->next_row + 16], 40);
+    const Update *update = updates->fresh.items[merge->next_row++];
+    pass_unchanged_rows(merge);
+    return update;
 }
 
 static int write_result(Merge *merge, const Result *result, size_t limit) {
-    Updates *updates = merge->updates;
-    TRY(result_encode(result, &updates->entry));
-    return writer_add(&updates->writer, bytes_slice(&updates->entry), result->at,
-                      due_of(merge, result), limit, merge->error);
-}
-
-static const Row *find_row(Merge *merge, int64_t id) {
-    const Updates *updates = merge->updates;
-    const Row *rows = updates->rows;
-    size_t at = merge->next_row;
-    if (at < updates->row_count && rows[at].at.id != id)
-        at += rows_find(rows + at, updates->row_count - at, id);
-    bool found = at < updates->row_count && rows[at].at.id == id;
-    merge->next_row = at + found;
-    return found ? &rows[at] : NULL;
+    return result_write(result, &merge->updates->writer, due_of(merge, result), limit,
+                        merge->error);
 }
 
 /* An old anchor with no result has had it removed, and gets no new one. */
-static int write_new(Merge *merge, int64_t before, size_t limit) {
+__attribute__((flatten)) static int write_new(Merge *merge, int64_t before, size_t limit) {
+    const Updates *updates = merge->updates;
+    while (has_older(merge) && next_id(merge) < before)
+        take_older(merge);
     while (next_id(merge) < before) {
-        const Row *row = find_row(merge, next_id(merge));
-        const Update *update = take_update(merge);
-        if (!row)
-            continue;
-        Result result = {.at = row->at,
-                         .shown = record_shown(merge->updates->stream, row_record(row))};
-        revise(&result, update);
+        const Row *row = &updates->rows[merge->next_row];
+        Result result = {.at = row->at, .shown = record_shown(updates->stream, row_record(row))};
+        revise(&result, take_fresh(merge));
         TRY(write_result(merge, &result, limit));
     }
     return SQLITE_OK;
@@ -123,9 +149,8 @@ static int write_old(Merge *merge, const Entry *entry) {
     if ((changes || merge->timed) && !result_decode(entry, &result))
         return blocks_damaged(&updates->view->results, entry->at.id, merge->error);
     if (!changes)
-        return writer_add(&updates->writer, entry->whole, entry->at, due_of(merge, &result), limit,
-                          merge->error);
-    revise(&result, take_update(merge));
+        return writer_add(&updates->writer, *entry, due_of(merge, &result), limit, merge->error);
+    revise(&result, has_older(merge) ? take_older(merge) : take_fresh(merge));
     return write_result(merge, &result, limit);
 }
 
@@ -147,36 +172,31 @@ static int merge_block(Merge *merge) {
     int64_t end;
     TRY(read_block(merge, &end));
     writer_start(writer);
-    Reader reader = reader_of(bytes_slice(&writer->old.entries));
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
     if (!merge->timed)
         TRY(writer_keep_before(writer, next_id(merge), &reader));
     for (Entry entry; read_entry(&reader, &entry);)
         TRY(write_old(merge, &entry));
-    if (reader.bad)
+    if (reader.rest.bad)
         return blocks_damaged(writer->table, writer->old.id, merge->error);
     TRY(write_new(merge, end, merge->limit));
     return writer_finish(writer, merge->error);
 }
 
-int updates_store(Updates *updates, char **error) {
+__attribute__((noinline)) int updates_store(Updates *updates, char **error) {
     Merge merge = {.updates = updates, .error = error, .timed = view_is_timed(updates->view)};
     merge.limit = writer_limit(updates->arena.used);
     updates->writer.table = &updates->view->results;
-    int rc = sort_stable(updates->list.items, updates->list.count);
-    while (rc == SQLITE_OK && merge.next < updates->list.count)
-        rc = merge_block(&merge);
-    updates_clear(updates);
-    return rc;
-}
-
-void updates_clear(Updates *updates) {
-    updates->list.count = 0;
-    arena_clear(&updates->arena);
+    pass_unchanged_rows(&merge);
+    TRY(sort_stable(updates->older.items, updates->older.count));
+    while (next_id(&merge) != HEAD_ID)
+        TRY(merge_block(&merge));
+    return updates_start(updates);
 }
 
 void updates_free(Updates *updates) {
-    array_free(&updates->list);
+    array_free(&updates->fresh);
+    array_free(&updates->older);
     arena_free(&updates->arena);
-    array_free(&updates->entry);
     writer_free(&updates->writer);
 }

@@ -17,17 +17,20 @@ typedef struct {
     int64_t settled; /* the older anchors are those up to this rowid */
     int64_t flushed;
 
-    Sortables list; /* by rowid, in the order given */
+    ARRAY(const struct Update *) fresh; /* for each of the rows: its latest, or NULL */
+    Sortables older;                    /* by rowid, in the order given */
+    size_t count;
     Arena arena;
-    Bytes entry;
     BlockWriter writer;
 } Updates;
+
+/* Call it once the fields before `fresh` are set. It forgets whatever was not stored. */
+int updates_start(Updates *updates);
 
 /* A later result for an anchor replaces an earlier one. NULL is one whose range has expired. */
 int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error);
 
-/* Stores them, and empties the list. It is safe to store the same ones again after a failure. */
+/* Stores them, and forgets them. It is safe to store the same ones again after a failure. */
 int updates_store(Updates *updates, char **error);
 
-void updates_clear(Updates *updates);
 void updates_free(Updates *updates);

@@ -23,6 +23,14 @@ def xxh3(data, seed=0):
     return XXH3(data, len(data), seed)
 
 
+def unzigzag(n):
+    return -(n + 1) // 2 if n % 2 else n // 2
+
+
+def wrapped(time):
+    return (time - MIN) % 2**64 + MIN
+
+
 class Bytes:
     def __init__(self, data):
         self.rest = data
@@ -43,8 +51,14 @@ class Bytes:
         return byte if byte < 128 else byte - 128 + (self.varint() << 7)
 
     def signed(self):
-        n = self.varint()
-        return -(n + 1) // 2 if n % 2 else n // 2
+        return unzigzag(self.varint())
+
+    def number(self, size):
+        return unzigzag(int.from_bytes(self.take(size), "little"))
+
+    def flagged_size(self):
+        size, has_flags = divmod(self.varint(), 2)
+        return size, self.byte() if has_flags else 0
 
     def sized(self):
         return Bytes(self.take(self.varint()))
@@ -53,15 +67,18 @@ class Bytes:
         tag = self.byte()
         if tag >= 128:
             return self.take(tag - 128).decode()
-        if 8 <= tag <= 11:
-            return self.signed() / 100**(tag - 8)
+        if tag >= 64:
+            return tag - 64
+        if tag >= 32:
+            return self.number(tag % 8 + 1) / 100**((tag - 32) // 8)
+        if tag >= 24:
+            return self.number(tag % 8 + 1)
         return {
             0: lambda: None,
-            1: self.signed,
-            2: lambda: struct.unpack("<d", self.take(8))[0],
-            3: lambda: self.sized().rest.decode(),
-            4: lambda: self.sized().rest,
-            5: lambda: self.sized().rest.decode(),
+            1: lambda: struct.unpack("<d", self.take(8))[0],
+            2: lambda: self.sized().rest.decode(),
+            3: lambda: self.sized().rest,
+            4: lambda: self.sized().rest.decode(),
         }[tag]()
 
     def values(self, count):
@@ -69,10 +86,20 @@ class Bytes:
         assert not self.rest
         return values
 
+    def record(self, count, time, place):
+        """`place` is that of an INTEGER time column, which is not stored."""
+        if place is None:
+            return self.values(count)
+        values = self.values(count - 1)
+        return values[:place] + [time] + values[place:]
+
     def entries(self):
+        rowid = time = 0
         while self.rest:
-            entry = self.sized()
-            yield entry.varint(), entry.signed(), entry
+            size, jumps = divmod(self.varint(), 2)
+            rowid += self.signed() if jumps else 1
+            time = wrapped(time + self.signed())
+            yield rowid, time, Bytes(self.take(size))
 
     def spot(self):
         hashed, time, rowid = struct.unpack(">QQQ", self.take(24))
@@ -125,23 +152,23 @@ def entries(db, table):
             yield rowid, time, body
 
 
-def row(time, body, columns):
+def row(time, body, columns, place=None):
     """The stamp's clock, batch and flushed, and the record."""
-    flags = body.byte()
+    _, flags = body.flagged_size()
     assert flags & 0x0f == 0
-    clock = (time - body.signed() - MIN) % 2**64 + MIN
+    clock = wrapped(time - body.signed())
     batch = body.varint() if flags & 0x10 else 0
     flushed = body.varint() if flags & 0x20 else 0
-    body.varint()
-    return (clock, batch, flushed), body.values(columns)
+    return (clock, batch, flushed), body.record(columns, time, place)
 
 
 def dropped(clock, body, columns):
     return REASONS[body.byte()], clock if body.byte() else None, body.values(columns)
 
 
-def result(body, shown, outputs):
-    flags, values = body.byte(), body.sized().values(shown)
+def result(time, body, shown, place, outputs):
+    size, flags = body.flagged_size()
+    values = Bytes(body.take(size)).record(shown, time, place)
     if flags & 8:
         body.sized()
     return flags, values + body.values(outputs)

@@ -50,13 +50,6 @@ def loaded(path):
         yield db
 
 
-def with_time(values, place, time):
-    if place is not None:
-        assert values[place] is None
-        values[place] = time
-    return values
-
-
 def stats(db, name):
     return dict(db.execute("SELECT name, value FROM range_stats(?)", [name]))
 
@@ -72,14 +65,14 @@ def test_the_kept_database_has_several_blocks_and_runs(old):
 def test_rows(plain, loaded, stream):
     columns, place = STREAMS[stream]
     line = reader.head(plain, stream)["line"]
-    rows = [(rowid, time, *with_time(reader.row(time, body, len(columns))[1], place, time))
+    rows = [(rowid, time, *reader.row(time, body, len(columns), place)[1])
             for rowid, time, body in reader.entries(plain, f"{stream}_log") if time >= line]
     selected = loaded.execute(f"SELECT rowid, _time, {', '.join(columns)} FROM {stream}")
     assert rows and repr(rows) == repr(selected.fetchall())
 
 
 def test_stamps(plain):
-    stamps = {rowid: reader.row(time, body, 3)[0]
+    stamps = {rowid: reader.row(time, body, 3, 1)[0]
               for rowid, time, body in reader.entries(plain, "readings_log")}
     assert [stamps[rowid] for rowid in (1, 8, 9, 13)] == [
         (reader.MIN, 0, 0), (reader.MIN, 7, 0), (1200, 0, 8), (1500, 1, 8)]
@@ -121,9 +114,9 @@ def test_results(plain, loaded, view):
     outputs = len(selected.description) - 2 - shown
     stored = {}
     for rowid, time, body in reader.entries(plain, f"{view}_results"):
-        flags, values = reader.result(body, shown, outputs)
+        flags, values = reader.result(time, body, shown, place, outputs)
         if not flags & 2:
-            stored[rowid] = flags, with_time(values, place, time)
+            stored[rowid] = flags, values
     for rowid, status, *values in selected:
         flags, decoded = stored.pop(rowid)
         assert repr(decoded) == repr(values)

@@ -19,6 +19,7 @@ TEST(integers_of_every_width_come_back) {
         for (uint64_t less = 0; less < 2; less++) {
             uint64_t value = ((uint64_t)1 << bit) - less;
             uint8_t bytes[3 * MAX_VARINT];
+            assert_int_equal(put_varint(bytes, value) - bytes, varint_size(value));
             uint8_t *end = put_signed(put_varint(bytes, value), (int64_t)value);
             Reader reader = reader_between(bytes, put_signed(end, (int64_t)~value));
             assert_int_equal(read_varint(&reader), value);
@@ -45,37 +46,70 @@ TEST(short_or_endless_input_marks_the_reader) {
     assert_true(read_count(&reader) == 0 && reader.bad);
 }
 
-static uint8_t *put_entry(uint8_t *start, Position at, size_t body_size) {
-    uint8_t *body = entry_begin(start, at);
+static EntryReader entries_between(const uint8_t *start, const uint8_t *end) {
+    return (EntryReader){.rest = reader_between(start, end)};
+}
+
+static uint8_t *put_entry(uint8_t *start, Position *last, Position at, size_t body_size) {
+    uint8_t *body = put_entry_header(start, *last, at, body_size);
     memset(body, (int)at.id, body_size);
-    return entry_end(start, body + body_size);
+    *last = at;
+    return body + body_size;
 }
 
 TEST(entries_come_back_at_every_length) {
     for (size_t size = 1; size < 300; size++) {
         uint8_t bytes[300 + ENTRY_HEADER_ROOM];
-        uint8_t *end = put_entry(bytes, (Position){INT64_MIN, 7}, size);
+        uint8_t *end = put_entry(bytes, &(Position){0}, (Position){INT64_MIN, 7}, size);
         Entry entry = {0};
-        Reader reader = reader_between(bytes, end);
-        assert_true(read_entry(&reader, &entry) && reader_done(&reader));
+        EntryReader reader = entries_between(bytes, end);
+        assert_true(read_entry(&reader, &entry) && reader_done(&reader.rest));
         assert_true(entry.at.time == INT64_MIN && entry.at.id == 7 && entry.body.size == size);
         assert_true(entry.body.data == end - size && end[-1] == 7 && *(end - size) == 7);
-        reader = reader_between(bytes, end - 1);
-        assert_true(!read_entry(&reader, &entry) && reader.bad);
+        reader = entries_between(bytes, end - 1);
+        assert_true(!read_entry(&reader, &entry) && reader.rest.bad);
+    }
+}
+
+TEST(entries_step_any_distance_either_way) {
+    const Position places[] = {{0, 1},         {INT64_MAX, 2}, {INT64_MIN, COUNT_LIMIT - 1},
+                               {INT64_MAX, 1}, {-1, 300},      {-1, 299}};
+    uint8_t bytes[COUNT_OF(places) * ENTRY_HEADER_ROOM], *end = bytes;
+    Position last = {0};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        end = put_entry(end, &last, places[i], 0);
+    EntryReader reader = entries_between(bytes, end);
+    Entry entry;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        assert_true(read_entry(&reader, &entry));
+        assert_memory_equal(&entry.at, &places[i], sizeof entry.at);
+    }
+    assert_true(!read_entry(&reader, &entry) && !reader.rest.bad);
+}
+
+TEST(a_step_to_an_impossible_rowid_is_damage) {
+    const int64_t ids[] = {0, -1, COUNT_LIMIT, INT64_MIN};
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        uint8_t bytes[ENTRY_HEADER_ROOM];
+        uint8_t *end = put_entry(bytes, &(Position){0}, (Position){0, ids[i]}, 0);
+        EntryReader reader = entries_between(bytes, end);
+        assert_true(!read_entry(&reader, &(Entry){0}) && reader.rest.bad);
     }
 }
 
 TEST(skipping_stops_at_the_first_rowid_not_less) {
     uint8_t bytes[256];
     uint8_t *end = bytes;
+    Position last = {0};
     for (int64_t id = 2; id <= 10; id += 2)
-        end = put_entry(end, (Position){-id, id}, 3);
+        end = put_entry(end, &last, (Position){-id, id}, 3);
     for (int64_t id = 1; id <= 11; id++) {
-        Reader reader = reader_between(bytes, end);
+        EntryReader reader = entries_between(bytes, end);
         Entry entry = {0};
         skip_entries(&reader, id);
         assert_int_equal(read_entry(&reader, &entry), id <= 10);
         assert_int_equal(entry.at.id, id <= 10 ? id + id % 2 : 0);
+        assert_int_equal(entry.at.time, -entry.at.id);
     }
 }
 
@@ -108,6 +142,8 @@ int main(void) {
         cmocka_unit_test(integers_of_every_width_come_back),
         cmocka_unit_test(short_or_endless_input_marks_the_reader),
         cmocka_unit_test(entries_come_back_at_every_length),
+        cmocka_unit_test(entries_step_any_distance_either_way),
+        cmocka_unit_test(a_step_to_an_impossible_rowid_is_damage),
         cmocka_unit_test(skipping_stops_at_the_first_rowid_not_less),
         cmocka_unit_test(a_checksum_notices_any_bit_and_the_wrong_place),
         cmocka_unit_test(the_hash_is_xxh3),

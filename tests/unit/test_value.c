@@ -73,6 +73,21 @@ TEST(stored_values_come_back_and_cut_ones_are_noticed) {
     for_each_pair(COLLATE_BINARY, check_storage);
 }
 
+/* A number is read in one load where 8 bytes are left, and otherwise byte by byte. */
+TEST(stored_integers_of_every_width_come_back) {
+    for (int bit = 0; bit < 64; bit++) {
+        uint64_t power = (uint64_t)1 << bit;
+        Value values[] = {value_integer((int64_t)power), value_integer((int64_t)(power - 1)),
+                          value_integer((int64_t)-power), value_integer((int64_t)~power)};
+        Value back[COUNT_OF(values)];
+        uint8_t bytes[COUNT_OF(values) * (1 + MAX_VARINT)];
+        size_t size = (size_t)(put_values(bytes, values, COUNT_OF(values)) - bytes);
+        assert_true(values_decode((Slice){bytes, size}, back, COUNT_OF(back)));
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            assert_true(back[i].type == VALUE_INTEGER && back[i].integer == values[i].integer);
+    }
+}
+
 static void expect_same_bits_back(double real) {
     uint8_t bytes[1 + MAX_VARINT];
     Value value = value_real(real);
@@ -118,6 +133,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_order_as_in_sqlite_and_equal_ones_hash_alike),
         cmocka_unit_test(stored_values_come_back_and_cut_ones_are_noticed),
+        cmocka_unit_test(stored_integers_of_every_width_come_back),
         cmocka_unit_test(stored_reals_keep_every_bit),
         cmocka_unit_test(only_whole_reals_in_range_are_integers),
         cmocka_unit_test(messages_quote_values_as_sql_does),
