@@ -57,6 +57,16 @@ size_t rows_find(const Row *rows, size_t count, int64_t id) {
     return low;
 }
 
+size_t rows_index(const Row *rows, size_t count, int64_t id) {
+    if (count == 0 || id < rows[0].at.id || id > rows[count - 1].at.id)
+        return count;
+    /* Rowids are usually consecutive, and then no other row needs to be read. */
+    if (rows[count - 1].at.id - rows[0].at.id == (int64_t)count - 1)
+        return (size_t)(id - rows[0].at.id);
+    size_t index = rows_find(rows, count, id);
+    return rows[index].at.id == id ? index : count;
+}
+
 void rows_clear(Rows *rows) {
     rows->count = 0;
     arena_clear(&rows->bytes);

@@ -57,6 +57,9 @@ int rows_encode(Rows *rows, const Row *fields, Slice record);
 /* The index of the first row with at least this rowid, among rows in rowid order. */
 size_t rows_find(const Row *rows, size_t count, int64_t id);
 
+/* The index of the row with this rowid, or `count` if there is none. */
+size_t rows_index(const Row *rows, size_t count, int64_t id);
+
 void rows_clear(Rows *rows);
 void rows_free(Rows *rows);
 

@@ -13,7 +13,7 @@
 enum {
     /* Blocks in shadow tables. Bulk writes fill a page with each; small commits rewrite the last
     ** block, so they keep it to a quarter of a page. */
-    BLOCK_BYTES = TUNE(4016, 200),
+    BLOCK_BYTES = TUNE(4000, 200),
     SMALL_BLOCK_BYTES = TUNE(980, 90),
 
     /* The tail becomes a run at these sizes: at a commit, or else inside a transaction. */

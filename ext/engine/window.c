@@ -71,8 +71,10 @@ int window_insert(Window *window, const Sortable *rows, size_t count, char **err
         index = window_find(window, sorted_row(&rows[i])->at, index);
         TRY(summaries_inserted(&window->summaries, window->program, cells_of(window), index));
     }
-    for (size_t i = late; i < count; i++, window->count++)
+    for (size_t i = late; i < count; i++, window->count++) {
+        rows_prefetch(rows, i, count);
         TRY(fill(window, window->count, sorted_row(&rows[i]), error));
+    }
     return SQLITE_OK;
 }
 

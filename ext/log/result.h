@@ -6,8 +6,8 @@
 enum {
     RESULT_ERROR = 1,   /* an output raised */
     RESULT_EXPIRED = 2, /* there is no result, as its range had expired; late rows may give one */
-    RESULT_SENT = 4,    /* the sink has had it */
-    RESULT_REVISED = 8, /* and has had other outputs, which are kept in `sent` */
+    RESULT_UNSENT = 4,  /* a sink waits for it; so sending never makes a full block grow */
+    RESULT_REVISED = 8, /* the sink has had other outputs, which are kept in `sent` */
     /* The status that it had when the stream was dropped. With neither, it was not shown. */
     RESULT_LEFT_OPEN = 16,
     RESULT_LEFT_FINAL = 32,

@@ -2,19 +2,11 @@
 
 #include "stream/updates.h"
 
-/* Rowids are usually consecutive, and then need no search. */
-static size_t index_of(const Rows *rows, int64_t id) {
-    size_t guess = (size_t)(id - rows->items[0].at.id);
-    if (guess < rows->count && rows->items[guess].at.id == id)
-        return guess;
-    return rows_find(rows->items, rows->count, id);
-}
-
 int page_take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
     (void)error;
     Page *page = context;
-    size_t index = index_of(&page->rows, anchor.id);
-    if (index == page->rows.count || page->rows.items[index].at.id != anchor.id)
+    size_t index = rows_index(page->rows.items, page->rows.count, anchor.id);
+    if (index == page->rows.count)
         return SQLITE_OK;
     Answer *answer = &page->answers.items[index];
     answer->expired = !outcome;

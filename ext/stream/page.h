@@ -32,5 +32,11 @@ static inline Slice answer_bytes(const Answer *answer) {
     return (Slice){answer->bytes, answer->size};
 }
 
+/* Call on each step through the answers, whose bytes were made key by key and lie scattered. */
+static inline void page_prefetch(const Page *page, size_t index) {
+    if (index + 8 < page->answers.count)
+        prefetch(page->answers.items[index + 8].bytes, 32);
+}
+
 void page_clear(Page *page);
 void page_free(Page *page);

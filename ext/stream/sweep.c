@@ -33,14 +33,14 @@ static int deliver(Sweep *sweep, Result *result, Status status) {
     if (status == STATUS_PENDING || (result->flags & RESULT_EXPIRED))
         return SQLITE_OK;
     if (sweep->purpose == SWEEP_SEND) {
-        if (!(result->flags & RESULT_SENT))
+        if (result->flags & RESULT_UNSENT)
             TRY(send(sweep, "insert", result, status));
         else if (result->flags & RESULT_REVISED)
             TRY(send(sweep, "update", result, status));
         if (status == STATUS_REMOVED)
             TRY(send(sweep, "delete", result, status));
     }
-    result->flags = (result->flags | RESULT_SENT) & ~RESULT_REVISED;
+    result->flags &= ~(RESULT_UNSENT | RESULT_REVISED);
     return SQLITE_OK;
 }
 

@@ -97,7 +97,6 @@ static int load(Loader *loader) {
 }
 
 static int compute_key(Loader *loader, Engine *engine, const Sortable *rows, size_t count) {
-    const StreamDef *def = &loader->shape->def;
     Sortables *by_time = &loader->by_time;
     TRY(array_reserve(by_time, count));
     memcpy(by_time->items, rows, count * sizeof *rows);
@@ -105,16 +104,17 @@ static int compute_key(Loader *loader, Engine *engine, const Sortable *rows, siz
     ArraySource source = array_source(by_time->items, count);
     Arrivals arrivals = {rows, count, &source.source, 0, INT64_MIN, 1, INT64_MAX};
     window_clear(&loader->window);
-    TRY(engine_settle(engine, &loader->window, &arrivals, loader->error));
-    Stamp now = {clock_floor(def, &loader->head), loader->head.sealed, loader->head.flushed};
-    int64_t latest = sorted_row(&by_time->items[count - 1])->at.time;
-    now.clock = latest > now.clock ? latest : now.clock;
-    for (size_t i = 0; i < count; i++) {
-        Position at = sorted_row(&rows[i])->at;
-        page_set_status(loader->page, (size_t)at.id - 1, engine->range,
-                        status_at(engine->range, at, &now));
-    }
-    return SQLITE_OK;
+    return engine_settle(engine, &loader->window, &arrivals, loader->error);
+}
+
+static void set_status(Loader *loader, const RangeDef *range, size_t index) {
+    const StreamDef *def = &loader->shape->def;
+    const Head *head = &loader->head;
+    const Row *row = &loader->page->rows.items[index];
+    Stamp now = {head->clock, head->sealed, head->flushed};
+    if (def->key_lag)
+        now.clock = key_clock_read(clocks_find(&loader->clocks, def, key_of(row)), def, head);
+    page_set_status(loader->page, index, range, status_at(range, row->at, &now));
 }
 
 static int compute(Loader *loader, Engine *engine) {
@@ -133,6 +133,9 @@ static int compute(Loader *loader, Engine *engine) {
         TRY(rows_take_key(&loader->shape->def, rows->items + start, rows->count - start, &count));
         TRY(compute_key(loader, engine, rows->items + start, count));
     }
+    for (size_t i = 0; i < page->rows.count; i++)
+        if (page->answers.items[i].drop == DROP_NONE)
+            set_status(loader, engine->range, i);
     return SQLITE_OK;
 }
 

@@ -32,14 +32,11 @@ int updates_start(Updates *updates) {
 }
 
 static int note(Updates *updates, int64_t id, const Update *update) {
-    const Row *rows = updates->rows;
-    size_t count = updates->row_count;
     updates->count++;
     if (id <= updates->settled)
         return array_push(&updates->older, (Sortable){(uint64_t)id, update});
-    bool consecutive = rows[count - 1].at.id - rows[0].at.id == (int64_t)count - 1;
-    size_t index = consecutive ? (size_t)(id - rows[0].at.id) : rows_find(rows, count, id);
-    if (index < count)
+    size_t index = rows_index(updates->rows, updates->row_count, id);
+    if (index < updates->row_count)
         updates->fresh.items[index] = update;
     return SQLITE_OK;
 }
@@ -65,7 +62,7 @@ typedef struct {
     char **error;
     size_t next_older, next_row;
     size_t limit; /* for new blocks */
-    bool timed;
+    bool timed, has_sink;
 } Merge;
 
 static bool has_older(const Merge *merge) {
@@ -88,13 +85,14 @@ static Wide due_of(const Merge *merge, const Result *result) {
 }
 
 /* A result that the sink has had keeps those outputs, so that it can tell a change from none. */
-static void revise(Result *result, const Update *update) {
+static void revise(const Merge *merge, Result *result, const Update *update) {
     Slice outputs = {(const uint8_t *)(update + 1), update->size};
-    uint8_t sent = result->flags & RESULT_SENT;
+    uint8_t unsent = result->flags & RESULT_UNSENT;
+    bool sent = merge->has_sink && !unsent;
     if (sent && !(result->flags & RESULT_REVISED))
         result->sent = result->outputs;
     bool revised = sent && !slice_equal(result->sent, outputs);
-    result->flags = update->flags | sent | (revised ? RESULT_REVISED : 0);
+    result->flags = update->flags | unsent | (revised ? RESULT_REVISED : 0);
     result->outputs = outputs;
 }
 
@@ -133,8 +131,10 @@ __attribute__((flatten)) static int write_new(Merge *merge, int64_t before, size
         take_older(merge);
     while (next_id(merge) < before) {
         const Row *row = &updates->rows[merge->next_row];
-        Result result = {.at = row->at, .shown = record_shown(updates->stream, row_record(row))};
-        revise(&result, take_fresh(merge));
+        Result result = {.at = row->at,
+                         .flags = merge->has_sink ? RESULT_UNSENT : 0,
+                         .shown = record_shown(updates->stream, row_record(row))};
+        revise(merge, &result, take_fresh(merge));
         TRY(write_result(merge, &result, limit));
     }
     return SQLITE_OK;
@@ -150,7 +150,7 @@ static int write_old(Merge *merge, const Entry *entry) {
         return blocks_damaged(&updates->view->results, entry->at.id, merge->error);
     if (!changes)
         return writer_add(&updates->writer, *entry, due_of(merge, &result), limit, merge->error);
-    revise(&result, has_older(merge) ? take_older(merge) : take_fresh(merge));
+    revise(merge, &result, has_older(merge) ? take_older(merge) : take_fresh(merge));
     return write_result(merge, &result, limit);
 }
 
@@ -185,6 +185,7 @@ static int merge_block(Merge *merge) {
 
 __attribute__((noinline)) int updates_store(Updates *updates, char **error) {
     Merge merge = {.updates = updates, .error = error, .timed = view_is_timed(updates->view)};
+    merge.has_sink = updates->view->def.sink.name != NULL;
     merge.limit = writer_limit(updates->arena.used);
     updates->writer.table = &updates->view->results;
     pass_unchanged_rows(&merge);

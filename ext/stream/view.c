@@ -20,7 +20,7 @@ Wide view_due(const View *view, const Result *result, int64_t flushed) {
     const RangeDef *range = &view->def.range;
     if (result->flags & RESULT_REVISED)
         return DUE_NOW;
-    if (view->def.sink.name && !(result->flags & (RESULT_SENT | RESULT_EXPIRED)))
+    if ((result->flags & (RESULT_UNSENT | RESULT_EXPIRED)) == RESULT_UNSENT)
         return shown_at(range, result->at, flushed);
     return is_unbounded(range->keep) ? NEVER_DUE : removed_at(range, result->at, flushed);
 }

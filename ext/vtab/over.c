@@ -76,6 +76,7 @@ static int advance(OverCursor *cursor, OverSource *source, char **error) {
                     (sqlite3_int64)over_source_rowid(source, cursor->index), (int)answer->size,
                     answer->bytes);
     Query *query = &source->query;
+    page_prefetch(&source->page, cursor->index);
     query->has_values = answer->status == STATUS_OPEN || answer->status == STATUS_FINAL;
     if (query->has_values)
         values_decode(answer_bytes(answer), query->values, (size_t)query->outputs.count);

@@ -121,8 +121,9 @@ def test_results(plain, loaded, view):
         flags, decoded = stored.pop(rowid)
         assert repr(decoded) == repr(values)
         left = 0 if stream else {"open": 16, "final": 32}[status]
-        assert flags == (status == "error") + 4 * (view == "spend") + left
+        assert flags == (status == "error") + left
     assert len(stored) == stats(loaded, view)["pending"]
+    assert all(flags & 4 == 4 * (view == "spend") for flags, _ in stored.values())
 
 
 @pytest.mark.parametrize("view", VIEWS)
