@@ -20,9 +20,10 @@ endif
 SQLITE := $(or $(RANGEOVER_SHELL),sqlite3)
 PYTHON ?= $(shell sh tools/find-python.sh)
 
-# Contraction is off so that every CPU gives the same floats, which are stored.
+# Contraction is off so that every CPU gives the same floats, which are stored. Vectorising is off
+# as the hot loops are a few steps long, and wide loads of small structs stall on narrow stores.
 COMMON := -std=c11 -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -Iinclude -Iext -fPIC -fvisibility=hidden \
-	-ffp-contract=off $(WARNINGS)
+	-ffp-contract=off -fno-tree-vectorize -fno-tree-slp-vectorize $(WARNINGS)
 
 # $(REQUIRE) group: stops with the names of the group's missing packages.
 REQUIRE = CC="$(CC)" CPPFLAGS="$(CPPFLAGS)" LDFLAGS="$(LDFLAGS)" RANGEOVER_SHELL="$(SQLITE)" \

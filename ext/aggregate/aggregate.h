@@ -102,30 +102,29 @@ static inline bool term_takes(const Term *term, const Value *row) {
     static inline size_t name##_size(const Term *term) {                                           \
         return (state_size) != 0 ? (state_size) : term->size;                                      \
     }                                                                                              \
-    static inline __attribute__((flatten)) void name##_add(                                        \
-        const Term *term, void *restrict state, Cells cells, int64_t low, int64_t high) {          \
+    static inline FLATTEN void name##_add(const Term *term, void *restrict state, Cells cells,     \
+                                          int64_t low, int64_t high) {                             \
         for (int64_t i = low; i < high; i++)                                                       \
             if (term_takes(term, cells_row(cells, i)))                                             \
                 add_row(term, state, cells_row(cells, i));                                         \
     }                                                                                              \
-    static inline __attribute__((flatten)) void name##_steps(                                      \
-        const Term *restrict term, uint8_t *restrict state, size_t stride, Cells cells,            \
-        int64_t end, int64_t step, int64_t count) {                                                \
+    static inline FLATTEN void name##_steps(const Term *restrict term, uint8_t *restrict state,    \
+                                            size_t stride, Cells cells, int64_t end, int64_t step, \
+                                            int64_t count) {                                       \
         for (; count > 0; count--, end -= step, state += stride) {                                 \
             memset(state + stride, 0, name##_size(term));                                          \
             name##_add(term, state + stride, cells, end - step, end);                              \
             merge(term, state + stride, state);                                                    \
         }                                                                                          \
     }                                                                                              \
-    static __attribute__((flatten)) void name##_extend(const Term *term, uint8_t *state,           \
-                                                       size_t stride, Cells cells, int64_t end,    \
-                                                       int64_t step, int64_t count) {              \
+    static FLATTEN void name##_extend(const Term *term, uint8_t *state, size_t stride,             \
+                                      Cells cells, int64_t end, int64_t step, int64_t count) {     \
         if (step == 1) /* the compiler can then leave out a loop */                                \
             name##_steps(term, state, stride, cells, end, 1, count);                               \
         else                                                                                       \
             name##_steps(term, state, stride, cells, end, step, count);                            \
     }                                                                                              \
-    static __attribute__((flatten)) void name##_slide(const Term *restrict term, Slide slide) {    \
+    static FLATTEN void name##_slide(const Term *restrict term, Slide slide) {                     \
         uint8_t *restrict prefix = slide.prefix + term->offset;                                    \
         uint8_t *restrict out = slide.out + term->offset;                                          \
         const uint8_t *suffixes = slide.suffixes + term->offset;                                   \

@@ -12,7 +12,13 @@ typedef struct {
 } Slice;
 
 static inline bool slice_equal(Slice a, Slice b) {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    if (a.size != b.size || a.size > 8)
+        return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+    /* Most keys are this short, and comparing them here is cheaper than a call. */
+    if (a.size >= 4)
+        return !memcmp(a.data, b.data, 4) && !memcmp(a.data + a.size - 4, b.data + a.size - 4, 4);
+    return a.size == 0 || (a.data[0] == b.data[0] && a.data[a.size / 2] == b.data[a.size / 2] &&
+                           a.data[a.size - 1] == b.data[a.size - 1]);
 }
 
 /* The put functions write where there is known to be room, and return the end. */

@@ -16,8 +16,7 @@ char *copy_text(const char *text, size_t size);
     }
 
 /* `items` is the address of the array's pointer. */
-__attribute__((noinline)) int array_grow(void *items, size_t *capacity, size_t wanted,
-                                         size_t item_size);
+OUT_OF_LINE int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 
 /* Makes room for `wanted` items in all. Yields a result code. */
 #define array_reserve(array, wanted)                                                               \
@@ -51,7 +50,7 @@ typedef struct {
     size_t used; /* bytes handed out */
 } Arena;
 
-__attribute__((noinline)) int arena_grow(Arena *arena, size_t size);
+OUT_OF_LINE int arena_grow(Arena *arena, size_t size);
 
 /* Unaligned bytes, or NULL. */
 static inline uint8_t *arena_bytes(Arena *arena, size_t size) {

@@ -50,8 +50,8 @@ static size_t bucket_of(const Buckets *buckets, const Sortable *item) {
 }
 
 /* Not inlined, so that the recursion does not hold a table of counts at every level. */
-__attribute__((noinline)) static void deal(const Buckets *buckets, Sortable *items, size_t count,
-                                           Sortable *scratch) {
+OUT_OF_LINE static void deal(const Buckets *buckets, Sortable *items, size_t count,
+                             Sortable *scratch) {
     uint32_t starts[(1 << MOST_BUCKET_BITS) + 1];
     memset(starts, 0, (buckets->count + 1) * sizeof starts[0]);
     for (size_t i = 0; i < count; i++)
@@ -63,7 +63,7 @@ __attribute__((noinline)) static void deal(const Buckets *buckets, Sortable *ite
     memcpy(items, scratch, count * sizeof *items);
 }
 
-static void sort_level(Sortable *items, size_t count, Sortable *scratch) {
+void sort_with_room(Sortable *items, size_t count, Sortable *scratch) {
     if (count <= FEW) {
         insertion_sort(items, count);
         return;
@@ -76,7 +76,7 @@ static void sort_level(Sortable *items, size_t count, Sortable *scratch) {
         size_t bucket = bucket_of(&buckets, &items[start]);
         for (end = start + 1; end < count && bucket_of(&buckets, &items[end]) == bucket;)
             end++;
-        sort_level(items + start, end - start, scratch);
+        sort_with_room(items + start, end - start, scratch);
     }
 }
 
@@ -90,7 +90,7 @@ int sort_stable(Sortable *items, size_t count) {
     Sortable *scratch = sqlite3_malloc64(count * sizeof *items);
     if (!scratch)
         return SQLITE_NOMEM;
-    sort_level(items, count, scratch);
+    sort_with_room(items, count, scratch);
     sqlite3_free(scratch);
     return SQLITE_OK;
 }

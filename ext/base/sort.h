@@ -17,6 +17,9 @@ static inline uint64_t signed_key(int64_t value) {
 
 int sort_stable(Sortable *items, size_t count);
 
+/* The same, given room for as many items again. */
+void sort_with_room(Sortable *items, size_t count, Sortable *scratch);
+
 /*
 ** Binary search. `passes` is an expression of the variable `index`, true for the indexes up to some
 ** point. This moves `index` up from where it is to that point, or to `end`.

@@ -9,4 +9,8 @@
 
 SQLITE_EXTENSION_INIT3
 
+/* For what runs once a row: FLATTEN inlines every call in a function, but for the OUT_OF_LINE. */
+#define FLATTEN __attribute__((flatten))
+#define OUT_OF_LINE __attribute__((noinline))
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

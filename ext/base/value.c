@@ -63,8 +63,7 @@ static int compare_strings(Text a, Text b, Collation collation) {
 }
 
 /* Not inlined, so that the loops around its callers' quick cases stay small. */
-__attribute__((noinline)) int value_compare_any(const Value *a, const Value *b,
-                                                Collation collation) {
+OUT_OF_LINE int value_compare_any(const Value *a, const Value *b, Collation collation) {
     if (value_is_number(a) && value_is_number(b))
         return compare_numbers(a, b);
     if (a->type != b->type || !value_present(a))

@@ -124,8 +124,7 @@ void skip_value(Reader *reader) {
         read_value(reader);
 }
 
-__attribute__((flatten)) Slice values_encode(const Value *values, size_t count, size_t header,
-                                             Arena *arena) {
+FLATTEN Slice values_encode(const Value *values, size_t count, size_t header, Arena *arena) {
     size_t room = header;
     for (size_t i = 0; i < count; i++)
         room += value_room(&values[i]);
@@ -137,7 +136,7 @@ __attribute__((flatten)) Slice values_encode(const Value *values, size_t count, 
     return (Slice){start, size};
 }
 
-__attribute__((flatten)) bool values_decode(Slice bytes, Value *values, size_t count) {
+FLATTEN bool values_decode(Slice bytes, Value *values, size_t count) {
     Reader reader = reader_of(bytes);
     for (size_t i = 0; i < count; i++)
         values[i] = reader_done(&reader) ? (Value){0} : read_value(&reader);

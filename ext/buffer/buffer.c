@@ -29,7 +29,13 @@ void buffer_clear_tail(Buffer *buffer) {
         tail_index_free(&buffer->tail_indexes[section]);
 }
 
+void buffer_rest(Buffer *buffer) {
+    array_free(&buffer->sorted);
+    array_free(&buffer->batch);
+}
+
 void buffer_free(Buffer *buffer) {
+    buffer_rest(buffer);
     buffer_close_lanes(buffer);
     buffer_clear_tail(buffer);
     filter_free(&buffer->filter);

@@ -38,6 +38,11 @@ typedef struct {
     TailIndex tail_indexes[SECTION_COUNT];
     ARRAY(Lane) lanes[SECTION_COUNT];
     Filter filter;
+
+    /* Room to build runs in. Fresh memory for each of a long transaction's would cost page faults.
+     */
+    Sortables sorted;
+    Bytes batch;
 } Buffer;
 
 /* Call buffer_free() even if this fails. */
@@ -52,6 +57,9 @@ int buffer_catch_up(Buffer *buffer, int64_t after, char **error);
 
 /* Notes the runs as they are at the start of a transaction. */
 int buffer_begin(Buffer *buffer);
+
+/* Frees the room in which runs were built. */
+void buffer_rest(Buffer *buffer);
 
 /*
 ** The next three change the manifest, and need the write lock and a log that holds the whole tail.

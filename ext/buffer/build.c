@@ -16,18 +16,19 @@ int build_prepare(Buffer *buffer, char **error) {
     return SQLITE_OK;
 }
 
-static int add_row(RunWriter *writer, uint64_t hash, const Row *row) {
-    Slice body = writer->section == SECTION_ROWS ? row_entry(row).body : (Slice){0};
-    return run_add(writer, (Spot){hash, row->at}, body);
+FLATTEN static int add_row(RunWriter *writer, uint64_t hash, const Row *row) {
+    Entry entry = writer->section == SECTION_ROWS ? row_entry(row) : (Entry){.at = row->at};
+    return run_add(writer, hash, &entry);
 }
 
+/* `sorted` has room for twice the rows. */
 static int write_rows(RunWriter *writer, const StreamDef *def, const Rows *rows, Sortable *sorted) {
     size_t count = 0;
     for (size_t i = 0; i < rows->count; i++) {
         sorted[count].item = &rows->items[i];
         count += section_hash(def, writer->section, &rows->items[i], &sorted[count].key);
     }
-    TRY(sort_stable(sorted, count));
+    sort_with_room(sorted, count, sorted + count);
     for (size_t start = 0, end = 0; start < count; start = end) {
         uint64_t hash = sorted[start].key;
         while (end < count && sorted[end].key == hash)
@@ -42,13 +43,11 @@ static int write_rows(RunWriter *writer, const StreamDef *def, const Rows *rows,
 }
 
 int build_from_rows(Buffer *buffer, RunName name, const Rows *rows, const Collector *collector) {
-    RunWriter writer = run_writer(&buffer->store, name, collector);
-    Sortable *sorted = sqlite3_malloc64((rows->count + 1) * sizeof *sorted);
-    int rc = sorted ? SQLITE_OK : SQLITE_NOMEM;
-    for (int section = 0; rc == SQLITE_OK && section < buffer_sections(buffer); section++)
-        rc = write_rows(&writer, buffer->log->def, rows, sorted);
-    sqlite3_free(sorted);
-    return run_finish_writing(&writer, rc);
+    RunWriter writer = run_writer(&buffer->store, name, &buffer->batch, collector);
+    TRY(array_reserve(&buffer->sorted, 2 * rows->count + 1));
+    for (int section = 0; section < buffer_sections(buffer); section++)
+        TRY(write_rows(&writer, buffer->log->def, rows, buffer->sorted.items));
+    return run_flush(&writer);
 }
 
 typedef struct {
@@ -78,7 +77,7 @@ static int merge_inputs(RunWriter *writer, Input *inputs, size_t count) {
         if (least->entry.at.id == 0)
             return run_end_section(writer);
         do {
-            TRY(run_add(writer, spot_of(least), least->entry.body));
+            TRY(run_add(writer, least->reader.hash, &least->entry));
             TRY(run_next(&least->reader, &least->entry));
         } while (spot_less(spot_of(least), rival));
     }
@@ -86,7 +85,7 @@ static int merge_inputs(RunWriter *writer, Input *inputs, size_t count) {
 
 int build_from_runs(Buffer *buffer, RunName name, const RunName *sources, size_t count,
                     const Collector *collector) {
-    RunWriter writer = run_writer(&buffer->store, name, collector);
+    RunWriter writer = run_writer(&buffer->store, name, &buffer->batch, collector);
     Input *inputs = sqlite3_malloc64(count * sizeof *inputs);
     int rc = inputs ? SQLITE_OK : SQLITE_NOMEM;
     for (int section = 0; rc == SQLITE_OK && section < buffer_sections(buffer); section++) {
@@ -98,7 +97,7 @@ int build_from_runs(Buffer *buffer, RunName name, const RunName *sources, size_t
     }
     sqlite3_free(inputs);
     store_pause(&buffer->store);
-    return run_finish_writing(&writer, rc);
+    return rc == SQLITE_OK ? run_flush(&writer) : rc;
 }
 
 typedef struct {
@@ -146,5 +145,6 @@ int build_from_log(Buffer *buffer, const Run *run, int *attempts, char **error) 
     int rc = rebuild_run(buffer, run, &rebuild, error);
     rows_free(&rebuild.rows);
     array_free(&rebuild.pieces);
+    buffer_rest(buffer);
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* the caller's next read will tell */
 }

@@ -143,8 +143,8 @@ static int number_to_text(sqlite3_value *source, Value *out) {
     return SQLITE_OK;
 }
 
-__attribute__((noinline)) static int convert(const Column *column, sqlite3_value *source,
-                                             Value *out, char **error) {
+OUT_OF_LINE static int convert(const Column *column, sqlite3_value *source, Value *out,
+                               char **error) {
     /* Before the bytes are asked for, which would make SQLite fill in a zeroblob. */
     if (sqlite3_value_type(source) == SQLITE_BLOB && sqlite3_value_bytes(source) > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);

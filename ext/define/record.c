@@ -42,8 +42,8 @@ static size_t payload(const Value *values, int count) {
     return size;
 }
 
-__attribute__((flatten)) int record_encode(const StreamDef *def, const Value *values, Bytes *out,
-                                           size_t *key_size, char **error) {
+FLATTEN int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t *key_size,
+                          char **error) {
     size_t size = payload(values, def->column_count);
     if (size > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
@@ -61,8 +61,8 @@ __attribute__((flatten)) int record_encode(const StreamDef *def, const Value *va
     return SQLITE_OK;
 }
 
-__attribute__((flatten)) bool record_decode(const StreamDef *def, Slice record, int64_t time,
-                                            Value *values, int count) {
+FLATTEN bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values,
+                           int count) {
     Reader reader = reader_of(record);
     int implied = implied_column(def);
     for (int i = 0; i < count; i++)

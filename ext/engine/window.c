@@ -1,7 +1,7 @@
 #include "engine/window.h"
 
-__attribute__((noinline, pure)) int64_t window_search(const Window *window, Position at,
-                                                      int64_t hint) {
+OUT_OF_LINE __attribute__((pure)) int64_t window_search(const Window *window, Position at,
+                                                        int64_t hint) {
     int64_t low = hint < window->count ? hint : window->count, high = low;
     for (int64_t step = 1; low > 0 && !position_less(window_at(window, low - 1), at); step *= 2) {
         high = low - 1;
@@ -160,8 +160,8 @@ static Span count_rows(Span span, const RangeDef *range, int64_t index) {
                                                             : span;
 }
 
-__attribute__((flatten)) void window_ranges(Window *restrict window, const RangeDef *restrict range,
-                                            int64_t first, size_t count, Span *restrict out) {
+FLATTEN void window_ranges(Window *restrict window, const RangeDef *restrict range, int64_t first,
+                           size_t count, Span *restrict out) {
     for (int64_t index = first; count--; index++)
         *out++ =
             count_rows(window_span(window, range, window_at(window, index).time), range, index);

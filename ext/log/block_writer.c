@@ -26,7 +26,7 @@ int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
     return bytes_assign(&writer->block.entries, entries);
 }
 
-__attribute__((noinline)) int writer_finish(BlockWriter *writer, char **error) {
+OUT_OF_LINE int writer_finish(BlockWriter *writer, char **error) {
     Block *block = &writer->block;
     if (block->entries.count == 0)
         return block->id ? blocks_erase(writer->table, block->id, block->id, error) : SQLITE_OK;

@@ -91,8 +91,7 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     return writer->old.id ? writer_keep_before(writer, id, &(EntryReader){0}) : SQLITE_OK;
 }
 
-__attribute__((flatten)) static int write_rows(BlockWriter *writer, const Row *rows, size_t count,
-                                               char **error) {
+FLATTEN static int write_rows(BlockWriter *writer, const Row *rows, size_t count, char **error) {
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += rows[i].size;

@@ -89,8 +89,8 @@ static const char *import_hint(const Candidate *candidate, sqlite3_value **decla
 }
 
 /* Reads the columns after the bad one, so that the row can be recorded whole. */
-__attribute__((noinline)) static int refuse_row(Candidate *candidate, sqlite3_value **declared,
-                                                int bad, bool is_first, char **error) {
+OUT_OF_LINE static int refuse_row(Candidate *candidate, sqlite3_value **declared, int bad,
+                                  bool is_first, char **error) {
     const StreamDef *def = candidate->def;
     for (int position = bad + 1; position < def->column_count; position++) {
         char *ignored = NULL;

@@ -10,8 +10,8 @@ typedef struct {
     Sortables passed; /* older anchors that a key's own clock has just reached */
 } Applying;
 
-__attribute__((flatten)) static int take_result(void *context, Position anchor,
-                                                const Outcome *outcome, char **error) {
+FLATTEN static int take_result(void *context, Position anchor, const Outcome *outcome,
+                               char **error) {
     Applying *applying = context;
     Follower *follower = applying->follower;
     applying->chunk->revised += anchor.id <= applying->chunk->after;

@@ -103,8 +103,7 @@ int stream_trim_dropped(Stream *stream, char **error) {
     return SQLITE_OK;
 }
 
-__attribute__((noinline)) static int record_drop(Stream *stream, const Verdict *verdict,
-                                                 char **error) {
+OUT_OF_LINE static int record_drop(Stream *stream, const Verdict *verdict, char **error) {
     Head *head = &stream->head;
     Dropped dropped = {head->last_id + 1,
                        verdict->drop,
@@ -162,8 +161,8 @@ static int take_row(Stream *stream, sqlite3_value **values, bool ignore, int64_t
     return stream_trim_dropped(stream, error);
 }
 
-__attribute__((noinline)) static int take_with_default(Stream *stream, sqlite3_value **values,
-                                                       bool ignore, int64_t *rowid, char **error) {
+OUT_OF_LINE static int take_with_default(Stream *stream, sqlite3_value **values, bool ignore,
+                                         int64_t *rowid, char **error) {
     sqlite3_value *with_default[MAX_COLUMNS];
     int rc = apply_default(stream, values, with_default, error);
     if (rc == SQLITE_OK)

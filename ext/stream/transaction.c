@@ -106,6 +106,7 @@ static void shrink(Stream *stream) {
 
 static void leave_transaction(Stream *stream) {
     shrink(stream);
+    buffer_rest(&stream->buffer);
     stream->joined = stream->needs_sync = stream->reshaped = false;
     stream->settle_rows =
         stream->settle_rows < LONG_TAIL_ROWS ? stream->settle_rows : LONG_TAIL_ROWS;

@@ -125,7 +125,7 @@ static int write_result(Merge *merge, const Result *result, size_t limit) {
 }
 
 /* An old anchor with no result has had it removed, and gets no new one. */
-__attribute__((flatten)) static int write_new(Merge *merge, int64_t before, size_t limit) {
+FLATTEN static int write_new(Merge *merge, int64_t before, size_t limit) {
     const Updates *updates = merge->updates;
     while (has_older(merge) && next_id(merge) < before)
         take_older(merge);
@@ -183,7 +183,7 @@ static int merge_block(Merge *merge) {
     return writer_finish(writer, merge->error);
 }
 
-__attribute__((noinline)) int updates_store(Updates *updates, char **error) {
+OUT_OF_LINE int updates_store(Updates *updates, char **error) {
     Merge merge = {.updates = updates, .error = error, .timed = view_is_timed(updates->view)};
     merge.has_sink = updates->view->def.sink.name != NULL;
     merge.limit = writer_limit(updates->arena.used);
