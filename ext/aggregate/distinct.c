@@ -1,5 +1,4 @@
-/* A hash table with linear probing. It owns its values, which outlive the rows that brought them.
- */
+/* A hash table with linear probing. It owns its values, which outlive the rows they came in. */
 #include "aggregate/distinct.h"
 
 typedef struct {

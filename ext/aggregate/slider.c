@@ -89,8 +89,7 @@ static int run_prefix(Slider *slider, const Layout *layout, Cells cells, int64_t
     return SQLITE_OK;
 }
 
-/* The pivot stays behind the newest rows, so that a slightly late one spoils only short prefixes.
- */
+/* The pivot stays behind the newest rows, so a slightly late one spoils only short prefixes. */
 static int place_pivot(Slider *slider, const Layout *layout, int64_t low, int64_t high) {
     slider->placed = false;
     TRY(start_partials(&slider->prefixes, layout, NULL));

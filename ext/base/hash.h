@@ -8,8 +8,7 @@ enum { CHECKSUM_BYTES = 8 };
 uint64_t hash_bytes(Slice bytes, uint64_t seed);
 uint64_t hash_integer(uint64_t value, uint64_t seed);
 
-/* Appends the checksum of the bytes from `start` on. The seed ties them to where they are stored.
- */
+/* Appends the checksum of the bytes from `start` on. The seed ties them to their place. */
 int checksum_append(Bytes *bytes, size_t start, uint64_t seed);
 
 /* Takes the checksum off the end, and says whether it was right. */

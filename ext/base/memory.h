@@ -34,12 +34,12 @@ OUT_OF_LINE int array_grow(void *items, size_t *capacity, size_t wanted, size_t 
 #define array_free(array)                                                                          \
     (sqlite3_free((void *)(array)->items), memset((array), 0, sizeof *(array)))
 
-/* Starts to fetch a few bytes, which may lie across two cache lines. The address can be anything.
- */
+/* Starts to fetch a few bytes, which may lie across two cache lines. NULL is ignored. */
 static inline void prefetch(const void *start, size_t size) {
+    if (!start)
+        return;
     __builtin_prefetch(start);
-    __builtin_prefetch(
-        (const void *)((uintptr_t)start + size - 1)); // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch((const char *)start + size - 1);
 }
 
 /* Memory that never moves and is freed all at once. All zero is empty. */

@@ -17,8 +17,7 @@ static inline bool spot_less(Spot a, Spot b) {
     return a.hash < b.hash || (a.hash == b.hash && position_less(a.at, b.at));
 }
 
-/* A run has its rows by the hash of their key, and their positions by that of their unique value.
- */
+/* A run has its rows by their key's hash, and their positions by their unique value's. */
 typedef enum { SECTION_ROWS, SECTION_UNIQUE, SECTION_COUNT } Section;
 
 /* A run, or one of the pieces from which it is being rebuilt. */

@@ -39,8 +39,7 @@ typedef struct {
     ARRAY(Lane) lanes[SECTION_COUNT];
     Filter filter;
 
-    /* Room to build runs in. Fresh memory for each of a long transaction's would cost page faults.
-     */
+    /* Room to build runs in. It is kept through a transaction, which saves page faults. */
     Sortables sorted;
     Bytes batch;
 } Buffer;

@@ -29,8 +29,7 @@ static bool is_alive(const void *context, const uint8_t *key) {
     return alive;
 }
 
-/* Once for each connection, this also deletes what a restore or a rollback of CREATE left behind.
- */
+/* Once a connection, this also deletes what a restore or a rollback of CREATE left behind. */
 static int write_tail(Buffer *buffer, uint64_t name, char **error) {
     const Shadow *shadow = &buffer->log->shadow;
     TRY(build_prepare(buffer, error));

@@ -116,8 +116,7 @@ static void choose_leader(BufferCursor *cursor) {
     }
 }
 
-/* The leader's last entry is given up only now, as moving on may replace the block that holds it.
- */
+/* The leader's last entry is given up only now, as moving on may replace its block. */
 static int find_leader(BufferCursor *cursor, char **error) {
     for (Lane *lane = cursor->leader;; lane = cursor->leader) {
         if (lane) {

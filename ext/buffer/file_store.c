@@ -8,8 +8,7 @@ enum { MAP_STEP = 1 << 20 };
 int file_store_init(FileStore *store, const char *database, bool read_only) {
     *store = (FileStore){.read_only = read_only};
     TRY(guard_init(&store->guard, database));
-    /* At once, in case the database has been made private and the file is not needed for a while.
-     */
+    /* At once, in case the database was made private and the file is not needed for a while. */
     struct stat file;
     if (!read_only && lstat(store->guard.path, &file) == 0 && !guard_permits(&store->guard, &file))
         guard_remove(&store->guard);

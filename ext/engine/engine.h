@@ -68,8 +68,7 @@ int engine_probe(Engine *engine, Window *window, Source *source, const Point *po
 
 /* For the engine's own files. */
 
-/* Gives the result over one of the spans started, of whose rows this many come before the anchor.
- */
+/* Gives the result over a span that was started, which has this many rows before the anchor. */
 static inline int engine_finish(Engine *engine, Window *window, size_t index, const Slot *anchor,
                                 int64_t rows_before, char **error) {
     const RangeDef *range = engine->range;

@@ -32,8 +32,7 @@ int engine_sort(Engine *engine, const Sortable *rows, size_t count) {
     return rows_sort_by_time(engine->sorted.items, count);
 }
 
-/* Brings in the older rows that surround the sorted new ones. Says from where nothing is missing.
- */
+/* Brings in the older rows around the sorted new ones. Says from where nothing is missing. */
 static int load_surroundings(Settling *settling, Position *unbroken_from) {
     Engine *engine = settling->engine;
     Window *window = settling->window;
@@ -146,8 +145,7 @@ static int mark_holders(Settling *settling) {
             Interval interval = holders(settling->window, range, index, frozen);
             if (!position_less(interval.last, interval.first))
                 TRY(stale_add(&engine->stale, interval));
-            /* The rows from here to the end of the interval add nothing, but for the last of them.
-             */
+            /* The rows from here to the interval's end add nothing, but for the last of them. */
             while (at.time > frozen && i + 2 < engine->sorted.count &&
                    position_less(sorted_row(&engine->sorted.items[i + 2])->at, interval.last))
                 i++;
@@ -162,8 +160,7 @@ static bool meets_frozen(const RangeDef *range, const Row *row, int64_t flushed)
            row->at.time <= frozen_through(range, row->stamp.clock) + range->after;
 }
 
-/* A group ends before the next batch, other than its first, with a row that meets a frozen anchor.
- */
+/* A group ends before any batch after its first with a row that meets a frozen anchor. */
 static size_t group_size(const RangeDef *range, const Sortable *rows, size_t count) {
     const Stamp *first = &sorted_row(&rows[0])->stamp;
     if (!clock_freezes(range) && sorted_row(&rows[count - 1])->stamp.flushed == first->flushed)

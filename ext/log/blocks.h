@@ -57,8 +57,7 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
 /* Deletes the blocks with ids in this interval. */
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error);
 
-/* The ids of the blocks that are due at this clock, or that hold a time up to this one, in order.
- */
+/* The ids, in order, of the blocks that are due at this clock, or hold a time up to this one. */
 int blocks_due(BlockTable *table, int64_t clock, Sortables *out, char **error);
 int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error);
 

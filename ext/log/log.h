@@ -1,5 +1,4 @@
-/* A stream's stored truth: its rows in arrival order, its head, its settings and its dropped rows.
- */
+/* A stream's stored truth: its rows in arrival order, its head, settings and dropped rows. */
 #pragma once
 
 #include "define/record.h"

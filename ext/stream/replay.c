@@ -89,8 +89,7 @@ static int compute(Replay *replay, Page *page, char **error) {
     return SQLITE_OK;
 }
 
-/* A page pays for reading its ranges once, so it grows to match them, unless its results are big.
- */
+/* A page pays for reading its ranges once, so it grows to match, unless its results are big. */
 static void resize(Replay *replay, const Page *page) {
     size_t enough = replay->engine->rows_read > PAGE_ROWS ? replay->engine->rows_read : PAGE_ROWS;
     if (page->arena.used > 2 * (size_t)RESULT_SPILL_BYTES)

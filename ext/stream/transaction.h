@@ -20,8 +20,7 @@ int stream_wind_up(Stream *stream, char **error);
 void stream_commit(Stream *stream);
 void stream_rollback(Stream *stream);
 
-/* Runs a command inside an INSERT on the stream, which makes it atomic and part of a transaction.
- */
+/* Runs a command inside an INSERT on the stream, so it is atomic and part of a transaction. */
 int stream_command(Stream *stream, Command command, char **error);
 
 /* Makes the tail a run. The stream is entered for writing. */

@@ -8,8 +8,7 @@ typedef struct __attribute__((packed)) Update {
     uint8_t flags;
 } Update;
 
-/* How many of the outputs are stored: without the NULLs at the end, equal outputs are equal bytes.
- */
+/* How many outputs are stored: without the NULLs at the end, equal outputs are equal bytes. */
 static size_t stored_count(const Outcome *outcome, int count) {
     size_t stored = outcome && outcome->values ? (size_t)count : 0;
     while (stored && !value_present(&outcome->values[stored - 1]))

@@ -208,8 +208,7 @@ int plan_each(sqlite3_value *value, bool is_list, int (*visit)(void *, sqlite3_v
     return rc == SQLITE_DONE ? SQLITE_OK : rc;
 }
 
-/* The hashes so far, one for each way to pick the earlier columns' values, seed the next column's.
- */
+/* The hashes so far, one for each choice of the earlier columns' values, seed the next column's. */
 typedef struct {
     Lookup *lookup;
     const Column *column;

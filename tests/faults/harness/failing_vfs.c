@@ -1,5 +1,4 @@
-/* The default VFS, failing on demand. Its files are used as they are, with a few methods swapped.
- */
+/* The default VFS, failing on demand. Its files are used as they are, with some methods swapped. */
 #include <stddef.h>
 
 #include "fault.h"
