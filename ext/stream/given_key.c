@@ -27,35 +27,41 @@ static int prepare_split(GivenKey *key, char **error) {
     return sql_prepare_built(key->db, &key->split, sql, error);
 }
 
-static int read_parts(GivenKey *key, sqlite3_value *source, char **error) {
-    bool row;
-    Value given;
+static int read_parts(GivenKey *key, sqlite3_value *source, bool *fits, char **error) {
     if (!key->split)
         TRY(prepare_split(key, error));
     TRY(sqlite3_bind_value(key->split, 1, source));
-    TRY(sql_step(key->split, &row, error));
-    if (!row) {
-        TRY(value_from_sqlite(source, &given));
-        return fail(error, SQLITE_MISMATCH, "the key %s is not a JSON array of %d values",
-                    value_quote(&given).text, key->def->key_count);
-    }
+    TRY(sql_step(key->split, fits, error));
     int rc = SQLITE_OK;
-    for (int i = 0; i < key->def->key_count && rc == SQLITE_OK; i++)
+    for (int i = 0; *fits && i < key->def->key_count && rc == SQLITE_OK; i++)
         rc = read_part(key, i, sqlite3_column_value(key->split, i), error);
     sqlite3_reset(key->split);
     return rc;
 }
 
-int given_key_read(GivenKey *key, sqlite3_value *source, bool *possible, char **error) {
+int given_key_try(GivenKey *key, sqlite3_value *source, bool *fits, char **error) {
     const StreamDef *def = key->def;
+    *fits = true;
     arena_clear(&key->arena);
     key->values = arena_object(&key->arena, sizeof(Value) * (size_t)def->column_count);
     if (!key->values)
         return SQLITE_NOMEM;
     if (def->key_count == 1)
-        TRY(read_part(key, 0, source, error));
-    else if (def->key_count > 1 && sqlite3_value_type(source) != SQLITE_NULL)
-        TRY(read_parts(key, source, error));
+        return read_part(key, 0, source, error);
+    bool has_parts = def->key_count > 1 && sqlite3_value_type(source) != SQLITE_NULL;
+    return has_parts ? read_parts(key, source, fits, error) : SQLITE_OK;
+}
+
+int given_key_read(GivenKey *key, sqlite3_value *source, bool *possible, char **error) {
+    const StreamDef *def = key->def;
+    bool fits;
+    TRY(given_key_try(key, source, &fits, error));
+    if (!fits) {
+        Value given;
+        TRY(value_from_sqlite(source, &given));
+        return fail(error, SQLITE_ERROR, "the key %s is not a JSON array of %d values",
+                    value_quote(&given).text, def->key_count);
+    }
     *possible = true;
     for (int i = 0; i < def->key_count; i++)
         *possible &= value_present(&key->values[i]);

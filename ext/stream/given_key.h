@@ -16,7 +16,10 @@ static inline GivenKey given_key(sqlite3 *db, const StreamDef *def) {
     return (GivenKey){.db = db, .def = def};
 }
 
-/* Fills in `values`. *possible is false if no row can have the key, as when a part is NULL. */
+/* Fills in `values`. *fits is false if a composite key is not an array of the right length. */
+int given_key_try(GivenKey *key, sqlite3_value *source, bool *fits, char **error);
+
+/* The same, but refuses that. *possible is false if no row can have the key, as with a NULL. */
 int given_key_read(GivenKey *key, sqlite3_value *source, bool *possible, char **error);
 
 /* Encodes `values` as `record`, and gives the key in it. */

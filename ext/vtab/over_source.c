@@ -166,15 +166,11 @@ static int add_key(void *context, sqlite3_value *value) {
     Keys *keys = context;
     OverSource *source = keys->source;
     Value given;
-    bool possible;
+    bool fits;
     TRY(value_from_sqlite(value, &given));
-    int rc = given_key_read(&source->key, value, &possible, keys->error);
-    if (rc == SQLITE_MISMATCH) {
-        error_clear(keys->error);
+    TRY(given_key_try(&source->key, value, &fits, keys->error));
+    if (!fits || given.type == VALUE_NULL || source->def->key_count == 0)
         return SQLITE_OK;
-    }
-    if (rc != SQLITE_OK || given.type == VALUE_NULL || source->def->key_count == 0)
-        return rc;
     keys->hashed &= can_hash(source, &given);
     return array_push(&source->hashes, (Sortable){key_hash(source->def, source->key.values), NULL});
 }
