@@ -73,11 +73,12 @@ OUT_OF_LINE int value_compare_any(const Value *a, const Value *b, Collation coll
     return compare_strings(collated(a, collation), collated(b, collation), collation);
 }
 
-/* NOCASE stops comparing at a NUL byte, so the hash stops there too. */
-static uint64_t hash_folded(Text text, uint64_t seed) {
-    uint8_t folded[64];
+enum { FOLDED_PIECE = 64 };
+
+OUT_OF_LINE static uint64_t hash_in_lower_case(Text text, uint64_t seed) {
+    uint8_t folded[FOLDED_PIECE];
     size_t filled = 0;
-    for (size_t i = 0; i < text.size && text.data[i]; i++) {
+    for (size_t i = 0; i < text.size; i++) {
         folded[filled++] = (uint8_t)lower(text.data[i]);
         if (filled == sizeof folded) {
             seed = hash_bytes((Slice){folded, filled}, seed);
@@ -85,6 +86,18 @@ static uint64_t hash_folded(Text text, uint64_t seed) {
         }
     }
     return hash_bytes((Slice){folded, filled}, seed);
+}
+
+uint64_t text_hash_loosely(Text text, Collation collation, uint64_t seed) {
+    if (collation == COLLATE_NOCASE) /* which stops comparing at a NUL byte */
+        text.size = strnlen(text.data, text.size);
+    while (text.size && text.data[text.size - 1] == ' ')
+        text.size--;
+    bool as_it_is = text.size < FOLDED_PIECE;
+    for (size_t i = 0; as_it_is && i < text.size; i++)
+        as_it_is = text.data[i] < 'A' || text.data[i] > 'Z';
+    return as_it_is ? hash_bytes((Slice){(const uint8_t *)text.data, text.size}, seed)
+                    : hash_in_lower_case(text, seed);
 }
 
 uint64_t value_hash(const Value *value, Collation collation, uint64_t seed) {
@@ -98,7 +111,7 @@ uint64_t value_hash(const Value *value, Collation collation, uint64_t seed) {
         return hash_integer(real_bits(value->real), ~seed);
     case VALUE_TEXT:
         if (collation == COLLATE_NOCASE)
-            return hash_folded(value_text(value), seed);
+            return text_hash_loosely(value_text(value), collation, seed);
         return hash_bytes((Slice){value->bytes, collated(value, collation).size}, seed);
     case VALUE_BLOB:
         return hash_bytes((Slice){value->bytes, value->size}, ~seed);

@@ -93,6 +93,9 @@ static inline int value_compare(const Value *a, const Value *b, Collation collat
 /* Values that compare equal hash alike. */
 uint64_t value_hash(const Value *value, Collation collation, uint64_t seed);
 
+/* Texts hash alike if they are equal under this collation, or but for case and trailing spaces. */
+uint64_t text_hash_loosely(Text text, Collation collation, uint64_t seed);
+
 /* Gives the value its own copy of its bytes: in the arena, or to free with value_release(). */
 int value_keep(Value *value, Arena *arena);
 int value_own(Value *value);

@@ -10,7 +10,8 @@ uint64_t column_hash(const Column *column, const Value *value, uint64_t seed) {
     if (may_be_number && number_parse(text_trim(value_text(value)), &number) &&
         (number.type == VALUE_INTEGER || real_is_integer(number.real, &whole)))
         value = &number;
-    return value_hash(value, column->collation, seed);
+    return value->type == VALUE_TEXT ? text_hash_loosely(value_text(value), column->collation, seed)
+                                     : value_hash(value, column->collation, seed);
 }
 
 uint64_t key_hash(const StreamDef *def, const Value *values) {

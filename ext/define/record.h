@@ -6,7 +6,8 @@
 
 /*
 ** Text that reads as a whole number hashes as that number, so one probe finds every row that SQL's
-** = could match, whichever side's affinity it applies.
+** = could match, whichever side's affinity it applies. Case and trailing spaces do not count
+** either, as SQLite does not say when the subquery of an IN compares by NOCASE or RTRIM.
 */
 uint64_t column_hash(const Column *column, const Value *value, uint64_t seed);
 

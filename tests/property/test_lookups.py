@@ -1,9 +1,11 @@
 """A constraint or order that a virtual table takes over gives what a plain copy of it gives."""
 
 from collections import Counter
+from contextlib import closing
 from random import Random
 
 import pytest
+from support import connect
 
 from . import generate
 from .compare import same_rows
@@ -94,7 +96,7 @@ class Tables:
             *[f"{name} {rng.choice(operators)} {first}{collate}"] * 6,
             f"{first}{collate} {rng.choice(operators)} {name}",
             f"{name}{collate} IN ({first}, {second}, {third}, {first})",
-            f"{name} IN (SELECT {rng.choice(PROBES)} FROM probe)",
+            f"{name} IN (SELECT {rng.choice(PROBES)}{collate} FROM probe)",
             f"({name}, 1) {rng.choice(operators)} ({first}{collate}, 1)",
             f"({name}, 1) IN (VALUES ({first}, 1), ({second}, 2), ({third}, 1))",
             f"{name} BETWEEN {first} AND {second}",
@@ -196,3 +198,21 @@ def test_keys_and_ids_compare_as_sql_equals_does(seed, db):
     same_rows(db.execute(f"SELECT {value}, 1 FROM once").fetchall(), firsts, kind)
     reasons = Counter(reason for reason, in db.execute("SELECT reason FROM range_dropped('once')"))
     assert reasons == {"duplicate": sum(n > 1 for _, n in want)}
+
+
+@pytest.mark.parametrize("source, column", [
+    ("s", "k"), ("s", "id"), ("v", "k"), ("v", "id"),
+    ("range_over('s', 'count(*)', 'before = 9')", "key")])
+@pytest.mark.parametrize("collation, matches", [("BINARY", 1), ("NOCASE", 2), ("RTRIM", 2)])
+@pytest.mark.parametrize("stem", ["", "Long" * 20])
+def test_in_follows_the_collation_of_its_subquery(source, column, collation, matches, stem):
+    with closing(connect()) as db:
+        db.executescript("""
+            CREATE VIRTUAL TABLE s USING range_stream(k TEXT, id TEXT, t INTEGER, key = k, time = t,
+                unique = id);
+            CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, before = 9)""")
+        db.executemany("INSERT INTO s VALUES (?1, ?1, 1)",
+                       [[stem + end] for end in ("ab", "Ab", "ab  ", "AB ", "b", "c", "d")])
+        query = f"SELECT count(*) FROM {source} WHERE {column} IN (SELECT ? COLLATE {collation})"
+        assert db.execute(query, [stem + "ab"]).fetchall() == [(matches,)]
+        assert db.execute("SELECT count(*), max(n) FROM v").fetchall() == [(7, 1)]
