@@ -32,8 +32,7 @@ enum { NO_ROW = -1 };
 
 /*
 ** Spans that are each a known suffix, and then one prefix that grows from span to span. A term
-*finds
-** its own states at its offset, and the states of a list are `stride` bytes apart.
+** finds its own states at its offset, and the states of a list are `stride` bytes apart.
 */
 typedef struct {
     Cells cells;

@@ -45,11 +45,15 @@ static int compare_numbers(const Value *a, const Value *b) {
     return (a->real > b->real) - (a->real < b->real);
 }
 
-static Text collated(const Value *value, Collation collation) {
-    Text text = value_text(value);
-    while (collation == COLLATE_RTRIM && text.size && text.data[text.size - 1] == ' ')
+static Text without_trailing_spaces(Text text) {
+    while (text.size && text.data[text.size - 1] == ' ')
         text.size--;
     return text;
+}
+
+static Text collated(const Value *value, Collation collation) {
+    Text text = value_text(value);
+    return collation == COLLATE_RTRIM ? without_trailing_spaces(text) : text;
 }
 
 static int compare_strings(Text a, Text b, Collation collation) {
@@ -91,8 +95,7 @@ OUT_OF_LINE static uint64_t hash_in_lower_case(Text text, uint64_t seed) {
 uint64_t text_hash_loosely(Text text, Collation collation, uint64_t seed) {
     if (collation == COLLATE_NOCASE) /* which stops comparing at a NUL byte */
         text.size = strnlen(text.data, text.size);
-    while (text.size && text.data[text.size - 1] == ' ')
-        text.size--;
+    text = without_trailing_spaces(text);
     bool as_it_is = text.size < FOLDED_PIECE;
     for (size_t i = 0; as_it_is && i < text.size; i++)
         as_it_is = text.data[i] < 'A' || text.data[i] > 'Z';

@@ -97,8 +97,8 @@ static Run describe_merger(const Run *runs) {
 
 /*
 ** The smallest stretch of runs whose oldest is not much bigger than their average, or NULL.
-** Big runs are left alone until there are many: they cost the most to merge, and most reads skip
-*them.
+** Big runs are left alone until there are many: they cost the most to merge, and most reads
+** skip them.
 */
 static const Run *choose_merger(const Manifest *manifest) {
     const Run *best = NULL;

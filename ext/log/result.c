@@ -82,7 +82,7 @@ int view_check_orphaned(const Shadow *shadow, char **error) {
 int tally_load(Tally *tally, const Shadow *shadow, char **error) {
     int64_t numbers[2];
     TRY(load_item(shadow, "tally", numbers, &tally->last_error, error));
-    if ((uint64_t)(numbers[0] | numbers[1]) >> 56)
+    if ((uint64_t)(numbers[0] | numbers[1]) >= COUNT_LIMIT)
         return shadow_damaged(shadow, "its counts are damaged", error);
     tally->past_cutoff = numbers[0];
     tally->counted = numbers[1];

@@ -51,8 +51,10 @@ int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **err
     update->flags = !outcome ? RESULT_EXPIRED : outcome->values ? 0 : RESULT_ERROR;
     TRY(note(updates, id, update));
     /* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
-    bool too_big = updates->arena.used > RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count;
-    return too_big ? updates_store(updates, error) : SQLITE_OK;
+    if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count)
+        return SQLITE_OK;
+    TRY(updates_store(updates, error));
+    return updates_start(updates);
 }
 
 /* Takes the older anchors' updates, and then the new ones'. */
@@ -191,7 +193,8 @@ OUT_OF_LINE int updates_store(Updates *updates, char **error) {
     TRY(sort_stable(updates->older.items, updates->older.count));
     while (next_id(&merge) != HEAD_ID)
         TRY(merge_block(&merge));
-    return updates_start(updates);
+    arena_clear(&updates->arena);
+    return SQLITE_OK;
 }
 
 void updates_free(Updates *updates) {

@@ -30,7 +30,10 @@ int updates_start(Updates *updates);
 /* A later result for an anchor replaces an earlier one. NULL is one whose range has expired. */
 int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error);
 
-/* Stores them, and forgets them. It is safe to store the same ones again after a failure. */
+/*
+** Stores them. Call updates_start() before adding more. It is safe to store the same ones again
+** after a failure.
+*/
 int updates_store(Updates *updates, char **error);
 
 void updates_free(Updates *updates);

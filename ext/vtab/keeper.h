@@ -1,7 +1,7 @@
 /*
 ** SQLite tells a dropped table no more of its transaction, though ROLLBACK TO can bring it back
 ** with rows still to settle and send. The keeper is a table that joins the transaction in its
-*place.
+** place.
 */
 #pragma once
 
