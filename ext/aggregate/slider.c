@@ -1,7 +1,5 @@
 #include "aggregate/slider.h"
 
-#include "base/tuning.h"
-
 /* An empty layout has no array, and C allows no arithmetic on its NULL. */
 static inline const Term *end_of(const Layout *layout) {
     return layout->count ? layout->items + layout->count : layout->items;
@@ -137,7 +135,7 @@ int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Sp
     for (size_t done = 0; done < count;) {
         const Span *span = &spans[done];
         uint8_t *state = out + done * layout->size;
-        if (span->high - span->low <= SHORT_SPAN_ROWS) {
+        if (span_is_short(span)) {
             memset(state, 0, layout->size);
             layout_add_rows(layout, state, cells, span->low, span->high);
             done++;

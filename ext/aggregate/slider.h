@@ -10,6 +10,7 @@
 #pragma once
 
 #include "aggregate/aggregate.h"
+#include "base/tuning.h"
 
 /* Monoid terms whose states lie side by side. */
 typedef struct {
@@ -41,6 +42,11 @@ typedef struct {
     Partials detail;             /* the n-th covers `detail_steps` steps and n rows */
     int64_t detail_steps;
 } Slider;
+
+/* A short span is added up row by row, and leaves the slider alone. */
+static inline bool span_is_short(const Span *span) {
+    return span->high - span->low <= SHORT_SPAN_ROWS;
+}
 
 /* Writes the summary of each span, one after the other. It does not leave out a skipped row. */
 int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,

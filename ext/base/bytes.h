@@ -32,7 +32,7 @@ static inline uint8_t *put_varint(uint8_t *out, uint64_t value) {
 
 /* Moves the sign to the low bit, so that numbers near zero are small. */
 static inline uint64_t zigzag(int64_t value) {
-    return ((uint64_t)value << 1) ^ (value < 0 ? UINT64_MAX : 0);
+    return ((uint64_t)value << 1) ^ -((uint64_t)value >> 63);
 }
 
 static inline int64_t unzigzag(uint64_t value) {
@@ -52,7 +52,7 @@ static inline uint8_t *put_flagged_size(uint8_t *out, size_t size, uint8_t flags
 }
 
 static inline size_t varint_size(uint64_t value) {
-    return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
+    return value < 0x80 ? 1 : (size_t)(70 - __builtin_clzll(value)) / 7;
 }
 
 static inline uint64_t little_endian(uint64_t value) {

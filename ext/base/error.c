@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-void error_set(char **error, const char *format, ...) {
+OUT_OF_LINE void error_set(char **error, const char *format, ...) {
     va_list args;
     va_start(args, format);
     char *message = sqlite3_vmprintf(format, args);
@@ -17,7 +17,7 @@ int error_prefix(char **error, int rc, const char *context) {
     return rc;
 }
 
-void error_clear(char **error) {
+OUT_OF_LINE void error_clear(char **error) {
     sqlite3_free(*error);
     *error = NULL;
 }

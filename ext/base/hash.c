@@ -3,7 +3,14 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-uint64_t hash_bytes(Slice bytes, uint64_t seed) {
+OUT_OF_LINE static uint64_t hash_many_bytes(Slice bytes, uint64_t seed) {
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
+}
+
+/* Most keys and rows are short, and for those the compiler can leave out most of the function. */
+FLATTEN uint64_t hash_bytes(Slice bytes, uint64_t seed) {
+    if (bytes.size > 16)
+        return hash_many_bytes(bytes, seed);
     return XXH3_64bits_withSeed(bytes.size ? (const void *)bytes.data : "", bytes.size, seed);
 }
 

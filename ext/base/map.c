@@ -1,7 +1,7 @@
 #include "base/map.h"
 
 static void link_node(Map *map, MapNode *node) {
-    MapNode **slot = &map->slots[node->hash & (map->size - 1)];
+    MapNode **slot = map_slot(map, node->hash);
     node->next = *slot;
     *slot = node;
 }
@@ -31,7 +31,7 @@ int map_add(Map *map, MapNode *node) {
 }
 
 void map_remove(Map *map, MapNode *node) {
-    MapNode **link = &map->slots[node->hash & (map->size - 1)];
+    MapNode **link = map_slot(map, node->hash);
     while (*link != node)
         link = &(*link)->next;
     *link = node->next;

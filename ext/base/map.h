@@ -15,6 +15,11 @@ typedef struct {
     size_t size, count;
 } Map;
 
+/* By the top bits, so that look-ups in order of hash go through the table in order. */
+static inline MapNode **map_slot(const Map *map, uint64_t hash) {
+    return &map->slots[hash >> (__builtin_clzll(map->size) + 1)];
+}
+
 static inline void *map_match(MapNode *node, uint64_t hash) {
     while (node && node->hash != hash)
         node = node->next;
@@ -23,7 +28,7 @@ static inline void *map_match(MapNode *node, uint64_t hash) {
 
 /* An object with this hash, or NULL; then the others. */
 static inline void *map_first(const Map *map, uint64_t hash) {
-    return map->size ? map_match(map->slots[hash & (map->size - 1)], hash) : NULL;
+    return map->size ? map_match(*map_slot(map, hash), hash) : NULL;
 }
 
 static inline void *map_next(const MapNode *node) {

@@ -29,7 +29,7 @@ char *copy_text(const char *text, size_t size) {
 }
 
 int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
-    size_t grown = *capacity + *capacity / 2 + 4;
+    size_t grown = *capacity + *capacity / 2 + (item_size > 32 ? 1 : 4);
     if (grown < wanted)
         grown = wanted;
     if (grown > SIZE_MAX / item_size)

@@ -94,7 +94,7 @@ static double to_double(const Literal *literal) {
     return literal->negative ? -value : value;
 }
 
-bool number_parse(Text text, Value *out) {
+OUT_OF_LINE bool number_parse(Text text, Value *out) {
     Literal literal;
     if (!scan(text, &literal))
         return false;

@@ -29,13 +29,13 @@ typedef enum {
 /* A decoded view of an entry of the log, whose body is the same in the log and in the buffer. */
 typedef struct {
     Position at;
-    Stamp stamp;
     uint64_t hash; /* of the key */
     const uint8_t *body;
     uint32_t size : 26;
     uint32_t record_start : 6;
     uint32_t key_size : 30; /* a view's own key may be as big as a row */
     uint32_t kind : 2;      /* an EntryKind */
+    Stamp stamp;            /* last, as most passes over rows do not read it */
 } Row;
 
 /* The row's values, key first. */
@@ -111,10 +111,10 @@ static inline const Row *sorted_row(const Sortable *sortable) {
 
 /* Call on each step through sorted rows, which lie scattered, to have the next few on their way. */
 static inline void rows_prefetch(const Sortable *rows, size_t index, size_t count) {
-    if (index + 16 < count) {
-        prefetch(rows[index + 16].item, sizeof(Row));
-        prefetch(sorted_row(&rows[index + 8])->body, 16);
-    }
+    if (index + 32 < count)
+        prefetch(rows[index + 32].item, offsetof(Row, stamp));
+    if (index + 16 < count)
+        prefetch(sorted_row(&rows[index + 16])->body, 16);
 }
 
 /* Orders rows by time; those with equal times stay as they were. */

@@ -4,7 +4,7 @@
 
 #include <stdarg.h>
 
-int sql_error(sqlite3 *db, int rc, char **error) {
+OUT_OF_LINE int sql_error(sqlite3 *db, int rc, char **error) {
     if (rc == SQLITE_OK || rc == SQLITE_NOMEM)
         return rc;
     return fail(error, rc, "%s", sqlite3_errmsg(db));
@@ -28,7 +28,8 @@ static int prepare_list(sqlite3 *db, sqlite3_stmt **statement, char **error, con
     return sql_prepare_built(db, statement, sql, error);
 }
 
-int sql_prepare(sqlite3 *db, sqlite3_stmt **statement, char **error, const char *format, ...) {
+OUT_OF_LINE int sql_prepare(sqlite3 *db, sqlite3_stmt **statement, char **error, const char *format,
+                            ...) {
     if (*statement)
         return SQLITE_OK;
     va_list args;

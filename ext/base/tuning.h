@@ -77,13 +77,19 @@ enum {
     BATCH_RANGES = TUNE(64, 4),
     BATCH_BYTES = TUNE(16 << 10, 1024),
     /* Ranges this short are added up row by row. */
-    SHORT_SPAN_ROWS = TUNE(6, 1),
+    SHORT_SPAN_ROWS = TUNE(12, 1),
     /* Numbers in one piece of a sorted bag. */
     BAG_CHUNK = TUNE(128, 4),
 
     /* Anchors that range_over computes at once, and matches that a look-up fetches at once. */
     PAGE_ROWS = TUNE(32768, 7),
     LOOKUP_ROWS = TUNE(512, 3),
+    /* A table's rows of one key: the bytes in one pack of them, and how many are settled at once.
+     */
+    PACK_BYTES = TUNE(64 << 10, 100),
+    PIECE_ROWS = TUNE(1024, 5),
+    /* Items that are sorted between looks for an interrupt. */
+    SORT_ROWS = TUNE(65536, 6),
 
     /* What a connection's caches may hold by default, and each stream's filter of unique values. */
     CACHE_BYTES = TUNE(64 << 20, 12000),

@@ -107,13 +107,31 @@ static inline size_t value_room(const Value *value) {
     return 1 + MAX_VARINT + (size_t)value->size;
 }
 
+static inline size_t values_room(const Value *values, size_t count) {
+    size_t room = 0;
+    for (size_t i = 0; i < count; i++)
+        room += value_room(&values[i]);
+    return room;
+}
+
+/* Which short forms to look for, for a REAL. */
+typedef enum {
+    PACK_QUICKLY,   /* none, for what is held only in memory */
+    PACK_DECIMALS,  /* a few decimal digits */
+    PACK_QUOTIENTS, /* also one earlier value over another, which only values_decode() can read */
+} Packing;
+
+uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Packing packing);
+
+/* These pack decimals. */
 uint8_t *put_value(uint8_t *out, const Value *value);
 uint8_t *put_values(uint8_t *out, const Value *values, size_t count);
+
 Value read_value(Reader *reader);
 void skip_value(Reader *reader);
 
-/* The stored form of some values, after `header` unset bytes. `data` is NULL if memory ran out. */
-Slice values_encode(const Value *values, size_t count, size_t header, Arena *arena);
+/* The stored form of some values. `data` is NULL if memory ran out. */
+Slice values_encode(const Value *values, size_t count, Arena *arena);
 
 /* Values past the end are NULL, which lets a later release add columns. False if damaged. */
 bool values_decode(Slice bytes, Value *values, size_t count);

@@ -1,29 +1,35 @@
 /* The stored form of values. */
 #include "base/value.h"
 
-/* A tag from TAG_INTEGER on also holds a size, or for a small integer, the integer itself. */
+/* A tag from TAG_QUOTIENT on also holds two places, a size, or a small integer itself. */
 enum { TAG_NULL, TAG_REAL, TAG_TEXT, TAG_BLOB, TAG_JSON };
-enum { TAG_INTEGER = 24, TAG_DECIMAL = 32, TAG_SMALL_INTEGER = 64, TAG_SHORT_TEXT = 128 };
-enum { DECIMAL_SCALES = 4, NUMBER_SIZES = 8 };
+enum { TAG_QUOTIENT = 8, TAG_INTEGER = 24, TAG_DECIMAL = 32 };
+enum { TAG_SMALL_INTEGER = 64, TAG_SHORT_TEXT = 128 };
+enum { DECIMAL_SCALES = 4, NUMBER_SIZES = 8, QUOTIENT_REACH = 4 };
 
 /* The tag plus a size, and a number in that many bytes. It may overwrite up to 8. */
-static uint8_t *put_number(uint8_t *out, int tag, int64_t number) {
+static uint8_t *put_number(uint8_t *out, unsigned tag, int64_t number) {
     uint64_t bits = zigzag(number);
-    int size = (71 - __builtin_clzll(bits | 1)) / 8;
+    unsigned size = (71 - (unsigned)__builtin_clzll(bits | 1)) / 8;
     *out = (uint8_t)(tag + size - 1);
     put_fixed(out + 1, bits);
     return out + 1 + size;
 }
 
+static uint64_t get_four(const uint8_t *in) {
+    return in[0] | (uint64_t)in[1] << 8 | (uint64_t)in[2] << 16 | (uint64_t)in[3] << 24;
+}
+
+/* Loads that overlap take any size with no loop, and never read past the number. */
 static int64_t read_number(Reader *reader, size_t size) {
-    bool ample = reader->end - reader->at >= 8;
-    Slice bytes = read_slice(reader, size);
-    if (ample)
-        return unzigzag(get_fixed(bytes.data) & UINT64_MAX >> (64 - 8 * size));
-    uint64_t bits = 0;
-    for (size_t i = 0; i < bytes.size; i++)
-        bits |= (uint64_t)bytes.data[i] << 8 * i;
-    return unzigzag(bits);
+    Slice number = read_slice(reader, size);
+    const uint8_t *bytes = number.data;
+    if (number.size >= 4)
+        return unzigzag(get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4));
+    if (number.size == 0)
+        return 0;
+    return unzigzag(bytes[0] | (uint64_t)bytes[size / 2] << 8 * (size / 2) |
+                    (uint64_t)bytes[size - 1] << 8 * (size - 1));
 }
 
 static uint8_t *put_integer(uint8_t *out, int64_t integer) {
@@ -54,39 +60,88 @@ static bool is_decimal(double real, double divisor, int64_t *digits) {
            real_bits((rounded - ROUNDER) / divisor) == real_bits(real);
 }
 
-/* Most reals began as short decimals, such as prices and readings, and are stored as those. */
-static uint8_t *put_real(uint8_t *out, double real) {
-    for (int scale = 1; scale < DECIMAL_SCALES; scale += 2) {
-        int64_t digits;
-        if (!is_decimal(real, DIVISORS[scale], &digits))
-            continue;
-        if (digits % 100 == 0)
-            return put_number(out, TAG_DECIMAL + (scale - 1) * NUMBER_SIZES, digits / 100);
-        return put_number(out, TAG_DECIMAL + scale * NUMBER_SIZES, digits);
-    }
-    *out = TAG_REAL;
-    return put_fixed(out + 1, real_bits(real));
+/* Most reals began as short decimals, such as prices and readings. NULL if this one is not so. */
+static uint8_t *put_decimal(uint8_t *out, double real, int scale) {
+    int64_t digits;
+    if (!is_decimal(real, DIVISORS[scale], &digits))
+        return NULL;
+    if (digits % 100 == 0)
+        return put_number(out, TAG_DECIMAL + (scale - 1) * NUMBER_SIZES, digits / 100);
+    return put_number(out, TAG_DECIMAL + scale * NUMBER_SIZES, digits);
 }
 
-uint8_t *put_value(uint8_t *out, const Value *value) {
-    if (value->type == VALUE_REAL)
-        return put_real(out, value->real);
-    if (value->type >= VALUE_TEXT)
-        return put_string(out, value);
-    if (value->type == VALUE_INTEGER)
-        return put_integer(out, value->integer);
-    *out = TAG_NULL;
-    return out + 1;
+static bool can_divide(const Value *dividend, const Value *divisor) {
+    return value_is_number(dividend) && divisor->type == VALUE_INTEGER && divisor->integer > 0;
+}
+
+static double divide(const Value *dividend, const Value *divisor) {
+    return value_double(dividend) / (double)divisor->integer;
+}
+
+/* An average has all its digits, but often follows its sum and its count. NULL if this does not. */
+static uint8_t *put_quotient(uint8_t *out, const Value *value, size_t earlier) {
+    int reach = earlier < QUOTIENT_REACH ? (int)earlier : QUOTIENT_REACH;
+    for (int below = 0; below < reach; below++) {
+        const Value *divisor = value - 1 - below;
+        for (int above = 0; divisor->type == VALUE_INTEGER && above < reach; above++) {
+            const Value *dividend = value - 1 - above;
+            if (can_divide(dividend, divisor) &&
+                real_bits(divide(dividend, divisor)) == real_bits(value->real)) {
+                *out = (uint8_t)(TAG_QUOTIENT + above * QUOTIENT_REACH + below);
+                return out + 1;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* So many values come before it in its list. */
+static uint8_t *put_real(uint8_t *out, const Value *value, size_t earlier, Packing packing) {
+    uint8_t *end = packing >= PACK_DECIMALS ? put_decimal(out, value->real, 1) : NULL;
+    if (!end && packing >= PACK_QUOTIENTS)
+        end = put_quotient(out, value, earlier);
+    if (!end && packing >= PACK_DECIMALS)
+        end = put_decimal(out, value->real, 3);
+    if (end)
+        return end;
+    *out = TAG_REAL;
+    return put_fixed(out + 1, real_bits(value->real));
+}
+
+uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Packing packing) {
+    for (size_t i = 0; i < count; i++) {
+        const Value *value = &values[i];
+        if (value->type == VALUE_REAL)
+            out = put_real(out, value, i, packing);
+        else if (value->type >= VALUE_TEXT)
+            out = put_string(out, value);
+        else if (value->type == VALUE_INTEGER)
+            out = put_integer(out, value->integer);
+        else
+            *out++ = TAG_NULL;
+    }
+    return out;
 }
 
 uint8_t *put_values(uint8_t *out, const Value *values, size_t count) {
-    for (const Value *value = values; count--; value++)
-        out = put_value(out, value);
-    return out;
+    return put_packed_values(out, values, count, PACK_DECIMALS);
+}
+
+uint8_t *put_value(uint8_t *out, const Value *value) {
+    return put_values(out, value, 1);
+}
+
+static Value read_real(Reader *reader) {
+    uint64_t bits = read_fixed(reader);
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    return value_real(real);
 }
 
 Value read_value(Reader *reader) {
     uint8_t tag = read_byte(reader);
+    if (tag == TAG_REAL)
+        return read_real(reader);
     if (tag >= TAG_SHORT_TEXT)
         return value_of_bytes(VALUE_TEXT, read_slice(reader, tag - TAG_SHORT_TEXT), false);
     if (tag >= TAG_SMALL_INTEGER)
@@ -95,17 +150,12 @@ Value read_value(Reader *reader) {
         int64_t number = read_number(reader, tag % NUMBER_SIZES + 1);
         if (tag < TAG_DECIMAL)
             return value_integer(number);
-        return value_real((double)number / DIVISORS[(tag - TAG_DECIMAL) / NUMBER_SIZES]);
+        double divisor = DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
+        return (Value){.type = VALUE_REAL, .real = (double)number / divisor};
     }
     switch (tag) {
     case TAG_NULL:
         return (Value){0};
-    case TAG_REAL: {
-        uint64_t bits = read_fixed(reader);
-        double real;
-        memcpy(&real, &bits, sizeof real);
-        return value_real(real);
-    }
     case TAG_TEXT:
     case TAG_JSON:
         return value_of_bytes(VALUE_TEXT, read_sized(reader), tag == TAG_JSON);
@@ -124,21 +174,35 @@ void skip_value(Reader *reader) {
         read_value(reader);
 }
 
-FLATTEN Slice values_encode(const Value *values, size_t count, size_t header, Arena *arena) {
-    size_t room = header;
-    for (size_t i = 0; i < count; i++)
-        room += value_room(&values[i]);
+Slice values_encode(const Value *values, size_t count, Arena *arena) {
+    size_t room = values_room(values, count);
     uint8_t *start = arena_bytes(arena, room);
     if (!start)
         return (Slice){0};
-    size_t size = (size_t)(put_values(start + header, values, count) - start);
+    size_t size = (size_t)(put_values(start, values, count) - start);
     arena_unwind(arena, room - size);
     return (Slice){start, size};
 }
 
+static Value read_quotient(Reader *reader, const Value *values, size_t earlier) {
+    size_t places = (size_t)read_byte(reader) - TAG_QUOTIENT;
+    size_t above = 1 + places / QUOTIENT_REACH, below = 1 + places % QUOTIENT_REACH;
+    if (above <= earlier && below <= earlier &&
+        can_divide(&values[earlier - above], &values[earlier - below]))
+        return value_real(divide(&values[earlier - above], &values[earlier - below]));
+    reader_fail(reader);
+    return (Value){0};
+}
+
 FLATTEN bool values_decode(Slice bytes, Value *values, size_t count) {
     Reader reader = reader_of(bytes);
-    for (size_t i = 0; i < count; i++)
-        values[i] = reader_done(&reader) ? (Value){0} : read_value(&reader);
+    for (size_t i = 0; i < count; i++) {
+        if (reader_done(&reader))
+            values[i] = (Value){0};
+        else if (*reader.at >= TAG_QUOTIENT && *reader.at < TAG_INTEGER)
+            values[i] = read_quotient(&reader, values, i);
+        else
+            values[i] = read_value(&reader);
+    }
     return !reader.bad;
 }

@@ -33,7 +33,9 @@ FLATTEN static int add_row(Build *build, Section section, uint64_t hash, const R
 static int write_section(Build *build, Section section, const Rows *rows) {
     Sortable *sorted = build->runs->sorted.items;
     size_t count = 0;
+    bool in_order = section != SECTION_CORRECTIONS;
     for (size_t i = 0; i < rows->count; i++) {
+        in_order &= i == 0 || rows->items[i - 1].at.time <= rows->items[i].at.time;
         sorted[count].item = &rows->items[i];
         count += section_hash(build->index->def, section, &rows->items[i], &sorted[count].key);
     }
@@ -42,7 +44,8 @@ static int write_section(Build *build, Section section, const Rows *rows) {
         uint64_t hash = sorted[start].key;
         while (end < count && sorted[end].key == hash)
             end++;
-        TRY(section_sort(section, sorted + start, end - start));
+        if (!in_order)
+            TRY(section_sort(section, sorted + start, end - start));
         for (size_t i = start; i < end; i++) {
             rows_prefetch(sorted, i, count);
             TRY(add_row(build, section, hash, sorted_row(&sorted[i])));

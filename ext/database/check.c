@@ -33,11 +33,8 @@ static int check_source(Stream *stream, char **error) {
 static int open_and_check_stream(Connection *connection, const CatalogEntry *entry, bool views,
                                  char **error) {
     Stream *stream;
-    Use outer;
     TRY(stream_open(connection, entry, &stream, error));
-    int rc = stream_enter_saved(stream, &outer, error);
-    if (rc == SQLITE_OK)
-        rc = stream_leave(stream, outer, check_stream(stream, error), error);
+    int rc = stream_read(stream, check_stream, NULL, error);
     if (rc == SQLITE_OK && views)
         rc = check_views(stream, error);
     if (rc == SQLITE_OK && views)

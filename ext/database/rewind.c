@@ -33,7 +33,7 @@ static int move_to_dropped(Rewinding *rewinding, const Row *entry) {
         return SQLITE_CORRUPT_VTAB;
     Arena arena = {0};
     Dropped dropped = {id, DROP_REWOUND, true, rewinding->time,
-                       values_encode(values, (size_t)count, 0, &arena)};
+                       values_encode(values, (size_t)count, &arena)};
     int rc = dropped.values.data ? log_add_dropped(&stream->log, &dropped, error) : SQLITE_NOMEM;
     arena_free(&arena);
     return rc;

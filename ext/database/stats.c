@@ -12,7 +12,7 @@ static int add(Stats *stats, const char *prefix, const char *name, Value value) 
     return array_push(stats, stat);
 }
 
-static int add_stream(Stream *stream, Stats *stats, char **error) {
+static int add_stream(Stream *stream, void *stats, char **error) {
     const Head *head = &stream->head;
     int64_t retained;
     TRY(retention_count(stream, &retained, error));
@@ -61,13 +61,10 @@ static int count_results(View *view, BlockCursor *cursor, Counts *counts, char *
 static int count_waiting(const View *view, BlockCursor *cursor, Counts *counts, char **error) {
     cursor_start(cursor, view->stream->head.settled + 1);
     for (;;) {
-        Entry entry;
         Row row;
-        TRY(cursor_next(cursor, HEAD_ID, &entry, error));
-        if (entry.at.id == 0)
+        TRY(log_next(cursor, &row, error));
+        if (row.at.id == 0)
             return SQLITE_OK;
-        if (!row_decode(&entry, &row))
-            return blocks_damaged(cursor->table, cursor->block.id, error);
         bool late = is_past_cutoff(view_question(view), &row);
         counts->statuses[late ? STATUS_PAST_CUTOFF : STATUS_PENDING] += row.kind == KIND_ROW;
     }
@@ -113,11 +110,8 @@ static int add_view(View *view, void *stats, char **error) {
 static int collect_stream(Connection *connection, const CatalogEntry *entry, Stats *out,
                           char **error) {
     Stream *stream;
-    Use outer;
     TRY(stream_open(connection, entry, &stream, error));
-    int rc = stream_enter_saved(stream, &outer, error);
-    if (rc == SQLITE_OK)
-        rc = stream_leave(stream, outer, add_stream(stream, out, error), error);
+    int rc = stream_read(stream, add_stream, out, error);
     stream_release(stream);
     return rc;
 }

@@ -190,7 +190,7 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
     return SQLITE_OK;
 }
 
-bool column_reads_null(const Column *column, sqlite3_value *source) {
+OUT_OF_LINE bool column_reads_null(const Column *column, sqlite3_value *source) {
     int type = sqlite3_value_type(source);
     Value value;
     return type == SQLITE_NULL || (type == SQLITE_TEXT && column->affinity >= AFFINITY_INTEGER &&

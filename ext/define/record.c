@@ -37,7 +37,7 @@ bool unique_equal(const StreamDef *def, const Value *a, const Value *b) {
     return true;
 }
 
-bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
+OUT_OF_LINE bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
     Reader left = reader_of(a), right = reader_of(b);
     for (int i = 0; i < def->key_count; i++) {
         Value x = read_value(&left), y = read_value(&right);
@@ -45,13 +45,6 @@ bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
             return false;
     }
     return true;
-}
-
-/* An INTEGER time is the entry's own time, so the record leaves it out. */
-static int implied_column(const StreamDef *def) {
-    bool implied =
-        def->scale.kind == SCALE_INTEGER && def->time >= def->key_count && !def->stores_time;
-    return implied ? def->time : NO_COLUMN;
 }
 
 static size_t payload(const Value *values, int count) {
@@ -110,7 +103,7 @@ bool record_same(Slice older, Slice newer) {
     return true;
 }
 
-Slice record_shown(const StreamDef *def, Slice record) {
+OUT_OF_LINE Slice record_shown(const StreamDef *def, Slice record) {
     Reader rest = skip_columns(def, record, def->shown_count);
     return (Slice){record.data, (size_t)(rest.at - record.data)};
 }

@@ -54,8 +54,20 @@ bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *valu
 /* True if a record has the values of a newer one, which may have more columns if they are NULL. */
 bool record_same(Slice older, Slice newer);
 
+/* An INTEGER time is the entry's own time, so the record leaves it out. */
+static inline int implied_column(const StreamDef *def) {
+    bool implied =
+        def->scale.kind == SCALE_INTEGER && def->time >= def->key_count && !def->stores_time;
+    return implied ? def->time : NO_COLUMN;
+}
+
 /* The part of a record that a view keeps. */
 Slice record_shown(const StreamDef *def, Slice record);
+
+static inline Slice row_shown(const StreamDef *def, const Row *row) {
+    bool only_key = def->shown_count == def->key_count + (implied_column(def) != NO_COLUMN);
+    return only_key ? row_key(row) : record_shown(def, row_record(row));
+}
 
 /* The key that starts a record, with its hash. */
 Key record_key(const StreamDef *def, Slice record);

@@ -1,25 +1,35 @@
 #include "engine/answer.h"
 
-static Slice copy_message(Text message, Arena *arena) {
-    uint8_t *start = arena_bytes(arena, sizeof(Answer) + message.size);
-    if (start)
-        put_slice(start + sizeof(Answer), (Slice){(const uint8_t *)message.data, message.size});
-    return (Slice){start, sizeof(Answer) + message.size};
+size_t answer_room(const Outcome *outcome, int output_count) {
+    if (!outcome)
+        return sizeof(Answer);
+    return sizeof(Answer) + (outcome->values ? values_room(outcome->values, (size_t)output_count)
+                                             : outcome->message.size);
 }
 
-const Answer *answer_make(const Outcome *outcome, int output_count, Arena *arena) {
-    bool raised = outcome && !outcome->values;
-    /* Without the NULLs at the end, equal outputs are equal bytes. */
-    size_t stored = outcome && !raised ? (size_t)output_count : 0;
-    while (stored && !value_present(&outcome->values[stored - 1]))
-        stored--;
-    Slice bytes =
-        raised ? copy_message(outcome->message, arena)
-               : values_encode(stored ? outcome->values : NULL, stored, sizeof(Answer), arena);
-    Answer *answer = (Answer *)bytes.data;
-    if (answer) {
-        answer->size = (uint32_t)(bytes.size - sizeof(Answer));
-        answer->flags = raised ? RESULT_ERROR : outcome ? 0 : RESULT_EXPIRED;
+uint8_t *put_answer(uint8_t *out, const Outcome *outcome, int output_count, Packing packing) {
+    Answer *answer = (Answer *)out;
+    uint8_t *end = answer->bytes;
+    if (outcome && outcome->values) {
+        /* Without the NULLs at the end, equal outputs are equal bytes. */
+        size_t count = (size_t)output_count;
+        while (count && !value_present(&outcome->values[count - 1]))
+            count--;
+        end = put_packed_values(end, outcome->values, count, packing);
+    } else if (outcome) {
+        end =
+            put_slice(end, (Slice){(const uint8_t *)outcome->message.data, outcome->message.size});
     }
-    return answer;
+    answer->size = (uint32_t)(end - answer->bytes);
+    answer->flags = outcome_flags(outcome);
+    return end;
+}
+
+const Answer *answer_make(const Outcome *outcome, int output_count, Packing packing, Arena *arena) {
+    size_t room = answer_room(outcome, output_count);
+    uint8_t *start = arena_bytes(arena, room);
+    if (!start)
+        return NULL;
+    arena_unwind(arena, room - (size_t)(put_answer(start, outcome, output_count, packing) - start));
+    return (const Answer *)start;
 }

@@ -1,12 +1,43 @@
 #include "engine/engine.h"
 
 #include "base/sql.h"
+#include "base/tuning.h"
 
 /* SQLite looks for an interrupt, and calls the progress handler, only while a statement runs. */
 OUT_OF_LINE int engine_poll(Engine *engine, char **error) {
     engine->work = 0;
     TRY(sql_prepare(engine->program->host->db, &engine->poll, error, "SELECT 1"));
     return sql_run(engine->poll, error);
+}
+
+/* Sorts each half, and then merges the two. The scratch has room for the first. */
+static int sort_halves(Engine *engine, Sortable *items, size_t count, Sortable *scratch,
+                       char **error) {
+    size_t half = count / 2;
+    if (count <= SORT_ROWS)
+        return engine_sort(engine, items, count, error);
+    TRY(sort_halves(engine, items, half, scratch, error));
+    TRY(sort_halves(engine, items + half, count - half, scratch, error));
+    if (items[half - 1].key <= items[half].key)
+        return SQLITE_OK;
+    memcpy(scratch, items, half * sizeof *items);
+    for (size_t left = 0, right = half, next = 0; left < half; next++) {
+        bool takes_right = right < count && items[right].key < scratch[left].key;
+        items[next] = takes_right ? items[right++] : scratch[left++];
+        TRY(engine_worked(engine, 1, error));
+    }
+    return SQLITE_OK;
+}
+
+int engine_sort(Engine *engine, Sortable *items, size_t count, char **error) {
+    if (count <= SORT_ROWS) {
+        TRY(sort_stable(items, count));
+        return engine_worked(engine, count, error);
+    }
+    Sortable *scratch = sqlite3_malloc64(count / 2 * sizeof *items);
+    int rc = scratch ? sort_halves(engine, items, count, scratch, error) : SQLITE_NOMEM;
+    sqlite3_free(scratch);
+    return rc;
 }
 
 void engine_free(Engine *engine) {

@@ -101,6 +101,9 @@ static inline int engine_worked(Engine *engine, size_t rows, char **error) {
     return engine->work < ROWS_BETWEEN_POLLS ? SQLITE_OK : engine_poll(engine, error);
 }
 
+/* As sort_stable(), but a long sort can be interrupted. */
+int engine_sort(Engine *engine, Sortable *items, size_t count, char **error);
+
 static inline int job_worked(Job *job, size_t rows) {
     return engine_worked(job->engine, rows, job->error);
 }

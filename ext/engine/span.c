@@ -134,19 +134,52 @@ static inline Span span_of(const Strip *strip, const RangeDef *range, Edges *tim
     return span;
 }
 
+/* True if a range is just its bounds in time, which hold its anchor and fit in 64 bits. */
+static bool is_plain(const Strip *strip, const RangeDef *range, int64_t first, int64_t last) {
+    Wide low = first_time(range, strip_at(strip, first).time);
+    Wide high = end_time(range, strip_at(strip, last).time);
+    return !strip->folded && !range->counts_rows && !range->exclude_anchor &&
+           range->oldest_rows >= ALL_ROWS && first_time(range, 0) <= 0 && end_time(range, 0) > 0 &&
+           low == saturate(low) && high == saturate(high);
+}
+
+/*
+** The spans that follow out[0], for a plain range. From one row to the next,
+** each end can only move on, and the start cannot pass the anchor.
+*/
+static void slide_spans(const Strip *strip, const RangeDef *range, int64_t first, size_t count,
+                        Span *restrict out) {
+    uint64_t to_low = (uint64_t)first_time(range, 0), to_high = (uint64_t)end_time(range, 0);
+    int64_t low = out->low, high = out->high;
+    for (size_t i = 1; i < count; i++) {
+        uint64_t time = (uint64_t)strip_at(strip, first + (int64_t)i).time;
+        while (strip_at(strip, low).time < (int64_t)(time + to_low))
+            low++;
+        while (high < strip->count && strip_at(strip, high).time < (int64_t)(time + to_high))
+            high++;
+        out[i] = span_between(low, high);
+    }
+}
+
 FLATTEN void spans_of_rows(Job *job, int64_t first, size_t count, Span *restrict out) {
     Strip *strip = job->strip;
     const Question *question = job->engine->question;
+    int64_t last = first + (int64_t)count - 1;
     if (strip->folded)
         strip_count_folds(strip);
     for (int range = 0; range < question->range_count; range++) {
         const RangeDef def = question->ranges[range];
         Edges times = *strip_edges(strip, range);
-        for (int64_t index = first; index < first + (int64_t)count; index++)
-            *out++ = span_of(strip, &def, &times, strip_at(strip, index).time, index, index + 1);
+        bool slides = is_plain(strip, &def, first, last);
+        for (int64_t index = first; index <= (slides ? first : last); index++)
+            out[index - first] =
+                span_of(strip, &def, &times, strip_at(strip, index).time, index, index + 1);
+        if (slides)
+            slide_spans(strip, &def, first, count, out);
+        out += count;
         *strip_edges(strip, range) = (Edges){out[-1].low, out[-1].high};
     }
-    strip->anchor = first + (int64_t)count - 1;
+    strip->anchor = last;
 }
 
 FLATTEN void spans_of_points(Job *job, const Sortable *points, size_t count, Span *restrict out) {

@@ -87,6 +87,12 @@ static int merge_rows(Strip *strip, const Sortable *rows, size_t count, char **e
     return SQLITE_OK;
 }
 
+FLATTEN static int append_rows(Strip *strip, const Sortable *rows, size_t count, char **error) {
+    for (size_t i = 0; i < count; i++, strip->count++)
+        TRY(fill(strip, strip->count, sorted_row(&rows[i]), error));
+    return SQLITE_OK;
+}
+
 int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error) {
     TRY(make_room(strip, (int64_t)count));
     size_t late = 0;
@@ -99,11 +105,7 @@ int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error)
         index = strip_find(strip, sorted_row(&rows[i])->at, index);
         TRY(summaries_inserted(&strip->summaries, strip->program, strip_cells(strip), index));
     }
-    for (size_t i = late; i < count; i++, strip->count++) {
-        rows_prefetch(rows, i, count);
-        TRY(fill(strip, strip->count, sorted_row(&rows[i]), error));
-    }
-    return SQLITE_OK;
+    return append_rows(strip, rows + late, count - late, error);
 }
 
 void strip_remove(Strip *strip, int64_t index) {
@@ -166,7 +168,7 @@ int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error) {
     count = keep_unless_empty(gaps, count, filling->after[1]);
     int64_t rows = (int64_t)filling->count, added = rows + (int64_t)count;
     if (make_room(strip, added) != SQLITE_OK ||
-        array_reserve(&strip->gaps, strip->gaps.count + 2) != SQLITE_OK) {
+        array_reserve(&strip->gaps, strip->gaps.count + count - 1) != SQLITE_OK) {
         for (size_t i = 0; i < count; i++)
             fold_free(gaps[i].fold);
         return SQLITE_NOMEM;

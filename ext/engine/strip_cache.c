@@ -92,17 +92,27 @@ static int add_strip(Strips *strips, Program *program, Key key, Strip **out) {
     return SQLITE_OK;
 }
 
-int strips_take(Strips *strips, Program *program, Key key, Strip **out, bool *fresh) {
-    *out = strips_take_cached(strips, program->question->members, key);
-    *fresh = !*out;
-    strips->cache->hits += !*fresh;
-    strips->cache->misses += *fresh;
-    if (*out || has_room(strips->cache))
-        return *out ? SQLITE_OK : add_strip(strips, program, key, out);
+static int new_strip(Strips *strips, Program *program, Key key, Strip **out) {
+    if (has_room(strips->cache))
+        return add_strip(strips, program, key, out);
     if (!strips->spare.program)
         strips->spare = strip_of(program);
     *out = &strips->spare;
     return SQLITE_OK;
+}
+
+int strips_take(Strips *strips, Program *program, Key key, Extent rows, Strip **out) {
+    *out = strips_take_cached(strips, program->question->members, key);
+    if (*out) {
+        ASSERT((*out)->as_of <= rows.as_of);
+        (*out)->as_of = rows.as_of;
+        strips->cache->hits++;
+        return SQLITE_OK;
+    }
+    strips->cache->misses++;
+    TRY(new_strip(strips, program, key, out));
+    int rc = strip_start(*out, rows.as_of, rows.least, rows.greatest);
+    return rc == SQLITE_OK ? rc : strips_give_back(strips, *out, rc);
 }
 
 static void count_bytes(CachedStrip *cached) {

@@ -30,12 +30,16 @@ typedef struct {
     Strip spare; /* for a key that gets none of its own */
 } Strips;
 
-/*
-** The key's strip, which is empty and not yet started if *fresh is set. It is safe from eviction.
-*/
-int strips_take(Strips *strips, Program *program, Key key, Strip **out, bool *fresh);
+/* The rows that a strip is to show: up to the entry `as_of`, and all between the two times. */
+typedef struct {
+    int64_t as_of, least, greatest;
+} Extent;
 
-/* The same, but NULL if the key has none. */
+/* The key's strip, which is started if it is new. It is safe from eviction until it is given back.
+ */
+int strips_take(Strips *strips, Program *program, Key key, Extent rows, Strip **out);
+
+/* The same, but NULL if the key has none. It is left as it was. */
 Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key);
 
 /* Gives back a strip that was taken. It is dropped unless `rc`, which is returned, is SQLITE_OK. */

@@ -111,8 +111,9 @@ int window_compute(Job *job, Window *window) {
     Outcome outcome;
     if (!window->expired)
         TRY(evaluate(job, window, &outcome));
-    window->answer = answer_make(window->expired ? NULL : &outcome,
-                                 job->engine->program->output_count, job->windows->answers);
+    window->answer =
+        answer_make(window->expired ? NULL : &outcome, job->engine->program->output_count,
+                    PACK_QUOTIENTS, job->windows->answers);
     return window->answer ? job_worked(job, 8) : SQLITE_NOMEM;
 }
 

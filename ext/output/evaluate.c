@@ -39,6 +39,18 @@ static const Span *spans_of(const Program *program, int range) {
     return program->spans + (size_t)range * program->anchor_count;
 }
 
+/* A key whose ranges are all short gets no sliders, so that more such keys fit in the cache. */
+static int summarise_range(Program *program, Summaries *summaries, int index) {
+    const RangePlan *range = &program->plan.ranges[index];
+    const Span *spans = spans_of(program, index);
+    Slider untouched[2];
+    for (size_t i = 0; i < program->anchor_count && !summaries->sliders; i++)
+        if (!span_is_short(&spans[i]))
+            TRY(need_sliders(&program->plan, &summaries->sliders));
+    return summarise(program, summaries->sliders ? summaries->sliders + range->slider : untouched,
+                     &range->monoids, spans, program->anchor_count, program->states[index]);
+}
+
 static void answer_batch(const Program *program, const Call *call, Value *out) {
     size_t count = program->anchor_count, stride = program->plan.calls.count;
     if (call->kind == CALL_ROWS) {
@@ -60,14 +72,9 @@ int program_start(Program *program, Summaries *summaries, Cells cells, const Spa
     program->feed.cells = cells;
     program->spans = spans;
     program->anchor_count = count;
-    for (int i = 0; i < plan->range_count; i++) {
-        const RangePlan *range = &plan->ranges[i];
-        if (range->monoids.count == 0)
-            continue;
-        TRY(need_sliders(plan, &summaries->sliders));
-        TRY(summarise(program, summaries->sliders + range->slider, &range->monoids,
-                      spans_of(program, i), count, program->states[i]));
-    }
+    for (int i = 0; i < plan->range_count; i++)
+        if (plan->ranges[i].monoids.count)
+            TRY(summarise_range(program, summaries, i));
     for (size_t i = 0; i < plan->calls.count; i++)
         if (call_is_batched(&plan->calls.items[i]))
             answer_batch(program, &plan->calls.items[i], &program->answers[i]);

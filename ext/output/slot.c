@@ -77,10 +77,10 @@ static void release_cells(Value *cells, size_t count, SlotTotals *totals) {
     }
 }
 
-int slot_fill(Program *program, Slot *slot, Position at, Slice record, SlotTotals *totals,
-              char **error) {
+/* Computes the cells that are expressions, and gives those that have bytes their own. */
+OUT_OF_LINE static int complete_cells(Program *program, Slot *slot, SlotTotals *totals,
+                                      char **error) {
     const CellList *cells = &program->plan.members;
-    TRY(read_columns(program, cells, slot, at, record, error));
     if (program->plan.inputs)
         TRY(compute_cells(program, slot->cells, error));
     for (size_t i = 0; i < cells->count; i++) {
@@ -95,6 +95,16 @@ int slot_fill(Program *program, Slot *slot, Position at, Slice record, SlotTotal
     if (program->scratch.used)
         arena_clear(&program->scratch);
     return SQLITE_OK;
+}
+
+int slot_fill(Program *program, Slot *slot, Position at, Slice record, SlotTotals *totals,
+              char **error) {
+    const CellList *cells = &program->plan.members;
+    bool complete = !program->plan.inputs;
+    TRY(read_columns(program, cells, slot, at, record, error));
+    for (size_t i = 0; i < cells->count; i++)
+        complete &= !value_has_bytes(&slot->cells[i]);
+    return complete ? SQLITE_OK : complete_cells(program, slot, totals, error);
 }
 
 void slot_release(const Program *program, Slot *slot, SlotTotals *totals) {

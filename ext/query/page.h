@@ -24,7 +24,7 @@ typedef struct {
 void page_collect(Page *page, Engine *engine);
 
 /* Lists in `by_key` the rows up to this rowid that are not dropped. */
-int page_gather(Page *page, int64_t last_id, Engine *engine, char **error);
+int page_gather(Page *page, int64_t last_id);
 
 /* Sets the statuses of anchors that are rows, once their results have been computed. */
 int page_set_statuses(Page *page, const Present *present, Engine *engine, char **error);

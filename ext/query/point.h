@@ -2,19 +2,16 @@
 #pragma once
 
 #include "engine/strip_cache.h"
-#include "query/page.h"
 #include "query/pinned.h"
+#include "query/table_rows.h"
 
-/* The rows are those of a stream, or else those of a table that has been read into a page. */
+/* The rows are those of a stream, or else those of a table that has been loaded. */
 typedef struct {
     Engine *engine;
     Pinned pinned;
-    Page page;
+    TableRows table;
     Strips strips; /* a key's strip slides along while its points come in order */
 } Points;
-
-/* Call once the table has been read. */
-int points_sort_table(Points *points);
 
 /*
 ** Gives the result to the engine's `emit`. The anchor's record has only a key and a time. Its range

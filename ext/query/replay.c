@@ -175,7 +175,7 @@ static int fill_page(Replay *replay, Page *page, char **error) {
     versions_free(&versions);
     TRY(rc);
     page_collect(page, engine);
-    TRY(page_gather(page, replay->own.head.sealed, engine, error));
+    TRY(page_gather(page, replay->own.head.sealed));
     TRY(pinned_replay(replay->other.stream ? &replay->other : &replay->own, engine, &page->by_key,
                       error));
     Present present = {engine->question, pinned_clocks(&replay->own),

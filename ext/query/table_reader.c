@@ -38,7 +38,7 @@ static int cells_are_blank(sqlite3_stmt *row, int count, bool *blank) {
 }
 
 /* The columns that the query does not use are fetched only when all the others are blank. */
-static int row_is_blank(TableReader *reader, bool *blank, char **error) {
+OUT_OF_LINE static int row_is_blank(TableReader *reader, bool *blank, char **error) {
     const TableShape *shape = reader->shape;
     bool has_rowid = shape->rowid != NULL, row;
     TRY(cells_are_blank(shape->rows, sqlite3_column_count(shape->rows) - has_rowid, blank));
@@ -55,7 +55,7 @@ static int row_is_blank(TableReader *reader, bool *blank, char **error) {
 }
 
 /* A position is made into an sqlite3_value by a statement of its own. */
-static int anchor_value(TableReader *reader, sqlite3_value **out, char **error) {
+OUT_OF_LINE static int anchor_value(TableReader *reader, sqlite3_value **out, char **error) {
     sqlite3_stmt *rows = reader->shape->rows;
     bool row;
     if (reader->shape->rowid) {
@@ -70,7 +70,7 @@ static int anchor_value(TableReader *reader, sqlite3_value **out, char **error) 
     return SQLITE_OK;
 }
 
-static int refuse_year(const TableReader *reader, char **error) {
+OUT_OF_LINE static int refuse_year(const TableReader *reader, char **error) {
     const StreamDef *def = &reader->shape->def;
     int rc = fail(error, SQLITE_CONSTRAINT, "%s is past the year 9999; check unit",
                   value_quote(&reader->candidate.values[def->time]).text);

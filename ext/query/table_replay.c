@@ -1,98 +1,244 @@
+/*
+** A key is computed a piece at a time, so that what the engine works on stays in the processor's
+** cache, and no step is too long to interrupt.
+*/
 #include "query/table_replay.h"
 
+#include "base/tuning.h"
+#include "engine/replay.h"
 #include "engine/settle.h"
-#include "query/table_reader.h"
 #include "query/window_list.h"
-#include "stream/gate.h"
-#include "view/chunk.h"
-
-FLATTEN static int add_row(LoadedTable *table, const TableReader *reader, Page *page,
-                           char **error) {
-    Gate gate = {&table->head, &table->clocks, NULL};
-    Verdict verdict;
-    TRY(gate_judge(gate, &reader->candidate, &verdict, error));
-    TRY(gate_pass(gate, &reader->candidate, &verdict, &page->rows));
-    head_end_batch(&table->head);
-    TRY(array_push(&table->rowids, reader->anchor));
-    return array_push(&page->findings, (Finding){.drop = (int8_t)verdict.drop});
-}
-
-static int add_rows(LoadedTable *table, TableReader *reader, Page *page, char **error) {
-    for (;;) {
-        bool row;
-        TRY(table_reader_next(reader, &row, error));
-        if (!row)
-            return SQLITE_OK;
-        TRY(add_row(table, reader, page, error));
-    }
-}
-
-int table_load(LoadedTable *table, const TableShape *shape, Page *page, char **error) {
-    TableReader reader;
-    *table = (LoadedTable){.shape = shape, .head = head_empty()};
-    int rc = table_reader_open(&reader, shape);
-    if (rc == SQLITE_OK)
-        rc = add_rows(table, &reader, page, error);
-    table_reader_close(&reader);
-    return rc;
-}
+#include "view/view.h"
 
 typedef struct {
+    TableRows *table;
     Engine *engine;
-    Page *page;
+    Present present;
+    TableFindings *findings;
     char **error;
     Strip strip;
-    Sortables by_time;
-    WindowList list;
+
+    Moment now;      /* of the key in hand */
+    Status status;   /* that all of its anchors have, or STATUS_COUNT */
+    Rows rows;       /* of the piece in hand, if they are in the order in which they came */
+    Sortables piece; /* its rows by rowid */
+    size_t expected; /* the index there of the next anchor, most likely */
+    size_t revised;  /* how many of its results were for the rows of earlier pieces */
+    Sortables in_range_order;
 } TableReplay;
 
-static int compute_key(void *context, Key key, Sortable *rows, size_t count) {
-    TableReplay *replay = context;
+static Entry anchor_of(const TableReplay *replay, const Row *row) {
+    return (Entry){row->at, row_shown(replay->engine->question->anchors, row)};
+}
+
+OUT_OF_LINE static Entry search_for_anchor(TableReplay *replay, int64_t id) {
+    const Sortables *piece = &replay->piece;
+    size_t index = 0;
+    SKIP_WHILE(index, piece->count, piece->items[index].key < (uint64_t)id);
+    if (index == piece->count || piece->items[index].key != (uint64_t)id) {
+        replay->revised++;
+        return findings_anchor(replay->findings, (size_t)id - 1);
+    }
+    replay->expected = index + 1;
+    return anchor_of(replay, sorted_row(&piece->items[index]));
+}
+
+static Entry find_anchor(TableReplay *replay, int64_t id) {
+    const Sortables *piece = &replay->piece;
+    size_t ahead = replay->expected + 16; /* a key's rows lie scattered among the findings */
+    if (ahead < piece->count)
+        prefetch(&replay->findings->answers.items[piece->items[ahead].key - 1], 1);
+    if (replay->expected < piece->count && piece->items[replay->expected].key == (uint64_t)id)
+        return anchor_of(replay, sorted_row(&piece->items[replay->expected++]));
+    return search_for_anchor(replay, id);
+}
+
+OUT_OF_LINE static Status status_of(const TableReplay *replay, Position at) {
     const Question *question = replay->engine->question;
-    Sortables *by_time = &replay->by_time;
-    TRY(array_reserve(by_time, count));
-    memcpy(by_time->items, rows, count * sizeof *rows);
-    TRY(rows_sort_by_time(by_time->items, count));
-    TRY(engine_worked(replay->engine, count, replay->error));
-    ArraySource source = array_source(by_time->items, count);
-    Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
-    if (question_has_windows(question))
-        TRY(window_list_get(&replay->list, question->rows, key, replay->page, &job.windows));
+    return status_at(question, row_life(&question->life, at), &replay->now);
+}
+
+/* A status only ever moves one way with time, so if both ends have it, all between them do. */
+static int read_clocks(TableReplay *replay, const KeyRows *key) {
+    const Head *head = &replay->table->head;
+    TRY(present_moment(&replay->present, key->key, &replay->now, replay->error));
+    replay->status = status_of(replay, (Position){head->least, 1});
+    if (replay->status != status_of(replay, (Position){head->greatest, 1}))
+        replay->status = STATUS_COUNT;
+    return SQLITE_OK;
+}
+
+FLATTEN static int take_result(void *context, Position at, const Outcome *outcome, char **error) {
+    (void)error;
+    TableReplay *replay = context;
+    Status status = replay->status == STATUS_COUNT ? status_of(replay, at) : replay->status;
+    return findings_put(replay->findings, find_anchor(replay, at.id), DROP_NONE,
+                        result_status(outcome_flags(outcome), status), outcome);
+}
+
+/* Gives a finding to each row of the piece that should have no result, or has none. */
+static int finish_piece(TableReplay *replay) {
+    const Question *question = replay->engine->question;
+    for (size_t i = 0; i < replay->piece.count; i++) {
+        const Row *row = sorted_row(&replay->piece.items[i]);
+        bool past_cutoff = is_past_cutoff(question, row);
+        if (!past_cutoff && replay->findings->answers.items[row->at.id - 1])
+            continue;
+        Status status = past_cutoff ? STATUS_PAST_CUTOFF
+                                    : result_status(RESULT_DEFERRED, status_of(replay, row->at));
+        TRY(findings_put(replay->findings, anchor_of(replay, row), DROP_NONE, status, NULL));
+    }
+    return SQLITE_OK;
+}
+
+static int read_piece(TableReplay *replay, KeyReader *reader, size_t most) {
+    const Rows *rows = &replay->rows;
+    TRY(key_read(reader, most, &replay->rows));
+    TRY(array_reserve(&replay->piece, rows->count));
+    for (size_t i = 0; i < rows->count; i++)
+        replay->piece.items[i] = (Sortable){(uint64_t)rows->items[i].at.id, &rows->items[i]};
+    replay->piece.count = rows->count;
+    replay->expected = replay->revised = replay->engine->rows_read = 0;
+    return engine_worked(replay->engine, rows->count, replay->error);
+}
+
+static int start_key(TableReplay *replay) {
     strip_clear(&replay->strip);
-    TRY(strip_start(&replay->strip, 0, INT64_MIN, INT64_MIN));
-    return engine_settle(&job, rows, count);
+    return strip_start(&replay->strip, 0, INT64_MIN, INT64_MIN);
 }
 
-static int compute(TableReplay *replay, LoadedTable *table, const Pinned *other) {
+/* As a view would. A piece grows if it has to revise or read many of the earlier rows. */
+static int settle_key(TableReplay *replay, KeyRows *key) {
+    KeySource source = key_source(key, replay->engine);
+    size_t size = PIECE_ROWS;
+    TRY(start_key(replay));
+    for (KeyReader reader = key_reader(key); reader.left;) {
+        Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
+        TRY(read_piece(replay, &reader, size));
+        TRY(engine_settle(&job, replay->piece.items, replay->piece.count));
+        TRY(finish_piece(replay));
+        size = PIECE_ROWS + 6 * replay->revised + 4 * replay->engine->rows_read;
+    }
+    return SQLITE_OK;
+}
+
+static int choose_piece(TableReplay *replay, const Sortable *rows, size_t count) {
+    Sortables *piece = &replay->piece;
+    TRY(array_reserve(piece, count));
+    TRY(array_reserve(&replay->in_range_order, count));
+    memcpy(replay->in_range_order.items, rows, count * sizeof *rows);
+    for (size_t i = 0; i < count; i++) {
+        rows_prefetch(rows, i, count);
+        piece->items[i] = (Sortable){(uint64_t)sorted_row(&rows[i])->at.id, rows[i].item};
+    }
+    piece->count = replay->in_range_order.count = count;
+    replay->expected = replay->engine->rows_read = 0;
+    return engine_sort(replay->engine, piece->items, count, replay->error);
+}
+
+/* In range order. Each piece reads its ranges afresh, so it grows to match them. */
+static int replay_key(TableReplay *replay, KeyRows *key, const Pinned *other) {
     Engine *engine = replay->engine;
-    Page *page = replay->page;
-    const StreamDef *def = &table->shape->def;
-    Present present = {
-        engine->question, {def, &table->head, NULL, &table->clocks}, pinned_clocks(other)};
-    page_collect(page, engine);
-    TRY(page_gather(page, INT64_MAX, engine, replay->error));
-    TRY(other->stream ? pinned_replay(other, engine, &page->by_key, replay->error)
-                      : each_key(def, &page->by_key, compute_key, replay));
-    if (!question_has_windows(engine->question))
-        return page_set_statuses(page, &present, engine, replay->error);
-    table->rowids.count = 0;
-    return window_list_finish(&replay->list, &present, page, replay->error);
+    Sortables *anchors = &replay->in_range_order;
+    KeySource source = key_source(key, engine);
+    int64_t last_id = replay->table->head.last_id;
+    Stamp now = {.clock = replay->now.own.clock, .sealed = last_id};
+    const Sortable *rows;
+    TRY(key_rows_sort(key, engine, &rows, replay->error));
+    for (size_t done = 0, size = PAGE_ROWS; done < key->count; done += anchors->count) {
+        TRY(choose_piece(replay, rows + done, size < key->count - done ? size : key->count - done));
+        TRY(other->stream ? pinned_replay(other, engine, anchors, replay->error)
+                          : engine_replay(engine, &source.source, anchors->items, anchors->count,
+                                          now, last_id, replay->error));
+        TRY(finish_piece(replay));
+        size = engine->rows_read / 2 > PAGE_ROWS ? engine->rows_read / 2 : PAGE_ROWS;
+    }
+    return SQLITE_OK;
 }
 
-int table_replay(LoadedTable *table, bool flush, Engine *engine, const Pinned *other, Page *page,
-                 char **error) {
-    TableReplay replay = {engine, page, error, .strip = strip_of(engine->program)};
-    table->head.flushed = flush ? table->head.last_id : 0;
-    int rc = compute(&replay, table, other);
-    program_pause(engine->program);
-    strip_free(&replay.strip);
-    array_free(&replay.by_time);
-    array_free(&page->by_key);
-    window_list_free(&replay.list);
+/* Settling piece by piece would revise most results of such a key many times over. */
+static bool is_shuffled(const KeyRows *key) {
+    return key->count > PIECE_ROWS && key->behind > key->count / 4;
+}
+
+static int add_dropped(TableReplay *replay, Drop drop) {
+    for (KeyReader reader = key_reader(&replay->table->dropped[drop]); reader.left;) {
+        TRY(read_piece(replay, &reader, PIECE_ROWS));
+        for (size_t i = 0; i < replay->rows.count; i++)
+            TRY(findings_put(replay->findings, anchor_of(replay, &replay->rows.items[i]), drop,
+                             STATUS_PAST_CUTOFF, NULL));
+    }
+    return SQLITE_OK;
+}
+
+static int compute_rows(TableReplay *replay, const Pinned *other) {
+    TableRows *table = replay->table;
+    Engine *engine = replay->engine;
+    TRY(findings_start(replay->findings, (size_t)table->head.last_id,
+                       engine->program->output_count));
+    engine->emit = take_result;
+    engine->context = replay;
+    for (size_t i = 0; i < table->keys.count; i++) {
+        KeyRows *key = table->keys.items[i];
+        TRY(read_clocks(replay, key));
+        TRY(other->stream || is_shuffled(key) ? replay_key(replay, key, other)
+                                              : settle_key(replay, key));
+        key_rows_free(key);
+    }
+    for (Drop drop = 0; drop < DROP_COUNT; drop++)
+        TRY(add_dropped(replay, drop));
+    return SQLITE_OK;
+}
+
+/* A key is taken whole, so that each window is computed just once. */
+static int compute_windows(TableReplay *replay, WindowList *list, Page *page) {
+    TableRows *table = replay->table;
+    for (size_t i = 0; i < table->keys.count; i++) {
+        KeyRows *key = table->keys.items[i];
+        KeyReader reader = key_reader(key);
+        KeySource source = key_source(key, replay->engine);
+        Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
+        TRY(window_list_get(list, &table->shape->def, (Key){key->node.hash, key->key}, page,
+                            &job.windows));
+        TRY(start_key(replay));
+        TRY(read_piece(replay, &reader, key->count));
+        TRY(engine_settle(&job, replay->piece.items, replay->piece.count));
+        key_rows_free(key);
+    }
+    return window_list_finish(list, &replay->present, page, replay->error);
+}
+
+static TableReplay start_replay(TableRows *table, Engine *engine, char **error) {
+    Clocks clocks = {&table->shape->def, &table->head, NULL, &table->clocks};
+    return (TableReplay){.table = table,
+                         .engine = engine,
+                         .present = {.question = engine->question, .own = clocks},
+                         .error = error,
+                         .strip = strip_of(engine->program)};
+}
+
+static int end_replay(TableReplay *replay, int rc) {
+    program_pause(replay->engine->program);
+    strip_free(&replay->strip);
+    rows_free(&replay->rows);
+    array_free(&replay->piece);
+    array_free(&replay->in_range_order);
+    table_rows_release(replay->table);
     return rc;
 }
 
-void loaded_table_free(LoadedTable *table) {
-    array_free(&table->rowids);
-    clocks_free(&table->clocks);
+int table_replay(TableRows *table, Engine *engine, const Pinned *other, TableFindings *out,
+                 char **error) {
+    TableReplay replay = start_replay(table, engine, error);
+    replay.present.other = pinned_clocks(other);
+    replay.findings = out;
+    return end_replay(&replay, compute_rows(&replay, other));
+}
+
+int table_replay_windows(TableRows *table, Engine *engine, Page *out, char **error) {
+    TableReplay replay = start_replay(table, engine, error);
+    WindowList list = {0};
+    int rc = compute_windows(&replay, &list, out);
+    window_list_free(&list);
+    return end_replay(&replay, rc);
 }

@@ -22,15 +22,10 @@ static int settle_key(void *context, Key key, Sortable *entries, size_t count) {
     const StreamDef *def = engine->question->rows;
     BufferCursor cursor = buffer_cursor(&chunk->stream->buffer, def, key);
     Job job = job_of(engine, NULL, &cursor.source, replay->error);
-    bool fresh;
+    Extent rows = {chunk->after, engine->least_time, chunk->ceiling};
     TRY(window_list_get(&replay->list, def, key, replay->page, &job.windows));
-    TRY(strips_take(&replay->strips, engine->program, key, &job.strip, &fresh));
-    job.strip->as_of = chunk->after;
-    int rc = fresh ? strip_start(job.strip, chunk->after, engine->least_time, chunk->ceiling)
-                   : SQLITE_OK;
-    if (rc == SQLITE_OK)
-        rc = engine_settle(&job, entries, count);
-    return strips_give_back(&replay->strips, job.strip, rc);
+    TRY(strips_take(&replay->strips, engine->program, key, rows, &job.strip));
+    return strips_give_back(&replay->strips, job.strip, engine_settle(&job, entries, count));
 }
 
 static int settle_log(WindowReplay *replay, const Pinned *own) {

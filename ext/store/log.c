@@ -137,6 +137,15 @@ int log_read(Log *log, Stretch *stretch, Rows *out, char **error) {
     return rc;
 }
 
+int log_next(BlockCursor *cursor, Row *out, char **error) {
+    Entry entry;
+    out->at.id = 0;
+    TRY(cursor_next(cursor, HEAD_ID, &entry, error));
+    if (entry.at.id == 0 || row_decode(&entry, out))
+        return SQLITE_OK;
+    return blocks_damaged(cursor->table, cursor->block.id, error);
+}
+
 /* Each dropped row is a block by itself, whose entry has the clock for its time. */
 int log_add_dropped(Log *log, const Dropped *dropped, char **error) {
     Block *block = &log->writer.block;

@@ -47,6 +47,9 @@ typedef struct {
 /* Adds the next piece to `out`. It does not end between the halves of an UPDATE. */
 int log_read(Log *log, Stretch *stretch, Rows *out, char **error);
 
+/* The next entry of a cursor on the log, without its hash. Its rowid is 0 at the end. */
+int log_next(BlockCursor *cursor, Row *out, char **error);
+
 /* A dropped row. Its values are in the order of the definition's `columns`. */
 typedef struct {
     int64_t id;

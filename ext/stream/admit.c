@@ -14,14 +14,14 @@ void candidate_free(Candidate *candidate) {
     candidate->values = NULL;
 }
 
-int column_blame(const char *table, const Column *column, int rc, char **error) {
+OUT_OF_LINE int column_blame(const char *table, const Column *column, int rc, char **error) {
     if (rc != SQLITE_CONSTRAINT)
         return rc;
     return *error ? fail(error, rc, "%s.%s: %s", table, column->name, *error) : SQLITE_NOMEM;
 }
 
 /* Says what the cell held, where it stood for NULL. */
-static int refuse_null(sqlite3_value *source, const char *rule, char **error) {
+OUT_OF_LINE static int refuse_null(sqlite3_value *source, const char *rule, char **error) {
     Value given;
     TRY(value_from_sqlite(source, &given));
     if (!value_present(&given))

@@ -13,7 +13,10 @@ static void note_entry(Stream *stream) {
 
 int append_row(Stream *stream, const Verdict *verdict) {
     ASSERT(verdict->drop == DROP_NONE);
-    TRY(gate_pass(stream_gate(stream), &stream->candidate, verdict, &stream->buffer.tail));
+    const Candidate *candidate = &stream->candidate;
+    Row row = gate_stamp(stream_gate(stream), candidate, verdict);
+    TRY(rows_encode(&stream->buffer.tail, &row, bytes_slice(&candidate->record)));
+    gate_count(stream_gate(stream), candidate, verdict);
     note_entry(stream);
     return SQLITE_OK;
 }
@@ -33,7 +36,7 @@ OUT_OF_LINE int append_dropped(Stream *stream, const Value *values, Drop reason,
     Dropped dropped = {head->last_id + 1, reason, head->has_clock, clock, {0}};
     if (stream->settings.keep_dropped > 0) {
         Arena arena = {0};
-        dropped.values = values_encode(values, (size_t)stream->def->column_count, 0, &arena);
+        dropped.values = values_encode(values, (size_t)stream->def->column_count, &arena);
         int rc =
             dropped.values.data ? log_add_dropped(&stream->log, &dropped, error) : SQLITE_NOMEM;
         arena_free(&arena);

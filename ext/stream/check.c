@@ -20,13 +20,10 @@ static int check_dropped(Stream *stream, BlockCursor *cursor, char **error) {
 static int sum_corrections(BlockCursor *cursor, int64_t line, uint64_t *out, char **error) {
     cursor_start(cursor, 1);
     for (;;) {
-        Entry entry;
         Row row;
-        TRY(cursor_next(cursor, HEAD_ID, &entry, error));
-        if (entry.at.id == 0)
+        TRY(log_next(cursor, &row, error));
+        if (row.at.id == 0)
             return SQLITE_OK;
-        if (!row_decode(&entry, &row))
-            return blocks_damaged(cursor->table, cursor->block.id, error);
         if (row.at.time >= line && (row.kind == KIND_DELETE || row.kind == KIND_REVISE))
             *out += fix_hash(row_target(&row), row.at.id, row.at.time);
     }
@@ -58,7 +55,8 @@ static int check_records(Stream *stream, char **error) {
     return log_read_settings(&stream->log, &(Settings){0}, error);
 }
 
-int check_stream(Stream *stream, char **error) {
+int check_stream(Stream *stream, void *unused, char **error) {
+    (void)unused;
     TRY(check_records(stream, error));
     TRY(buffer_check(&stream->buffer, error));
     TRY(check_fixes(stream, error));

@@ -4,4 +4,4 @@
 #include "stream/stream.h"
 
 /* The log, the dropped rows and the buffer. The stream is entered, and saved. */
-int check_stream(Stream *stream, char **error);
+int check_stream(Stream *stream, void *unused, char **error);

@@ -15,7 +15,7 @@ static int64_t wall_time(Stream *stream, Wide enough) {
 }
 
 /* A row from the future moves the clock, but must not make the others expire. */
-void stream_move_line(Stream *stream) {
+OUT_OF_LINE void stream_move_line(Stream *stream) {
     Head *head = &stream->head;
     Wide now = head->clock;
     if (!is_unbounded(stream->settings.max_future))
@@ -23,15 +23,18 @@ void stream_move_line(Stream *stream) {
     head->line = saturate(wide_max(head->line, now - stream->settings.retention));
 }
 
-int stream_check_future(Stream *stream, int64_t time, const Value *given, char **error) {
+OUT_OF_LINE static int refuse_future(const Stream *stream, const Value *given, char **error) {
     const StreamDef *def = stream->def;
-    Wide earliest_wall = time - stream->settings.max_future;
-    if (earliest_wall <= wall_time(stream, earliest_wall))
-        return SQLITE_OK;
     return fail(error, SQLITE_CONSTRAINT,
                 "%s.%s: %s is further ahead of the wall clock than max_future = %s",
                 stream_name(stream), def->columns[def->time].name, value_quote(given).text,
                 time_scale_describe(&def->scale, stream->settings.max_future).text);
+}
+
+int stream_check_future(Stream *stream, int64_t time, const Value *given, char **error) {
+    Wide earliest_wall = time - stream->settings.max_future;
+    return earliest_wall <= wall_time(stream, earliest_wall) ? SQLITE_OK
+                                                             : refuse_future(stream, given, error);
 }
 
 int stream_advance(Stream *stream, sqlite3_value *given, char **error) {

@@ -40,24 +40,26 @@ static inline int gate_judge(Gate gate, const Candidate *candidate, Verdict *out
     return SQLITE_OK;
 }
 
-/* Adds the row to `out` under the next rowid, and counts it unless it is dropped. */
-static inline int gate_pass(Gate gate, const Candidate *candidate, const Verdict *verdict,
-                            Rows *out) {
+/* The fields of the row's entry, under the next rowid. */
+static inline Row gate_stamp(Gate gate, const Candidate *candidate, const Verdict *verdict) {
+    return (Row){.at = {candidate->time, gate.head->last_id + 1},
+                 .stamp = {verdict->clock, gate.head->sealed, gate.head->flushed},
+                 .hash = verdict->key.hash,
+                 .key_size = (uint32_t)candidate->key_size};
+}
+
+/* Call once that entry is stored. It uses up the rowid, and counts the row unless it is dropped. */
+static inline void gate_count(Gate gate, const Candidate *candidate, const Verdict *verdict) {
     Head *head = gate.head;
-    Row row = {.at = {candidate->time, head->last_id + 1},
-               .stamp = {verdict->clock, head->sealed, head->flushed},
-               .hash = verdict->key.hash,
-               .key_size = (uint32_t)candidate->key_size};
-    TRY(rows_encode(out, &row, bytes_slice(&candidate->record)));
+    int64_t time = candidate->time;
     head->last_id++;
     if (verdict->drop != DROP_NONE)
-        return SQLITE_OK;
+        return;
     if (verdict->key_clock)
-        key_clock_note(verdict->key_clock, head, row.at.time);
+        key_clock_note(verdict->key_clock, head, time);
     head->accepted++;
-    head->least = row.at.time < head->least ? row.at.time : head->least;
-    head->greatest = row.at.time > head->greatest ? row.at.time : head->greatest;
-    return SQLITE_OK;
+    head->least = time < head->least ? time : head->least;
+    head->greatest = time > head->greatest ? time : head->greatest;
 }
 
 /* Moves the clock up to the rows of the batch. */

@@ -98,7 +98,7 @@ int stream_raise_format(Stream *stream, char **error) {
     return SQLITE_OK;
 }
 
-int stream_make_run(Stream *stream, bool lazily, char **error) {
+OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
     TRY(stream_revise(stream, error));
     int rc = buffer_make_run(&stream->buffer, lazily, error);
     stream->saved = stream->buffer.tail.count;

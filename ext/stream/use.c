@@ -67,6 +67,13 @@ int stream_enter_saved(Stream *stream, Use *outer, char **error) {
     return stream_enter(stream, USE_READ, outer, error);
 }
 
+int stream_read(Stream *stream, int (*run)(Stream *, void *, char **), void *argument,
+                char **error) {
+    Use outer;
+    TRY(stream_enter_saved(stream, &outer, error));
+    return stream_leave(stream, outer, run(stream, argument, error), error);
+}
+
 static int join(Stream *stream, void *top_level, char **error) {
     TRY(buffer_begin(&stream->buffer, error));
     stream->part = (Part){PHASE_JOINED, *(int *)top_level, .nested_level = -1};

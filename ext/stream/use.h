@@ -17,6 +17,10 @@ int stream_with(Stream *stream, Use use, int (*run)(Stream *, void *, char **), 
 /* Enters to read, once everything that is in memory has been saved to the log. */
 int stream_enter_saved(Stream *stream, Use *outer, char **error);
 
+/* Enters in that way, runs and leaves. */
+int stream_read(Stream *stream, int (*run)(Stream *, void *, char **), void *argument,
+                char **error);
+
 /* A stream's part in SQLite's transactions. Any of these may be called more than once. */
 
 /* Call with the write lock held, before the first write. */

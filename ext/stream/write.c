@@ -33,7 +33,7 @@ static int is_live(void *context, int64_t id, bool *live, char **error) {
     return rc;
 }
 
-int stream_find_unique(Stream *stream, const Value *values, int64_t *id, char **error) {
+OUT_OF_LINE int stream_find_unique(Stream *stream, const Value *values, int64_t *id, char **error) {
     *id = 0;
     if (!unique_present(stream->def, values))
         return SQLITE_OK;
@@ -77,8 +77,8 @@ static int check_future(Stream *stream, char **error) {
                                error);
 }
 
-static int refuse_drop(const Stream *stream, const Verdict *verdict, const char *because,
-                       char **error) {
+OUT_OF_LINE static int refuse_drop(const Stream *stream, const Verdict *verdict,
+                                   const char *because, char **error) {
     static const char *const WHY[DROP_COUNT] = {
         [DROP_NULL_KEY] = "cannot be a key",
         [DROP_NULL_VALUE] = "is not allowed by require",
@@ -210,8 +210,8 @@ static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict,
                           verdict.drop == DROP_LATE ? verdict.clock : stream->head.clock, error);
 }
 
-int stream_insert(Stream *stream, sqlite3_value **values, Conflict conflict, Inserted *out,
-                  char **error) {
+FLATTEN int stream_insert(Stream *stream, sqlite3_value **values, Conflict conflict, Inserted *out,
+                          char **error) {
     TRY(make_room(stream, error));
     *out = (Inserted){.rowid = stream->head.last_id + 1};
     int rc = insert_row(stream, values, conflict, stream->def->unique_count > 0, out, error);

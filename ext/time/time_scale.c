@@ -156,11 +156,8 @@ static int read_text(const TimeScale *scale, Text text, const Value *value, int6
     return refuse_text(scale, fault, value, error);
 }
 
-int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, char **error) {
-    if (scale->kind == SCALE_INTEGER && value->type == VALUE_INTEGER) {
-        *out = value->integer;
-        return SQLITE_OK;
-    }
+OUT_OF_LINE static int convert_time(const TimeScale *scale, const Value *value, int64_t *out,
+                                    char **error) {
     if (!value_present(value))
         return refuse("the time is %s", value, error);
     if (scale->kind != SCALE_CALENDAR)
@@ -174,6 +171,13 @@ int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, ch
         return read_text(scale, text_of(digits.text), value, out, error);
     }
     return read_epoch(scale, value, number_steps(scale, value), out, error);
+}
+
+int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, char **error) {
+    if (scale->kind != SCALE_INTEGER || value->type != VALUE_INTEGER)
+        return convert_time(scale, value, out, error);
+    *out = value->integer;
+    return SQLITE_OK;
 }
 
 int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *out, char **error) {

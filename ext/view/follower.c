@@ -162,14 +162,8 @@ int shift_start_job(Shift *shift, Key key, KeyJob *out) {
         TRY(present_moment(&present, key.bytes, &out->now, shift->error));
         out->job.wanted = wanted_at(question, &out->now);
     }
-    bool fresh;
-    TRY(strips_take(&follower->strips, &follower->program, key, &out->job.strip, &fresh));
-    Strip *strip = out->job.strip;
-    ASSERT(fresh || strip->as_of <= shift->as_of);
-    strip->as_of = shift->as_of;
-    int rc = fresh ? strip_start(strip, shift->as_of, follower->engine.least_time, shift->ceiling)
-                   : SQLITE_OK;
-    return rc == SQLITE_OK ? rc : shift_end_job(shift, out, rc);
+    Extent rows = {shift->as_of, follower->engine.least_time, shift->ceiling};
+    return strips_take(&follower->strips, &follower->program, key, rows, &out->job.strip);
 }
 
 int shift_end_job(Shift *shift, KeyJob *job, int rc) {

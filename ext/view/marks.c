@@ -39,7 +39,8 @@ static bool lies_between(Wide clock, int64_t earliest, int64_t latest) {
 }
 
 /* Marks are looked up by the clock that all keys share, which a key's own may be ahead of. */
-OUT_OF_LINE int view_marks(const View *view, const Result *result, Marks *out, char **error) {
+OUT_OF_LINE static int marks_by_clocks(const View *view, const Result *result, Marks *out,
+                                       char **error) {
     if (result->flags & RESULT_RETIRED) {
         *out = NO_MARKS;
         out->at[MARK_DUE] = reachable(window_forgotten_at(view, result));
@@ -59,6 +60,19 @@ OUT_OF_LINE int view_marks(const View *view, const Result *result, Marks *out, c
         if (clock >= out->at[mark])
             out->at[mark] = AT_ONCE;
     }
+    return SQLITE_OK;
+}
+
+/* A row's result that shows at once needs no clock to be sent, nor after that if it is kept. */
+int view_marks(const View *view, const Result *result, Marks *out, char **error) {
+    const Question *question = view_question(view);
+    const LifeDef *life = &question->life;
+    bool at_once = question->shape == SHAPE_ROWS && life->delay == 0 && life->emit != EMIT_FINAL;
+    bool unsent = result->flags == RESULT_UNSENT;
+    if (!at_once || !(unsent || (result->flags == 0 && is_unbounded(life->keep))))
+        return marks_by_clocks(view, result, out, error);
+    *out = NO_MARKS;
+    out->at[MARK_DUE] = unsent ? AT_ONCE : NEVER;
     return SQLITE_OK;
 }
 

@@ -59,7 +59,8 @@ int updates_mark(Updates *updates, int64_t id) {
 static int store(Updates *updates, bool last_time, char **error);
 
 int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
-    const Answer *answer = answer_make(outcome, updates->view->def.outputs.count, &updates->arena);
+    const Answer *answer = answer_make(outcome, updates->view->def.outputs.count,
+                                       view_packing(updates->view), &updates->arena);
     if (!answer)
         return SQLITE_NOMEM;
     size_t index = rows_index(updates->entries, updates->entry_count, id);
@@ -138,8 +139,6 @@ static Change take_change(Merge *merge) {
     const Updates *updates = merge->updates;
     Change change = {.id = next_id(merge)};
     if (next_entry_id(merge) == change.id) {
-        if (merge->next_entry + 16 < updates->entry_count) /* made key by key, so scattered */
-            prefetch(updates->fresh.items[merge->next_entry + 16], 40);
         change.row = &updates->entries[merge->next_entry];
         change.answer = updates->fresh.items[merge->next_entry++];
         pass_entries_without_result(merge);
@@ -162,7 +161,7 @@ static int write_result(Merge *merge, const Result *result, size_t limit) {
 }
 
 static Slice shown_by(const Merge *merge, const Row *row) {
-    return record_shown(view_question(merge->updates->view)->anchors, row_record(row));
+    return row_shown(view_question(merge->updates->view)->anchors, row);
 }
 
 /* An UPDATE reaches a join's result even when that is final, but not one that has been removed. */
@@ -191,9 +190,30 @@ static int write_new(Merge *merge, Change change, size_t limit) {
     return removed ? SQLITE_OK : write_result(merge, &result, limit);
 }
 
-FLATTEN static int write_new_before(Merge *merge, int64_t id, size_t limit) {
-    while (next_id(merge) < id)
-        TRY(write_new(merge, take_change(merge), limit));
+/* The usual case by itself, for speed: new rows that have their answers, and nothing else. */
+FLATTEN static int write_answered(Merge *merge, int64_t before, size_t limit) {
+    const Updates *updates = merge->updates;
+    const Answer *const *answers = updates->fresh.items;
+    const Row *rows = updates->entries;
+    size_t next = merge->next_entry, count = updates->entry_count;
+    for (; next < count && rows[next].at.id < before; next++) {
+        if (!answers[next] || rows[next].kind != KIND_ROW)
+            break;
+        if (next + 16 < count) /* they were made key by key, so lie scattered */
+            prefetch(answers[next + 16], 32);
+        TRY(write_new(merge, (Change){rows[next].at.id, &rows[next], answers[next]}, limit));
+    }
+    merge->next_entry = next;
+    pass_entries_without_result(merge);
+    return SQLITE_OK;
+}
+
+static int write_new_before(Merge *merge, int64_t id, size_t limit) {
+    while (next_id(merge) < id) {
+        TRY(write_answered(merge, id < merge->listed_id ? id : merge->listed_id, limit));
+        if (next_id(merge) < id)
+            TRY(write_new(merge, take_change(merge), limit));
+    }
     return SQLITE_OK;
 }
 

@@ -48,6 +48,10 @@ static inline bool view_defers(const View *view) {
     return view->origin.format > 1 && (life->delay > 0 || life->emit == EMIT_FINAL);
 }
 
+static inline Packing view_packing(const View *view) {
+    return view->origin.format > 1 ? PACK_QUOTIENTS : PACK_DECIMALS;
+}
+
 /* True if the clock alone can give it results to send or to remove. */
 static inline bool view_sweeps(const View *view) {
     return view_has_sink(view) || !is_unbounded(view_question(view)->life.keep);

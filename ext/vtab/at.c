@@ -47,15 +47,6 @@ static int take_result(void *context, Position anchor, const Outcome *outcome, c
     return SQLITE_OK;
 }
 
-static int load_table(At *at, char **error) {
-    LoadedTable table;
-    int rc = table_load(&table, &at->query.shape, &at->points.page, error);
-    loaded_table_free(&table);
-    TRY(rc);
-    TRY(page_gather(&at->points.page, INT64_MAX, &at->query.engine, error));
-    return points_sort_table(&at->points);
-}
-
 static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char **error) {
     Connection *connection = table->table.connection;
     Query *query = &at->query;
@@ -65,7 +56,7 @@ static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char *
     query->engine.emit = take_result;
     query->engine.context = at;
     return query->stream ? pinned_open(&at->points.pinned, query->stream, error)
-                         : load_table(at, error);
+                         : table_rows_load(&at->points.table, &query->shape, error);
 }
 
 static int compute(At *at, sqlite3_value *given_key, sqlite3_value *given_time, char **error) {

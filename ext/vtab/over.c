@@ -14,7 +14,8 @@ static const Signature SIGNATURE = {"range_over(source, outputs, options)",
 
 typedef struct {
     FunctionCursor function;
-    size_t index; /* in the source's page */
+    size_t index; /* among the rows that the source has in hand */
+    Finding finding;
 } OverCursor;
 
 static OverSource *source_of(const sqlite3_vtab_cursor *cursor) {
@@ -65,19 +66,18 @@ static int over_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
 }
 
 static int advance(OverCursor *cursor, OverSource *source, char **error) {
-    const Finding *finding;
+    const Finding *finding = &cursor->finding;
     do {
         TRY(over_source_next(source, &cursor->index, error));
         if (cursor->index == SIZE_MAX)
             return SQLITE_OK;
-        finding = &source->page.findings.items[cursor->index];
+        cursor->finding = over_source_finding(source, cursor->index);
     } while (finding->status == STATUS_REMOVED);
     if (finding->status == STATUS_ERROR)
         return fail(error, SQLITE_ERROR, "anchor %lld: %.*s",
                     (sqlite3_int64)over_source_rowid(source, cursor->index),
                     (int)finding->answer->size, finding->answer->bytes);
     Query *query = &source->query;
-    page_prefetch(&source->page, cursor->index);
     query->has_values = finding->status == STATUS_OPEN || finding->status == STATUS_FINAL;
     if (query->has_values)
         values_decode(answer_outputs(finding->answer), query->values, (size_t)query->outputs.count);
@@ -125,10 +125,10 @@ static int over_eof(sqlite3_vtab_cursor *cursor) {
     return ((OverCursor *)cursor)->index == SIZE_MAX;
 }
 
-static int result_shown(OverSource *source, size_t index, sqlite3_context *context, int column) {
+OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_context *context,
+                                    int column) {
     const StreamDef *def = source->def;
-    const Row *row = &source->page.rows.items[index];
-    record_decode(def, row_record(row), row->at.time, source->record, def->shown_count);
+    over_source_show(source, index);
     if (column == END) {
         if (question_has_windows(&source->query.question))
             value_result(context, &source->record[def->key_count + WINDOW_END_TIME]);
@@ -150,7 +150,7 @@ static int result_shown(OverSource *source, size_t index, sqlite3_context *conte
 static int over_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
     OverSource *source = source_of(cursor);
     size_t index = ((OverCursor *)cursor)->index;
-    const Finding *finding = &source->page.findings.items[index];
+    const Finding *finding = &((OverCursor *)cursor)->finding;
     if (column == VALUE || column == JSON || (column >= VALUE2 && column < END))
         return query_result(&source->query, context,
                             column >= VALUE2 ? column - VALUE2 + 1 : -(column == JSON));

@@ -15,12 +15,16 @@ static int open_stream(OverSource *source, Connection *connection, char **error)
 
 static int open_table(OverSource *source, char **error) {
     Query *query = &source->query;
+    TableRows *table = &source->table;
     Pinned other;
     bool flush = false;
     TRY(option_boolean(&query->options, OPTION_FLUSH, &flush, error));
     TRY(pinned_open(&other, query->other, error));
-    TRY(table_load(&source->table, &query->shape, &source->page, error));
-    return table_replay(&source->table, flush, &query->engine, &other, &source->page, error);
+    TRY(table_rows_load(table, &query->shape, error));
+    table->head.flushed = flush ? table->head.last_id : 0;
+    return question_has_windows(&query->question)
+               ? table_replay_windows(table, &query->engine, &source->page, error)
+               : table_replay(table, &query->engine, &other, &source->findings, error);
 }
 
 int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
@@ -42,10 +46,16 @@ void over_source_free(void *pointer) {
     given_key_free(&source->key);
     page_free(&source->page);
     replay_free(&source->replay);
-    loaded_table_free(&source->table);
+    table_rows_free(&source->table);
+    findings_free(&source->findings);
     array_free(&source->hashes);
     array_free(&source->by_hash);
     sqlite3_free(source);
+}
+
+/* Either the findings or the page is empty. */
+static size_t row_count(const OverSource *source) {
+    return source->findings.answers.count + source->page.rows.count;
 }
 
 static void select_rows(OverSource *source, size_t first, size_t end) {
@@ -59,18 +69,27 @@ void over_source_all(OverSource *source) {
         page_clear(&source->page);
         replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
     }
-    select_rows(source, 0, source->page.rows.count);
+    select_rows(source, 0, row_count(source));
     source->more_pages = source->paged;
 }
 
 int64_t over_source_rowid(const OverSource *source, size_t index) {
-    return source->table.rowids.count ? source->table.rowids.items[index]
-                                      : source->page.rows.items[index].at.id;
+    return source->findings.answers.count ? table_rowid(&source->table, index)
+                                          : source->page.rows.items[index].at.id;
+}
+
+void over_source_show(OverSource *source, size_t index) {
+    const Row *rows = source->page.rows.items;
+    Entry anchor = source->findings.answers.count
+                       ? findings_anchor(&source->findings, index)
+                       : (Entry){rows[index].at, row_record(&rows[index])};
+    record_decode(source->def, anchor.body, anchor.at.time, source->record,
+                  source->def->shown_count);
 }
 
 static size_t find_anchor(const OverSource *source, int64_t anchor) {
     size_t low = 0;
-    SKIP_WHILE(low, source->page.rows.count, over_source_rowid(source, low) < anchor);
+    SKIP_WHILE(low, row_count(source), over_source_rowid(source, low) < anchor);
     return low;
 }
 
@@ -97,7 +116,7 @@ int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
     if (source->paged)
         TRY(load_anchor(source, anchor, error));
     size_t index = find_anchor(source, anchor);
-    if (index < source->page.rows.count && over_source_rowid(source, index) == anchor)
+    if (index < row_count(source) && over_source_rowid(source, index) == anchor)
         select_rows(source, index, index + 1);
     return SQLITE_OK;
 }
@@ -109,13 +128,35 @@ static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
     return low;
 }
 
-static int select_hash(OverSource *source, uint64_t hash) {
-    const Rows *rows = &source->page.rows;
-    if (source->by_hash.count != rows->count) {
-        int rc = rows_sort_by_hash(rows->items, rows->count, &source->by_hash);
-        source->by_hash.count = rc == SQLITE_OK ? rows->count : 0;
-        TRY(rc);
+/* What stands for a row in `by_hash`, and the way back. */
+static const void *item_at(const OverSource *source, size_t index) {
+    return source->findings.answers.count ? (const void *)&source->findings.answers.items[index]
+                                          : &source->page.rows.items[index];
+}
+
+static size_t index_of(const OverSource *source, const void *item) {
+    return (size_t)(source->findings.answers.count
+                        ? (const Answer *const *)item - source->findings.answers.items
+                        : (const Row *)item - source->page.rows.items);
+}
+
+static int list_by_hash(OverSource *source, char **error) {
+    Sortables *rows = &source->by_hash;
+    Engine *engine = &source->query.engine;
+    TRY(array_reserve(rows, row_count(source)));
+    for (size_t i = 0; i < row_count(source); i++) {
+        over_source_show(source, i);
+        rows->items[i] = (Sortable){key_hash(source->def, source->record), item_at(source, i)};
+        TRY(engine_worked(engine, 1, error));
     }
+    TRY(engine_sort(engine, rows->items, row_count(source), error));
+    rows->count = row_count(source);
+    return SQLITE_OK;
+}
+
+static int select_hash(OverSource *source, uint64_t hash, char **error) {
+    if (source->by_hash.count != row_count(source))
+        TRY(list_by_hash(source, error));
     select_rows(source, find_hash(&source->by_hash, hash, false),
                 find_hash(&source->by_hash, hash, true));
     source->listed = true;
@@ -168,7 +209,7 @@ int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char
     else if (keys.hashed && hashes->count == 0)
         select_rows(source, 0, 0);
     else if (keys.hashed && hashes->count == 1)
-        return select_hash(source, hashes->items[0].key);
+        return select_hash(source, hashes->items[0].key, error);
     return SQLITE_OK;
 }
 
@@ -179,11 +220,12 @@ int over_source_next(OverSource *source, size_t *index, char **error) {
         source->end = source->page.rows.count;
         source->more_pages = source->end > 0;
     }
+    page_prefetch(&source->page, source->next);
+    findings_prefetch(&source->findings, source->next);
     if (source->next == source->end)
         *index = SIZE_MAX;
     else if (source->listed)
-        *index =
-            (size_t)(sorted_row(&source->by_hash.items[source->next++]) - source->page.rows.items);
+        *index = index_of(source, source->by_hash.items[source->next++].item);
     else
         *index = source->next++;
     return SQLITE_OK;

@@ -13,14 +13,15 @@ typedef struct {
     Sortables hashes; /* of the keys asked for */
     Value *record;    /* the key and time of the current row */
 
-    /* A stream's rows come a page at a time. A table's, and windows, are all in one page. */
+    /* A stream's rows come a page at a time, and windows all in one. A table's rows need none. */
     Page page;
     bool paged;
     Replay replay;
-    LoadedTable table;
-    Sortables by_hash; /* of a table's rows, once a key has been asked for */
+    TableRows table;
+    TableFindings findings;
+    Sortables by_hash; /* unless it is paged, the rows, once a key has been asked for */
 
-    /* What is left to give: of the page's rows, or of `by_hash`. */
+    /* What is left to give: of the rows in hand, or of `by_hash`. */
     size_t next, end;
     bool listed;
     bool more_pages;
@@ -36,7 +37,15 @@ void over_source_all(OverSource *source);
 int over_source_anchor(OverSource *source, sqlite3_value *value, char **error);
 int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error);
 
-/* Sets the index in the page of the next row, or SIZE_MAX at the end. */
+/* Sets the index of the next row, or SIZE_MAX at the end. */
 int over_source_next(OverSource *source, size_t *index, char **error);
 
+static inline Finding over_source_finding(const OverSource *source, size_t index) {
+    return source->findings.answers.count ? findings_get(&source->findings, index)
+                                          : source->page.findings.items[index];
+}
+
 int64_t over_source_rowid(const OverSource *source, size_t index);
+
+/* Reads the row's key and time into `record`. */
+void over_source_show(OverSource *source, size_t index);

@@ -49,7 +49,7 @@ static void check_order(const Value *a, const Value *b, int order, Collation col
 static void check_storage(const Value *a, const Value *b, int order, Collation collation) {
     Arena arena = {0};
     Value values[3] = {*a, *b, value_integer(1)};
-    Slice stored = values_encode(values, 2, 0, &arena);
+    Slice stored = values_encode(values, 2, &arena);
     assert_true(stored.size <= value_room(a) + value_room(b));
     assert_true(values_decode(stored, values, 3));
     assert_true(values[0].type == a->type && values[1].type == b->type);
@@ -57,7 +57,7 @@ static void check_storage(const Value *a, const Value *b, int order, Collation c
     check_order(&values[0], a, 0, collation);
     check_order(&values[0], &values[1], order, collation);
 
-    size_t first_size = values_encode(a, 1, 0, &arena).size;
+    size_t first_size = values_encode(a, 1, &arena).size;
     if (first_size > 1)
         assert_false(values_decode((Slice){stored.data, first_size - 1}, values, 1));
     arena_free(&arena);

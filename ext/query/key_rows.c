@@ -1,0 +1,151 @@
+#include "query/key_rows.h"
+
+#include "base/tuning.h"
+
+/*
+** Some rows, each as the steps from the last one's position, its clock, and its record. A step of 0
+** in the rowid leads on to the next pack.
+*/
+typedef struct Pack {
+    struct Pack *next;
+    size_t room;
+    uint8_t bytes[];
+} Pack;
+
+typedef struct Unpacked {
+    Rows rows;
+    Sortables by_time;
+} Unpacked;
+
+enum { ROW_ROOM = 5 * MAX_VARINT + 1 }; /* beside the record, and with a 0 after it */
+
+/* Most tables have either few keys or few rows for each, so a key's packs start small and grow. */
+OUT_OF_LINE static int add_pack(KeyRows *key, size_t least_room) {
+    size_t room = key->last ? 2 * key->last->room : 0;
+    room = room < PACK_BYTES ? room : PACK_BYTES;
+    room = room > least_room ? room : least_room;
+    Pack *pack = sqlite3_malloc64(sizeof *pack + room);
+    if (!pack)
+        return SQLITE_NOMEM;
+    *pack = (Pack){.room = room};
+    if (key->last)
+        *key->next = 0;
+    *(key->last ? &key->last->next : &key->first) = pack;
+    key->last = pack;
+    key->next = pack->bytes;
+    key->end = pack->bytes + room;
+    return SQLITE_OK;
+}
+
+int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
+    if (!key->last || (size_t)(key->end - key->next) < ROW_ROOM + record.size)
+        TRY(add_pack(key, ROW_ROOM + record.size));
+    uint64_t time = (uint64_t)fields->at.time;
+    uint8_t *at = put_varint(key->next, (uint64_t)(fields->at.id - key->latest.id));
+    at = put_signed(at, (int64_t)(time - (uint64_t)key->latest.time));
+    at = put_signed(at, (int64_t)(time - (uint64_t)fields->stamp.clock));
+    key->next = put_slice(put_varint(put_varint(at, fields->key_size), record.size), record);
+    key->behind += key->count++ && fields->at.time < key->latest.time;
+    key->latest = fields->at;
+    return SQLITE_OK;
+}
+
+static void read_row(KeyReader *reader, Row *out) {
+    if (reader_done(&reader->rest) || *reader->rest.at == 0) {
+        const Pack *pack = reader->next_pack;
+        reader->rest = reader_of((Slice){pack->bytes, pack->room});
+        reader->next_pack = pack->next;
+    }
+    int64_t id = reader->last.id + (int64_t)read_varint(&reader->rest);
+    uint64_t time = (uint64_t)reader->last.time + (uint64_t)read_signed(&reader->rest);
+    int64_t clock = (int64_t)(time - (uint64_t)read_signed(&reader->rest));
+    uint32_t key_size = (uint32_t)read_varint(&reader->rest);
+    Slice record = read_sized(&reader->rest);
+    reader->last = (Position){(int64_t)time, id};
+    *out = (Row){.at = reader->last,
+                 .stamp = {clock, id - 1, 0},
+                 .hash = reader->hash,
+                 .body = record.data,
+                 .size = (uint32_t)record.size,
+                 .key_size = key_size};
+}
+
+static int read_more(KeyReader *reader, size_t most, Rows *out) {
+    size_t count = most < reader->left ? most : reader->left;
+    TRY(array_reserve(out, out->count + count));
+    KeyReader copy = *reader; /* which the compiler can keep in registers */
+    for (size_t i = 0; i < count; i++)
+        read_row(&copy, &out->items[out->count + i]);
+    out->count += count;
+    copy.left -= count;
+    *reader = copy;
+    return SQLITE_OK;
+}
+
+int key_read(KeyReader *reader, size_t most, Rows *out) {
+    out->count = 0;
+    return read_more(reader, most, out);
+}
+
+static int unpack(const KeyRows *key, Engine *engine, Unpacked *out, char **error) {
+    Rows *rows = &out->rows;
+    Sortables *by_time = &out->by_time;
+    TRY(array_reserve(rows, key->count));
+    TRY(array_reserve(by_time, key->count));
+    for (KeyReader reader = key_reader(key); reader.left;) {
+        TRY(read_more(&reader, PIECE_ROWS, rows));
+        TRY(engine_worked(engine, rows->count - by_time->count, error));
+        for (const Row *row = rows->items + by_time->count; by_time->count < rows->count; row++)
+            by_time->items[by_time->count++] = (Sortable){signed_key(row->at.time), row};
+    }
+    return key->behind ? engine_sort(engine, by_time->items, by_time->count, error) : SQLITE_OK;
+}
+
+static void free_unpacked(KeyRows *key) {
+    if (!key->unpacked)
+        return;
+    rows_free(&key->unpacked->rows);
+    array_free(&key->unpacked->by_time);
+    sqlite3_free(key->unpacked);
+    key->unpacked = NULL;
+}
+
+int key_rows_sort(KeyRows *key, Engine *engine, const Sortable **out, char **error) {
+    if (!key->unpacked) {
+        key->unpacked = allocate_zeroed(sizeof *key->unpacked);
+        int rc = key->unpacked ? unpack(key, engine, key->unpacked, error) : SQLITE_NOMEM;
+        if (rc != SQLITE_OK) {
+            free_unpacked(key);
+            return rc;
+        }
+    }
+    *out = key->unpacked->by_time.items;
+    return SQLITE_OK;
+}
+
+void key_rows_free(KeyRows *key) {
+    free_unpacked(key);
+    for (Pack *pack = key->first, *next; pack; pack = next) {
+        next = pack->next;
+        sqlite3_free(pack);
+    }
+    *key = (KeyRows){0};
+}
+
+static int key_seek(Source *source, const Scan *scan, char **error) {
+    KeySource *self = (KeySource *)source;
+    const Sortable *rows;
+    TRY(key_rows_sort(self->key, self->engine, &rows, error));
+    self->sorted = array_source(rows, self->key->count);
+    return self->sorted.source.seek(&self->sorted.source, scan, error);
+}
+
+static int key_next(Source *source, const Row **row, char **error) {
+    Source *sorted = &((KeySource *)source)->sorted.source;
+    return sorted->next(sorted, row, error);
+}
+
+KeySource key_source(KeyRows *key, Engine *engine) {
+    ArraySource none = array_source(NULL, 0);
+    return (KeySource){{key_seek, key_next, none.source.pause, NULL}, key, engine, none};
+}
