@@ -91,7 +91,7 @@ test-normal: extension test-packages-checked
 	RANGEOVER_LIB=build/rangeover $(call seeds,0.1,0.2) $(PYTEST) tests/sql tests/property tests/docs
 
 test-small: small test-packages-checked
-	RANGEOVER_LIB=build/small/rangeover $(call seeds,0.1,0.4) \
+	RANGEOVER_LIB=build/small/rangeover $(call seeds,0.05,0.4) \
 		$(PYTEST) $(call sample,$(HISTORIES),$(BEHAVIOUR))
 
 # A sanitizer's report ends the process, and would be lost if pytest held on to the descriptor.

@@ -6,20 +6,24 @@
 
 enum { FEW = 24, MOST_BUCKET_BITS = 11 };
 
-static void insertion_sort(Sortable *items, size_t count) {
+/*
+** Sorts items that are few or nearly in order, as rows that are a little late leave them. Otherwise
+** it soon gives up, and returns false. Equal items stay in their order either way.
+*/
+static bool insertion_sort(Sortable *items, size_t count) {
+    size_t moves = 0, allowance = count <= FEW ? FEW * FEW : 2 * FEW;
     for (size_t i = 1; i < count; i++) {
+        if (items[i - 1].key <= items[i].key)
+            continue;
+        if (moves > allowance + 2 * i)
+            return false;
         Sortable item = items[i];
         size_t j = i;
         for (; j > 0 && items[j - 1].key > item.key; j--)
             items[j] = items[j - 1];
         items[j] = item;
+        moves += i - j;
     }
-}
-
-static bool in_order(const Sortable *items, size_t count) {
-    for (size_t i = 1; i < count; i++)
-        if (items[i - 1].key > items[i].key)
-            return false;
     return true;
 }
 
@@ -64,11 +68,7 @@ OUT_OF_LINE static void deal(const Buckets *buckets, Sortable *items, size_t cou
 }
 
 void sort_with_room(Sortable *items, size_t count, Sortable *scratch) {
-    if (count <= FEW) {
-        insertion_sort(items, count);
-        return;
-    }
-    if (in_order(items, count))
+    if (insertion_sort(items, count))
         return;
     Buckets buckets = plan_buckets(items, count);
     deal(&buckets, items, count, scratch);
@@ -81,11 +81,7 @@ void sort_with_room(Sortable *items, size_t count, Sortable *scratch) {
 }
 
 int sort_stable(Sortable *items, size_t count) {
-    if (count <= FEW) {
-        insertion_sort(items, count);
-        return SQLITE_OK;
-    }
-    if (in_order(items, count))
+    if (insertion_sort(items, count))
         return SQLITE_OK;
     Sortable *scratch = sqlite3_malloc64(count * sizeof *items);
     if (!scratch)

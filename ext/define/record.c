@@ -73,24 +73,24 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Bytes *out,
     return SQLITE_OK;
 }
 
-FLATTEN bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values,
-                           int count) {
+static Reader skip_columns(const StreamDef *def, Slice record, int count) {
     Reader reader = reader_of(record);
     int implied = implied_column(def);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count - (implied != NO_COLUMN && implied < count); i++)
+        if (!reader_done(&reader))
+            skip_value(&reader);
+    return reader;
+}
+
+FLATTEN bool record_decode_from(const StreamDef *def, Slice record, int64_t time, Value *values,
+                                int first, int end) {
+    Reader reader = skip_columns(def, record, first);
+    int implied = implied_column(def);
+    for (int i = first; i < end; i++)
         values[i] = i == implied           ? value_integer(time)
                     : reader_done(&reader) ? (Value){0}
                                            : read_value(&reader);
     return !reader.bad;
-}
-
-static Reader skip_columns(const StreamDef *def, Slice record, int count) {
-    Reader reader = reader_of(record);
-    int implied = implied_column(def);
-    for (int i = 0; i < count; i++)
-        if (i != implied)
-            skip_value(&reader);
-    return reader;
 }
 
 bool record_same(Slice older, Slice newer) {

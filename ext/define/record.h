@@ -48,8 +48,14 @@ static inline Key key_of(const Row *row) {
 int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t *key_size,
                   char **error);
 
-/* The first `count` values of a record, or of the part of one that a view keeps. */
-bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values, int count);
+/* Sets values[first] up to values[end] from a record, or from the part of one that a view keeps. */
+bool record_decode_from(const StreamDef *def, Slice record, int64_t time, Value *values, int first,
+                        int end);
+
+static inline bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values,
+                                 int count) {
+    return record_decode_from(def, record, time, values, 0, count);
+}
 
 /* True if a record has the values of a newer one, which may have more columns if they are NULL. */
 bool record_same(Slice older, Slice newer);

@@ -57,6 +57,21 @@ Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key) {
     return &cached->strip;
 }
 
+void strips_prefetch(const Strips *strips, uint64_t far_hash, uint64_t near_hash) {
+    enum { LINE = 64 };
+    const char *far = strips->by_key.size ? (char *)*map_slot(&strips->by_key, far_hash) : NULL;
+    for (size_t offset = 0; far && offset < sizeof(CachedStrip); offset += 2 * (size_t)LINE)
+        prefetch(far + offset, LINE + 1);
+    const CachedStrip *near = map_first(&strips->by_key, near_hash);
+    if (!near || near->strip.count == 0)
+        return;
+    prefetch(near->newer, offsetof(CachedStrip, strip));
+    prefetch(near->older, offsetof(CachedStrip, strip));
+    prefetch(near->strip.gaps.items, sizeof(Gap));
+    for (int64_t i = near->strip.count - 1; i >= 0 && i >= near->strip.count - 8; i -= 2)
+        prefetch(strip_slot(&near->strip, i), sizeof(Slot));
+}
+
 /* A quarter of the budget is left for the buffers' copies of blocks, and their filters. */
 static size_t limit_of(const StripCache *cache) {
     size_t limit = cache->budget - cache->budget / 4;

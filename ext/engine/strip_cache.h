@@ -42,6 +42,12 @@ int strips_take(Strips *strips, Program *program, Key key, Extent rows, Strip **
 /* The same, but NULL if the key has none. It is left as it was. */
 Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key);
 
+/*
+** Call on each step through keys in order of hash, to have the next strips on their way. The first
+** is for a key some way ahead, and the second for one that is nearer.
+*/
+void strips_prefetch(const Strips *strips, uint64_t far_hash, uint64_t near_hash);
+
 /* Gives back a strip that was taken. It is dropped unless `rc`, which is returned, is SQLITE_OK. */
 int strips_give_back(Strips *strips, Strip *strip, int rc);
 

@@ -30,7 +30,7 @@ typedef struct {
     Cell *items;
     size_t count, capacity;
     const StreamDef *def;
-    int columns_read; /* how much of a record they need */
+    int first_read, columns_read; /* they need a record from the one column up to the other */
 } CellList;
 
 typedef enum {

@@ -16,7 +16,8 @@ static Value column_value(const Program *program, int column, Position at) {
 
 static inline int read_columns(Program *program, const CellList *cells, Slot *slot, Position at,
                                Slice record, char **error) {
-    if (!record_decode(cells->def, record, at.time, program->record, cells->columns_read))
+    if (!record_decode_from(cells->def, record, at.time, program->record, cells->first_read,
+                            cells->columns_read))
         return fail(error, SQLITE_CORRUPT_VTAB, "row %lld is damaged", (sqlite3_int64)at.id);
     slot->at = at;
     for (size_t i = 0; i < cells->count; i++)

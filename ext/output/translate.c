@@ -37,6 +37,8 @@ int cells_share(CellList *cells, Cell cell, int *index) {
             return SQLITE_OK;
         }
     }
+    if (cell.column >= 0 && (cells->columns_read == 0 || cell.column < cells->first_read))
+        cells->first_read = cell.column;
     if (cell.column >= cells->columns_read)
         cells->columns_read = cell.column + 1;
     return array_push(cells, cell);

@@ -1,6 +1,7 @@
 #include "query/key_rows.h"
 
 #include "base/tuning.h"
+#include "query/key_digests.h"
 
 /*
 ** Some rows, each as the steps from the last one's position, its clock, and its record. A step of 0
@@ -15,6 +16,7 @@ typedef struct Pack {
 typedef struct Unpacked {
     Rows rows;
     Sortables by_time;
+    KeyDigests digests;
 } Unpacked;
 
 enum { ROW_ROOM = 5 * MAX_VARINT + 1 }; /* beside the record, and with a 0 after it */
@@ -106,6 +108,7 @@ static void free_unpacked(KeyRows *key) {
         return;
     rows_free(&key->unpacked->rows);
     array_free(&key->unpacked->by_time);
+    key_digests_free(&key->unpacked->digests);
     sqlite3_free(key->unpacked);
     key->unpacked = NULL;
 }
@@ -145,7 +148,15 @@ static int key_next(Source *source, const Row **row, char **error) {
     return sorted->next(sorted, row, error);
 }
 
+static int key_skip(Source *source, Skip *skip, char **error) {
+    KeySource *self = (KeySource *)source;
+    skip->rows = 0;
+    if (self->sorted.scan.last_id < self->key->latest.id)
+        return SQLITE_OK;
+    return key_digests_skip(&self->key->unpacked->digests, &self->sorted, skip, error);
+}
+
 KeySource key_source(KeyRows *key, Engine *engine) {
     ArraySource none = array_source(NULL, 0);
-    return (KeySource){{key_seek, key_next, none.source.pause, NULL}, key, engine, none};
+    return (KeySource){{key_seek, key_next, none.source.pause, key_skip}, key, engine, none};
 }

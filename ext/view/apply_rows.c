@@ -3,7 +3,19 @@
 #include "engine/settle.h"
 #include "stream/versions.h"
 
-static int settle_key(void *shift, Key key, Sortable *entries, size_t count) {
+typedef struct {
+    Shift shift;
+    const Sortable *end; /* of all the keys' entries */
+} Settling;
+
+static int settle_key(void *context, Key key, Sortable *entries, size_t count) {
+    enum { NEAR = 2, FAR = 6 }; /* entries ahead; with many keys, each has only one or two */
+    Shift *shift = &((Settling *)context)->shift;
+    const Sortable *next = entries + count;
+    if (((Settling *)context)->end - next > FAR) {
+        strips_prefetch(&shift->follower->strips, next[FAR].key, next[NEAR].key);
+        prefetch(&sorted_row(&next[FAR])->stamp, sizeof(Stamp));
+    }
     KeyJob job;
     TRY(shift_start_job(shift, key, &job));
     return shift_end_job(shift, &job, engine_settle(&job.job, entries, count));
@@ -55,14 +67,16 @@ static int count_past_cutoff(const View *view, const Chunk *chunk, const Keyed *
 int apply_rows(Follower *follower, Chunk *chunk, const Keyed *keyed, char **error) {
     View *view = &follower->view;
     Updates *updates = &follower->updates;
-    Shift shift;
+    Settling settling = {.end = keyed->count ? keyed->by_key.items + keyed->count : NULL};
+    Shift *shift = &settling.shift;
     int64_t counted, past_cutoff;
     TRY(updates_start(updates, view, keyed->entries, keyed->count, chunk->after));
     if (view->stream->head.corrections)
         TRY(updates_find_edits(updates, chunk->own.entries, chunk->own.count, INT64_MIN));
-    shift_start(&shift, follower, chunk, error);
-    TRY(shift_end(&shift, each_key(view_question(view)->rows, &keyed->by_key, settle_key, &shift)));
-    chunk->revised += shift.revised;
+    shift_start(shift, follower, chunk, error);
+    TRY(shift_end(shift,
+                  each_key(view_question(view)->rows, &keyed->by_key, settle_key, &settling)));
+    chunk->revised += shift->revised;
     TRY(updates_store(updates, error));
     TRY(follower_counted(follower, chunk, &counted, error));
     TRY(count_past_cutoff(view, chunk, keyed, counted, &past_cutoff, error));

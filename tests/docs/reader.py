@@ -65,7 +65,7 @@ class Bytes:
     def sized(self):
         return Bytes(self.take(self.varint()))
 
-    def value(self):
+    def value(self, earlier=()):
         tag = self.byte()
         if tag >= 128:
             return self.take(tag - 128).decode()
@@ -75,6 +75,9 @@ class Bytes:
             return self.number(tag % 8 + 1) / 100**((tag - 32) // 8)
         if tag >= 24:
             return self.number(tag % 8 + 1)
+        if tag >= 8:
+            dividend, divisor = divmod(tag - 8, 4)
+            return float(earlier[-1 - dividend]) / float(earlier[-1 - divisor])
         return {
             0: lambda: None,
             1: lambda: struct.unpack("<d", self.take(8))[0],
@@ -84,7 +87,9 @@ class Bytes:
         }[tag]()
 
     def values(self, count):
-        values = [self.value() if self.rest else None for _ in range(count)]
+        values = []
+        for _ in range(count):
+            values.append(self.value(values) if self.rest else None)
         assert not self.rest
         return values
 

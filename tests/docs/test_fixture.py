@@ -11,8 +11,8 @@ from support import connect
 PINNED = {
     "format-1/streams.db": "50d94d41cf67e45cf55c841f94dc7da14e844a45d5fc52125f84c45b63856a7b",
     "format-1/contents.txt": "a7aca7d7f5fbc40404a2317bf259513208f997e34a11eb1d0843c59f4e674e48",
-    "format-2/streams.db": "7c0a21d2ed2f22657a4c9de7fdc48e74077706f8793a146c723f1eaef4e7defb",
-    "format-2/contents.txt": "2d057307ff5aa435cf1ad89dae50bc00d0ebd5b413a8007f61f376be888f5100",
+    "format-2/streams.db": "0d8984ad7a999a55b0e081f81b64550c9681aab30b437c8d021bcb33e6276a51",
+    "format-2/contents.txt": "0ff8416e15805879cc5d0d5f1e48c146dac7a9130f5adfe4e85a7cedce8355bc",
 }
 STATS = """'clock', 'accepted', 'retained', 'dropped_invalid', 'dropped_null_key',
     'dropped_null_value', 'dropped_duplicate', 'dropped_late', 'dropped_expired',

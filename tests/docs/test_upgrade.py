@@ -132,6 +132,15 @@ def test_both_releases_can_write_a_stream_that_uses_nothing_new(first_release, t
 
 
 @pytest.mark.slow
+def test_the_first_release_reads_an_average_that_this_one_stored(first_release, tmp_path):
+    with first_release(tmp_path / "old.db") as old, closing(connect(tmp_path / "old.db")) as new:
+        old.executescript(OLD_SCHEMA + """CREATE VIRTUAL TABLE means USING range_view(s,
+            count(*), sum(x), avg(x) AS mean, before = 9)""")
+        new.execute("INSERT INTO s VALUES (3, 7)")
+        assert old.execute("SELECT mean FROM means WHERE rowid = 3").fetchall() == [(10 / 3,)]
+
+
+@pytest.mark.slow
 def test_an_old_views_own_function_keeps_its_meaning(first_release, tmp_path):
     with first_release(tmp_path / "old.db") as db:
         db.create_aggregate("rate", 1, Rate)

@@ -186,6 +186,7 @@ def test_random_writes_into_the_buffer(path, rng, scale, counts):
         counts["buffers damaged at random"] += 1
 
 
+@pytest.mark.slow
 def test_keys_longer_than_lmdb_allows_stay_apart(empty, path):
     empty.executescript("""
         CREATE VIRTUAL TABLE s USING range_stream(

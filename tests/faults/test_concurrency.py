@@ -65,6 +65,7 @@ def test_four_writers_and_four_readers(path, work, journal, options, removes_buf
     assert work.verify_file(path) == written
 
 
+@pytest.mark.slow
 def test_connections_in_one_process_take_turns(path, folder, rng):
     """LMDB on its own cannot be opened twice in a process, under any spelling of the path."""
     create_sealed(path)

@@ -98,6 +98,7 @@ def test_a_serialized_database(path, rows):
         assert verify_and_extend(db) == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, schema", [(":memory:", "main"), ("", "main"), ("test.db", "temp"),
                                           ("file:shared?mode=memory&cache=shared", "main"),
                                           ("file:/named?vfs=memdb", "main")])

@@ -130,6 +130,7 @@ def test_ordinary_work_on_many_databases_at_once(folder):
     capped(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["n % 10", "n"], ids=["few keys", "a key for each row"])
 def test_memory_does_not_grow_with_the_transaction(path, key):
     def run():

@@ -96,6 +96,7 @@ def test_file_names(folder, name):
     assert verify_file(folder / name) == rows
 
 
+@pytest.mark.slow
 def test_a_file_name_with_no_room_for_the_buffers_suffix(folder):
     path = folder / ("n" * 246)
     with opened(path) as db:

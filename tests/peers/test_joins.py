@@ -87,6 +87,15 @@ def lives(batches, cutoff):
             for arrival, batch in enumerate(batches) for n, _, t in batch}
 
 
+def with_cutoff(seed, kind, keep_results=True):
+    """The lives of the rows on each side, and our pairs beside Pathway's after each batch."""
+    rng, kind, left, right = random_case(seed, kind)
+    cutoff = rng.randint(1, 20)
+    ours = here(kind, left, right, f"grace = {cutoff - 1}")
+    theirs = in_pathway(kind, left, right, None, cutoff, keep_results)
+    return lives(left, cutoff), lives(right, cutoff), list(zip(ours, theirs))
+
+
 def overlap(a, b):
     return max(a[0], b[0]) <= min(a[1], b[1])
 
@@ -134,11 +143,8 @@ def test_with_a_delay_the_cutoff_goes_by_the_rows_released(seed, kind):
 
 @each_seed
 def test_an_interval_joins_cutoff_is_grace_but_forgotten_rows_do_not_match(seed):
-    rng, kind, left, right = random_case(seed, "interval")
-    cutoff = rng.randint(1, 20)
-    on_left, on_right = lives(left, cutoff), lives(right, cutoff)
-    ours = here(kind, left, right, f"grace = {cutoff - 1}")
-    for our, their in zip(ours, in_pathway(kind, left, right, None, cutoff)):
+    on_left, on_right, states = with_cutoff(seed, "interval")
+    for our, their in states:
         assert anchors(our) == anchors(their)
         assert {(a, b) for a, b in matched(our)
                 if overlap(on_left[a], on_right[b])} == matched(their)
@@ -146,25 +152,18 @@ def test_an_interval_joins_cutoff_is_grace_but_forgotten_rows_do_not_match(seed)
 
 @each_seed
 def test_an_as_of_joins_cutoff_is_grace_but_forgotten_rows_do_not_match(seed):
-    rng, kind, left, right = random_case(seed, "as_of")
-    cutoff = rng.randint(1, 20)
-    on_left, on_right = lives(left, cutoff), lives(right, cutoff)
-    ours = here(kind, left, right, f"grace = {cutoff - 1}")
-    for our, their in zip(ours, in_pathway(kind, left, right, None, cutoff)):
+    on_left, on_right, states = with_cutoff(seed, "as_of")
+    for our, their in states:
         assert anchors(our) == anchors(their)
         assert {(a, b) for a, b in our if b is None or overlap(on_left[a], on_right[b])} <= their
 
 
 @each_seed
 def test_without_keep_results_pathway_removes_a_pair_when_it_forgets_either_row(seed):
-    rng, kind, left, right = random_case(seed, "interval")
-    cutoff = rng.randint(1, 20)
-    on_left, on_right = lives(left, cutoff), lives(right, cutoff)
-    ours = here(kind, left, right, f"grace = {cutoff - 1}")
-    theirs = in_pathway(kind, left, right, None, cutoff, False)
-    for batch in range(len(left)):
-        assert {(a, b) for a, b in matched(ours[batch])
-                if batch < min(on_left[a][1], on_right[b][1])} == matched(theirs[batch])
+    on_left, on_right, states = with_cutoff(seed, "interval", keep_results=False)
+    for batch, (our, their) in enumerate(states[:-1]):
+        assert {(a, b) for a, b in matched(our)
+                if batch < min(on_left[a][1], on_right[b][1])} == matched(their)
 
 
 def test_of_equal_times_an_as_of_join_takes_the_last_to_arrive_only_here():

@@ -116,6 +116,38 @@ TEST(only_whole_reals_in_range_are_integers) {
     assert_false(real_is_integer(0.5, &integer));
 }
 
+static size_t round_trip(const Value *values, size_t count, Packing packing) {
+    uint8_t bytes[100];
+    Value read[8];
+    size_t size = (size_t)(put_packed_values(bytes, values, count, packing) - bytes);
+    assert_true(values_decode((Slice){bytes, size}, read, count));
+    for (size_t i = 0; i < count; i++)
+        assert_true(read[i].type == values[i].type && read[i].integer == values[i].integer);
+    return size;
+}
+
+TEST(an_average_after_its_sum_and_count_takes_one_byte) {
+    Value usual[] = {value_integer(7), value_real(0.5), value_real(0.5 / 7)};
+    assert_int_equal(round_trip(usual, 3, PACK_QUOTIENTS), 1 + 2 + 1);
+    assert_int_equal(round_trip(usual, 3, PACK_DECIMALS), 1 + 2 + 9);
+    assert_int_equal(round_trip(usual, 3, PACK_QUICKLY), 1 + 9 + 9);
+
+    Value apart[] = {value_integer(10), value_integer(3), {0}, {0}, value_real(10.0 / 3)};
+    assert_int_equal(round_trip(apart, 5, PACK_QUOTIENTS), 5);
+    apart[4].real = nextafter(apart[4].real, 4);
+    assert_int_equal(round_trip(apart, 5, PACK_QUOTIENTS), 4 + 9);
+}
+
+TEST(a_quotient_with_no_numbers_to_divide_is_damage) {
+    /* It is first; it divides by 0; it divides by NULL; and it reaches back too far. */
+    static const uint8_t damaged[][3] = {{8, 0, 0}, {65, 64, 12}, {65, 0, 12}, {65, 66, 16}};
+    Value read[3];
+    for (size_t i = 0; i < LENGTH(damaged); i++)
+        assert_false(values_decode((Slice){damaged[i], 3}, read, 3));
+    assert_true(values_decode((Slice){(const uint8_t[]){65, 66, 12}, 3}, read, 3));
+    assert_true(read[2].real == 0.5);
+}
+
 TEST(messages_quote_values_as_sql_does) {
     Value text = value_string(VALUE_TEXT, text_of("it's"));
     Value number = value_integer(-5);
@@ -135,6 +167,8 @@ int main(void) {
         cmocka_unit_test(stored_values_come_back_and_cut_ones_are_noticed),
         cmocka_unit_test(stored_integers_of_every_width_come_back),
         cmocka_unit_test(stored_reals_keep_every_bit),
+        cmocka_unit_test(an_average_after_its_sum_and_count_takes_one_byte),
+        cmocka_unit_test(a_quotient_with_no_numbers_to_divide_is_damage),
         cmocka_unit_test(only_whole_reals_in_range_are_integers),
         cmocka_unit_test(messages_quote_values_as_sql_does),
     };
