@@ -1,5 +1,7 @@
 #include "aggregate/tracker.h"
 
+#include "base/tuning.h"
+
 #include <stdlib.h>
 
 static bool counts(const Term *term, const Value *row) {
@@ -22,6 +24,11 @@ static void restart(Tracker *tracker, const Term *term, int64_t index) {
     tracker->low = tracker->high = index;
 }
 
+static int64_t step_towards(int64_t from, int64_t to) {
+    return llabs(to - from) <= TRACKER_STEP ? to
+                                            : from + (to > from ? TRACKER_STEP : -TRACKER_STEP);
+}
+
 int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, int64_t high) {
     if (!tracker->bag)
         tracker->bag = allocate_zeroed(term->bag->size);
@@ -29,6 +36,8 @@ int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, i
         return SQLITE_NOMEM;
     if (llabs(low - tracker->low) + llabs(high - tracker->high) > high - low + 2)
         restart(tracker, term, low);
+    low = step_towards(tracker->low, low);
+    high = step_towards(tracker->high, high);
     while (tracker->high < high)
         TRY(tracker_add(tracker, term, cells_row(cells, tracker->high++)));
     while (tracker->low > low)

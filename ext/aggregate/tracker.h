@@ -9,7 +9,12 @@ typedef struct {
     int64_t low, high;
 } Tracker;
 
+/* Moves each end by at most TRACKER_STEP rows. Call it until the tracker is at the interval. */
 int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, int64_t high);
+
+static inline bool tracker_is_at(const Tracker *tracker, int64_t low, int64_t high) {
+    return tracker->low == low && tracker->high == high;
+}
 
 /* Puts in, or takes out, one row's value. The interval does not change. */
 int tracker_add(Tracker *tracker, const Term *term, const Value *row);

@@ -118,3 +118,8 @@ bool sql_is_image(sqlite3 *db, const char *schema) {
     sqlite3_file_control(db, schema, SQLITE_FCNTL_VFS_POINTER, (void *)&vfs);
     return !vfs || strcmp(vfs->zName, "memdb") == 0;
 }
+
+int sql_poll(sqlite3 *db, sqlite3_stmt **statement, char **error) {
+    TRY(sql_prepare(db, statement, error, "SELECT 1"));
+    return sql_run(*statement, error);
+}

@@ -35,3 +35,10 @@ int sql_generation(sqlite3_stmt *statement);
 
 /* True for an image in memory, which sqlite3_deserialize() replaces with no sign of a change. */
 bool sql_is_image(sqlite3 *db, const char *schema);
+
+/*
+** Fails if the host has asked to stop. SQLite looks for an interrupt, and calls the progress
+*handler,
+** only while a statement runs, so this runs one, which the caller keeps and must finalize.
+*/
+int sql_poll(sqlite3 *db, sqlite3_stmt **statement, char **error);

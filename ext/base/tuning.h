@@ -78,6 +78,8 @@ enum {
     BATCH_BYTES = TUNE(16 << 10, 1024),
     /* Ranges this short are added up row by row. */
     SHORT_SPAN_ROWS = TUNE(12, 1),
+    /* Rows that a bag takes in, or lets go, between looks for an interrupt. */
+    TRACKER_STEP = TUNE(1024, 5),
     /* Numbers in one piece of a sorted bag. */
     BAG_CHUNK = TUNE(128, 4),
 
@@ -88,8 +90,9 @@ enum {
      */
     PACK_BYTES = TUNE(64 << 10, 100),
     PIECE_ROWS = TUNE(1024, 5),
-    /* Items that are sorted between looks for an interrupt. */
-    SORT_ROWS = TUNE(65536, 6),
+    /* Entries that are sorted, or only passed over, between looks for an interrupt. */
+    SORT_ROWS = TUNE(16384, 6),
+    PASS_ROWS = TUNE(8192, 8),
 
     /* What a connection's caches may hold by default, and each stream's filter of unique values. */
     CACHE_BYTES = TUNE(64 << 20, 12000),

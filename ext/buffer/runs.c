@@ -28,12 +28,9 @@ int runs_prepare(Runs *runs, char **error) {
     return SQLITE_OK;
 }
 
-/* Running any statement is the one way to notice both an interrupt and a progress handler. */
 int runs_poll(Runs *runs, char **error) {
-    bool row;
     runs->unpolled = 0;
-    TRY(sql_prepare(runs->log->shadow.db, &runs->poll, error, "SELECT 1 WHERE 0"));
-    return sql_step(runs->poll, &row, error);
+    return sql_poll(runs->log->shadow.db, &runs->poll, error);
 }
 
 void runs_rest(Runs *runs) {

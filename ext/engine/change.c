@@ -35,6 +35,7 @@ static int add_rows(Job *job, size_t *corrections) {
         else if (is_member(engine->question, row) &&
                  !(meets_gaps && falls_in_gap(job->strip, row->at)))
             placed->items[placed->count++] = sorted->items[i];
+        TRY(job_passed(job, i));
     }
     return insert_placed(job, placed);
 }
@@ -84,14 +85,22 @@ static int sort_by_place(Sortables *entries) {
     return rows_sort_by_time(entries->items, entries->count);
 }
 
+static int list_by_time(Job *job, const Sortable *entries, size_t count) {
+    Sortables *sorted = &job->engine->sorted;
+    TRY(array_reserve(sorted, count));
+    for (size_t i = 0; i < count; i++) {
+        sorted->items[i] =
+            (Sortable){signed_key(sorted_row(&entries[i])->at.time), entries[i].item};
+        TRY(job_passed(job, i));
+    }
+    sorted->count = count;
+    return engine_sort(job->engine, sorted->items, count, job->error);
+}
+
 int change_strip(Job *job, const Sortable *entries, size_t count) {
     size_t corrections;
     Sortables *sorted = &job->engine->sorted;
-    TRY(array_reserve(sorted, count));
-    memcpy(sorted->items, entries, count * sizeof *entries);
-    sorted->count = count;
-    TRY(rows_sort_by_time(sorted->items, count));
-    TRY(job_worked(job, count));
+    TRY(list_by_time(job, entries, count));
     TRY(add_rows(job, &corrections));
     job->strip->as_of = sorted_row(&entries[count - 1])->at.id;
     if (corrections == 0)

@@ -4,7 +4,8 @@
 #include "engine/engine.h"
 
 /*
-** The entries are in rowid order. It leaves them in `engine->sorted`, in their rows' range order.
+** The entries are in rowid order. It leaves them in `engine->sorted`, in their rows' range order
+** and with their times for keys.
 */
 int change_strip(Job *job, const Sortable *entries, size_t count);
 

@@ -1,13 +1,10 @@
 #include "engine/engine.h"
 
 #include "base/sql.h"
-#include "base/tuning.h"
 
-/* SQLite looks for an interrupt, and calls the progress handler, only while a statement runs. */
 OUT_OF_LINE int engine_poll(Engine *engine, char **error) {
     engine->work = 0;
-    TRY(sql_prepare(engine->program->host->db, &engine->poll, error, "SELECT 1"));
-    return sql_run(engine->poll, error);
+    return sql_poll(engine->program->host->db, &engine->poll, error);
 }
 
 /* Sorts each half, and then merges the two. The scratch has room for the first. */

@@ -9,6 +9,7 @@
 */
 #pragma once
 
+#include "base/tuning.h"
 #include "engine/answer.h"
 #include "engine/life.h"
 #include "engine/stale.h"
@@ -106,6 +107,12 @@ int engine_sort(Engine *engine, Sortable *items, size_t count, char **error);
 
 static inline int job_worked(Job *job, size_t rows) {
     return engine_worked(job->engine, rows, job->error);
+}
+
+/* Call on each step of a quick pass over entries, of which a query on a table may bring millions.
+ */
+static inline int job_passed(Job *job, size_t index) {
+    return (index + 1) % PASS_ROWS ? SQLITE_OK : engine_poll(job->engine, job->error);
 }
 
 /* A row that was too late for a session is in no session, wherever it lies. */

@@ -27,7 +27,7 @@ static inline int mark(Marker *marker, Interval interval) {
 }
 
 static int64_t time_at(const Sortables *sorted, size_t index) {
-    return sorted_row(&sorted->items[index])->at.time;
+    return (int64_t)signed_key((int64_t)sorted->items[index].key);
 }
 
 static int mark_by_time(Marker *marker, const Sortables *sorted, Wide before, Wide after) {

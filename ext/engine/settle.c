@@ -62,7 +62,7 @@ static int add_group(Job *job, const Sortable *entries, size_t count) {
     /* A batch that began earlier has anchors that the clock has passed but not yet frozen. */
     bool mid_batch = job->done.sealed < job->strip->as_of;
     if (job->windows)
-        grid_count_late(job, entries, count);
+        TRY(grid_count_late(job, entries, count));
     TRY(change_strip(job, entries, count));
     return mark_stale(job, mid_batch ? closed_through(&question->life, job->done.clock)
                                      : frozen_through(&question->life, job->done.clock));

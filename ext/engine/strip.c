@@ -1,5 +1,7 @@
 #include "engine/strip.h"
 
+#include "base/tuning.h"
+
 OUT_OF_LINE __attribute__((pure)) int64_t strip_search(const Strip *strip, Position at,
                                                        int64_t hint) {
     int64_t low = hint < strip->count ? hint : strip->count, high = low;
@@ -88,8 +90,11 @@ static int merge_rows(Strip *strip, const Sortable *rows, size_t count, char **e
 }
 
 FLATTEN static int append_rows(Strip *strip, const Sortable *rows, size_t count, char **error) {
-    for (size_t i = 0; i < count; i++, strip->count++)
+    for (size_t i = 0; i < count; i++, strip->count++) {
+        if (count > SETTLE_ROWS) /* any fewer were just read, and are still at hand */
+            rows_prefetch(rows, i, count);
         TRY(fill(strip, strip->count, sorted_row(&rows[i]), error));
+    }
     return SQLITE_OK;
 }
 

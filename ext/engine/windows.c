@@ -194,12 +194,14 @@ static bool closed_by_flush(const Job *job, const Row *row) {
     return false;
 }
 
-void grid_count_late(Job *job, const Sortable *entries, size_t count) {
+int grid_count_late(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const Row *row = sorted_row(&entries[i]);
         i += is_update(entries, i, count);
         job->windows->too_late += row->at.id > job->windows->counted && !row_removes(row) &&
                                   (closed_by_clock(job->engine->question, row) ||
                                    (row->stamp.flushed && closed_by_flush(job, row)));
+        TRY(job_passed(job, i));
     }
+    return SQLITE_OK;
 }

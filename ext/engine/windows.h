@@ -29,6 +29,6 @@ int grid_compute(Job *job, Interval interval);
 Wide grid_closed_through(const Question *question, int64_t clock);
 
 /* Counts the rows among the entries that came after one of their windows had closed. */
-void grid_count_late(Job *job, const Sortable *entries, size_t count);
+int grid_count_late(Job *job, const Sortable *entries, size_t count);
 
 void windows_free(Windows *windows);

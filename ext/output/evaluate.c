@@ -1,6 +1,7 @@
 #include "output/evaluate.h"
 
 #include "base/limits.h"
+#include "base/sql.h"
 #include "output/run.h"
 
 /* A range without its anchor is two intervals, and each has its own slider. */
@@ -82,7 +83,7 @@ int program_start(Program *program, Summaries *summaries, Cells cells, const Spa
 }
 
 static int answer_from_bag(Program *program, Summaries *summaries, const Call *call, Span span,
-                           Value *out) {
+                           Value *out, char **error) {
     Cells cells = program->feed.cells;
     if (!summaries->trackers)
         summaries->trackers = allocate_zeroed(program->plan.bags.count * sizeof(Tracker));
@@ -90,6 +91,10 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
         return SQLITE_NOMEM;
     Tracker *tracker = &summaries->trackers[call->tracker];
     TRY(tracker_move(tracker, &call->term, cells, span.low, span.high));
+    while (!tracker_is_at(tracker, span.low, span.high)) {
+        TRY(sql_poll(program->host->db, &program->poll, error));
+        TRY(tracker_move(tracker, &call->term, cells, span.low, span.high));
+    }
     if (span.skipped == NO_ROW)
         return run_finish(program, call, tracker->bag, call->parameter, out);
     tracker_remove(tracker, &call->term, cells_row(cells, span.skipped));
@@ -105,7 +110,7 @@ static int answer(Program *program, Summaries *summaries, const Call *call, size
         return run_finish(program, call, state, 0, out);
     }
     Span span = spans_of(program, call->range)[index];
-    return call->kind == CALL_BAG ? answer_from_bag(program, summaries, call, span, out)
+    return call->kind == CALL_BAG ? answer_from_bag(program, summaries, call, span, out, error)
                                   : scan_call(program, call, span, out, error);
 }
 

@@ -6,6 +6,7 @@ void program_pause(Program *program) {
 }
 
 void program_free(Program *program) {
+    sqlite3_finalize(program->poll);
     plan_free(&program->plan);
     array_free(&program->feed.columns);
     array_free(&program->outer_feed.columns);

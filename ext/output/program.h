@@ -44,6 +44,7 @@ typedef struct {
     Slot *anchor;   /* from program_anchor() */
     Bytes anchor_record, fold_text;
     Arena scratch;
+    sqlite3_stmt *poll;
 } Program;
 
 /* Finds which of the outputs' names the application has given to a function or a hook. */

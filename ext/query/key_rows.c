@@ -72,35 +72,32 @@ static void read_row(KeyReader *reader, Row *out) {
                  .key_size = key_size};
 }
 
-static int read_more(KeyReader *reader, size_t most, Rows *out) {
+int key_read(KeyReader *reader, size_t most, Engine *engine, Rows *rows, Sortables *list,
+             char **error) {
     size_t count = most < reader->left ? most : reader->left;
-    TRY(array_reserve(out, out->count + count));
+    TRY(array_reserve(rows, count));
+    TRY(array_reserve(list, count));
     KeyReader copy = *reader; /* which the compiler can keep in registers */
-    for (size_t i = 0; i < count; i++)
-        read_row(&copy, &out->items[out->count + i]);
-    out->count += count;
+    for (size_t i = 0; i < count; i++) {
+        read_row(&copy, &rows->items[i]);
+        list->items[i] = (Sortable){(uint64_t)copy.last.id, &rows->items[i]};
+        TRY(engine_worked(engine, 1, error));
+    }
+    rows->count = list->count = count;
     copy.left -= count;
     *reader = copy;
     return SQLITE_OK;
 }
 
-int key_read(KeyReader *reader, size_t most, Rows *out) {
-    out->count = 0;
-    return read_more(reader, most, out);
-}
-
 static int unpack(const KeyRows *key, Engine *engine, Unpacked *out, char **error) {
-    Rows *rows = &out->rows;
+    KeyReader reader = key_reader(key);
     Sortables *by_time = &out->by_time;
-    TRY(array_reserve(rows, key->count));
-    TRY(array_reserve(by_time, key->count));
-    for (KeyReader reader = key_reader(key); reader.left;) {
-        TRY(read_more(&reader, PIECE_ROWS, rows));
-        TRY(engine_worked(engine, rows->count - by_time->count, error));
-        for (const Row *row = rows->items + by_time->count; by_time->count < rows->count; row++)
-            by_time->items[by_time->count++] = (Sortable){signed_key(row->at.time), row};
+    TRY(key_read(&reader, key->count, engine, &out->rows, by_time, error));
+    for (size_t i = 0; i < key->count; i++) {
+        by_time->items[i].key = signed_key(out->rows.items[i].at.time);
+        TRY(engine_worked(engine, 1, error));
     }
-    return key->behind ? engine_sort(engine, by_time->items, by_time->count, error) : SQLITE_OK;
+    return engine_sort(engine, by_time->items, key->count, error);
 }
 
 static void free_unpacked(KeyRows *key) {

@@ -37,8 +37,13 @@ static inline KeyReader key_reader(const KeyRows *key) {
     return (KeyReader){.next_pack = key->first, .hash = key->node.hash, .left = key->count};
 }
 
-/* Replaces the rows in `out` by the next ones, at most so many. Their bytes stay the key's. */
-int key_read(KeyReader *reader, size_t most, Rows *out);
+/*
+** Replaces `rows` by the next ones, at most so many, and lists them with their rowids for keys.
+*Their
+** bytes stay the key's.
+*/
+int key_read(KeyReader *reader, size_t most, Engine *engine, Rows *rows, Sortables *list,
+             char **error);
 
 /* A source of the rows, which sorts them only if it is used. */
 typedef struct {

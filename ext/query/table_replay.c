@@ -92,14 +92,8 @@ static int finish_piece(TableReplay *replay) {
 }
 
 static int read_piece(TableReplay *replay, KeyReader *reader, size_t most) {
-    const Rows *rows = &replay->rows;
-    TRY(key_read(reader, most, &replay->rows));
-    TRY(array_reserve(&replay->piece, rows->count));
-    for (size_t i = 0; i < rows->count; i++)
-        replay->piece.items[i] = (Sortable){(uint64_t)rows->items[i].at.id, &rows->items[i]};
-    replay->piece.count = rows->count;
     replay->expected = replay->revised = replay->engine->rows_read = 0;
-    return engine_worked(replay->engine, rows->count, replay->error);
+    return key_read(reader, most, replay->engine, &replay->rows, &replay->piece, replay->error);
 }
 
 static int start_key(TableReplay *replay) {

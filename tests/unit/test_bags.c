@@ -20,7 +20,9 @@ static void check_range(Tracker *tracker, const Term *term, const MovingRange *m
             numbers[count++] = m->rows[i][VALUE_CELL].integer;
     }
     qsort(numbers, (size_t)count, sizeof *numbers, compare_numbers);
-    assert_int_equal(tracker_move(tracker, term, moving_cells(m), m->low, m->high), SQLITE_OK);
+    do {
+        assert_int_equal(tracker_move(tracker, term, moving_cells(m), m->low, m->high), SQLITE_OK);
+    } while (!tracker_is_at(tracker, m->low, m->high));
     check(tracker->bag, numbers, count);
 }
 
