@@ -40,6 +40,7 @@ static inline void prefetch(const void *start, size_t size) {
         return;
     __builtin_prefetch(start);
     __builtin_prefetch((const char *)start + size - 1);
+    __asm__ volatile(""); /* or GCC drops every call to a function that does nothing but this */
 }
 
 /* Memory that never moves and is freed all at once. All zero is empty. */

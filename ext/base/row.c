@@ -49,9 +49,16 @@ uint8_t *rows_start_entry(Rows *rows, const Row *fields, int64_t target, size_t 
         return NULL;
     uint8_t *record = put_row_header(start, fields, target);
     Row *row = &rows->items[rows->count];
-    *row = *fields;
-    row->body = start;
-    row->record_start = (uint8_t)(record - start);
+    if (rows->count + 8 < rows->capacity) /* a long tail does not stay in the processor's cache */
+        prefetch(row + 8, 1);
+    /* Field by field, as a wide load of what was just stored in pieces would stall. */
+    *row = (Row){.at = {fields->at.time, fields->at.id},
+                 .hash = fields->hash,
+                 .body = start,
+                 .record_start = (uint8_t)(record - start),
+                 .key_size = fields->key_size,
+                 .kind = fields->kind,
+                 .stamp = {fields->stamp.clock, fields->stamp.sealed, fields->stamp.flushed}};
     return record;
 }
 
