@@ -32,6 +32,8 @@ static size_t group_size(const LifeDef *life, const Sortable *entries, size_t co
         return count;
     for (size_t i = 1, batch = 0; i < count; i++) {
         const Row *entry = sorted_row(&entries[i]);
+        if (i + 16 < count)
+            prefetch(&sorted_row(&entries[i + 16])->stamp, sizeof(Stamp));
         if (entry->stamp.sealed != sorted_row(&entries[batch])->stamp.sealed)
             batch = i;
         if (batch > 0 && (entry->stamp.flushed != flushed || meets_frozen(life, entry)))

@@ -48,7 +48,7 @@ int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
     at = put_signed(at, (int64_t)(time - (uint64_t)fields->stamp.clock));
     key->next = put_slice(put_varint(put_varint(at, fields->key_size), record.size), record);
     key->behind += key->count++ && fields->at.time < key->latest.time;
-    key->latest = fields->at;
+    key->latest = (Position){fields->at.time, fields->at.id};
     return SQLITE_OK;
 }
 

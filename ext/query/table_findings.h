@@ -30,8 +30,8 @@ Entry findings_anchor(const TableFindings *findings, size_t index);
 
 /* Call on each step through the findings, which were made key by key and lie scattered. */
 static inline void findings_prefetch(const TableFindings *findings, size_t index) {
-    if (index + 16 < findings->answers.count)
-        prefetch(findings->answers.items[index + 16], 56);
+    if (index + 24 < findings->answers.count)
+        prefetch(findings->answers.items[index + 24], 56);
 }
 
 void findings_free(TableFindings *findings);

@@ -24,13 +24,19 @@ void log_free(Log *log) {
     shadow_free(&log->shadow);
 }
 
+static int put_head(Log *log, const Head *head, const Block *old, char **error) {
+    log->head.id = HEAD_ID;
+    TRY(head_encode(head, &log->head.entries));
+    return blocks_put(&log->rows, &log->head, old, error);
+}
+
 int log_create(Log *log, uint64_t id, char **error) {
     Head head = head_empty();
     TRY(shadow_create(&log->shadow, SHADOW_STREAM, "", error));
     TRY(config_put_id(&log->shadow, id, error));
     TRY(manifest_save(&(Manifest){0}, &log->shadow, error));
     TRY(log_write_settings(log, &log->def->settings, error));
-    return log_write_head(log, &head, error);
+    return put_head(log, &head, NULL, error);
 }
 
 /* The head is the table's last row, so it shares a page with the newest block. */
@@ -42,10 +48,9 @@ int log_read_head(Log *log, Head *out, int *generation, char **error) {
     return SQLITE_OK;
 }
 
+/* Told that there is an old one, SQLite can overwrite it in place. */
 int log_write_head(Log *log, const Head *head, char **error) {
-    log->head.id = HEAD_ID;
-    TRY(head_encode(head, &log->head.entries));
-    return blocks_put(&log->rows, &log->head, NULL, error);
+    return put_head(log, head, &(Block){.id = HEAD_ID}, error);
 }
 
 /* A duration in two parts, as it can exceed 64 bits. */

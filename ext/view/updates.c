@@ -125,6 +125,8 @@ static void pass_entries_without_result(Merge *merge) {
 OUT_OF_LINE static void take_listed(Merge *merge, Change *change) {
     const Sortables *older = &merge->updates->older, *edits = &merge->updates->edits;
     uint64_t id = (uint64_t)change->id;
+    if (merge->next_older + 16 < older->count)
+        prefetch(older->items[merge->next_older + 16].item, 32);
     for (; merge->next_older < older->count && older->items[merge->next_older].key == id;
          merge->next_older++)
         if (older->items[merge->next_older].item)
