@@ -131,9 +131,10 @@ int strips_take(Strips *strips, Program *program, Key key, Extent rows, Strip **
 }
 
 static void count_bytes(CachedStrip *cached) {
+    enum { OVERHEAD = 96 }; /* roughly, its place in the map and what the allocator adds */
     StripCache *cache = cached->owner->cache;
     cache->bytes -= cached->bytes;
-    cached->bytes = sizeof *cached + cached->key_size + strip_bytes(&cached->strip);
+    cached->bytes = OVERHEAD + sizeof *cached + cached->key_size + strip_bytes(&cached->strip);
     cache->bytes += cached->bytes;
 }
 
