@@ -16,8 +16,8 @@ from .reference import WrongResult
 from .run import Run
 
 SECTIONS = {section.__name__: section for section in (
-    peers.inserts, peers.queries, peers.latency, peers.space,
-    targets.shapes, targets.unique, targets.outputs, targets.memory)}
+    peers.inserts, peers.latency, peers.space, targets.shapes, targets.cliffs, targets.memory,
+    peers.windows, peers.queries)}
 
 
 def parse_arguments():

@@ -1,6 +1,6 @@
 # make bench        print the benchmark; BENCH='--scale 0.1 shapes' passes it options and sections
 # make bench-docs   run all of it, and rewrite the figures and the chart of docs/performance.md
-# DuckDB and Polars take part if PYTHON can import them.
+# DuckDB, Polars and Pathway take part if PYTHON can import them.
 
 RUN_BENCH = PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 

@@ -6,7 +6,7 @@ import platform
 import re
 import sqlite3
 from contextlib import closing, suppress
-from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -35,9 +35,9 @@ def versions():
     yield f"SQLite {sqlite3.sqlite_version}"
     yield f"LMDB {lmdb_version()}"
     yield f"Python {platform.python_version()}"
-    for name in "DuckDB", "Polars":
+    for name in "DuckDB", "Polars", "Pathway":
         if find_spec(name.lower()):
-            yield f"{name} {import_module(name.lower()).__version__}"
+            yield f"{name} {version(name.lower())}"
 
 
 def scale_warning(run):

@@ -5,7 +5,7 @@ import re
 
 def with_region(page, name, body):
     begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-    page, count = re.subn(f"{begin}.*?{end}", lambda _: f"{begin}\n\n{body}\n\n{end}", page,
+    page, count = re.subn(f"{begin}.*?{end}", lambda _: f"{begin}\n{body}\n{end}", page,
                           flags=re.DOTALL)
     if count != 1:
         raise ValueError(f"the page needs one region from {begin} to {end}")

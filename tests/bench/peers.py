@@ -1,12 +1,16 @@
 """The sections that put rangeover beside its alternatives, at each width of range."""
 
 import math
+from importlib.util import find_spec
 
+from . import as_of
 from .ingest import ingest
 from .queries import ENGINES, RANGE_OVER, installed_engines, query
 from .reference import WrongResult
 from .schemas import CappedTrigger, IndexedTable, Rangeover, Trigger
-from .tables import NO_FIGURE, Cell, comparison, figure, heap_cell, paragraph, time_cell
+from .tables import (NO_FIGURE, Cell, best_in_bold, comparison, figure, heap_cell, paragraph,
+                     table, time_cells)
+from .windows import by_upsert, in_pathway, in_rangeover, keep_windows
 
 # Few, so that each key has rows enough to fill the widest range and then slide it.
 KEYS = 4
@@ -43,101 +47,102 @@ def curves(names, rows):
             for name, column in zip(names, zip(*rows))}
 
 
-def listed(counts):
-    *others, last = (f"{count:,}" for count in counts)
-    return f"{', '.join(others)} and {last}"
+def per_row(trials):
+    return [trial and trial.seconds_per_row for trial in trials]
 
 
 def inserts(run):
     works = with_full_ranges(run)
     rows = by_width(run.typical(ingest, insert_cases(works)))
     run.curves["Kept current on insert"] = curves(NAMES, rows)
-    cells = {label(work): [time_cell(t.seconds_per_row, row[-1].seconds_per_row) for t in row]
-             for work, row in zip(works, rows)}
-    return [
-        paragraph(f"Time per row, as a ratio to the indexed table. {works[0].timed_rows:,} rows on "
-                  f"{KEYS} keys, after a history of {works[0].history:,}. Down the table, the "
-                  f"trigger is timed on {listed(row[1].rows for row in rows)} of them."),
-        comparison("Range", NAMES, cells)]
+    return [comparison("Range", NAMES, {
+        label(work): time_cells(per_row(row), row[-1].seconds_per_row)
+        for work, row in zip(works, rows)})]
 
 
 def percentile(trial, percent):
-    """By nearest rank; None where so few commits were made that it would be the worst."""
+    """By nearest rank, in microseconds. None where there were too few commits to tell it."""
     ordered = sorted(trial.commit_seconds)
     rank = math.ceil(len(ordered) * percent / 100)
-    return ordered[rank - 1] if percent == 100 or rank < len(ordered) else None
+    micros = ordered[rank - 1] * 1e6
+    return Cell(micros, figure(micros)) if percent == 100 or rank < len(ordered) else NO_FIGURE
 
 
-def latency_cells(row, percent):
-    seconds = [percentile(trial, percent) for trial in row]
-    return [time_cell(s, seconds[-1]) if s and seconds[-1] else NO_FIGURE for s in seconds]
-
-
-def latency_table(run, per_commit, commits):
-    works = with_full_ranges(run, per_commit=per_commit, most_commits=run.scaled(commits))
-    rows = by_width([ingest(*case) for case in insert_cases(works)])
-    cells = {f"{label(work)}, {name}": latency_cells(row, percent)
-             for work, row in zip(works, rows)
-             for name, percent in (("median", 50), ("99th percentile", 99), ("worst", 100))}
-    capped = listed(len(row[1].commit_seconds) for row in rows)
-    return [
-        paragraph(f"Time per {per_commit}-row commit, as a ratio to the indexed table, over "
-                  f"{len(rows[0][0].commit_seconds):,} commits. The trigger makes {capped}."),
-        comparison("Range", NAMES, cells)]
+def side_by_side(*measures):
+    """Each measure has a cell for each contender. This gives each contender's in one."""
+    return [" / ".join(texts) for texts in zip(*map(best_in_bold, measures))]
 
 
 def latency(run):
-    return latency_table(run, 1, 20_000) + latency_table(run, 100, 2000)
+    lines = []
+    for per_commit, commits in (1, 20_000), (100, 2000):
+        works = with_full_ranges(run, per_commit=per_commit, most_commits=run.scaled(commits))
+        for work, row in zip(works, by_width([ingest(*case) for case in insert_cases(works)])):
+            measures = ([percentile(trial, percent) for trial in row] for percent in (50, 99, 100))
+            lines.append([f"{per_commit}, {work.width:,}", *side_by_side(*measures)])
+    return [table(["Rows in a commit, in a range", *NAMES], lines)]
 
 
-def space_cells(trial):
-    if not trial:
-        return NO_FIGURE, NO_FIGURE
-    database, buffer = trial.database_bytes / trial.rows, trial.buffer_bytes / trial.rows
-    parts = f" ({figure(database)} + {figure(buffer)})" if buffer else ""
-    return Cell(database + buffer, figure(database + buffer) + parts), heap_cell(trial.heap_bytes)
+def disk_cell(trial):
+    size = (trial.database_bytes + trial.buffer_bytes) / trial.rows
+    return Cell(size, f"{figure(size)} B")
 
 
 def space(run):
     works = at_each_width(run)
-    plain = ingest(IndexedTable(), works[0])
-    disk, heap = {}, {}
+    plain, lines = ingest(IndexedTable(), works[0]), []
     for work in works:
         trigger = ingest(Trigger(), work) if work is works[0] else None
-        row = map(space_cells, (ingest(Rangeover(), work), trigger, plain))
-        disk[label(work)], heap[label(work)] = zip(*row)
-    return [f"Bytes per row on disk (database + buffer), after {plain.rows:,} rows.",
-            comparison("Range", NAMES, disk),
-            "Peak heap of those loads.", comparison("Range", NAMES, heap)]
+        row = ingest(Rangeover(), work), trigger, plain
+        lines.append([label(work), *side_by_side(
+            [disk_cell(trial) if trial else NO_FIGURE for trial in row],
+            [heap_cell(trial and trial.heap_bytes) for trial in row])])
+    return [table(["Range", *NAMES], lines)]
 
 
-def checked_query(engine, work):
-    """A peer's wrong answer is reported beside its time. Ours stops the benchmark."""
-    trial = query(engine, work)
-    if engine == RANGE_OVER and trial.wrong_outputs:
-        raise WrongResult(f"range_over at {label(work)}: {', '.join(trial.wrong_outputs)}")
-    return trial
+def windows(run):
+    keepers = {Rangeover.name: in_rangeover, "Upsert trigger": by_upsert, "Pathway": in_pathway}
+    jobs = {"Bars, in one transaction": (run.workload(500_000), by_upsert),
+            "With `delay` and `cutoff`": (run.workload(200_000, order="late", per_commit=1000),
+                                          in_pathway if find_spec("pathway") else None)}
+    rows = {}
+    for name, (work, peer) in jobs.items():
+        rivals = [keeper for keeper in (in_rangeover, peer) if keeper]
+        trials = dict(zip(rivals, run.typical(keep_windows, [(each, work) for each in rivals])))
+        seconds = per_row(map(trials.get, keepers.values()))
+        rows[name] = time_cells(seconds, seconds[0])
+    return [comparison("Job", keepers, rows)]
 
 
-def query_notes(engines, works, rows):
-    for work, row in zip(works, rows):
-        for engine, trial in zip(engines, row):
-            if trial.wrong_outputs:
-                calls = ", ".join(f"`{call}`" for call in trial.wrong_outputs)
-                yield f"{engine} gave a wrong total for {calls} at {label(work)}."
-    yield from (f"{engine} was not installed." for engine in ENGINES if engine not in engines)
+def query_line(run, name, ask, engines, work, notes):
+    """A peer's wrong answer is reported in `notes`. Ours stops the benchmark."""
+    work.source_csv  # written now, so that no peer's heap is charged for it
+
+    def checked(engine):
+        trial = ask(engine, work)
+        calls = ", ".join(f"`{call}`" for call in trial.wrong_outputs)
+        if calls and engine == RANGE_OVER:
+            raise WrongResult(f"range_over at {name}: {calls}")
+        if calls:
+            notes.add(f"{engine} gave a wrong total for {calls} at: {name}.")
+        return trial
+
+    trials = dict(zip(engines, run.typical(checked, [(engine,) for engine in engines])))
+    row = [trials.get(engine) for engine in ENGINES]
+    cells = side_by_side(time_cells(per_row(row), row[0].seconds_per_row),
+                         [heap_cell(trial and trial.heap_bytes) for trial in row])
+    return [name, *(cell if trial else NO_FIGURE.text for cell, trial in zip(cells, row))], trials
 
 
 def queries(run):
-    works, engines = at_each_width(run, 300_000, QUERY_KEYS), installed_engines()
-    works[0].source_csv  # written now, so that no peer's heap is charged for it
-    rows = [run.typical(checked_query, [(engine, work) for engine in engines]) for work in works]
-    run.curves["Computed once by a query"] = curves(engines, rows)
-    times = {label(work): [time_cell(t.seconds_per_row, row[0].seconds_per_row) for t in row]
-             for work, row in zip(works, rows)}
-    heaps = {label(work): [heap_cell(t.heap_bytes) for t in row] for work, row in zip(works, rows)}
-    return [
-        paragraph(" ".join([f"Time per row, as a ratio to `range_over`. {works[0].rows:,} rows on "
-                            f"{QUERY_KEYS} keys.", *query_notes(engines, works, rows)])),
-        comparison("Range", engines, times),
-        "Peak heap, with the input and the library.", comparison("Range", engines, heaps)]
+    engines, notes, lines, even = installed_engines(), set(), [], []
+    for work in at_each_width(run, 300_000, QUERY_KEYS):
+        line, trials = query_line(run, label(work), query, engines, work, notes)
+        lines.append(line)
+        even.append(trials.values())
+    run.curves["Computed once by a query"] = curves(engines, even)
+    for work in at_each_width(run, 300_000, run.scaled(10_000), skewed=True):
+        lines.append(query_line(run, f"Skewed, {label(work)}", query, engines, work, notes)[0])
+    joiners = [engine for engine in engines if engine in as_of.ENGINES]
+    lines.append(query_line(run, "As-of join", as_of.join, joiners, run.workload(), notes)[0])
+    return [table(["Range", *ENGINES], lines), *map(paragraph, sorted(notes))]

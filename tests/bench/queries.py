@@ -29,6 +29,15 @@ def sqlite_table(work):
     return db
 
 
+def duckdb_table(work):
+    import duckdb
+
+    db = duckdb.connect(config={"threads": 1})
+    db.execute("SET enable_progress_bar = false")
+    db.execute("CREATE TABLE events AS SELECT * FROM read_csv(?)", [str(work.source_csv)])
+    return db
+
+
 # Each of these loads the rows, and returns the function to time.
 
 def prepare_range_over(work):
@@ -46,11 +55,7 @@ def prepare_sqlite_window(work):
 
 
 def prepare_duckdb(work):
-    import duckdb
-
-    db = duckdb.connect(config={"threads": 1})
-    db.execute("SET enable_progress_bar = false")
-    db.execute("CREATE TABLE events AS SELECT * FROM read_csv(?)", [str(work.source_csv)])
+    db = duckdb_table(work)
     return lambda: db.execute(window_query(work)).fetchone()
 
 

@@ -25,7 +25,10 @@ class Run:
         return [width for width in (10, 1000) if width < widest] + [widest]
 
     def workload(self, rows=1_000_000, keys=100, width=1000, **options):
-        return Workload(self.folder, self.scaled(rows), keys, width, **options)
+        return self.exact_workload(self.scaled(rows), keys, width, **options)
+
+    def exact_workload(self, rows, keys, width, **options):
+        return Workload(self.folder, rows, keys, width, **options)
 
     def typical(self, measure, cases):
         """Each case's median trial. The cases take turns, so a slow spell falls on all of them."""

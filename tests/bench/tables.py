@@ -33,6 +33,11 @@ def time_cell(seconds, baseline):
     return Cell(seconds, f"{figure(seconds / baseline)} ({duration(seconds)})")
 
 
+def time_cells(seconds, baseline):
+    """None is a contender that did not run."""
+    return [time_cell(each, baseline) if each else NO_FIGURE for each in seconds]
+
+
 def heap_cell(size):
     return Cell(size, f"{figure(size / MIB)} MiB") if size else NO_FIGURE
 
@@ -57,27 +62,10 @@ def table_line(row, widths):
 
 
 def comparison(corner, names, rows):
-    """`rows` maps a label to a cell for each name, ours first. The best of each row is in bold,
-    and a sentence says where a peer is ahead."""
-    marked = [[label, *best_in_bold(cells)] for label, cells in rows.items()]
-    return f"{table([corner, *names], marked)}\n\n{paragraph(peers_ahead(names, rows))}"
+    """`rows` maps a label to a cell for each name. The best of each row is in bold."""
+    return table([corner, *names], [[label, *best_in_bold(cells)] for label, cells in rows.items()])
 
 
 def best_in_bold(cells):
     best = min((cell.value for cell in cells if cell.value is not None), default=math.nan)
     return [f"**{cell.text}**" if cell.value == best else cell.text for cell in cells]
-
-
-def is_ahead(peer, ours):
-    return None not in (peer.value, ours.value) and peer.value < ours.value
-
-
-def peers_ahead(names, rows):
-    wins = []
-    for i, name in enumerate(names[1:], 1):
-        labels = [label for label, cells in rows.items() if is_ahead(cells[i], cells[0])]
-        if labels:
-            wins.append(f"**{name}** ({'every row' if labels == [*rows] else '; '.join(labels)})")
-    if not wins:
-        return f"Nothing in this table beats {names[0]}."
-    return f"Better than {names[0]} here: {', '.join(wins)}."

@@ -1,8 +1,11 @@
 """The sections that hold rangeover to the project's own targets."""
 
+import statistics
+
+from .cold import after_a_rollback, median_seconds, on_a_new_connection
 from .ingest import ingest
 from .schemas import IndexedTable, Rangeover
-from .tables import MIB, duration, figure, heap_cell, paragraph, table, verdict
+from .tables import MIB, duration, figure, heap_cell, table, verdict
 from .workload import Z_SCORE
 
 HEAP_TARGET_MIB = 128
@@ -12,53 +15,63 @@ def load_shapes(run):
     """A label, a workload, and the most that it should cost against the indexed table."""
     many = run.scaled(100_000)
     return [
-        ("Bulk, 100 keys", run.workload(), 0.75),
-        ("Bulk, 1 key", run.workload(keys=1), 1.25),
-        (f"Bulk, {many:,} keys", run.workload(keys=many, width=5), 1),
-        ("Commits of 100 rows", run.workload(rows=200_000, per_commit=100), 0.3),
-        ("Commits of 1 row", run.workload(rows=30_000, width=100, per_commit=1), 1.25),
-        ("Bulk, a tenth late", run.workload(order="late"), 1),
-        ("Bulk, shuffled", run.workload(order="shuffled"), 1.5),
-        ("Bulk, with a sink", run.workload(has_sink=True), 1.5),
+        ("Bulk, 100 keys", run.workload(), 0.55),
+        ("Bulk, 1 key", run.workload(keys=1), 1),
+        (f"Bulk, {many:,} keys, range of 5", run.workload(keys=many, width=5), 0.45),
+        ("Bulk, a tenth late", run.workload(order="late"), 0.65),
+        ("Bulk, shuffled", run.workload(order="shuffled"), 0.4),
+        ("Bulk, with a sink", run.workload(has_sink=True), 1),
+        ("Bulk, with `unique` ids", run.workload(rows=500_000, has_ids=True), 1),
+        ("Commits of 100 rows", run.workload(rows=200_000, per_commit=100), 0.25),
+        ("Commits of 1 row, range of 100", run.workload(30_000, width=100, per_commit=1), 1.15),
     ]
 
 
-def against_indexed_table(run, cases):
-    rows, lost = [], []
-    for label, work, target in cases:
-        trials = run.typical(ingest, [(Rangeover(), work), (IndexedTable(), work)])
-        ours, plain = (trial.seconds_per_row for trial in trials)
-        rows.append([label, f"{work.rows:,}", f"{work.width:,}", duration(ours), duration(plain),
-                     figure(ours / plain), verdict(ours / plain, target)])
-        if plain < ours:
-            lost.append(label)
-    header = ["Load", "Rows", "Range", Rangeover.name, IndexedTable.name, "Ratio", "Target"]
-    outcome = (f"The **indexed table** is faster for: {'; '.join(lost)}." if lost
-               else "The indexed table is slower in every row.")
-    return [table(header, rows), paragraph(outcome)]
+def ratio_line(label, seconds, baseline, target):
+    ratio = seconds / baseline
+    return [label, duration(seconds), duration(baseline), figure(ratio), verdict(ratio, target)]
 
 
 def shapes(run):
-    return against_indexed_table(run, load_shapes(run))
-
-
-def unique(run):
-    work = run.workload(rows=500_000, has_ids=True)
-    return against_indexed_table(run, [("Bulk, unique ids", work, 1)])
-
-
-def outputs(run):
-    widths = run.widths[0], run.widths[-1]
     rows = []
+    for label, work, target in load_shapes(run):
+        ours, plain = run.typical(ingest, [(Rangeover(), work), (IndexedTable(), work)])
+        rows.append(ratio_line(label, ours.seconds_per_row, plain.seconds_per_row, target))
+    return [table(["Load", Rangeover.name, IndexedTable.name, "Ratio", "Target"], rows)]
+
+
+def output_lines(run, widths):
     for output, target in (Z_SCORE, 1.5), ("rms(v)", 1.5), ("median(v)", 3):
-        works = [run.workload(rows=500_000, keys=1, width=width, outputs=(output,))
-                 for width in widths]
-        trials = run.typical(ingest, [(Rangeover(), work) for work in works])
-        narrow, wide = (trial.seconds_per_row for trial in trials)
-        rows.append([f"`{output}`", duration(narrow), duration(wide), figure(wide / narrow),
-                     verdict(wide / narrow, target)])
-    header = ["Output", *(f"Range of {width:,}" for width in widths), "Ratio", "Target"]
-    return [f"Time per row, for {works[0].rows:,} rows on one key.", table(header, rows)]
+        works = [run.workload(500_000, 1, width, outputs=(output,)) for width in widths]
+        wide, narrow = run.typical(ingest, [(Rangeover(), work) for work in works])
+        yield ratio_line(f"A row in bulk, for `{output}`", wide.seconds_per_row,
+                         narrow.seconds_per_row, target)
+
+
+def cold_lines(run, widths):
+    history = 8 * widths[0]
+    for label, insert, target in (("An insert on a new connection", on_a_new_connection, 2),
+                                  ("An insert, rolled back and repeated", after_a_rollback, 2),
+                                  ("`range_at` at scattered times", None, 4)):
+        works = [run.exact_workload(history + 40, 4, width, history=history) for width in widths]
+        yield ratio_line(label, *(median_seconds(insert, work) for work in works), target)
+
+
+def fleet_line(run):
+    """An hour of readings from each device, one a second."""
+    width, timed, seconds = run.scaled(3600), 100 * run.scaled(200), []
+    for devices in 1000, 50:
+        work = run.exact_workload(width * devices + timed, devices, width,
+                                  history=width * devices, per_commit=100)
+        seconds.append(statistics.fmean(ingest(Rangeover(), work).commit_seconds))
+    return ratio_line("A commit of 100 rows, from 1,000 devices or 50", *seconds, 3)
+
+
+def cliffs(run):
+    widest = run.widths[-1]
+    lines = [*output_lines(run, (widest, run.widths[0])),
+             *cold_lines(run, (widest, min(1000, widest // 2))), fleet_line(run)]
+    return [table(["Job", "Hard case", "Easy case", "Ratio", "Target"], lines)]
 
 
 def memory(run):

@@ -12,6 +12,7 @@ from .ingest import ingest
 from .reference import WrongResult
 from .schemas import Trigger
 from .tables import Cell, comparison
+from .windows import by_upsert, keep_windows
 from .workload import Workload
 
 REGION = re.compile(r"<!-- begin (\w+) -->(.*?)<!-- end \1 -->", re.DOTALL)
@@ -42,8 +43,14 @@ def test_a_wrong_result_is_caught(tmp_path):
         ingest(Trigger(), Workload(tmp_path, rows=500, keys=2, width=10, order="shuffled"))
 
 
-def test_a_peer_that_wins_is_named():
+def test_a_wrong_window_is_caught(tmp_path):
+    # The trigger has no cutoff, so it counts rows that came too late.
+    work = Workload(tmp_path, rows=20_000, keys=2, width=10, order="shuffled", per_commit=5000)
+    with pytest.raises(WrongResult, match="by_upsert"):
+        keep_windows(by_upsert, work)
+
+
+def test_the_best_of_each_row_is_marked():
     rows = {"narrow": [Cell(2, "2"), Cell(1, "1")], "wide": [Cell(3, "3"), Cell(4, "4")]}
     written = comparison("Range", ["ours", "theirs"], rows)
     assert re.findall(r"\*\*(\d)\*\*", written) == ["1", "3"]
-    assert written.endswith("Better than ours here: **theirs** (narrow).")

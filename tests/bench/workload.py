@@ -26,6 +26,7 @@ class Workload:
     keys: int  # as many as the rows gives each row its own
     width: int  # how many rows a full range holds, on average
     order: str = "ordered"
+    skewed: bool = False  # the n-th key has 1 row in n(n + 1), and `width` is the first key's
     has_ids: bool = False
     outputs: tuple = FIVE
     history: int = 0  # rows that are loaded before the timing starts
@@ -39,7 +40,7 @@ class Workload:
 
     @property
     def before(self):
-        return self.width * self.keys - 1
+        return self.width * (2 if self.skewed else self.keys) - 1
 
     @property
     def disorder(self):
@@ -49,7 +50,7 @@ class Workload:
     @property
     def source(self):
         """The database whose table `source` holds the rows. It is made on first use."""
-        path = self.folder / f"{self.rows}-{self.keys}-{self.order}-{self.has_ids}.db"
+        path = self.folder / f"{self.rows}-{self.keys}-{self.order}-{self.skewed}-{self.has_ids}.db"
         if not path.exists():
             with closing(sqlite3.connect(path)) as db:
                 columns = ", ".join(column_expressions(self))
@@ -71,6 +72,8 @@ class Workload:
 
 def column_expressions(work):
     key = "x" if work.keys >= work.rows else f"(x % {work.keys})"
+    if work.skewed:
+        key = f"({work.keys} / (1 + {key}))"
     time = {
         "ordered": "i",
         "late": f"i - iif({DRAWS[1]} % 10 = 0, 1 + {DRAWS[2]} % {MOST_LATE}, 0)",
