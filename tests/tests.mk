@@ -1,10 +1,11 @@
 # The test suites. To run the Python ones on another SQLite, set PYTHON and RANGEOVER_SHELL.
 #
-#   make test       a sample of every suite, on three builds
-#   make test-all   every test, with more seeds, the packages for release, and a SQLite with fewer routines
+#   make test       a sample of every suite, on the normal and the small build
+#   make test-all   every test, with more seeds, the sanitizers, the packages for release, and a
+#                   SQLite with fewer routines
 #
-# The target of one suite runs all of it, or with QUICK=1 the sample: fewer seeds and faults, and no
-# test that is marked as slow.
+# The target of one suite runs all of it, or with QUICK=1 the sample: fewer seeds and faults, no
+# sanitizers, and no test that is marked as slow.
 
 # $(call sample,a,b): a with QUICK=1, and otherwise b.
 sample = $(if $(QUICK),$(1),$(2))
@@ -16,10 +17,9 @@ PYTEST = $(PYTHON) -m pytest -q -rfEs $(call sample,-m 'not slow')
 KEPT := tests/docs/test_fixture.py
 HISTORIES := tests/property $(KEPT)
 BEHAVIOUR := tests/sql $(HISTORIES)
-SANITIZED_SAMPLE := tests/sql/test_golden.py tests/property/test_streams.py $(KEPT)
 
 # The longest come first, so that the cores finish together. faults.mk adds the rest of its own.
-suites: test-normal faults-python test-package test-asan test-small test-unit test-embed
+suites: test-normal faults-python test-small test-package $(call sample,,test-asan) test-unit test-embed
 
 test:
 	@$(MAKE) $(IN_PARALLEL) QUICK=1 suites
@@ -32,11 +32,15 @@ test-all:
 test-packages-checked: | build/packages-checked
 	@$(REQUIRE) shell test
 
-# ---- In C: the parts of the library under the sanitizers, and its API -------------------------
+# ---- In C: the parts of the library, and its API ----------------------------------------------
 
-UNIT_TESTS := $(patsubst tests/%.c,build/%,$(wildcard tests/unit/test_*.c))
+# The build whose objects these tests are linked with, and its flags.
+CHECKED := $(call sample,build/small,build/asan)
+CHECKS := $(call sample,-O1 -g1,$(SANITIZE))
+
+UNIT_TESTS := $(patsubst tests/%.c,$(CHECKED)/%,$(wildcard tests/unit/test_*.c))
 API_TESTS := $(patsubst tests/%.c,build/%,$(wildcard tests/embed/test_*.c))
-SANITIZED_API_TESTS := $(API_TESTS:%=%-sanitized)
+CHECKED_API_TESTS := $(API_TESTS:build/%=$(CHECKED)/%)
 
 # $(call link_test,flags): the recipe for a program of one C file and an archive.
 define link_test
@@ -45,25 +49,25 @@ $(call brief,LINK)$(CC) $(COMMON) $(CPPFLAGS) $(CFLAGS) $(1) -MMD -MP -MF $@.d $
 	$(filter %.c,$^) $(filter %.o %.a,$^) -lcmocka -lsqlite3 $(LIBS) -o $@
 endef
 
-build/asan/internals.a: $(call objects_of,build/asan)
+$(CHECKED)/internals.a: $(call objects_of,$(CHECKED))
 	$(call brief,AR)rm -f $@ && $(AR) rcs $@ $^
 
-build/asan/bind_sqlite.o: tests/unit/bind_sqlite.c include/rangeover.h | build/packages-checked
+$(CHECKED)/bind_sqlite.o: tests/unit/bind_sqlite.c include/rangeover.h | build/packages-checked
 	@mkdir -p $(@D)
 	$(call brief,CC)$(CC) $(COMMON) $(CPPFLAGS) -c $< -o $@
 
-INTERNALS := build/asan/bind_sqlite.o build/asan/internals.a
+INTERNALS := $(CHECKED)/bind_sqlite.o $(CHECKED)/internals.a
 
-$(UNIT_TESTS): build/%: tests/%.c $(INTERNALS) | test-packages-checked
-	$(call link_test,-DSQLITE_CORE -DRANGEOVER_SMALL $(SANITIZE))
+$(UNIT_TESTS): $(CHECKED)/%: tests/%.c $(INTERNALS) | test-packages-checked
+	$(call link_test,-DSQLITE_CORE -DRANGEOVER_SMALL $(CHECKS))
 
-$(SANITIZED_API_TESTS): build/%-sanitized: tests/%.c $(INTERNALS) | test-packages-checked
-	$(call link_test,$(SANITIZE))
+$(CHECKED_API_TESTS): $(CHECKED)/%: tests/%.c $(INTERNALS) | test-packages-checked
+	$(call link_test,$(CHECKS))
 
 $(API_TESTS): build/%: tests/%.c build/librangeover.a | test-packages-checked
 	$(call link_test,)
 
--include $(addsuffix .d,$(UNIT_TESTS) $(API_TESTS) $(SANITIZED_API_TESTS))
+-include $(addsuffix .d,$(UNIT_TESTS) $(API_TESTS) $(CHECKED_API_TESTS))
 
 build/embed/example: examples/embed.c build/librangeover.a
 	@mkdir -p $(@D)
@@ -74,7 +78,7 @@ run_all = @status=0; for program in $(1); do echo $$program; $$program || status
 test-unit: $(UNIT_TESTS)
 	$(call run_all,$^)
 
-test-embed: $(SANITIZED_API_TESTS) $(call sample,,$(API_TESTS) build/embed/example)
+test-embed: $(CHECKED_API_TESTS) $(call sample,,$(API_TESTS) build/embed/example)
 	$(call run_all,$(filter-out %/example,$^))
 	$(call sample,,build/embed/example | diff -u tests/embed/example.out -)
 
@@ -97,7 +101,7 @@ test-small: small test-packages-checked
 # A sanitizer's report ends the process, and would be lost if pytest held on to the descriptor.
 test-asan: asan test-packages-checked
 	RANGEOVER_LIB=build/asan/rangeover $(call seeds,0.02,0.04) $(WITH_ASAN) \
-		$(PYTEST) --capture=sys $(call sample,$(SANITIZED_SAMPLE),$(BEHAVIOUR))
+		$(PYTEST) --capture=sys $(BEHAVIOUR)
 
 test-package: $(call sample,extension,all) test-packages-checked
 	RANGEOVER_LIB=build/rangeover $(PYTEST) tests/package

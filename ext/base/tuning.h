@@ -29,8 +29,7 @@ enum {
     MERGE_RUNS = TUNE(8, 3),
     SMALL_MERGE_ROWS = TUNE(384 << 10, 80),
     MAX_RUN_ROWS = TUNE(4 << 20, 400),
-    /* What the merges after one new run may move on account of big rows, unless the stream is very
-       long. */
+    /* What the merges after one new run may move of big rows, unless the stream is very long. */
     MERGE_BYTES = TUNE(16 << 20, 8192),
     /* Entries that the buffer works through between looks for an interrupt. */
     POLL_ROWS = TUNE(512, 16),
@@ -86,8 +85,7 @@ enum {
     /* Anchors that range_over computes at once, and matches that a look-up fetches at once. */
     PAGE_ROWS = TUNE(32768, 7),
     LOOKUP_ROWS = TUNE(512, 3),
-    /* A table's rows of one key: the bytes in one pack of them, and how many are settled at once.
-     */
+    /* A table's rows of one key: the bytes in a pack, and how many are settled at once. */
     PACK_BYTES = TUNE(64 << 10, 100),
     PIECE_ROWS = TUNE(1024, 5),
     /* Entries that are sorted, or only passed over, between looks for an interrupt. */

@@ -109,8 +109,7 @@ static inline int job_worked(Job *job, size_t rows) {
     return engine_worked(job->engine, rows, job->error);
 }
 
-/* Call on each step of a quick pass over entries, of which a query on a table may bring millions.
- */
+/* Call on each step of a quick pass over entries, of which a table may bring millions. */
 static inline int job_passed(Job *job, size_t index) {
     return (index + 1) % PASS_ROWS ? SQLITE_OK : engine_poll(job->engine, job->error);
 }

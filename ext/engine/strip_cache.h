@@ -35,8 +35,7 @@ typedef struct {
     int64_t as_of, least, greatest;
 } Extent;
 
-/* The key's strip, which is started if it is new. It is safe from eviction until it is given back.
- */
+/* The key's strip, which is started if it is new. It cannot be evicted until it is given back. */
 int strips_take(Strips *strips, Program *program, Key key, Extent rows, Strip **out);
 
 /* The same, but NULL if the key has none. It is left as it was. */

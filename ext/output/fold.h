@@ -39,8 +39,7 @@ int fold_encode(const Program *program, const Fold *fold, Bytes *out);
 */
 int fold_add_encoded(Program *program, Fold *fold, Slice encoded, char **error);
 
-/* Equal only for programs whose folds mean the same. Ranges' widths and outputs' names do not
- * count. */
+/* Equal only for programs whose folds mean the same, whatever their ranges' widths. */
 static inline uint64_t program_fold_name(const Program *program) {
     return program->plan.fold_name;
 }

@@ -117,20 +117,3 @@ int rangeover_create_mergeable_aggregate(sqlite3 *db,
                  .mergeable = *aggregate};
     return add_hook(db, aggregate->name, &hook);
 }
-
-/* Replacing a function or changing trusted_schema makes SQLite prepare every statement again. */
-int watch_poll(Watch *watch, const Host *host, bool *changed, char **error) {
-    if (!watch->statement)
-        watch->generation = -1;
-    TRY(sql_prepare(host->db, &watch->statement, error, "SELECT 1"));
-    TRY(sql_run(watch->statement, error));
-    int generation = sql_generation(watch->statement);
-    *changed = generation != watch->generation || host->hook_count != watch->hook_count;
-    watch->generation = generation;
-    watch->hook_count = host->hook_count;
-    return SQLITE_OK;
-}
-
-void watch_free(Watch *watch) {
-    sql_finalize(&watch->statement);
-}

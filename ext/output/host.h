@@ -1,4 +1,4 @@
-/* What outputs need from one connection: its hooks, and word of when its functions change. */
+/* What outputs need from one connection: its hooks, and the feeds that it has registered. */
 #pragma once
 
 #include "base/sqlite.h"
@@ -25,14 +25,3 @@ Host *host_find(sqlite3 *db);
 ** that it had connected before. Call this before compiling a stored view, which then uses none.
 */
 void host_renew_feeds(Host *host);
-
-/* Notes what the connection's functions and settings were when something was compiled. */
-typedef struct {
-    sqlite3_stmt *statement; /* SQLite prepares it again after any such change */
-    int generation, hook_count;
-} Watch;
-
-/* Says whether they may have changed since the last call. The first call says that they have. */
-int watch_poll(Watch *watch, const Host *host, bool *changed, char **error);
-
-void watch_free(Watch *watch);

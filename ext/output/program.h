@@ -23,9 +23,8 @@ typedef struct {
     size_t batch_size; /* the most anchors that can be evaluated at once */
     Plan plan;
 
-    Feed feed; /* shows the members' cells to the calls' arguments */
-    Feed
-        outer_feed; /* shows the anchor's cells, and the answers, to what stands around the calls */
+    Feed feed;       /* shows the members' cells to the calls' arguments */
+    Feed outer_feed; /* shows the anchor's cells, and the answers, to what is around the calls */
 
     /* The batch being evaluated. Each anchor has an answer for each call. */
     const Span *spans;

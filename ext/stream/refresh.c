@@ -113,8 +113,7 @@ static int read_again(Stream *stream, char **error) {
     stream->head_unsaved = false;
     TRY(read_head(stream, &head, &same_schema, error));
     stream->head = head;
-    /* Version 0.1 keeps no history, so its heads are believed only when nothing unusual happened.
-     */
+    /* Version 0.1 keeps no history, so its heads are believed only if nothing odd happened. */
     bool comparable = old.history || head.history
                           ? trust != TRUST_NONE
                           : trust == TRUST_LOADED && same_schema && head.last_id >= old.last_id &&

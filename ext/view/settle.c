@@ -25,8 +25,7 @@ static int apply(Follower *follower, Chunk *chunk, const Keyed *keyed, char **er
     else
         TRY(apply_rows(follower, chunk, keyed, error));
     chunk->read += follower->engine.rows_read;
-    /* Results that no sink needs are removed as they come, so that a long transaction stays small.
-     */
+    /* Results that no sink needs are removed as they come, to keep a long transaction small. */
     bool sweeps = view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
                   chunk->own.count >= SETTLE_ROWS;
     return sweeps ? sweep(follower, SWEEP_SEND, error) : SQLITE_OK;

@@ -59,7 +59,7 @@ faults-python: build/small/rangeover.so test-packages-checked
 	SOAK=$(SOAK) QUICK=$(QUICK) SEED=$(SEED) TMPDIR=$(FAULT_TMP) RANGEOVER_LIB=build/small/rangeover \
 		$(PYTEST) tests/faults
 
-$(FAULT_KINDS:%=faults-sweep-%): faults-sweep-%: build/faults/sweep-sanitized
+$(FAULT_KINDS:%=faults-sweep-%): faults-sweep-%: build/faults/sweep$(call sample,,-sanitized)
 	@$(in_a_new_folder) $< "$$folder" $* $(SAMPLE_RUNS) $(SEED)
 
 $(FAULT_KINDS:%=faults-soak-%): faults-soak-%: build/faults/sweep
@@ -73,7 +73,7 @@ $(FUZZ_TARGETS:%=faults-replay-%): faults-replay-%: build/faults/replay-%
 
 FAULT_PARTS := $(if $(SOAK),$(FAULT_KINDS:%=faults-soak-%)) faults-python \
 	$(addprefix faults-sweep-,$(call sample,malloc interrupt,$(FAULT_KINDS))) \
-	$(call sample,,faults-threads) $(FUZZ_TARGETS:%=faults-replay-%)
+	$(call sample,,faults-threads $(FUZZ_TARGETS:%=faults-replay-%))
 
 suites: $(FAULT_PARTS)
 

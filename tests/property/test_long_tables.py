@@ -26,7 +26,8 @@ def fill(db, order):
     return rng, rows
 
 
-@pytest.mark.parametrize("order", TIMES)
+@pytest.mark.parametrize("order", [
+    pytest.param(order, marks=[] if order == "very late" else pytest.mark.slow) for order in TIMES])
 @pytest.mark.parametrize("options", [
     "before = 300", "before = unbounded", "before = 20, after = 2500, delay = 30",
     "rows_before = 5, rows_after = 2", "before = 100, after = 10, cutoff = 25, keep_results = 900"])

@@ -60,8 +60,7 @@ void database_open(Database *database, const Job *job, int32_t partition) {
     *database = (Database){.job = job, .partition = partition};
     database->path =
         text_format("%s/%s-%d.db", job->options->state, job->options->topic, partition);
-    /* A missing file stays missing until it is made, so that a copy can be restored in its place.
-     */
+    /* A missing file stays missing until it is made, so a copy can be restored in its place. */
     if (access(database->path, F_OK) != 0)
         return;
     connect_file(database);

@@ -20,8 +20,7 @@ static const Property DEFAULTS[] = {
     {"transaction.timeout.ms", "30000"},
     /* A key goes to the partition that Java's clients would choose. */
     {"partitioner", "murmur2_random"},
-    /* A commit sends what is waiting, so this delays nothing. A short wait makes librdkafka spin.
-     */
+    /* A commit sends what waits, so this delays nothing. A short wait makes librdkafka spin. */
     {"linger.ms", "100"},
     /* A full queue stops fetching for a second, so it must hold more than a second's work. */
     {"queued.min.messages", "500000"},
