@@ -156,12 +156,22 @@ static int check_afterwards(const Suite *suite, sqlite3 *db) {
     return rows;
 }
 
+/* A stream that was interrupted between two of its writes refuses all but a rollback. */
+static void recover(const Run *run, sqlite3 *db) {
+    if (sqlite3_exec(db, run->scenario->recovery, NULL, NULL, NULL) == SQLITE_OK)
+        return;
+    if (run->kind != FAULT_INTERRUPT || !strstr(sqlite3_errmsg(db), "roll the transaction back"))
+        die("%s, in %s", sqlite3_errmsg(db), run->scenario->recovery);
+    if (!sqlite3_get_autocommit(db))
+        must_run(db, "ROLLBACK");
+}
+
 static Outcome run_once(const Run *run) {
     sqlite3_int64 memory = sqlite3_memory_used();
     sqlite3 *db = set_up(run);
     Outcome outcome = run_script(run, &db);
     if (!sqlite3_get_autocommit(db))
-        must_run(db, run->scenario->recovery);
+        recover(run, db);
     outcome.rows = check_afterwards(run->image->suite, db);
     if (sqlite3_memory_used() != memory)
         die("%lld bytes leaked", sqlite3_memory_used() - memory);
