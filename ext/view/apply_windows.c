@@ -32,11 +32,7 @@ static int apply(Applying *applying, Chunk *chunk, const Keyed *keyed) {
     TRY(follower_load_progress(follower, error));
     TRY(follower_counted(follower, chunk, &applying->store.windows.counted, error));
     shift_start(shift, follower, chunk, error);
-    if (follower->progress.applied > chunk->after) {
-        strips_clear(&follower->strips);
-        shift->as_of = follower->progress.applied;
-        shift->ceiling = chunk->stream->head.greatest;
-    }
+    shift_follow_windows(shift);
     TRY(shift_end(shift, each_key(view_question(&follower->view)->rows, &keyed->by_key, settle_key,
                                   applying)));
     TRY(follower_count(follower, chunk, applying->store.windows.too_late, error));

@@ -142,6 +142,15 @@ void shift_start(Shift *shift, Follower *follower, const Chunk *members_chunk, c
     engine->rows_read = 0;
 }
 
+void shift_follow_windows(Shift *shift) {
+    Follower *follower = shift->follower;
+    if (follower->progress.applied <= shift->as_of)
+        return;
+    strips_clear(&follower->strips);
+    shift->as_of = follower->progress.applied;
+    shift->ceiling = follower->view.stream->head.greatest;
+}
+
 int shift_end(Shift *shift, int rc) {
     Follower *follower = shift->follower;
     program_pause(&follower->program);

@@ -67,6 +67,9 @@ typedef struct {
 void shift_start(Shift *shift, Follower *follower, const Chunk *members_chunk, char **error);
 int shift_end(Shift *shift, int rc);
 
+/* After a settle that failed, windows may be ahead of their stream. This moves the shift there. */
+void shift_follow_windows(Shift *shift);
+
 /* A job for one key, with the key's strip. It must not move. */
 typedef struct {
     Job job;

@@ -152,6 +152,10 @@ static int ripen_blocks(Ripening *ripening) {
         TRY(follower_load_progress(follower, ripening->error));
     Shift *shift = &ripening->shift;
     shift_start(shift, follower, NULL, ripening->error);
+    if (windows) {
+        shift_follow_windows(shift);
+        shift->through = shift->as_of;
+    }
     int rc = SQLITE_OK;
     for (size_t next = 0; next < ripening->blocks.count && rc == SQLITE_OK;)
         rc = windows ? ripen_windows(ripening, &next) : ripen_rows(ripening, &next);

@@ -99,14 +99,26 @@ def outcome(image, stop_at, more):
         return show(db), calls
 
 
-@pytest.mark.parametrize("kind, stream_options", CASES)
-def test_an_interrupted_settle_is_repeated(kind, stream_options, rng, scale, counts):
+def image_of(kind, stream_options):
     with opened(":memory:") as db:
         db.executescript(STREAMS.format(stream_options))
         db.execute(f"CREATE VIRTUAL TABLE v USING range_view(s, sum(v) AS total, {VIEWS[kind]})")
         db.execute("CREATE VIRTUAL TABLE later USING range_view(s, count(*), before = 3)")
         write(db, 0, 40)
-        image = db.serialize()
+        return db.serialize()
+
+
+@pytest.mark.slow
+def test_deferred_windows_that_are_ahead_of_their_stream_ripen_with_all_their_rows():
+    image = image_of("deferred sessions", ", key_lag = 4")
+    right, calls = outcome(image, None, 6)
+    for stop_at in range(calls // 2, calls, 11):
+        assert outcome(image, stop_at, 6)[0] in (None, right), f"stopped at {stop_at}"
+
+
+@pytest.mark.parametrize("kind, stream_options", CASES)
+def test_an_interrupted_settle_is_repeated(kind, stream_options, rng, scale, counts):
+    image = image_of(kind, stream_options)
     repeated = 0
     for more in 0, 6:
         right, calls = outcome(image, None, more)
