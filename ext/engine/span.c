@@ -144,8 +144,8 @@ static bool is_plain(const Strip *strip, const RangeDef *range, int64_t first, i
 }
 
 /*
-** The spans that follow out[0], for a plain range. From one row to the next,
-** each end can only move on, and the start cannot pass the anchor.
+** The spans that follow out[0], for a plain range. From one row to the next, each end can only move
+** on, and the start cannot pass the anchor.
 */
 static void slide_spans(const Strip *strip, const RangeDef *range, int64_t first, size_t count,
                         Span *restrict out) {

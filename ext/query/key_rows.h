@@ -39,8 +39,7 @@ static inline KeyReader key_reader(const KeyRows *key) {
 
 /*
 ** Replaces `rows` by the next ones, at most so many, and lists them with their rowids for keys.
-*Their
-** bytes stay the key's.
+** Their bytes stay the key's.
 */
 int key_read(KeyReader *reader, size_t most, Engine *engine, Rows *rows, Sortables *list,
              char **error);
