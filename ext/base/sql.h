@@ -38,7 +38,6 @@ bool sql_is_image(sqlite3 *db, const char *schema);
 
 /*
 ** Fails if the host has asked to stop. SQLite looks for an interrupt, and calls the progress
-*handler,
-** only while a statement runs, so this runs one, which the caller keeps and must finalize.
+** handler, only while a statement runs. So this runs one, which the caller keeps and must finalize.
 */
 int sql_poll(sqlite3 *db, sqlite3_stmt **statement, char **error);
