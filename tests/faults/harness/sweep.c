@@ -110,13 +110,14 @@ static int interrupt_on_demand(void *db) {
 }
 
 /*
-** SQLite sometimes gives the cause in words only: with SQLITE_ERROR from ALTER TABLE and
-** sqlite3_declare_vtab(), and with SQLITE_ROW when sqlite3_exec() cannot turn a value into text.
+** ALTER TABLE and sqlite3_declare_vtab() give the cause in words only. sqlite3_exec() notes a failed
+** allocation of its own in the connection, and returns SQLITE_ROW if a virtual table then finalizes
+** a statement, which clears the note. SQLite reads the schema through that function too.
 */
 static bool goes_with(FaultKind kind, int error, sqlite3 *db) {
-    if (error == SQLITE_ERROR || error == SQLITE_ROW)
+    if (error == SQLITE_ERROR)
         return strstr(sqlite3_errmsg(db), sqlite3_errstr(KINDS[kind].error)) != NULL;
-    return error == KINDS[kind].error;
+    return error == KINDS[kind].error || (error == SQLITE_ROW && kind == FAULT_MALLOC);
 }
 
 static Outcome run_script(const Run *run, sqlite3 **db) {
