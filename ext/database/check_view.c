@@ -19,7 +19,7 @@ typedef struct {
     bool compares; /* the outputs can be computed */
     Engine engine;
     Replay replay;
-    Page page;
+    Findings findings;
     Value *values;
     Versions versions;
     int64_t unmatched; /* stored windows that the replay must give, and has not yet */
@@ -102,91 +102,91 @@ static bool nearly_equal(const Value *a, const Value *b) {
     return value_compare(a, b, COLLATE_BINARY) == 0;
 }
 
-static bool same_outputs(const Checker *checker, const Answer *answer, const Result *result) {
-    size_t count = (size_t)checker->program.output_count;
-    Value fresh[MAX_OUTPUTS];
+static bool same_outputs(const Checker *checker, const Finding *finding, const Result *result) {
     unsigned outcome = result->flags & RESULT_OUTCOME;
     unsigned by_chance = program_varies(&checker->program) ? RESULT_ERROR : 0;
-    if (answer->flags || outcome)
-        return (answer->flags | by_chance) == (outcome | by_chance);
-    values_decode(answer_outputs(answer), fresh, count);
-    values_decode(result->outputs, checker->values, count);
-    for (size_t i = 0; i < count; i++)
-        if (!program_output_is_unstable(&checker->program, (int)i) &&
-            !nearly_equal(&fresh[i], &checker->values[i]))
+    if (finding->flags || outcome)
+        return (finding->flags | by_chance) == (outcome | by_chance);
+    values_decode(result->outputs, checker->values, finding->count);
+    for (int i = 0; i < finding->count; i++) {
+        Value fresh = finding_value(finding, i);
+        if (!program_output_is_unstable(&checker->program, i) &&
+            !nearly_equal(&fresh, &checker->values[i]))
             return false;
+    }
     return true;
 }
 
 /* A window may have been made by a row that spelled its key in another way. */
-static bool same_anchor(const Question *question, const Row *row, const Result *result) {
+static bool same_anchor(const Question *question, const Entry *anchor, const Result *result) {
     int64_t end, stored_end;
     if (!question_has_windows(question))
-        return slice_equal(result->shown, record_shown(question->anchors, row_record(row)));
-    return window_record_end(question, row_record(row), &end) &&
+        return slice_equal(result->shown, anchor->body);
+    return window_record_end(question, anchor->body, &end) &&
            window_record_end(question, result->shown, &stored_end) && end == stored_end;
 }
 
 /* NULL if the stored result, which is NULL if there is none, is what the replay gave. */
-static const char *find_fault(const Checker *checker, const Row *row, const Finding *finding,
+static const char *find_fault(const Checker *checker, const Entry *anchor, const Finding *finding,
                               const Result *result) {
     const Question *question = &checker->question;
     bool exists = finding->drop == DROP_NONE && finding->status != STATUS_PAST_CUTOFF;
-    bool lost = !finding->answer || (finding->answer->flags & RESULT_EXPIRED);
+    bool lost = finding->flags & (RESULT_DEFERRED | RESULT_EXPIRED);
     /* Once its range has expired, a join's result no longer follows its anchor's key. */
     if (finding->status == STATUS_REMOVED || (lost && question->shape != SHAPE_ROWS) ||
         (question->shape == SHAPE_JOIN && checker->engine.least_time != INT64_MIN &&
-         row->at.time - question->life.before < checker->engine.least_time))
+         anchor->at.time - question->life.before < checker->engine.least_time))
         return NULL;
     if (exists != (result != NULL))
         return exists ? "is missing" : "should not exist";
     if (!result)
         return NULL;
-    if (result->at.time != row->at.time || !same_anchor(question, row, result))
+    if (result->at.time != anchor->at.time || !same_anchor(question, anchor, result))
         return "is another row's";
     if ((result->flags & RESULT_DEFERRED) && finding->status == STATUS_PENDING)
         return NULL;
-    return lost || !checker->compares || same_outputs(checker, finding->answer, result)
+    return lost || !checker->compares || same_outputs(checker, finding, result)
                ? NULL
                : "differs from what its range gives";
 }
 
-static int find_row_result(Checker *checker, const Row *row, Result *out, bool *found) {
+static int find_row_result(Checker *checker, const Entry *anchor, Result *out, bool *found) {
     Entry entry;
-    TRY(cursor_get(&checker->results, row->at.id, &entry, checker->error));
+    TRY(cursor_get(&checker->results, anchor->at.id, &entry, checker->error));
     *found = entry.at.id && result_decode(&entry, out) && !(out->flags & RESULT_GONE);
     return SQLITE_OK;
 }
 
-static int find_window_result(Checker *checker, const Row *row, Result *out, bool *found) {
+static int find_window_result(Checker *checker, const Entry *anchor, Result *out, bool *found) {
     View *view = checker->view;
+    Key key = record_key(checker->question.anchors, anchor->body);
     *found = false;
-    for (Position at = start_of(row->at.time); !*found; at.id = checker->block.id) {
-        TRY(blocks_by_time(&view->results, &row->hash, at, false, &checker->block, checker->error));
+    for (Position at = start_of(anchor->at.time); !*found; at.id = checker->block.id) {
+        TRY(blocks_by_time(&view->results, &key.hash, at, false, &checker->block, checker->error));
         if (checker->block.id == 0 || checker->block.least != at.time)
             return SQLITE_OK;
         TRY(window_block_result(view, &checker->block, out, checker->error));
         *found = !(out->flags & RESULT_GONE) &&
-                 key_equal_by_value(checker->question.anchors, out->shown, row_key(row));
+                 key_equal_by_value(checker->question.anchors, out->shown, key.bytes);
     }
     return SQLITE_OK;
 }
 
-static int check_anchor(Checker *checker, const Row *row, const Finding *finding) {
+static int check_anchor(Checker *checker, const Entry *anchor, const Finding *finding) {
     const View *view = checker->view;
     bool windows = question_has_windows(&checker->question), found = false;
     Result result;
-    if (!windows && row->at.id > view->stream->head.settled)
+    if (!windows && anchor->at.id > view->stream->head.settled)
         return SQLITE_OK;
-    TRY(windows ? find_window_result(checker, row, &result, &found)
-                : find_row_result(checker, row, &result, &found));
+    TRY(windows ? find_window_result(checker, anchor, &result, &found)
+                : find_row_result(checker, anchor, &result, &found));
     checker->unmatched -= windows && found && replay_must_give(view, &result);
-    const char *fault = find_fault(checker, row, finding, found ? &result : NULL);
+    const char *fault = find_fault(checker, anchor, finding, found ? &result : NULL);
     if (!fault)
         return SQLITE_OK;
     return fail(checker->error, SQLITE_CORRUPT_VTAB, "%s is corrupt: the result for %s %lld %s",
                 view->shadow.name, windows ? "the window at" : "row",
-                (sqlite3_int64)(windows ? row->at.time : row->at.id), fault);
+                (sqlite3_int64)(windows ? anchor->at.time : anchor->at.id), fault);
 }
 
 /* Without the functions that the outputs need, it can still see which results should exist. */
@@ -206,17 +206,19 @@ static int compile(Checker *checker) {
 
 static int recompute(Checker *checker) {
     const View *view = checker->view;
-    Page *page = &checker->page;
+    Findings *findings = &checker->findings;
     TRY(compile(checker));
     checker->engine = engine_of(&checker->program);
     TRY(replay_open(&checker->replay, &checker->engine, view->stream, view->other,
                     &database_of(view->stream)->connection->cache, checker->error));
     replay_start(&checker->replay, 1, 16);
     do {
-        TRY(replay_next(&checker->replay, page, checker->error));
-        for (size_t i = 0; i < page->rows.count; i++)
-            TRY(check_anchor(checker, &page->rows.items[i], &page->findings.items[i]));
-    } while (page->rows.count);
+        TRY(replay_next(&checker->replay, findings, checker->error));
+        for (size_t i = 0; i < findings->count; i++) {
+            Entry anchor = findings_anchor(findings, i);
+            TRY(check_anchor(checker, &anchor, findings->items[i]));
+        }
+    } while (findings->count);
     return checker->unmatched > 0
                ? shadow_damaged(&view->shadow, "it has a window that no row made", checker->error)
                : SQLITE_OK;
@@ -246,7 +248,7 @@ int check_view(View *view, void *unused, char **error) {
     array_free(&checker.block.entries);
     cursor_free(&checker.results);
     versions_free(&checker.versions);
-    page_free(&checker.page);
+    findings_free(&checker.findings);
     replay_free(&checker.replay);
     engine_free(&checker.engine);
     program_free(&checker.program);

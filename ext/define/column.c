@@ -125,11 +125,16 @@ static int refuse_text(const Column *column, const Value *value, Text text, char
 }
 
 static int convert_text(const Column *column, sqlite3_value *source, Value *value, char **error) {
+    enum { MOST_SAFE_DIGITS = 18 };
     bool strict = column->affinity >= AFFINITY_INTEGER;
     Text whole = value_text(value), bare = text_trim(whole);
     Text text = strict ? text_trim_cell(bare) : bare;
     Value number;
     if (number_parse(text, &number)) {
+        if (column->affinity == AFFINITY_INFERRED && number.type == VALUE_REAL &&
+            text.size > MOST_SAFE_DIGITS && number_is_too_long(text))
+            return fail(error, SQLITE_CONSTRAINT, "%s is a whole number beyond 64 bits",
+                        value_quote(value).text);
         /* Round as SQLite does, so that the value equals the same digits in a literal. */
         bool ask_sqlite = number.type == VALUE_REAL && text.data == bare.data;
         *value = ask_sqlite ? value_real(sqlite3_value_double(source)) : number;

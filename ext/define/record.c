@@ -54,8 +54,8 @@ static size_t payload(const Value *values, int count) {
     return size;
 }
 
-FLATTEN int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t *key_size,
-                          char **error) {
+FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing packing, Bytes *out,
+                          size_t *key_size, char **error) {
     size_t size = payload(values, def->column_count);
     if (size > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
@@ -68,7 +68,7 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Bytes *out,
     at = put_values(at, values, (size_t)def->key_count);
     *key_size = (size_t)(at - out->items);
     int next = def->key_count + (implied_column(def) != NO_COLUMN);
-    at = put_values(at, values + next, (size_t)(def->column_count - next));
+    at = put_packed_values(at, values + next, (size_t)(def->column_count - next), packing);
     bytes_end(out, at);
     return SQLITE_OK;
 }

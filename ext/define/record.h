@@ -45,8 +45,8 @@ static inline Key key_of(const Row *row) {
 }
 
 /* Replaces the contents of `out` with the record. The limits on sizes are checked first. */
-int record_encode(const StreamDef *def, const Value *values, Bytes *out, size_t *key_size,
-                  char **error);
+int record_encode(const StreamDef *def, const Value *values, Packing packing, Bytes *out,
+                  size_t *key_size, char **error);
 
 /* Sets values[first] up to values[end] from a record, or from the part of one that a view keeps. */
 bool record_decode_from(const StreamDef *def, Slice record, int64_t time, Value *values, int first,
@@ -73,6 +73,10 @@ Slice record_shown(const StreamDef *def, Slice record);
 static inline Slice row_shown(const StreamDef *def, const Row *row) {
     bool only_key = def->shown_count == def->key_count + (implied_column(def) != NO_COLUMN);
     return only_key ? row_key(row) : record_shown(def, row_record(row));
+}
+
+static inline Entry row_anchor(const StreamDef *def, const Row *row) {
+    return (Entry){row->at, row_shown(def, row)};
 }
 
 /* The key that starts a record, with its hash. */

@@ -116,12 +116,16 @@ static int search_cells(Inference *inference, sqlite3_stmt *search, char **error
     }
 }
 
-/* As REAL values, ids that differ only in their last digits would silently become one. */
-static int find_long_numbers(Inference *inference, char **error) {
+/*
+** As REAL values, ids that differ only in their last digits would silently become one. Few tables
+** have any, so the search waits until a column has refused a cell.
+*/
+static int find_long_numbers(Inference *inference, bool *guesses, char **error) {
     bool needed = false;
     for (size_t i = 0; i < inference->samples.count; i++)
         needed |= needs_search(&inference->samples.items[i]);
-    if (!needed)
+    *guesses = needed && !inference->in_full;
+    if (!needed || *guesses)
         return SQLITE_OK;
     sqlite3_stmt *search = NULL;
     int rc = prepare_search(inference, &search, error);
@@ -216,11 +220,11 @@ static void conclude_time(const Sample *sample) {
         make_numeric(sample->column, sample->has_fractions ? AFFINITY_REAL : AFFINITY_INTEGER);
 }
 
-int inference_run(Inference *inference, char **error) {
+int inference_run(Inference *inference, bool *guesses, char **error) {
     if (inference->samples.count == 0)
         return SQLITE_OK;
     TRY(sample_rows(inference, error));
-    TRY(find_long_numbers(inference, error));
+    TRY(find_long_numbers(inference, guesses, error));
     for (size_t i = 0; i < inference->samples.count; i++) {
         const Sample *sample = &inference->samples.items[i];
         if (sample->is_time)

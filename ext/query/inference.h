@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     const CatalogEntry *table;
+    bool in_full; /* every row is searched for a whole number that is too long to be one */
     sqlite3_stmt *rows;
     const Nulls *nulls;
     ARRAY(Sample) samples;
@@ -27,6 +28,6 @@ typedef struct {
 
 /*
 ** Gives the columns that hold numbers a numeric affinity. Fails if one that is ordered stays text
-** though it is mostly numbers. The rows are left reset.
+** though it is mostly numbers. The rows are left reset. It is a guess if a search was left out.
 */
-int inference_run(Inference *inference, char **error);
+int inference_run(Inference *inference, bool *guesses, char **error);

@@ -2,6 +2,10 @@
 
 #include "view/view.h"
 
+static Entry anchor_at(const Page *page, size_t index) {
+    return row_anchor(page->def, &page->rows.items[index]);
+}
+
 FLATTEN static int take_result(void *context, Position anchor, const Outcome *outcome,
                                char **error) {
     (void)error;
@@ -9,55 +13,62 @@ FLATTEN static int take_result(void *context, Position anchor, const Outcome *ou
     size_t index = rows_index(page->rows.items, page->rows.count, anchor.id);
     if (index == page->rows.count)
         return SQLITE_OK;
-    page->findings.items[index].answer =
-        answer_make(outcome, page->output_count, PACK_QUICKLY, &page->arena);
-    return page->findings.items[index].answer ? SQLITE_OK : SQLITE_NOMEM;
+    return findings_put(page->findings, index, anchor_at(page, index), STATUS_PENDING, outcome);
 }
 
-void page_collect(Page *page, Engine *engine) {
-    page->output_count = engine->program->output_count;
+void page_start(Page *page, Findings *findings, Engine *engine) {
+    rows_clear(&page->rows);
+    findings_clear(findings, engine->program->output_count);
+    page->findings = findings;
+    page->def = engine->question->anchors;
     engine->emit = take_result;
     engine->context = page;
     engine->rows_read = 0;
+}
+
+int page_added(Page *page, Drop drop) {
+    size_t index = page->rows.count - 1;
+    TRY(findings_add(page->findings, page->rows.items[index].at.id));
+    if (drop == DROP_NONE)
+        return SQLITE_OK;
+    return findings_put_none(page->findings, index, anchor_at(page, index), STATUS_PAST_CUTOFF,
+                             drop);
 }
 
 int page_gather(Page *page, int64_t last_id) {
     Sortables *rows = &page->by_key;
     rows->count = 0;
     for (size_t i = 0; i < page->rows.count && page->rows.items[i].at.id <= last_id; i++)
-        if (page->findings.items[i].drop == DROP_NONE)
+        if (!page->findings->items[i])
             TRY(array_push(rows, (Sortable){page->rows.items[i].hash, &page->rows.items[i]}));
     return sort_stable(rows->items, rows->count);
 }
 
-FLATTEN int page_set_statuses(Page *page, const Present *present, Engine *engine, char **error) {
+static int set_status(Finding *finding, const Row *row, const Present *present, char **error) {
     const Question *question = present->question;
+    Status status;
+    finding->status = STATUS_PAST_CUTOFF;
+    if (finding->drop != DROP_NONE || is_past_cutoff(question, row))
+        return SQLITE_OK;
+    TRY(present_status(present, row_life(&question->life, row->at), row_record(row), true, &status,
+                       error));
+    finding->status = (uint8_t)result_status(finding->flags, status);
+    return SQLITE_OK;
+}
+
+FLATTEN int page_finish(Page *page, const Present *present, Engine *engine, char **error) {
+    Findings *findings = page->findings;
     for (size_t i = 0; i < page->rows.count; i++) {
-        const Row *row = &page->rows.items[i];
-        Finding *finding = &page->findings.items[i];
-        Status status = STATUS_PAST_CUTOFF;
-        page_prefetch(page, i);
-        if (finding->drop == DROP_NONE && !is_past_cutoff(question, row)) {
-            TRY(present_status(present, row_life(&question->life, row->at), row_record(row), true,
-                               &status, error));
-            status =
-                result_status(finding->answer ? finding->answer->flags : RESULT_DEFERRED, status);
-        }
-        finding->status = (uint8_t)status;
+        findings_prefetch(findings, i);
+        if (!findings->items[i])
+            TRY(findings_put_none(findings, i, anchor_at(page, i), STATUS_PENDING, DROP_NONE));
+        TRY(set_status(findings->items[i], &page->rows.items[i], present, error));
         TRY(engine_worked(engine, 1, error));
     }
     return SQLITE_OK;
 }
 
-void page_clear(Page *page) {
-    rows_clear(&page->rows);
-    arena_clear(&page->arena);
-    page->findings.count = 0;
-}
-
 void page_free(Page *page) {
     rows_free(&page->rows);
-    arena_free(&page->arena);
-    array_free(&page->findings);
     array_free(&page->by_key);
 }

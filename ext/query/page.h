@@ -1,39 +1,28 @@
-/* Some anchors with their results, computed for a query and not stored. */
+/* Some of a stream's rows, on their way through the engine as the anchors of a query. */
 #pragma once
 
 #include "engine/engine.h"
+#include "query/findings.h"
 #include "view/present.h"
 
-/* What was found for one anchor. */
+/* All zero is empty. */
 typedef struct {
-    const Answer *answer; /* or NULL */
-    uint8_t status;       /* a Status, where `drop` is DROP_NONE */
-    int8_t drop;
-} Finding;
-
-/* All zero is empty. A window is a row too, with its anchor's record and a number for a rowid. */
-typedef struct {
-    Rows rows;               /* in rowid order */
-    ARRAY(Finding) findings; /* one for each row */
-    Arena arena;
+    Rows rows;          /* in rowid order */
+    Findings *findings; /* has a place for each */
+    const StreamDef *def;
     Sortables by_key;
-    int output_count;
 } Page;
 
-/* Makes the engine give its results to the page, which has a finding for each of its rows. */
-void page_collect(Page *page, Engine *engine);
+/* Empties the page and the findings, and makes the engine give its results to them. */
+void page_start(Page *page, Findings *findings, Engine *engine);
+
+/* Call after adding a row. One that is dropped is not computed. */
+int page_added(Page *page, Drop drop);
 
 /* Lists in `by_key` the rows up to this rowid that are not dropped. */
 int page_gather(Page *page, int64_t last_id);
 
-/* Sets the statuses of anchors that are rows, once their results have been computed. */
-int page_set_statuses(Page *page, const Present *present, Engine *engine, char **error);
+/* Gives every row its finding and its status, once the results have been computed. */
+int page_finish(Page *page, const Present *present, Engine *engine, char **error);
 
-/* Call on each step through the findings, whose answers were made key by key and lie scattered. */
-static inline void page_prefetch(const Page *page, size_t index) {
-    if (index + 8 < page->findings.count)
-        prefetch(page->findings.items[index + 8].answer, 32);
-}
-
-void page_clear(Page *page);
 void page_free(Page *page);

@@ -48,11 +48,11 @@ static int compute_empty(Points *points, const Row *anchor, bool has_time, char 
 }
 
 static int compute_in_table(Points *points, const Row *anchor, char **error) {
-    KeyRows *key = table_rows_find(&points->table, key_of(anchor));
+    KeyRows *key = table_rows_find(points->table, key_of(anchor));
     if (!key)
         return compute_empty(points, anchor, true, error);
     KeySource source = key_source(key, points->engine);
-    return compute(points, &source.source, points->table.head.last_id, anchor, error);
+    return compute(points, &source.source, points->table->head.last_id, anchor, error);
 }
 
 int points_compute(Points *points, const Row *anchor, bool has_time, bool possible, char **error) {
@@ -70,5 +70,4 @@ int points_compute(Points *points, const Row *anchor, bool has_time, bool possib
 
 void points_free(Points *points) {
     strips_clear(&points->strips);
-    table_rows_free(&points->table);
 }

@@ -9,7 +9,7 @@
 typedef struct {
     Engine *engine;
     Pinned pinned;
-    TableRows table;
+    const TableRows *table;
     Strips strips; /* a key's strip slides along while its points come in order */
 } Points;
 

@@ -123,7 +123,7 @@ static int add_keyless(const Replay *replay, const Row *row, Rows *out) {
     for (int i = 0; i < to->shown_count; i++)
         rekeyed[i] =
             values[columns_find(from->columns, from->column_count, text_of(to->columns[i].name))];
-    int rc = record_encode(to, rekeyed, &record, &key_size, &unused);
+    int rc = record_encode(to, rekeyed, PACK_DECIMALS, &record, &key_size, &unused);
     Row fields = {.at = row->at, .stamp = row->stamp, .key_size = (uint32_t)key_size};
     if (rc == SQLITE_OK)
         rc = rows_encode(out, &fields, bytes_slice(&record));
@@ -133,7 +133,8 @@ static int add_keyless(const Replay *replay, const Row *row, Rows *out) {
     return rc;
 }
 
-static int add_anchor(const Replay *replay, const Row *row, Page *page) {
+static int add_anchor(Replay *replay, const Row *row) {
+    Page *page = &replay->page;
     const Question *question = replay->engine->question;
     bool has_key = true;
     TRY(question->rekeyed
@@ -141,11 +142,11 @@ static int add_anchor(const Replay *replay, const Row *row, Page *page) {
             : rows_add(&page->rows, row));
     if (!has_key)
         TRY(add_keyless(replay, row, &page->rows));
-    return array_push(&page->findings, (Finding){.drop = has_key ? DROP_NONE : DROP_NULL_KEY});
+    return page_added(page, has_key ? DROP_NONE : DROP_NULL_KEY);
 }
 
-static int take_anchors(Replay *replay, Versions *versions, Page *page, char **error) {
-    while (page->rows.count == 0 && has_more(replay)) {
+static int take_anchors(Replay *replay, Versions *versions, char **error) {
+    while (replay->page.rows.count == 0 && has_more(replay)) {
         TRY(read_logged(replay, versions, error));
         for (size_t i = 0; i < replay->logged.count; i++) {
             Row row = replay->logged.items[i];
@@ -153,58 +154,59 @@ static int take_anchors(Replay *replay, Versions *versions, Page *page, char **e
                 continue;
             TRY(take_version(replay, versions, &row, error));
             if (row.at.id)
-                TRY(add_anchor(replay, &row, page));
+                TRY(add_anchor(replay, &row));
         }
     }
     return SQLITE_OK;
 }
 
 /* A page pays for reading its ranges once, so it grows to match, unless its results are big. */
-static void resize(Replay *replay, const Page *page) {
+static void resize(Replay *replay, size_t bytes) {
     size_t enough = replay->engine->rows_read > PAGE_ROWS ? replay->engine->rows_read : PAGE_ROWS;
-    if (page->arena.used > 2 * (size_t)RESULT_SPILL_BYTES)
+    if (bytes > 2 * (size_t)RESULT_SPILL_BYTES)
         replay->page_rows -= replay->page_rows / 2;
     else if (replay->page_rows < enough && replay->page_rows < MOST_PAGE_ROWS)
-        replay->page_rows *= page->arena.used < RESULT_SPILL_BYTES / 16 ? 4 : 2;
+        replay->page_rows *= bytes < RESULT_SPILL_BYTES / 16 ? 4 : 2;
 }
 
-static int fill_page(Replay *replay, Page *page, char **error) {
+static int fill_page(Replay *replay, char **error) {
+    Page *page = &replay->page;
     Engine *engine = replay->engine;
     Versions versions = versions_saved(replay->own.stream, replay->own.head.last_id);
-    int rc = take_anchors(replay, &versions, page, error);
+    int rc = take_anchors(replay, &versions, error);
     versions_free(&versions);
     TRY(rc);
-    page_collect(page, engine);
     TRY(page_gather(page, replay->own.head.sealed));
     TRY(pinned_replay(replay->other.stream ? &replay->other : &replay->own, engine, &page->by_key,
                       error));
     Present present = {engine->question, pinned_clocks(&replay->own),
                        pinned_clocks(&replay->other)};
-    resize(replay, page);
-    return page_set_statuses(page, &present, engine, error);
+    resize(replay, page->findings->arena.used);
+    return page_finish(page, &present, engine, error);
 }
 
-static int fill_with_windows(Replay *replay, Page *page, char **error) {
+static int fill_with_windows(Replay *replay, Findings *out, char **error) {
     if (!has_more(replay))
         return SQLITE_OK;
     replay->after = replay->last;
-    return window_replay(&replay->own, replay->engine, replay->cache, page, error);
+    return window_replay(&replay->own, replay->engine, replay->cache, out, error);
 }
 
-int replay_next(Replay *replay, Page *page, char **error) {
+int replay_next(Replay *replay, Findings *out, char **error) {
     Stream *stream = replay->own.stream;
     Use outer;
-    page_clear(page);
+    page_start(&replay->page, out, replay->engine);
     TRY(stream_enter_saved(stream, &outer, error));
-    int rc = question_has_windows(replay->engine->question) ? fill_with_windows(replay, page, error)
-                                                            : fill_page(replay, page, error);
+    int rc = question_has_windows(replay->engine->question) ? fill_with_windows(replay, out, error)
+                                                            : fill_page(replay, error);
     program_pause(replay->engine->program);
     if (rc != SQLITE_OK)
-        page_clear(page);
+        findings_clear(out, out->output_count);
     return stream_leave(stream, outer, rc, error);
 }
 
 void replay_free(Replay *replay) {
     rows_free(&replay->logged);
     array_free(&replay->found);
+    page_free(&replay->page);
 }

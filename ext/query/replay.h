@@ -15,6 +15,7 @@ typedef struct {
     const Sortables *hashes; /* of the only keys wanted, or NULL */
     size_t page_rows;
     Rows logged; /* the next entries, under the stream's own key */
+    Page page;
 
     /* With `hashes`, the rowids of the next rows. */
     Sortables found;
@@ -28,7 +29,7 @@ int replay_open(Replay *replay, Engine *engine, Stream *stream, Stream *other, S
 /* Starts at this rowid, with a page of this many rows. Later pages grow. Windows make one page. */
 void replay_start(Replay *replay, int64_t first_id, size_t page_rows);
 
-/* The page is left with no rows at the end. */
-int replay_next(Replay *replay, Page *page, char **error);
+/* Replaces the findings by those of the next page. There are none at the end. */
+int replay_next(Replay *replay, Findings *out, char **error);
 
 void replay_free(Replay *replay);

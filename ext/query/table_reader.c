@@ -3,6 +3,26 @@
 #include "base/limits.h"
 #include "time/date.h"
 
+static const char POINTER_TYPE[] = "rangeover-reader";
+
+typedef struct {
+    const TableShape *shape;
+    RowTaker take;
+    void *context;
+    char **error;
+    int rc; /* of the last row that the SQL function took */
+
+    int64_t last_time; /* the latest that a row may have */
+    int cell_count;
+    bool timed_by_anchor;
+    sqlite3_stmt *position, *whole_row;
+
+    /* The row in hand. */
+    sqlite3_value **cells;
+    int64_t anchor;
+    Candidate candidate;
+} TableReader;
+
 /* With no max_future here, this is what catches microseconds among milliseconds. */
 static int64_t last_time(const TimeScale *scale) {
     if (!scale->unit)
@@ -10,30 +30,11 @@ static int64_t last_time(const TimeScale *scale) {
     return saturate(((Wide)LAST_WRITTEN_SECOND + 1) * time_scale_second(scale) - 1);
 }
 
-int table_reader_open(TableReader *reader, const TableShape *shape) {
-    *reader = (TableReader){.shape = shape, .last_time = last_time(&shape->def.scale)};
-    TRY(candidate_init(&reader->candidate, &shape->def));
-    reader->candidate.table = shape->name;
-    reader->candidate.skips_blanks = true;
-    return SQLITE_OK;
-}
-
-void table_reader_close(TableReader *reader) {
-    if (reader->shape)
-        sqlite3_reset(reader->shape->rows);
-    sql_finalize(&reader->position);
-    sql_finalize(&reader->whole_row);
-    candidate_free(&reader->candidate);
-}
-
-static int cells_are_blank(sqlite3_stmt *row, int count, bool *blank) {
-    *blank = true;
-    for (int i = 0; i < count && *blank; i++) {
-        Value cell;
-        TRY(value_from_sqlite(sqlite3_column_value(row, i), &cell));
-        *blank = cell.type == VALUE_NULL ||
-                 (cell.type == VALUE_TEXT && text_trim_cell(value_text(&cell)).size == 0);
-    }
+static int cell_is_blank(sqlite3_value *source, bool *blank) {
+    Value cell;
+    TRY(value_from_sqlite(source, &cell));
+    *blank = cell.type == VALUE_NULL ||
+             (cell.type == VALUE_TEXT && text_trim_cell(value_text(&cell)).size == 0);
     return SQLITE_OK;
 }
 
@@ -41,7 +42,9 @@ static int cells_are_blank(sqlite3_stmt *row, int count, bool *blank) {
 OUT_OF_LINE static int row_is_blank(TableReader *reader, bool *blank, char **error) {
     const TableShape *shape = reader->shape;
     bool has_rowid = shape->rowid != NULL, row;
-    TRY(cells_are_blank(shape->rows, sqlite3_column_count(shape->rows) - has_rowid, blank));
+    *blank = true;
+    for (int i = 0; *blank && i < reader->cell_count - has_rowid; i++)
+        TRY(cell_is_blank(reader->cells[i], blank));
     if (!*blank || !has_rowid)
         return SQLITE_OK;
     TRY(sql_prepare(sqlite3_db_handle(shape->rows), &reader->whole_row, error,
@@ -50,8 +53,9 @@ OUT_OF_LINE static int row_is_blank(TableReader *reader, bool *blank, char **err
     sqlite3_reset(reader->whole_row);
     sqlite3_bind_int64(reader->whole_row, 1, reader->anchor);
     TRY(sql_step(reader->whole_row, &row, error));
-    return cells_are_blank(reader->whole_row, row ? sqlite3_column_count(reader->whole_row) : 0,
-                           blank);
+    for (int i = 0; *blank && row && i < sqlite3_column_count(reader->whole_row); i++)
+        TRY(cell_is_blank(sqlite3_column_value(reader->whole_row, i), blank));
+    return SQLITE_OK;
 }
 
 /* A position is made into an sqlite3_value by a statement of its own. */
@@ -59,7 +63,7 @@ OUT_OF_LINE static int anchor_value(TableReader *reader, sqlite3_value **out, ch
     sqlite3_stmt *rows = reader->shape->rows;
     bool row;
     if (reader->shape->rowid) {
-        *out = sqlite3_column_value(rows, sqlite3_column_count(rows) - 1);
+        *out = reader->cells[reader->cell_count - 1];
         return SQLITE_OK;
     }
     TRY(sql_prepare(sqlite3_db_handle(rows), &reader->position, error, "SELECT ?"));
@@ -84,7 +88,7 @@ static int read_cells(TableReader *reader, char **error) {
         if (shape->sources[i] == SOURCE_ANCHOR)
             TRY(anchor_value(reader, &values[i], error));
         else
-            values[i] = sqlite3_column_value(shape->rows, shape->sources[i]);
+            values[i] = reader->cells[shape->sources[i]];
     }
     TRY(candidate_read(&reader->candidate, values, false, error));
     if (reader->candidate.time > reader->last_time)
@@ -92,36 +96,79 @@ static int read_cells(TableReader *reader, char **error) {
     return candidate_encode(&reader->candidate, error);
 }
 
-/*
-** A blank row has no time, so only one that fails need be looked at, unless its rowid is the time.
-*/
-static int read_row(TableReader *reader, bool *blank, char **error) {
-    const TableShape *shape = reader->shape;
-    int rc = read_cells(reader, error);
-    bool timed_by_anchor =
-        shape->sources[shape->def.columns[shape->def.time].position] == SOURCE_ANCHOR;
-    *blank = false;
-    if (rc == SQLITE_CONSTRAINT || (rc == SQLITE_OK && timed_by_anchor))
-        TRY(row_is_blank(reader, blank, error));
-    if (*blank) {
+/* `rc` is what came of reading the row. */
+OUT_OF_LINE static int take_unless_blank(TableReader *reader, int rc, char **error) {
+    bool blank = false;
+    if (rc == SQLITE_CONSTRAINT || rc == SQLITE_OK)
+        TRY(row_is_blank(reader, &blank, error));
+    if (blank) {
         error_clear(error);
         return SQLITE_OK;
     }
     if (rc != SQLITE_OK && *error)
         error_set(error, "row %lld: %s", (sqlite3_int64)reader->anchor, *error);
-    return rc;
+    TRY(rc);
+    return reader->take(reader->context, &reader->candidate, reader->anchor, error);
 }
 
-int table_reader_next(TableReader *reader, bool *row, char **error) {
+/*
+** A blank row has no time, so only one that fails need be looked at, unless its rowid is the time.
+*/
+OUT_OF_LINE FLATTEN static int take_row(TableReader *reader, sqlite3_value **cells) {
+    reader->cells = cells;
+    reader->anchor = reader->shape->rowid ? sqlite3_value_int64(cells[reader->cell_count - 1])
+                                          : reader->anchor + 1;
+    int rc = read_cells(reader, reader->error);
+    if (rc != SQLITE_OK || reader->timed_by_anchor)
+        return take_unless_blank(reader, rc, reader->error);
+    return reader->take(reader->context, &reader->candidate, reader->anchor, reader->error);
+}
+
+/* A row that fails is returned, which stops the scan. */
+void table_take(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    TableReader *reader = argc ? sqlite3_value_pointer(argv[0], POINTER_TYPE) : NULL;
+    if (reader && argc == 1 + reader->cell_count &&
+        (reader->rc = take_row(reader, argv + 1)) == SQLITE_OK)
+        sqlite3_result_int(context, 0);
+}
+
+static int take_rows(TableReader *reader, sqlite3_value **cells) {
     sqlite3_stmt *rows = reader->shape->rows;
-    for (bool blank = true; blank;) {
-        TRY(sql_step(rows, row, error));
-        if (!*row)
-            break;
-        reader->anchor = reader->shape->rowid
-                             ? sqlite3_column_int64(rows, sqlite3_column_count(rows) - 1)
-                             : reader->anchor + 1;
-        TRY(read_row(reader, &blank, error));
+    if (sqlite3_bind_parameter_count(rows))
+        TRY(sqlite3_bind_pointer(rows, 1, reader, POINTER_TYPE, NULL));
+    for (;;) {
+        bool row;
+        TRY(sql_step(rows, &row, reader->error));
+        if (!row || reader->rc != SQLITE_OK)
+            return reader->rc;
+        for (int i = 0; i < reader->cell_count; i++)
+            cells[i] = sqlite3_column_value(rows, i);
+        TRY(take_row(reader, cells));
     }
-    return SQLITE_OK;
+}
+
+int table_read(const TableShape *shape, RowTaker take, void *context, char **error) {
+    const StreamDef *def = &shape->def;
+    TableReader reader = {shape,
+                          take,
+                          context,
+                          error,
+                          .last_time = last_time(&def->scale),
+                          .cell_count = sqlite3_column_count(shape->rows),
+                          .timed_by_anchor =
+                              shape->sources[def->columns[def->time].position] == SOURCE_ANCHOR};
+    sqlite3_value **cells = allocate_zeroed((size_t)reader.cell_count * sizeof(sqlite3_value *));
+    int rc = cells ? candidate_init(&reader.candidate, def) : SQLITE_NOMEM;
+    reader.candidate.table = shape->name;
+    reader.candidate.skips_blanks = true;
+    reader.candidate.packing = PACK_QUICKLY;
+    if (rc == SQLITE_OK)
+        rc = take_rows(&reader, cells);
+    sqlite3_reset(shape->rows);
+    sqlite3_clear_bindings(shape->rows);
+    sqlite3_finalize(reader.position);
+    sqlite3_finalize(reader.whole_row);
+    candidate_free(&reader.candidate);
+    sqlite3_free((void *)cells);
+    return rc;
 }

@@ -4,18 +4,15 @@
 #include "query/table_shape.h"
 #include "stream/admit.h"
 
-typedef struct {
-    const TableShape *shape;
-    Candidate candidate; /* the current row, encoded */
-    int64_t anchor;      /* its rowid, or else its position from 1 */
-    sqlite3_stmt *position, *whole_row;
-    int64_t last_time; /* the latest that a row may have */
-} TableReader;
-
-/* Call table_reader_close() even if this fails. */
-int table_reader_open(TableReader *reader, const TableShape *shape);
+/* Takes a row, which is encoded. Its anchor is its rowid, or else its position from 1. */
+typedef int (*RowTaker)(void *context, const Candidate *row, int64_t anchor, char **error);
 
 /* Passes over blank rows. A bad row fails, with its anchor in the message. */
-int table_reader_next(TableReader *reader, bool *row, char **error);
+int table_read(const TableShape *shape, RowTaker take, void *context, char **error);
 
-void table_reader_close(TableReader *reader);
+/*
+** The SQL function TAKE_FUNCTION(reader, cell, ...), which a shape's statement has in its WHERE
+** clause. It hands the row to the reader and leaves it out, which is far cheaper than returning it.
+** With no reader it is NULL, and the statement returns its rows as usual.
+*/
+void table_take(sqlite3_context *context, int argc, sqlite3_value **argv);

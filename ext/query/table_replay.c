@@ -14,21 +14,23 @@ typedef struct {
     TableRows *table;
     Engine *engine;
     Present present;
-    TableFindings *findings;
+    Findings *findings;
     char **error;
     Strip strip;
+    WindowList windows;
 
     Moment now;      /* of the key in hand */
     Status status;   /* that all of its anchors have, or STATUS_COUNT */
     Rows rows;       /* of the piece in hand, if they are in the order in which they came */
     Sortables piece; /* its rows by rowid */
     size_t expected; /* the index there of the next anchor, most likely */
+    size_t answered; /* so many of its first rows are known to have results */
     size_t revised;  /* how many of its results were for the rows of earlier pieces */
     Sortables in_range_order;
 } TableReplay;
 
 static Entry anchor_of(const TableReplay *replay, const Row *row) {
-    return (Entry){row->at, row_shown(replay->engine->question->anchors, row)};
+    return row_anchor(replay->engine->question->anchors, row);
 }
 
 OUT_OF_LINE static Entry search_for_anchor(TableReplay *replay, int64_t id) {
@@ -47,10 +49,11 @@ static Entry find_anchor(TableReplay *replay, int64_t id) {
     const Sortables *piece = &replay->piece;
     size_t ahead = replay->expected + 16; /* a key's rows lie scattered among the findings */
     if (ahead < piece->count)
-        prefetch(&replay->findings->answers.items[piece->items[ahead].key - 1], 1);
-    if (replay->expected < piece->count && piece->items[replay->expected].key == (uint64_t)id)
-        return anchor_of(replay, sorted_row(&piece->items[replay->expected++]));
-    return search_for_anchor(replay, id);
+        prefetch(&replay->findings->items[piece->items[ahead].key - 1], 1);
+    if (replay->expected == piece->count || piece->items[replay->expected].key != (uint64_t)id)
+        return search_for_anchor(replay, id);
+    replay->answered += replay->answered == replay->expected;
+    return anchor_of(replay, sorted_row(&piece->items[replay->expected++]));
 }
 
 OUT_OF_LINE static Status status_of(const TableReplay *replay, Position at) {
@@ -72,8 +75,13 @@ FLATTEN static int take_result(void *context, Position at, const Outcome *outcom
     (void)error;
     TableReplay *replay = context;
     Status status = replay->status == STATUS_COUNT ? status_of(replay, at) : replay->status;
-    return findings_put(replay->findings, find_anchor(replay, at.id), DROP_NONE,
-                        result_status(outcome_flags(outcome), status), outcome);
+    return findings_put(replay->findings, (size_t)at.id - 1, find_anchor(replay, at.id), status,
+                        outcome);
+}
+
+static int put_none(TableReplay *replay, const Row *row, Status status, Drop drop) {
+    return findings_put_none(replay->findings, (size_t)row->at.id - 1, anchor_of(replay, row),
+                             status, drop);
 }
 
 /* Gives a finding to each row of the piece that should have no result, or has none. */
@@ -82,17 +90,17 @@ static int finish_piece(TableReplay *replay) {
     for (size_t i = 0; i < replay->piece.count; i++) {
         const Row *row = sorted_row(&replay->piece.items[i]);
         bool past_cutoff = is_past_cutoff(question, row);
-        if (!past_cutoff && replay->findings->answers.items[row->at.id - 1])
+        if (!past_cutoff && (i < replay->answered || replay->findings->items[row->at.id - 1]))
             continue;
         Status status = past_cutoff ? STATUS_PAST_CUTOFF
                                     : result_status(RESULT_DEFERRED, status_of(replay, row->at));
-        TRY(findings_put(replay->findings, anchor_of(replay, row), DROP_NONE, status, NULL));
+        TRY(put_none(replay, row, status, DROP_NONE));
     }
     return SQLITE_OK;
 }
 
 static int read_piece(TableReplay *replay, KeyReader *reader, size_t most) {
-    replay->expected = replay->revised = replay->engine->rows_read = 0;
+    replay->expected = replay->answered = replay->revised = replay->engine->rows_read = 0;
     return key_read(reader, most, replay->engine, &replay->rows, &replay->piece, replay->error);
 }
 
@@ -126,7 +134,7 @@ static int choose_piece(TableReplay *replay, const Sortable *rows, size_t count)
         piece->items[i] = (Sortable){(uint64_t)sorted_row(&rows[i])->at.id, rows[i].item};
     }
     piece->count = replay->in_range_order.count = count;
-    replay->expected = replay->engine->rows_read = 0;
+    replay->expected = replay->answered = replay->engine->rows_read = 0;
     return engine_sort(replay->engine, piece->items, count, replay->error);
 }
 
@@ -159,8 +167,7 @@ static int add_dropped(TableReplay *replay, Drop drop) {
     for (KeyReader reader = key_reader(&replay->table->dropped[drop]); reader.left;) {
         TRY(read_piece(replay, &reader, PIECE_ROWS));
         for (size_t i = 0; i < replay->rows.count; i++)
-            TRY(findings_put(replay->findings, anchor_of(replay, &replay->rows.items[i]), drop,
-                             STATUS_PAST_CUTOFF, NULL));
+            TRY(put_none(replay, &replay->rows.items[i], STATUS_PAST_CUTOFF, drop));
     }
     return SQLITE_OK;
 }
@@ -168,8 +175,7 @@ static int add_dropped(TableReplay *replay, Drop drop) {
 static int compute_rows(TableReplay *replay, const Pinned *other) {
     TableRows *table = replay->table;
     Engine *engine = replay->engine;
-    TRY(findings_start(replay->findings, (size_t)table->head.last_id,
-                       engine->program->output_count));
+    TRY(findings_add_all(replay->findings, &table->rowids));
     engine->emit = take_result;
     engine->context = replay;
     for (size_t i = 0; i < table->keys.count; i++) {
@@ -185,54 +191,38 @@ static int compute_rows(TableReplay *replay, const Pinned *other) {
 }
 
 /* A key is taken whole, so that each window is computed just once. */
-static int compute_windows(TableReplay *replay, WindowList *list, Page *page) {
+static int compute_windows(TableReplay *replay) {
     TableRows *table = replay->table;
+    WindowList *list = &replay->windows;
     for (size_t i = 0; i < table->keys.count; i++) {
         KeyRows *key = table->keys.items[i];
         KeyReader reader = key_reader(key);
         KeySource source = key_source(key, replay->engine);
         Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
-        TRY(window_list_get(list, &table->shape->def, (Key){key->node.hash, key->key}, page,
+        TRY(window_list_get(list, &table->shape->def, (Key){key->node.hash, key->key},
                             &job.windows));
         TRY(start_key(replay));
         TRY(read_piece(replay, &reader, key->count));
         TRY(engine_settle(&job, replay->piece.items, replay->piece.count));
         key_rows_free(key);
     }
-    return window_list_finish(list, &replay->present, page, replay->error);
+    return window_list_finish(list, &replay->present, replay->findings, replay->error);
 }
 
-static TableReplay start_replay(TableRows *table, Engine *engine, char **error) {
-    Clocks clocks = {&table->shape->def, &table->head, NULL, &table->clocks};
-    return (TableReplay){.table = table,
-                         .engine = engine,
-                         .present = {.question = engine->question, .own = clocks},
-                         .error = error,
-                         .strip = strip_of(engine->program)};
-}
-
-static int end_replay(TableReplay *replay, int rc) {
-    program_pause(replay->engine->program);
-    strip_free(&replay->strip);
-    rows_free(&replay->rows);
-    array_free(&replay->piece);
-    array_free(&replay->in_range_order);
-    table_rows_release(replay->table);
-    return rc;
-}
-
-int table_replay(TableRows *table, Engine *engine, const Pinned *other, TableFindings *out,
+int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error) {
-    TableReplay replay = start_replay(table, engine, error);
-    replay.present.other = pinned_clocks(other);
-    replay.findings = out;
-    return end_replay(&replay, compute_rows(&replay, other));
-}
-
-int table_replay_windows(TableRows *table, Engine *engine, Page *out, char **error) {
-    TableReplay replay = start_replay(table, engine, error);
-    WindowList list = {0};
-    int rc = compute_windows(&replay, &list, out);
-    window_list_free(&list);
-    return end_replay(&replay, rc);
+    Clocks own = {&table->shape->def, &table->head, NULL, &table->clocks};
+    TableReplay replay = {table, engine, {engine->question, own, pinned_clocks(other)},
+                          out,   error,  .strip = strip_of(engine->program)};
+    findings_clear(out, engine->program->output_count);
+    int rc = question_has_windows(engine->question) ? compute_windows(&replay)
+                                                    : compute_rows(&replay, other);
+    program_pause(engine->program);
+    strip_free(&replay.strip);
+    window_list_free(&replay.windows);
+    rows_free(&replay.rows);
+    array_free(&replay.piece);
+    array_free(&replay.in_range_order);
+    table_rows_free(table);
+    return rc;
 }

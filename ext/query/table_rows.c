@@ -23,24 +23,13 @@ OUT_OF_LINE static int add_key(TableRows *table, Key key, KeyRows **out) {
     return map_add(&table->by_key, &(*out)->node);
 }
 
-/* Call before the row is counted. The list is begun at the first rowid that is not the next. */
-static int note_rowid(TableRows *table, int64_t rowid) {
-    size_t index = (size_t)table->head.last_id;
-    if (index == 0)
-        table->first_rowid = rowid;
-    if (table->rowids.count == 0 && (uint64_t)rowid - (uint64_t)table->first_rowid == index)
-        return SQLITE_OK;
-    while (table->rowids.count < index)
-        TRY(array_push(&table->rowids, table->first_rowid + (int64_t)table->rowids.count));
-    return array_push(&table->rowids, rowid);
-}
-
-static int add_row(TableRows *table, const TableReader *reader, char **error) {
-    const Candidate *candidate = &reader->candidate;
+FLATTEN static int add_row(void *context, const Candidate *candidate, int64_t anchor,
+                           char **error) {
+    TableRows *table = context;
     Gate gate = {&table->head, &table->clocks, NULL};
     Verdict verdict;
     TRY(gate_judge(gate, candidate, &verdict, error));
-    TRY(note_rowid(table, reader->anchor));
+    TRY(rowids_add(&table->rowids, anchor));
     KeyRows *key = verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key)
                                              : &table->dropped[verdict.drop];
     if (!key)
@@ -52,27 +41,12 @@ static int add_row(TableRows *table, const TableReader *reader, char **error) {
     return SQLITE_OK;
 }
 
-FLATTEN static int add_rows(TableRows *table, TableReader *reader, char **error) {
-    for (;;) {
-        bool row;
-        TRY(table_reader_next(reader, &row, error));
-        if (!row)
-            return SQLITE_OK;
-        TRY(add_row(table, reader, error));
-    }
-}
-
 int table_rows_load(TableRows *table, const TableShape *shape, char **error) {
-    TableReader reader;
     *table = (TableRows){.shape = shape, .head = head_empty()};
-    int rc = table_reader_open(&reader, shape);
-    if (rc == SQLITE_OK)
-        rc = add_rows(table, &reader, error);
-    table_reader_close(&reader);
-    return rc;
+    return table_read(shape, add_row, table, error);
 }
 
-void table_rows_release(TableRows *table) {
+void table_rows_free(TableRows *table) {
     for (size_t i = 0; i < table->keys.count; i++)
         key_rows_free(table->keys.items[i]);
     for (int drop = 0; drop < DROP_COUNT; drop++)
@@ -81,9 +55,5 @@ void table_rows_release(TableRows *table) {
     map_free(&table->by_key, NULL);
     arena_free(&table->arena);
     clocks_free(&table->clocks);
-}
-
-void table_rows_free(TableRows *table) {
-    table_rows_release(table);
-    array_free(&table->rowids);
+    array_free(&table->rowids.list);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "query/key_rows.h"
+#include "query/rowids.h"
 #include "query/table_shape.h"
 #include "stream/key_clock.h"
 
@@ -17,22 +18,13 @@ typedef struct {
     KeyRows dropped[DROP_COUNT]; /* of all keys, by the reason */
     Map by_key;
     Arena arena;
-
-    /* The table's own rowid for each row, or else its position. Most have no need of the list. */
-    int64_t first_rowid;
-    ARRAY(int64_t) rowids;
+    Rowids rowids; /* the table's own for each row, or else its position */
 } TableRows;
 
 /* Call table_rows_free() even if this fails. */
 int table_rows_load(TableRows *table, const TableShape *shape, char **error);
 
-/* Frees the rows, and keeps the rowids. */
-void table_rows_release(TableRows *table);
 void table_rows_free(TableRows *table);
-
-static inline int64_t table_rowid(const TableRows *table, size_t index) {
-    return table->rowids.count ? table->rowids.items[index] : table->first_rowid + (int64_t)index;
-}
 
 /* NULL if no row has the key. */
 KeyRows *table_rows_find(const TableRows *table, Key key);

@@ -165,11 +165,10 @@ static const char *rowid_name(const Finder *finder) {
 }
 
 /* With no rowid to order by, every column is selected, so that no index changes the order. */
-static int prepare_rows(Finder *finder) {
-    TableShape *shape = finder->shape;
-    const char *rowid = shape->rowid = rowid_name(finder);
+static int list_cells(Finder *finder, const char **out) {
+    const char *rowid = finder->shape->rowid;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
-    sqlite3_str_appendall(sql, rowid ? "SELECT " : "SELECT *");
+    sqlite3_str_appendall(sql, rowid ? "" : "*");
     for (int i = 0, selected = 0; (size_t)i < finder->used.count; i++) {
         Used *used = &finder->used.items[i];
         if (used->joined)
@@ -179,11 +178,27 @@ static int prepare_rows(Finder *finder) {
         if (rowid && used->source != SOURCE_ANCHOR)
             used->source = selected++;
     }
-    sqlite3_str_appendf(sql, "%s FROM \"%w\".\"%w\"", rowid ? rowid : "", shape->schema,
-                        shape->name);
-    if (rowid)
-        sqlite3_str_appendf(sql, " ORDER BY %s", rowid);
-    return sql_prepare_built(finder->db, &shape->rows, sql, finder->error);
+    sqlite3_str_appendall(sql, rowid ? rowid : "");
+    return arena_finish_text(&finder->shape->def.arena, sql, out);
+}
+
+/* The host may limit a function's arguments, or forbid the function. Each row is then returned. */
+static int prepare_rows(Finder *finder) {
+    TableShape *shape = finder->shape;
+    const char *rowid = shape->rowid = rowid_name(finder), *cells;
+    TRY(list_cells(finder, &cells));
+    if (rowid) {
+        int rc = sql_prepare(finder->db, &shape->rows, finder->error,
+                             "SELECT %s FROM \"%w\".\"%w\" NOT INDEXED WHERE " TAKE_FUNCTION
+                             "(?, %s) IS NULL ORDER BY %s",
+                             cells, shape->schema, shape->name, cells, rowid);
+        if (rc != SQLITE_ERROR && rc != SQLITE_AUTH)
+            return rc;
+        error_clear(finder->error);
+    }
+    return sql_prepare(finder->db, &shape->rows, finder->error, "SELECT %s FROM \"%w\".\"%w\"%s%s",
+                       cells, shape->schema, shape->name, rowid ? " ORDER BY " : "",
+                       rowid ? rowid : "");
 }
 
 /* A key keeps its text, and so does a time that has a format. */
@@ -197,7 +212,7 @@ static bool is_inferred(const Finder *finder, const Column *column, const Used *
 
 static int infer_types(Finder *finder) {
     Inference *inference = &finder->inference;
-    *inference = (Inference){.table = finder->table, .rows = finder->shape->rows};
+    inference->rows = finder->shape->rows;
     TRY(nulls_parse(&finder->options, &finder->shape->def.arena, &inference->nulls, finder->error));
     for (size_t i = 0; i < finder->used.count; i++) {
         Column *column = &finder->columns.items[i];
@@ -214,7 +229,7 @@ static int infer_types(Finder *finder) {
                          .is_declared = is_declared,
                          .is_ordered = outputs_order(finder->outputs, text_of(column->name))}));
     }
-    return inference_run(inference, finder->error);
+    return inference_run(inference, &finder->shape->guesses, finder->error);
 }
 
 static int define(Finder *finder) {
@@ -282,9 +297,16 @@ static int find_shape(Finder *finder) {
 }
 
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
-                     const Definition *options, const Outputs *outputs, char **error) {
+                     const Definition *options, const Outputs *outputs, bool in_full,
+                     char **error) {
     *shape = (TableShape){0};
-    Finder finder = {shape, db, table, *options, outputs, error, .all = NULL};
+    Finder finder = {shape,
+                     db,
+                     table,
+                     *options,
+                     outputs,
+                     error,
+                     .inference = {.table = table, .in_full = in_full}};
     int rc = explain_missing(&finder, find_shape(&finder));
     sqlite3_finalize(finder.all);
     array_free(&finder.columns);

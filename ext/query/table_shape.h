@@ -10,13 +10,17 @@ typedef struct {
     int *sources;       /* for each column as declared, its place in `rows`, or SOURCE_ANCHOR */
     const char *schema, *name;
     const char *rowid; /* its name, if the table has one; it is then the last column of `rows` */
+    bool
+        guesses; /* only some cells were looked at, so if a row is refused, find it again in full */
 } TableShape;
 
 /* A column that holds the row's rowid, or its position if it has none. */
 enum { SOURCE_ANCHOR = -1 };
 
-/* Read the rows with a TableReader. Call table_shape_free() even if this fails. */
+#define TAKE_FUNCTION "range_internal_take"
+
+/* Read the rows with table_read(). Call table_shape_free() even if this fails. */
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
-                     const Definition *options, const Outputs *outputs, char **error);
+                     const Definition *options, const Outputs *outputs, bool in_full, char **error);
 
 void table_shape_free(TableShape *shape);

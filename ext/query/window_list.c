@@ -1,14 +1,14 @@
 #include "query/window_list.h"
 
+#include "base/limits.h"
 #include "engine/windows.h"
-#include "view/view.h"
 
 typedef struct KeyWindows {
     MapNode node;
     Windows windows;
 } KeyWindows;
 
-int window_list_get(WindowList *list, const StreamDef *def, Key key, Page *page, Windows **out) {
+int window_list_get(WindowList *list, const StreamDef *def, Key key, Windows **out) {
     KeyWindows *found = map_first(&list->by_key, key.hash);
     while (found && !key_equal(def, found->windows.key, key.bytes))
         found = map_next(&found->node);
@@ -17,7 +17,7 @@ int window_list_get(WindowList *list, const StreamDef *def, Key key, Page *page,
         key.bytes.data = arena_copy(&list->arena, key.bytes.data, key.bytes.size);
         if (!found || !key.bytes.data)
             return SQLITE_NOMEM;
-        *found = (KeyWindows){{NULL, key.hash}, {.key = key.bytes, .answers = &page->arena}};
+        *found = (KeyWindows){{NULL, key.hash}, {.key = key.bytes, .answers = &list->arena}};
         TRY(array_push(&list->keys, found));
         TRY(map_add(&list->by_key, &found->node));
     }
@@ -27,7 +27,6 @@ int window_list_get(WindowList *list, const StreamDef *def, Key key, Page *page,
 
 /* While they are sorted, a window's `id` is the index of its key. */
 static int sort_windows(const WindowList *list, Sortables *out) {
-    out->count = 0;
     for (size_t key = 0; key < list->keys.count; key++) {
         const Windows *windows = &list->keys.items[key]->windows;
         for (size_t i = 0; i < windows->list.count; i++) {
@@ -39,31 +38,34 @@ static int sort_windows(const WindowList *list, Sortables *out) {
     return sort_stable(out->items, out->count);
 }
 
-static int add_window(const KeyWindows *key, const Window *window, const Present *present,
-                      Page *page, Bytes *record, char **error) {
+static int add_window(Slice key, const Window *window, const Present *present, Findings *findings,
+                      Bytes *record, char **error) {
     const Question *question = present->question;
-    Slice bytes = key->windows.key;
+    const Answer *answer = window->answer;
+    Value values[MAX_OUTPUTS];
+    Slice message = answer_message(answer);
+    Outcome outcome = {answer->flags ? NULL : values, {(const char *)message.data, message.size}};
     Status status;
-    TRY(window_record(question, bytes, window->start, window->end, record));
-    TRY(present_status(present, life_of_window(question, window), bytes, true, &status, error));
-    Row row = {.at = {window->start, (int64_t)page->rows.count + 1},
-               .hash = key->node.hash,
-               .key_size = (uint32_t)bytes.size};
-    TRY(rows_encode(&page->rows, &row, bytes_slice(record)));
-    status = result_status(window->answer->flags, status);
-    return array_push(&page->findings, (Finding){window->answer, (uint8_t)status, DROP_NONE});
+    values_decode(answer_outputs(answer), values, (size_t)findings->output_count);
+    TRY(window_record(question, key, window->start, window->end, record));
+    TRY(present_status(present, life_of_window(question, window), key, true, &status, error));
+    TRY(findings_add(findings, (int64_t)findings->count + 1));
+    return findings_put(findings, findings->count - 1,
+                        (Entry){start_of(window->start), bytes_slice(record)}, status,
+                        answer->flags & RESULT_EXPIRED ? NULL : &outcome);
 }
 
-int window_list_finish(const WindowList *list, const Present *present, Page *page, char **error) {
-    Sortables *sorted = &page->by_key;
+int window_list_finish(const WindowList *list, const Present *present, Findings *out,
+                       char **error) {
+    Sortables sorted = {0};
     Bytes record = {0};
-    rows_clear(&page->rows);
-    page->findings.count = 0;
-    int rc = sort_windows(list, sorted);
-    for (size_t i = 0; i < sorted->count && rc == SQLITE_OK; i++) {
-        const Window *window = sorted->items[i].item;
-        rc = add_window(list->keys.items[window->id], window, present, page, &record, error);
+    int rc = sort_windows(list, &sorted);
+    for (size_t i = 0; i < sorted.count && rc == SQLITE_OK; i++) {
+        const Window *window = sorted.items[i].item;
+        Slice key = list->keys.items[window->id]->windows.key;
+        rc = add_window(key, window, present, out, &record, error);
     }
+    array_free(&sorted);
     array_free(&record);
     return rc;
 }

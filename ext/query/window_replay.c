@@ -7,7 +7,7 @@
 
 typedef struct {
     Engine *engine;
-    Page *page;
+    Findings *findings;
     char **error;
     Strips strips;
     WindowList list;
@@ -23,7 +23,7 @@ static int settle_key(void *context, Key key, Sortable *entries, size_t count) {
     BufferCursor cursor = buffer_cursor(&chunk->stream->buffer, def, key);
     Job job = job_of(engine, NULL, &cursor.source, replay->error);
     Extent rows = {chunk->after, engine->least_time, chunk->ceiling};
-    TRY(window_list_get(&replay->list, def, key, replay->page, &job.windows));
+    TRY(window_list_get(&replay->list, def, key, &job.windows));
     TRY(strips_take(&replay->strips, engine->program, key, rows, &job.strip));
     return strips_give_back(&replay->strips, job.strip, engine_settle(&job, entries, count));
 }
@@ -39,11 +39,12 @@ static int settle_log(WindowReplay *replay, const Pinned *own) {
         chunk_finish(&replay->chunk);
     }
     Present present = {.question = question, .own = pinned_clocks(own)};
-    return window_list_finish(&replay->list, &present, replay->page, replay->error);
+    return window_list_finish(&replay->list, &present, replay->findings, replay->error);
 }
 
-int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Page *page, char **error) {
-    WindowReplay replay = {engine, page, error, .strips.cache = cache, .chunk.ceiling = INT64_MIN};
+int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Findings *out,
+                  char **error) {
+    WindowReplay replay = {engine, out, error, .strips.cache = cache, .chunk.ceiling = INT64_MIN};
     engine->least_time = head_least_time(&own->stream->head);
     int rc = settle_log(&replay, own);
     strips_clear(&replay.strips);

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "engine/strip_cache.h"
-#include "query/page.h"
+#include "query/findings.h"
 #include "query/pinned.h"
 
-/* They all go into one page. The stream is entered. */
-int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Page *page, char **error);
+/* It adds them all to the findings. The stream is entered. */
+int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Findings *out,
+                  char **error);

@@ -3,7 +3,7 @@
 #include "base/number.h"
 
 int candidate_init(Candidate *candidate, const StreamDef *def) {
-    *candidate = (Candidate){.def = def};
+    *candidate = (Candidate){.def = def, .packing = PACK_DECIMALS};
     candidate->values = allocate_zeroed(sizeof(Value) * (size_t)def->column_count);
     return candidate->values ? SQLITE_OK : SQLITE_NOMEM;
 }

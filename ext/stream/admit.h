@@ -9,7 +9,8 @@ typedef struct {
     const StreamDef *def;
     const char *table; /* for messages */
     bool skips_blanks; /* the caller passes over blank rows, so none is blamed on one */
-    Value *values;     /* in the order of the definition's `columns` */
+    Packing packing;
+    Value *values; /* in the order of the definition's `columns` */
     int64_t time;
     Bytes record;
     size_t key_size;
@@ -28,7 +29,7 @@ int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first
 Drop candidate_nulls(const Candidate *candidate, int *column);
 
 static inline int candidate_encode(Candidate *candidate, char **error) {
-    return record_encode(candidate->def, candidate->values, &candidate->record,
+    return record_encode(candidate->def, candidate->values, candidate->packing, &candidate->record,
                          &candidate->key_size, error);
 }
 

@@ -70,7 +70,7 @@ int given_key_read(GivenKey *key, sqlite3_value *source, bool *possible, char **
 
 int given_key_encode(GivenKey *key, Key *out, char **error) {
     size_t size;
-    TRY(record_encode(key->def, key->values, &key->record, &size, error));
+    TRY(record_encode(key->def, key->values, PACK_DECIMALS, &key->record, &size, error));
     *out = (Key){key_hash(key->def, key->values), {key->record.items, size}};
     return SQLITE_OK;
 }

@@ -16,7 +16,6 @@ typedef struct {
     Query query;
     Points points;
     GivenKey key;
-    Arena values;
 } At;
 
 typedef struct {
@@ -29,34 +28,28 @@ static void at_free(void *pointer) {
     points_free(&at->points);
     query_free(&at->query);
     given_key_free(&at->key);
-    arena_free(&at->values);
     sqlite3_free(at);
 }
 
 static int take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
-    (void)anchor;
-    At *at = context;
+    Query *query = context;
     if (outcome && !outcome->values)
         return fail(error, SQLITE_ERROR, "%.*s", TEXT_ARGS(outcome->message));
-    at->query.has_values = outcome != NULL;
-    arena_clear(&at->values);
-    for (int i = 0; outcome && i < at->query.outputs.count; i++) {
-        at->query.values[i] = outcome->values[i];
-        TRY(value_keep(&at->query.values[i], &at->values));
-    }
-    return SQLITE_OK;
+    findings_clear(&query->findings, query->outputs.count);
+    TRY(findings_add(&query->findings, 1));
+    return findings_put(&query->findings, 0, (Entry){.at = anchor}, STATUS_FINAL, outcome);
 }
 
 static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char **error) {
     Connection *connection = table->table.connection;
     Query *query = &at->query;
-    at->points = (Points){.engine = &query->engine, .strips.cache = &connection->cache};
+    at->points = (Points){
+        .engine = &query->engine, .table = &query->table, .strips.cache = &connection->cache};
     TRY(query_open(query, table, argv, IN_AT, IN_AT_TABLE, error));
     at->key = given_key(connection->host.db, query->question.rows);
     query->engine.emit = take_result;
-    query->engine.context = at;
-    return query->stream ? pinned_open(&at->points.pinned, query->stream, error)
-                         : table_rows_load(&at->points.table, &query->shape, error);
+    query->engine.context = query;
+    return pinned_open(&at->points.pinned, query->stream, error);
 }
 
 static int compute(At *at, sqlite3_value *given_key, sqlite3_value *given_time, char **error) {
@@ -133,11 +126,13 @@ static int at_eof(sqlite3_vtab_cursor *cursor) {
 static int at_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     const FunctionCursor *cursor = (FunctionCursor *)base;
     const Query *query = &((const At *)cursor->work)->query;
+    const Finding *finding = query->findings.items[0];
+    if (column == JSON)
+        return query_result_json(query, finding, context);
     if (column == STATUS)
-        sqlite3_result_text(context, query->has_values ? "ok" : "expired", -1, SQLITE_STATIC);
+        sqlite3_result_text(context, finding->flags ? "expired" : "ok", -1, SQLITE_STATIC);
     else if (!function_argument(cursor, context, column))
-        return query_result(query, context,
-                            column >= VALUE2 ? column - VALUE2 + 1 : -(column == JSON));
+        query_result(finding, context, column == VALUE ? 0 : column - VALUE2 + 1);
     return SQLITE_OK;
 }
 

@@ -7,6 +7,7 @@
 #include "database/source.h"
 #include "database/transaction.h"
 #include "database/upkeep.h"
+#include "query/table_reader.h"
 #include "stream/given_key.h"
 #include "vtab/time_function.h"
 #include "vtab/vtab.h"
@@ -168,5 +169,6 @@ const SqlFunction SQL_FUNCTIONS[] = {
     {"range_time", 1, PURE, range_time},
     {"range_time", 2, 0, range_time},
     {"range_version", 0, PURE, range_version},
+    {TAKE_FUNCTION, -1, SQLITE_DIRECTONLY, table_take},
     {0},
 };

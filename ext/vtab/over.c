@@ -15,7 +15,7 @@ static const Signature SIGNATURE = {"range_over(source, outputs, options)",
 typedef struct {
     FunctionCursor function;
     size_t index; /* among the rows that the source has in hand */
-    Finding finding;
+    const Finding *finding;
 } OverCursor;
 
 static OverSource *source_of(const sqlite3_vtab_cursor *cursor) {
@@ -65,31 +65,24 @@ static int over_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
     return function_open(table, sizeof(OverCursor), out);
 }
 
-static int advance(OverCursor *cursor, OverSource *source, char **error) {
-    const Finding *finding = &cursor->finding;
-    do {
-        TRY(over_source_next(source, &cursor->index, error));
-        if (cursor->index == SIZE_MAX)
-            return SQLITE_OK;
-        cursor->finding = over_source_finding(source, cursor->index);
-    } while (finding->status == STATUS_REMOVED);
-    if (finding->status == STATUS_ERROR)
-        return fail(error, SQLITE_ERROR, "anchor %lld: %.*s",
-                    (sqlite3_int64)over_source_rowid(source, cursor->index),
-                    (int)finding->answer->size, finding->answer->bytes);
-    Query *query = &source->query;
-    query->has_values = finding->status == STATUS_OPEN || finding->status == STATUS_FINAL;
-    if (query->has_values)
-        values_decode(answer_outputs(finding->answer), query->values, (size_t)query->outputs.count);
-    return SQLITE_OK;
+OUT_OF_LINE static int raise_error(OverCursor *cursor) {
+    const Findings *findings = &source_of(&cursor->function.base)->query.findings;
+    Value message = finding_value(cursor->finding, 0);
+    return fail(cursor_error(cursor), SQLITE_ERROR, "anchor %lld: %.*s",
+                (sqlite3_int64)rowids_get(&findings->rowids, cursor->index),
+                TEXT_ARGS(value_text(&message)));
 }
 
-static int over_next(sqlite3_vtab_cursor *cursor) {
-    Connection *connection = function_table(cursor)->table.connection;
-    TRY(connection_descend(connection, cursor_error(cursor)));
-    int rc = advance((OverCursor *)cursor, source_of(cursor), cursor_error(cursor));
-    connection_ascend(connection);
-    return rc;
+FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
+    OverCursor *cursor = (OverCursor *)base;
+    OverSource *source = source_of(base);
+    do {
+        TRY(over_source_next(source, &cursor->index, cursor_error(cursor)));
+        if (cursor->index == SIZE_MAX)
+            return SQLITE_OK;
+        cursor->finding = source->query.findings.items[cursor->index];
+    } while (cursor->finding->status == STATUS_REMOVED);
+    return cursor->finding->status == STATUS_ERROR ? raise_error(cursor) : SQLITE_OK;
 }
 
 static int start(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **error) {
@@ -147,18 +140,21 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
     return json_result(context, json);
 }
 
-static int over_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
-    OverSource *source = source_of(cursor);
-    size_t index = ((OverCursor *)cursor)->index;
-    const Finding *finding = &((OverCursor *)cursor)->finding;
-    if (column == VALUE || column == JSON || (column >= VALUE2 && column < END))
-        return query_result(&source->query, context,
-                            column >= VALUE2 ? column - VALUE2 + 1 : -(column == JSON));
+static int64_t anchor_of(const OverCursor *cursor) {
+    return rowids_get(&source_of(&cursor->function.base)->query.findings.rowids, cursor->index);
+}
+
+OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *context,
+                                    int column) {
+    OverSource *source = source_of(&cursor->function.base);
+    const Finding *finding = cursor->finding;
+    if (column == JSON)
+        return query_result_json(&source->query, finding, context);
     if (column == KEY || column == TIME || column == END)
-        return result_shown(source, index, context, column);
+        return result_shown(source, cursor->index, context, column);
     if (column == ANCHOR)
-        sqlite3_result_int64(context, over_source_rowid(source, index));
-    else if (!function_argument((FunctionCursor *)cursor, context, column))
+        sqlite3_result_int64(context, anchor_of(cursor));
+    else if (!function_argument(&cursor->function, context, column))
         sqlite3_result_text(context,
                             finding->drop == DROP_NONE ? status_name(finding->status)
                                                        : drop_name(finding->drop),
@@ -166,9 +162,16 @@ static int over_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, in
     return SQLITE_OK;
 }
 
+FLATTEN static int over_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
+    const OverCursor *cursor = (OverCursor *)base;
+    if (column != VALUE && (column < VALUE2 || column >= END))
+        return result_other(cursor, context, column);
+    query_result(cursor->finding, context, column == VALUE ? 0 : column - VALUE2 + 1);
+    return SQLITE_OK;
+}
+
 static int over_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
-    return function_rowid(cursor,
-                          over_source_rowid(source_of(cursor), ((OverCursor *)cursor)->index), out);
+    return function_rowid(cursor, anchor_of((OverCursor *)cursor), out);
 }
 
 const sqlite3_module OVER_MODULE = {

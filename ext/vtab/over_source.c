@@ -4,58 +4,54 @@
 
 enum { FIRST_PAGE_ROWS = 16 };
 
-static int open_stream(OverSource *source, Connection *connection, char **error) {
+static int open_stream(OverSource *source, char **error) {
     Query *query = &source->query;
     TRY(replay_open(&source->replay, &query->engine, query->stream, query->other,
-                    &connection->cache, error));
+                    &source->connection->cache, error));
     source->paged = !question_has_windows(&query->question);
     replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
-    return source->paged ? SQLITE_OK : replay_next(&source->replay, &source->page, error);
+    return source->paged ? SQLITE_OK : replay_next(&source->replay, &query->findings, error);
 }
 
-static int open_table(OverSource *source, char **error) {
-    Query *query = &source->query;
-    TableRows *table = &source->table;
+static int open_table(Query *query, char **error) {
+    TableRows *table = &query->table;
     Pinned other;
     bool flush = false;
     TRY(option_boolean(&query->options, OPTION_FLUSH, &flush, error));
     TRY(pinned_open(&other, query->other, error));
-    TRY(table_rows_load(table, &query->shape, error));
     table->head.flushed = flush ? table->head.last_id : 0;
-    return question_has_windows(&query->question)
-               ? table_replay_windows(table, &query->engine, &source->page, error)
-               : table_replay(table, &query->engine, &other, &source->findings, error);
+    return table_replay(table, &query->engine, &other, &query->findings, error);
 }
 
 int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
                      char **error) {
-    Connection *connection = table->table.connection;
     Query *query = &source->query;
+    source->connection = table->table.connection;
     TRY(query_open(query, table, arguments, IN_OVER_STREAM, IN_OVER_TABLE, error));
     source->def = query->question.anchors;
-    source->key = given_key(connection->host.db, source->def);
+    source->key = given_key(source->connection->host.db, source->def);
     source->record = arena_object(&query->arena, sizeof(Value) * (size_t)source->def->shown_count);
     if (!source->record)
         return SQLITE_NOMEM;
-    return query->stream ? open_stream(source, connection, error) : open_table(source, error);
+    return query->stream ? open_stream(source, error) : open_table(query, error);
 }
 
 void over_source_free(void *pointer) {
     OverSource *source = pointer;
     query_free(&source->query);
     given_key_free(&source->key);
-    page_free(&source->page);
     replay_free(&source->replay);
-    table_rows_free(&source->table);
-    findings_free(&source->findings);
     array_free(&source->hashes);
     array_free(&source->by_hash);
     sqlite3_free(source);
 }
 
-/* Either the findings or the page is empty. */
 static size_t row_count(const OverSource *source) {
-    return source->findings.answers.count + source->page.rows.count;
+    return source->query.findings.count;
+}
+
+static int64_t rowid_at(const OverSource *source, size_t index) {
+    return rowids_get(&source->query.findings.rowids, index);
 }
 
 static void select_rows(OverSource *source, size_t first, size_t end) {
@@ -66,45 +62,36 @@ static void select_rows(OverSource *source, size_t first, size_t end) {
 
 void over_source_all(OverSource *source) {
     if (source->paged) {
-        page_clear(&source->page);
+        findings_clear(&source->query.findings, source->query.outputs.count);
         replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
     }
     select_rows(source, 0, row_count(source));
     source->more_pages = source->paged;
 }
 
-int64_t over_source_rowid(const OverSource *source, size_t index) {
-    return source->findings.answers.count ? table_rowid(&source->table, index)
-                                          : source->page.rows.items[index].at.id;
-}
-
 void over_source_show(OverSource *source, size_t index) {
-    const Row *rows = source->page.rows.items;
-    Entry anchor = source->findings.answers.count
-                       ? findings_anchor(&source->findings, index)
-                       : (Entry){rows[index].at, row_record(&rows[index])};
+    Entry anchor = findings_anchor(&source->query.findings, index);
     record_decode(source->def, anchor.body, anchor.at.time, source->record,
                   source->def->shown_count);
 }
 
 static size_t find_anchor(const OverSource *source, int64_t anchor) {
     size_t low = 0;
-    SKIP_WHILE(low, row_count(source), over_source_rowid(source, low) < anchor);
+    SKIP_WHILE(low, row_count(source), rowid_at(source, low) < anchor);
     return low;
 }
 
 /* A join asks for one anchor after another, and then gets ever longer pages. */
 static int load_anchor(OverSource *source, int64_t anchor, char **error) {
     Replay *replay = &source->replay;
-    const Rows *rows = &source->page.rows;
-    bool consecutive = rows->count && !replay->hashes && anchor >= rows->items[0].at.id;
+    bool consecutive = row_count(source) && !replay->hashes && anchor >= rowid_at(source, 0);
     if (consecutive && anchor <= replay->after)
         return SQLITE_OK;
-    consecutive &= anchor - replay->after <= (int64_t)rows->count;
+    consecutive &= anchor - replay->after <= (int64_t)row_count(source);
     replay_start(replay, anchor, consecutive ? replay->page_rows : 1);
     if (!consecutive && anchor < replay->last)
         replay->last = anchor;
-    return replay_next(replay, &source->page, error);
+    return replay_next(replay, &source->query.findings, error);
 }
 
 int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
@@ -116,7 +103,7 @@ int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
     if (source->paged)
         TRY(load_anchor(source, anchor, error));
     size_t index = find_anchor(source, anchor);
-    if (index < row_count(source) && over_source_rowid(source, index) == anchor)
+    if (index < row_count(source) && rowid_at(source, index) == anchor)
         select_rows(source, index, index + 1);
     return SQLITE_OK;
 }
@@ -128,25 +115,14 @@ static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
     return low;
 }
 
-/* What stands for a row in `by_hash`, and the way back. */
-static const void *item_at(const OverSource *source, size_t index) {
-    return source->findings.answers.count ? (const void *)&source->findings.answers.items[index]
-                                          : &source->page.rows.items[index];
-}
-
-static size_t index_of(const OverSource *source, const void *item) {
-    return (size_t)(source->findings.answers.count
-                        ? (const Answer *const *)item - source->findings.answers.items
-                        : (const Row *)item - source->page.rows.items);
-}
-
 static int list_by_hash(OverSource *source, char **error) {
     Sortables *rows = &source->by_hash;
     Engine *engine = &source->query.engine;
     TRY(array_reserve(rows, row_count(source)));
     for (size_t i = 0; i < row_count(source); i++) {
         over_source_show(source, i);
-        rows->items[i] = (Sortable){key_hash(source->def, source->record), item_at(source, i)};
+        rows->items[i] = (Sortable){key_hash(source->def, source->record),
+                                    (const void *)&source->query.findings.items[i]};
         TRY(engine_worked(engine, 1, error));
     }
     TRY(engine_sort(engine, rows->items, row_count(source), error));
@@ -213,19 +189,26 @@ int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char
     return SQLITE_OK;
 }
 
+OUT_OF_LINE static int turn_page(OverSource *source, char **error) {
+    TRY(connection_descend(source->connection, error));
+    int rc = replay_next(&source->replay, &source->query.findings, error);
+    connection_ascend(source->connection);
+    source->next = 0;
+    source->end = row_count(source);
+    source->more_pages = source->end > 0;
+    return rc;
+}
+
 int over_source_next(OverSource *source, size_t *index, char **error) {
-    if (source->next == source->end && source->more_pages) {
-        source->next = source->end = 0;
-        TRY(replay_next(&source->replay, &source->page, error));
-        source->end = source->page.rows.count;
-        source->more_pages = source->end > 0;
-    }
-    page_prefetch(&source->page, source->next);
-    findings_prefetch(&source->findings, source->next);
+    const Findings *findings = &source->query.findings;
+    if (source->next == source->end && source->more_pages)
+        TRY(turn_page(source, error));
+    findings_prefetch(findings, source->next);
     if (source->next == source->end)
         *index = SIZE_MAX;
     else if (source->listed)
-        *index = index_of(source, source->by_hash.items[source->next++].item);
+        *index = (size_t)((Finding *const *)source->by_hash.items[source->next++].item -
+                          findings->items);
     else
         *index = source->next++;
     return SQLITE_OK;

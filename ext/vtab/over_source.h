@@ -2,7 +2,6 @@
 #pragma once
 
 #include "query/replay.h"
-#include "query/table_replay.h"
 #include "stream/given_key.h"
 #include "vtab/query.h"
 
@@ -12,13 +11,11 @@ typedef struct {
     GivenKey key;
     Sortables hashes; /* of the keys asked for */
     Value *record;    /* the key and time of the current row */
+    Connection *connection;
 
-    /* A stream's rows come a page at a time, and windows all in one. A table's rows need none. */
-    Page page;
+    /* The findings in hand are a page of a stream's rows, or else all that there are. */
     bool paged;
     Replay replay;
-    TableRows table;
-    TableFindings findings;
     Sortables by_hash; /* unless it is paged, the rows, once a key has been asked for */
 
     /* What is left to give: of the rows in hand, or of `by_hash`. */
@@ -39,13 +36,6 @@ int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char
 
 /* Sets the index of the next row, or SIZE_MAX at the end. */
 int over_source_next(OverSource *source, size_t *index, char **error);
-
-static inline Finding over_source_finding(const OverSource *source, size_t index) {
-    return source->findings.answers.count ? findings_get(&source->findings, index)
-                                          : source->page.findings.items[index];
-}
-
-int64_t over_source_rowid(const OverSource *source, size_t index);
 
 /* Reads the row's key and time into `record`. */
 void over_source_show(OverSource *source, size_t index);

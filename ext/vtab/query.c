@@ -52,6 +52,31 @@ static int compile(Query *query, Host *host, const StreamDef *def, Place place, 
     return SQLITE_OK;
 }
 
+static int read_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
+                      bool in_full, char **error) {
+    TRY(table_shape_find(&query->shape, host->db, entry, &query->options, &query->outputs, in_full,
+                         error));
+    TRY(compile(query, host, &query->shape.def, place, error));
+    return table_rows_load(&query->table, &query->shape, error);
+}
+
+static void free_compiled(Query *query) {
+    table_rows_free(&query->table);
+    engine_free(&query->engine);
+    program_free(&query->program);
+    table_shape_free(&query->shape);
+}
+
+static int open_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
+                      char **error) {
+    int rc = read_table(query, host, entry, place, false, error);
+    if (rc != SQLITE_CONSTRAINT || !query->shape.guesses)
+        return rc;
+    error_clear(error);
+    free_compiled(query);
+    return read_table(query, host, entry, place, true, error);
+}
+
 int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Place on_stream,
                Place on_table, char **error) {
     Connection *connection = table->table.connection;
@@ -68,36 +93,42 @@ int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Pl
     if (entry.kind == TABLE_STREAM) {
         TRY(stream_open(connection, &entry, &query->stream, error));
         function_remember(table, query->stream);
-    } else {
-        TRY(table_shape_find(&query->shape, host->db, &entry, &query->options, &query->outputs,
-                             error));
     }
     TRY(open_other(query, connection, &entry, error));
     TRY(source_require_sound(query->stream, error));
     TRY(source_require_sound(query->other, error));
-    return compile(query, host, query->stream ? query->stream->def : &query->shape.def, place,
-                   error);
+    return query->stream ? compile(query, host, query->stream->def, place, error)
+                         : open_table(query, host, &entry, place, error);
 }
 
-int query_result(const Query *query, sqlite3_context *context, int index) {
-    if (!query->has_values || index >= query->outputs.count)
+static bool shows_values(const Finding *finding) {
+    return finding->status == STATUS_OPEN || finding->status == STATUS_FINAL;
+}
+
+FLATTEN void query_result(const Finding *finding, sqlite3_context *context, int index) {
+    if (!shows_values(finding))
+        return;
+    Value value = finding_value(finding, index);
+    value_result(context, &value);
+}
+
+OUT_OF_LINE int query_result_json(const Query *query, const Finding *finding,
+                                  sqlite3_context *context) {
+    if (!shows_values(finding))
         return SQLITE_OK;
-    if (index >= 0) {
-        value_result(context, &query->values[index]);
-        return SQLITE_OK;
-    }
     sqlite3_str *json = sqlite3_str_new(query->program.host->db);
     sqlite3_str_appendchar(json, 1, '{');
-    for (int i = 0; i < query->outputs.count; i++)
-        json_append_member(json, (size_t)i, query->outputs.items[i].name, &query->values[i]);
+    for (int i = 0; i < query->outputs.count; i++) {
+        Value value = finding_value(finding, i);
+        json_append_member(json, (size_t)i, query->outputs.items[i].name, &value);
+    }
     sqlite3_str_appendchar(json, 1, '}');
     return json_result(context, json);
 }
 
 void query_free(Query *query) {
-    engine_free(&query->engine);
-    program_free(&query->program);
-    table_shape_free(&query->shape);
+    findings_free(&query->findings);
+    free_compiled(query);
     stream_release(query->stream);
     stream_release(query->other);
     arena_free(&query->arena);

@@ -1,7 +1,6 @@
 /* What range_over and range_at share: their outputs and options, and the columns of a result. */
 #pragma once
 
-#include "base/limits.h"
 #include "query/table_replay.h"
 #include "vtab/table_function.h"
 
@@ -21,22 +20,23 @@ typedef struct {
     Outputs outputs;
     Definition options;
     Stream *stream, *other; /* held: the source, if it is one, and the other stream of a join */
-    TableShape shape;       /* of a source that is a table */
+    TableShape shape;       /* of a source that is a table, */
+    TableRows table;        /* and its rows */
     Question question;
     Program program;
     Engine engine;
-    Value values[MAX_OUTPUTS]; /* of the current row */
-    bool has_values;
+    Findings findings;
 } Query;
 
 /*
-** Finds the source, and reads and compiles the question. The places are those of the function on a
-** stream and on a table. Call query_free() even if this fails.
+** Finds the source, compiles the question, and reads a table's rows. The places are those of the
+** function on a stream and on a table. Call query_free() even if this fails.
 */
 int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Place on_stream,
                Place on_table, char **error);
 
-/* Gives the output with this index, or NULL; or with a negative index, all of them as JSON. */
-int query_result(const Query *query, sqlite3_context *context, int index);
+/* These give one output of a finding, or all of them as JSON; or NULL unless it shows them. */
+void query_result(const Finding *finding, sqlite3_context *context, int index);
+int query_result_json(const Query *query, const Finding *finding, sqlite3_context *context);
 
 void query_free(Query *query);

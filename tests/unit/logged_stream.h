@@ -115,7 +115,7 @@ static inline void logged_add(LoggedStream *s, Logged entry) {
     Bytes record = {0};
     size_t key_size;
     logged_values(&entry, values);
-    CHECK(record_encode(s->defs, values, &record, &key_size, &message));
+    CHECK(record_encode(s->defs, values, PACK_DECIMALS, &record, &key_size, &message));
     Row row = {.at = {entry.time, id},
                .stamp = {id, id - 1, 0},
                .hash = key_hash(s->defs, values),

@@ -214,7 +214,7 @@ static void expect_rekeyed(const char *stream, const char *key, const char *orde
     Rows rows = {0}, out = {0};
     size_t key_size;
     bool added;
-    CHECK(record_encode(&def, values, &record, &key_size, &message));
+    CHECK(record_encode(&def, values, PACK_DECIMALS, &record, &key_size, &message));
     Row row = {.at = {(int64_t)'t' * 1000, 9}, .stamp = {5, 6, 2}, .kind = KIND_REVISE};
     row.key_size = (uint32_t)key_size;
     CHECK(rows_encode_entry(&rows, &row, 4, bytes_slice(&record)));

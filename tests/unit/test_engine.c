@@ -91,7 +91,7 @@ static void add(Bench *b, int64_t time) {
     int64_t id = (int64_t)b->rows.count + 1;
     Value values[] = {value_integer(time), value_integer(value_of(id))};
     size_t key_size;
-    ok(b, record_encode(&b->asked.stream, values, &b->record, &key_size, &b->error));
+    ok(b, record_encode(&b->asked.stream, values, PACK_DECIMALS, &b->record, &key_size, &b->error));
     Row fields = {.at = {time, id}, .stamp = b->now, .key_size = (uint32_t)key_size};
     ok(b, rows_encode(&b->rows, &fields, bytes_slice(&b->record)));
     if (time > b->batch_clock)

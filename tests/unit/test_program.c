@@ -89,7 +89,7 @@ static Value text(const char *string) {
 
 static Slice encode(Bench *b, const StreamDef *def, const Value *values) {
     size_t key_size;
-    ok(b, record_encode(def, values, &b->record, &key_size, &b->error));
+    ok(b, record_encode(def, values, PACK_DECIMALS, &b->record, &key_size, &b->error));
     return bytes_slice(&b->record);
 }
 
