@@ -114,5 +114,5 @@ Value finish_increase(void *state, double parameter) {
 Value finish_rate(void *state, double steps_per_second) {
     const Counter *counter = state;
     double seconds = elapsed(counter->ends.start, counter->ends.end) / steps_per_second;
-    return seconds > 0 ? value_real(sum_divided(counter->growth, seconds)) : (Value){0};
+    return seconds > 0 ? value_real(sum_divided(&counter->growth, seconds)) : (Value){0};
 }

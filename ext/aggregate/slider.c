@@ -130,15 +130,24 @@ static int plan_slide(Slider *slider, const Layout *layout, Slide *slide) {
     return SQLITE_OK;
 }
 
+/* At the start of a key, each span is the one before it and one more row. */
+static void summarise_short(const Layout *layout, Cells cells, const Span *span, const Span *before,
+                            uint8_t *state) {
+    bool grows = before && before->low == span->low && before->high <= span->high;
+    if (grows)
+        memcpy(state, state - layout->size, layout->size);
+    else
+        memset(state, 0, layout->size);
+    layout_add_rows(layout, state, cells, grows ? before->high : span->low, span->high);
+}
+
 int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,
                      size_t count, uint8_t *out) {
     for (size_t done = 0; done < count;) {
         const Span *span = &spans[done];
         uint8_t *state = out + done * layout->size;
         if (span_is_short(span)) {
-            memset(state, 0, layout->size);
-            layout_add_rows(layout, state, cells, span->low, span->high);
-            done++;
+            summarise_short(layout, cells, span, done++ ? span - 1 : NULL, state);
             continue;
         }
         Slide slide = {cells, span, count - done, layout->size, .out = state};

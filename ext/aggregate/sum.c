@@ -24,9 +24,13 @@ static void scale_down(Sum *sum) {
 
 void sum_add_value(Sum *sum, const Value *value) {
     if (value->type == VALUE_REAL) {
-        if (fabs(value->real) > HUGE_ADDEND && !sum->scaled)
-            scale_down(sum);
-        precise_add_real(&sum->reals, sum->scaled ? value->real * SCALE_DOWN : value->real);
+        double real = value->real;
+        if (__builtin_expect(sum->scaled || fabs(real) > HUGE_ADDEND, 0)) {
+            if (!sum->scaled)
+                scale_down(sum);
+            real *= SCALE_DOWN;
+        }
+        precise_add_real(&sum->reals, real);
         sum->has_real = true;
         sum->count++;
     } else if (value->type == VALUE_INTEGER) {
@@ -36,10 +40,14 @@ void sum_add_value(Sum *sum, const Value *value) {
 }
 
 void sum_join(Sum *sum, const Sum *other) {
-    if (other->scaled && !sum->scaled)
-        scale_down(sum);
-    double factor = sum->scaled == other->scaled ? 1 : SCALE_DOWN;
-    precise_add(&sum->reals, (Precise){other->reals.high * factor, other->reals.low * factor});
+    Precise reals = other->reals;
+    if (__builtin_expect(sum->scaled != other->scaled, 0)) {
+        if (other->scaled)
+            scale_down(sum);
+        else
+            reals = (Precise){reals.high * SCALE_DOWN, reals.low * SCALE_DOWN};
+    }
+    precise_add(&sum->reals, reals);
     sum->integers += other->integers;
     sum->count += other->count;
     sum->has_real |= other->has_real;
@@ -56,21 +64,25 @@ static void sum_merge(const Term *term, void *state, const void *later) {
 
 DEFINE_MONOID(SUM_MONOID, sizeof(Sum), sum_add, sum_merge);
 
-double sum_divided(Sum sum, double divisor) {
-    if (!isfinite(sum.reals.high))
-        return sum.reals.high;
-    if (sum.integers != 0) {
-        double factor = sum.scaled ? SCALE_DOWN : 1, rounded = (double)sum.integers;
-        precise_add_real(&sum.reals, rounded * factor);
-        sum.reals.low += (double)(sum.integers - (Wide)rounded) * factor;
-    }
-    double quotient = (sum.reals.high + sum.reals.low) / divisor;
-    return sum.scaled ? quotient / SCALE_DOWN : quotient;
+OUT_OF_LINE static Precise add_integers(const Sum *sum) {
+    Precise total = sum->reals;
+    double factor = sum->scaled ? SCALE_DOWN : 1, rounded = (double)sum->integers;
+    precise_add_real(&total, rounded * factor);
+    total.low += (double)(sum->integers - (Wide)rounded) * factor;
+    return total;
+}
+
+double sum_divided(const Sum *sum, double divisor) {
+    if (!isfinite(sum->reals.high))
+        return sum->reals.high;
+    Precise total = sum->integers ? add_integers(sum) : sum->reals;
+    double quotient = (total.high + total.low) / divisor;
+    return sum->scaled ? quotient / SCALE_DOWN : quotient;
 }
 
 Value finish_total(void *state, double parameter) {
     (void)parameter;
-    return value_real(sum_divided(*(const Sum *)state, 1));
+    return value_real(sum_divided(state, 1));
 }
 
 Value finish_sum(void *state, double parameter) {
@@ -85,5 +97,5 @@ Value finish_sum(void *state, double parameter) {
 Value finish_avg(void *state, double parameter) {
     (void)parameter;
     const Sum *sum = state;
-    return sum->count ? value_real(sum_divided(*sum, sum->count)) : (Value){0};
+    return sum->count ? value_real(sum_divided(sum, sum->count)) : (Value){0};
 }

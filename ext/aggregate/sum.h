@@ -16,7 +16,7 @@ typedef struct {
 void sum_add_value(Sum *sum, const Value *value);
 
 void sum_join(Sum *sum, const Sum *other);
-double sum_divided(Sum sum, double divisor);
+double sum_divided(const Sum *sum, double divisor);
 
 extern const Monoid COUNT_MONOID, SUM_MONOID;
 

@@ -73,7 +73,7 @@ static int check_block(Checker *checker, int64_t *last_id) {
         TRY(view_result(view, &entry, &result, checker->error));
         sound =
             entry.at.id > *last_id && entry.at.id >= block->id && entry.at.time >= block->least &&
-            view_values(view, &result, STATUS_OPEN, checker->values) &&
+            view_values(view, &result, STATUS_OPEN, view->def.outputs.count, checker->values) &&
             (windows
                  ? entry.at.time == block->least &&
                        record_key(view_question(view)->anchors, result.shown).hash == block->hash

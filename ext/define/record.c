@@ -67,7 +67,7 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing pac
         return SQLITE_NOMEM;
     at = put_values(at, values, (size_t)def->key_count);
     *key_size = (size_t)(at - out->items);
-    int next = def->key_count + (implied_column(def) != NO_COLUMN);
+    int next = def->key_count + (def->implied != NO_COLUMN);
     at = put_packed_values(at, values + next, (size_t)(def->column_count - next), packing);
     bytes_end(out, at);
     return SQLITE_OK;
@@ -75,19 +75,17 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing pac
 
 static Reader skip_columns(const StreamDef *def, Slice record, int count) {
     Reader reader = reader_of(record);
-    int implied = implied_column(def);
-    for (int i = 0; i < count - (implied != NO_COLUMN && implied < count); i++)
-        if (!reader_done(&reader))
-            skip_value(&reader);
+    count -= def->implied != NO_COLUMN && def->implied < count;
+    for (; count > 0 && !reader_done(&reader); count--)
+        skip_value(&reader);
     return reader;
 }
 
 FLATTEN bool record_decode_from(const StreamDef *def, Slice record, int64_t time, Value *values,
                                 int first, int end) {
     Reader reader = skip_columns(def, record, first);
-    int implied = implied_column(def);
-    for (int i = first; i < end; i++)
-        values[i] = i == implied           ? value_integer(time)
+    for (int i = first, implied = def->implied; i < end; i++)
+        *values++ = i == implied           ? value_integer(time)
                     : reader_done(&reader) ? (Value){0}
                                            : read_value(&reader);
     return !reader.bad;
@@ -147,10 +145,9 @@ typedef struct {
 
 static void cut_record(const StreamDef *def, const Row *row, Pieces *out) {
     Reader reader = reader_of(row_record(row));
-    int implied = implied_column(def);
     for (int i = 0; i < def->column_count; i++) {
         const uint8_t *start = reader.at;
-        if (i != implied && !reader_done(&reader))
+        if (i != def->implied && !reader_done(&reader))
             skip_value(&reader);
         out->values[def->columns[i].position] = (Slice){start, (size_t)(reader.at - start)};
     }
@@ -167,7 +164,7 @@ static bool measure_key(Pieces *pieces, const StreamDef *from, const StreamDef *
     size_t size = 0;
     fields->hash = 0;
     for (int i = 0; i < to->key_count; i++) {
-        if (i == to->time && implied_column(from) != NO_COLUMN) {
+        if (i == to->time && from->implied != NO_COLUMN) {
             Value time = value_integer(fields->at.time);
             pieces->values[to->columns[i].position] =
                 (Slice){pieces->time, (size_t)(put_value(pieces->time, &time) - pieces->time)};
@@ -196,9 +193,8 @@ FLATTEN int rows_add_rekeyed(Rows *out, const StreamDef *from, const StreamDef *
     uint8_t *at = rows_start_entry(out, &fields, row_target(row), room);
     if (!at)
         return SQLITE_NOMEM;
-    int implied = implied_column(to);
     for (int i = 0; i < to->column_count; i++)
-        if (i != implied)
+        if (i != to->implied)
             at = put_slice(at, piece_of(&pieces, from, &to->columns[i]));
     rows_end_entry(out, at);
     return SQLITE_OK;

@@ -48,7 +48,7 @@ static inline Key key_of(const Row *row) {
 int record_encode(const StreamDef *def, const Value *values, Packing packing, Bytes *out,
                   size_t *key_size, char **error);
 
-/* Sets values[first] up to values[end] from a record, or from the part of one that a view keeps. */
+/* Gives the columns from `first` up to `end` of a record, or of the part that a view keeps. */
 bool record_decode_from(const StreamDef *def, Slice record, int64_t time, Value *values, int first,
                         int end);
 
@@ -60,18 +60,11 @@ static inline bool record_decode(const StreamDef *def, Slice record, int64_t tim
 /* True if a record has the values of a newer one, which may have more columns if they are NULL. */
 bool record_same(Slice older, Slice newer);
 
-/* An INTEGER time is the entry's own time, so the record leaves it out. */
-static inline int implied_column(const StreamDef *def) {
-    bool implied =
-        def->scale.kind == SCALE_INTEGER && def->time >= def->key_count && !def->stores_time;
-    return implied ? def->time : NO_COLUMN;
-}
-
 /* The part of a record that a view keeps. */
 Slice record_shown(const StreamDef *def, Slice record);
 
 static inline Slice row_shown(const StreamDef *def, const Row *row) {
-    bool only_key = def->shown_count == def->key_count + (implied_column(def) != NO_COLUMN);
+    bool only_key = def->shown_count == def->key_count + (def->implied != NO_COLUMN);
     return only_key ? row_key(row) : record_shown(def, row_record(row));
 }
 

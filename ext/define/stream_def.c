@@ -113,6 +113,10 @@ static int place_columns(Builder *builder, char **error) {
     return mark_required(builder, error);
 }
 
+static int implied_column(const StreamDef *def) {
+    return def->scale.kind == SCALE_INTEGER && def->time >= def->key_count ? def->time : NO_COLUMN;
+}
+
 /* Starts `out` as a copy of the definition in which no column has a place yet. */
 static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out, Builder *builder) {
     Column *columns = arena_object(arena, sizeof(Column) * (size_t)def->column_count);
@@ -132,6 +136,7 @@ static void finish_rekeying(const StreamDef *def, Builder *builder) {
     for (int i = 0; i < def->unique_count; i++)
         out->unique[i] = place_column(builder, def->columns[def->unique[i]].position);
     out->unique_count = def->unique_count;
+    out->implied = implied_column(out);
     place_rest(builder);
 }
 
@@ -215,6 +220,7 @@ int stream_def_build(StreamDef *def, const Definition *definition, const Column 
     TRY(place_columns(&builder, error));
     TRY(check_defaults(def, error));
     TRY(input_parse_scale(definition, &def->columns[def->time], &def->arena, &def->scale, error));
+    def->implied = implied_column(def);
     TRY(input_apply_nulls(definition, &def->arena, def->columns + def->key_count,
                           def->column_count - def->key_count, def->time - def->key_count, error));
     return parse_behaviour(definition, def, error);

@@ -25,8 +25,8 @@ typedef struct {
     int *declared; /* indexes into `columns`, in the order of the definition */
     int column_count, key_count, shown_count;
     int time;
-    bool stores_time; /* a record holds even an INTEGER time, which it otherwise leaves out */
-    int *unique;      /* indexes into `columns` */
+    int implied; /* an INTEGER time is the entry's own, so a record leaves it out; or NO_COLUMN */
+    int *unique; /* indexes into `columns` */
     int unique_count;
 
     const char *source; /* the table that it follows, as that was first called; or NULL */

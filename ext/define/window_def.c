@@ -92,7 +92,7 @@ int window_record_define(const StreamDef *rows, Arena *arena, const StreamDef **
                        .key_count = rows->key_count,
                        .shown_count = count,
                        .time = rows->key_count + WINDOW_START,
-                       .stores_time = true,
+                       .implied = NO_COLUMN,
                        .scale = rows->scale,
                        .grace = rows->grace,
                        .key_lag = rows->key_lag};

@@ -49,6 +49,12 @@ static inline bool is_past_cutoff(const Question *question, const Row *row) {
            row->stamp.clock >= closed_at(&question->life, row->at.time);
 }
 
+/* True if a row's result shows as soon as its batch ends. */
+static inline bool shows_at_once(const Question *question) {
+    return question->shape == SHAPE_ROWS && question->life.delay == 0 &&
+           question->life.emit != EMIT_FINAL;
+}
+
 /* True once no entry that arrives under this stamp can change the result. */
 static inline bool is_frozen(const LifeDef *def, Life life, const Stamp *stamp) {
     return life.at.id <= stamp->flushed || stamp->clock >= life.closes ||

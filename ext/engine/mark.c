@@ -31,9 +31,10 @@ static int64_t time_at(const Sortables *sorted, size_t index) {
 }
 
 static int mark_by_time(Marker *marker, const Sortables *sorted, Wide before, Wide after) {
+    uint64_t reach = (uint64_t)wide_min(wide_max(before + after + 1, 0), UINT64_MAX);
+    const Sortable *items = sorted->items;
     for (size_t first = 0, last = 0; first < sorted->count; first = ++last) {
-        while (last + 1 < sorted->count &&
-               time_at(sorted, last + 1) - after <= time_at(sorted, last) + before + 1)
+        while (last + 1 < sorted->count && items[last + 1].key - items[last].key <= reach)
             last++;
         TRY(mark(marker, (Interval){position_at(time_at(sorted, first) - after),
                                     position_at(time_at(sorted, last) + before + 1)}));

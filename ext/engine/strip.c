@@ -279,7 +279,7 @@ void strip_clear(Strip *strip) {
     release_slots(strip, 0, strip->count);
     for (size_t i = 0; i < strip->gaps.count; i++)
         drop_fold(strip, &strip->gaps.items[i]);
-    summaries_free(&strip->summaries, strip->program);
+    summaries_clear(&strip->summaries, strip->program);
     strip->count = strip->as_of = strip->anchor = strip->read_ahead = 0;
     strip->gaps.count = 0;
     strip->first_edges = (Edges){0};
@@ -289,6 +289,7 @@ void strip_clear(Strip *strip) {
 
 void strip_free(Strip *strip) {
     strip_clear(strip);
+    summaries_free(&strip->summaries, strip->program);
     array_free(&strip->slots);
     array_free(&strip->gaps);
     sqlite3_free(strip->more_edges);

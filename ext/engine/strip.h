@@ -145,6 +145,6 @@ size_t strip_bytes(const Strip *strip);
 /* Gives back room that is no longer needed. If that fails, the room just stays. */
 void strip_shrink(Strip *strip, size_t spare_slots);
 
-/* Both leave it empty and ready for use, with or without its room for slots. */
+/* Both leave it empty and ready for use, with or without its room. */
 void strip_clear(Strip *strip);
 void strip_free(Strip *strip);

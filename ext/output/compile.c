@@ -164,7 +164,7 @@ static int compile(Compiler *compiler, const Question *question) {
     TRY(compiler_keep(compiler, sql, translate_outputs(compiler, &question->outputs, sql), &outer));
     /* The first cell is what tells a row from a placeholder, so there has to be one. */
     if (plan->members.count == 0)
-        TRY(array_push(&plan->members, (Cell){.column = NO_COLUMN}));
+        TRY(cells_share(&plan->members, (Cell){.column = NO_COLUMN}, &(int){0}));
     TRY(prepare_cells(compiler));
     TRY(prepare_calls(compiler));
     TRY(prepare(compiler, &compiler->outer, outer, NULL, &plan->outer));

@@ -31,6 +31,7 @@ typedef struct {
     size_t count, capacity;
     const StreamDef *def;
     int first_read, columns_read; /* they need a record from the one column up to the other */
+    bool mixed;                   /* they are not just those columns, in order */
 } CellList;
 
 typedef enum {

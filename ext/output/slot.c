@@ -16,11 +16,12 @@ static Value column_value(const Program *program, int column, Position at) {
 
 static inline int read_columns(Program *program, const CellList *cells, Slot *slot, Position at,
                                Slice record, char **error) {
-    if (!record_decode_from(cells->def, record, at.time, program->record, cells->first_read,
+    Value *columns = cells->mixed ? program->record + cells->first_read : slot->cells;
+    if (!record_decode_from(cells->def, record, at.time, columns, cells->first_read,
                             cells->columns_read))
         return fail(error, SQLITE_CORRUPT_VTAB, "row %lld is damaged", (sqlite3_int64)at.id);
     slot->at = at;
-    for (size_t i = 0; i < cells->count; i++)
+    for (size_t i = 0; cells->mixed && i < cells->count; i++)
         slot->cells[i] = column_value(program, cells->items[i].column, at);
     return SQLITE_OK;
 }

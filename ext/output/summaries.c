@@ -55,12 +55,19 @@ static void sliders_free(Slider *sliders, const Plan *plan) {
     sqlite3_free(sliders);
 }
 
-void summaries_free(Summaries *summaries, const Program *program) {
+void summaries_clear(Summaries *summaries, const Program *program) {
     const Plan *plan = &program->plan;
-    sliders_free(summaries->sliders, plan);
+    for (size_t i = 0; summaries->sliders && i < plan->slider_count; i++)
+        summaries->sliders[i].placed = false;
     sliders_free(summaries->fault_sliders, plan);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
         tracker_free(&summaries->trackers[i], &plan->bags.items[i].term);
     sqlite3_free(summaries->trackers);
-    *summaries = (Summaries){0};
+    *summaries = (Summaries){.sliders = summaries->sliders};
+}
+
+void summaries_free(Summaries *summaries, const Program *program) {
+    summaries_clear(summaries, program);
+    sliders_free(summaries->sliders, &program->plan);
+    summaries->sliders = NULL;
 }

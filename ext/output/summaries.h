@@ -30,4 +30,7 @@ void summaries_spliced(Summaries *summaries, const Program *program, int64_t ind
                        int64_t added);
 
 size_t summaries_bytes(const Summaries *summaries, const Program *program);
+
+/* Forgets them all, but keeps the sliders' room. */
+void summaries_clear(Summaries *summaries, const Program *program);
 void summaries_free(Summaries *summaries, const Program *program);

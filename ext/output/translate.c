@@ -41,6 +41,8 @@ int cells_share(CellList *cells, Cell cell, int *index) {
         cells->first_read = cell.column;
     if (cell.column >= cells->columns_read)
         cells->columns_read = cell.column + 1;
+    cells->mixed |= cell.column < 0 || cell.column != cells->first_read + (int)cells->count ||
+                    cells->columns_read - cells->first_read != (int)cells->count + 1;
     return array_push(cells, cell);
 }
 

@@ -23,7 +23,8 @@ enum { ROW_ROOM = 5 * MAX_VARINT + 1 }; /* beside the record, and with a 0 after
 
 /* Most tables have either few keys or few rows for each, so a key's packs start small and grow. */
 OUT_OF_LINE static int add_pack(KeyRows *key, size_t least_room) {
-    size_t room = key->last ? 2 * key->last->room : 0;
+    size_t room = key->last ? key->last->room : 0;
+    room *= room < PACK_BYTES / 128 ? 4 : 2;
     room = room < PACK_BYTES ? room : PACK_BYTES;
     room = room > least_room ? room : least_room;
     Pack *pack = sqlite3_malloc64(sizeof *pack + room);
@@ -57,6 +58,7 @@ static void read_row(KeyReader *reader, Row *out) {
         const Pack *pack = reader->next_pack;
         reader->rest = reader_of((Slice){pack->bytes, pack->room});
         reader->next_pack = pack->next;
+        prefetch(pack->next, 128);
     }
     int64_t id = reader->last.id + (int64_t)read_varint(&reader->rest);
     uint64_t time = (uint64_t)reader->last.time + (uint64_t)read_signed(&reader->rest);

@@ -13,12 +13,10 @@ typedef struct {
     int rc; /* of the last row that the SQL function took */
 
     int64_t last_time; /* the latest that a row may have */
-    int cell_count;
     bool timed_by_anchor;
     sqlite3_stmt *position, *whole_row;
 
     /* The row in hand. */
-    sqlite3_value **cells;
     int64_t anchor;
     Candidate candidate;
 } TableReader;
@@ -38,14 +36,23 @@ static int cell_is_blank(sqlite3_value *source, bool *blank) {
     return SQLITE_OK;
 }
 
+static int cells_are_blank(sqlite3_stmt *row, bool *blank) {
+    for (int i = 0; *blank && i < sqlite3_data_count(row); i++)
+        TRY(cell_is_blank(sqlite3_column_value(row, i), blank));
+    return SQLITE_OK;
+}
+
 /* The columns that the query does not use are fetched only when all the others are blank. */
-OUT_OF_LINE static int row_is_blank(TableReader *reader, bool *blank, char **error) {
+static int row_is_blank(TableReader *reader, sqlite3_value **cells, bool *blank, char **error) {
     const TableShape *shape = reader->shape;
-    bool has_rowid = shape->rowid != NULL, row;
+    bool row;
     *blank = true;
-    for (int i = 0; *blank && i < reader->cell_count - has_rowid; i++)
-        TRY(cell_is_blank(reader->cells[i], blank));
-    if (!*blank || !has_rowid)
+    if (!shape->rowid)
+        return cells_are_blank(shape->rows, blank);
+    for (int i = 0; *blank && i < shape->def.column_count; i++)
+        if (shape->sources[i] != SOURCE_ANCHOR)
+            TRY(cell_is_blank(cells[i], blank));
+    if (!*blank)
         return SQLITE_OK;
     TRY(sql_prepare(sqlite3_db_handle(shape->rows), &reader->whole_row, error,
                     "SELECT * FROM \"%w\".\"%w\" WHERE %s = ?", shape->schema, shape->name,
@@ -53,25 +60,7 @@ OUT_OF_LINE static int row_is_blank(TableReader *reader, bool *blank, char **err
     sqlite3_reset(reader->whole_row);
     sqlite3_bind_int64(reader->whole_row, 1, reader->anchor);
     TRY(sql_step(reader->whole_row, &row, error));
-    for (int i = 0; *blank && row && i < sqlite3_column_count(reader->whole_row); i++)
-        TRY(cell_is_blank(sqlite3_column_value(reader->whole_row, i), blank));
-    return SQLITE_OK;
-}
-
-/* A position is made into an sqlite3_value by a statement of its own. */
-OUT_OF_LINE static int anchor_value(TableReader *reader, sqlite3_value **out, char **error) {
-    sqlite3_stmt *rows = reader->shape->rows;
-    bool row;
-    if (reader->shape->rowid) {
-        *out = reader->cells[reader->cell_count - 1];
-        return SQLITE_OK;
-    }
-    TRY(sql_prepare(sqlite3_db_handle(rows), &reader->position, error, "SELECT ?"));
-    sqlite3_reset(reader->position);
-    sqlite3_bind_int64(reader->position, 1, reader->anchor);
-    TRY(sql_step(reader->position, &row, error));
-    *out = sqlite3_column_value(reader->position, 0);
-    return SQLITE_OK;
+    return cells_are_blank(reader->whole_row, blank);
 }
 
 OUT_OF_LINE static int refuse_year(const TableReader *reader, char **error) {
@@ -81,26 +70,19 @@ OUT_OF_LINE static int refuse_year(const TableReader *reader, char **error) {
     return column_blame(reader->shape->name, &def->columns[def->time], rc, error);
 }
 
-static int read_cells(TableReader *reader, char **error) {
-    const TableShape *shape = reader->shape;
-    sqlite3_value *values[MAX_COLUMNS];
-    for (int i = 0; i < shape->def.column_count; i++) {
-        if (shape->sources[i] == SOURCE_ANCHOR)
-            TRY(anchor_value(reader, &values[i], error));
-        else
-            values[i] = reader->cells[shape->sources[i]];
-    }
-    TRY(candidate_read(&reader->candidate, values, false, error));
+static int read_cells(TableReader *reader, sqlite3_value **cells, char **error) {
+    TRY(candidate_read(&reader->candidate, cells, false, error));
     if (reader->candidate.time > reader->last_time)
         return refuse_year(reader, error);
     return candidate_encode(&reader->candidate, error);
 }
 
 /* `rc` is what came of reading the row. */
-OUT_OF_LINE static int take_unless_blank(TableReader *reader, int rc, char **error) {
+OUT_OF_LINE static int take_unless_blank(TableReader *reader, sqlite3_value **cells, int rc,
+                                         char **error) {
     bool blank = false;
     if (rc == SQLITE_CONSTRAINT || rc == SQLITE_OK)
-        TRY(row_is_blank(reader, &blank, error));
+        TRY(row_is_blank(reader, cells, &blank, error));
     if (blank) {
         error_clear(error);
         return SQLITE_OK;
@@ -114,25 +96,50 @@ OUT_OF_LINE static int take_unless_blank(TableReader *reader, int rc, char **err
 /*
 ** A blank row has no time, so only one that fails need be looked at, unless its rowid is the time.
 */
-OUT_OF_LINE FLATTEN static int take_row(TableReader *reader, sqlite3_value **cells) {
-    reader->cells = cells;
-    reader->anchor = reader->shape->rowid ? sqlite3_value_int64(cells[reader->cell_count - 1])
-                                          : reader->anchor + 1;
-    int rc = read_cells(reader, reader->error);
+static int take_row(TableReader *reader, sqlite3_value **cells) {
+    int rc = read_cells(reader, cells, reader->error);
     if (rc != SQLITE_OK || reader->timed_by_anchor)
-        return take_unless_blank(reader, rc, reader->error);
+        return take_unless_blank(reader, cells, rc, reader->error);
     return reader->take(reader->context, &reader->candidate, reader->anchor, reader->error);
 }
 
 /* A row that fails is returned, which stops the scan. */
-void table_take(sqlite3_context *context, int argc, sqlite3_value **argv) {
+FLATTEN void table_take(sqlite3_context *context, int argc, sqlite3_value **argv) {
     TableReader *reader = argc ? sqlite3_value_pointer(argv[0], POINTER_TYPE) : NULL;
-    if (reader && argc == 1 + reader->cell_count &&
-        (reader->rc = take_row(reader, argv + 1)) == SQLITE_OK)
+    if (!reader)
+        return;
+    reader->anchor = sqlite3_value_int64(argv[argc - 1]);
+    reader->rc = take_row(reader, argv + 1);
+    if (reader->rc == SQLITE_OK)
         sqlite3_result_int(context, 0);
 }
 
-static int take_rows(TableReader *reader, sqlite3_value **cells) {
+/* A position is made into an sqlite3_value by a statement of its own. */
+OUT_OF_LINE static int anchor_value(TableReader *reader, sqlite3_value **out, char **error) {
+    bool row;
+    TRY(sql_prepare(sqlite3_db_handle(reader->shape->rows), &reader->position, error, "SELECT ?"));
+    sqlite3_reset(reader->position);
+    sqlite3_bind_int64(reader->position, 1, reader->anchor);
+    TRY(sql_step(reader->position, &row, error));
+    *out = sqlite3_column_value(reader->position, 0);
+    return SQLITE_OK;
+}
+
+static int take_returned_row(TableReader *reader) {
+    const TableShape *shape = reader->shape;
+    sqlite3_value *cells[MAX_COLUMNS];
+    reader->anchor = shape->rowid ? sqlite3_column_int64(shape->rows, shape->def.column_count)
+                                  : reader->anchor + 1;
+    for (int i = 0; i < shape->def.column_count; i++) {
+        if (shape->sources[i] == SOURCE_ANCHOR)
+            TRY(anchor_value(reader, &cells[i], reader->error));
+        else
+            cells[i] = sqlite3_column_value(shape->rows, shape->sources[i]);
+    }
+    return take_row(reader, cells);
+}
+
+FLATTEN static int take_rows(TableReader *reader) {
     sqlite3_stmt *rows = reader->shape->rows;
     if (sqlite3_bind_parameter_count(rows))
         TRY(sqlite3_bind_pointer(rows, 1, reader, POINTER_TYPE, NULL));
@@ -141,9 +148,7 @@ static int take_rows(TableReader *reader, sqlite3_value **cells) {
         TRY(sql_step(rows, &row, reader->error));
         if (!row || reader->rc != SQLITE_OK)
             return reader->rc;
-        for (int i = 0; i < reader->cell_count; i++)
-            cells[i] = sqlite3_column_value(rows, i);
-        TRY(take_row(reader, cells));
+        TRY(take_returned_row(reader));
     }
 }
 
@@ -154,21 +159,18 @@ int table_read(const TableShape *shape, RowTaker take, void *context, char **err
                           context,
                           error,
                           .last_time = last_time(&def->scale),
-                          .cell_count = sqlite3_column_count(shape->rows),
                           .timed_by_anchor =
                               shape->sources[def->columns[def->time].position] == SOURCE_ANCHOR};
-    sqlite3_value **cells = allocate_zeroed((size_t)reader.cell_count * sizeof(sqlite3_value *));
-    int rc = cells ? candidate_init(&reader.candidate, def) : SQLITE_NOMEM;
+    int rc = candidate_init(&reader.candidate, def);
     reader.candidate.table = shape->name;
     reader.candidate.skips_blanks = true;
     reader.candidate.packing = PACK_QUICKLY;
     if (rc == SQLITE_OK)
-        rc = take_rows(&reader, cells);
+        rc = take_rows(&reader);
     sqlite3_reset(shape->rows);
     sqlite3_clear_bindings(shape->rows);
     sqlite3_finalize(reader.position);
     sqlite3_finalize(reader.whole_row);
     candidate_free(&reader.candidate);
-    sqlite3_free((void *)cells);
     return rc;
 }

@@ -87,10 +87,11 @@ static int put_none(TableReplay *replay, const Row *row, Status status, Drop dro
 /* Gives a finding to each row of the piece that should have no result, or has none. */
 static int finish_piece(TableReplay *replay) {
     const Question *question = replay->engine->question;
-    for (size_t i = 0; i < replay->piece.count; i++) {
+    size_t first = is_unbounded(question->life.cutoff) ? replay->answered : 0;
+    for (size_t i = first; i < replay->piece.count; i++) {
         const Row *row = sorted_row(&replay->piece.items[i]);
         bool past_cutoff = is_past_cutoff(question, row);
-        if (!past_cutoff && (i < replay->answered || replay->findings->items[row->at.id - 1]))
+        if (!past_cutoff && replay->findings->items[row->at.id - 1])
             continue;
         Status status = past_cutoff ? STATUS_PAST_CUTOFF
                                     : result_status(RESULT_DEFERRED, status_of(replay, row->at));

@@ -169,14 +169,15 @@ static int list_cells(Finder *finder, const char **out) {
     const char *rowid = finder->shape->rowid;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
     sqlite3_str_appendall(sql, rowid ? "" : "*");
-    for (int i = 0, selected = 0; (size_t)i < finder->used.count; i++) {
+    for (size_t i = 0; i < finder->used.count; i++) {
         Used *used = &finder->used.items[i];
         if (used->joined)
             sqlite3_str_appendf(sql, rowid ? "%s, " : ", %s", used->joined);
-        else if (rowid && used->source_name)
-            sqlite3_str_appendf(sql, "\"%w\", ", used->source_name);
+        else if (rowid)
+            sqlite3_str_appendf(sql, used->source_name ? "\"%w\", " : "%s, ",
+                                used->source_name ? used->source_name : rowid);
         if (rowid && used->source != SOURCE_ANCHOR)
-            used->source = selected++;
+            used->source = (int)i;
     }
     sqlite3_str_appendall(sql, rowid ? rowid : "");
     return arena_finish_text(&finder->shape->def.arena, sql, out);

@@ -9,7 +9,7 @@ typedef struct {
     sqlite3_stmt *rows; /* in the order to take them */
     int *sources;       /* for each column as declared, its place in `rows`, or SOURCE_ANCHOR */
     const char *schema, *name;
-    const char *rowid; /* its name, if the table has one; it is then the last column of `rows` */
+    const char *rowid; /* its name, if it has one; `rows` then has the columns, and the rowid */
     bool
         guesses; /* only some cells were looked at, so if a row is refused, find it again in full */
 } TableShape;

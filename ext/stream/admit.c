@@ -119,7 +119,7 @@ OUT_OF_LINE static int refuse_row(Candidate *candidate, sqlite3_value **declared
 
 int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first, char **error) {
     const StreamDef *def = candidate->def;
-    for (int position = 0; position < def->column_count; position++) {
+    for (int position = 0, count = def->column_count; position < count; position++) {
         int rc = read_column(candidate, def->declared[position], declared[position], error);
         if (rc != SQLITE_OK)
             return rc == SQLITE_CONSTRAINT

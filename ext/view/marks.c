@@ -66,10 +66,9 @@ OUT_OF_LINE static int marks_by_clocks(const View *view, const Result *result, M
 /* A row's result that shows at once needs no clock to be sent, nor after that if it is kept. */
 int view_marks(const View *view, const Result *result, Marks *out, char **error) {
     const Question *question = view_question(view);
-    const LifeDef *life = &question->life;
-    bool at_once = question->shape == SHAPE_ROWS && life->delay == 0 && life->emit != EMIT_FINAL;
     bool unsent = result->flags == RESULT_UNSENT;
-    if (!at_once || !(unsent || (result->flags == 0 && is_unbounded(life->keep))))
+    if (!shows_at_once(question) ||
+        !(unsent || (result->flags == 0 && is_unbounded(question->life.keep))))
         return marks_by_clocks(view, result, out, error);
     *out = NO_MARKS;
     out->at[MARK_DUE] = unsent ? AT_ONCE : NEVER;

@@ -38,18 +38,25 @@ int present_moment(const Present *present, Slice record, Moment *out, char **err
 /* Finding a key's own clock is costly, so it is done only where the status depends on it. */
 int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
                    char **error) {
+    const Question *question = present->question;
+    const Head *head = present->own.head;
+    if (!exact && shows_at_once(question) && is_unbounded(question->life.keep) &&
+        !present->own.def->key_lag && life.at.id <= head->sealed && life.at.time <= head->clock) {
+        *out = STATUS_OPEN;
+        return SQLITE_OK;
+    }
     Moment moment = present_latest(present);
-    Status latest = *out = status_at(present->question, life, &moment);
+    Status latest = *out = status_at(question, life, &moment);
     if (!present->own.def->key_lag && !(present->other.head && present->other.def->key_lag))
         return SQLITE_OK;
     moment = present_earliest(present);
     /* A key's clock is at least the time of any row of it that has not expired. */
     if (life.at.time >= moment.line && life.at.time > moment.own.clock)
         moment.own.clock = life.at.time;
-    *out = status_at(present->question, life, &moment);
+    *out = status_at(question, life, &moment);
     if (*out == latest || (!exact && status_shows(*out) && status_shows(latest)))
         return SQLITE_OK;
     TRY(present_moment(present, record, &moment, error));
-    *out = status_at(present->question, life, &moment);
+    *out = status_at(question, life, &moment);
     return SQLITE_OK;
 }

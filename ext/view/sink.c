@@ -117,7 +117,7 @@ int sink_send(Sink *sink, const View *view, SinkOp op, const Result *result, Sta
         TRY(sink_open(sink, view, error));
     if (op == SINK_DELETE && !plan->takes_deletes)
         return SQLITE_OK;
-    if (!view_values(view, result, status, sink->values))
+    if (!view_values(view, result, status, plan->output_count, sink->values))
         return blocks_damaged(&view->results, result->at.id, error);
     for (size_t i = 0; i < plan->columns.count; i++) {
         Value value = column_value(sink, plan->columns.items[i], op, result);

@@ -44,6 +44,15 @@ static int match_column(const Planner *plan, const char *name) {
     return SINK_NULL;
 }
 
+static int take_column(Planner *plan, int match) {
+    SinkPlan *sink = plan->sink;
+    int output = match - view_anchor_columns(plan->view);
+    if (output >= sink->output_count && output < plan->view->def.outputs.count)
+        sink->output_count = output + 1;
+    sink->takes_status |= match == view_hidden_column(plan->view, VIEW_STATUS);
+    return array_push(&sink->columns, match);
+}
+
 static int refuse_unmatched(const Planner *plan, const char *column) {
     return fail(plan->error, SQLITE_ERROR,
                 "sink: %s.%s matches no column of the view, nor op or anchor, and has no default",
@@ -61,7 +70,7 @@ static int plan_column(Planner *plan) {
         plan->identifies |= match < 0;
         plan->sink->takes_deletes |= match == SINK_OP;
         sqlite3_str_appendf(plan->sql, "%s\"%w\"", plan->sink->columns.count ? ", " : "", name);
-        return array_push(&plan->sink->columns, match);
+        return take_column(plan, match);
     }
     if (sqlite3_column_type(plan->columns, INFO_DEFAULT) != SQLITE_NULL)
         return SQLITE_OK;
@@ -117,7 +126,7 @@ static int plan_stream(Planner *plan, const StreamDef *stream) {
             return fail(plan->error, SQLITE_ERROR,
                         "sink: %s.%s matches no column of the view, and cannot be NULL", name,
                         column->name);
-        TRY(array_push(&plan->sink->columns, match));
+        TRY(take_column(plan, match));
     }
     sqlite3_str_appendall(plan->sql, "VALUES ");
     return sqlite3_str_errcode(plan->sql);

@@ -9,7 +9,8 @@ enum { SINK_OP = -1, SINK_ANCHOR = -2, SINK_NULL = -3 };
 typedef struct {
     char *statement;    /* its text, up to the rows */
     ARRAY(int) columns; /* for each parameter: a column of the view, or one of the above */
-    bool takes_deletes;
+    int output_count;   /* it takes no output after so many */
+    bool takes_deletes, takes_status;
 } SinkPlan;
 
 /* `stream` is the definition of a sink that is a stream, or NULL. */

@@ -55,13 +55,20 @@ static bool retire(const Sweep *sweep, Result *result) {
     return true;
 }
 
+/* A sink that has not been looked at yet may take it too. */
+static bool needs_exact_status(const Sweep *sweep) {
+    const SinkPlan *plan = &sweep->sink->plan;
+    return sweep->purpose != SWEEP_SEND || !plan->statement || plan->takes_status;
+}
+
 static int sweep_entry(Sweep *sweep, const Entry *entry) {
     const View *view = sweep->view;
     Result result;
     Status status;
     Marks marks = NO_MARKS;
     TRY(view_result(view, entry, &result, sweep->error));
-    TRY(view_status(view, &sweep->present, &result, true, &status, sweep->error));
+    TRY(view_status(view, &sweep->present, &result, needs_exact_status(sweep), &status,
+                    sweep->error));
     if (view_has_sink(view) && !(result.flags & RESULT_RETIRED))
         TRY(deliver(sweep, &result, status));
     if (status == STATUS_REMOVED && !retire(sweep, &result))

@@ -194,16 +194,24 @@ static int write_new(Merge *merge, Change change, size_t limit) {
 
 /* The usual case by itself, for speed: new rows that have their answers, and nothing else. */
 FLATTEN static int write_answered(Merge *merge, int64_t before, size_t limit) {
-    const Updates *updates = merge->updates;
+    Updates *updates = merge->updates;
+    const StreamDef *def = view_question(updates->view)->anchors;
     const Answer *const *answers = updates->fresh.items;
-    const Row *rows = updates->entries;
     size_t next = merge->next_entry, count = updates->entry_count;
-    for (; next < count && rows[next].at.id < before; next++) {
-        if (!answers[next] || rows[next].kind != KIND_ROW)
+    bool plain = !merge->has_marks;
+    for (const Row *row = updates->entries + next; next < count && row->at.id < before;
+         next++, row++) {
+        const Answer *answer = answers[next];
+        if (!answer || row->kind != KIND_ROW)
             break;
         if (next + 16 < count) /* they were made key by key, so lie scattered */
             prefetch(answers[next + 16], 32);
-        TRY(write_new(merge, (Change){rows[next].at.id, &rows[next], answers[next]}, limit));
+        if (plain && !answer->flags)
+            TRY(result_write(
+                &(Result){row->at, 0, row_shown(def, row), answer_outputs(answer), .touched = 0},
+                &updates->writer, NULL, limit, merge->error));
+        else
+            TRY(write_new(merge, (Change){row->at.id, row, answer}, limit));
     }
     merge->next_entry = next;
     pass_entries_without_result(merge);

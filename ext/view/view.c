@@ -86,7 +86,8 @@ const char *view_column_name(const View *view, int column) {
     return hidden < 0 ? view->def.outputs.items[output].name : HIDDEN[hidden];
 }
 
-bool view_values(const View *view, const Result *result, Status status, Value *values) {
+bool view_values(const View *view, const Result *result, Status status, int output_count,
+                 Value *values) {
     const Question *question = view_question(view);
     const StreamDef *def = question->anchors;
     Value *outputs = values + view_anchor_columns(view),
@@ -100,5 +101,5 @@ bool view_values(const View *view, const Result *result, Status status, Value *v
     }
     hidden[VIEW_TIME] = time;
     hidden[VIEW_STATUS] = value_string(VALUE_TEXT, text_of(status_name(status)));
-    return values_decode(result->outputs, outputs, (size_t)view->def.outputs.count);
+    return values_decode(result->outputs, outputs, (size_t)output_count);
 }

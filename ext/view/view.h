@@ -104,5 +104,9 @@ static inline int view_column_count(const View *view) {
 
 const char *view_column_name(const View *view, int column);
 
-/* Fills in a value for each of the view's columns. False if the result is damaged. */
-bool view_values(const View *view, const Result *result, Status status, Value *values);
+/*
+** Fills in a value for each of the view's columns, but only for so many of its outputs. False if
+** the result is damaged.
+*/
+bool view_values(const View *view, const Result *result, Status status, int output_count,
+                 Value *values);

@@ -105,11 +105,21 @@ static bool shows_values(const Finding *finding) {
     return finding->status == STATUS_OPEN || finding->status == STATUS_FINAL;
 }
 
-FLATTEN void query_result(const Finding *finding, sqlite3_context *context, int index) {
-    if (!shows_values(finding))
-        return;
+OUT_OF_LINE static void result_any(const Finding *finding, sqlite3_context *context, int index) {
     Value value = finding_value(finding, index);
     value_result(context, &value);
+}
+
+/* Most outputs are numbers, which are given here with nothing to save on the stack. */
+FLATTEN void query_result(const Finding *finding, sqlite3_context *context, int index) {
+    if (!shows_values(finding) || index >= finding->count)
+        return;
+    if (finding->values[index].type == VALUE_REAL)
+        sqlite3_result_double(context, finding_value(finding, index).real);
+    else if (finding->values[index].type == VALUE_INTEGER)
+        sqlite3_result_int64(context, finding_value(finding, index).integer);
+    else
+        result_any(finding, context, index);
 }
 
 OUT_OF_LINE int query_result_json(const Query *query, const Finding *finding,

@@ -90,7 +90,7 @@ int view_cursor_next(sqlite3_vtab_cursor *base) {
         TRY(view_result(view, &entry, &cursor->result, error));
         TRY(read_status(cursor, false, &status));
     } while (!status_shows(status));
-    return view_values(view, &cursor->result, status, cursor->values)
+    return view_values(view, &cursor->result, status, view->def.outputs.count, cursor->values)
                ? SQLITE_OK
                : blocks_damaged(&view->results, cursor->result.at.id, error);
 }
