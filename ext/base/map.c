@@ -22,8 +22,9 @@ static int grow(Map *map) {
     return SQLITE_OK;
 }
 
+/* A small table is kept sparser, as a collision costs a mispredicted branch at each look-up. */
 int map_add(Map *map, MapNode *node) {
-    if (map->count * 2 >= map->size)
+    if (map->count * (map->size < 2048 ? 8 : 2) >= map->size)
         TRY(grow(map));
     link_node(map, node);
     map->count++;

@@ -88,9 +88,9 @@ enum {
     /* A table's rows of one key: the bytes in a pack, and how many are settled at once. */
     PACK_BYTES = TUNE(64 << 10, 100),
     PIECE_ROWS = TUNE(1024, 5),
-    /* Entries that are sorted, or only passed over, between looks for an interrupt. */
+    /* Rows that the engine sorts, or works through, between looks for an interrupt. */
     SORT_ROWS = TUNE(16384, 6),
-    PASS_ROWS = TUNE(8192, 8),
+    ENGINE_POLL_ROWS = TUNE(2048, 32),
 
     /* What a connection's caches may hold by default, and each stream's filter of unique values. */
     CACHE_BYTES = TUNE(64 << 20, 12000),

@@ -35,7 +35,7 @@ static int add_rows(Job *job, size_t *corrections) {
         else if (is_member(engine->question, row) &&
                  !(meets_gaps && falls_in_gap(job->strip, row->at)))
             placed->items[placed->count++] = sorted->items[i];
-        TRY(job_passed(job, i));
+        TRY(job_worked(job, 1));
     }
     return insert_placed(job, placed);
 }
@@ -85,22 +85,12 @@ static int sort_by_place(Sortables *entries) {
     return rows_sort_by_time(entries->items, entries->count);
 }
 
-static int list_by_time(Job *job, const Sortable *entries, size_t count) {
-    Sortables *sorted = &job->engine->sorted;
-    TRY(array_reserve(sorted, count));
-    for (size_t i = 0; i < count; i++) {
-        sorted->items[i] =
-            (Sortable){signed_key(sorted_row(&entries[i])->at.time), entries[i].item};
-        TRY(job_passed(job, i));
-    }
-    sorted->count = count;
-    return engine_sort(job->engine, sorted->items, count, job->error);
-}
-
 int change_strip(Job *job, const Sortable *entries, size_t count) {
     size_t corrections;
     Sortables *sorted = &job->engine->sorted;
-    TRY(list_by_time(job, entries, count));
+    TRY(array_reserve(sorted, count));
+    sorted->count = count;
+    TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
     TRY(add_rows(job, &corrections));
     job->strip->as_of = sorted_row(&entries[count - 1])->at.id;
     if (corrections == 0)

@@ -37,6 +37,15 @@ int engine_sort(Engine *engine, Sortable *items, size_t count, char **error) {
     return rc;
 }
 
+int engine_sort_by_time(Engine *engine, const Sortable *rows, size_t count, Sortable *out,
+                        char **error) {
+    for (size_t i = 0; i < count; i++) {
+        out[i] = (Sortable){signed_key(sorted_row(&rows[i])->at.time), rows[i].item};
+        TRY(engine_worked(engine, 1, error));
+    }
+    return engine_sort(engine, out, count, error);
+}
+
 void engine_free(Engine *engine) {
     array_free(&engine->sorted);
     array_free(&engine->placed);

@@ -97,21 +97,19 @@ int engine_poll(Engine *engine, char **error);
 
 /* Counts some rows' worth of work. Every so often, it fails if the host has asked to stop. */
 static inline int engine_worked(Engine *engine, size_t rows, char **error) {
-    enum { ROWS_BETWEEN_POLLS = 1024 };
     engine->work += rows;
-    return engine->work < ROWS_BETWEEN_POLLS ? SQLITE_OK : engine_poll(engine, error);
+    return engine->work < ENGINE_POLL_ROWS ? SQLITE_OK : engine_poll(engine, error);
 }
 
 /* As sort_stable(), but a long sort can be interrupted. */
 int engine_sort(Engine *engine, Sortable *items, size_t count, char **error);
 
+/* The same for rows_sort_by_time(). `out` may be `rows`. */
+int engine_sort_by_time(Engine *engine, const Sortable *rows, size_t count, Sortable *out,
+                        char **error);
+
 static inline int job_worked(Job *job, size_t rows) {
     return engine_worked(job->engine, rows, job->error);
-}
-
-/* Call on each step of a quick pass over entries, of which a table may bring millions. */
-static inline int job_passed(Job *job, size_t index) {
-    return (index + 1) % PASS_ROWS ? SQLITE_OK : engine_poll(job->engine, job->error);
 }
 
 /* A row that was too late for a session is in no session, wherever it lies. */

@@ -11,3 +11,11 @@ int engine_settle(Job *job, const Sortable *entries, size_t count);
 
 /* Computes the job's listed anchors or stale windows, over the strip as it stands. */
 int engine_compute(Job *job);
+
+/*
+** How many entries are worth settling at once, given how many older results the last ones revised,
+** and how many older rows they read. More at once pay those costs less often.
+*/
+static inline size_t settle_size(size_t revised, size_t read) {
+    return 6 * revised > 4 * read ? 6 * revised : 4 * read;
+}

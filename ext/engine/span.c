@@ -153,7 +153,11 @@ static void slide_spans(const Strip *strip, const RangeDef *range, int64_t first
     int64_t low = out->low, high = out->high;
     for (size_t i = 1; i < count; i++) {
         uint64_t time = (uint64_t)strip_at(strip, first + (int64_t)i).time;
-        while (strip_at(strip, low).time < (int64_t)(time + to_low))
+        int64_t start = (int64_t)(time + to_low);
+        if (low + 2 < high) /* how far it moves is random, so the first steps take no branch */
+            low += (strip_at(strip, low).time < start) + (strip_at(strip, low + 1).time < start) +
+                   (strip_at(strip, low + 2).time < start);
+        while (strip_at(strip, low).time < start)
             low++;
         while (high < strip->count && strip_at(strip, high).time < (int64_t)(time + to_high))
             high++;

@@ -201,7 +201,7 @@ int grid_count_late(Job *job, const Sortable *entries, size_t count) {
         job->windows->too_late += row->at.id > job->windows->counted && !row_removes(row) &&
                                   (closed_by_clock(job->engine->question, row) ||
                                    (row->stamp.flushed && closed_by_flush(job, row)));
-        TRY(job_passed(job, i));
+        TRY(job_worked(job, 1));
     }
     return SQLITE_OK;
 }

@@ -30,12 +30,14 @@ int findings_add_all(Findings *findings, Rowids *rowids) {
 static Finding *place_finding(Findings *findings, size_t index, Entry anchor,
                               const Finding *fields) {
     size_t size = sizeof *fields + fields->count * sizeof(FoundValue);
-    size_t room = size + 2 * (size_t)MAX_VARINT + anchor.body.size;
+    size_t room = findings->bare ? size : size + 2 * (size_t)MAX_VARINT + anchor.body.size;
     uint8_t *start = arena_bytes(&findings->arena, room);
     if (!start)
         return NULL;
-    uint8_t *body = put_varint(put_signed(start + size, anchor.at.time), anchor.body.size);
-    arena_unwind(&findings->arena, room - (size_t)(put_slice(body, anchor.body) - start));
+    if (!findings->bare) {
+        uint8_t *body = put_varint(put_signed(start + size, anchor.at.time), anchor.body.size);
+        arena_unwind(&findings->arena, room - (size_t)(put_slice(body, anchor.body) - start));
+    }
     memcpy(start, fields, sizeof *fields);
     return findings->items[index] = (Finding *)start;
 }
@@ -83,6 +85,7 @@ int findings_put_none(Findings *findings, size_t index, Entry anchor, Status sta
 }
 
 Entry findings_anchor(const Findings *findings, size_t index) {
+    ASSERT(!findings->bare);
     const Finding *finding = findings->items[index];
     const uint8_t *start = (const uint8_t *)(finding->values + finding->count);
     Reader header = reader_of((Slice){start, 2 * (size_t)MAX_VARINT});

@@ -32,6 +32,7 @@ typedef struct {
     Rowids rowids;
     Arena arena;
     int output_count;
+    bool bare; /* no anchor is kept, as the query will not ask for a key or a time */
 } Findings;
 
 void findings_clear(Findings *findings, int output_count);
@@ -50,7 +51,7 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
 /* The same, for an anchor that was not computed. */
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
 
-/* The anchor that was given with the finding, under its rowid. */
+/* The anchor that was given with the finding, under its rowid. Not for bare findings. */
 Entry findings_anchor(const Findings *findings, size_t index);
 
 /* NULL past the last. */

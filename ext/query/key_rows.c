@@ -19,7 +19,36 @@ typedef struct Unpacked {
     KeyDigests digests;
 } Unpacked;
 
-enum { ROW_ROOM = 5 * MAX_VARINT + 1 }; /* beside the record, and with a 0 after it */
+/*
+** A row starts with its steps in rowid and time. Their sizes vary at random, so they are not
+** varints, which would mispredict, but have their widths in a first byte. That is 0 after the last.
+*/
+enum { ROW_ROOM = 1 + 2 * 8 + 3 * MAX_VARINT + 1 }; /* beside the record */
+
+static unsigned width_of(uint64_t step) {
+    return (71 - (unsigned)__builtin_clzll(step | 1)) / 8;
+}
+
+static uint8_t *put_steps(uint8_t *out, Position from, Position to) {
+    uint64_t id = (uint64_t)(to.id - from.id);
+    uint64_t time = zigzag((int64_t)((uint64_t)to.time - (uint64_t)from.time));
+    *out++ = (uint8_t)(width_of(id) << 4 | width_of(time));
+    put_fixed(out, id);
+    put_fixed(out + width_of(id), time);
+    return out + width_of(id) + width_of(time);
+}
+
+static uint64_t get_step(const uint8_t *in, unsigned width) {
+    return get_fixed(in) & UINT64_MAX >> (64 - 8 * width);
+}
+
+static Position read_steps(Reader *reader, Position from) {
+    unsigned id_width = *reader->at >> 4, time_width = *reader->at & 15;
+    uint64_t id = get_step(reader->at + 1, id_width);
+    int64_t time = unzigzag(get_step(reader->at + 1 + id_width, time_width));
+    reader->at += 1 + id_width + time_width;
+    return (Position){(int64_t)((uint64_t)from.time + (uint64_t)time), from.id + (int64_t)id};
+}
 
 /* Most tables have either few keys or few rows for each, so a key's packs start small and grow. */
 OUT_OF_LINE static int add_pack(KeyRows *key, size_t least_room) {
@@ -43,10 +72,8 @@ OUT_OF_LINE static int add_pack(KeyRows *key, size_t least_room) {
 int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
     if (!key->last || (size_t)(key->end - key->next) < ROW_ROOM + record.size)
         TRY(add_pack(key, ROW_ROOM + record.size));
-    uint64_t time = (uint64_t)fields->at.time;
-    uint8_t *at = put_varint(key->next, (uint64_t)(fields->at.id - key->latest.id));
-    at = put_signed(at, (int64_t)(time - (uint64_t)key->latest.time));
-    at = put_signed(at, (int64_t)(time - (uint64_t)fields->stamp.clock));
+    uint8_t *at = put_steps(key->next, key->latest, (Position){fields->at.time, fields->at.id});
+    at = put_signed(at, (int64_t)((uint64_t)fields->at.time - (uint64_t)fields->stamp.clock));
     key->next = put_slice(put_varint(put_varint(at, fields->key_size), record.size), record);
     key->behind += key->count++ && fields->at.time < key->latest.time;
     key->latest = (Position){fields->at.time, fields->at.id};
@@ -60,14 +87,12 @@ static void read_row(KeyReader *reader, Row *out) {
         reader->next_pack = pack->next;
         prefetch(pack->next, 128);
     }
-    int64_t id = reader->last.id + (int64_t)read_varint(&reader->rest);
-    uint64_t time = (uint64_t)reader->last.time + (uint64_t)read_signed(&reader->rest);
-    int64_t clock = (int64_t)(time - (uint64_t)read_signed(&reader->rest));
+    Position at = reader->last = read_steps(&reader->rest, reader->last);
+    int64_t clock = (int64_t)((uint64_t)at.time - (uint64_t)read_signed(&reader->rest));
     uint32_t key_size = (uint32_t)read_varint(&reader->rest);
     Slice record = read_sized(&reader->rest);
-    reader->last = (Position){(int64_t)time, id};
-    *out = (Row){.at = reader->last,
-                 .stamp = {clock, id - 1, 0},
+    *out = (Row){.at = at,
+                 .stamp = {clock, at.id - 1, 0},
                  .hash = reader->hash,
                  .body = record.data,
                  .size = (uint32_t)record.size,
@@ -95,11 +120,7 @@ static int unpack(const KeyRows *key, Engine *engine, Unpacked *out, char **erro
     KeyReader reader = key_reader(key);
     Sortables *by_time = &out->by_time;
     TRY(key_read(&reader, key->count, engine, &out->rows, by_time, error));
-    for (size_t i = 0; i < key->count; i++) {
-        by_time->items[i].key = signed_key(out->rows.items[i].at.time);
-        TRY(engine_worked(engine, 1, error));
-    }
-    return engine_sort(engine, by_time->items, key->count, error);
+    return engine_sort_by_time(engine, by_time->items, key->count, by_time->items, error);
 }
 
 static void free_unpacked(KeyRows *key) {

@@ -105,13 +105,15 @@ static int take_row(TableReader *reader, sqlite3_value **cells) {
 
 /* A row that fails is returned, which stops the scan. */
 FLATTEN void table_take(sqlite3_context *context, int argc, sqlite3_value **argv) {
-    TableReader *reader = argc ? sqlite3_value_pointer(argv[0], POINTER_TYPE) : NULL;
-    if (!reader)
-        return;
-    reader->anchor = sqlite3_value_int64(argv[argc - 1]);
-    reader->rc = take_row(reader, argv + 1);
-    if (reader->rc == SQLITE_OK)
-        sqlite3_result_int(context, 0);
+    TableReader *reader = sqlite3_get_auxdata(context, 0); /* quicker than checking the pointer */
+    if (!reader && argc && (reader = sqlite3_value_pointer(argv[0], POINTER_TYPE)))
+        sqlite3_set_auxdata(context, 0, reader, NULL);
+    if (reader) {
+        reader->anchor = sqlite3_value_int64(argv[argc - 1]);
+        reader->rc = take_row(reader, argv + 1);
+    }
+    if (!reader || reader->rc != SQLITE_OK)
+        sqlite3_result_int(context, 1);
 }
 
 /* A position is made into an sqlite3_value by a statement of its own. */

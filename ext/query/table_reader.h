@@ -13,6 +13,6 @@ int table_read(const TableShape *shape, RowTaker take, void *context, char **err
 /*
 ** The SQL function TAKE_FUNCTION(reader, cell, ..., rowid), which a shape's statement has in its
 ** WHERE clause. It hands the row to the reader and leaves it out, which is far cheaper than
-** returning it. With no reader it is NULL, and the statement returns its rows as usual.
+** returning it. With no reader it is true, and the statement returns its rows as usual.
 */
 void table_take(sqlite3_context *context, int argc, sqlite3_value **argv);

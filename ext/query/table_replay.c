@@ -33,27 +33,28 @@ static Entry anchor_of(const TableReplay *replay, const Row *row) {
     return row_anchor(replay->engine->question->anchors, row);
 }
 
-OUT_OF_LINE static Entry search_for_anchor(TableReplay *replay, int64_t id) {
+OUT_OF_LINE static const Row *search_for_row(TableReplay *replay, int64_t id) {
     const Sortables *piece = &replay->piece;
     size_t index = 0;
     SKIP_WHILE(index, piece->count, piece->items[index].key < (uint64_t)id);
     if (index == piece->count || piece->items[index].key != (uint64_t)id) {
         replay->revised++;
-        return findings_anchor(replay->findings, (size_t)id - 1);
+        return NULL;
     }
     replay->expected = index + 1;
-    return anchor_of(replay, sorted_row(&piece->items[index]));
+    return sorted_row(&piece->items[index]);
 }
 
-static Entry find_anchor(TableReplay *replay, int64_t id) {
+/* NULL if the row was in an earlier piece. */
+static const Row *find_row(TableReplay *replay, int64_t id) {
     const Sortables *piece = &replay->piece;
     size_t ahead = replay->expected + 16; /* a key's rows lie scattered among the findings */
     if (ahead < piece->count)
         prefetch(&replay->findings->items[piece->items[ahead].key - 1], 1);
     if (replay->expected == piece->count || piece->items[replay->expected].key != (uint64_t)id)
-        return search_for_anchor(replay, id);
+        return search_for_row(replay, id);
     replay->answered += replay->answered == replay->expected;
-    return anchor_of(replay, sorted_row(&piece->items[replay->expected++]));
+    return sorted_row(&piece->items[replay->expected++]);
 }
 
 OUT_OF_LINE static Status status_of(const TableReplay *replay, Position at) {
@@ -75,7 +76,13 @@ FLATTEN static int take_result(void *context, Position at, const Outcome *outcom
     (void)error;
     TableReplay *replay = context;
     Status status = replay->status == STATUS_COUNT ? status_of(replay, at) : replay->status;
-    return findings_put(replay->findings, (size_t)at.id - 1, find_anchor(replay, at.id), status,
+    Findings *findings = replay->findings;
+    size_t index = (size_t)at.id - 1;
+    const Row *row = find_row(replay, at.id);
+    if (findings->bare)
+        return findings_put(findings, index, (Entry){0}, status, outcome);
+    return findings_put(findings, index,
+                        row ? anchor_of(replay, row) : findings_anchor(findings, index), status,
                         outcome);
 }
 
@@ -120,7 +127,7 @@ static int settle_key(TableReplay *replay, KeyRows *key) {
         TRY(read_piece(replay, &reader, size));
         TRY(engine_settle(&job, replay->piece.items, replay->piece.count));
         TRY(finish_piece(replay));
-        size = PIECE_ROWS + 6 * replay->revised + 4 * replay->engine->rows_read;
+        size = PIECE_ROWS + settle_size(replay->revised, replay->engine->rows_read);
     }
     return SQLITE_OK;
 }

@@ -4,6 +4,8 @@
 #include "stream/gate.h"
 
 KeyRows *table_rows_find(const TableRows *table, Key key) {
+    if (table->by_key.size) /* so that its lines of cache are fetched together */
+        prefetch(*map_slot(&table->by_key, key.hash), sizeof(KeyRows) + 8);
     KeyRows *found = map_first(&table->by_key, key.hash);
     while (found && !key_equal(&table->shape->def, found->key, key.bytes))
         found = map_next(&found->node);

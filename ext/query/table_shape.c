@@ -183,23 +183,31 @@ static int list_cells(Finder *finder, const char **out) {
     return arena_finish_text(&finder->shape->def.arena, sql, out);
 }
 
-/* The host may limit a function's arguments, or forbid the function. Each row is then returned. */
+/* The host may limit a function's arguments, forbid the function, or have it replaced by NULL. */
+static int can_take(const Finder *finder, int64_t *out) {
+    int most = sqlite3_limit(finder->db, SQLITE_LIMIT_FUNCTION_ARG, -1);
+    if (!finder->shape->rowid || finder->used.count + 2 > (size_t)most)
+        return SQLITE_OK;
+    int rc = sql_integer(finder->db, out, finder->error, "SELECT " TAKE_FUNCTION "()");
+    if (rc != SQLITE_ERROR && rc != SQLITE_AUTH)
+        return rc;
+    error_clear(finder->error);
+    return SQLITE_OK;
+}
+
 static int prepare_rows(Finder *finder) {
     TableShape *shape = finder->shape;
     const char *rowid = shape->rowid = rowid_name(finder), *cells;
+    int64_t takes = false;
     TRY(list_cells(finder, &cells));
-    if (rowid) {
-        int rc = sql_prepare(finder->db, &shape->rows, finder->error,
-                             "SELECT %s FROM \"%w\".\"%w\" NOT INDEXED WHERE " TAKE_FUNCTION
-                             "(?, %s) IS NULL ORDER BY %s",
-                             cells, shape->schema, shape->name, cells, rowid);
-        if (rc != SQLITE_ERROR && rc != SQLITE_AUTH)
-            return rc;
-        error_clear(finder->error);
-    }
-    return sql_prepare(finder->db, &shape->rows, finder->error, "SELECT %s FROM \"%w\".\"%w\"%s%s",
-                       cells, shape->schema, shape->name, rowid ? " ORDER BY " : "",
-                       rowid ? rowid : "");
+    TRY(can_take(finder, &takes));
+    sqlite3_str *sql = sqlite3_str_new(finder->db);
+    sqlite3_str_appendf(sql, "SELECT %s FROM \"%w\".\"%w\"", cells, shape->schema, shape->name);
+    if (takes) /* it must meet the rows in order, and not before they are sorted */
+        sqlite3_str_appendf(sql, " NOT INDEXED WHERE " TAKE_FUNCTION "(?, %s)", cells);
+    if (rowid)
+        sqlite3_str_appendf(sql, " ORDER BY %s", rowid);
+    return sql_prepare_built(finder->db, &shape->rows, sql, finder->error);
 }
 
 /* A key keeps its text, and so does a time that has a format. */

@@ -1,6 +1,7 @@
 #include "view/chunk.h"
 
 #include "base/tuning.h"
+#include "engine/settle.h"
 
 size_t chunk_size(const Chunk *chunk) {
     return chunk->size > SETTLE_ROWS ? chunk->size : SETTLE_ROWS;
@@ -41,14 +42,10 @@ int chunk_take(Chunk *chunk, Stream *stream, Stretch *stretch, char **error) {
     return SQLITE_OK;
 }
 
-/*
-** Revising older results and reading older rows are costs that a bigger chunk pays less often. So
-** shuffled input, many keys and ranges too wide to cache all get bigger chunks.
-*/
+/* Shuffled input, many keys and ranges too wide to cache all get bigger chunks. */
 void chunk_finish(Chunk *chunk) {
-    enum { MOST_FOR_READING = 8 * SETTLE_ROWS };
-    size_t rows = chunk->read * 4 < MOST_FOR_READING ? chunk->read * 4 : MOST_FOR_READING;
-    chunk->size = chunk->revised * 6 > rows ? chunk->revised * 6 : rows;
+    enum { MOST_READ = 2 * SETTLE_ROWS };
+    chunk->size = settle_size(chunk->revised, chunk->read < MOST_READ ? chunk->read : MOST_READ);
     for (size_t i = 0; i < chunk->own.count; i++)
         if (chunk->own.entries[i].at.time > chunk->ceiling)
             chunk->ceiling = chunk->own.entries[i].at.time;

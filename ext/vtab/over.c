@@ -4,7 +4,7 @@
 
 enum { ANCHOR, KEY, TIME, VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + DEFINING_ARGUMENTS };
 enum { END = VALUE2 + MORE_VALUE_COUNT };
-enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4, BY_KEY_LIST = 8 };
+enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4, BY_KEY_LIST = 8, BARE = 16 };
 
 static const Signature SIGNATURE = {"range_over(source, outputs, options)",
                                     "anchor INTEGER, key, time, value, status TEXT, json, "
@@ -56,6 +56,8 @@ static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     info->idxNum = choose_plan(info);
     info->estimatedRows = info->idxNum == BY_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
     info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
+    if (!(info->colUsed & (1 << KEY | 1 << TIME | 1 << END)))
+        info->idxNum |= BARE;
     info->orderByConsumed =
         info->nOrderBy == 1 && info->aOrderBy[0].iColumn == ANCHOR && !info->aOrderBy[0].desc;
     return SQLITE_OK;
@@ -85,13 +87,22 @@ FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
     return cursor->finding->status == STATUS_ERROR ? raise_error(cursor) : SQLITE_OK;
 }
 
+static int open_source(FunctionCursor *cursor, bool bare, sqlite3_value **argv, char **error) {
+    OverSource *source = cursor->work = allocate_zeroed(sizeof *source);
+    cursor->free_work = over_source_free;
+    if (!source)
+        return SQLITE_NOMEM;
+    source->query.findings.bare = bare;
+    return over_source_open(source, function_table(cursor), argv, error);
+}
+
 static int start(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **error) {
-    if (!cursor->work) {
-        cursor->work = allocate_zeroed(sizeof(OverSource));
-        cursor->free_work = over_source_free;
-        TRY(cursor->work ? over_source_open(cursor->work, function_table(cursor), argv, error)
-                         : SQLITE_NOMEM);
-    }
+    bool bare = plan & BARE;
+    plan &= ~BARE;
+    if (cursor->work && !bare && source_of(&cursor->base)->query.findings.bare)
+        function_drop_work(cursor); /* it was handed over by a cursor that read fewer columns */
+    if (!cursor->work)
+        TRY(open_source(cursor, bare, argv, error));
     if (plan == BY_ANCHOR)
         return over_source_anchor(cursor->work, argv[DEFINING_ARGUMENTS], error);
     if (plan == BY_KEY_VALUE || plan == BY_KEY_LIST)

@@ -13,7 +13,8 @@ FAULT_KINDS := malloc interrupt write full read buffer crash
 FUZZ_TARGETS := definitions outputs times zones blocks
 # Runs for each scenario, in each way that a fault can strike. Under the sanitizers they are a
 # sample. The soak also goes through all of them on a plain build, which still counts leaked bytes;
-# only interrupts, which could come after any step of SQLite's machine, stay a sample there.
+# only interrupts, which could come after any step of SQLite's machine, and the longest scenarios
+# with every kind of view stay a sample there.
 SAMPLE_RUNS = $(if $(SOAK),12,1)
 SOAK_RUNS := 0
 faults-soak-interrupt: SOAK_RUNS := 150

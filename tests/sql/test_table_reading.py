@@ -47,7 +47,7 @@ def test_more_columns_than_a_function_may_take(table):
 
 def test_the_internal_function_does_nothing_for_an_application(db):
     calls = "range_internal_take(), range_internal_take(1), range_internal_take(x'00', 2)"
-    assert db.execute(f"SELECT {calls}").fetchone() == (None, None, None)
+    assert db.execute(f"SELECT {calls}").fetchone() == (1, 1, 1)
 
 
 @pytest.mark.parametrize("earlier", ["5", "n/a, as the meter was off"])

@@ -160,7 +160,7 @@ static void create_kinds(sqlite3 *db) {
 
 const Suite SUITES[SUITE_COUNT] = {
     {create_rows, APPEND(4) "SELECT count(*) FROM events WHERE k = '0'", APPEND(12),
-     workload_verify, ROW_SCENARIOS},
+     workload_verify, ROW_SCENARIOS, 0},
     {create_kinds, STEPS(4) "SELECT count(*) FROM events WHERE k = 0", STEPS(12), kinds_verify,
-     KIND_SCENARIOS},
+     KIND_SCENARIOS, 1500},
 };

@@ -25,6 +25,7 @@ typedef struct Suite {
     const char *more;           /* SQL that adds MORE_ROWS */
     int (*verify)(sqlite3 *db); /* returns how many rows have been added */
     const Scenario *scenarios;  /* they end with one that has no name */
+    long most_runs; /* for each scenario, if it is too slow to verify after every fault; or 0 */
 } Suite;
 
 enum { SUITE_COUNT = 2 };

@@ -6,7 +6,8 @@
 **     sweep FOLDER KIND RUNS SEED [SCENARIO [OPERATION]]
 **
 ** RUNS spreads that many runs over each scenario's operations. With 0, every one of them fails
-** once, and MOST_LASTING of them start a lasting fault.
+** once, unless the suite sets a limit and no scenario is named, and MOST_LASTING of them start a
+** lasting fault.
 */
 #include <limits.h>
 #include <signal.h>
@@ -110,7 +111,8 @@ static int interrupt_on_demand(void *db) {
 }
 
 /*
-** ALTER TABLE and sqlite3_declare_vtab() give the cause in words only. sqlite3_exec() notes a failed
+** ALTER TABLE and sqlite3_declare_vtab() give the cause in words only. sqlite3_exec() notes a
+*failed
 ** allocation of its own in the connection, and returns SQLITE_ROW if a virtual table then finalizes
 ** a statement, which clears the note. SQLite reads the schema through that function too.
 */
@@ -222,7 +224,8 @@ static Outcome run_without_fault(Run run) {
 
 /* Returns how many faults were injected. */
 static long sweep(Run run, Outcome right, const Plan *plan) {
-    long runs = plan->runs == 0 && run.lasting ? MOST_LASTING : plan->runs;
+    long most = run.lasting ? MOST_LASTING : plan->scenario ? 0 : run.image->suite->most_runs;
+    long runs = plan->runs ? plan->runs : most;
     long stride = runs ? right.operations / runs + 1 : 1;
     long first = plan->operation ? plan->operation : 1 + plan->seed % stride;
     long last = plan->operation ? plan->operation : right.operations;
