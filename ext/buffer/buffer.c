@@ -6,9 +6,7 @@
 /* A database in the memdb VFS, as a deserialized one is, has a name but no file. */
 static const char *database_path(const Shadow *shadow) {
     const char *path = sqlite3_db_filename(shadow->db, shadow->schema);
-    sqlite3_vfs *vfs = NULL;
-    sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_VFS_POINTER, (void *)&vfs);
-    return path && *path && !(vfs && strcmp(vfs->zName, "memdb") == 0) ? path : NULL;
+    return path && *path && !sql_is_image(shadow->db, shadow->schema) ? path : NULL;
 }
 
 static const char *wanted_path(const Log *log) {

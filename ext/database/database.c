@@ -147,7 +147,7 @@ static int open_member(Database *database, const CatalogEntry *entry, Stream **o
 }
 
 int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out, char **error) {
-    Shadow shadow = {connection->host.db, (char *)entry->schema, (char *)entry->name};
+    Shadow shadow = catalog_shadow(connection->host.db, entry);
     CatalogEntry identified = *entry;
     *out = NULL;
     TRY(config_check_format(&shadow, &(int){0}, error));

@@ -46,7 +46,7 @@ int followers_refresh(Database *database, char **error) {
 
 /* A view that cannot be read is left to fail when its own stream is written. */
 static int find_other_id(sqlite3 *db, ListedView *view, char **error) {
-    Shadow shadow = {db, (char *)view->entry.schema, (char *)view->entry.name};
+    Shadow shadow = catalog_shadow(db, &view->entry);
     Origin origin = {0};
     view->other_id = view->entry.id;
     if (sqlite3_strlike("%from%=%", view->entry.arguments, 0) != 0)
@@ -65,11 +65,11 @@ static int find_other_id(sqlite3 *db, ListedView *view, char **error) {
 static int add_view(Database *database, const CatalogEntry *entry, char **error) {
     sqlite3 *db = database->connection->host.db;
     ListedView view = {.entry = *entry};
+    Shadow shadow = catalog_shadow(db, entry);
     bool orphaned = false;
     TRY(find_other_id(db, &view, error));
     if (view.other_id != entry->id)
-        TRY(view_is_orphaned(&(Shadow){db, (char *)entry->schema, (char *)entry->name}, &orphaned,
-                             error));
+        TRY(view_is_orphaned(&shadow, &orphaned, error));
     return orphaned ? SQLITE_OK : array_push(&database->views, view);
 }
 

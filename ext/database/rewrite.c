@@ -5,18 +5,11 @@
 #include "database/upkeep.h"
 #include "stream/use.h"
 
-static int settle_and_save(Stream *stream, void *unused, char **error) {
-    (void)unused;
-    TRY(stream_save(stream, error));
-    TRY(upkeep_settle(stream, error));
-    return stream_save(stream, error);
-}
-
 static int settle_partner(Stream *stream, Stream *partner, char **error) {
     stream->use = USE_READ; /* the join needs it, to settle the other */
     int rc = transaction_join(partner, error);
     if (rc == SQLITE_OK)
-        rc = stream_with(partner, USE_WRITE, settle_and_save, NULL, error);
+        rc = stream_with(partner, USE_WRITE, upkeep_settle_and_save, NULL, error);
     stream->use = USE_WRITE;
     return rc;
 }
@@ -25,7 +18,7 @@ int rewrite_start(Rewrite *rewrite) {
     Stream *stream = rewrite->stream;
     char **error = rewrite->error;
     const Followers *followers = &member_of(stream)->followers;
-    TRY(settle_and_save(stream, NULL, error));
+    TRY(upkeep_settle_and_save(stream, NULL, error));
     for (size_t i = 0; i < followers->count; i++) {
         Stream *partner = follower_partner(followers->items[i], stream);
         if (partner)

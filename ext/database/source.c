@@ -21,7 +21,7 @@ static int refuse_sink(const Stream *stream, const CatalogEntry *table, const ch
 /* A view that cannot be read, or whose stream is gone, sends nothing. */
 static int check_view(const Stream *stream, const CatalogEntry *table, const CatalogEntry *view,
                       char **error) {
-    Shadow shadow = {stream_db(stream), (char *)view->schema, (char *)view->name};
+    Shadow shadow = catalog_shadow(stream_db(stream), view);
     ViewDef def;
     bool orphaned = true;
     int rc = view_def_parse(text_of(view->arguments), &def, error);

@@ -46,7 +46,7 @@ int upkeep_settle(Stream *stream, char **error) {
 }
 
 /* Saved first, so that nothing is lost if a hook opens a savepoint. */
-static int settle_and_save(Stream *stream, void *unused, char **error) {
+int upkeep_settle_and_save(Stream *stream, void *unused, char **error) {
     (void)unused;
     TRY(stream_save(stream, error));
     TRY(upkeep_settle(stream, error));
@@ -56,7 +56,7 @@ static int settle_and_save(Stream *stream, void *unused, char **error) {
 int upkeep_catch_up(Stream *stream, char **error) {
     if (stream->use != USE_NONE || stream->part.phase != PHASE_CHANGED)
         return SQLITE_OK;
-    return stream_with(stream, USE_WRITE, settle_and_save, NULL, error);
+    return stream_with(stream, USE_WRITE, upkeep_settle_and_save, NULL, error);
 }
 
 int upkeep_make_room(Stream *stream, char **error) {

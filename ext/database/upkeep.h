@@ -7,7 +7,10 @@
 /* Settles the finished batches of a stream that is entered for writing. */
 int upkeep_settle(Stream *stream, char **error);
 
-/* The same for a stream that is not entered, if it has changed. It also saves it. */
+/* The same, and saves the stream. It has the form that stream_with() runs. */
+int upkeep_settle_and_save(Stream *stream, void *unused, char **error);
+
+/* Does that to a stream that is not entered, if it has changed. */
 int upkeep_catch_up(Stream *stream, char **error);
 
 int upkeep_make_room(Stream *stream, char **error);

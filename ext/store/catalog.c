@@ -104,7 +104,7 @@ int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena
 }
 
 static int add_if_readable(sqlite3 *db, CatalogEntry *entry, CatalogEntries *out, char **error) {
-    Shadow shadow = {db, (char *)entry->schema, (char *)entry->name};
+    Shadow shadow = catalog_shadow(db, entry);
     int rc = config_get_id(&shadow, &entry->id, error);
     if (rc != SQLITE_CORRUPT_VTAB)
         return rc == SQLITE_OK ? array_push(out, *entry) : rc;
@@ -151,7 +151,7 @@ bool catalog_has_source(const CatalogEntry *stream) {
 }
 
 int catalog_load_definition(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error) {
-    Shadow shadow = {db, (char *)stream->schema, (char *)stream->name};
+    Shadow shadow = catalog_shadow(db, stream);
     TRY(config_has(&shadow, "definition", &stream->redefined, error));
     if (!stream->redefined && !catalog_has_source(stream))
         return SQLITE_OK;

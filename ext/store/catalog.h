@@ -24,6 +24,11 @@ typedef struct {
     uint64_t id; /* set by catalog_list() */
 } CatalogEntry;
 
+/* The entry's shadow tables, under names that are borrowed from it. */
+static inline Shadow catalog_shadow(sqlite3 *db, const CatalogEntry *entry) {
+    return (Shadow){db, (char *)entry->schema, (char *)entry->name};
+}
+
 typedef ARRAY(CatalogEntry) CatalogEntries;
 
 /* Looks in one schema, or if that is NULL, in each as SQL does. The kind may be TABLE_NONE. */

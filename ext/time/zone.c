@@ -1,18 +1,14 @@
 #include "time/zone.h"
 
+#include "base/sort.h"
+
 bool zone_varies(const Zone *zone) {
     return zone && (zone->change_count || (zone->has_rule && zone->rule.has_summer));
 }
 
 static size_t changes_by(const Zone *zone, Wide time) {
-    size_t low = 0, high = zone->change_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (zone->changes[middle].at <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    SKIP_WHILE(low, zone->change_count, zone->changes[low].at <= time);
     return low;
 }
 

@@ -28,7 +28,7 @@ int view_resolve(View *view, SharedDefs *defs, char **error) {
 
 int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *defs, char **error) {
     /* The format comes first, as a newer one may have options that this release cannot parse. */
-    Shadow shadow = {db, (char *)entry->schema, (char *)entry->name};
+    Shadow shadow = catalog_shadow(db, entry);
     Origin origin = {0};
     *view = (View){0};
     int rc = origin_load(&origin, &shadow, error);

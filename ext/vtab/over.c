@@ -56,7 +56,7 @@ static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     info->idxNum = choose_plan(info);
     info->estimatedRows = info->idxNum == BY_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
     info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
-    if (!(info->colUsed & (1 << KEY | 1 << TIME | 1 << END)))
+    if (info->idxNum <= BY_ANCHOR && !(info->colUsed & (1 << KEY | 1 << TIME | 1 << END)))
         info->idxNum |= BARE;
     info->orderByConsumed =
         info->nOrderBy == 1 && info->aOrderBy[0].iColumn == ANCHOR && !info->aOrderBy[0].desc;

@@ -50,6 +50,14 @@ def test_the_internal_function_does_nothing_for_an_application(db):
     assert db.execute(f"SELECT {calls}").fetchone() == (1, 1, 1)
 
 
+def test_one_statement_may_read_a_call_with_its_keys_and_without(table):
+    call = "range_over('t', 'count(*)', 'key = k, time = at, before = 5') WHERE anchor = t.rowid"
+    assert table.execute(f"""
+        SELECT (SELECT value FROM {call}), (SELECT key || time FROM {call}),
+               (SELECT value FROM {call}) FROM t WHERE k = 'a' ORDER BY rowid
+        """).fetchall() == [(1, "a1", 1), (2, "a3", 2)]
+
+
 @pytest.mark.parametrize("earlier", ["5", "n/a, as the meter was off"])
 @pytest.mark.parametrize("call", ["range_over('ids', {}) WHERE anchor = 300",
                                   "range_at('ids', {}, NULL, 300)"])
