@@ -3,10 +3,7 @@
 #include "base/tuning.h"
 #include "query/key_digests.h"
 
-/*
-** Some rows, each as the steps from the last one's position, its clock, and its record. A step of 0
-** in the rowid leads on to the next pack.
-*/
+/* Some rows, each as the steps from the last one's position, its clock, and its record. */
 typedef struct Pack {
     struct Pack *next;
     size_t room;
@@ -21,7 +18,7 @@ typedef struct Unpacked {
 
 /*
 ** A row starts with its steps in rowid and time. Their sizes vary at random, so they are not
-** varints, which would mispredict, but have their widths in a first byte. That is 0 after the last.
+** varints, which would mispredict, but have their widths in a first byte. A 0 there ends a pack.
 */
 enum { ROW_ROOM = 1 + 2 * 8 + 3 * MAX_VARINT + 1 }; /* beside the record */
 
@@ -81,7 +78,7 @@ int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
 }
 
 static void read_row(KeyReader *reader, Row *out) {
-    if (reader_done(&reader->rest) || *reader->rest.at == 0) {
+    if (*reader->rest.at == 0) {
         const Pack *pack = reader->next_pack;
         reader->rest = reader_of((Slice){pack->bytes, pack->room});
         reader->next_pack = pack->next;

@@ -33,8 +33,12 @@ typedef struct {
     size_t left;
 } KeyReader;
 
+/* It starts as if at the zero byte that ends a pack. */
 static inline KeyReader key_reader(const KeyRows *key) {
-    return (KeyReader){.next_pack = key->first, .hash = key->node.hash, .left = key->count};
+    return (KeyReader){.next_pack = key->first,
+                       .rest = reader_of((Slice){(const uint8_t *)"", 1}),
+                       .hash = key->node.hash,
+                       .left = key->count};
 }
 
 /*
