@@ -50,7 +50,7 @@ static Position read_steps(Reader *reader, Position from) {
 /* Most tables have either few keys or few rows for each, so a key's packs start small and grow. */
 OUT_OF_LINE static int add_pack(KeyRows *key, size_t least_room) {
     size_t room = key->last ? key->last->room : 0;
-    room *= room < PACK_BYTES / 128 ? 4 : 2;
+    room *= room * 128 < PACK_BYTES ? 4 : 2;
     room = room < PACK_BYTES ? room : PACK_BYTES;
     room = room > least_room ? room : least_room;
     Pack *pack = sqlite3_malloc64(sizeof *pack + room);
