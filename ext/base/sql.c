@@ -1,8 +1,9 @@
 #include "base/sql.h"
 
-#include <string.h>
+#include "base/tuning.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 OUT_OF_LINE int sql_error(sqlite3 *db, int rc, char **error) {
     if (rc == SQLITE_OK || rc == SQLITE_NOMEM)
@@ -119,7 +120,13 @@ bool sql_is_image(sqlite3 *db, const char *schema) {
     return !vfs || strcmp(vfs->zName, "memdb") == 0;
 }
 
+/* A progress handler is called after so many instructions, and each column is a very cheap one. */
 int sql_poll(sqlite3 *db, sqlite3_stmt **statement, char **error) {
-    TRY(sql_prepare(db, statement, error, "SELECT 1"));
+    if (!*statement) {
+        sqlite3_str *sql = sqlite3_str_new(db);
+        for (int i = 0; i < POLL_COLUMNS; i++)
+            sqlite3_str_appendall(sql, i ? ", 1" : "SELECT 1");
+        TRY(sql_prepare_built(db, statement, sql, error));
+    }
     return sql_run(*statement, error);
 }

@@ -91,6 +91,8 @@ enum {
     /* Rows that the engine sorts, or works through, between looks for an interrupt. */
     SORT_ROWS = TUNE(16384, 6),
     ENGINE_POLL_ROWS = TUNE(2048, 32),
+    /* Columns in the statement that looks for an interrupt. */
+    POLL_COLUMNS = TUNE(64, 1),
 
     /* What a connection's caches may hold by default, and each stream's filter of unique values. */
     CACHE_BYTES = TUNE(64 << 20, 12000),

@@ -2,9 +2,11 @@
 
 #include "base/sql.h"
 
+/* A long step counts as several, so that a progress handler keeps pace with the work. */
 OUT_OF_LINE int engine_poll(Engine *engine, char **error) {
-    engine->work = 0;
-    return sql_poll(engine->program->host->db, &engine->poll, error);
+    for (; engine->work >= ENGINE_POLL_ROWS; engine->work -= ENGINE_POLL_ROWS)
+        TRY(sql_poll(engine->program->host->db, &engine->poll, error));
+    return SQLITE_OK;
 }
 
 /* Sorts each half, and then merges the two. The scratch has room for the first. */

@@ -57,6 +57,7 @@ typedef struct {
 /* One key's windows: at least all those near the entries that the engine is given. */
 typedef struct {
     ARRAY(Window) list;  /* in order of start */
+    size_t parked;       /* see window_at(); 0 outside the engine */
     ARRAY(int64_t) gone; /* the ids of those that were emptied or merged away */
     Slice key;
     Arena *answers;

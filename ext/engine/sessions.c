@@ -1,7 +1,8 @@
 /*
-** Each entry may make, extend, merge or split a session, so they are taken one at a time. A stale
-** session is computed only at the end, or once it is closed and an entry is about to land in it.
-** A key's closed sessions all come before its open ones.
+** Each entry may make, extend, merge or split a session. Their order matters only where a session
+** closes, so until one could, new rows are taken together and in order of time. A stale session is
+** computed only at the end, or once it is closed and an entry is about to land in it. A key's
+** closed sessions all come before its open ones.
 */
 #include "engine/sessions.h"
 
@@ -15,10 +16,15 @@ static bool is_closed(const Question *question, const Window *session, const Sta
            is_frozen(&question->life, life_of_window(question, session), stamp);
 }
 
+/* NULL past either end of the list. */
+static Window *session_at(const Windows *windows, size_t index) {
+    return index < windows->list.count ? window_at(windows, index) : NULL;
+}
+
 /* The index of the first session that ends at this time or later. */
 static size_t find_session(const Windows *windows, int64_t time) {
     size_t index = windows_find(windows, time);
-    return index - (index > 0 && windows->list.items[index - 1].end >= time);
+    return index - (index > 0 && window_at(windows, index - 1)->end >= time);
 }
 
 /*
@@ -26,25 +32,25 @@ static size_t find_session(const Windows *windows, int64_t time) {
 ** decided when its start is set, as only then is the session before it sure to be in the list.
 */
 static bool may_lack_rows(const Job *job, size_t index, int64_t start) {
-    const Window *last = index > 0 ? &job->windows->list.items[index - 1] : NULL;
+    const Window *last = session_at(job->windows, index - 1);
     Wide reach = start - job->engine->question->gap;
     if (job->engine->least_time == INT64_MIN)
         return false;
     return reach <= job->engine->least_time || (last && last->expired && reach <= last->end);
 }
 
-static int compute(Job *job, size_t index) {
-    Window *session = &job->windows->list.items[index];
+static int compute(Job *job, Window *session) {
     return session->stale ? window_compute(job, session) : SQLITE_OK;
 }
 
-static void set_bounds(Job *job, Window *session, int64_t start, int64_t end, const Row *entry) {
+static void set_bounds(Job *job, size_t index, int64_t start, int64_t end, int64_t touched) {
+    Window *session = window_at(job->windows, index);
     if (start != session->start)
-        session->expired = may_lack_rows(job, (size_t)(session - job->windows->list.items), start);
+        session->expired = may_lack_rows(job, index, start);
     session->changed |= start != session->start || end != session->end;
     session->start = start;
     session->end = end;
-    session->touched = entry->at.id;
+    session->touched = touched > session->touched ? touched : session->touched;
     session->stale = true;
 }
 
@@ -58,30 +64,41 @@ static int add_session(Job *job, size_t index, int64_t start, int64_t end, const
     return windows_insert(job->windows, index, session);
 }
 
+/* Merges the session at the index into the one before it, under the first rowid that they have. */
+static int merge(Job *job, size_t index, const Row *row) {
+    Window *last = window_at(job->windows, index - 1), *next = window_at(job->windows, index);
+    int64_t touched = next->touched > row->at.id ? next->touched : row->at.id;
+    set_bounds(job, index - 1, last->start, next->end, touched);
+    if (last->id == 0) {
+        last->id = next->id;
+        next->id = 0;
+    }
+    return windows_remove(job->windows, index);
+}
+
 /* The session at the index, if there is one, is the first that does not end before the row. */
 static int join(Job *job, size_t index, const Row *row) {
     const Question *question = job->engine->question;
-    Windows *windows = job->windows;
     int64_t time = row->at.time;
-    Window *next = index < windows->list.count ? &windows->list.items[index] : NULL;
-    Window *last = index > 0 ? &windows->list.items[index - 1] : NULL;
-    if (next && next->start > time + question->gap)
-        next = NULL;
-    if (last && (last->end < time - question->gap || is_closed(question, last, &row->stamp)))
-        last = NULL;
-    if (last) {
-        set_bounds(job, last, last->start, next ? next->end : time, row);
-        return next ? windows_remove(windows, index) : SQLITE_OK;
-    }
-    if (!next)
+    const Window *next = session_at(job->windows, index),
+                 *last = session_at(job->windows, index - 1);
+    bool joins_next = next && next->start <= time + question->gap;
+    bool joins_last =
+        last && last->end >= time - question->gap && !is_closed(question, last, &row->stamp);
+    if (joins_last && joins_next)
+        return merge(job, index, row);
+    if (joins_last)
+        set_bounds(job, index - 1, last->start, time, row->at.id);
+    else if (joins_next)
+        set_bounds(job, index, next->start < time ? next->start : time, next->end, row->at.id);
+    else
         return add_session(job, index, time, time, row);
-    set_bounds(job, next, next->start < time ? next->start : time, next->end, row);
     return SQLITE_OK;
 }
 
 /* A row has left the session at the index, which may shrink, split or go. */
 static int leave(Job *job, size_t index, const Row *entry) {
-    Window *session = &job->windows->list.items[index];
+    const Window *session = window_at(job->windows, index);
     int64_t start = session->start, end = session->end;
     Position here = row_place(entry), bottom = start_of(start), top = end_of(end), below, above;
     TRY(step(job, here, -1, bottom, &below));
@@ -90,43 +107,100 @@ static int leave(Job *job, size_t index, const Row *entry) {
     if (!has_below && !has_above)
         return windows_remove(job->windows, index);
     bool splits = has_below && has_above && above.time - job->engine->question->gap > below.time;
-    set_bounds(job, session, has_below ? start : above.time,
-               has_above && !splits ? end : below.time, entry);
+    set_bounds(job, index, has_below ? start : above.time, has_above && !splits ? end : below.time,
+               entry->at.id);
     return splits ? add_session(job, index + 1, above.time, end, entry) : SQLITE_OK;
 }
 
-/* `count` is 2 for an UPDATE that leaves its row under this key, and otherwise 1. */
-static int apply(Job *job, const Sortable *entries, size_t count) {
-    const Question *question = job->engine->question;
-    const Row *entry = sorted_row(entries);
-    Windows *windows = job->windows;
-    size_t index = find_session(windows, entry->at.time);
-    Window *session = index < windows->list.count ? &windows->list.items[index] : NULL;
-    bool inside = session && session->start <= entry->at.time;
-    bool behind = session && is_closed(question, session, &entry->stamp);
-    if (behind && inside)
-        TRY(compute(job, index));
-    TRY(change_strip(job, entries, count));
-    if (!row_removes(entry)) {
-        bool late = behind || !is_member(question, entry);
-        windows->too_late += late && entry->at.id > windows->counted;
-        return late ? SQLITE_OK : join(job, index, entry);
+/* Where an entry lands among the sessions. */
+typedef struct {
+    size_t index;
+    Window *inside; /* the session that spans its time, or NULL */
+    bool behind;    /* it is no later than the end of a closed session */
+} Landing;
+
+static Landing landing_of(const Job *job, const Row *entry) {
+    size_t index = find_session(job->windows, entry->at.time);
+    Window *session = session_at(job->windows, index);
+    return (Landing){index, session && session->start <= entry->at.time ? session : NULL,
+                     session && is_closed(job->engine->question, session, &entry->stamp)};
+}
+
+/* Changes the strip, once the closed sessions that this would alter have their results. */
+static int take_entries(Job *job, const Sortable *entries, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Landing landing = landing_of(job, sorted_row(&entries[i]));
+        if (landing.behind && landing.inside)
+            TRY(compute(job, landing.inside));
+        TRY(job_worked(job, 1));
     }
-    if (behind || !inside)
+    return change_strip(job, entries, count);
+}
+
+static int add_rows(Job *job, const Sortable *entries, size_t count) {
+    const Sortables *by_time = &job->engine->sorted;
+    TRY(take_entries(job, entries, count));
+    for (size_t i = 0; i < count; i++) {
+        rows_prefetch(by_time->items, i, count);
+        const Row *row = sorted_row(&by_time->items[i]);
+        Landing landing = landing_of(job, row);
+        if (landing.behind || !is_member(job->engine->question, row))
+            job->windows->too_late += row->at.id > job->windows->counted;
+        else
+            TRY(join(job, landing.index, row));
+        TRY(job_worked(job, 1));
+    }
+    return SQLITE_OK;
+}
+
+/* `count` is 2 for an UPDATE that leaves its row under this key, and otherwise 1. */
+static int correct(Job *job, const Sortable *entries, size_t count) {
+    const Row *entry = sorted_row(entries);
+    TRY(take_entries(job, entries, count));
+    Landing landing = landing_of(job, entry);
+    if (landing.behind || !landing.inside)
         return SQLITE_OK;
     if (count == 1)
-        return leave(job, index, entry);
-    set_bounds(job, session, session->start, session->end, entry);
+        return leave(job, landing.index, entry);
+    set_bounds(job, landing.index, landing.inside->start, landing.inside->end, entry->at.id);
+    return SQLITE_OK;
+}
+
+/* The first clock that could close a session which a row at this time, or a later one, meets. */
+static Wide first_closing(const Job *job, int64_t time) {
+    const Question *question = job->engine->question;
+    size_t index = find_session(job->windows, saturate(time - question->gap));
+    const Window *near = session_at(job->windows, index);
+    Wide alone = window_life(question, start_of(time), time).closes;
+    return near ? wide_min(alone, life_of_window(question, near).closes) : alone;
+}
+
+/* How many entries, from the first, are new rows that give the same sessions in any order. */
+static int find_group(Job *job, const Sortable *entries, size_t count, size_t *size) {
+    int64_t flushed = sorted_row(entries)->stamp.flushed;
+    Wide least = NEVER, closing = NEVER;
+    for (*size = 0; *size < count; ++*size) {
+        const Row *row = sorted_row(&entries[*size]);
+        if (row->at.time < least && is_member(job->engine->question, row)) {
+            least = row->at.time;
+            closing = first_closing(job, row->at.time);
+        }
+        if (row->kind != KIND_ROW || row->stamp.flushed != flushed || row->stamp.clock >= closing)
+            break;
+        TRY(job_worked(job, 1));
+    }
     return SQLITE_OK;
 }
 
 int sessions_settle(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0, size; i < count; i += size) {
-        size = 1 + is_update(entries, i, count);
-        TRY(apply(job, entries + i, size));
-        TRY(job_worked(job, 1));
+        TRY(find_group(job, entries + i, count - i, &size));
+        if (size == 0)
+            size = 1 + is_update(entries, i, count);
+        TRY(row_removes(sorted_row(&entries[i])) ? correct(job, entries + i, size)
+                                                 : add_rows(job, entries + i, size));
     }
     for (size_t i = 0; i < job->windows->list.count; i++)
-        TRY(compute(job, i));
+        TRY(compute(job, window_at(job->windows, i)));
     return SQLITE_OK;
 }

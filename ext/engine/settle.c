@@ -88,8 +88,11 @@ static int add_groups(Job *job, const Sortable *entries, size_t count) {
 }
 
 int engine_settle(Job *job, const Sortable *entries, size_t count) {
-    TRY(job->engine->question->shape == SHAPE_SESSIONS ? sessions_settle(job, entries, count)
-                                                       : add_groups(job, entries, count));
+    int rc = job->engine->question->shape == SHAPE_SESSIONS ? sessions_settle(job, entries, count)
+                                                            : add_groups(job, entries, count);
+    if (job->windows)
+        windows_unpark(job->windows);
+    TRY(rc);
     return tidy_behind(job->strip);
 }
 

@@ -31,25 +31,42 @@ bool window_record_end(const Question *question, Slice record, int64_t *out) {
 
 size_t windows_find(const Windows *windows, int64_t start) {
     size_t low = 0, count = windows->list.count;
-    if (count == 0 || windows->list.items[count - 1].start < start)
+    if (count == 0 || window_at(windows, count - 1)->start < start)
         return count;
-    SKIP_WHILE(low, count, windows->list.items[low].start < start);
+    SKIP_WHILE(low, count, window_at(windows, low)->start < start);
     return low;
 }
 
+static void park_from(Windows *windows, size_t index) {
+    Window *items = windows->list.items;
+    size_t count = windows->list.count, spare = windows->list.capacity - count;
+    size_t front = count - windows->parked;
+    if (index < front)
+        memmove(items + index + spare, items + index, (front - index) * sizeof *items);
+    else if (index > front)
+        memmove(items + front, items + front + spare, (index - front) * sizeof *items);
+    windows->parked = count - index;
+}
+
+void windows_unpark(Windows *windows) {
+    park_from(windows, windows->list.count);
+}
+
 int windows_insert(Windows *windows, size_t index, Window window) {
+    if (windows->list.count == windows->list.capacity)
+        windows->parked = 0; /* there is no room between the two parts */
     TRY(array_reserve(&windows->list, windows->list.count + 1));
-    Window *at = &windows->list.items[index];
-    memmove(at + 1, at, (windows->list.count++ - index) * sizeof *at);
-    *at = window;
+    park_from(windows, index);
+    windows->list.items[index] = window;
+    windows->list.count++;
     return SQLITE_OK;
 }
 
 int windows_remove(Windows *windows, size_t index) {
-    Window *at = &windows->list.items[index];
-    if (at->id)
-        TRY(array_push(&windows->gone, at->id));
-    memmove(at, at + 1, (--windows->list.count - index) * sizeof *at);
+    if (window_at(windows, index)->id)
+        TRY(array_push(&windows->gone, window_at(windows, index)->id));
+    park_from(windows, index + 1);
+    windows->list.count--;
     return SQLITE_OK;
 }
 
@@ -130,8 +147,8 @@ static int update_window(Job *job, Window fresh, Position *row) {
     const Question *question = job->engine->question;
     Windows *windows = job->windows;
     size_t index = windows_find(windows, fresh.start);
-    bool exists = index < windows->list.count && windows->list.items[index].start == fresh.start;
-    Life life = life_of_window(question, exists ? &windows->list.items[index] : &fresh);
+    bool exists = index < windows->list.count && window_at(windows, index)->start == fresh.start;
+    Life life = life_of_window(question, exists ? window_at(windows, index) : &fresh);
     if (is_frozen(&question->life, life, &job->done))
         return SQLITE_OK;
     Interval interval = interval_of(job, &fresh);
@@ -141,7 +158,7 @@ static int update_window(Job *job, Window fresh, Position *row) {
         return exists ? windows_remove(windows, index) : SQLITE_OK;
     if (!exists)
         TRY(windows_insert(windows, index, fresh));
-    return window_compute(job, &windows->list.items[index]);
+    return window_compute(job, window_at(windows, index));
 }
 
 int grid_compute(Job *job, Interval interval) {
@@ -185,7 +202,7 @@ static bool closed_by_flush(const Job *job, const Row *row) {
     const Windows *windows = job->windows;
     int64_t earliest = saturate(row->at.time - job->engine->question->life.after);
     for (size_t i = windows_find(windows, earliest); i < windows->list.count; i++) {
-        const Window *window = &windows->list.items[i];
+        const Window *window = window_at(windows, i);
         if (window->start > row->at.time)
             break;
         if (window->touched <= row->stamp.flushed && row->at.time < window->end)

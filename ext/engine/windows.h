@@ -13,6 +13,19 @@ int window_record(const Question *question, Slice key, int64_t start, int64_t en
 /* The end in such a record. False if it is damaged. */
 bool window_record_end(const Question *question, Slice record, int64_t *out);
 
+/*
+** While windows come and go, the list's spare room stays where the last one did, and those after it
+** are parked at the far end. Otherwise each row that is out of order would move all later windows.
+*/
+static inline Window *window_at(const Windows *windows, size_t index) {
+    size_t spare = windows->list.capacity - windows->list.count;
+    return &windows->list
+                .items[index + windows->parked < windows->list.count ? index : index + spare];
+}
+
+/* Makes the list a plain array again. */
+void windows_unpark(Windows *windows);
+
 /* The index of the first window that starts at this time or later. */
 size_t windows_find(const Windows *windows, int64_t start);
 

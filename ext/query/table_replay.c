@@ -214,7 +214,8 @@ static int compute_windows(TableReplay *replay) {
         TRY(engine_settle(&job, replay->piece.items, replay->piece.count));
         key_rows_free(key);
     }
-    return window_list_finish(list, &replay->present, replay->findings, replay->error);
+    return window_list_finish(list, replay->engine, &replay->present, replay->findings,
+                              replay->error);
 }
 
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,

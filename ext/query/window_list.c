@@ -26,7 +26,7 @@ int window_list_get(WindowList *list, const StreamDef *def, Key key, Windows **o
 }
 
 /* While they are sorted, a window's `id` is the index of its key. */
-static int sort_windows(const WindowList *list, Sortables *out) {
+static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, char **error) {
     for (size_t key = 0; key < list->keys.count; key++) {
         const Windows *windows = &list->keys.items[key]->windows;
         for (size_t i = 0; i < windows->list.count; i++) {
@@ -35,7 +35,7 @@ static int sort_windows(const WindowList *list, Sortables *out) {
             TRY(array_push(out, (Sortable){signed_key(window->start), window}));
         }
     }
-    return sort_stable(out->items, out->count);
+    return engine_sort(engine, out->items, out->count, error);
 }
 
 static int add_window(Slice key, const Window *window, const Present *present, Findings *findings,
@@ -55,15 +55,16 @@ static int add_window(Slice key, const Window *window, const Present *present, F
                         answer->flags & RESULT_EXPIRED ? NULL : &outcome);
 }
 
-int window_list_finish(const WindowList *list, const Present *present, Findings *out,
-                       char **error) {
+int window_list_finish(const WindowList *list, Engine *engine, const Present *present,
+                       Findings *out, char **error) {
     Sortables sorted = {0};
     Bytes record = {0};
-    int rc = sort_windows(list, &sorted);
+    int rc = sort_windows(list, engine, &sorted, error);
     for (size_t i = 0; i < sorted.count && rc == SQLITE_OK; i++) {
         const Window *window = sorted.items[i].item;
         Slice key = list->keys.items[window->id]->windows.key;
         rc = add_window(key, window, present, out, &record, error);
+        rc = rc == SQLITE_OK ? engine_worked(engine, 1, error) : rc;
     }
     array_free(&sorted);
     array_free(&record);

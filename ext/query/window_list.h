@@ -15,6 +15,7 @@ typedef struct {
 int window_list_get(WindowList *list, const StreamDef *def, Key key, Windows **out);
 
 /* Adds them to the findings, which are empty, in order of start and numbered from 1. */
-int window_list_finish(const WindowList *list, const Present *present, Findings *out, char **error);
+int window_list_finish(const WindowList *list, Engine *engine, const Present *present,
+                       Findings *out, char **error);
 
 void window_list_free(WindowList *list);

@@ -39,7 +39,8 @@ static int settle_log(WindowReplay *replay, const Pinned *own) {
         chunk_finish(&replay->chunk);
     }
     Present present = {.question = question, .own = pinned_clocks(own)};
-    return window_list_finish(&replay->list, &present, replay->findings, replay->error);
+    return window_list_finish(&replay->list, replay->engine, &present, replay->findings,
+                              replay->error);
 }
 
 int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Findings *out,

@@ -6,6 +6,7 @@ from .cold import after_a_rollback, median_seconds, on_a_new_connection
 from .ingest import ingest
 from .schemas import IndexedTable, Rangeover
 from .tables import MIB, duration, figure, heap_cell, table, verdict
+from .unordered import sessions_seconds
 from .workload import Z_SCORE
 
 HEAP_TARGET_MIB = 128
@@ -67,10 +68,16 @@ def fleet_line(run):
     return ratio_line("A commit of 100 rows, from 1,000 devices or 50", *seconds, 3)
 
 
+def order_line(run):
+    seconds = [statistics.median(sessions_seconds(run.scaled(1_000_000), direction)
+                                 for _ in range(run.repeats)) for direction in (-1, 1)]
+    return ratio_line("A table's row in sessions, newest first or oldest first", *seconds, 2)
+
+
 def cliffs(run):
     widest = run.widths[-1]
     lines = [*output_lines(run, (widest, run.widths[0])),
-             *cold_lines(run, (widest, min(1000, widest // 2))), fleet_line(run)]
+             *cold_lines(run, (widest, min(1000, widest // 2))), fleet_line(run), order_line(run)]
     return [table(["Job", "Hard case", "Easy case", "Ratio", "Target"], lines)]
 
 

@@ -15,6 +15,7 @@ TIMES = {
     "a little late": lambda rng, i: i - rng.choice([0] * 9 + [rng.randrange(40)]),
     "very late": lambda rng, i: i - rng.choice([0] * 19 + [rng.randrange(i + 1)]),
     "shuffled": lambda rng, i: rng.randrange(ROWS),
+    "newest first": lambda rng, i: ROWS - i,
 }
 
 
@@ -43,6 +44,34 @@ def test_range_over_gives_what_a_view_would_hold(order, options, db):
     want = db.execute("SELECT rowid, _status, * FROM kept ORDER BY rowid").fetchall()
     assert want
     same_rows(db.execute(query).fetchall(), want, query)
+
+
+def windows_of(rows, starts_anew, start_of):
+    windows, last = [], None
+    for k, t, v in sorted(rows):
+        if not last or last[0] != k or starts_anew(last[1], t):
+            windows.append([k, start_of(t), 0, 0])
+        windows[-1][2:] = windows[-1][2] + 1, windows[-1][3] + v
+        last = k, t
+    return list(map(tuple, windows))
+
+
+@pytest.mark.parametrize("order", ["very late", "shuffled", "newest first"])
+@pytest.mark.parametrize("options, starts_anew, start_of", [
+    ("gap = 2", lambda last, t: t - last > 2, lambda t: t),
+    ("every = 3", lambda last, t: t // 3 > last // 3, lambda t: t // 3 * 3)], ids=["gap", "every"])
+def test_windows_that_never_close_do_not_depend_on_order(order, options, starts_anew, start_of, db):
+    _, rows = fill(db, order)
+    db.executescript(f"""
+        CREATE VIRTUAL TABLE s USING range_stream(k TEXT, t INTEGER, v INTEGER, key = k, time = t);
+        CREATE VIRTUAL TABLE kept USING range_view(s, count(*) AS n, sum(v) AS total, {options});
+        INSERT INTO s SELECT * FROM source WHERE rowid <= {ROWS // 2};
+        INSERT INTO s SELECT * FROM source WHERE rowid > {ROWS // 2}""")
+    want = windows_of(rows, starts_anew, start_of)
+    query = "SELECT key, time, value, value2 FROM range_over(?, 'count(*), sum(v)', ?)"
+    assert sorted(db.execute("SELECT k, window_start, n, total FROM kept")) == want
+    assert sorted(db.execute(query, ("s", options))) == want
+    assert sorted(db.execute(query, ("source", f"key = k, time = t, {options}"))) == want
 
 
 @pytest.mark.parametrize("order", ["in order", "shuffled"])

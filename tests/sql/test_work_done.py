@@ -1,5 +1,6 @@
 """Look-ups need no scan, and expired rows free their space. Work is counted, never timed."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -89,3 +90,16 @@ def test_expired_rows_and_removed_results_free_their_space(tmp_path):
             fill(db, first, first + 1999)
             sizes.append(sum(file.stat().st_size for file in tmp_path.iterdir()))
     assert sizes[-1] < 1.5 * sizes[len(sizes) // 3]
+
+
+@pytest.mark.parametrize("options", ["before = 8", "every = 8", "gap = 1"])
+def test_a_coarse_progress_handler_is_called_while_a_table_is_computed(options, db):
+    """Reading the table calls it too, so only the calls during a look for an interrupt count."""
+    db.execute(f"""CREATE TABLE source AS
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS})
+        SELECT i AS t FROM n""")
+    statements, calls = [""], []
+    db.set_trace_callback(statements.append)
+    db.set_progress_handler(lambda: calls.append(statements[-1]), 1000)
+    db.execute(f"SELECT 1 FROM range_over('source', 'count(*)', 'time = t, {options}') LIMIT 1")
+    assert sum(re.fullmatch(r"(-- )?SELECT 1(, 1)*", call) is not None for call in calls) >= 2
