@@ -199,8 +199,8 @@ FLATTEN static int write_answered(Merge *merge, int64_t before, size_t limit) {
     const Answer *const *answers = updates->fresh.items;
     size_t next = merge->next_entry, count = updates->entry_count;
     bool plain = !merge->has_marks;
-    for (const Row *row = updates->entries + next; next < count && row->at.id < before;
-         next++, row++) {
+    for (const Row *rows = updates->entries; next < count && rows[next].at.id < before; next++) {
+        const Row *row = &rows[next];
         const Answer *answer = answers[next];
         if (!answer || row->kind != KIND_ROW)
             break;

@@ -112,9 +112,8 @@ static int interrupt_on_demand(void *db) {
 
 /*
 ** ALTER TABLE and sqlite3_declare_vtab() give the cause in words only. sqlite3_exec() notes a
-*failed
-** allocation of its own in the connection, and returns SQLITE_ROW if a virtual table then finalizes
-** a statement, which clears the note. SQLite reads the schema through that function too.
+** failed allocation of its own in the connection, and returns SQLITE_ROW if a virtual table then
+** finalizes a statement, which clears the note. SQLite reads the schema through that function too.
 */
 static bool goes_with(FaultKind kind, int error, sqlite3 *db) {
     if (error == SQLITE_ERROR)
