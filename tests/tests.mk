@@ -88,7 +88,7 @@ test-embed: $(CHECKED_API_TESTS) $(call sample,,$(API_TESTS) build/embed/example
 # Neither frees everything at exit; the C tests are the ones that look for leaks.
 ASAN_NAMES = libclang_rt.asan_osx_dynamic.dylib libclang_rt.asan-$(shell uname -m).so libasan.so
 ASAN_RUNTIME = $(firstword $(wildcard \
-	$(foreach name,$(ASAN_NAMES),$(shell $(CC) -print-file-name=$(name)))))
+	$(foreach name,$(ASAN_NAMES),$(shell $(ASAN_CC) -print-file-name=$(name)))))
 WITH_ASAN = $(if $(MACOS),DYLD_INSERT_LIBRARIES,LD_PRELOAD)=$(ASAN_RUNTIME) ASAN_OPTIONS=detect_leaks=0
 
 test-normal: extension test-packages-checked

@@ -75,6 +75,10 @@ $(eval $(call variant,build/small,-DRANGEOVER_SMALL -O1))
 $(eval $(call variant,build/asan,-DRANGEOVER_SMALL $(SANITIZE)))
 $(eval $(call variant,build/static,-DSQLITE_CORE $(LTO)))
 
+# Clang's sanitizers find more than GCC's, such as an offset that is added to a null pointer.
+ASAN_CC := $(or $(ASAN_CC),$(CC))
+build/asan/%: CC = $(ASAN_CC)
+
 # The static library is one object of machine code, in which all but the public API is local, so
 # that names such as `fail` cannot clash with the host's. Apple's linker localises them by itself.
 MACHINE_CODE = $(if $(LTO),$(LTO) $(call supported,-Wno-error -flinker-output=nolto-rel))

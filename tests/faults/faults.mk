@@ -32,6 +32,7 @@ in_a_new_folder = folder=$$(mktemp -d $(FAULT_TMP)/rangeover-XXXXXX) && \
 $(eval $(call variant,build/tsan,-DRANGEOVER_SMALL -O1 -g1 -fsanitize=thread))
 $(eval $(call variant,build/fuzz,-DRANGEOVER_SMALL $(SANITIZE) -fsanitize=fuzzer-no-link))
 build/fuzz/%: CC = clang
+build/faults/sweep-sanitized $(FUZZ_TARGETS:%=build/faults/replay-%): CC = $(ASAN_CC)
 build/fuzz/blocks build/faults/replay-blocks: LDFLAGS += -Wl,--wrap=checksum_strip
 
 build/faults/sweep-sanitized: $(SWEEP) $(call objects_of,build/asan)
