@@ -32,6 +32,10 @@ def big(tmp_path_factory):
         yield db
 
 
+def has_progress_handler(db):
+    return ("OMIT_PROGRESS_CALLBACK",) not in db.execute("PRAGMA compile_options").fetchall()
+
+
 def run_counting_steps(db, query):
     """Its rows, and the steps of SQLite's machine, with those that read the shadow tables."""
     steps = []
@@ -57,6 +61,7 @@ def test_look_up(table, clause, times, big):
     rows, steps = run_counting_steps(big, f"SELECT t FROM {table} WHERE {clause}")
     assert rows == [(time,) for time in times]
     assert steps < ROWS / 20
+    assert steps > 0 or not has_progress_handler(big)
 
 
 @pytest.mark.parametrize("clause, count, most_read", [
@@ -95,6 +100,8 @@ def test_expired_rows_and_removed_results_free_their_space(tmp_path):
 @pytest.mark.parametrize("options", ["before = 8", "every = 8", "gap = 1"])
 def test_a_coarse_progress_handler_is_called_while_a_table_is_computed(options, db):
     """Reading the table calls it too, so only the calls during a look for an interrupt count."""
+    if not has_progress_handler(db):
+        pytest.skip("this SQLite is built without progress handlers")
     db.execute(f"""CREATE TABLE source AS
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS})
         SELECT i AS t FROM n""")
