@@ -43,6 +43,14 @@ static inline void prefetch(const void *start, size_t size) {
     __asm__ volatile(""); /* or GCC drops every call to a function that does nothing but this */
 }
 
+/* The same for any number of bytes. */
+static inline void prefetch_all(const void *start, size_t size) {
+    enum { LINE = 64 };
+    for (size_t offset = LINE; start && offset < size; offset += LINE)
+        __builtin_prefetch((const char *)start + offset);
+    prefetch(start, size);
+}
+
 /* Memory that never moves and is freed all at once. All zero is empty. */
 typedef struct {
     struct ArenaChunk *chunks;

@@ -58,10 +58,8 @@ Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key) {
 }
 
 void strips_prefetch(const Strips *strips, uint64_t far_hash, uint64_t near_hash) {
-    enum { LINE = 64 };
-    const char *far = strips->by_key.size ? (char *)*map_slot(&strips->by_key, far_hash) : NULL;
-    for (size_t offset = 0; far && offset < sizeof(CachedStrip); offset += 2 * (size_t)LINE)
-        prefetch(far + offset, LINE + 1);
+    if (strips->by_key.size)
+        prefetch_all(*map_slot(&strips->by_key, far_hash), sizeof(CachedStrip));
     const CachedStrip *near = map_first(&strips->by_key, near_hash);
     if (!near || near->strip.count == 0)
         return;

@@ -57,10 +57,15 @@ Entry findings_anchor(const Findings *findings, size_t index);
 /* NULL past the last. */
 Value finding_value(const Finding *finding, int index);
 
-/* Call on each step through the findings, which were made key by key and lie scattered. */
+/*
+** Call on each step through the findings, which were made key by key and lie scattered. They are
+** fetched in bursts, as a processor can look up several pages at once but waits for a lone one.
+*/
 static inline void findings_prefetch(const Findings *findings, size_t index) {
-    if (index + 24 < findings->count)
-        prefetch(findings->items[index + 24], 48);
+    enum { BURST = 32, AHEAD = 8 };
+    if (index % BURST == 0 && index + AHEAD + BURST <= findings->count)
+        for (size_t i = 0; i < BURST; i++)
+            prefetch(findings->items[index + AHEAD + i], 48);
 }
 
 void findings_free(Findings *findings);

@@ -77,12 +77,21 @@ int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
     return SQLITE_OK;
 }
 
+void key_rows_prefetch(const KeyRows *key) {
+    enum { MOST_BYTES = 1024 };
+    if (!key->last)
+        return;
+    size_t used = (size_t)(key->next - (const uint8_t *)key->last);
+    prefetch_all(key->first, 128);
+    prefetch_all(key->last, used < MOST_BYTES ? used : MOST_BYTES);
+}
+
 static void read_row(KeyReader *reader, Row *out) {
     if (*reader->rest.at == 0) {
         const Pack *pack = reader->next_pack;
         reader->rest = reader_of((Slice){pack->bytes, pack->room});
         reader->next_pack = pack->next;
-        prefetch(pack->next, 128);
+        prefetch_all(pack->next, 256);
     }
     Position at = reader->last = read_steps(&reader->rest, reader->last);
     int64_t clock = (int64_t)((uint64_t)at.time - (uint64_t)read_signed(&reader->rest));

@@ -22,6 +22,9 @@ int key_rows_add(KeyRows *key, const Row *fields, Slice record);
 /* Gives all of the rows in range order. They last as long as the key's. */
 int key_rows_sort(KeyRows *key, Engine *engine, const Sortable **out, char **error);
 
+/* Call a little before the rows are read, as each key's lie apart from the others'. */
+void key_rows_prefetch(const KeyRows *key);
+
 void key_rows_free(KeyRows *key);
 
 /* Reads the rows in the order in which they came. */

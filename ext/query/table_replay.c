@@ -45,12 +45,20 @@ OUT_OF_LINE static const Row *search_for_row(TableReplay *replay, int64_t id) {
     return sorted_row(&piece->items[index]);
 }
 
+enum { FINDING_BURST = 64 };
+
+/* A key's rows lie scattered among the findings. */
+static void prefetch_findings(const TableReplay *replay, size_t first) {
+    const Sortables *piece = &replay->piece;
+    for (size_t i = first; i < first + FINDING_BURST && i < piece->count; i++)
+        prefetch(&replay->findings->items[piece->items[i].key - 1], 1);
+}
+
 /* NULL if the row was in an earlier piece. */
 static const Row *find_row(TableReplay *replay, int64_t id) {
     const Sortables *piece = &replay->piece;
-    size_t ahead = replay->expected + 16; /* a key's rows lie scattered among the findings */
-    if (ahead < piece->count)
-        prefetch(&replay->findings->items[piece->items[ahead].key - 1], 1);
+    if (replay->expected % FINDING_BURST == 0)
+        prefetch_findings(replay, replay->expected);
     if (replay->expected == piece->count || piece->items[replay->expected].key != (uint64_t)id)
         return search_for_row(replay, id);
     replay->answered += replay->answered == replay->expected;
@@ -188,6 +196,8 @@ static int compute_rows(TableReplay *replay, const Pinned *other) {
     engine->context = replay;
     for (size_t i = 0; i < table->keys.count; i++) {
         KeyRows *key = table->keys.items[i];
+        if (i + 1 < table->keys.count)
+            key_rows_prefetch(table->keys.items[i + 1]);
         TRY(read_clocks(replay, key));
         TRY(other->stream || is_shuffled(key) ? replay_key(replay, key, other)
                                               : settle_key(replay, key));

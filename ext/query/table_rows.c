@@ -1,11 +1,10 @@
 #include "query/table_rows.h"
 
+#include "base/tuning.h"
 #include "query/table_reader.h"
 #include "stream/gate.h"
 
 KeyRows *table_rows_find(const TableRows *table, Key key) {
-    if (table->by_key.size) /* so that its lines of cache are fetched together */
-        prefetch(*map_slot(&table->by_key, key.hash), sizeof(KeyRows) + 8);
     KeyRows *found = map_first(&table->by_key, key.hash);
     while (found && !key_equal(&table->shape->def, found->key, key.bytes))
         found = map_next(&found->node);
@@ -25,6 +24,47 @@ OUT_OF_LINE static int add_key(TableRows *table, Key key, KeyRows **out) {
     return map_add(&table->by_key, &(*out)->node);
 }
 
+/*
+** With many keys, a lone row would wait for memory three times: for its slot in the map, for its
+** key, and for the end of the key's pack. So rows are dealt out together, and their waits overlap.
+*/
+OUT_OF_LINE FLATTEN static int deal_waiting(TableRows *table) {
+    const Row *rows = table->waiting.items;
+    size_t count = table->waiting.count;
+    KeyRows *keys[DEAL_ROWS];
+    for (size_t i = 0; table->by_key.size && i < count; i++)
+        prefetch_all(*map_slot(&table->by_key, rows[i].hash), sizeof(KeyRows) + 8);
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = table_rows_find(table, key_of(&rows[i]));
+        if (!keys[i])
+            TRY(add_key(table, key_of(&rows[i]), &keys[i]));
+        prefetch(keys[i]->next, 1);
+    }
+    for (size_t i = 0; i < count; i++)
+        TRY(key_rows_add(keys[i], &rows[i], row_record(&rows[i])));
+    rows_clear(&table->waiting);
+    return SQLITE_OK;
+}
+
+/* A waiting row has only the fields that key_rows_add() reads, and its record for a body. */
+static int add_waiting(TableRows *table, const Row *fields, Slice record) {
+    Rows *waiting = &table->waiting;
+    TRY(array_reserve(waiting, DEAL_ROWS));
+    uint8_t *body = arena_bytes(&waiting->bytes, record.size);
+    if (!body)
+        return SQLITE_NOMEM;
+    put_slice(body, record);
+    if (table->by_key.size)
+        prefetch(map_slot(&table->by_key, fields->hash), 1);
+    waiting->items[waiting->count++] = (Row){.at = fields->at,
+                                             .hash = fields->hash,
+                                             .body = body,
+                                             .size = (uint32_t)record.size,
+                                             .key_size = fields->key_size,
+                                             .stamp.clock = fields->stamp.clock};
+    return waiting->count < DEAL_ROWS ? SQLITE_OK : deal_waiting(table);
+}
+
 FLATTEN static int add_row(void *context, const Candidate *candidate, int64_t anchor,
                            char **error) {
     TableRows *table = context;
@@ -32,12 +72,10 @@ FLATTEN static int add_row(void *context, const Candidate *candidate, int64_t an
     Verdict verdict;
     TRY(gate_judge(gate, candidate, &verdict, error));
     TRY(rowids_add(&table->rowids, anchor));
-    KeyRows *key = verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key)
-                                             : &table->dropped[verdict.drop];
-    if (!key)
-        TRY(add_key(table, verdict.key, &key));
     Row row = gate_stamp(gate, candidate, &verdict);
-    TRY(key_rows_add(key, &row, bytes_slice(&candidate->record)));
+    Slice record = bytes_slice(&candidate->record);
+    TRY(verdict.drop == DROP_NONE ? add_waiting(table, &row, record)
+                                  : key_rows_add(&table->dropped[verdict.drop], &row, record));
     gate_count(gate, candidate, &verdict);
     head_end_batch(&table->head);
     return SQLITE_OK;
@@ -45,7 +83,11 @@ FLATTEN static int add_row(void *context, const Candidate *candidate, int64_t an
 
 int table_rows_load(TableRows *table, const TableShape *shape, char **error) {
     *table = (TableRows){.shape = shape, .head = head_empty()};
-    return table_read(shape, add_row, table, error);
+    int rc = table_read(shape, add_row, table, error);
+    if (rc == SQLITE_OK)
+        rc = deal_waiting(table);
+    rows_free(&table->waiting);
+    return rc;
 }
 
 void table_rows_free(TableRows *table) {

@@ -16,6 +16,7 @@ typedef struct {
     KeyClocks clocks;
     ARRAY(KeyRows *) keys;
     KeyRows dropped[DROP_COUNT]; /* of all keys, by the reason */
+    Rows waiting;                /* to be dealt out to their keys */
     Map by_key;
     Arena arena;
     Rowids rowids; /* the table's own for each row, or else its position */
