@@ -1,5 +1,7 @@
 #include "store/block_cursor.h"
 
+#include "base/tuning.h"
+
 static int64_t below_head(int64_t id) {
     return id < HEAD_ID ? id : HEAD_ID - 1;
 }
@@ -21,6 +23,47 @@ static int place(BlockCursor *cursor, int64_t id, char **error) {
     return SQLITE_OK;
 }
 
+/* Places the cursor only if the block that it finds is the right one. */
+static int guess_place(BlockCursor *cursor, int64_t id, char **error) {
+    int rc = blocks_after(cursor->table, id - cursor->table->usual_span, &cursor->block, error);
+    if (rc == SQLITE_CORRUPT_VTAB) { /* the damage may be in another block than the one wanted */
+        error_clear(error);
+        return SQLITE_OK;
+    }
+    TRY(rc);
+    if (cursor->block.id == 0 || cursor->block.id > id)
+        return SQLITE_OK;
+    rewind_to(cursor, id);
+    cursor->placed = !reader_done(&cursor->entries.rest);
+    return SQLITE_OK;
+}
+
+/* How many rowids the block in hand covers; or 0 if it is small enough to share its page. */
+static int64_t span_of_block(const BlockCursor *cursor) {
+    if (cursor->block.entries.count <= BLOCK_BYTES / 2)
+        return 0;
+    EntryReader rest = cursor->entries;
+    skip_entries(&rest, HEAD_ID);
+    return rest.last.id < cursor->block.id ? 0 : rest.last.id - cursor->block.id + 1;
+}
+
+/*
+** To find the last block at or before a rowid, SQLite reads the page after it and then steps back.
+** Blocks that fill a page mostly cover much the same number of rowids, so the first block after a
+** rowid that much earlier is nearly always the same one, and takes one page to find.
+*/
+static int seek(BlockCursor *cursor, int64_t id, char **error) {
+    cursor->placed = false;
+    if (cursor->table->usual_span)
+        TRY(guess_place(cursor, id, error));
+    if (cursor->placed)
+        return SQLITE_OK;
+    TRY(place(cursor, id, error));
+    rewind_to(cursor, id);
+    cursor->table->usual_span = span_of_block(cursor);
+    return SQLITE_OK;
+}
+
 /* Reads the next entry of the block in hand. */
 static int take(BlockCursor *cursor, Entry *out, char **error) {
     if (read_entry(&cursor->entries, out) && out->at.id >= cursor->block.id)
@@ -34,10 +77,8 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
     out->at.id = 0;
     if (cursor->passed >= last)
         return SQLITE_OK;
-    if (!cursor->placed) {
-        TRY(place(cursor, cursor->passed + 1, error));
-        rewind_to(cursor, cursor->passed + 1);
-    }
+    if (!cursor->placed)
+        TRY(seek(cursor, cursor->passed + 1, error));
     while (reader_done(&cursor->entries.rest)) {
         int64_t id = cursor->block.id;
         cursor->placed = false;
@@ -65,10 +106,8 @@ int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
         skip_entries(&cursor->entries, id);
     else if (near)
         rewind_to(cursor, id);
-    if (!near || reader_done(&cursor->entries.rest)) {
-        TRY(place(cursor, id, error));
-        rewind_to(cursor, id);
-    }
+    if (!near || reader_done(&cursor->entries.rest))
+        TRY(seek(cursor, id, error));
     TRY(take(cursor, out, error));
     if (out->at.id != id)
         out->at.id = 0;

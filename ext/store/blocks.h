@@ -51,6 +51,7 @@ typedef struct {
     sqlite3_stmt *statements[BLOCK_STATEMENTS];
     Block last; /* a copy, as each small commit adds to it */
     bool knows_last;
+    int64_t usual_span; /* the rowids in a full block, or 0; only a hint for cursors */
 } BlockTable;
 
 static inline BlockTable block_table(const Shadow *shadow, const char *suffix,
