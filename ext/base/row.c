@@ -55,6 +55,7 @@ uint8_t *rows_start_entry(Rows *rows, const Row *fields, int64_t target, size_t 
     *row = (Row){.at = {fields->at.time, fields->at.id},
                  .hash = fields->hash,
                  .body = start,
+                 .size = (uint32_t)(record - start + room),
                  .record_start = (uint8_t)(record - start),
                  .key_size = fields->key_size,
                  .kind = fields->kind,
@@ -72,7 +73,9 @@ FLATTEN int rows_encode_entry(Rows *rows, const Row *fields, int64_t target, Sli
     uint8_t *at = rows_start_entry(rows, fields, target, record.size);
     if (!at)
         return SQLITE_NOMEM;
-    rows_end_entry(rows, put_slice(at, record));
+    /* Its size is right already, and to set a bit-field again would stall in the same way. */
+    rows->count++;
+    arena_unwind(&rows->bytes, (size_t)(rows->bytes.next - put_slice(at, record)));
     return SQLITE_OK;
 }
 

@@ -35,11 +35,13 @@ static int write_tail(BufferState *state, const Run *run, char **error) {
     return SQLITE_OK;
 }
 
+/* The rows that describe_tail() takes at once, which then stay in the processor's cache. */
+enum { DESCRIBED_ROWS = 256 };
+
 /* In as few calls as their places in memory allow. */
-static uint64_t hash_bodies(const Rows *rows, uint64_t hash) {
+static uint64_t hash_bodies(const Row *rows, size_t count, uint64_t hash) {
     Slice pending = {0};
-    for (size_t i = 0; i < rows->count; i++) {
-        const Row *row = &rows->items[i];
+    for (const Row *row = rows; row < rows + count; row++) {
         if (pending.size && pending.data + pending.size == row->body) {
             pending.size += row->size;
         } else {
@@ -50,25 +52,23 @@ static uint64_t hash_bodies(const Rows *rows, uint64_t hash) {
     return hash_bytes(pending, hash);
 }
 
-static uint64_t hash_positions(const Rows *rows, uint64_t hash) {
-    uint8_t bytes[256 * sizeof(Position)], *at = bytes;
-    for (size_t i = 0; i < rows->count; i++) {
-        Position position = rows->items[i].at;
-        at = put_fixed(put_fixed(at, (uint64_t)position.time), (uint64_t)position.id);
-        if (at == bytes + sizeof bytes || i + 1 == rows->count) {
-            hash = hash_bytes((Slice){bytes, (size_t)(at - bytes)}, hash);
-            at = bytes;
-        }
+static void describe_rows(Run *run, const Row *rows, size_t count) {
+    uint8_t positions[DESCRIBED_ROWS * sizeof(Position)], *at = positions;
+    for (const Row *row = rows; row < rows + count; row++) {
+        run_count_row(run, row);
+        at = put_fixed(put_fixed(at, (uint64_t)row->at.time), (uint64_t)row->at.id);
     }
-    return hash;
+    run->name = hash_bytes((Slice){positions, (size_t)(at - positions)}, run->name);
+    run->name = hash_bodies(rows, count, run->name);
 }
 
 static Run describe_tail(const Buffer *buffer) {
     const Rows *tail = &buffer->tail;
     Run run = run_of(buffer->manifest.covered + 1, buffer->head->last_id);
-    for (size_t i = 0; i < tail->count; i++)
-        run_count_row(&run, &tail->items[i]);
-    run.name = hash_bodies(tail, hash_positions(tail, run.name));
+    for (size_t done = 0; done < tail->count; done += DESCRIBED_ROWS) {
+        size_t left = tail->count - done;
+        describe_rows(&run, tail->items + done, left < DESCRIBED_ROWS ? left : DESCRIBED_ROWS);
+    }
     return run;
 }
 
