@@ -135,6 +135,13 @@ int lookup_next_row(Lookup *lookup, Row *out, char **error) {
     }
 }
 
+void lookup_shrink(Lookup *lookup) {
+    matches_free(&lookup->matches);
+    if (lookup->blocks.block.entries.capacity > 4 * (size_t)BLOCK_BYTES ||
+        lookup->hashes.capacity + lookup->rowids.capacity > LOOKUP_ROWS)
+        lookup_free(lookup);
+}
+
 void lookup_free(Lookup *lookup) {
     versions_free(&lookup->versions);
     cursor_free(&lookup->blocks);

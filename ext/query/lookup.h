@@ -38,4 +38,7 @@ int lookup_next(Lookup *lookup, Entry *out, char **error);
 /* The same for a stream, whose row it gives as it now is. */
 int lookup_next_row(Lookup *lookup, Row *out, char **error);
 
+/* Gives back all but the little room that the next look-up will need again. */
+void lookup_shrink(Lookup *lookup);
+
 void lookup_free(Lookup *lookup);

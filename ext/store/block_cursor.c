@@ -18,14 +18,15 @@ static void rewind_to(BlockCursor *cursor, int64_t id) {
 
 static int place(BlockCursor *cursor, int64_t id, char **error) {
     cursor->placed = false;
-    TRY(blocks_find(cursor->table, below_head(id), &cursor->block, error));
+    TRY(blocks_find_entries(cursor->table, below_head(id), &cursor->block, error));
     cursor->placed = true;
     return SQLITE_OK;
 }
 
 /* Places the cursor only if the block that it finds is the right one. */
 static int guess_place(BlockCursor *cursor, int64_t id, char **error) {
-    int rc = blocks_after(cursor->table, id - cursor->table->usual_span, &cursor->block, error);
+    int rc =
+        blocks_entries_after(cursor->table, id - cursor->table->usual_span, &cursor->block, error);
     if (rc == SQLITE_CORRUPT_VTAB) { /* the damage may be in another block than the one wanted */
         error_clear(error);
         return SQLITE_OK;
@@ -82,7 +83,7 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
     while (reader_done(&cursor->entries.rest)) {
         int64_t id = cursor->block.id;
         cursor->placed = false;
-        TRY(blocks_after(cursor->table, id, &cursor->block, error));
+        TRY(blocks_entries_after(cursor->table, id, &cursor->block, error));
         if (cursor->block.id == 0)
             return SQLITE_OK;
         if (cursor->block.id <= id)

@@ -5,7 +5,7 @@
 
 typedef struct {
     BlockTable *table;
-    Block block;
+    Block block;         /* only its id and its entries */
     EntryReader entries; /* of the block */
     int64_t passed;      /* the rowid last given, or the one before where the cursor was put */
     bool placed;

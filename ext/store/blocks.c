@@ -5,10 +5,14 @@
 
 #define TABLE "\"%w\".\"%w_%s\""
 #define NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
+#define AT_OR_BEFORE "id <= ? ORDER BY id DESC"
+#define AFTER_BUT_NOT_HEAD "id > ? AND id < 0x7fffffffffffffff ORDER BY id"
 
 enum {
     FIND,
     AFTER,
+    FIND_ENTRIES,
+    ENTRIES_AFTER,
     NEXT_ID,
     PUT,
     UPDATE,
@@ -47,7 +51,7 @@ int blocks_damaged(const BlockTable *table, int64_t id, char **error) {
                 table->shadow->name, (sqlite3_int64)id, table->shadow->name, table->suffix);
 }
 
-static int copy_block(const BlockTable *table, sqlite3_stmt *row, Block *out, char **error) {
+static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, char **error) {
     int64_t id = sqlite3_column_int64(row, 0);
     Slice entries;
     TRY(sql_blob(row, 1, &entries));
@@ -55,13 +59,16 @@ static int copy_block(const BlockTable *table, sqlite3_stmt *row, Block *out, ch
         return blocks_damaged(table, id, error);
     TRY(bytes_assign(&out->entries, entries));
     out->id = id;
+    return SQLITE_OK;
+}
+
+static void copy_summaries(const BlockTable *table, sqlite3_stmt *row, Block *out) {
     out->least = table->columns == BLOCKS_PLAIN ? INT64_MIN : sqlite3_column_int64(row, LEAST);
     out->hash = table->columns == BLOCKS_MARKED ? (uint64_t)sqlite3_column_int64(row, HASH) : 0;
     out->marks = NO_MARKS;
     for (int mark = 0; mark < mark_count(table); mark++)
         if (sqlite3_column_type(row, FIRST_MARK + mark) != SQLITE_NULL)
             out->marks.at[mark] = sqlite3_column_int64(row, FIRST_MARK + mark);
-    return SQLITE_OK;
 }
 
 static int step_from(const BlockTable *table, sqlite3_stmt *statement, int64_t id, bool *row,
@@ -70,27 +77,30 @@ static int step_from(const BlockTable *table, sqlite3_stmt *statement, int64_t i
     return shadow_prepared(table->shadow, sql_step(statement, row, error), error);
 }
 
-static int prepare_fetch(BlockTable *table, int which, const char *condition, char **error) {
-    return shadow_prepare(table->shadow, &table->statements[which], error,
-                          "SELECT id, data%s FROM " TABLE " WHERE %s", MORE_COLUMNS[table->columns],
-                          NAME_OF(table), condition);
-}
-
 static int fetch(BlockTable *table, int which, const char *condition, int64_t id, Block *out,
                  char **error) {
-    bool row;
+    bool row, with_summaries = which != FIND_ENTRIES && which != ENTRIES_AFTER;
     out->id = 0;
     out->entries.count = 0;
-    TRY(prepare_fetch(table, which, condition, error));
+    TRY(shadow_prepare(table->shadow, &table->statements[which], error,
+                       "SELECT id, data%s FROM " TABLE " WHERE %s",
+                       with_summaries ? MORE_COLUMNS[table->columns] : "", NAME_OF(table),
+                       condition));
     sqlite3_stmt *statement = table->statements[which];
     TRY(step_from(table, statement, id, &row, error));
-    int rc = row ? copy_block(table, statement, out, error) : SQLITE_OK;
+    int rc = row ? copy_entries(table, statement, out, error) : SQLITE_OK;
+    if (out->id && with_summaries)
+        copy_summaries(table, statement, out);
     sqlite3_reset(statement);
     return rc;
 }
 
 int blocks_find(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, FIND, "id <= ? ORDER BY id DESC", id, out, error);
+    return fetch(table, FIND, AT_OR_BEFORE, id, out, error);
+}
+
+int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error) {
+    return fetch(table, FIND_ENTRIES, AT_OR_BEFORE, id, out, error);
 }
 
 /*
@@ -133,7 +143,11 @@ int blocks_last(BlockTable *table, Block *out, char **error) {
 }
 
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, AFTER, "id > ? AND id < 0x7fffffffffffffff ORDER BY id", id, out, error);
+    return fetch(table, AFTER, AFTER_BUT_NOT_HEAD, id, out, error);
+}
+
+int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error) {
+    return fetch(table, ENTRIES_AFTER, AFTER_BUT_NOT_HEAD, id, out, error);
 }
 
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {

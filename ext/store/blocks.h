@@ -42,7 +42,7 @@ typedef enum {
     BLOCKS_MARKED, /* also ripe, closing and hash */
 } BlockColumns;
 
-enum { BLOCK_STATEMENTS = 16 };
+enum { BLOCK_STATEMENTS = 18 };
 
 typedef struct {
     const Shadow *shadow;
@@ -74,7 +74,11 @@ int blocks_last(BlockTable *table, Block *out, char **error);
 /* The first block with a greater id. */
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error);
 
-/* Only its id: HEAD_ID if there is none. */
+/* As blocks_find() and blocks_after(), but quicker, as they read only the id and the entries. */
+int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error);
+int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error);
+
+/* Only the next block's id: HEAD_ID if there is none. */
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error);
 
 /* Stores a block. `old` is what it replaces, if that is known. The checksum is added in place. */

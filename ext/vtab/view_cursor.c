@@ -3,7 +3,7 @@
 #include "vtab/plan.h"
 #include "vtab/view_table.h"
 
-typedef struct {
+typedef struct ViewCursor {
     sqlite3_vtab_cursor base;
     View *view;
     Lookup lookup;
@@ -39,6 +39,23 @@ static void unwatch(Stream *stream) {
     stream_release(stream);
 }
 
+static ViewCursor *new_cursor(View *view) {
+    ViewCursor *cursor =
+        allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)view_column_count(view));
+    if (!cursor)
+        return NULL;
+    cursor->view = view;
+    cursor->lookup = (Lookup){
+        .def = view_question(view)->anchors, .blocks = block_cursor(&view->results), .view = view};
+    return cursor;
+}
+
+void view_cursor_free(ViewCursor *cursor) {
+    if (cursor)
+        lookup_free(&cursor->lookup);
+    sqlite3_free(cursor);
+}
+
 int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
     ViewTable *table = (ViewTable *)base;
     View *view = &table->view;
@@ -47,27 +64,26 @@ int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
     TRY(view_attach(view, table->table.connection, table_error(table)));
     TRY(source_require_sound(view->stream, table_error(table)));
     TRY(source_require_sound(view->other, table_error(table)));
-    ViewCursor *cursor =
-        allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)view_column_count(view));
+    ViewCursor *cursor = table->spare ? table->spare : new_cursor(view);
     if (!cursor)
         return SQLITE_NOMEM;
-    cursor->view = view;
-    cursor->stream = watch(view->stream);
+    table->spare = NULL;
+    cursor->stream = cursor->lookup.stream = watch(view->stream);
     cursor->other = watch(view->other);
-    cursor->lookup = (Lookup){.stream = view->stream,
-                              .def = view_question(view)->anchors,
-                              .blocks = block_cursor(&view->results),
-                              .view = view};
+    cursor->pinned = false;
+    cursor->head = (Head){0};
     *out = &cursor->base;
     return SQLITE_OK;
 }
 
 int view_cursor_close(sqlite3_vtab_cursor *base) {
     ViewCursor *cursor = (ViewCursor *)base;
-    lookup_free(&cursor->lookup);
+    ViewTable *table = (ViewTable *)base->pVtab;
+    lookup_shrink(&cursor->lookup);
     unwatch(cursor->stream);
     unwatch(cursor->other);
-    sqlite3_free(cursor);
+    view_cursor_free(table->spare);
+    table->spare = cursor;
     return SQLITE_OK;
 }
 

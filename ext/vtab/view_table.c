@@ -6,6 +6,7 @@
 
 static int view_disconnect(sqlite3_vtab *base) {
     ViewTable *table = (ViewTable *)base;
+    view_cursor_free(table->spare);
     view_close(&table->view);
     sqlite3_free(table->message);
     sqlite3_free(base->zErrMsg);
