@@ -25,7 +25,8 @@ int chunk_take(Chunk *chunk, Stream *stream, Stretch *stretch, char **error) {
     chunk->after = stretch->after;
     chunk->gathered = false;
     chunk->revised = chunk->read = 0;
-    stretch->max_rows = chunk_size(chunk);
+    /* A few more may have come since it fell due. Left over, they would be a costly chunk. */
+    stretch->max_rows = chunk_size(chunk) + UPKEEP_ROWS;
     stretch->max_bytes = LONG_TAIL_BYTES + 128 * stretch->max_rows;
     if (tail->count && stretch->after >= stream->buffer.manifest.covered &&
         stretch->least_time == INT64_MIN) {
@@ -44,7 +45,7 @@ int chunk_take(Chunk *chunk, Stream *stream, Stretch *stretch, char **error) {
 
 /* Shuffled input, many keys and ranges too wide to cache all get bigger chunks. */
 void chunk_finish(Chunk *chunk) {
-    enum { MOST_READ = 2 * SETTLE_ROWS };
+    enum { MOST_READ = 3 * SETTLE_ROWS };
     chunk->size = settle_size(chunk->revised, chunk->read < MOST_READ ? chunk->read : MOST_READ);
     for (size_t i = 0; i < chunk->own.count; i++)
         if (chunk->own.entries[i].at.time > chunk->ceiling)

@@ -23,7 +23,7 @@ typedef struct {
 
     /* Added up by the views, to choose the size of the next. */
     size_t revised; /* results of earlier anchors */
-    size_t read;    /* earlier rows */
+    size_t read;    /* earlier rows, and one for each strip that was taken from the cache */
     size_t size;    /* how many entries are worth taking at once, or 0 */
 } Chunk;
 

@@ -17,6 +17,8 @@ static int key_chunk(Follower *follower, Chunk *chunk, Keyed **out) {
 
 static int apply(Follower *follower, Chunk *chunk, const Keyed *keyed, char **error) {
     const View *view = &follower->view;
+    const StripCache *cache = follower->strips.cache;
+    int64_t hits = cache->hits;
     if (view->other)
         TRY(chunk->stream == view->other ? apply_members(follower, chunk, keyed, error)
                                          : apply_anchors(follower, chunk, keyed, error));
@@ -24,7 +26,7 @@ static int apply(Follower *follower, Chunk *chunk, const Keyed *keyed, char **er
         TRY(apply_windows(follower, chunk, keyed, error));
     else
         TRY(apply_rows(follower, chunk, keyed, error));
-    chunk->read += follower->engine.rows_read;
+    chunk->read += follower->engine.rows_read + (size_t)(cache->hits - hits);
     /* Results that no sink needs are removed as they come, to keep a long transaction small. */
     bool sweeps = view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
                   chunk->own.count >= SETTLE_ROWS;
