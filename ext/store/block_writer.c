@@ -8,7 +8,7 @@ static void start_block(BlockWriter *writer, int64_t id) {
     block->entries.count = 0;
     block->least = INT64_MAX;
     block->marks = NO_MARKS;
-    writer->last = (Position){0};
+    block->last = (Position){0};
 }
 
 void writer_start(BlockWriter *writer) {
@@ -19,9 +19,14 @@ void writer_start(BlockWriter *writer) {
 int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
     Slice entries = bytes_slice(&writer->old.entries);
     *rest = entries_of(entries);
+    /* A small commit adds to the block that the one before it wrote, whose end is known. */
+    if (writer->old.last.id && writer->old.last.id < id) {
+        read_rest(&rest->rest);
+        rest->last = writer->old.last;
+    }
     skip_entries(rest, id);
     entries.size -= (size_t)(rest->rest.end - rest->rest.at);
-    writer->last = rest->last;
+    writer->block.last = rest->last;
     if (entries.size)
         writer->block.least = writer->old.least; /* perhaps too low, if the block is then split */
     return bytes_assign(&writer->block.entries, entries);
@@ -52,9 +57,9 @@ int writer_reserve(BlockWriter *writer, Position at, size_t size, const Marks *m
     block->least = at.time < block->least ? at.time : block->least;
     for (int mark = 0; marks && mark < MARK_COUNT; mark++)
         block->marks.at[mark] = wide_min(block->marks.at[mark], marks->at[mark]);
-    *body = put_entry_header(header, writer->last, at, size);
+    *body = put_entry_header(header, block->last, at, size);
     bytes_end(&block->entries, *body + size);
-    writer->last = at;
+    block->last = at;
     return SQLITE_OK;
 }
 

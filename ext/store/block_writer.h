@@ -5,9 +5,8 @@
 
 typedef struct {
     BlockTable *table;
-    Block old;     /* fill it before writer_start() */
-    Block block;   /* being packed */
-    Position last; /* of its last entry */
+    Block old;   /* fill it before writer_start() */
+    Block block; /* being packed */
 } BlockWriter;
 
 static inline BlockWriter block_writer(BlockTable *table) {

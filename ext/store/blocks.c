@@ -82,6 +82,7 @@ static int fetch(BlockTable *table, int which, const char *condition, int64_t id
     bool row, with_summaries = which != FIND_ENTRIES && which != ENTRIES_AFTER;
     out->id = 0;
     out->entries.count = 0;
+    out->last = (Position){0};
     TRY(shadow_prepare(table->shadow, &table->statements[which], error,
                        "SELECT id, data%s FROM " TABLE " WHERE %s",
                        with_summaries ? MORE_COLUMNS[table->columns] : "", NAME_OF(table),

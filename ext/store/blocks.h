@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     int64_t id; /* 0 if there was no such block */
     Bytes entries;
+    Position last; /* of its last entry, if a writer packed it; else the rowid is 0 */
     int64_t least; /* of its entries' times */
     Marks marks;
     uint64_t hash; /* of the key, in a block that holds a window */
