@@ -58,3 +58,19 @@ def test_a_damaged_block_fails_only_the_look_ups_of_its_own_rows(tmp_path):
                         look_up(db, "v", rowid)
                 else:
                     assert look_up(db, "v", rowid) == [texts[rowid]]
+
+
+def test_a_look_up_is_not_affected_by_the_ones_before_it(db):
+    create(db)
+    insert(db, {1: "a", 2: "b"})
+    assert look_up(db, "v", 2) == ["b"]
+    db.executescript("BEGIN; UPDATE s SET x = 'c' WHERE t = 2; INSERT INTO s VALUES (3, 'd')")
+    assert look_up(db, "v", 2) == ["c"]
+    assert db.execute("SELECT x FROM v ORDER BY t DESC LIMIT 1").fetchall() == [("d",)]
+    db.execute("ROLLBACK")
+    assert db.execute("SELECT x FROM v ORDER BY t DESC LIMIT 1").fetchall() == [("b",)]
+    previous = "SELECT x, (SELECT x FROM v WHERE rowid = outside.rowid - 1) FROM v AS outside"
+    assert db.execute(previous).fetchall() == [("a", None), ("b", "a")]
+    db.execute("DROP TABLE s")
+    assert db.execute(previous).fetchall() == [("a", None), ("b", "a")]
+    assert db.execute("SELECT x FROM v WHERE t >= 2").fetchall() == [("b",)]
