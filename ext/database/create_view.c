@@ -45,7 +45,9 @@ static int describe(const Stream *stream, Parent *parent) {
 int view_define(View *view, Connection *connection, const CatalogEntry *entry, char **error) {
     Meanings meanings;
     TRY(view_init(view, connection->host.db, entry, error));
-    TRY(stream_open_named(connection, entry->schema, view->def.stream, "", &view->stream, error));
+    Stream *own;
+    TRY(stream_open_named(connection, entry->schema, view->def.stream, "", &own, error));
+    view_set_streams(view, own, NULL);
     TRY(describe(view->stream, &view->origin.stream));
     if (view->def.other.name) {
         TRY(stream_open_named(connection, entry->schema, view->def.other, "from: ", &view->other,

@@ -115,9 +115,11 @@ static int load_follower(Stream *stream, const ListedView *listed, Follower *fol
     follower->strips.cache = &connection->cache;
     int rc = view_load(view, stream_db(stream), &listed->entry, &connection->definitions, error);
     TRY(rc == SQLITE_ERROR && view->shadow.name ? error_prefix(error, rc, listed->entry.name) : rc);
-    TRY(find_parent(stream, view, listed->entry.id, &view->stream, error));
+    Stream *own, *other = NULL;
+    TRY(find_parent(stream, view, listed->entry.id, &own, error));
     if (view->other_def)
-        TRY(find_parent(stream, view, view->origin.other.id, &view->other, error));
+        TRY(find_parent(stream, view, view->origin.other.id, &other, error));
+    view_set_streams(view, own, other);
     return view_has_sink(view) ? find_sink(stream, follower, error) : SQLITE_OK;
 }
 

@@ -165,7 +165,8 @@ static int erase_own_results(Erasing *erasing) {
         if (needs_ids(view, rewrite->stream))
             TRY(blocks_filter(&view->results, 1, HEAD_ID, filter_by_id, erasing, rewrite->error));
     }
-    return SQLITE_OK;
+    /* That brought back every parked block. Any that is left was a damaged view's, now dropped. */
+    return blocks_erase(&rewrite->stream->log.rows, LAST_BLOCK_ID + 1, HEAD_ID - 1, rewrite->error);
 }
 
 /*

@@ -10,7 +10,7 @@ int view_open(View *view, Connection *connection, const CatalogEntry *entry, cha
 static void detach(View *view) {
     stream_release(view->stream);
     stream_release(view->other);
-    view->stream = view->other = NULL;
+    view_set_streams(view, NULL, NULL);
 }
 
 /* A stream that is not trusted may have been dropped. */
@@ -40,8 +40,7 @@ int view_attach(View *view, Connection *connection, char **error) {
     Stream *own = NULL, *other = NULL;
     int rc = find_streams(view, connection, &own, &other, error);
     detach(view);
-    view->stream = own;
-    view->other = other;
+    view_set_streams(view, own, other);
     if (rc != SQLITE_OK)
         detach(view);
     return rc;

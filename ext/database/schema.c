@@ -147,3 +147,26 @@ int schema_drop_stream(const Shadow *shadow, Stream *stream, char **error) {
         buffer_remove_files(shadow);
     return stream ? buffer_remove_runs(&stream->buffer, error) : SQLITE_OK;
 }
+
+/* This opens neither of them, as a view must be dropped even if it or its stream is damaged. */
+static int erase_parked(const Shadow *view, Arena *arena, char **error) {
+    uint64_t id;
+    CatalogEntry stream;
+    TRY(config_get_id(view, &id, error));
+    TRY(catalog_find_stream(view->db, view->schema, id, arena, &stream, error));
+    if (stream.kind != TABLE_STREAM)
+        return SQLITE_OK;
+    Shadow shadow = catalog_shadow(view->db, &stream);
+    return log_erase_parked(&shadow, view, error);
+}
+
+int schema_drop_view(Connection *connection, const Shadow *view, char **error) {
+    Arena arena = {0};
+    TRY(schema_close_views(connection, view, error));
+    int rc = erase_parked(view, &arena, error);
+    arena_free(&arena);
+    if (rc != SQLITE_CORRUPT_VTAB)
+        TRY(rc);
+    error_clear(error);
+    return shadow_drop(view, SHADOW_VIEW, error);
+}

@@ -2,10 +2,6 @@
 
 #include "base/tuning.h"
 
-static int64_t below_head(int64_t id) {
-    return id < HEAD_ID ? id : HEAD_ID - 1;
-}
-
 void cursor_start(BlockCursor *cursor, int64_t id) {
     cursor->placed = false;
     cursor->passed = id > 0 ? id - 1 : 0;
@@ -18,7 +14,8 @@ static void rewind_to(BlockCursor *cursor, int64_t id) {
 
 static int place(BlockCursor *cursor, int64_t id, char **error) {
     cursor->placed = false;
-    TRY(blocks_find_entries(cursor->table, below_head(id), &cursor->block, error));
+    TRY(blocks_find_entries(cursor->table, id < LAST_BLOCK_ID ? id : LAST_BLOCK_ID, &cursor->block,
+                            error));
     cursor->placed = true;
     return SQLITE_OK;
 }

@@ -5,6 +5,7 @@
 static void start_block(BlockWriter *writer, int64_t id) {
     Block *block = &writer->block;
     block->id = id;
+    block->parked = 0;
     block->entries.count = 0;
     block->least = INT64_MAX;
     block->marks = NO_MARKS;
@@ -32,10 +33,23 @@ int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
     return bytes_assign(&writer->block.entries, entries);
 }
 
+/* At random, so that the views of one stream need know nothing of each other. */
+void writer_park(BlockWriter *writer) {
+    Block *block = &writer->block;
+    if (block->entries.count > SMALL_BLOCK_BYTES + ENTRY_HEADER_ROOM)
+        return;
+    block->parked = block->id == writer->old.id ? writer->old.parked : 0;
+    if (block->parked)
+        return;
+    uint64_t random;
+    sqlite3_randomness(sizeof random, &random);
+    block->parked = LAST_BLOCK_ID + 1 + (int64_t)(random >> 3);
+}
+
 OUT_OF_LINE int writer_finish(BlockWriter *writer, char **error) {
     Block *block = &writer->block;
     if (block->entries.count == 0)
-        return block->id ? blocks_erase(writer->table, block->id, block->id, error) : SQLITE_OK;
+        return block->id ? blocks_remove(writer->table, &writer->old, error) : SQLITE_OK;
     for (Wide *mark = block->marks.at; mark < block->marks.at + MARK_COUNT; mark++)
         *mark = *mark == NEVER ? NEVER : saturate(*mark);
     return blocks_put(writer->table, block, block->id == writer->old.id ? &writer->old : NULL,

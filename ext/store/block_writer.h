@@ -26,6 +26,9 @@ int writer_add(BlockWriter *writer, Entry entry, const Marks *marks, size_t limi
 int writer_reserve(BlockWriter *writer, Position at, size_t size, const Marks *marks, size_t limit,
                    uint8_t **body, char **error);
 
+/* Has writer_finish() park the block, if it is small. It must be the last of its table. */
+void writer_park(BlockWriter *writer);
+
 /* Stores the last block, unless it is unchanged. An old block with no entries left is deleted. */
 int writer_finish(BlockWriter *writer, char **error);
 

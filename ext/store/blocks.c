@@ -6,7 +6,7 @@
 #define TABLE "\"%w\".\"%w_%s\""
 #define NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
 #define AT_OR_BEFORE "id <= ? ORDER BY id DESC"
-#define AFTER_BUT_NOT_HEAD "id > ? AND id < 0x7fffffffffffffff ORDER BY id"
+#define UP_TO_LAST_BLOCK "id > ? AND id <= 0x3fffffffffffffff ORDER BY id"
 
 enum {
     FIND,
@@ -39,7 +39,9 @@ void blocks_close(BlockTable *table) {
     for (int i = 0; i < BLOCK_STATEMENTS; i++)
         sqlite3_finalize(table->statements[i]);
     array_free(&table->last.entries);
+    BlockTable *log = table->log;
     *table = block_table(table->shadow, table->suffix, table->columns);
+    table->log = log;
 }
 
 int blocks_generation(const BlockTable *table) {
@@ -51,10 +53,24 @@ int blocks_damaged(const BlockTable *table, int64_t id, char **error) {
                 table->shadow->name, (sqlite3_int64)id, table->shadow->name, table->suffix);
 }
 
+/* The block's own row is still being read, so the two rows come from one snapshot. */
+static int copy_parked(const BlockTable *table, int64_t id, int64_t parked, Block *out,
+                       char **error) {
+    bool possible = id > 0 && parked > LAST_BLOCK_ID && parked < HEAD_ID;
+    if (possible)
+        TRY(blocks_find_entries(table->log, parked, out, error));
+    bool found = possible && out->id == parked;
+    out->id = found ? id : 0;
+    out->parked = parked;
+    return found ? SQLITE_OK : blocks_damaged(table, id, error);
+}
+
 static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, char **error) {
-    int64_t id = sqlite3_column_int64(row, 0);
+    int64_t id = sqlite3_column_int64(row, ID);
+    if (table->log && sqlite3_column_type(row, DATA) == SQLITE_INTEGER)
+        return copy_parked(table, id, sqlite3_column_int64(row, DATA), out, error);
     Slice entries;
-    TRY(sql_blob(row, 1, &entries));
+    TRY(sql_blob(row, DATA, &entries));
     if (id <= 0 || !checksum_strip(&entries, (uint64_t)id))
         return blocks_damaged(table, id, error);
     TRY(bytes_assign(&out->entries, entries));
@@ -80,7 +96,7 @@ static int step_from(const BlockTable *table, sqlite3_stmt *statement, int64_t i
 static int fetch(BlockTable *table, int which, const char *condition, int64_t id, Block *out,
                  char **error) {
     bool row, with_summaries = which != FIND_ENTRIES && which != ENTRIES_AFTER;
-    out->id = 0;
+    out->id = out->parked = 0;
     out->entries.count = 0;
     out->last = (Position){0};
     TRY(shadow_prepare(table->shadow, &table->statements[which], error,
@@ -138,23 +154,23 @@ static int assign_block(Block *to, const Block *from) {
 
 int blocks_last(BlockTable *table, Block *out, char **error) {
     if (!table->knows_last)
-        TRY(blocks_find(table, HEAD_ID - 1, &table->last, error));
+        TRY(blocks_find(table, LAST_BLOCK_ID, &table->last, error));
     table->knows_last = true;
     return assign_block(out, &table->last);
 }
 
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, AFTER, AFTER_BUT_NOT_HEAD, id, out, error);
+    return fetch(table, AFTER, UP_TO_LAST_BLOCK, id, out, error);
 }
 
 int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, ENTRIES_AFTER, AFTER_BUT_NOT_HEAD, id, out, error);
+    return fetch(table, ENTRIES_AFTER, UP_TO_LAST_BLOCK, id, out, error);
 }
 
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {
     bool row;
     TRY(shadow_prepare(table->shadow, &table->statements[NEXT_ID], error,
-                       "SELECT id FROM " TABLE " WHERE id > ? ORDER BY id", NAME_OF(table)));
+                       "SELECT id FROM " TABLE " WHERE " UP_TO_LAST_BLOCK, NAME_OF(table)));
     TRY(step_from(table, table->statements[NEXT_ID], id, &row, error));
     *out = row ? sqlite3_column_int64(table->statements[NEXT_ID], 0) : HEAD_ID;
     sqlite3_reset(table->statements[NEXT_ID]);
@@ -162,8 +178,12 @@ int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {
 }
 
 static int store(sqlite3_stmt *statement, Block *block, char **error) {
-    TRY(checksum_append(&block->entries, 0, (uint64_t)block->id));
     sqlite3_bind_int64(statement, 1, block->id);
+    if (block->parked) {
+        sqlite3_bind_int64(statement, 2, block->parked);
+        return sql_run(statement, error);
+    }
+    TRY(checksum_append(&block->entries, 0, (uint64_t)block->id));
     int rc = sqlite3_bind_blob64(statement, 2, block->entries.items, block->entries.count,
                                  SQLITE_STATIC);
     if (rc == SQLITE_OK)
@@ -193,11 +213,16 @@ static void bind_summaries(const BlockTable *table, sqlite3_stmt *statement, con
     }
 }
 
-static int write_block(BlockTable *table, Block *block, const Block *old, char **error) {
+static bool same_data(const Block *a, const Block *b) {
+    return a->parked == b->parked &&
+           (a->parked || slice_equal(bytes_slice(&a->entries), bytes_slice(&b->entries)));
+}
+
+static int write_row(BlockTable *table, Block *block, const Block *old, char **error) {
     static const char *const MORE_VALUES[] = {"", ", ?, ?", ", ?, ?, ?, ?, ?"};
     /* Leaving the summaries alone leaves the pages of their indexes out of the commit. */
     if (old && same_summaries(table, old, block)) {
-        if (slice_equal(bytes_slice(&old->entries), bytes_slice(&block->entries)))
+        if (same_data(old, block))
             return SQLITE_OK;
         TRY(shadow_prepare(table->shadow, &table->statements[UPDATE], error,
                            "UPDATE " TABLE " SET data = ?2 WHERE id = ?1", NAME_OF(table)));
@@ -208,6 +233,26 @@ static int write_block(BlockTable *table, Block *block, const Block *old, char *
                        MORE_COLUMNS[table->columns], MORE_VALUES[table->columns]));
     bind_summaries(table, table->statements[PUT], block);
     return store(table->statements[PUT], block, error);
+}
+
+static int park(BlockTable *log, Block *block, const Block *old, char **error) {
+    Block row = {.id = block->parked, .entries = block->entries};
+    bool replaces = old && old->parked == block->parked;
+    int rc = write_row(log, &row, replaces ? &(Block){.entries = old->entries} : NULL, error);
+    block->entries = row.entries; /* the checksum may have moved them */
+    return rc;
+}
+
+static int vacate(BlockTable *table, const Block *old, char **error) {
+    return old->parked ? blocks_erase(table->log, old->parked, old->parked, error) : SQLITE_OK;
+}
+
+/* In this order, a failure never leaves a row that points at nothing. */
+static int write_block(BlockTable *table, Block *block, const Block *old, char **error) {
+    if (block->parked)
+        TRY(park(table->log, block, old, error));
+    TRY(write_row(table, block, old, error));
+    return old && old->parked != block->parked ? vacate(table, old, error) : SQLITE_OK;
 }
 
 int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
@@ -222,8 +267,13 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) 
     return rc;
 }
 
+int blocks_remove(BlockTable *table, const Block *old, char **error) {
+    TRY(blocks_erase(table, old->id, old->id, error));
+    return vacate(table, old, error);
+}
+
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error) {
-    table->knows_last &= last < table->last.id;
+    table->knows_last &= last < table->last.id || first > LAST_BLOCK_ID;
     TRY(shadow_prepare(table->shadow, &table->statements[ERASE], error,
                        "DELETE FROM " TABLE " WHERE id BETWEEN ? AND ?", NAME_OF(table)));
     sqlite3_bind_int64(table->statements[ERASE], 1, first);

@@ -1,6 +1,10 @@
 /*
 ** A shadow table of packed blocks. Each row holds entries in rowid order and a checksum, under an
 ** id that is no greater than its first entry's and greater than any in the block before.
+**
+** A view's last block may be *parked*: its entries are in a row of the stream's log, and its own
+** row has that row's id for its data. A small commit then writes one page and not one for each
+*view.
 */
 #pragma once
 
@@ -9,7 +13,8 @@
 #include "base/wide.h"
 #include "store/shadow.h"
 
-/* The id of the log's head, which no block can have. */
+/* After the log's own blocks come those that are parked there, and last its head. */
+#define LAST_BLOCK_ID (((int64_t)1 << 62) - 1)
 #define HEAD_ID INT64_MAX
 
 /* A block of results is marked with when the first of them next needs attention, or with NEVER. */
@@ -33,7 +38,8 @@ typedef struct {
     Position last; /* of its last entry, if a writer packed it; else the rowid is 0 */
     int64_t least; /* of its entries' times */
     Marks marks;
-    uint64_t hash; /* of the key, in a block that holds a window */
+    uint64_t hash;  /* of the key, in a block that holds a window */
+    int64_t parked; /* the id of the log's row that has its entries, or 0 */
 } Block;
 
 /* Which columns a table has beside `id` and `data`. */
@@ -45,10 +51,11 @@ typedef enum {
 
 enum { BLOCK_STATEMENTS = 18 };
 
-typedef struct {
+typedef struct BlockTable {
     const Shadow *shadow;
     const char *suffix;
     BlockColumns columns;
+    struct BlockTable *log; /* where it may park a block, or NULL */
     sqlite3_stmt *statements[BLOCK_STATEMENTS];
     Block last; /* a copy, as each small commit adds to it */
     bool knows_last;
@@ -85,7 +92,10 @@ int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error);
 /* Stores a block. `old` is what it replaces, if that is known. The checksum is added in place. */
 int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
 
-/* Deletes the blocks with ids in this interval. */
+/* Deletes a block that was read. */
+int blocks_remove(BlockTable *table, const Block *old, char **error);
+
+/* Deletes the blocks with ids in this interval, none of which may be parked. */
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error);
 
 /*

@@ -89,7 +89,7 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     BlockWriter *writer = &log->writer;
     TRY(blocks_last(&log->rows, &writer->old, error));
     if (writer->old.id > id) {
-        TRY(blocks_erase(&log->rows, id + 1, HEAD_ID - 1, error));
+        TRY(blocks_erase(&log->rows, id + 1, LAST_BLOCK_ID, error));
         TRY(blocks_find(&log->rows, id, &writer->old, error));
     }
     if (writer->old.id <= boundary)
@@ -112,6 +112,15 @@ int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char *
     TRY(reopen_block(log, rows[0].at.id, boundary, error));
     TRY(write_rows(&log->writer, rows, count, error));
     return writer_finish(&log->writer, error);
+}
+
+int log_erase_parked(const Shadow *stream, const Shadow *view, char **error) {
+    int rc = sql_exec(stream->db, error,
+                      "DELETE FROM \"%w\".\"%w_log\" WHERE id > %lld AND id < %lld AND id = "
+                      "(SELECT data FROM \"%w\".\"%w_results\" ORDER BY id DESC LIMIT 1)",
+                      stream->schema, stream->name, (sqlite3_int64)LAST_BLOCK_ID,
+                      (sqlite3_int64)HEAD_ID, view->schema, view->name);
+    return shadow_prepared(view, rc, error);
 }
 
 static int read_rows(Log *log, BlockCursor *cursor, Stretch *stretch, Rows *out, char **error) {

@@ -37,6 +37,9 @@ int log_write_settings(const Log *log, const Settings *settings, char **error);
 /* No block holds rows from both sides of `boundary`. It is safe to repeat after a failure. */
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error);
 
+/* Deletes the block that this view of the stream has parked in its log, if there is one. */
+int log_erase_parked(const Shadow *stream, const Shadow *view, char **error);
+
 /* A stretch of the log, to read in pieces. */
 typedef struct {
     int64_t after, last; /* rowids. Reading moves `after` on, to `last` at the end. */

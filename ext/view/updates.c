@@ -83,7 +83,7 @@ typedef struct {
     int64_t listed_id; /* the next in `older` or `edits` */
     size_t limit;      /* for new blocks */
     bool has_marks, has_sink;
-    bool adds_deferred;
+    bool adds_deferred, parks;
 } Merge;
 
 /* All that has happened to one anchor. */
@@ -281,17 +281,21 @@ static int merge_block(Merge *merge, int64_t end) {
     if (reader.rest.bad)
         return blocks_damaged(writer->table, writer->old.id, merge->error);
     TRY(write_new_before(merge, end, merge->limit));
+    if (merge->parks && end == HEAD_ID)
+        writer_park(writer);
     return writer_finish(writer, merge->error);
 }
 
 OUT_OF_LINE static int store(Updates *updates, bool last_time, char **error) {
     const View *view = updates->view;
+    size_t bytes = updates->arena.used + 8 * updates->entry_count;
     Merge merge = {.updates = updates,
                    .error = error,
-                   .limit = writer_limit(updates->arena.used + 8 * updates->entry_count),
+                   .limit = writer_limit(bytes),
                    .has_marks = view_has_marks(view),
                    .has_sink = view_has_sink(view),
-                   .adds_deferred = last_time && view_defers(view)};
+                   .adds_deferred = last_time && view_defers(view),
+                   .parks = bytes <= PARKING_BYTES && view_parks(view)};
     updates->writer.table = &updates->view->results;
     TRY(sort_stable(updates->older.items, updates->older.count));
     pass_entries_without_result(&merge);

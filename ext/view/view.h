@@ -29,6 +29,12 @@ int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *de
 
 void view_free(View *view);
 
+static inline void view_set_streams(View *view, Stream *own, Stream *other) {
+    view->stream = own;
+    view->other = other;
+    view->results.log = own ? &own->log.rows : NULL;
+}
+
 static inline const Question *view_question(const View *view) {
     return &view->def.question;
 }
@@ -59,6 +65,15 @@ static inline bool view_sweeps(const View *view) {
 
 static inline bool view_has_marks(const View *view) {
     return view_sweeps(view) || view_defers(view);
+}
+
+/*
+** True if it may park a block. Sending to a sink would bring it back at once, and what a join takes
+** from another stream must lie where range_forget() on that one can erase it.
+*/
+static inline bool view_parks(const View *view) {
+    return view->results.log && !view_has_sink(view) && !view->other && view->origin.format > 1 &&
+           view->stream->format > 1;
 }
 
 /* Its streams' clocks as they stand. */

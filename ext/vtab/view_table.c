@@ -88,9 +88,7 @@ static int view_connect(sqlite3 *db, void *connection, int argc, const char *con
 
 static int view_destroy(sqlite3_vtab *base) {
     ViewTable *table = (ViewTable *)base;
-    View *view = &table->view;
-    TRY(schema_close_views(table->table.connection, &view->shadow, table_error(table)));
-    TRY(shadow_drop(&view->shadow, SHADOW_VIEW, table_error(table)));
+    TRY(schema_drop_view(table->table.connection, &table->view.shadow, table_error(table)));
     return view_disconnect(base);
 }
 

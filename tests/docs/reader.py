@@ -5,6 +5,7 @@ import ctypes.util
 import struct
 
 MIN, MAX = -2**63, 2**63 - 1
+FIRST_PARKED = 2**62
 REASONS = ["invalid", "null_key", "null_value", "duplicate", "late", "expired", "rewound"]
 ROW, DELETE, RETRACT, REVISE = range(4)
 DEFERRED, WINDOW, RETIRED = 64, 128, 1024
@@ -153,11 +154,24 @@ def head(db, stream):
     return fields
 
 
+def parked(db, view, place):
+    """The block that a view has parked in the log of its stream, which is known by its id."""
+    modules = db.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%USING range_stream%'")
+    [stream] = [name for name, in modules
+                if config(db, name, "id").rest == config(db, view, "id").rest]
+    [blob] = db.execute(f"SELECT data FROM {stream}_log WHERE id = ?", [place]).fetchone()
+    assert FIRST_PARKED <= place < MAX
+    return checked(blob, place)
+
+
 def entries(db, table):
     last = 0
-    for block, blob in db.execute(f"SELECT id, data FROM {table} WHERE id < ? ORDER BY id", [MAX]):
+    for block, data in db.execute(f"SELECT id, data FROM {table} WHERE id < ? ORDER BY id",
+                                  [FIRST_PARKED]):
         assert block > last
-        for rowid, time, body in checked(blob, block).entries():
+        packed = (parked(db, table.removesuffix("_results"), data) if isinstance(data, int)
+                  else checked(data, block))
+        for rowid, time, body in packed.entries():
             assert rowid >= block and rowid > last
             last = rowid
             yield rowid, time, body

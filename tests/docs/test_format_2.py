@@ -72,6 +72,13 @@ def test_results(plain, loaded):
     assert seen & reader.DEFERRED and seen & reader.RETIRED and seen & reader.WINDOW
 
 
+def test_a_parked_block(plain, loaded):
+    [(place,)] = plain.execute("SELECT data FROM means_results WHERE typeof(data) = 'integer'")
+    *_, (rowid, time, body) = reader.parked(plain, "means", place).entries()
+    assert (rowid, *reader.result(time, body, 4, 1, 3)[1]) == loaded.execute(
+        "SELECT rowid, * FROM means ORDER BY rowid DESC").fetchone()
+
+
 def test_the_columns_beside_a_block(plain, loaded):
     assert plain.execute("SELECT id, least, hash FROM hops_results ORDER BY id").fetchall() == [
         (rowid, start, reader.wrapped(reader.xxh3(symbol.encode()))) for rowid, start, symbol

@@ -141,6 +141,15 @@ def test_the_first_release_reads_an_average_that_this_one_stored(first_release, 
 
 
 @pytest.mark.slow
+def test_a_new_view_parks_nothing_in_a_log_that_the_first_release_reads(first_release, tmp_path):
+    with first_release(tmp_path / "old.db") as old, closing(connect(tmp_path / "old.db")) as new:
+        old.executescript(OLD_SCHEMA)
+        new.executescript(f"{NEW_VIEW}(s, sum(x), before = 9); {WRITE}")
+        assert old.execute("SELECT x FROM s").fetchall() == [(1,), (2,), (3,)]
+        assert format_of(new, "s") == 1
+
+
+@pytest.mark.slow
 def test_an_old_views_own_function_keeps_its_meaning(first_release, tmp_path):
     with first_release(tmp_path / "old.db") as db:
         db.create_aggregate("rate", 1, Rate)

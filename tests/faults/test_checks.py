@@ -46,14 +46,18 @@ def fill(db, rows):
             db.execute(f"INSERT INTO {stream} VALUES (?, ?, 1)", (t, t**3 % 1009 % 11 / 10))
 
 
-def keep_stale(path, table, change):
-    """Makes a change, and then puts one table back as it was. All its checksums still hold."""
+def keep_stale(path, change):
+    """Makes a change, and then puts the results back as they were. All their checksums hold."""
     with closing(sqlite3.connect(path, isolation_level=None)) as plain:
-        plain.execute(f"CREATE TEMP TABLE old AS SELECT * FROM {table}")
+        plain.executescript("""
+            CREATE TEMP TABLE old AS SELECT * FROM v_results;
+            CREATE TEMP TABLE parked AS SELECT * FROM s_log WHERE id IN (SELECT data FROM old)""")
         with opened(path) as db:
             db.executescript(change)
             assert_healthy(db, "s")
-        plain.executescript(f"DELETE FROM {table}; INSERT INTO {table} SELECT * FROM old")
+        plain.executescript("""
+            DELETE FROM v_results; INSERT INTO v_results SELECT * FROM old;
+            REPLACE INTO s_log SELECT * FROM parked""")
 
 
 @pytest.mark.parametrize("output", UNSTEADY_OUTPUTS)
@@ -71,7 +75,7 @@ def test_the_outputs_beside_it_are_still_compared(path, shape, output):
     with opened(path) as db:
         create(db, f"{output}, sum(n)", shape)
         fill(db, 30)
-    keep_stale(path, "v_results", "UPDATE s SET n = 2 WHERE t = 20; UPDATE other SET n = 2")
+    keep_stale(path, "UPDATE s SET n = 2 WHERE t = 20; UPDATE other SET n = 2")
     with opened(path) as db:
         assert_corrupt(db, "v")
 
@@ -87,7 +91,7 @@ def test_results_that_missed_a_change(path, shape, change):
         create(db, "sum(x)", shape)
         fill(db, 30)
         db.execute("INSERT INTO s VALUES (200, 1, 1)")
-    keep_stale(path, "v_results", change)
+    keep_stale(path, change)
     with opened(path) as db:
         assert_corrupt(db, "v")
 

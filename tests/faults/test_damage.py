@@ -130,6 +130,31 @@ def test_a_whole_block_in_the_wrong_place(path, answers, table):
     in_child(probe, path, table, None)
 
 
+@pytest.mark.parametrize("damage", [
+    "DELETE FROM s_log WHERE id IN (SELECT data FROM v_results)",
+    "UPDATE s_log SET data = substr(data, 2) WHERE id IN (SELECT data FROM v_results)",
+    "UPDATE s_log SET data = id WHERE id IN (SELECT data FROM v_results)",
+    "UPDATE v_results SET data = data + 1", "UPDATE v_results SET data = 1",
+    "UPDATE v_results SET data = 0", f"UPDATE v_results SET data = {2**63 - 1}",
+    "UPDATE v_results SET id = 0", "UPDATE v_results SET id = 2",
+])
+def test_a_damaged_parked_block_spoils_only_its_view(path, damage):
+    with opened(path) as db:
+        db.executescript("""
+            CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, time = t);
+            CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, before = 5);
+            CREATE VIRTUAL TABLE w USING range_view(s, count(*) AS n, before = 1);
+            INSERT INTO s VALUES (1); INSERT INTO s VALUES (3)""")
+    assert tamper(path, "SELECT typeof(data) FROM v_results") == [("integer",)]
+    tamper(path, damage)
+    with opened(path) as db:
+        assert attempt(db, "SELECT range_check('v')") != [("ok",)]
+        assert attempt(db, "SELECT t, n FROM v") is None
+        db.executescript("DROP TABLE v; INSERT INTO s VALUES (4)")
+        workload.assert_rows(db, "SELECT t, n FROM w", [(1, 1), (3, 1), (4, 2)])
+        assert one(db, "SELECT range_check('s')") == "ok"
+
+
 @pytest.mark.parametrize("statement", ["DELETE FROM", "DROP TABLE"])
 @pytest.mark.parametrize("table", TABLES)
 def test_a_missing_table(path, answers, table, statement):

@@ -1,5 +1,8 @@
 """With secure_delete on, range_forget leaves a key's bytes in no file."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from buffer_files import data_file
@@ -63,6 +66,20 @@ def test_the_bytes_are_in_neither_file_and_other_keys_are_unchanged(loaded, fold
     assert_erased(loaded, folder)
     for name, rows in others.items():
         assert_rows(loaded, f"SELECT rowid, * FROM {name}", rows)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_block_that_a_dropped_view_had_parked_goes_too(empty, path, folder, damaged):
+    empty.executescript(f"""{DEFINITION}
+        CREATE VIRTUAL TABLE w USING range_view(s, last(note), before = 20);
+        INSERT INTO s VALUES ('{SECRET} key', 1, '{SECRET}', NULL)""")
+    assert one(empty, "SELECT typeof(data) FROM w_results") == "integer"
+    if damaged:
+        with closing(sqlite3.connect(path, isolation_level=None)) as plain:
+            plain.execute("DELETE FROM w_results")
+    empty.execute("DROP TABLE w")
+    forget(empty)
+    assert_erased(empty, folder)
 
 
 def test_rows_of_the_same_transaction_go_too(loaded, folder):
