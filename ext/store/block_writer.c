@@ -18,19 +18,28 @@ void writer_start(BlockWriter *writer) {
 }
 
 int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
-    Slice entries = bytes_slice(&writer->old.entries);
-    *rest = entries_of(entries);
+    Block *block = &writer->block;
+    const Block *old = &writer->old;
+    const uint8_t *start = rest->rest.at;
     /* A small commit adds to the block that the one before it wrote, whose end is known. */
-    if (writer->old.last.id && writer->old.last.id < id) {
+    if (old->last.id && old->last.id < id) {
         read_rest(&rest->rest);
-        rest->last = writer->old.last;
+        rest->last = old->last;
     }
     skip_entries(rest, id);
-    entries.size -= (size_t)(rest->rest.end - rest->rest.at);
-    writer->block.last = rest->last;
-    if (entries.size)
-        writer->block.least = writer->old.least; /* perhaps too low, if the block is then split */
-    return bytes_assign(&writer->block.entries, entries);
+    if (rest->rest.at == start)
+        return SQLITE_OK;
+    block->last = rest->last;
+    block->least = old->least < block->least ? old->least : block->least; /* perhaps too low */
+    return bytes_append(&block->entries, (Slice){start, (size_t)(rest->rest.at - start)});
+}
+
+/* Each entry is stored as a step from the one before, so that one must be the same too. */
+bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest) {
+    const Block *block = &writer->block;
+    size_t size = block->entries.count + (size_t)(rest->rest.end - rest->rest.at);
+    return block->id == writer->old.id && block->last.id == rest->last.id &&
+           block->last.time == rest->last.time && size <= writer_rewrite_limit();
 }
 
 /* At random, so that the views of one stream need know nothing of each other. */

@@ -16,8 +16,12 @@ static inline BlockWriter block_writer(BlockTable *table) {
 /* Starts to replace `old`, or if its id is 0, to write new blocks. */
 void writer_start(BlockWriter *writer);
 
-/* Starts with the old entries before this rowid, which must have no marks, and gives the others. */
+/*
+** Moves a reader of the old entries on to this rowid, and keeps those that it passes as they are.
+** They must have no marks. Once anything has been added, ask writer_can_keep() first.
+*/
 int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest);
+bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest);
 
 /* Adds an entry, which may have marks. It first stores a block that would pass `limit` bytes. */
 int writer_add(BlockWriter *writer, Entry entry, const Marks *marks, size_t limit, char **error);

@@ -95,7 +95,8 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     if (writer->old.id <= boundary)
         writer->old.id = 0;
     writer_start(writer);
-    return writer->old.id ? writer_keep_before(writer, id, &(EntryReader){0}) : SQLITE_OK;
+    EntryReader old = entries_of(bytes_slice(&writer->old.entries));
+    return writer->old.id ? writer_keep_before(writer, id, &old) : SQLITE_OK;
 }
 
 FLATTEN static int write_rows(BlockWriter *writer, const Row *rows, size_t count, char **error) {

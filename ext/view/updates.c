@@ -274,10 +274,13 @@ static int merge_block(Merge *merge, int64_t end) {
     BlockWriter *writer = &merge->updates->writer;
     writer_start(writer);
     EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
-    if (!merge->has_marks)
-        TRY(writer_keep_before(writer, next_id(merge), &reader));
-    for (Entry entry; read_entry(&reader, &entry);)
+    for (Entry entry;;) {
+        if (!merge->has_marks && writer_can_keep(writer, &reader))
+            TRY(writer_keep_before(writer, next_id(merge), &reader));
+        if (!read_entry(&reader, &entry))
+            break;
         TRY(write_old(merge, &entry));
+    }
     if (reader.rest.bad)
         return blocks_damaged(writer->table, writer->old.id, merge->error);
     TRY(write_new_before(merge, end, merge->limit));
@@ -286,12 +289,20 @@ static int merge_block(Merge *merge, int64_t end) {
     return writer_finish(writer, merge->error);
 }
 
+/*
+** A late row revises results in many small blocks, at two statements each, but in few big ones.
+** Marks are worked out from all of a block's results whenever it grows, so those blocks stay small.
+*/
+static size_t new_block_limit(const View *view, size_t bytes) {
+    return bytes > SMALL_BLOCK_BYTES && !view_has_marks(view) ? BLOCK_BYTES : writer_limit(bytes);
+}
+
 OUT_OF_LINE static int store(Updates *updates, bool last_time, char **error) {
     const View *view = updates->view;
     size_t bytes = updates->arena.used + 8 * updates->entry_count;
     Merge merge = {.updates = updates,
                    .error = error,
-                   .limit = writer_limit(bytes),
+                   .limit = new_block_limit(view, bytes),
                    .has_marks = view_has_marks(view),
                    .has_sink = view_has_sink(view),
                    .adds_deferred = last_time && view_defers(view),
