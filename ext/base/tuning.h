@@ -15,7 +15,7 @@ enum {
     ** block, so they keep it to a quarter of a page. */
     BLOCK_BYTES = TUNE(4000, 200),
     SMALL_BLOCK_BYTES = TUNE(980, 90),
-    /* A view that is given no more results than this at once parks its last block in the log. */
+    /* A view that gets no more bytes of results than this at once parks its last block. */
     PARKING_BYTES = TUNE(400, 150),
 
     /* The tail becomes a run at these sizes: at a commit, or else inside a transaction. */

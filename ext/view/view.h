@@ -72,8 +72,8 @@ static inline bool view_has_marks(const View *view) {
 ** from another stream must lie where range_forget() on that one can erase it.
 */
 static inline bool view_parks(const View *view) {
-    return view->results.log && !view_has_sink(view) && !view->other && view->origin.format > 1 &&
-           view->stream->format > 1;
+    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
+           view->origin.format > 1 && view->stream->format > 1;
 }
 
 /* Its streams' clocks as they stand. */
