@@ -6,6 +6,7 @@
 #define TABLE "\"%w\".\"%w_%s\""
 #define NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
 #define AT_OR_BEFORE "id <= ? ORDER BY id DESC"
+/* The number is LAST_BLOCK_ID, so a scan of the log meets no parked block and not its head. */
 #define UP_TO_LAST_BLOCK "id > ? AND id <= 0x3fffffffffffffff ORDER BY id"
 
 enum {

@@ -3,8 +3,8 @@
 ** id that is no greater than its first entry's and greater than any in the block before.
 **
 ** A view's last block may be *parked*: its entries are in a row of the stream's log, and its own
-** row has that row's id for its data. A small commit then writes one page and not one for each
-*view.
+** row has that row's id for its data. A small commit then writes one page, and not another for
+** each view.
 */
 #pragma once
 
