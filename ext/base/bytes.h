@@ -24,7 +24,7 @@ static inline bool slice_equal(Slice a, Slice b) {
 /* The put functions write where there is known to be room, and return the end. */
 
 static inline uint8_t *put_varint(uint8_t *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
+    for (; RARELY(value >= 0x80); value >>= 7)
         *out++ = (uint8_t)(value | 0x80);
     *out++ = (uint8_t)value;
     return out;
@@ -72,7 +72,7 @@ static inline uint8_t *put_fixed(uint8_t *out, uint64_t value) {
 static inline uint8_t *put_slice(uint8_t *out, Slice slice) {
     size_t size = slice.size;
     /* Most are a few bytes, for which two moves that overlap are much cheaper than a call. */
-    if (size > 32) {
+    if (RARELY(size > 32)) {
         memcpy(out, slice.data, size);
     } else if (size >= 16) {
         memcpy(out, slice.data, 16);
@@ -97,6 +97,12 @@ static inline uint64_t get_fixed(const uint8_t *in) {
     return little_endian(value);
 }
 
+static inline uint64_t get_four(const uint8_t *in) {
+    uint32_t value;
+    memcpy(&value, in, 4);
+    return little_endian(value) >> (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 32 : 0);
+}
+
 /* Reads bytes that may be damaged. Reading past the end yields zeros and sets `bad`. */
 typedef struct {
     const uint8_t *at, *end;
@@ -117,14 +123,14 @@ static inline void reader_fail(Reader *reader) {
 }
 
 static inline uint8_t read_byte(Reader *reader) {
-    if (!reader_done(reader))
+    if (USUALLY(!reader_done(reader)))
         return *reader->at++;
     reader_fail(reader);
     return 0;
 }
 
 static inline uint64_t read_varint(Reader *reader) {
-    if (!reader_done(reader) && *reader->at < 0x80)
+    if (USUALLY(!reader_done(reader) && *reader->at < 0x80))
         return *reader->at++;
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && !reader_done(reader); shift += 7) {
@@ -159,7 +165,7 @@ static inline int64_t read_count(Reader *reader) {
 }
 
 static inline Slice read_slice(Reader *reader, uint64_t size) {
-    if (size > (uint64_t)(reader->end - reader->at)) {
+    if (RARELY(size > (uint64_t)(reader->end - reader->at))) {
         reader_fail(reader);
         size = 0;
     }

@@ -10,7 +10,7 @@
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         int try_rc = (call);                                                                       \
-        if (__builtin_expect(try_rc != SQLITE_OK, 0))                                              \
+        if (RARELY(try_rc != SQLITE_OK))                                                           \
             return try_rc;                                                                         \
     } while (0)
 

@@ -20,7 +20,7 @@ OUT_OF_LINE int array_grow(void *items, size_t *capacity, size_t wanted, size_t 
 
 /* Makes room for `wanted` items in all. Yields a result code. */
 #define array_reserve(array, wanted)                                                               \
-    (__builtin_expect((size_t)(wanted) <= (array)->capacity, 1)                                    \
+    (USUALLY((size_t)(wanted) <= (array)->capacity)                                                \
          ? SQLITE_OK                                                                               \
          : array_grow((void *)&(array)->items, &(array)->capacity, (wanted),                       \
                       sizeof(__typeof__(*(array)->items))))
@@ -63,7 +63,7 @@ OUT_OF_LINE int arena_grow(Arena *arena, size_t size);
 
 /* Unaligned bytes, or NULL. */
 static inline uint8_t *arena_bytes(Arena *arena, size_t size) {
-    if (__builtin_expect(size >= arena->left, 0) && arena_grow(arena, size) != SQLITE_OK)
+    if (RARELY(size >= arena->left) && arena_grow(arena, size) != SQLITE_OK)
         return NULL;
     uint8_t *bytes = arena->next;
     arena->next += size;

@@ -47,6 +47,12 @@ static inline Slice row_key(const Row *row) {
     return (Slice){row->body + row->record_start, row->key_size};
 }
 
+/* The rest of the record. */
+static inline Slice row_after_key(const Row *row) {
+    size_t start = (size_t)row->record_start + row->key_size;
+    return (Slice){row->body + start, row->size - start};
+}
+
 /* The rowid of the row that the entry adds or corrects. */
 static inline int64_t row_target(const Row *row) {
     return row->kind == KIND_ROW ? row->at.id

@@ -56,14 +56,19 @@ static size_t bucket_of(const Buckets *buckets, const Sortable *item) {
 /* Not inlined, so that the recursion does not hold a table of counts at every level. */
 OUT_OF_LINE static void deal(const Buckets *buckets, Sortable *items, size_t count,
                              Sortable *scratch) {
+    enum { AHEAD = 4 };
     uint32_t starts[(1 << MOST_BUCKET_BITS) + 1];
     memset(starts, 0, (buckets->count + 1) * sizeof starts[0]);
     for (size_t i = 0; i < count; i++)
         starts[bucket_of(buckets, &items[i]) + 1]++;
     for (size_t b = 1; b < buckets->count; b++)
         starts[b] += starts[b - 1];
-    for (size_t i = 0; i < count; i++)
-        scratch[starts[bucket_of(buckets, &items[i])]++] = items[i];
+    for (size_t i = 0; i < count; i++) {
+        size_t place = starts[bucket_of(buckets, &items[i])]++;
+        scratch[place] = items[i];
+        if (place + AHEAD < count) /* the processor cannot follow so many buckets by itself */
+            prefetch(&scratch[place + AHEAD], 1);
+    }
     memcpy(items, scratch, count * sizeof *items);
 }
 

@@ -13,6 +13,10 @@ SQLITE_EXTENSION_INIT3
 #define FLATTEN __attribute__((flatten))
 #define OUT_OF_LINE __attribute__((noinline))
 
+/* Has the compiler lay the usual case out in a straight line. */
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
 /*
 ** States what the code relies on. Only the builds for testing check it, and abort if it is false.
 */

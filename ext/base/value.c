@@ -46,7 +46,7 @@ static int compare_numbers(const Value *a, const Value *b) {
 }
 
 static Text without_trailing_spaces(Text text) {
-    while (text.size && text.data[text.size - 1] == ' ')
+    while (RARELY(text.size && text.data[text.size - 1] == ' '))
         text.size--;
     return text;
 }
@@ -92,15 +92,34 @@ OUT_OF_LINE static uint64_t hash_in_lower_case(Text text, uint64_t seed) {
     return hash_bytes((Slice){folded, filled}, seed);
 }
 
+/* Adding to seven bits of each byte carries into its top one, which makes eight tests at once. */
+static bool word_has_capital(uint64_t word) {
+    const uint64_t ONES = UINT64_MAX / 0xff, low = word & ONES * 0x7f;
+    return (low + ONES * (0x80 - 'A')) & ~(low + ONES * (0x7f - 'Z')) & ~word & ONES * 0x80;
+}
+
+/* By words that may overlap, as a loop over the bytes of keys would mispredict its end. */
+static bool has_capital(Slice text) {
+    const uint8_t *bytes = text.data;
+    size_t size = text.size;
+    if (size < 4)
+        return size && word_has_capital(bytes[0] | bytes[size / 2] << 8 | bytes[size - 1] << 16);
+    if (size <= 8)
+        return word_has_capital(get_four(bytes) | get_four(bytes + size - 4) << 32);
+    bool found = word_has_capital(get_fixed(bytes + size - 8));
+    for (size_t i = 0; i + 8 < size; i += 8)
+        found |= word_has_capital(get_fixed(bytes + i));
+    return found;
+}
+
 uint64_t text_hash_loosely(Text text, Collation collation, uint64_t seed) {
-    if (collation == COLLATE_NOCASE) /* which stops comparing at a NUL byte */
+    if (RARELY(collation == COLLATE_NOCASE)) /* which stops comparing at a NUL byte */
         text.size = strnlen(text.data, text.size);
     text = without_trailing_spaces(text);
-    bool as_it_is = text.size < FOLDED_PIECE;
-    for (size_t i = 0; as_it_is && i < text.size; i++)
-        as_it_is = text.data[i] < 'A' || text.data[i] > 'Z';
-    return as_it_is ? hash_bytes((Slice){(const uint8_t *)text.data, text.size}, seed)
-                    : hash_in_lower_case(text, seed);
+    Slice bytes = {(const uint8_t *)text.data, text.size};
+    return USUALLY(bytes.size < FOLDED_PIECE && !has_capital(bytes))
+               ? hash_bytes(bytes, seed)
+               : hash_in_lower_case(text, seed);
 }
 
 uint64_t value_hash(const Value *value, Collation collation, uint64_t seed) {

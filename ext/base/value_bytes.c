@@ -16,12 +16,8 @@ static uint8_t *put_number(uint8_t *out, unsigned tag, int64_t number) {
     return out + 1 + size;
 }
 
-static uint64_t get_four(const uint8_t *in) {
-    return in[0] | (uint64_t)in[1] << 8 | (uint64_t)in[2] << 16 | (uint64_t)in[3] << 24;
-}
-
 /* Loads that overlap take any size with no loop, and never read past the number. */
-static int64_t read_number(Reader *reader, size_t size) {
+static int64_t read_digits(Reader *reader, size_t size) {
     Slice number = read_slice(reader, size);
     const uint8_t *bytes = number.data;
     if (number.size >= 4)
@@ -40,7 +36,7 @@ static uint8_t *put_integer(uint8_t *out, int64_t integer) {
 }
 
 static uint8_t *put_string(uint8_t *out, const Value *value) {
-    if (value->type == VALUE_TEXT && !value->json && value->size < 128) {
+    if (USUALLY(value->type == VALUE_TEXT && !value->json && value->size < 128)) {
         *out++ = (uint8_t)(TAG_SHORT_TEXT + value->size);
     } else {
         *out++ = value->type == VALUE_BLOB ? TAG_BLOB : value->json ? TAG_JSON : TAG_TEXT;
@@ -56,8 +52,8 @@ static bool is_decimal(double real, double divisor, int64_t *digits) {
     const double ROUNDER = 0x1.8p52;
     double rounded = real * divisor + ROUNDER;
     *digits = (int64_t)(real_bits(rounded) - real_bits(ROUNDER));
-    return real_bits(rounded) >> 52 == real_bits(ROUNDER) >> 52 &&
-           real_bits((rounded - ROUNDER) / divisor) == real_bits(real);
+    return USUALLY(real_bits(rounded) >> 52 == real_bits(ROUNDER) >> 52) &&
+           USUALLY(real_bits((rounded - ROUNDER) / divisor) == real_bits(real));
 }
 
 /* Most reals began as short decimals, such as prices and readings. NULL if this one is not so. */
@@ -65,7 +61,7 @@ static uint8_t *put_decimal(uint8_t *out, double real, int scale) {
     int64_t digits;
     if (!is_decimal(real, DIVISORS[scale], &digits))
         return NULL;
-    if (digits % 100 == 0)
+    if (RARELY(digits % 100 == 0))
         return put_number(out, TAG_DECIMAL + (scale - 1) * NUMBER_SIZES, digits / 100);
     return put_number(out, TAG_DECIMAL + scale * NUMBER_SIZES, digits);
 }
@@ -138,21 +134,36 @@ static Value read_real(Reader *reader) {
     return value_real(real);
 }
 
-Value read_value(Reader *reader) {
-    uint8_t tag = read_byte(reader);
+static bool is_number_tag(uint8_t tag) {
+    return tag == TAG_REAL || (tag >= TAG_INTEGER && tag < TAG_SHORT_TEXT);
+}
+
+static Value read_tagged_number(Reader *reader, uint8_t tag) {
     if (tag == TAG_REAL)
         return read_real(reader);
-    if (tag >= TAG_SHORT_TEXT)
-        return value_of_bytes(VALUE_TEXT, read_slice(reader, tag - TAG_SHORT_TEXT), false);
     if (tag >= TAG_SMALL_INTEGER)
         return value_integer(tag - TAG_SMALL_INTEGER);
-    if (tag >= TAG_INTEGER) {
-        int64_t number = read_number(reader, tag % NUMBER_SIZES + 1);
-        if (tag < TAG_DECIMAL)
-            return value_integer(number);
-        double divisor = DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
-        return (Value){.type = VALUE_REAL, .real = (double)number / divisor};
-    }
+    int64_t number = read_digits(reader, tag % NUMBER_SIZES + 1);
+    if (tag < TAG_DECIMAL)
+        return value_integer(number);
+    double divisor = DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
+    return (Value){.type = VALUE_REAL, .real = (double)number / divisor};
+}
+
+bool read_if_number(Reader *reader, Value *out) {
+    uint8_t tag = read_byte(reader);
+    if (!is_number_tag(tag))
+        return false;
+    *out = read_tagged_number(reader, tag);
+    return !reader->bad;
+}
+
+Value read_value(Reader *reader) {
+    uint8_t tag = read_byte(reader);
+    if (is_number_tag(tag))
+        return read_tagged_number(reader, tag);
+    if (tag >= TAG_SHORT_TEXT)
+        return value_of_bytes(VALUE_TEXT, read_slice(reader, tag - TAG_SHORT_TEXT), false);
     switch (tag) {
     case TAG_NULL:
         return (Value){0};

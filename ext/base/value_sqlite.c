@@ -8,7 +8,7 @@ int value_from_sqlite_string(sqlite3_value *source, ValueType type, Value *out) 
         type == VALUE_TEXT ? (const void *)sqlite3_value_text(source) : sqlite3_value_blob(source);
     size_t size = (size_t)sqlite3_value_bytes(source);
     /* Only an empty blob has no address. A failed conversion may also have made the value NULL. */
-    if (!bytes && (type == VALUE_TEXT || size || sqlite3_value_type(source) != SQLITE_BLOB))
+    if (RARELY(!bytes) && (type == VALUE_TEXT || size || sqlite3_value_type(source) != SQLITE_BLOB))
         return SQLITE_NOMEM;
     *out = value_of_bytes(type, (Slice){bytes ? bytes : "", size}, false);
     return SQLITE_OK;

@@ -3,15 +3,21 @@
 #include "base/limits.h"
 #include "base/number.h"
 
-uint64_t column_hash(const Column *column, const Value *value, uint64_t seed) {
+OUT_OF_LINE static uint64_t hash_possible_number(Text text, Collation collation, uint64_t seed) {
     Value number;
     int64_t whole;
-    bool may_be_number = value->type == VALUE_TEXT && value->size && value->bytes[0] <= '9';
-    if (may_be_number && number_parse(text_trim(value_text(value)), &number) &&
-        (number.type == VALUE_INTEGER || real_is_integer(number.real, &whole)))
-        value = &number;
-    return value->type == VALUE_TEXT ? text_hash_loosely(value_text(value), column->collation, seed)
-                                     : value_hash(value, column->collation, seed);
+    bool is_whole = number_parse(text_trim(text), &number) &&
+                    (number.type == VALUE_INTEGER || real_is_integer(number.real, &whole));
+    return is_whole ? value_hash(&number, collation, seed)
+                    : text_hash_loosely(text, collation, seed);
+}
+
+uint64_t column_hash(const Column *column, const Value *value, uint64_t seed) {
+    if (value->type != VALUE_TEXT)
+        return value_hash(value, column->collation, seed);
+    return value->size && value->bytes[0] <= '9'
+               ? hash_possible_number(value_text(value), column->collation, seed)
+               : text_hash_loosely(value_text(value), column->collation, seed);
 }
 
 uint64_t key_hash(const StreamDef *def, const Value *values) {
@@ -59,7 +65,7 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing pac
     size_t size = payload(values, def->column_count);
     if (size > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
-    if (size > MAX_KEY_BYTES && payload(values, def->key_count) > MAX_KEY_BYTES)
+    if (RARELY(size > MAX_KEY_BYTES) && payload(values, def->key_count) > MAX_KEY_BYTES)
         return fail(error, SQLITE_TOOBIG, "the key is too big: the limit is 64 KiB");
     out->count = 0;
     uint8_t *at = bytes_room(out, size + (size_t)def->column_count * (1 + MAX_VARINT));
@@ -67,7 +73,7 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing pac
         return SQLITE_NOMEM;
     at = put_values(at, values, (size_t)def->key_count);
     *key_size = (size_t)(at - out->items);
-    int next = def->key_count + (def->implied != NO_COLUMN);
+    int next = record_first_after_key(def);
     at = put_packed_values(at, values + next, (size_t)(def->column_count - next), packing);
     bytes_end(out, at);
     return SQLITE_OK;

@@ -44,6 +44,11 @@ static inline Key key_of(const Row *row) {
     return (Key){row->hash, row_key(row)};
 }
 
+/* The column whose value follows the key in a record. */
+static inline int record_first_after_key(const StreamDef *def) {
+    return def->key_count + (def->implied != NO_COLUMN);
+}
+
 /* Replaces the contents of `out` with the record. The limits on sizes are checked first. */
 int record_encode(const StreamDef *def, const Value *values, Packing packing, Bytes *out,
                   size_t *key_size, char **error);
@@ -64,7 +69,7 @@ bool record_same(Slice older, Slice newer);
 Slice record_shown(const StreamDef *def, Slice record);
 
 static inline Slice row_shown(const StreamDef *def, const Row *row) {
-    bool only_key = def->shown_count == def->key_count + (def->implied != NO_COLUMN);
+    bool only_key = def->shown_count == record_first_after_key(def);
     return only_key ? row_key(row) : record_shown(def, row_record(row));
 }
 

@@ -33,7 +33,7 @@ OUT_OF_LINE static int refuse_null(sqlite3_value *source, const char *rule, char
 static int read_time(const StreamDef *def, sqlite3_value *source, Value *value, int64_t *time,
                      char **error) {
     TRY(column_convert(&def->columns[def->time], source, value, error));
-    if (!value_present(value))
+    if (RARELY(!value_present(value)))
         return refuse_null(source, "the time cannot be NULL", error);
     return time_scale_read(&def->scale, value, time, error);
 }
@@ -51,9 +51,10 @@ static inline int read_column(Candidate *candidate, int index, sqlite3_value *so
     if (index == candidate->def->time)
         return read_time(candidate->def, source, value, &candidate->time, error);
     TRY(column_convert(column, source, value, error));
-    if (column->not_null && !value_present(value))
-        return refuse_null(source, "NOT NULL constraint failed", error);
-    return SQLITE_OK;
+    if (USUALLY(value_present(value)))
+        return SQLITE_OK;
+    candidate->has_null = true;
+    return column->not_null ? refuse_null(source, "NOT NULL constraint failed", error) : SQLITE_OK;
 }
 
 /* True if a cell is its column's name; or, in the first row, if every cell could be a name. */
@@ -119,9 +120,10 @@ OUT_OF_LINE static int refuse_row(Candidate *candidate, sqlite3_value **declared
 
 int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first, char **error) {
     const StreamDef *def = candidate->def;
+    candidate->has_null = false;
     for (int position = 0, count = def->column_count; position < count; position++) {
         int rc = read_column(candidate, def->declared[position], declared[position], error);
-        if (rc != SQLITE_OK)
+        if (RARELY(rc != SQLITE_OK))
             return rc == SQLITE_CONSTRAINT
                        ? refuse_row(candidate, declared, position, is_first, error)
                        : rc;
@@ -131,6 +133,8 @@ int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first
 
 Drop candidate_nulls(const Candidate *candidate, int *column) {
     const StreamDef *def = candidate->def;
+    if (USUALLY(!candidate->has_null))
+        return DROP_NONE;
     for (*column = 0; *column < def->key_count; ++*column)
         if (!value_present(&candidate->values[*column]))
             return DROP_NULL_KEY;

@@ -11,6 +11,7 @@ typedef struct {
     bool skips_blanks; /* the caller passes over blank rows, so none is blamed on one */
     Packing packing;
     Value *values; /* in the order of the definition's `columns` */
+    bool has_null;
     int64_t time;
     Bytes record;
     size_t key_size;

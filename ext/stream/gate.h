@@ -29,7 +29,7 @@ static inline int gate_judge(Gate gate, const Candidate *candidate, Verdict *out
     out->drop = candidate_nulls(candidate, &out->column);
     if (out->drop != DROP_NONE)
         return SQLITE_OK;
-    if (def->key_lag) {
+    if (RARELY(def->key_lag)) {
         TRY(clocks_load(gate.clocks, def, gate.buffer, out->key, &out->key_clock, error));
         out->clock = key_clock_read(out->key_clock, def, gate.head);
     }

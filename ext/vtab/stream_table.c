@@ -155,9 +155,8 @@ static int stream_rename(sqlite3_vtab *base, const char *name) {
 enum { OLD_ROWID, NEW_ROWID, FIRST_COLUMN };
 
 /* Not SQLITE_CONSTRAINT, which OR IGNORE would swallow. */
-static int check_write(StreamTable *table, int argc, sqlite3_value **argv) {
+static int check_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
     const char *name = table->shadow.name;
-    bool inserts = sqlite3_value_type(argv[OLD_ROWID]) == SQLITE_NULL;
     if (argc == 1)
         return SQLITE_OK;
     if (sqlite3_value_type(argv[NEW_ROWID]) != (inserts ? SQLITE_NULL : SQLITE_INTEGER) ||
@@ -171,8 +170,8 @@ static int check_write(StreamTable *table, int argc, sqlite3_value **argv) {
 }
 
 /* Only a function's command, or one of the triggers, may write to a stream that has a source. */
-static int check_sourced_write(StreamTable *table, int argc, sqlite3_value **argv) {
-    if (sqlite3_value_type(argv[OLD_ROWID]) == SQLITE_NULL &&
+static int check_sourced_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
+    if (inserts &&
         (member_of(table->stream)->command || sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL))
         return SQLITE_OK;
     return fail(table_error(table), SQLITE_ERROR,
@@ -199,14 +198,14 @@ static int insert(Stream *stream, sqlite3_value **values, Conflict conflict, sql
     return SQLITE_CONSTRAINT;
 }
 
-static int write_row(Stream *stream, int argc, sqlite3_value **argv, sqlite3_int64 *rowid,
-                     char **error) {
+static int write_row(Stream *stream, bool inserts, int argc, sqlite3_value **argv,
+                     sqlite3_int64 *rowid, char **error) {
     if (stream->def->source)
         return source_on_trigger(stream, argv + FIRST_COLUMN, error);
     Conflict conflict =
         conflict_of(stream_db(stream)); /* before any statement of ours changes it */
     TRY(upkeep_before_write(stream, error));
-    if (sqlite3_value_type(argv[OLD_ROWID]) == SQLITE_NULL)
+    if (USUALLY(inserts))
         return insert(stream, argv + FIRST_COLUMN, conflict, rowid, error);
     int64_t id = sqlite3_value_int64(argv[OLD_ROWID]);
     if (argc == 1)
@@ -221,8 +220,9 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
     StreamTable *table = (StreamTable *)base;
     char **error = table_error(table);
     TRY(stream_table_open(table));
-    TRY(table->def->source ? check_sourced_write(table, argc, argv)
-                           : check_write(table, argc, argv));
+    bool inserts = sqlite3_value_type(argv[OLD_ROWID]) == SQLITE_NULL;
+    TRY(table->def->source ? check_sourced_write(table, inserts, argc, argv)
+                           : check_write(table, inserts, argc, argv));
     Stream *stream = table->stream;
     const Command *command = member_of(stream)->command;
     member_of(stream)->command = NULL;
@@ -232,7 +232,7 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
         return stream_with(stream, USE_WRITE, command->run, command->argument, error);
     Use outer;
     TRY(stream_enter(stream, USE_WRITE, &outer, error));
-    return stream_leave(stream, outer, write_row(stream, argc, argv, rowid, error), error);
+    return stream_leave(stream, outer, write_row(stream, inserts, argc, argv, rowid, error), error);
 }
 
 static int on_begin(sqlite3_vtab *base) {

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "base/hash.h"
 #include "base/value.h"
 
 #include <math.h>
@@ -67,6 +68,23 @@ TEST(values_order_as_in_sqlite_and_equal_ones_hash_alike) {
     for_each_pair(COLLATE_BINARY, check_order);
     for_each_pair(COLLATE_NOCASE, check_order);
     for_each_pair(COLLATE_RTRIM, check_order);
+}
+
+/* Capitals are looked for a word at a time, in a way that depends on the length. */
+TEST(a_capital_in_any_place_hashes_as_its_small_letter) {
+    char given[40], folded[sizeof given];
+    for (size_t size = 1; size <= sizeof given; size++) {
+        for (size_t place = 0; place < size; place++) {
+            for (int byte = '!'; byte <= UINT8_MAX; byte++) {
+                memset(given, place % 2 ? 0xff : 'z', size);
+                memcpy(folded, given, size);
+                given[place] = (char)byte;
+                folded[place] = (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+                assert_int_equal(text_hash_loosely((Text){given, size}, COLLATE_BINARY, 1),
+                                 hash_bytes((Slice){(const uint8_t *)folded, size}, 1));
+            }
+        }
+    }
 }
 
 TEST(stored_values_come_back_and_cut_ones_are_noticed) {
@@ -164,6 +182,7 @@ TEST(messages_quote_values_as_sql_does) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_order_as_in_sqlite_and_equal_ones_hash_alike),
+        cmocka_unit_test(a_capital_in_any_place_hashes_as_its_small_letter),
         cmocka_unit_test(stored_values_come_back_and_cut_ones_are_noticed),
         cmocka_unit_test(stored_integers_of_every_width_come_back),
         cmocka_unit_test(stored_reals_keep_every_bit),
