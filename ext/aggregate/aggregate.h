@@ -28,7 +28,7 @@ static inline const Value *cells_row(Cells cells, int64_t index) {
 ** NULL. So every row needs at least one cell.
 */
 static inline bool row_is_placeholder(const Value *row) {
-    return __builtin_expect(row->type == VALUE_FOLD, 0);
+    return RARELY(row->type == VALUE_FOLD);
 }
 
 /* Some consecutive rows, perhaps without one of them. */
@@ -158,7 +158,7 @@ static inline bool term_takes(const Term *term, const Value *row) {
         uint8_t *restrict out = slide.out + term->offset;                                          \
         const uint8_t *suffixes = slide.suffixes + term->offset;                                   \
         for (const Span *span = slide.spans; slide.count--; span++, out += slide.stride) {         \
-            if (__builtin_expect(span->high == slide.end + 1, 1)) /* no loop for one row */        \
+            if (USUALLY(span->high == slide.end + 1)) /* no loop for one row */                    \
                 name##_add(term, prefix, slide.cells, slide.end, slide.end + 1);                   \
             else                                                                                   \
                 name##_add(term, prefix, slide.cells, slide.end, span->high);                      \
@@ -173,5 +173,21 @@ static inline bool term_takes(const Term *term, const Value *row) {
 /* Gives the answer from a state or a bag. `parameter` is the call's, such as a percentage. */
 typedef Value (*Finish)(void *state, double parameter);
 
-/* The same, for an answer whose bytes go in the arena. A bag's own may not last long enough. */
+/* The states of one term for a batch of anchors, and where their answers go. */
+typedef struct {
+    uint8_t *state;
+    size_t stride, count;
+    Value *out;
+    size_t out_stride;
+    double parameter;
+} Finishing;
+
+/* Given a known function, the compiler puts it into the loop, which saves a call for each state. */
+static inline void finish_each(Finish finish, Finishing batch) {
+    for (; batch.count--; batch.state += batch.stride, batch.out += batch.out_stride)
+        *batch.out = finish(batch.state, batch.parameter);
+}
+
+/* The same as Finish, for an answer whose bytes go in the arena. A bag's own may not last long
+ * enough. */
 typedef int (*Write)(void *bag, double parameter, Arena *arena, Value *out);

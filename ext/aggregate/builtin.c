@@ -10,15 +10,31 @@
 #include "aggregate/shape.h"
 #include "aggregate/sum.h"
 
+FLATTEN static void finish_sums(Finishing batch) {
+    finish_each(finish_sum, batch);
+}
+
+FLATTEN static void finish_avgs(Finishing batch) {
+    finish_each(finish_avg, batch);
+}
+
+FLATTEN static void finish_extremes(Finishing batch) {
+    finish_each(finish_extreme, batch);
+}
+
 static const Builtin BUILTINS[] = {
     {"count", 1, 0, .monoid = &COUNT_MONOID, .finish = finish_count},
     {"count", 0, 0, .monoid = &COUNT_MONOID, .finish = finish_count},
     {"count", 1, COMPARES | IS_DISTINCT, .bag = &DISTINCT_BAG, .finish = finish_distinct},
-    {"sum", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_sum},
+    {"sum", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_sum,
+     .finish_all = finish_sums},
     {"total", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_total},
-    {"avg", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_avg},
-    {"min", 1, COMPARES, .monoid = &MIN_MONOID, .finish = finish_extreme},
-    {"max", 1, COMPARES, .monoid = &MAX_MONOID, .finish = finish_extreme},
+    {"avg", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_avg,
+     .finish_all = finish_avgs},
+    {"min", 1, COMPARES, .monoid = &MIN_MONOID, .finish = finish_extreme,
+     .finish_all = finish_extremes},
+    {"max", 1, COMPARES, .monoid = &MAX_MONOID, .finish = finish_extreme,
+     .finish_all = finish_extremes},
     {"arg_min", 2, COMPARES, .monoid = &ARG_MIN_MONOID, .finish = finish_arg_extreme},
     {"arg_max", 2, COMPARES, .monoid = &ARG_MAX_MONOID, .finish = finish_arg_extreme},
     {"first", 1, 0, .monoid = &FIRST_MONOID, .finish = finish_end},

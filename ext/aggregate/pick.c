@@ -16,14 +16,22 @@ static inline bool beats(const Term *term, const Value *value, const Value *best
     return direction == LEAST ? order < 0 : order > 0;
 }
 
+/* Which of two numbers wins is random, so it is chosen with no branch. */
+static inline void keep_best(const Term *term, Value *best, const Value *value, int direction) {
+    if (value->type == VALUE_REAL && best->type == VALUE_REAL)
+        best->real = beats(term, value, best, direction) ? value->real : best->real;
+    else if (value->type == VALUE_INTEGER && best->type == VALUE_INTEGER)
+        best->integer = beats(term, value, best, direction) ? value->integer : best->integer;
+    else if (beats(term, value, best, direction))
+        *best = *value;
+}
+
 static void min_merge(const Term *term, void *state, const void *later) {
-    if (beats(term, later, state, LEAST))
-        *(Value *)state = *(const Value *)later;
+    keep_best(term, state, later, LEAST);
 }
 
 static void max_merge(const Term *term, void *state, const void *later) {
-    if (beats(term, later, state, GREATEST))
-        *(Value *)state = *(const Value *)later;
+    keep_best(term, state, later, GREATEST);
 }
 
 static void min_add(const Term *term, void *state, const Value *row) {

@@ -25,7 +25,7 @@ static void scale_down(Sum *sum) {
 void sum_add_value(Sum *sum, const Value *value) {
     if (value->type == VALUE_REAL) {
         double real = value->real;
-        if (__builtin_expect(sum->scaled || fabs(real) > HUGE_ADDEND, 0)) {
+        if (RARELY(sum->scaled || fabs(real) > HUGE_ADDEND)) {
             if (!sum->scaled)
                 scale_down(sum);
             real *= SCALE_DOWN;
@@ -41,7 +41,7 @@ void sum_add_value(Sum *sum, const Value *value) {
 
 void sum_join(Sum *sum, const Sum *other) {
     Precise reals = other->reals;
-    if (__builtin_expect(sum->scaled != other->scaled, 0)) {
+    if (RARELY(sum->scaled != other->scaled)) {
         if (other->scaled)
             scale_down(sum);
         else
@@ -73,7 +73,7 @@ OUT_OF_LINE static Precise add_integers(const Sum *sum) {
 }
 
 double sum_divided(const Sum *sum, double divisor) {
-    if (!isfinite(sum->reals.high))
+    if (RARELY(!isfinite(sum->reals.high)))
         return sum->reals.high;
     Precise total = sum->integers ? add_integers(sum) : sum->reals;
     double quotient = (total.high + total.low) / divisor;

@@ -87,6 +87,8 @@ enum {
     /* Anchors that range_over computes at once, and matches that a look-up fetches at once. */
     PAGE_ROWS = TUNE(32768, 7),
     LOOKUP_ROWS = TUNE(512, 3),
+    /* The most bytes of a query's findings in one allocation. */
+    SHELF_BYTES = TUNE(32 << 20, 200),
     /* A table's rows of one key: the bytes in a pack, and how many are settled at once. */
     PACK_BYTES = TUNE(64 << 10, 100),
     PIECE_ROWS = TUNE(1024, 5),

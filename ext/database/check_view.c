@@ -216,7 +216,7 @@ static int recompute(Checker *checker) {
         TRY(replay_next(&checker->replay, findings, checker->error));
         for (size_t i = 0; i < findings->count; i++) {
             Entry anchor = findings_anchor(findings, i);
-            TRY(check_anchor(checker, &anchor, findings->items[i]));
+            TRY(check_anchor(checker, &anchor, findings_at(findings, i)));
         }
     } while (findings->count);
     return checker->unmatched > 0

@@ -23,11 +23,26 @@ static inline int finish(Job *job, size_t index, size_t count, Position at, cons
     Engine *engine = job->engine;
     if (engine->least_time != INT64_MIN &&
         spans_expired(job, at, engine->spans.items + index, count))
-        return engine->emit(engine->context, at, NULL, job->error);
+        return engine->taker.take(engine->taker.context, at, NULL, job->error);
     Outcome outcome;
     TRY(program_finish(engine->program, &job->strip->summaries, index, anchor, &outcome,
                        job->error));
-    return engine->emit(engine->context, at, &outcome, job->error);
+    return engine->taker.take(engine->taker.context, at, &outcome, job->error);
+}
+
+/* The same for a whole batch whose anchors are the strip's rows from `first` on. */
+static int finish_rows(Job *job, int64_t first, size_t count) {
+    const Engine *engine = job->engine;
+    const Strip *strip = job->strip;
+    PlainResults results = {strip, first, count, (size_t)engine->program->output_count,
+                            program_outputs(engine->program, &strip->summaries)};
+    if (results.outputs && engine->taker.take_all &&
+        (engine->least_time == INT64_MIN ||
+         strip_at(strip, first).time - engine->question->life.before >= engine->least_time))
+        return engine->taker.take_all(engine->taker.context, results, job->error);
+    for (size_t i = 0; i < count; i++, first++)
+        TRY(finish(job, i, count, strip_at(strip, first), strip_slot(strip, first)));
+    return SQLITE_OK;
 }
 
 /* Which anchors to compute, in terms that are quick to test. */
@@ -50,6 +65,21 @@ static inline bool passes(const Job *job, const Filter *filter, Position at) {
     return !may_be_frozen || !is_frozen(life, row_life(life, at), &job->done);
 }
 
+/* How many consecutive rows of the strip pass, out of these. Their times often say that all do. */
+static int64_t count_passing(const Job *job, const Filter *filter, int64_t first, int64_t most) {
+    const Strip *strip = job->strip;
+    bool wants_all =
+        !filter->wants_none && strip_at(strip, first + most - 1).time <= filter->wanted_through;
+    for (int64_t count = 0; count < most; count++) {
+        Position at = strip_at(strip, first + count);
+        if (wants_all && at.time > filter->frozen_through && job->done.flushed == 0)
+            break;
+        if (!passes(job, filter, at))
+            return count;
+    }
+    return most;
+}
+
 /* Computes consecutive rows of the strip, and moves *index past them. */
 static int compute_rows(Job *job, int64_t *index, int64_t count) {
     const Strip *strip = job->strip;
@@ -66,8 +96,8 @@ static int compute_rows(Job *job, int64_t *index, int64_t count) {
         size_t size = (size_t)(*index - next < full ? *index - next : full);
         spans_of_rows(job, next, size, spans);
         TRY(start_batch(job, size));
-        for (size_t i = 0; i < size; i++, next++)
-            TRY(finish(job, i, size, strip_at(strip, next), strip_slot(strip, next)));
+        TRY(finish_rows(job, next, size));
+        next += (int64_t)size;
     }
     return SQLITE_OK;
 }
@@ -78,9 +108,7 @@ static int compute_strip_rows(Job *job, Interval interval) {
     TRY(load(job, interval.from, interval.to, interval.to));
     int64_t index = strip_find(strip, interval.from, strip->anchor);
     for (int64_t left = strip_find(strip, interval.to, strip->count) - index; left > 0;) {
-        int64_t count = 0;
-        while (count < left && passes(job, &filter, strip_at(strip, index + count)))
-            count++;
+        int64_t count = count_passing(job, &filter, index, left);
         if (count)
             TRY(compute_rows(job, &index, count));
         else
@@ -210,5 +238,5 @@ int anchors_compute_empty(Job *job, const Row *anchor, bool has_time) {
     TRY(program_anchor(engine->program, anchor->at, row_record(anchor), has_time, &slot,
                        job->error));
     TRY(program_finish(engine->program, &job->strip->summaries, 0, slot, &outcome, job->error));
-    return engine->emit(engine->context, anchor->at, &outcome, job->error);
+    return engine->taker.take(engine->taker.context, anchor->at, &outcome, job->error);
 }

@@ -10,34 +10,35 @@ static bool falls_in_gap(Strip *strip, Position at) {
     return gap != NULL;
 }
 
-/* In pieces, as a query on a table may bring millions of rows at once, and can be interrupted. */
-static int insert_placed(Job *job, const Sortables *placed) {
-    for (size_t start = 0, size; start < placed->count; start += size) {
-        size = placed->count - start < LONG_TAIL_ROWS ? placed->count - start : LONG_TAIL_ROWS;
-        TRY(strip_insert(job->strip, placed->items + start, size, job->error));
-        TRY(job_worked(job, size));
-    }
-    return SQLITE_OK;
-}
-
-static int add_rows(Job *job, size_t *corrections) {
-    Engine *engine = job->engine;
-    const Sortables *sorted = &engine->sorted;
-    Sortables *placed = &engine->placed;
-    TRY(array_reserve(placed, sorted->count));
-    placed->count = *corrections = 0;
-    bool meets_gaps = strip_gap_after(job->strip, start_of(sorted_row(sorted->items)->at.time)) <
-                      job->strip->gaps.count;
-    for (size_t i = 0; i < sorted->count; i++) {
-        const Row *row = sorted_row(&sorted->items[i]);
+/* Puts the new rows among these entries, which are in order of time, into the strip. */
+static int add_piece(Job *job, const Sortable *entries, size_t count, size_t *corrections) {
+    Strip *strip = job->strip;
+    const Question *question = job->engine->question;
+    TRY(array_reserve(&job->engine->placed, count));
+    Sortable *placed = job->engine->placed.items, *next = placed;
+    bool all_stay =
+        question->shape != SHAPE_SESSIONS &&
+        strip_gap_after(strip, start_of(sorted_row(entries)->at.time)) == strip->gaps.count;
+    for (const Sortable *entry = entries; entry < entries + count; entry++) {
+        const Row *row = sorted_row(entry);
         if (row->kind != KIND_ROW)
             ++*corrections;
-        else if (is_member(engine->question, row) &&
-                 !(meets_gaps && falls_in_gap(job->strip, row->at)))
-            placed->items[placed->count++] = sorted->items[i];
-        TRY(job_worked(job, 1));
+        else if (all_stay || (is_member(question, row) && !falls_in_gap(strip, row->at)))
+            *next++ = *entry;
     }
-    return insert_placed(job, placed);
+    TRY(strip_insert(strip, placed, (size_t)(next - placed), job->error));
+    return job_worked(job, 2 * count);
+}
+
+/* In pieces, as a query on a table may bring millions of rows at once, and can be interrupted. */
+static int add_rows(Job *job, size_t *corrections) {
+    const Sortables *sorted = &job->engine->sorted;
+    *corrections = 0;
+    for (size_t start = 0, size; start < sorted->count; start += size) {
+        size = sorted->count - start < LONG_TAIL_ROWS ? sorted->count - start : LONG_TAIL_ROWS;
+        TRY(add_piece(job, sorted->items + start, size, corrections));
+    }
+    return SQLITE_OK;
 }
 
 static int put_revised(Job *job, const Row *entry) {

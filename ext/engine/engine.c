@@ -41,11 +41,17 @@ int engine_sort(Engine *engine, Sortable *items, size_t count, char **error) {
 
 int engine_sort_by_time(Engine *engine, const Sortable *rows, size_t count, Sortable *out,
                         char **error) {
-    for (size_t i = 0; i < count; i++) {
-        out[i] = (Sortable){signed_key(sorted_row(&rows[i])->at.time), rows[i].item};
-        TRY(engine_worked(engine, 1, error));
+    bool in_order = true;
+    uint64_t last = 0;
+    for (size_t i = 0; i < count;) {
+        size_t size = count - i < ENGINE_POLL_ROWS ? count - i : ENGINE_POLL_ROWS;
+        for (size_t end = i + size; i < end; last = out[i++].key) {
+            out[i] = (Sortable){signed_key(sorted_row(&rows[i])->at.time), rows[i].item};
+            in_order &= last <= out[i].key;
+        }
+        TRY(engine_worked(engine, size, error));
     }
-    return engine_sort(engine, out, count, error);
+    return in_order ? SQLITE_OK : engine_sort(engine, out, count, error);
 }
 
 void engine_free(Engine *engine) {

@@ -15,15 +15,39 @@
 #include "engine/stale.h"
 #include "engine/strip.h"
 
+/* Takes a result; NULL for an anchor whose range has expired. A later one replaces it. */
+typedef int (*TakeResult)(void *context, Position anchor, const Outcome *outcome, char **error);
+
+/* The results of consecutive rows of a strip, where none has raised or expired. */
+typedef struct {
+    const Strip *strip;
+    int64_t first;
+    size_t count, output_count;
+    const Value *outputs;
+} PlainResults;
+
+/* Given a known function, the compiler puts it into the loop, which saves a call for each row. */
+static inline int take_each(TakeResult take, void *context, PlainResults results, char **error) {
+    for (; results.count--; results.outputs += results.output_count)
+        TRY(take(context, strip_at(results.strip, results.first++),
+                 &(Outcome){.values = results.outputs}, error));
+    return SQLITE_OK;
+}
+
+/* Where results go. */
+typedef struct {
+    void *context;
+    TakeResult take;
+    int (*take_all)(void *context, PlainResults results, char **error); /* or NULL */
+} Taker;
+
 typedef struct {
     const Question *question;
     Program *program;
     /* Rows before this time have expired and are not read. INT64_MIN if none has. */
     int64_t least_time;
 
-    /* Takes a result; NULL for an anchor whose range has expired. A later one replaces it. */
-    int (*emit)(void *context, Position anchor, const Outcome *outcome, char **error);
-    void *context;
+    Taker taker;
 
     size_t rows_read; /* from sources, so far */
 

@@ -19,9 +19,9 @@ static Stamp stamp_of(const Question *question, const Row *entry) {
     return question->shape == SHAPE_JOIN ? (Stamp){.clock = entry->stamp.clock} : entry->stamp;
 }
 
-/* True if the entry may lie in the range of an anchor that the clock had frozen when it came. */
-static bool meets_frozen(const LifeDef *life, const Row *entry) {
-    return entry->at.time <= frozen_through(life, entry->stamp.clock) + life->after;
+/* An entry that is this far ahead of its clock, or less, may lie in a frozen anchor's range. */
+static Wide frozen_reach(const LifeDef *life) {
+    return frozen_through(life, 0) + life->after;
 }
 
 /* A group ends before any later batch that follows a flush, or has an entry that is too late. */
@@ -30,13 +30,16 @@ static size_t group_size(const LifeDef *life, const Sortable *entries, size_t co
     bool clock_freezes = life->emit == EMIT_ONCE || !is_unbounded(life->cutoff + life->after);
     if (!clock_freezes && sorted_row(&entries[count - 1])->stamp.flushed == flushed)
         return count;
+    Wide reach = frozen_reach(life);
+    int64_t sealed = sorted_row(&entries[0])->stamp.sealed;
     for (size_t i = 1, batch = 0; i < count; i++) {
         const Row *entry = sorted_row(&entries[i]);
         if (i + 16 < count)
-            prefetch(&sorted_row(&entries[i + 16])->stamp, sizeof(Stamp));
-        if (entry->stamp.sealed != sorted_row(&entries[batch])->stamp.sealed)
-            batch = i;
-        if (batch > 0 && (entry->stamp.flushed != flushed || meets_frozen(life, entry)))
+            prefetch(&sorted_row(&entries[i + 16])->stamp, 1);
+        batch = entry->stamp.sealed != sealed ? i : batch;
+        sealed = entry->stamp.sealed;
+        if (batch > 0 &&
+            (entry->stamp.flushed != flushed || entry->at.time <= entry->stamp.clock + reach))
             return batch;
     }
     return count;

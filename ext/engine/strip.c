@@ -4,7 +4,14 @@
 
 OUT_OF_LINE __attribute__((pure)) int64_t strip_search(const Strip *strip, Position at,
                                                        int64_t hint) {
+    enum { NEAR = 16 }; /* a late row mostly lands this close, and a walk mispredicts just once */
     int64_t low = hint < strip->count ? hint : strip->count, high = low;
+    if (low > NEAR && position_less(strip_at(strip, low - NEAR), at) &&
+        !position_less(strip_at(strip, low - 1), at)) {
+        while (!position_less(strip_at(strip, low - 1), at))
+            low--;
+        return low;
+    }
     for (int64_t step = 1; low > 0 && !position_less(strip_at(strip, low - 1), at); step *= 2) {
         high = low - 1;
         low = low > step ? low - step : 0;
@@ -62,8 +69,8 @@ static void release_slots(Strip *strip, int64_t low, int64_t high) {
 }
 
 static int fill(Strip *strip, int64_t index, const Row *row, char **error) {
-    return slot_fill(strip->program, strip_slot(strip, index), row->at, row_record(row),
-                     &strip->summaries.totals, error);
+    return slot_fill(strip->program, strip_slot(strip, index), row, &strip->summaries.totals,
+                     error);
 }
 
 /* After a failure, takes out the slots that were never filled. */
@@ -73,14 +80,15 @@ static int close_hole(Strip *strip, int64_t start, int64_t end, int64_t total, i
     return rc;
 }
 
-/* Works from the back, so that each old slot moves once. */
-static int merge_rows(Strip *strip, const Sortable *rows, size_t count, char **error) {
+/* Works from the back, so that each old slot moves once. Says where the first row went. */
+static int merge_rows(Strip *strip, const Sortable *rows, size_t count, int64_t *first,
+                      char **error) {
     int64_t total = strip->count + (int64_t)count;
     for (int64_t left = (int64_t)count; left > 0; left--) {
         const Row *row = sorted_row(&rows[left - 1]);
         int64_t place = strip_find(strip, row->at, strip->count);
         move_slots(strip, place + left, place, strip->count - place);
-        strip->count = place;
+        strip->count = *first = place;
         int rc = fill(strip, place + left - 1, row, error);
         if (rc != SQLITE_OK)
             return close_hole(strip, place, place + left, total, rc);
@@ -104,8 +112,8 @@ int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error)
     while (late < count && strip->count &&
            position_less(sorted_row(&rows[late])->at, strip_at(strip, strip->count - 1)))
         late++;
-    TRY(merge_rows(strip, rows, late, error));
-    int64_t index = strip->count;
+    int64_t index = 0;
+    TRY(merge_rows(strip, rows, late, &index, error));
     for (size_t i = 0; i < late; i++) {
         index = strip_find(strip, sorted_row(&rows[i])->at, index);
         TRY(summaries_inserted(&strip->summaries, strip->program, strip_cells(strip), index));

@@ -45,7 +45,7 @@ static int digest_row(Digester *digester, const Row *row, char **error) {
     TRY(job_worked(self->job, 1));
     if (!is_member(engine->question, row))
         return SQLITE_OK;
-    return fold_add_row(engine->program, self->fold, row->at, row_record(row), error);
+    return fold_add_row(engine->program, self->fold, row, error);
 }
 
 static int digest_digest(Digester *digester, Slice digest, char **error) {
@@ -117,8 +117,7 @@ static int pass_rows(Pass *pass, FoldDigester *digester) {
         pass->rows_left--;
         pass->last = row->at;
         if (pass->fold)
-            TRY(fold_add_row(job->engine->program, pass->fold, row->at, row_record(row),
-                             job->error));
+            TRY(fold_add_row(job->engine->program, pass->fold, row, job->error));
     }
     return SQLITE_OK;
 }

@@ -59,12 +59,16 @@ static void answer_batch(const Program *program, const Call *call, Value *out) {
             *out = value_integer(span->rows);
         return;
     }
-    Finish finish = call->builtin->finish;
-    size_t state_size = program->plan.ranges[call->range].monoids.size;
-    double parameter = call->parameter;
-    uint8_t *state = program->states[call->range] + call->term.offset;
-    for (; count--; state += state_size, out += stride)
-        *out = finish(state, parameter);
+    Finishing batch = {.state = program->states[call->range] + call->term.offset,
+                       .stride = program->plan.ranges[call->range].monoids.size,
+                       .count = count,
+                       .out = out,
+                       .out_stride = stride,
+                       .parameter = call->parameter};
+    if (call->builtin->finish_all)
+        call->builtin->finish_all(batch);
+    else
+        finish_each(call->builtin->finish, batch);
 }
 
 int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,

@@ -20,13 +20,20 @@ int program_finish_any(Program *program, Summaries *summaries, size_t index, con
                        Outcome *out, char **error);
 
 /*
+** The outputs of all of those anchors, one after the other; or NULL if each needs program_finish().
+** If no cell has bytes, then none has raised, and no result can be too big.
+*/
+static inline const Value *program_outputs(const Program *program, const Summaries *summaries) {
+    return program->direct && !summaries->totals.bytes ? program->answers : NULL;
+}
+
+/*
 ** Gives the outputs for one of those anchors. For SHAPE_ROWS the anchor is its row's slot, and for
 ** the other shapes it comes from program_anchor().
 */
 static inline int program_finish(Program *program, Summaries *summaries, size_t index,
                                  const Slot *anchor, Outcome *out, char **error) {
-    /* If no cell has bytes, then none has raised, and no result can be too big. */
-    if (!program->direct || summaries->totals.bytes)
+    if (!program_outputs(program, summaries))
         return program_finish_any(program, summaries, index, anchor, out, error);
     *out = (Outcome){.values = program->answers + index * program->plan.calls.count};
     return SQLITE_OK;

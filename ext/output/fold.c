@@ -132,13 +132,13 @@ int fold_add_slots(Program *program, Fold *fold, Cells cells, int64_t low, int64
     return own_text(program, fold);
 }
 
-int fold_add_row(Program *program, Fold *fold, Position at, Slice record, char **error) {
+int fold_add_row(Program *program, Fold *fold, const Row *row, char **error) {
     if (program->plan.fold.count == 0) {
         fold->rows++;
         return SQLITE_OK;
     }
     SlotTotals totals = {0};
-    TRY(slot_fill(program, program->member, at, record, &totals, error));
+    TRY(slot_fill(program, program->member, row, &totals, error));
     int rc = fold_add_slots(program, fold, (Cells){program->member->cells, 0}, 0, 1);
     slot_release(program, program->member, &totals);
     return rc;

@@ -28,7 +28,7 @@ size_t fold_bytes(const Fold *fold);
 */
 int fold_add_slots(Program *program, Fold *fold, Cells cells, int64_t low, int64_t high);
 
-int fold_add_row(Program *program, Fold *fold, Position at, Slice record, char **error);
+int fold_add_row(Program *program, Fold *fold, const Row *row, char **error);
 
 /* Appends the fold as bytes that hold no pointer, but that only this kind of machine can read. */
 int fold_encode(const Program *program, const Fold *fold, Bytes *out);

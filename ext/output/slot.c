@@ -99,14 +99,35 @@ OUT_OF_LINE static int complete_cells(Program *program, Slot *slot, SlotTotals *
     return SQLITE_OK;
 }
 
-int slot_fill(Program *program, Slot *slot, Position at, Slice record, SlotTotals *totals,
-              char **error) {
+OUT_OF_LINE static int fill_any(Program *program, Slot *slot, const Row *row, SlotTotals *totals,
+                                char **error) {
     const CellList *cells = &program->plan.members;
     bool complete = !program->plan.inputs;
-    TRY(read_columns(program, cells, slot, at, record, error));
+    TRY(read_columns(program, cells, slot, row->at, row_record(row), error));
     for (size_t i = 0; i < cells->count; i++)
         complete &= !value_has_bytes(&slot->cells[i]);
     return complete ? SQLITE_OK : complete_cells(program, slot, totals, error);
+}
+
+/* The usual case by itself, for speed: the cells are numbers that stand together in the record. */
+static bool fill_numbers(const CellList *cells, Slot *slot, const Row *row) {
+    int passed = cells->first_read - record_first_after_key(cells->def);
+    if (cells->mixed || passed < 0)
+        return false;
+    Reader reader = reader_of(row_after_key(row));
+    for (; passed > 0; passed--)
+        skip_value(&reader);
+    slot->at = row->at;
+    for (Value *cell = slot->cells, *end = cell + cells->count; cell < end; cell++)
+        if (!read_if_number(&reader, cell))
+            return false;
+    return true;
+}
+
+int slot_fill(Program *program, Slot *slot, const Row *row, SlotTotals *totals, char **error) {
+    return fill_numbers(&program->plan.members, slot, row)
+               ? SQLITE_OK
+               : fill_any(program, slot, row, totals, error);
 }
 
 void slot_release(const Program *program, Slot *slot, SlotTotals *totals) {

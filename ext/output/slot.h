@@ -1,6 +1,7 @@
 /* Reduces a row to the cells that a program needs. */
 #pragma once
 
+#include "base/row.h"
 #include "output/program.h"
 
 static inline size_t slot_size(const Program *program) {
@@ -14,8 +15,7 @@ typedef struct {
 } SlotTotals;
 
 /* The slot owns its bytes. After a failure it owns nothing. A rowid of 0 reads as NULL. */
-int slot_fill(Program *program, Slot *slot, Position at, Slice record, SlotTotals *totals,
-              char **error);
+int slot_fill(Program *program, Slot *slot, const Row *row, SlotTotals *totals, char **error);
 
 void slot_release(const Program *program, Slot *slot, SlotTotals *totals);
 

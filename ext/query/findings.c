@@ -1,6 +1,7 @@
 #include "query/findings.h"
 
 #include "base/limits.h"
+#include "base/tuning.h"
 #include "view/view.h"
 
 _Static_assert(MAX_OUTPUTS <= UINT8_MAX, "a finding counts its values in one byte");
@@ -8,38 +9,65 @@ _Static_assert(MAX_OUTPUTS <= UINT8_MAX, "a finding counts its values in one byt
 void findings_clear(Findings *findings, int output_count) {
     findings->count = findings->rowids.count = findings->rowids.list.count = 0;
     findings->output_count = output_count;
+    size_t values = output_count ? (size_t)output_count : 1; /* an error's message needs one */
+    findings->size =
+        sizeof(Finding) + values * sizeof(FoundValue) + (findings->bare ? 0 : sizeof(uint8_t *));
+    findings->shelf_bits = 63 - __builtin_clzll(SHELF_BYTES / findings->size | 1);
     arena_clear(&findings->arena);
+}
+
+/* Adds findings that have not been made, up to this count. */
+static int extend(Findings *findings, size_t count) {
+    ASSERT(findings->size);
+    while (findings->count < count) {
+        size_t shelf = findings->count >> findings->shelf_bits;
+        size_t first = shelf << findings->shelf_bits, next = (shelf + 1) << findings->shelf_bits;
+        size_t end = count < next ? count : next;
+        if (shelf == findings->shelves.count)
+            TRY(array_push(&findings->shelves, (Bytes){0}));
+        TRY(array_reserve(&findings->shelves.items[shelf], (end - first) * findings->size));
+        memset(findings_at(findings, findings->count), 0, (end - findings->count) * findings->size);
+        findings->count = end;
+    }
+    return SQLITE_OK;
 }
 
 int findings_add(Findings *findings, int64_t rowid) {
     TRY(rowids_add(&findings->rowids, rowid));
-    return array_push(findings, NULL);
+    return extend(findings, findings->count + 1);
 }
 
 int findings_add_all(Findings *findings, Rowids *rowids) {
-    TRY(array_reserve(findings, rowids->count + 1));
-    memset((void *)findings->items, 0, rowids->count * sizeof(Finding *));
-    findings->count = rowids->count;
+    TRY(extend(findings, rowids->count));
     array_free(&findings->rowids.list);
     findings->rowids = *rowids;
     *rowids = (Rowids){0};
     return SQLITE_OK;
 }
 
+static uint8_t *anchor_address(const Findings *findings, Finding *finding) {
+    return (uint8_t *)finding + findings->size - sizeof(uint8_t *);
+}
+
+static int keep_anchor(Findings *findings, Finding *finding, Entry anchor) {
+    size_t room = 2 * (size_t)MAX_VARINT + anchor.body.size;
+    uint8_t *start = arena_bytes(&findings->arena, room);
+    if (!start)
+        return SQLITE_NOMEM;
+    uint8_t *body = put_varint(put_signed(start, anchor.at.time), anchor.body.size);
+    arena_unwind(&findings->arena, room - (size_t)(put_slice(body, anchor.body) - start));
+    memcpy(anchor_address(findings, finding), (const void *)&start, sizeof start);
+    return SQLITE_OK;
+}
+
 /* NULL if memory ran out. The caller fills in the values. */
 static Finding *place_finding(Findings *findings, size_t index, Entry anchor,
                               const Finding *fields) {
-    size_t size = sizeof *fields + fields->count * sizeof(FoundValue);
-    size_t room = findings->bare ? size : size + 2 * (size_t)MAX_VARINT + anchor.body.size;
-    uint8_t *start = arena_bytes(&findings->arena, room);
-    if (!start)
+    Finding *finding = findings_at(findings, index);
+    if (!findings->bare && !finding->made && keep_anchor(findings, finding, anchor) != SQLITE_OK)
         return NULL;
-    if (!findings->bare) {
-        uint8_t *body = put_varint(put_signed(start + size, anchor.at.time), anchor.body.size);
-        arena_unwind(&findings->arena, room - (size_t)(put_slice(body, anchor.body) - start));
-    }
-    memcpy(start, fields, sizeof *fields);
-    return findings->items[index] = (Finding *)start;
+    *finding = *fields;
+    return finding;
 }
 
 OUT_OF_LINE static int keep_bytes(Arena *arena, const Value *value, FoundValue *out) {
@@ -65,7 +93,7 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
                  const Outcome *outcome) {
     uint8_t flags = outcome_flags(outcome);
     uint8_t count = flags ? flags == RESULT_ERROR : (uint8_t)findings->output_count;
-    Finding fields = {(uint8_t)result_status(flags, status), DROP_NONE, flags, count};
+    Finding fields = {true, (uint8_t)result_status(flags, status), DROP_NONE, flags, count};
     Finding *finding = place_finding(findings, index, anchor, &fields);
     if (!finding)
         return SQLITE_NOMEM;
@@ -80,14 +108,14 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
 }
 
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop) {
-    Finding fields = {(uint8_t)status, (int8_t)drop, RESULT_DEFERRED, 0};
+    Finding fields = {true, (uint8_t)status, (int8_t)drop, RESULT_DEFERRED, 0};
     return place_finding(findings, index, anchor, &fields) ? SQLITE_OK : SQLITE_NOMEM;
 }
 
 Entry findings_anchor(const Findings *findings, size_t index) {
     ASSERT(!findings->bare);
-    const Finding *finding = findings->items[index];
-    const uint8_t *start = (const uint8_t *)(finding->values + finding->count);
+    const uint8_t *start;
+    memcpy((void *)&start, anchor_address(findings, findings_at(findings, index)), sizeof start);
     Reader header = reader_of((Slice){start, 2 * (size_t)MAX_VARINT});
     Position at = {read_signed(&header), rowids_get(&findings->rowids, index)};
     size_t size = read_varint(&header);
@@ -111,5 +139,8 @@ Value finding_value(const Finding *finding, int index) {
 void findings_free(Findings *findings) {
     array_free(&findings->rowids.list);
     arena_free(&findings->arena);
-    array_free(findings);
+    for (size_t i = 0; i < findings->shelves.count; i++)
+        array_free(&findings->shelves.items[i]);
+    array_free(&findings->shelves);
+    *findings = (Findings){0};
 }

@@ -1,6 +1,7 @@
 /*
 ** What a query has found for some anchors. A table's are all held at once, so each is packed; but
-** its values have a fixed size, so that any one of them can be read without the others.
+** all have one size, so that they lie in the order in which they are read, whatever the order in
+** which they were made, and any value can be read without the others.
 */
 #pragma once
 
@@ -16,8 +17,9 @@ typedef struct __attribute__((packed)) {
 
 enum { FOUND_JSON = VALUE_BLOB + 1 };
 
-/* Its anchor follows its values. */
+/* The address of its anchor comes last, unless the findings are bare. */
 typedef struct {
+    bool made;
     uint8_t status; /* a Status, where `drop` is DROP_NONE */
     int8_t drop;
     uint8_t flags; /* RESULT_ERROR, RESULT_EXPIRED, RESULT_DEFERRED if it was not computed, or 0 */
@@ -27,23 +29,33 @@ typedef struct {
 
 /* All zero is empty. */
 typedef struct {
-    Finding **items; /* in order of anchor; NULL for one that has no finding yet */
-    size_t count, capacity;
+    ARRAY(Bytes) shelves; /* several, as SQLite limits the size of an allocation */
+    int shelf_bits;       /* a full shelf holds 2 to this power */
+    size_t count, size;   /* how many findings there are, and the bytes of each */
     Rowids rowids;
-    Arena arena;
+    Arena arena; /* of texts, blobs and anchors */
     int output_count;
     bool bare; /* no anchor is kept, as the query will not ask for a key or a time */
 } Findings;
 
+/* Call it before adding any, once `bare` is set. */
 void findings_clear(Findings *findings, int output_count);
 
 /* Adds one anchor; or takes over the rowids of all, for a list that is empty. */
 int findings_add(Findings *findings, int64_t rowid);
 int findings_add_all(Findings *findings, Rowids *rowids);
 
+/* The finding of the anchor with this index. It may move when one is added. */
+static inline Finding *findings_at(const Findings *findings, size_t index) {
+    size_t shelf = index >> findings->shelf_bits, place = index - (shelf << findings->shelf_bits);
+    return (Finding *)(findings->shelves.items[shelf].items + place * findings->size);
+}
+
 /*
-** Replaces an anchor's finding. The body of `anchor` is the part of its record that shows, and the
-** status is the one that the clocks give it. A NULL outcome is that of a range which has expired.
+** Makes or replaces an anchor's finding. `anchor` is read only the first time; its body is the part
+** of its record that shows. The status is the one that the clocks give it. A NULL outcome is that
+*of
+** a range which has expired.
 */
 int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
                  const Outcome *outcome);
@@ -51,21 +63,14 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
 /* The same, for an anchor that was not computed. */
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
 
-/* The anchor that was given with the finding, under its rowid. Not for bare findings. */
+/* The anchor that was given with the first finding, under its rowid. Not for bare findings. */
 Entry findings_anchor(const Findings *findings, size_t index);
 
 /* NULL past the last. */
 Value finding_value(const Finding *finding, int index);
 
-/*
-** Call on each step through the findings, which were made key by key and lie scattered. They are
-** fetched in bursts, as a processor can look up several pages at once but waits for a lone one.
-*/
-static inline void findings_prefetch(const Findings *findings, size_t index) {
-    enum { BURST = 32, AHEAD = 8 };
-    if (index % BURST == 0 && index + AHEAD + BURST <= findings->count)
-        for (size_t i = 0; i < BURST; i++)
-            prefetch(findings->items[index + AHEAD + i], 48);
+static inline size_t findings_bytes(const Findings *findings) {
+    return findings->count * findings->size + findings->arena.used;
 }
 
 void findings_free(Findings *findings);

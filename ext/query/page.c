@@ -21,8 +21,7 @@ void page_start(Page *page, Findings *findings, Engine *engine) {
     findings_clear(findings, engine->program->output_count);
     page->findings = findings;
     page->def = engine->question->anchors;
-    engine->emit = take_result;
-    engine->context = page;
+    engine->taker = (Taker){page, take_result, NULL};
     engine->rows_read = 0;
 }
 
@@ -39,7 +38,7 @@ int page_gather(Page *page, int64_t last_id) {
     Sortables *rows = &page->by_key;
     rows->count = 0;
     for (size_t i = 0; i < page->rows.count && page->rows.items[i].at.id <= last_id; i++)
-        if (!page->findings->items[i])
+        if (!findings_at(page->findings, i)->made)
             TRY(array_push(rows, (Sortable){page->rows.items[i].hash, &page->rows.items[i]}));
     return sort_stable(rows->items, rows->count);
 }
@@ -59,10 +58,9 @@ static int set_status(Finding *finding, const Row *row, const Present *present, 
 FLATTEN int page_finish(Page *page, const Present *present, Engine *engine, char **error) {
     Findings *findings = page->findings;
     for (size_t i = 0; i < page->rows.count; i++) {
-        findings_prefetch(findings, i);
-        if (!findings->items[i])
+        if (!findings_at(findings, i)->made)
             TRY(findings_put_none(findings, i, anchor_at(page, i), STATUS_PENDING, DROP_NONE));
-        TRY(set_status(findings->items[i], &page->rows.items[i], present, error));
+        TRY(set_status(findings_at(findings, i), &page->rows.items[i], present, error));
         TRY(engine_worked(engine, 1, error));
     }
     return SQLITE_OK;

@@ -181,7 +181,7 @@ static int fill_page(Replay *replay, char **error) {
                       error));
     Present present = {engine->question, pinned_clocks(&replay->own),
                        pinned_clocks(&replay->other)};
-    resize(replay, page->findings->arena.used);
+    resize(replay, findings_bytes(page->findings));
     return page_finish(page, &present, engine, error);
 }
 

@@ -45,20 +45,25 @@ OUT_OF_LINE static const Row *search_for_row(TableReplay *replay, int64_t id) {
     return sorted_row(&piece->items[index]);
 }
 
-enum { FINDING_BURST = 64 };
+enum { FINDINGS_AHEAD = 32 };
 
 /* A key's rows lie scattered among the findings. */
-static void prefetch_findings(const TableReplay *replay, size_t first) {
-    const Sortables *piece = &replay->piece;
-    for (size_t i = first; i < first + FINDING_BURST && i < piece->count; i++)
-        prefetch(&replay->findings->items[piece->items[i].key - 1], 1);
+static void prefetch_finding(const TableReplay *replay, size_t index) {
+    const Findings *findings = replay->findings;
+    if (index < replay->piece.count)
+        prefetch(findings_at(findings, replay->piece.items[index].key - 1), findings->size);
+}
+
+static void start_piece(TableReplay *replay) {
+    replay->expected = replay->answered = replay->revised = replay->engine->rows_read = 0;
+    for (size_t i = 0; i < FINDINGS_AHEAD && i < replay->piece.count; i++)
+        prefetch_finding(replay, i);
 }
 
 /* NULL if the row was in an earlier piece. */
 static const Row *find_row(TableReplay *replay, int64_t id) {
     const Sortables *piece = &replay->piece;
-    if (replay->expected % FINDING_BURST == 0)
-        prefetch_findings(replay, replay->expected);
+    prefetch_finding(replay, replay->expected + FINDINGS_AHEAD);
     if (replay->expected == piece->count || piece->items[replay->expected].key != (uint64_t)id)
         return search_for_row(replay, id);
     replay->answered += replay->answered == replay->expected;
@@ -87,11 +92,13 @@ FLATTEN static int take_result(void *context, Position at, const Outcome *outcom
     Findings *findings = replay->findings;
     size_t index = (size_t)at.id - 1;
     const Row *row = find_row(replay, at.id);
-    if (findings->bare)
-        return findings_put(findings, index, (Entry){0}, status, outcome);
-    return findings_put(findings, index,
-                        row ? anchor_of(replay, row) : findings_anchor(findings, index), status,
-                        outcome);
+    /* A row of an earlier piece has a finding already, which keeps its anchor. */
+    Entry anchor = row && !findings->bare ? anchor_of(replay, row) : (Entry){0};
+    return findings_put(findings, index, anchor, status, outcome);
+}
+
+FLATTEN static int take_results(void *context, PlainResults results, char **error) {
+    return take_each(take_result, context, results, error);
 }
 
 static int put_none(TableReplay *replay, const Row *row, Status status, Drop drop) {
@@ -106,7 +113,7 @@ static int finish_piece(TableReplay *replay) {
     for (size_t i = first; i < replay->piece.count; i++) {
         const Row *row = sorted_row(&replay->piece.items[i]);
         bool past_cutoff = is_past_cutoff(question, row);
-        if (!past_cutoff && replay->findings->items[row->at.id - 1])
+        if (!past_cutoff && findings_at(replay->findings, (size_t)row->at.id - 1)->made)
             continue;
         Status status = past_cutoff ? STATUS_PAST_CUTOFF
                                     : result_status(RESULT_DEFERRED, status_of(replay, row->at));
@@ -116,7 +123,6 @@ static int finish_piece(TableReplay *replay) {
 }
 
 static int read_piece(TableReplay *replay, KeyReader *reader, size_t most) {
-    replay->expected = replay->answered = replay->revised = replay->engine->rows_read = 0;
     return key_read(reader, most, replay->engine, &replay->rows, &replay->piece, replay->error);
 }
 
@@ -133,6 +139,7 @@ static int settle_key(TableReplay *replay, KeyRows *key) {
     for (KeyReader reader = key_reader(key); reader.left;) {
         Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
         TRY(read_piece(replay, &reader, size));
+        start_piece(replay);
         TRY(engine_settle(&job, replay->piece.items, replay->piece.count));
         TRY(finish_piece(replay));
         size = PIECE_ROWS + settle_size(replay->revised, replay->engine->rows_read);
@@ -150,7 +157,6 @@ static int choose_piece(TableReplay *replay, const Sortable *rows, size_t count)
         piece->items[i] = (Sortable){(uint64_t)sorted_row(&rows[i])->at.id, rows[i].item};
     }
     piece->count = replay->in_range_order.count = count;
-    replay->expected = replay->answered = replay->engine->rows_read = 0;
     return engine_sort(replay->engine, piece->items, count, replay->error);
 }
 
@@ -165,6 +171,7 @@ static int replay_key(TableReplay *replay, KeyRows *key, const Pinned *other) {
     TRY(key_rows_sort(key, engine, &rows, replay->error));
     for (size_t done = 0, size = PAGE_ROWS; done < key->count; done += anchors->count) {
         TRY(choose_piece(replay, rows + done, size < key->count - done ? size : key->count - done));
+        start_piece(replay);
         TRY(other->stream ? pinned_replay(other, engine, anchors, replay->error)
                           : engine_replay(engine, &source.source, anchors->items, anchors->count,
                                           now, last_id, replay->error));
@@ -192,8 +199,7 @@ static int compute_rows(TableReplay *replay, const Pinned *other) {
     TableRows *table = replay->table;
     Engine *engine = replay->engine;
     TRY(findings_add_all(replay->findings, &table->rowids));
-    engine->emit = take_result;
-    engine->context = replay;
+    engine->taker = (Taker){replay, take_result, take_results};
     for (size_t i = 0; i < table->keys.count; i++) {
         KeyRows *key = table->keys.items[i];
         if (i + 1 < table->keys.count)

@@ -118,6 +118,10 @@ FLATTEN static int take_result(void *context, Position anchor, const Outcome *ou
     return updates_add(&shift->follower->updates, anchor.id, outcome, error);
 }
 
+FLATTEN static int take_results(void *context, PlainResults results, char **error) {
+    return take_each(take_result, context, results, error);
+}
+
 /* Retention protects the ranges of open results, but a join's anchor may come after any time. */
 static int64_t least_time(const View *view) {
     if (!view->other)
@@ -137,8 +141,7 @@ void shift_start(Shift *shift, Follower *follower, const Chunk *members_chunk, c
                  : (Shift){follower, error, head->settled, head->ceiling, head->settled, 0};
     Engine *engine = &follower->engine;
     engine->least_time = least_time(&follower->view);
-    engine->emit = take_result;
-    engine->context = shift;
+    engine->taker = (Taker){shift, take_result, take_results};
     engine->rows_read = 0;
 }
 

@@ -47,8 +47,7 @@ static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char *
         .engine = &query->engine, .table = &query->table, .strips.cache = &connection->cache};
     TRY(query_open(query, table, argv, IN_AT, IN_AT_TABLE, error));
     at->key = given_key(connection->host.db, query->question.rows);
-    query->engine.emit = take_result;
-    query->engine.context = query;
+    query->engine.taker = (Taker){query, take_result, NULL};
     return pinned_open(&at->points.pinned, query->stream, error);
 }
 
@@ -126,7 +125,7 @@ static int at_eof(sqlite3_vtab_cursor *cursor) {
 static int at_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     const FunctionCursor *cursor = (FunctionCursor *)base;
     const Query *query = &((const At *)cursor->work)->query;
-    const Finding *finding = query->findings.items[0];
+    const Finding *finding = findings_at(&query->findings, 0);
     if (column == JSON)
         return query_result_json(query, finding, context);
     if (column == STATUS)

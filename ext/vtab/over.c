@@ -82,7 +82,7 @@ FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
         TRY(over_source_next(source, &cursor->index, cursor_error(cursor)));
         if (cursor->index == SIZE_MAX)
             return SQLITE_OK;
-        cursor->finding = source->query.findings.items[cursor->index];
+        cursor->finding = findings_at(&source->query.findings, cursor->index);
     } while (cursor->finding->status == STATUS_REMOVED);
     return cursor->finding->status == STATUS_ERROR ? raise_error(cursor) : SQLITE_OK;
 }

@@ -121,8 +121,8 @@ static int list_by_hash(OverSource *source, char **error) {
     TRY(array_reserve(rows, row_count(source)));
     for (size_t i = 0; i < row_count(source); i++) {
         over_source_show(source, i);
-        rows->items[i] = (Sortable){key_hash(source->def, source->record),
-                                    (const void *)&source->query.findings.items[i]};
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the item is an index, and is never followed */
+        rows->items[i] = (Sortable){key_hash(source->def, source->record), (const void *)i};
         TRY(engine_worked(engine, 1, error));
     }
     TRY(engine_sort(engine, rows->items, row_count(source), error));
@@ -200,15 +200,12 @@ OUT_OF_LINE static int turn_page(OverSource *source, char **error) {
 }
 
 int over_source_next(OverSource *source, size_t *index, char **error) {
-    const Findings *findings = &source->query.findings;
     if (source->next == source->end && source->more_pages)
         TRY(turn_page(source, error));
-    findings_prefetch(findings, source->next);
     if (source->next == source->end)
         *index = SIZE_MAX;
     else if (source->listed)
-        *index = (size_t)((Finding *const *)source->by_hash.items[source->next++].item -
-                          findings->items);
+        *index = (size_t)source->by_hash.items[source->next++].item;
     else
         *index = source->next++;
     return SQLITE_OK;

@@ -16,7 +16,7 @@ typedef struct {
     /* The findings in hand are a page of a stream's rows, or else all that there are. */
     bool paged;
     Replay replay;
-    Sortables by_hash; /* unless it is paged, the rows, once a key has been asked for */
+    Sortables by_hash; /* unless it is paged, the rows' indexes, once a key is asked for */
 
     /* What is left to give: of the rows in hand, or of `by_hash`. */
     size_t next, end;

@@ -58,8 +58,7 @@ static Bench *bench_of(const char *view) {
     const Question *question = ask(&b->asked, "t INTEGER, x INTEGER, time = t", NULL, view);
     ok(b, program_compile(&b->program, &b->host, question, &b->error));
     b->engine = engine_of(&b->program);
-    b->engine.emit = take_result;
-    b->engine.context = b;
+    b->engine.taker = (Taker){b, take_result, NULL};
     b->strip = strip_of(&b->program);
     ok(b, strip_start(&b->strip, 0, INT64_MIN, NO_CLOCK));
     b->windows.answers = &b->answers;

@@ -22,6 +22,7 @@ typedef struct {
     Program program;
     Summaries summaries;
     Bytes record;
+    Row row;
     uint8_t *slots;
     int count, starts[MOST_SLOTS + 1];
     Datum data[MOST_ROWS];
@@ -93,13 +94,16 @@ static Slice encode(Bench *b, const StreamDef *def, const Value *values) {
     return bytes_slice(&b->record);
 }
 
-static Slice row_of(Bench *b, Value x, const char *s) {
-    return encode(b, b->program.question->members, (Value[]){value_integer(0), x, text(s)});
+/* It lasts until the next is made. The stream has no key. */
+static const Row *row_of(Bench *b, int index, Value x, const char *s) {
+    Slice record = encode(b, b->program.question->members, (Value[]){value_integer(0), x, text(s)});
+    b->row = (Row){.at = {index, index + 1}, .body = record.data, .size = (uint32_t)record.size};
+    return &b->row;
 }
 
 static void fill(Bench *b, int index, Value x, const char *s) {
-    ok(b, slot_fill(&b->program, slot_at(b, index), (Position){index, index + 1}, row_of(b, x, s),
-                    &b->summaries.totals, &b->error));
+    ok(b, slot_fill(&b->program, slot_at(b, index), row_of(b, index, x, s), &b->summaries.totals,
+                    &b->error));
 }
 
 static Outcome evaluate(Bench *b, const Span *spans, const Slot *anchor) {
@@ -160,8 +164,7 @@ static void replace_with_fold(Bench *b, int low, int high, uint64_t *seed) {
     int split = low + random_below(seed, high - low + 1);
     ok(b, fold_add_slots(&b->program, fold, cells_of(b), low, split));
     for (const Datum *d = b->data + b->starts[split]; d < b->data + b->starts[high]; d++)
-        ok(b, fold_add_row(&b->program, fold, (Position){0, 1},
-                           row_of(b, value_integer(d->x), d->s), &b->error));
+        ok(b, fold_add_row(&b->program, fold, row_of(b, 0, value_integer(d->x), d->s), &b->error));
     assert_int_equal(fold_rows(fold), b->starts[high] - b->starts[low]);
     release_slots(b, low, high);
     move_rest(b, low, high - low, 1, 0);
@@ -310,8 +313,7 @@ TEST(a_fold_keeps_an_error_and_an_empty_placeholder_adds_nothing) {
     Bench *b = bench_of(ROWS, NULL, "s, sum(x), before = 9");
     Fold *fold;
     ok(b, fold_new(&b->program, &fold));
-    ok(b,
-       fold_add_row(&b->program, fold, (Position){0, 1}, row_of(b, text("oops"), ""), &b->error));
+    ok(b, fold_add_row(&b->program, fold, row_of(b, 0, text("oops"), ""), &b->error));
     slot_make_gap(&b->program, slot_at(b, b->count++), (Position){0}, recoded(b, fold));
     slot_make_gap(&b->program, slot_at(b, b->count++), (Position){0}, NULL);
     fill(b, b->count++, value_integer(5), "");
@@ -327,8 +329,7 @@ TEST(a_damaged_or_foreign_encoding_is_refused) {
     Fold *fold;
     Bytes bytes = {0};
     ok(b, fold_new(&b->program, &fold));
-    ok(b,
-       fold_add_row(&b->program, fold, (Position){0, 1}, row_of(b, (Value){0}, "text"), &b->error));
+    ok(b, fold_add_row(&b->program, fold, row_of(b, 0, (Value){0}, "text"), &b->error));
     ok(b, fold_encode(&b->program, fold, &bytes));
     for (size_t i = 0; i < bytes.count; i++) {
         assert_int_equal(fold_add_encoded(&b->program, fold, (Slice){bytes.items, i}, &b->error),
