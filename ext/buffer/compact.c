@@ -35,40 +35,16 @@ static int write_tail(BufferState *state, const Run *run, char **error) {
     return SQLITE_OK;
 }
 
-/* The rows that describe_tail() takes at once, which then stay in the processor's cache. */
-enum { DESCRIBED_ROWS = 256 };
-
-/* In as few calls as their places in memory allow. */
-static uint64_t hash_bodies(const Row *rows, size_t count, uint64_t hash) {
-    Slice pending = {0};
-    for (const Row *row = rows; row < rows + count; row++) {
-        if (pending.size && pending.data + pending.size == row->body) {
-            pending.size += row->size;
-        } else {
-            hash = hash_bytes(pending, hash);
-            pending = row_entry(row).body;
-        }
-    }
-    return hash_bytes(pending, hash);
-}
-
-static void describe_rows(Run *run, const Row *rows, size_t count) {
-    uint8_t positions[DESCRIBED_ROWS * sizeof(Position)], *at = positions;
-    for (const Row *row = rows; row < rows + count; row++) {
-        run_count_row(run, row);
-        at = put_fixed(put_fixed(at, (uint64_t)row->at.time), (uint64_t)row->at.id);
-    }
-    run->name = hash_bytes((Slice){positions, (size_t)(at - positions)}, run->name);
-    run->name = hash_bodies(rows, count, run->name);
-}
-
+/* The head's history has a hash of every entry, unless version 0.1 was the last to write it. */
 static Run describe_tail(const Buffer *buffer) {
     const Rows *tail = &buffer->tail;
     Run run = run_of(buffer->manifest.covered + 1, buffer->head->last_id);
-    for (size_t done = 0; done < tail->count; done += DESCRIBED_ROWS) {
-        size_t left = tail->count - done;
-        describe_rows(&run, tail->items + done, left < DESCRIBED_ROWS ? left : DESCRIBED_ROWS);
-    }
+    uint64_t history = buffer->head->history;
+    if (history == 0)
+        sqlite3_randomness(sizeof history, &history);
+    run.name = hash_integer(history, (uint64_t)run.first_id);
+    for (size_t i = 0; i < tail->count; i++)
+        run_count_row(&run, &tail->items[i]);
     return run;
 }
 

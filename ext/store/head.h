@@ -33,7 +33,7 @@ typedef struct {
     int64_t revision; /* drawn anew whenever the manifest or the settings change */
     int64_t erasures; /* changes when rows are forgotten or rewound */
 
-    uint64_t history;    /* the sum of its entries' hashes, from a random start; 0 if not known */
+    uint64_t history;    /* the sum of its saved entries' hashes, from a random start; or 0 */
     int64_t accepted;    /* rows */
     int64_t corrections; /* entries of the other kinds */
     int64_t kept_drops;  /* rows in the table of dropped rows */

@@ -1,23 +1,12 @@
 #include "stream/append.h"
 
-#include "stream/refresh.h"
-
-/* Call once the entry is the last of the tail. */
-static void note_entry(Stream *stream) {
-    const Rows *tail = &stream->buffer.tail;
-    if (stream->head.history == 0)
-        sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
-    stream->head.history += history_step(&tail->items[tail->count - 1]);
-    stream_touch(stream);
-}
-
 int append_row(Stream *stream, const Verdict *verdict) {
     ASSERT(verdict->drop == DROP_NONE);
     const Candidate *candidate = &stream->candidate;
     Row row = gate_stamp(stream_gate(stream), candidate, verdict);
     TRY(rows_encode(&stream->buffer.tail, &row, bytes_slice(&candidate->record)));
     gate_count(stream_gate(stream), candidate, verdict);
-    note_entry(stream);
+    stream_touch(stream);
     return SQLITE_OK;
 }
 
@@ -73,7 +62,7 @@ static int append_correction(Stream *stream, Row row, bool revises, char **error
     size_t end = tail->count;
     for (tail->count = first; rc == SQLITE_OK && tail->count < end; head->corrections++) {
         head->last_id = tail->items[tail->count++].at.id;
-        note_entry(stream);
+        stream_touch(stream);
     }
     return rc;
 }

@@ -104,6 +104,7 @@ static int follow(Stream *stream, const Head *old, bool comparable, int64_t *int
 }
 
 static int read_again(Stream *stream, char **error) {
+    stream_extend_history(stream); /* entries that a rollback left unsaved are taken out below */
     Head old = stream->head, head;
     Trust trust = stream->freshness.trust;
     bool same_schema;

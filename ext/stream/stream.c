@@ -58,13 +58,24 @@ int stream_exists(Stream *stream, bool *exists, char **error) {
     return rc == SQLITE_OK && *exists ? stream_is_current(stream, exists, error) : rc;
 }
 
+FLATTEN void stream_extend_history(Stream *stream) {
+    const Rows *tail = &stream->buffer.tail;
+    uint64_t history = stream->head.history;
+    if (stream->saved < tail->count && history == 0)
+        sqlite3_randomness(sizeof history, &history);
+    for (size_t i = stream->saved; i < tail->count; i++)
+        history += history_step(&tail->items[i]);
+    stream->head.history = history;
+    stream->saved = tail->count;
+}
+
 static int save(Stream *stream, char **error) {
     const Rows *tail = &stream->buffer.tail;
     ASSERT(stream->saved <= tail->count);
     if (stream->saved < tail->count)
         TRY(log_append(&stream->log, tail->items + stream->saved, tail->count - stream->saved,
                        stream->buffer.manifest.covered, error));
-    stream->saved = tail->count;
+    stream_extend_history(stream);
     if (stream->head_unsaved)
         TRY(log_write_head(&stream->log, &stream->head, error));
     stream->head_unsaved = false;

@@ -7,6 +7,7 @@
 */
 #pragma once
 
+#include "base/hash.h"
 #include "buffer/buffer.h"
 #include "output/host.h"
 #include "store/catalog.h"
@@ -117,6 +118,15 @@ static inline int stream_end_writes(Stream *stream, int rc) {
     stream->part.torn |= (rc & 0xff) == SQLITE_INTERRUPT;
     return rc;
 }
+
+/* What an entry adds to its head's `history`. */
+static inline uint64_t history_step(const Row *entry) {
+    return hash_bytes(row_entry(entry).body,
+                      (uint64_t)entry->at.time * 0x9e3779b97f4a7c15 + (uint64_t)entry->at.id);
+}
+
+/* Adds the entries that are not yet `saved` to the history, and counts them as saved. */
+void stream_extend_history(Stream *stream);
 
 /* Writes the new entries and the head to the log. */
 int stream_save(Stream *stream, char **error);
