@@ -188,6 +188,5 @@ static inline void finish_each(Finish finish, Finishing batch) {
         *batch.out = finish(batch.state, batch.parameter);
 }
 
-/* The same as Finish, for an answer whose bytes go in the arena. A bag's own may not last long
- * enough. */
+/* As Finish, for an answer whose bytes go in the arena. A bag's own may not last long enough. */
 typedef int (*Write)(void *bag, double parameter, Arena *arena, Value *out);

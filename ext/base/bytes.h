@@ -98,9 +98,7 @@ static inline uint64_t get_fixed(const uint8_t *in) {
 }
 
 static inline uint64_t get_four(const uint8_t *in) {
-    uint32_t value;
-    memcpy(&value, in, 4);
-    return little_endian(value) >> (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 32 : 0);
+    return in[0] | (uint64_t)in[1] << 8 | (uint64_t)in[2] << 16 | (uint64_t)in[3] << 24;
 }
 
 /* Reads bytes that may be damaged. Reading past the end yields zeros and sets `bad`. */

@@ -8,7 +8,6 @@ static void link_node(Map *map, MapNode *node) {
 
 static int grow(Map *map) {
     Map grown = {.size = map->size ? map->size * 2 : 16, .count = map->count};
-    grown.shift = __builtin_clzll(grown.size) + 1;
     grown.slots = allocate_zeroed(grown.size * sizeof(MapNode *));
     if (!grown.slots)
         return SQLITE_NOMEM;

@@ -13,12 +13,11 @@ typedef struct MapNode {
 typedef struct {
     MapNode **slots;
     size_t size, count;
-    int shift; /* 64 less the bits in a slot's index */
 } Map;
 
 /* By the top bits, so that look-ups in order of hash go through the table in order. */
 static inline MapNode **map_slot(const Map *map, uint64_t hash) {
-    return &map->slots[hash >> map->shift];
+    return &map->slots[hash >> (__builtin_clzll(map->size) + 1)];
 }
 
 static inline void *map_match(MapNode *node, uint64_t hash) {

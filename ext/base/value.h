@@ -130,7 +130,7 @@ uint8_t *put_values(uint8_t *out, const Value *values, size_t count);
 Value read_value(Reader *reader);
 void skip_value(Reader *reader);
 
-/* False, with the reader left anywhere, unless the next value is a number and is whole. */
+/* False, with the reader left anywhere, unless the next value is a number and is not cut off. */
 bool read_if_number(Reader *reader, Value *out);
 
 /* The stored form of some values. `data` is NULL if memory ran out. */

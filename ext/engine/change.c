@@ -16,14 +16,13 @@ static int add_piece(Job *job, const Sortable *entries, size_t count, size_t *co
     const Question *question = job->engine->question;
     TRY(array_reserve(&job->engine->placed, count));
     Sortable *placed = job->engine->placed.items, *next = placed;
-    bool all_stay =
-        question->shape != SHAPE_SESSIONS &&
-        strip_gap_after(strip, start_of(sorted_row(entries)->at.time)) == strip->gaps.count;
+    bool meets_gaps =
+        strip_gap_after(strip, start_of(sorted_row(entries)->at.time)) < strip->gaps.count;
     for (const Sortable *entry = entries; entry < entries + count; entry++) {
         const Row *row = sorted_row(entry);
         if (row->kind != KIND_ROW)
             ++*corrections;
-        else if (all_stay || (is_member(question, row) && !falls_in_gap(strip, row->at)))
+        else if (is_member(question, row) && !(meets_gaps && falls_in_gap(strip, row->at)))
             *next++ = *entry;
     }
     TRY(strip_insert(strip, placed, (size_t)(next - placed), job->error));

@@ -54,8 +54,7 @@ static inline Finding *findings_at(const Findings *findings, size_t index) {
 /*
 ** Makes or replaces an anchor's finding. `anchor` is read only the first time; its body is the part
 ** of its record that shows. The status is the one that the clocks give it. A NULL outcome is that
-*of
-** a range which has expired.
+** of a range which has expired.
 */
 int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
                  const Outcome *outcome);

@@ -40,10 +40,7 @@ static int read_head(Stream *stream, Head *head, bool *same_schema, char **error
 }
 
 static uint64_t history_after(const Rows *entries, int64_t id) {
-    uint64_t sum = 0;
-    for (size_t i = rows_find(entries->items, entries->count, id + 1); i < entries->count; i++)
-        sum += history_step(&entries->items[i]);
-    return sum;
+    return history_from(entries, rows_find(entries->items, entries->count, id + 1));
 }
 
 /* Adds to the tail, or takes from it, and says whether that gave the new head's history. */

@@ -1,5 +1,6 @@
 #include "stream/stream.h"
 
+#include "base/hash.h"
 #include "define/shared_def.h"
 
 int stream_init(Stream *stream, Host *host, const CatalogEntry *entry, const StreamDef *def,
@@ -58,14 +59,23 @@ int stream_exists(Stream *stream, bool *exists, char **error) {
     return rc == SQLITE_OK && *exists ? stream_is_current(stream, exists, error) : rc;
 }
 
-FLATTEN void stream_extend_history(Stream *stream) {
+static uint64_t history_step(const Row *entry) {
+    return hash_bytes(row_entry(entry).body,
+                      (uint64_t)entry->at.time * 0x9e3779b97f4a7c15 + (uint64_t)entry->at.id);
+}
+
+FLATTEN uint64_t history_from(const Rows *entries, size_t first) {
+    uint64_t sum = 0;
+    for (size_t i = first; i < entries->count; i++)
+        sum += history_step(&entries->items[i]);
+    return sum;
+}
+
+void stream_extend_history(Stream *stream) {
     const Rows *tail = &stream->buffer.tail;
-    uint64_t history = stream->head.history;
-    if (stream->saved < tail->count && history == 0)
-        sqlite3_randomness(sizeof history, &history);
-    for (size_t i = stream->saved; i < tail->count; i++)
-        history += history_step(&tail->items[i]);
-    stream->head.history = history;
+    if (stream->saved < tail->count && stream->head.history == 0)
+        sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
+    stream->head.history += history_from(tail, stream->saved);
     stream->saved = tail->count;
 }
 

@@ -7,7 +7,6 @@
 */
 #pragma once
 
-#include "base/hash.h"
 #include "buffer/buffer.h"
 #include "output/host.h"
 #include "store/catalog.h"
@@ -119,11 +118,8 @@ static inline int stream_end_writes(Stream *stream, int rc) {
     return rc;
 }
 
-/* What an entry adds to its head's `history`. */
-static inline uint64_t history_step(const Row *entry) {
-    return hash_bytes(row_entry(entry).body,
-                      (uint64_t)entry->at.time * 0x9e3779b97f4a7c15 + (uint64_t)entry->at.id);
-}
+/* What the entries from this index on add to their head's `history`. */
+uint64_t history_from(const Rows *entries, size_t first);
 
 /* Adds the entries that are not yet `saved` to the history, and counts them as saved. */
 void stream_extend_history(Stream *stream);
