@@ -114,11 +114,11 @@ static inline size_t values_room(const Value *values, size_t count) {
     return room;
 }
 
-/* Which short forms to look for, for a REAL. */
+/* Which short forms a number may take. */
 typedef enum {
-    PACK_QUICKLY,   /* none, for what is held only in memory */
-    PACK_DECIMALS,  /* a few decimal digits */
-    PACK_QUOTIENTS, /* also one earlier value over another, which only values_decode() can read */
+    PACK_QUICKLY,  /* none for a REAL, in what is held only in memory */
+    PACK_DECIMALS, /* a few decimal digits */
+    PACK_OUTPUTS,  /* also quotients and short numbers, which only values_decode() can read */
 } Packing;
 
 uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Packing packing);
@@ -136,8 +136,11 @@ bool read_if_number(Reader *reader, Value *out);
 /* The stored form of some values. `data` is NULL if memory ran out. */
 Slice values_encode(const Value *values, size_t count, Arena *arena);
 
-/* Values past the end are NULL, which lets a later release add columns. False if damaged. */
-bool values_decode(Slice bytes, Value *values, size_t count);
+/*
+** Takes the packing that they were put with. Values past the end are NULL, which lets a later
+** release add columns. False if they are damaged.
+*/
+bool values_decode(Slice bytes, Value *values, size_t count, Packing packing);
 
 /* The bytes last as long as `source` stays as it is. The second reads it as text or as a blob. */
 int value_from_sqlite(sqlite3_value *source, Value *out);

@@ -5,6 +5,8 @@
 enum { TAG_NULL, TAG_REAL, TAG_TEXT, TAG_BLOB, TAG_JSON };
 enum { TAG_QUOTIENT = 8, TAG_INTEGER = 24, TAG_DECIMAL = 32 };
 enum { TAG_SMALL_INTEGER = 64, TAG_SHORT_TEXT = 128 };
+/* Among outputs, the tags of the longer short texts are those of short numbers instead. */
+enum { TAG_SHORT_INTEGER = 160, TAG_SHORT_DECIMAL = 208, SHORT_NUMBER_LIMIT = 1 << 28 };
 enum { DECIMAL_SCALES = 4, NUMBER_SIZES = 8, QUOTIENT_REACH = 4 };
 
 /* The tag plus a size, and a number in that many bytes. It may overwrite up to 8. */
@@ -17,26 +19,41 @@ static uint8_t *put_number(uint8_t *out, unsigned tag, int64_t number) {
 }
 
 /* Loads that overlap take any size with no loop, and never read past the number. */
-static int64_t read_digits(Reader *reader, size_t size) {
+static uint64_t read_bits(Reader *reader, size_t size) {
     Slice number = read_slice(reader, size);
     const uint8_t *bytes = number.data;
     if (number.size >= 4)
-        return unzigzag(get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4));
+        return get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4);
     if (number.size == 0)
         return 0;
-    return unzigzag(bytes[0] | (uint64_t)bytes[size / 2] << 8 * (size / 2) |
-                    (uint64_t)bytes[size - 1] << 8 * (size - 1));
+    return bytes[0] | (uint64_t)bytes[size / 2] << 8 * (size / 2) |
+           (uint64_t)bytes[size - 1] << 8 * (size - 1);
 }
 
-static uint8_t *put_integer(uint8_t *out, int64_t integer) {
+static bool is_short(int64_t number, Packing packing) {
+    return packing == PACK_OUTPUTS && number >= 0 && number < SHORT_NUMBER_LIMIT;
+}
+
+/* With no sign, and its low four bits in the tag, a number mostly takes a byte less. */
+static uint8_t *put_short(uint8_t *out, unsigned tag, int64_t number) {
+    uint64_t high = (uint64_t)number / 16;
+    unsigned size = 1 + (high > UINT8_MAX) + (high > UINT16_MAX);
+    *out = (uint8_t)(tag + 16 * (size - 1) + (uint64_t)number % 16);
+    put_fixed(out + 1, high);
+    return out + 1 + size;
+}
+
+static uint8_t *put_integer(uint8_t *out, int64_t integer, Packing packing) {
     if (integer < 0 || integer >= TAG_SHORT_TEXT - TAG_SMALL_INTEGER)
-        return put_number(out, TAG_INTEGER, integer);
+        return is_short(integer, packing) ? put_short(out, TAG_SHORT_INTEGER, integer)
+                                          : put_number(out, TAG_INTEGER, integer);
     *out = (uint8_t)(TAG_SMALL_INTEGER + integer);
     return out + 1;
 }
 
-static uint8_t *put_string(uint8_t *out, const Value *value) {
-    if (USUALLY(value->type == VALUE_TEXT && !value->json && value->size < 128)) {
+static uint8_t *put_string(uint8_t *out, const Value *value, Packing packing) {
+    size_t limit = (packing == PACK_OUTPUTS ? TAG_SHORT_INTEGER : 256) - TAG_SHORT_TEXT;
+    if (USUALLY(value->type == VALUE_TEXT && !value->json && value->size < limit)) {
         *out++ = (uint8_t)(TAG_SHORT_TEXT + value->size);
     } else {
         *out++ = value->type == VALUE_BLOB ? TAG_BLOB : value->json ? TAG_JSON : TAG_TEXT;
@@ -57,10 +74,12 @@ static bool is_decimal(double real, double divisor, int64_t *digits) {
 }
 
 /* Most reals began as short decimals, such as prices and readings. NULL if this one is not so. */
-static uint8_t *put_decimal(uint8_t *out, double real, int scale) {
+static uint8_t *put_decimal(uint8_t *out, double real, int scale, Packing packing) {
     int64_t digits;
     if (!is_decimal(real, DIVISORS[scale], &digits))
         return NULL;
+    if (scale == 1 && is_short(digits, packing))
+        return put_short(out, TAG_SHORT_DECIMAL, digits);
     if (RARELY(digits % 100 == 0))
         return put_number(out, TAG_DECIMAL + (scale - 1) * NUMBER_SIZES, digits / 100);
     return put_number(out, TAG_DECIMAL + scale * NUMBER_SIZES, digits);
@@ -93,11 +112,11 @@ static uint8_t *put_quotient(uint8_t *out, const Value *value, size_t earlier) {
 
 /* So many values come before it in its list. */
 static uint8_t *put_real(uint8_t *out, const Value *value, size_t earlier, Packing packing) {
-    uint8_t *end = packing >= PACK_DECIMALS ? put_decimal(out, value->real, 1) : NULL;
-    if (!end && packing >= PACK_QUOTIENTS)
+    uint8_t *end = packing >= PACK_DECIMALS ? put_decimal(out, value->real, 1, packing) : NULL;
+    if (!end && packing == PACK_OUTPUTS)
         end = put_quotient(out, value, earlier);
     if (!end && packing >= PACK_DECIMALS)
-        end = put_decimal(out, value->real, 3);
+        end = put_decimal(out, value->real, 3, packing);
     if (end)
         return end;
     *out = TAG_REAL;
@@ -110,9 +129,9 @@ uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Pack
         if (value->type == VALUE_REAL)
             out = put_real(out, value, i, packing);
         else if (value->type >= VALUE_TEXT)
-            out = put_string(out, value);
+            out = put_string(out, value, packing);
         else if (value->type == VALUE_INTEGER)
-            out = put_integer(out, value->integer);
+            out = put_integer(out, value->integer, packing);
         else
             *out++ = TAG_NULL;
     }
@@ -143,7 +162,7 @@ static Value read_tagged_number(Reader *reader, uint8_t tag) {
         return read_real(reader);
     if (tag >= TAG_SMALL_INTEGER)
         return value_integer(tag - TAG_SMALL_INTEGER);
-    int64_t number = read_digits(reader, tag % NUMBER_SIZES + 1);
+    int64_t number = unzigzag(read_bits(reader, tag % NUMBER_SIZES + 1));
     if (tag < TAG_DECIMAL)
         return value_integer(number);
     double divisor = DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
@@ -205,12 +224,23 @@ static Value read_quotient(Reader *reader, const Value *values, size_t earlier) 
     return (Value){0};
 }
 
-FLATTEN bool values_decode(Slice bytes, Value *values, size_t count) {
+static Value read_short(Reader *reader) {
+    unsigned tag = read_byte(reader);
+    bool is_decimal = tag >= TAG_SHORT_DECIMAL;
+    size_t size = 1 + (tag - (is_decimal ? TAG_SHORT_DECIMAL : TAG_SHORT_INTEGER)) / 16;
+    int64_t number = (int64_t)(16 * read_bits(reader, size) + tag % 16);
+    return is_decimal ? value_real((double)number / DIVISORS[1]) : value_integer(number);
+}
+
+FLATTEN bool values_decode(Slice bytes, Value *values, size_t count, Packing packing) {
     Reader reader = reader_of(bytes);
+    bool outputs = packing == PACK_OUTPUTS;
     for (size_t i = 0; i < count; i++) {
         if (reader_done(&reader))
             values[i] = (Value){0};
-        else if (*reader.at >= TAG_QUOTIENT && *reader.at < TAG_INTEGER)
+        else if (outputs && *reader.at >= TAG_SHORT_INTEGER)
+            values[i] = read_short(&reader);
+        else if (outputs && *reader.at >= TAG_QUOTIENT && *reader.at < TAG_INTEGER)
             values[i] = read_quotient(&reader, values, i);
         else
             values[i] = read_value(&reader);

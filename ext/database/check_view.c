@@ -107,7 +107,7 @@ static bool same_outputs(const Checker *checker, const Finding *finding, const R
     unsigned by_chance = program_varies(&checker->program) ? RESULT_ERROR : 0;
     if (finding->flags || outcome)
         return (finding->flags | by_chance) == (outcome | by_chance);
-    values_decode(result->outputs, checker->values, finding->count);
+    values_decode(result->outputs, checker->values, finding->count, view_packing(checker->view));
     for (int i = 0; i < finding->count; i++) {
         Value fresh = finding_value(finding, i);
         if (!program_output_is_unstable(&checker->program, i) &&

@@ -119,7 +119,7 @@ static int list_dropped(Comparison *comparison, BlockCursor *cursor) {
         if (entry.at.id == 0)
             return sort_distinct(&comparison->dropped);
         if (!dropped_decode(&entry, &dropped) ||
-            !values_decode(dropped.values, values, (size_t)def->column_count))
+            !values_decode(dropped.values, values, (size_t)def->column_count, PACK_DECIMALS))
             return blocks_damaged(cursor->table, entry.at.id, comparison->error);
         TRY(array_push(&comparison->dropped, (Sortable){hash_values(def, values), NULL}));
         TRY(array_push(&comparison->dropped, (Sortable){unique_hash(def, values), NULL}));

@@ -130,7 +130,7 @@ int window_compute(Job *job, Window *window) {
         TRY(evaluate(job, window, &outcome));
     window->answer =
         answer_make(window->expired ? NULL : &outcome, job->engine->program->output_count,
-                    PACK_QUOTIENTS, job->windows->answers);
+                    PACK_OUTPUTS, job->windows->answers);
     return window->answer ? job_worked(job, 8) : SQLITE_NOMEM;
 }
 

@@ -46,7 +46,7 @@ static int add_window(Slice key, const Window *window, const Present *present, F
     Slice message = answer_message(answer);
     Outcome outcome = {answer->flags ? NULL : values, {(const char *)message.data, message.size}};
     Status status;
-    values_decode(answer_outputs(answer), values, (size_t)findings->output_count);
+    values_decode(answer_outputs(answer), values, (size_t)findings->output_count, PACK_OUTPUTS);
     TRY(window_record(question, key, window->start, window->end, record));
     TRY(present_status(present, life_of_window(question, window), key, true, &status, error));
     TRY(findings_add(findings, (int64_t)findings->count + 1));

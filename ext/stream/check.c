@@ -12,7 +12,7 @@ static int check_dropped(Stream *stream, BlockCursor *cursor, char **error) {
                        : shadow_damaged(&stream->log.shadow, "dropped rows are missing", error);
         if (!dropped_decode(&entry, &dropped) || entry.at.id > stream->head.last_id ||
             !values_decode(dropped.values, stream->candidate.values,
-                           (size_t)stream->def->column_count))
+                           (size_t)stream->def->column_count, PACK_DECIMALS))
             return blocks_damaged(cursor->table, cursor->block.id, error);
     }
 }

@@ -101,5 +101,5 @@ bool view_values(const View *view, const Result *result, Status status, int outp
     }
     hidden[VIEW_TIME] = time;
     hidden[VIEW_STATUS] = value_string(VALUE_TEXT, text_of(status_name(status)));
-    return values_decode(result->outputs, outputs, (size_t)output_count);
+    return values_decode(result->outputs, outputs, (size_t)output_count, view_packing(view));
 }

@@ -55,7 +55,7 @@ static inline bool view_defers(const View *view) {
 }
 
 static inline Packing view_packing(const View *view) {
-    return view->origin.format > 1 ? PACK_QUOTIENTS : PACK_DECIMALS;
+    return view->origin.format > 1 ? PACK_OUTPUTS : PACK_DECIMALS;
 }
 
 /* True if the clock alone can give it results to send or to remove. */

@@ -63,9 +63,10 @@ static int dropped_next(sqlite3_vtab_cursor *cursor) {
     Entry entry;
     listing->dropped.id = 0;
     TRY(cursor_next(&listing->blocks, listing->last_id, &entry, cursor_error(cursor)));
-    if (entry.at.id == 0 || (dropped_decode(&entry, &listing->dropped) &&
-                             values_decode(listing->dropped.values, listing->values,
-                                           (size_t)listing->stream->def->column_count)))
+    if (entry.at.id == 0 ||
+        (dropped_decode(&entry, &listing->dropped) &&
+         values_decode(listing->dropped.values, listing->values,
+                       (size_t)listing->stream->def->column_count, PACK_DECIMALS)))
         return SQLITE_OK;
     return blocks_damaged(listing->blocks.table, entry.at.id, cursor_error(cursor));
 }

@@ -66,7 +66,7 @@ class Bytes:
     def sized(self):
         return Bytes(self.take(self.varint()))
 
-    def value(self, earlier=()):
+    def value(self):
         tag = self.byte()
         if tag >= 128:
             return self.take(tag - 128).decode()
@@ -76,9 +76,6 @@ class Bytes:
             return self.number(tag % 8 + 1) / 100**((tag - 32) // 8)
         if tag >= 24:
             return self.number(tag % 8 + 1)
-        if tag >= 8:
-            dividend, divisor = divmod(tag - 8, 4)
-            return float(earlier[-1 - dividend]) / float(earlier[-1 - divisor])
         return {
             0: lambda: None,
             1: lambda: struct.unpack("<d", self.take(8))[0],
@@ -87,10 +84,21 @@ class Bytes:
             4: lambda: self.sized().rest.decode(),
         }[tag]()
 
-    def values(self, count):
-        values = []
-        for _ in range(count):
-            values.append(self.value(values) if self.rest else None)
+    def output(self, earlier):
+        if 8 <= self.rest[0] < 24:
+            dividend, divisor = divmod(self.byte() - 8, 4)
+            return float(earlier[-1 - dividend]) / float(earlier[-1 - divisor])
+        if self.rest[0] < 160:
+            return self.value()
+        is_real, tag = divmod(self.byte() - 160, 48)
+        number = 16 * int.from_bytes(self.take(tag // 16 + 1), "little") + tag % 16
+        return number / 100 if is_real else number
+
+    def values(self, count, are_outputs=False):
+        values = [None] * count
+        for i in range(count):
+            if self.rest:
+                values[i] = self.output(values[:i]) if are_outputs else self.value()
         assert not self.rest
         return values
 
@@ -208,7 +216,7 @@ def dropped(clock, body, columns):
     return REASONS[body.byte()], clock if body.byte() else None, body.values(columns)
 
 
-def result(time, body, shown, place, outputs):
+def result(time, body, shown, place, outputs, version=2):
     size, flags = body.flagged_size()
     values = Bytes(body.take(size)).record(shown, time, place)
     assert not flags & (8 | 256 | 512)
@@ -216,7 +224,7 @@ def result(time, body, shown, place, outputs):
         body.varint()
         assert values[-2] == time
         del values[-2:]
-    return flags, values + body.values(outputs)
+    return flags, values + body.values(outputs, are_outputs=version > 1)
 
 
 def buffer_items(path):

@@ -11,8 +11,8 @@ from support import connect
 PINNED = {
     "format-1/streams.db": "50d94d41cf67e45cf55c841f94dc7da14e844a45d5fc52125f84c45b63856a7b",
     "format-1/contents.txt": "a7aca7d7f5fbc40404a2317bf259513208f997e34a11eb1d0843c59f4e674e48",
-    "format-2/streams.db": "8c4321cc7f6a0dd91e46dc518f088dd4461f6da78a9cc50861de595bb5a59844",
-    "format-2/contents.txt": "0ff8416e15805879cc5d0d5f1e48c146dac7a9130f5adfe4e85a7cedce8355bc",
+    "format-2/streams.db": "4b37fb804f54f0c430787402e269113d919f3fa077effb442b54622eca08e946",
+    "format-2/contents.txt": "69ac9ff40a3e2955d24847ed13802cda0a3cbecdcf3e09e238be64a5e0ad153c",
 }
 STATS = """'clock', 'accepted', 'retained', 'dropped_invalid', 'dropped_null_key',
     'dropped_null_value', 'dropped_duplicate', 'dropped_late', 'dropped_expired',

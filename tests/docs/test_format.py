@@ -89,9 +89,10 @@ def test_results(plain, loaded, view):
     stream, shown, place = VIEWS[view]
     selected = loaded.execute(f"SELECT rowid, _status, * FROM {view}")
     outputs = len(selected.description) - 2 - shown
+    [version] = plain.execute(f"SELECT value FROM {view}_config WHERE name = 'format'").fetchone()
     stored = {}
     for rowid, time, body in reader.entries(plain, f"{view}_results"):
-        flags, values = reader.result(time, body, shown, place, outputs)
+        flags, values = reader.result(time, body, shown, place, outputs, version)
         if not flags & 2:
             stored[rowid] = flags, values
     for rowid, status, *values in selected:

@@ -18,7 +18,7 @@ STREAMS = {
 VIEWS = {
     "by_desk": (4, 1, 3), "delayed": (4, 1, 2), "slippage": (4, 1, 1), "orphan": (1, 0, 1),
     "hops": (5, None, 2), "bursts": (5, None, 1), "highs": (4, None, 1), "days": (4, None, 1),
-    "spells": (4, None, 1),
+    "spells": (4, None, 1), "sizes": (4, 1, 3),
 }
 
 

@@ -52,7 +52,7 @@ static void check_storage(const Value *a, const Value *b, int order, Collation c
     Value values[3] = {*a, *b, value_integer(1)};
     Slice stored = values_encode(values, 2, &arena);
     assert_true(stored.size <= value_room(a) + value_room(b));
-    assert_true(values_decode(stored, values, 3));
+    assert_true(values_decode(stored, values, 3, PACK_DECIMALS));
     assert_true(values[0].type == a->type && values[1].type == b->type);
     assert_int_equal(values[2].type, VALUE_NULL);
     check_order(&values[0], a, 0, collation);
@@ -60,7 +60,7 @@ static void check_storage(const Value *a, const Value *b, int order, Collation c
 
     size_t first_size = values_encode(a, 1, &arena).size;
     if (first_size > 1)
-        assert_false(values_decode((Slice){stored.data, first_size - 1}, values, 1));
+        assert_false(values_decode((Slice){stored.data, first_size - 1}, values, 1, PACK_DECIMALS));
     arena_free(&arena);
 }
 
@@ -100,7 +100,7 @@ TEST(stored_integers_of_every_width_come_back) {
         Value back[COUNT_OF(values)];
         uint8_t bytes[COUNT_OF(values) * (1 + MAX_VARINT)];
         size_t size = (size_t)(put_values(bytes, values, COUNT_OF(values)) - bytes);
-        assert_true(values_decode((Slice){bytes, size}, back, COUNT_OF(back)));
+        assert_true(values_decode((Slice){bytes, size}, back, COUNT_OF(back), PACK_DECIMALS));
         for (size_t i = 0; i < COUNT_OF(values); i++)
             assert_true(back[i].type == VALUE_INTEGER && back[i].integer == values[i].integer);
     }
@@ -138,7 +138,7 @@ static size_t round_trip(const Value *values, size_t count, Packing packing) {
     uint8_t bytes[100];
     Value read[8];
     size_t size = (size_t)(put_packed_values(bytes, values, count, packing) - bytes);
-    assert_true(values_decode((Slice){bytes, size}, read, count));
+    assert_true(values_decode((Slice){bytes, size}, read, count, packing));
     for (size_t i = 0; i < count; i++)
         assert_true(read[i].type == values[i].type && read[i].integer == values[i].integer);
     return size;
@@ -146,14 +146,47 @@ static size_t round_trip(const Value *values, size_t count, Packing packing) {
 
 TEST(an_average_after_its_sum_and_count_takes_one_byte) {
     Value usual[] = {value_integer(7), value_real(0.5), value_real(0.5 / 7)};
-    assert_int_equal(round_trip(usual, 3, PACK_QUOTIENTS), 1 + 2 + 1);
+    assert_int_equal(round_trip(usual, 3, PACK_OUTPUTS), 1 + 2 + 1);
     assert_int_equal(round_trip(usual, 3, PACK_DECIMALS), 1 + 2 + 9);
     assert_int_equal(round_trip(usual, 3, PACK_QUICKLY), 1 + 9 + 9);
 
     Value apart[] = {value_integer(10), value_integer(3), {0}, {0}, value_real(10.0 / 3)};
-    assert_int_equal(round_trip(apart, 5, PACK_QUOTIENTS), 5);
+    assert_int_equal(round_trip(apart, 5, PACK_OUTPUTS), 5);
     apart[4].real = nextafter(apart[4].real, 4);
-    assert_int_equal(round_trip(apart, 5, PACK_QUOTIENTS), 4 + 9);
+    assert_int_equal(round_trip(apart, 5, PACK_OUTPUTS), 4 + 9);
+}
+
+TEST(an_output_that_is_a_short_number_keeps_four_bits_in_its_tag) {
+    static const struct {
+        int64_t number;
+        size_t size;
+    } cases[] = {{64, 2},      {4095, 2},          {4096, 3},    {(1 << 20) - 1, 3},
+                 {1 << 20, 4}, {(1 << 28) - 1, 4}, {1 << 28, 5}, {-1, 2},
+                 {-129, 3}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        Value pair[] = {value_integer(cases[i].number), value_real((double)cases[i].number / 100)};
+        assert_int_equal(round_trip(pair, 2, PACK_OUTPUTS), 2 * cases[i].size);
+    }
+    for (int64_t number = -300; number < 5000; number++)
+        round_trip((Value[]){value_integer(number), value_real((double)number / 100)}, 2,
+                   PACK_OUTPUTS);
+    assert_int_equal(round_trip((Value[]){value_real(-0.0)}, 1, PACK_OUTPUTS), 9);
+    Value cut;
+    assert_false(values_decode((Slice){(const uint8_t[]){176, 1}, 2}, &cut, 1, PACK_OUTPUTS));
+}
+
+TEST(an_output_of_text_is_never_taken_for_a_short_number) {
+    static const char letters[130] = "abcdefghijklmnopqrstuvwxyz0123456789";
+    for (size_t size = 0; size <= sizeof letters; size++) {
+        for (Packing packing = PACK_DECIMALS; packing <= PACK_OUTPUTS; packing++) {
+            uint8_t bytes[sizeof letters + 3];
+            Value text = value_string(VALUE_TEXT, (Text){letters, size}), read;
+            size_t stored = (size_t)(put_packed_values(bytes, &text, 1, packing) - bytes);
+            assert_int_equal(stored == size + 1, size < (packing == PACK_OUTPUTS ? 32 : 128));
+            assert_true(values_decode((Slice){bytes, stored}, &read, 1, packing));
+            assert_int_equal(value_compare(&text, &read, COLLATE_BINARY), 0);
+        }
+    }
 }
 
 TEST(a_quotient_with_no_numbers_to_divide_is_damage) {
@@ -161,8 +194,8 @@ TEST(a_quotient_with_no_numbers_to_divide_is_damage) {
     static const uint8_t damaged[][3] = {{8, 0, 0}, {65, 64, 12}, {65, 0, 12}, {65, 66, 16}};
     Value read[3];
     for (size_t i = 0; i < LENGTH(damaged); i++)
-        assert_false(values_decode((Slice){damaged[i], 3}, read, 3));
-    assert_true(values_decode((Slice){(const uint8_t[]){65, 66, 12}, 3}, read, 3));
+        assert_false(values_decode((Slice){damaged[i], 3}, read, 3, PACK_OUTPUTS));
+    assert_true(values_decode((Slice){(const uint8_t[]){65, 66, 12}, 3}, read, 3, PACK_OUTPUTS));
     assert_true(read[2].real == 0.5);
 }
 
@@ -187,6 +220,8 @@ int main(void) {
         cmocka_unit_test(stored_integers_of_every_width_come_back),
         cmocka_unit_test(stored_reals_keep_every_bit),
         cmocka_unit_test(an_average_after_its_sum_and_count_takes_one_byte),
+        cmocka_unit_test(an_output_that_is_a_short_number_keeps_four_bits_in_its_tag),
+        cmocka_unit_test(an_output_of_text_is_never_taken_for_a_short_number),
         cmocka_unit_test(a_quotient_with_no_numbers_to_divide_is_damage),
         cmocka_unit_test(only_whole_reals_in_range_are_integers),
         cmocka_unit_test(messages_quote_values_as_sql_does),

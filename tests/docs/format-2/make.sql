@@ -20,6 +20,8 @@ CREATE VIRTUAL TABLE by_desk USING range_view(trades, key = desk,
   lag(price) OVER (before = 9) AS previous, sink = changes, sink_order = time);
 CREATE VIRTUAL TABLE means USING range_view(trades, count(price) AS n, sum(price) AS total,
   avg(price) AS mean, before = 20);
+CREATE VIRTUAL TABLE sizes USING range_view(trades, sum(seq * seq * seq) AS whole,
+  sum(price * seq * seq * seq) AS cents, group_concat(venue, ' / ') AS venues, before = 20);
 CREATE VIRTUAL TABLE delayed USING range_view(trades, mode(desk) AS usual, top_k(venue, 2) AS top,
   before = 6, after = 2, delay = 5);
 CREATE VIRTUAL TABLE hops USING range_view(trades, count(*) AS n, increase(price) AS growth,
