@@ -84,15 +84,18 @@ def test_dropped_rows(plain, loaded, stream):
                              for *fields, row in listed]
 
 
+def format_of(db, view):
+    return db.execute(f"SELECT value FROM {view}_config WHERE name = 'format'").fetchone()[0]
+
+
 @pytest.mark.parametrize("view", VIEWS)
 def test_results(plain, loaded, view):
     stream, shown, place = VIEWS[view]
     selected = loaded.execute(f"SELECT rowid, _status, * FROM {view}")
     outputs = len(selected.description) - 2 - shown
-    [version] = plain.execute(f"SELECT value FROM {view}_config WHERE name = 'format'").fetchone()
     stored = {}
     for rowid, time, body in reader.entries(plain, f"{view}_results"):
-        flags, values = reader.result(time, body, shown, place, outputs, version)
+        flags, values = reader.result(time, body, shown, place, outputs, format_of(plain, view))
         if not flags & 2:
             stored[rowid] = flags, values
     for rowid, status, *values in selected:
@@ -102,6 +105,17 @@ def test_results(plain, loaded, view):
         assert flags == (status == "error") + left
     assert len(stored) == stats(loaded, view)["pending"]
     assert all(flags & 4 == 4 * (view == "spend") for flags, _ in stored.values())
+
+
+@pytest.mark.parametrize("value", ["x" * 31, "x" * 32, "x" * 127, 4000, 12.34])
+def test_new_outputs_take_the_forms_of_their_views_format(plain, loaded, value):
+    loaded.execute("INSERT INTO readings VALUES (900000, 77, ?)", [value])
+    loaded.execute("SELECT range_flush('readings')")
+    assert loaded.execute("SELECT previous FROM neighbours WHERE device = 77").fetchall() == [
+        (value,)]
+    *_, (_, time, body) = reader.entries(plain, "neighbours_results")
+    stored = reader.result(time, body, 2, 1, 2, format_of(plain, "neighbours"))
+    assert stored == (0, [77, 900000, value, "[1,77]"])
 
 
 @pytest.mark.parametrize("view", VIEWS)
