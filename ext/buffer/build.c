@@ -30,26 +30,46 @@ FLATTEN static int add_row(Build *build, Section section, uint64_t hash, const R
     return runs_count_work(build->runs, build->error);
 }
 
-static int write_section(Build *build, Section section, const Rows *rows) {
-    Sortable *sorted = build->runs->sorted.items;
-    size_t count = 0;
-    bool in_order = section != SECTION_CORRECTIONS;
+/* Lists the section's entries under their hashes, and says how many there are. */
+static size_t list_section(const StreamDef *def, Section section, const Rows *rows,
+                           Sortable *restrict out) {
+    Sortable *next = out;
     for (size_t i = 0; i < rows->count; i++) {
-        in_order &= i == 0 || rows->items[i - 1].at.time <= rows->items[i].at.time;
-        sorted[count].item = &rows->items[i];
-        count += section_hash(build->index->def, section, &rows->items[i], &sorted[count].key);
+        next->item = &rows->items[i];
+        next += section_hash(def, section, &rows->items[i], &next->key);
     }
-    sort_with_room(sorted, count, sorted + count);
-    for (size_t start = 0, end = 0; start < count; start = end) {
+    return (size_t)(next - out);
+}
+
+static bool is_in_time_order(const Rows *rows) {
+    for (size_t i = 1; i < rows->count; i++)
+        if (rows->items[i].at.time < rows->items[i - 1].at.time)
+            return false;
+    return true;
+}
+
+/* Puts the entries of each hash in the section's order. */
+static int sort_within_hashes(Section section, Sortable *sorted, size_t count) {
+    for (size_t start = 0, end = 0; start < count;) {
         uint64_t hash = sorted[start].key;
         while (end < count && sorted[end].key == hash)
             end++;
-        if (!in_order)
-            TRY(section_sort(section, sorted + start, end - start));
-        for (size_t i = start; i < end; i++) {
-            rows_prefetch(sorted, i, count);
-            TRY(add_row(build, section, hash, sorted_row(&sorted[i])));
-        }
+        TRY(section_sort(section, sorted + start, end - start));
+        while (start < end)
+            sorted[start++].key = hash;
+    }
+    return SQLITE_OK;
+}
+
+static int write_section(Build *build, Section section, const Rows *rows) {
+    Sortable *sorted = build->runs->sorted.items;
+    size_t count = list_section(build->index->def, section, rows, sorted);
+    sort_with_room(sorted, count, sorted + count);
+    if (section == SECTION_CORRECTIONS || !is_in_time_order(rows))
+        TRY(sort_within_hashes(section, sorted, count));
+    for (size_t i = 0; i < count; i++) {
+        rows_prefetch(sorted, i, count);
+        TRY(add_row(build, section, sorted[i].key, sorted_row(&sorted[i])));
     }
     return run_end_part(&build->writer);
 }

@@ -207,14 +207,13 @@ FLATTEN int rows_add_rekeyed(Rows *out, const StreamDef *from, const StreamDef *
 }
 
 int rows_take_key(const StreamDef *def, Sortable *rows, size_t count, size_t *taken) {
-    const Row *first = sorted_row(&rows[0]);
-    size_t end = 0;
-    *taken = 0;
-    for (; end < count && sorted_row(&rows[end])->hash == first->hash; end++) {
+    Key first = key_of(sorted_row(rows));
+    size_t end = 0, others = 0;
+    for (; end < count && sorted_row(&rows[end])->hash == first.hash; end++) {
         rows_prefetch(rows, end, count);
-        bool same = key_equal(def, row_key(first), row_key(sorted_row(&rows[end])));
-        rows[end].key = !same;
-        *taken += same;
+        rows[end].key = !key_equal(def, first.bytes, row_key(sorted_row(&rows[end])));
+        others += rows[end].key;
     }
-    return *taken == end ? SQLITE_OK : sort_stable(rows, end);
+    *taken = end - others;
+    return others == 0 ? SQLITE_OK : sort_stable(rows, end);
 }
