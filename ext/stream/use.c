@@ -11,10 +11,16 @@ static int refuse_rolled_back(const Stream *stream, char **error) {
                 stream_name(stream));
 }
 
-int stream_enter(Stream *stream, Use use, Use *outer, char **error) {
+/* True between the rows of a transaction, when there is nothing to refuse or to read again. */
+static bool is_ready(const Stream *stream) {
+    return stream->use == USE_NONE && stream->freshness.trust == TRUST_LOADED &&
+           stream_is_joined(stream) && !stream->part.torn;
+}
+
+OUT_OF_LINE static int get_ready(Stream *stream, Use use, char **error) {
+    Use outer = stream->use;
     bool loaded = stream->freshness.trust == TRUST_LOADED;
-    *outer = stream->use;
-    if (*outer == USE_WRITE || (*outer == USE_READ && use == USE_WRITE))
+    if (outer == USE_WRITE || (outer == USE_READ && use == USE_WRITE))
         return fail(error, SQLITE_LOCKED,
                     "%s cannot be %s from inside one of its own outputs or sinks",
                     stream_name(stream), use == USE_WRITE ? "written" : "read");
@@ -22,12 +28,19 @@ int stream_enter(Stream *stream, Use use, Use *outer, char **error) {
         return fail(error, SQLITE_ABORT_ROLLBACK,
                     "%s was interrupted while it was being written; roll the transaction back",
                     stream_name(stream));
-    if (*outer != USE_NONE && !loaded)
+    if (outer != USE_NONE && !loaded)
         return refuse_rolled_back(stream, error);
-    if (*outer == USE_NONE && !(loaded && stream_is_joined(stream))) {
+    if (outer == USE_NONE && !(loaded && stream_is_joined(stream))) {
         stream->use = USE_WRITE;
         TRY(stream_leave(stream, USE_NONE, stream_refresh(stream, error), error));
     }
+    return SQLITE_OK;
+}
+
+int stream_enter(Stream *stream, Use use, Use *outer, char **error) {
+    *outer = stream->use;
+    if (!is_ready(stream))
+        TRY(get_ready(stream, use, error));
     stream->use = use;
     return SQLITE_OK;
 }
