@@ -61,22 +61,26 @@ typedef struct {
 
 OUT_OF_LINE int arena_grow(Arena *arena, size_t size);
 
-/* Unaligned bytes, or NULL. */
-static inline uint8_t *arena_bytes(Arena *arena, size_t size) {
+/* Where to put up to `size` unaligned bytes, or NULL. Follow with arena_end(). */
+static inline uint8_t *arena_room(Arena *arena, size_t size) {
     if (RARELY(size >= arena->left) && arena_grow(arena, size) != SQLITE_OK)
         return NULL;
-    uint8_t *bytes = arena->next;
-    arena->next += size;
-    arena->left -= size;
-    arena->used += size;
-    return bytes;
+    return arena->next;
 }
 
-/* Gives back the last `size` bytes of the latest allocation. */
-static inline void arena_unwind(Arena *arena, size_t size) {
-    arena->next -= size;
-    arena->left += size;
-    arena->used -= size;
+static inline void arena_end(Arena *arena, uint8_t *end) {
+    size_t size = (size_t)(end - arena->next);
+    arena->next = end;
+    arena->left -= size;
+    arena->used += size;
+}
+
+/* Unaligned bytes, or NULL. */
+static inline uint8_t *arena_bytes(Arena *arena, size_t size) {
+    uint8_t *bytes = arena_room(arena, size);
+    if (bytes)
+        arena_end(arena, bytes + size);
+    return bytes;
 }
 
 /* Gives back an allocation and all later ones, which come to `size` bytes. */

@@ -44,7 +44,7 @@ int rows_encode(Rows *rows, const Row *fields, Slice record) {
 uint8_t *rows_start_entry(Rows *rows, const Row *fields, int64_t target, size_t room) {
     if (array_reserve(rows, rows->count + 1) != SQLITE_OK)
         return NULL;
-    uint8_t *start = arena_bytes(&rows->bytes, ROW_HEADER_ROOM + room);
+    uint8_t *start = arena_room(&rows->bytes, ROW_HEADER_ROOM + room);
     if (!start)
         return NULL;
     uint8_t *record = put_row_header(start, fields, target);
@@ -63,10 +63,10 @@ uint8_t *rows_start_entry(Rows *rows, const Row *fields, int64_t target, size_t 
     return record;
 }
 
-void rows_end_entry(Rows *rows, const uint8_t *end) {
+void rows_end_entry(Rows *rows, uint8_t *end) {
     Row *row = &rows->items[rows->count++];
     row->size = (uint32_t)(end - row->body);
-    arena_unwind(&rows->bytes, (size_t)(rows->bytes.next - end));
+    arena_end(&rows->bytes, end);
 }
 
 FLATTEN int rows_encode_entry(Rows *rows, const Row *fields, int64_t target, Slice record) {
@@ -75,7 +75,7 @@ FLATTEN int rows_encode_entry(Rows *rows, const Row *fields, int64_t target, Sli
         return SQLITE_NOMEM;
     /* Its size is right already, and to set a bit-field again would stall in the same way. */
     rows->count++;
-    arena_unwind(&rows->bytes, (size_t)(rows->bytes.next - put_slice(at, record)));
+    arena_end(&rows->bytes, put_slice(at, record));
     return SQLITE_OK;
 }
 

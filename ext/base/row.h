@@ -96,7 +96,7 @@ int rows_encode_entry(Rows *rows, const Row *fields, int64_t target, Slice recor
 ** `room` bytes of it go, or NULL if memory ran out. The second is told where it ended.
 */
 uint8_t *rows_start_entry(Rows *rows, const Row *fields, int64_t target, size_t room);
-void rows_end_entry(Rows *rows, const uint8_t *end);
+void rows_end_entry(Rows *rows, uint8_t *end);
 
 /* The index of the first row with at least this rowid, among rows in rowid order. */
 size_t rows_find(const Row *rows, size_t count, int64_t id);
@@ -117,10 +117,10 @@ static inline const Row *sorted_row(const Sortable *sortable) {
 
 /* Call on each step through sorted rows, which lie scattered, to have the next few on their way. */
 static inline void rows_prefetch(const Sortable *rows, size_t index, size_t count) {
-    if (index + 32 < count)
-        prefetch(rows[index + 32].item, offsetof(Row, stamp));
-    if (index + 16 < count)
-        prefetch(sorted_row(&rows[index + 16])->body, 16);
+    if (index + 32 >= count)
+        return;
+    prefetch(rows[index + 32].item, offsetof(Row, stamp));
+    prefetch(sorted_row(&rows[index + 16])->body, 16);
 }
 
 /* Orders rows by time; those with equal times stay as they were. */

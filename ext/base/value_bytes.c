@@ -123,7 +123,7 @@ static uint8_t *put_real(uint8_t *out, const Value *value, size_t earlier, Packi
     return put_fixed(out + 1, real_bits(value->real));
 }
 
-uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Packing packing) {
+static inline uint8_t *put_each(uint8_t *out, const Value *values, size_t count, Packing packing) {
     for (size_t i = 0; i < count; i++) {
         const Value *value = &values[i];
         if (value->type == VALUE_REAL)
@@ -136,6 +136,12 @@ uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Pack
             *out++ = TAG_NULL;
     }
     return out;
+}
+
+/* The compiler makes a loop for each kind of list, without the tests for the other's forms. */
+uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Packing packing) {
+    return packing == PACK_OUTPUTS ? put_each(out, values, count, PACK_OUTPUTS)
+                                   : put_each(out, values, count, packing);
 }
 
 uint8_t *put_values(uint8_t *out, const Value *values, size_t count) {
@@ -205,13 +211,12 @@ void skip_value(Reader *reader) {
 }
 
 Slice values_encode(const Value *values, size_t count, Arena *arena) {
-    size_t room = values_room(values, count);
-    uint8_t *start = arena_bytes(arena, room);
+    uint8_t *start = arena_room(arena, values_room(values, count));
     if (!start)
         return (Slice){0};
-    size_t size = (size_t)(put_values(start, values, count) - start);
-    arena_unwind(arena, room - size);
-    return (Slice){start, size};
+    uint8_t *end = put_values(start, values, count);
+    arena_end(arena, end);
+    return (Slice){start, (size_t)(end - start)};
 }
 
 static Value read_quotient(Reader *reader, const Value *values, size_t earlier) {

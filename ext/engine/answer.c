@@ -1,6 +1,6 @@
 #include "engine/answer.h"
 
-size_t answer_room(const Outcome *outcome, int output_count) {
+static size_t answer_room(const Outcome *outcome, int output_count) {
     if (!outcome)
         return sizeof(Answer);
     return sizeof(Answer) + (outcome->values ? values_room(outcome->values, (size_t)output_count)
@@ -26,10 +26,8 @@ uint8_t *put_answer(uint8_t *out, const Outcome *outcome, int output_count, Pack
 }
 
 const Answer *answer_make(const Outcome *outcome, int output_count, Packing packing, Arena *arena) {
-    size_t room = answer_room(outcome, output_count);
-    uint8_t *start = arena_bytes(arena, room);
-    if (!start)
-        return NULL;
-    arena_unwind(arena, room - (size_t)(put_answer(start, outcome, output_count, packing) - start));
+    uint8_t *start = arena_room(arena, answer_room(outcome, output_count));
+    if (start)
+        arena_end(arena, put_answer(start, outcome, output_count, packing));
     return (const Answer *)start;
 }

@@ -18,8 +18,12 @@ static inline uint8_t outcome_flags(const Outcome *outcome) {
 /* In the arena, or NULL if memory ran out. */
 const Answer *answer_make(const Outcome *outcome, int output_count, Packing packing, Arena *arena);
 
-/* The same in two steps: the room that it may need, and then writing it there. */
-size_t answer_room(const Outcome *outcome, int output_count);
+/* The most bytes that an answer takes if none of its outputs is a text or a blob. */
+static inline size_t plain_answer_room(size_t output_count) {
+    return sizeof(Answer) + output_count * value_room(&(Value){0});
+}
+
+/* Writes one where there is known to be room, and returns its end. */
 uint8_t *put_answer(uint8_t *out, const Outcome *outcome, int output_count, Packing packing);
 
 static inline Slice answer_outputs(const Answer *answer) {

@@ -18,7 +18,7 @@
 /* Takes a result; NULL for an anchor whose range has expired. A later one replaces it. */
 typedef int (*TakeResult)(void *context, Position anchor, const Outcome *outcome, char **error);
 
-/* The results of consecutive rows of a strip, where none has raised or expired. */
+/* The results of consecutive rows of a strip, where every output is a number or NULL. */
 typedef struct {
     const Strip *strip;
     int64_t first;

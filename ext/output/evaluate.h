@@ -21,7 +21,7 @@ int program_finish_any(Program *program, Summaries *summaries, size_t index, con
 
 /*
 ** The outputs of all of those anchors, one after the other; or NULL if each needs program_finish().
-** If no cell has bytes, then none has raised, and no result can be too big.
+** If no cell or fold has bytes, every output is a number or NULL: none has raised or is too big.
 */
 static inline const Value *program_outputs(const Program *program, const Summaries *summaries) {
     return program->direct && !summaries->totals.bytes ? program->answers : NULL;

@@ -1,7 +1,6 @@
 #include "output/fold.h"
 
 #include "base/hash.h"
-#include "base/limits.h"
 
 struct Fold {
     int64_t rows;
@@ -60,11 +59,10 @@ size_t fold_bytes(const Fold *fold) {
     return sizeof *fold + fold->size + fold->text.capacity;
 }
 
-/* The quick way to finish a result assumes that nothing has raised, and that nothing is long. */
+/* The quick way to finish a result assumes that every value is a number or NULL. */
 static void note_value(Program *program, const Value *value) {
     program->folds_have_faults |= value->type == VALUE_ERROR;
-    if (value->type == VALUE_ERROR || value->size > MAX_ROW_BYTES / MAX_OUTPUTS)
-        program->direct = false;
+    program->direct &= !value_has_bytes(value);
 }
 
 /* True if the states' values point at exactly the fold's own text, as they do between additions. */

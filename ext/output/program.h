@@ -32,7 +32,7 @@ typedef struct {
     uint8_t **states; /* for each range, the states of its monoids for each anchor */
     Value *answers;
 
-    /* A strip's totals say whether its slots hold errors or long texts. These say it of folds. */
+    /* A strip's totals say whether its slots hold errors or any bytes. These say it of folds. */
     bool folds_have_faults;
     bool direct; /* the plan is direct, and no fold has held either */
 

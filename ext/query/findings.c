@@ -50,12 +50,11 @@ static uint8_t *anchor_address(const Findings *findings, Finding *finding) {
 }
 
 static int keep_anchor(Findings *findings, Finding *finding, Entry anchor) {
-    size_t room = 2 * (size_t)MAX_VARINT + anchor.body.size;
-    uint8_t *start = arena_bytes(&findings->arena, room);
+    uint8_t *start = arena_room(&findings->arena, 2 * (size_t)MAX_VARINT + anchor.body.size);
     if (!start)
         return SQLITE_NOMEM;
     uint8_t *body = put_varint(put_signed(start, anchor.at.time), anchor.body.size);
-    arena_unwind(&findings->arena, room - (size_t)(put_slice(body, anchor.body) - start));
+    arena_end(&findings->arena, put_slice(body, anchor.body));
     memcpy(anchor_address(findings, finding), (const void *)&start, sizeof start);
     return SQLITE_OK;
 }

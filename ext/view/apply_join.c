@@ -148,7 +148,7 @@ int apply_members(Follower *follower, Chunk *chunk, const Keyed *keyed, char **e
     shift_start(&shift, follower, chunk, error);
     TRY(shift_end(&shift,
                   each_key(view_question(view)->members, &keyed->by_key, settle_key, &shift)));
-    chunk->revised += shift.revised;
+    chunk->revised += follower->updates.revised;
     TRY(updates_store(&follower->updates, error));
     return follower_count(follower, chunk, 0, error);
 }

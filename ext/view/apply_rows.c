@@ -76,7 +76,7 @@ int apply_rows(Follower *follower, Chunk *chunk, const Keyed *keyed, char **erro
     shift_start(shift, follower, chunk, error);
     TRY(shift_end(shift,
                   each_key(view_question(view)->rows, &keyed->by_key, settle_key, &settling)));
-    chunk->revised += shift->revised;
+    chunk->revised += updates->revised;
     TRY(updates_store(updates, error));
     TRY(follower_counted(follower, chunk, &counted, error));
     TRY(count_past_cutoff(view, chunk, keyed, counted, &past_cutoff, error));

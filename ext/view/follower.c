@@ -111,7 +111,6 @@ int follower_count(Follower *follower, const Chunk *chunk, int64_t past_cutoff, 
 FLATTEN static int take_result(void *context, Position anchor, const Outcome *outcome,
                                char **error) {
     Shift *shift = context;
-    shift->revised += anchor.id <= shift->follower->updates.settled;
     if (outcome && !outcome->values)
         TRY(follower_note_error(shift->follower, (Slice){(const uint8_t *)outcome->message.data,
                                                          outcome->message.size}));
@@ -119,7 +118,7 @@ FLATTEN static int take_result(void *context, Position anchor, const Outcome *ou
 }
 
 FLATTEN static int take_results(void *context, PlainResults results, char **error) {
-    return take_each(take_result, context, results, error);
+    return updates_add_all(&((Shift *)context)->follower->updates, results, error);
 }
 
 /* Retention protects the ranges of open results, but a join's anchor may come after any time. */
@@ -131,14 +130,9 @@ static int64_t least_time(const View *view) {
 
 void shift_start(Shift *shift, Follower *follower, const Chunk *members_chunk, char **error) {
     const Head *head = &view_members(&follower->view)->head;
-    *shift = members_chunk
-                 ? (Shift){follower,
-                           error,
-                           members_chunk->after,
-                           members_chunk->ceiling,
-                           members_chunk->last,
-                           0}
-                 : (Shift){follower, error, head->settled, head->ceiling, head->settled, 0};
+    *shift = members_chunk ? (Shift){follower, error, members_chunk->after, members_chunk->ceiling,
+                                     members_chunk->last}
+                           : (Shift){follower, error, head->settled, head->ceiling, head->settled};
     Engine *engine = &follower->engine;
     engine->least_time = least_time(&follower->view);
     engine->taker = (Taker){shift, take_result, take_results};

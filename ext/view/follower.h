@@ -60,7 +60,6 @@ typedef struct {
     char **error;
     int64_t as_of, ceiling; /* no row up to that entry has a greater time */
     int64_t through;        /* the last entry that its jobs may apply */
-    size_t revised;         /* how many answers were for rows up to `as_of` */
 } Shift;
 
 /* The answers go to `follower->updates`. Follow with shift_end(), which returns `rc`. */

@@ -16,7 +16,7 @@ int updates_start(Updates *updates, View *view, const Row *entries, size_t count
     updates->entries = entries;
     updates->entry_count = count;
     updates->settled = settled;
-    updates->edits.count = 0;
+    updates->edits.count = updates->revised = 0;
     return clear_answers(updates);
 }
 
@@ -58,21 +58,46 @@ int updates_mark(Updates *updates, int64_t id) {
 
 static int store(Updates *updates, bool last_time, char **error);
 
-int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
-    const Answer *answer = answer_make(outcome, updates->view->def.outputs.count,
-                                       view_packing(updates->view), &updates->arena);
-    if (!answer)
-        return SQLITE_NOMEM;
+static int list_answer(Updates *updates, int64_t id, const Answer *answer) {
     size_t index = rows_index(updates->entries, updates->entry_count, id);
-    if (index < updates->entry_count)
-        updates->fresh.items[index] = answer;
-    else
-        TRY(array_push(&updates->older, (Sortable){(uint64_t)id, answer}));
-    /* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
-    if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * ++updates->count)
+    if (index == updates->entry_count) {
+        updates->revised += id <= updates->settled;
+        return array_push(&updates->older, (Sortable){(uint64_t)id, answer});
+    }
+    updates->fresh.items[index] = answer;
+    return SQLITE_OK;
+}
+
+/* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
+static int spill_if_big(Updates *updates, size_t added, char **error) {
+    updates->count += added;
+    if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count)
         return SQLITE_OK;
     TRY(store(updates, false, error));
     return clear_answers(updates);
+}
+
+int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
+    const Answer *answer = answer_make(outcome, updates->view->def.outputs.count,
+                                       view_packing(updates->view), &updates->arena);
+    TRY(answer ? list_answer(updates, id, answer) : SQLITE_NOMEM);
+    return spill_if_big(updates, 1, error);
+}
+
+int updates_add_all(Updates *updates, PlainResults results, char **error) {
+    size_t room = plain_answer_room(results.output_count);
+    uint8_t *at = arena_room(&updates->arena, results.count * room);
+    Packing packing = view_packing(updates->view);
+    if (!at)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < results.count; i++) {
+        Outcome outcome = {.values = results.outputs + i * results.output_count};
+        ASSERT(values_room(outcome.values, results.output_count) + sizeof(Answer) == room);
+        TRY(list_answer(updates, strip_at(results.strip, results.first++).id, (const Answer *)at));
+        at = put_answer(at, &outcome, (int)results.output_count, packing);
+    }
+    arena_end(&updates->arena, at);
+    return spill_if_big(updates, results.count, error);
 }
 
 /* Takes the three lists together, in order of rowid. */

@@ -1,7 +1,7 @@
 /* Changes to the results of rows, on their way into a view's blocks. */
 #pragma once
 
-#include "engine/answer.h"
+#include "engine/engine.h"
 #include "view/view.h"
 
 /* All zero is empty. */
@@ -15,6 +15,7 @@ typedef struct {
     Sortables older;             /* the answers for other rows, by rowid and in the order given */
     Sortables edits;             /* the corrections that reach a result, by their target */
     size_t count;
+    size_t revised; /* how many answers were for rows up to `settled`, stored or not */
     Arena arena;
     BlockWriter writer;
 } Updates;
@@ -34,6 +35,7 @@ const Row *updates_last_edit(const Updates *updates, int64_t id);
 
 /* A later answer for an anchor replaces an earlier one. */
 int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error);
+int updates_add_all(Updates *updates, PlainResults results, char **error);
 
 /* Has the block that holds this rowid marked afresh. Call it before adding any answer. */
 int updates_mark(Updates *updates, int64_t id);

@@ -69,3 +69,19 @@ def test_the_buffer_file_goes_with_the_last_stream(tmp_path):
         assert (tmp_path / "test.db-rangeover").exists()
         db.execute("DROP TABLE b")
         assert [file.name for file in tmp_path.iterdir()] == ["test.db"]
+
+
+def test_a_text_that_only_a_digest_holds_is_stored_whole_among_numbers(tmp_path):
+    text = "x" * 9000
+    with closing(connect(tmp_path / "test.db")) as db:
+        db.executescript("""
+            CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, x, time = t);
+            CREATE VIRTUAL TABLE v USING range_view(s, max(x) AS top, count(*) AS n, before = 6000);
+            BEGIN""")
+        db.executemany("INSERT INTO s VALUES (?, ?)",
+                       [(t, text if t == 2500 else t) for t in range(1, 6001)])
+        db.execute("COMMIT")
+    with closing(connect(tmp_path / "test.db")) as db:
+        db.execute("INSERT INTO s VALUES (6001, 1), (6002, 2)")
+        found = db.execute("SELECT top, n FROM v WHERE rowid > 6000").fetchall()
+        assert found == [(text, 6001), (text, 6001)]
