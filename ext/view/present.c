@@ -28,7 +28,7 @@ Moment present_earliest(const Present *present) {
     return moment;
 }
 
-int present_moment(const Present *present, Slice record, Moment *out, char **error) {
+OUT_OF_LINE int present_moment(const Present *present, Slice record, Moment *out, char **error) {
     *out = present_latest(present);
     TRY(clocks_key(&present->own, record, &out->own.clock, error));
     return present->other.head ? clocks_key(&present->other, record, &out->other_clock, error)

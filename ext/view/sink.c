@@ -17,7 +17,7 @@ static int prepare(const Sink *sink, sqlite3 *db, size_t rows, sqlite3_stmt **ou
     return sql_prepare_built(db, out, sql, error);
 }
 
-int sink_open(Sink *sink, const View *view, char **error) {
+OUT_OF_LINE int sink_open(Sink *sink, const View *view, char **error) {
     if (!sink->values)
         sink->values = allocate_zeroed(sizeof(Value) * (size_t)view_column_count(view));
     if (!sink->values)
@@ -88,7 +88,7 @@ static void forget_waiting(Sink *sink) {
 }
 
 /* Triggers on the sink may read the streams and their views. */
-int sink_flush(Sink *sink, const View *view, char **error) {
+OUT_OF_LINE int sink_flush(Sink *sink, const View *view, char **error) {
     if (sink->waiting.count == 0 || sink->plan.columns.count == 0)
         return SQLITE_OK;
     Stream *other = view_members(view);
@@ -110,8 +110,8 @@ static Value column_value(const Sink *sink, int column, SinkOp op, const Result 
     return column == SINK_NULL ? (Value){0} : sink->values[column];
 }
 
-int sink_send(Sink *sink, const View *view, SinkOp op, const Result *result, Status status,
-              char **error) {
+OUT_OF_LINE FLATTEN int sink_send(Sink *sink, const View *view, SinkOp op, const Result *result,
+                                  Status status, char **error) {
     const SinkPlan *plan = &sink->plan;
     if (!plan->statement)
         TRY(sink_open(sink, view, error));

@@ -80,17 +80,22 @@ static int sweep_entry(Sweep *sweep, const Entry *entry) {
     return result_write(&result, &sweep->writer, &marks, SIZE_MAX, sweep->error);
 }
 
+FLATTEN static int sweep_entries(Sweep *sweep) {
+    const BlockWriter *writer = &sweep->writer;
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
+    for (Entry entry; read_entry(&reader, &entry);)
+        TRY(sweep_entry(sweep, &entry));
+    return reader.rest.bad ? blocks_damaged(writer->table, writer->old.id, sweep->error)
+                           : SQLITE_OK;
+}
+
 static int sweep_blocks(Sweep *sweep) {
     BlockWriter *writer = &sweep->writer;
     for (size_t i = 0; i < sweep->blocks.count; i++) {
         TRY(blocks_find(writer->table, (int64_t)sweep->blocks.items[i].key, &writer->old,
                         sweep->error));
         writer_start(writer);
-        EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
-        for (Entry entry; read_entry(&reader, &entry);)
-            TRY(sweep_entry(sweep, &entry));
-        if (reader.rest.bad)
-            return blocks_damaged(writer->table, writer->old.id, sweep->error);
+        TRY(sweep_entries(sweep));
         TRY(writer_finish(writer, sweep->error));
     }
     return sink_flush(sweep->sink, sweep->view, sweep->error);
