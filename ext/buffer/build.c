@@ -48,7 +48,7 @@ static bool is_in_time_order(const Rows *rows) {
     return true;
 }
 
-/* Puts the entries of each hash in the section's order. */
+/* Puts the entries of each hash in the section's order. That overwrites their keys for a while. */
 static int sort_within_hashes(Section section, Sortable *sorted, size_t count) {
     for (size_t start = 0, end = 0; start < count;) {
         uint64_t hash = sorted[start].key;

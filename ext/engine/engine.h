@@ -26,14 +26,6 @@ typedef struct {
     const Value *outputs;
 } PlainResults;
 
-/* Given a known function, the compiler puts it into the loop, which saves a call for each row. */
-static inline int take_each(TakeResult take, void *context, PlainResults results, char **error) {
-    for (; results.count--; results.outputs += results.output_count)
-        TRY(take(context, strip_at(results.strip, results.first++),
-                 &(Outcome){.values = results.outputs}, error));
-    return SQLITE_OK;
-}
-
 /* Where results go. */
 typedef struct {
     void *context;

@@ -98,7 +98,10 @@ FLATTEN static int take_result(void *context, Position at, const Outcome *outcom
 }
 
 FLATTEN static int take_results(void *context, PlainResults results, char **error) {
-    return take_each(take_result, context, results, error);
+    for (; results.count--; results.outputs += results.output_count)
+        TRY(take_result(context, strip_at(results.strip, results.first++),
+                        &(Outcome){.values = results.outputs}, error));
+    return SQLITE_OK;
 }
 
 static int put_none(TableReplay *replay, const Row *row, Status status, Drop drop) {

@@ -1,6 +1,5 @@
 #include "store/log.h"
 
-#include "base/tuning.h"
 #include "store/manifest.h"
 
 int log_init(Log *log, sqlite3 *db, const char *schema, const char *name, const StreamDef *def) {
@@ -102,7 +101,7 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
 
 FLATTEN static int write_rows(BlockWriter *writer, const Row *rows, size_t count, char **error) {
     size_t bytes = 0;
-    for (size_t i = 0; i < count && writer_limit(bytes) < BLOCK_BYTES; i++)
+    for (size_t i = 0; i < count; i++)
         bytes += rows[i].size;
     size_t limit = writer_limit(bytes);
     for (size_t i = 0; i < count; i++)

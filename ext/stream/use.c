@@ -17,9 +17,9 @@ static bool is_ready(const Stream *stream) {
            stream_is_joined(stream) && !stream->part.torn;
 }
 
+/* For a stream that is not ready: refuses, lets a read nest in a read, or reads the state again. */
 OUT_OF_LINE static int get_ready(Stream *stream, Use use, char **error) {
     Use outer = stream->use;
-    bool loaded = stream->freshness.trust == TRUST_LOADED;
     if (outer == USE_WRITE || (outer == USE_READ && use == USE_WRITE))
         return fail(error, SQLITE_LOCKED,
                     "%s cannot be %s from inside one of its own outputs or sinks",
@@ -28,13 +28,11 @@ OUT_OF_LINE static int get_ready(Stream *stream, Use use, char **error) {
         return fail(error, SQLITE_ABORT_ROLLBACK,
                     "%s was interrupted while it was being written; roll the transaction back",
                     stream_name(stream));
-    if (outer != USE_NONE && !loaded)
-        return refuse_rolled_back(stream, error);
-    if (outer == USE_NONE && !(loaded && stream_is_joined(stream))) {
-        stream->use = USE_WRITE;
-        TRY(stream_leave(stream, USE_NONE, stream_refresh(stream, error), error));
-    }
-    return SQLITE_OK;
+    if (outer != USE_NONE)
+        return stream->freshness.trust == TRUST_LOADED ? SQLITE_OK
+                                                       : refuse_rolled_back(stream, error);
+    stream->use = USE_WRITE;
+    return stream_leave(stream, USE_NONE, stream_refresh(stream, error), error);
 }
 
 int stream_enter(Stream *stream, Use use, Use *outer, char **error) {
