@@ -76,7 +76,8 @@ typedef struct {
     void (*extend)(const Term *term, uint8_t *state, size_t stride, Cells cells, int64_t end,
                    int64_t step, int64_t count);
 
-    void (*slide)(const Term *term, Slide slide);
+    /* Passed by address, as copying a struct that has just been filled makes the processor wait. */
+    void (*slide)(const Term *term, const Slide *slide);
 } Monoid;
 
 /* A bag is all zero when empty. It is given no NULLs. */
@@ -153,7 +154,8 @@ static inline bool term_takes(const Term *term, const Value *row) {
         else                                                                                       \
             name##_steps(term, state, stride, cells, end, step, count);                            \
     }                                                                                              \
-    static FLATTEN void name##_slide(const Term *restrict term, Slide slide) {                     \
+    static FLATTEN void name##_slide(const Term *restrict term, const Slide *given) {              \
+        Slide slide = *given;                                                                      \
         uint8_t *restrict prefix = slide.prefix + term->offset;                                    \
         uint8_t *restrict out = slide.out + term->offset;                                          \
         const uint8_t *suffixes = slide.suffixes + term->offset;                                   \

@@ -10,16 +10,16 @@
 #include "aggregate/shape.h"
 #include "aggregate/sum.h"
 
-FLATTEN static void finish_sums(Finishing batch) {
-    finish_each(finish_sum, batch);
+FLATTEN static void finish_sums(const Finishing *batch) {
+    finish_each(finish_sum, *batch);
 }
 
-FLATTEN static void finish_avgs(Finishing batch) {
-    finish_each(finish_avg, batch);
+FLATTEN static void finish_avgs(const Finishing *batch) {
+    finish_each(finish_avg, *batch);
 }
 
-FLATTEN static void finish_extremes(Finishing batch) {
-    finish_each(finish_extreme, batch);
+FLATTEN static void finish_extremes(const Finishing *batch) {
+    finish_each(finish_extreme, *batch);
 }
 
 static const Builtin BUILTINS[] = {

@@ -31,8 +31,8 @@ typedef struct {
     const Monoid *monoid;
     const BagType *bag;
     Finish finish;
-    void (*finish_all)(Finishing batch); /* the same for a batch; only the commonest have it */
-    Write write;                         /* for a bag, in place of `finish` */
+    void (*finish_all)(const Finishing *); /* the same for a batch; only the commonest have it */
+    Write write;                           /* for a bag, in place of `finish` */
 } Builtin;
 
 /* How many of its arguments are read from each row. */

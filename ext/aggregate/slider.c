@@ -153,7 +153,7 @@ int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Sp
         Slide slide = {cells, span, count - done, layout->size, .out = state};
         TRY(plan_slide(slider, layout, &slide));
         for (const Term *term = layout->items; term != end_of(layout); term++)
-            term->monoid->slide(term, slide);
+            term->monoid->slide(term, &slide);
         done += slide.count;
     }
     return SQLITE_OK;

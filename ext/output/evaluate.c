@@ -66,7 +66,7 @@ static void answer_batch(const Program *program, const Call *call, Value *out) {
                        .out_stride = stride,
                        .parameter = call->parameter};
     if (call->builtin->finish_all)
-        call->builtin->finish_all(batch);
+        call->builtin->finish_all(&batch);
     else
         finish_each(call->builtin->finish, batch);
 }

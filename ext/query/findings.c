@@ -59,13 +59,20 @@ static int keep_anchor(Findings *findings, Finding *finding, Entry anchor) {
     return SQLITE_OK;
 }
 
-/* NULL if memory ran out. The caller fills in the values. */
-static Finding *place_finding(Findings *findings, size_t index, Entry anchor,
-                              const Finding *fields) {
+/*
+** NULL if memory ran out. The caller adds the values. The fields are stored one by one, as copying
+** a struct that has just been built from bytes makes the processor wait.
+*/
+static Finding *place_finding(Findings *findings, size_t index, Entry anchor, Status status,
+                              Drop drop, uint8_t flags) {
     Finding *finding = findings_at(findings, index);
     if (!findings->bare && !finding->made && keep_anchor(findings, finding, anchor) != SQLITE_OK)
         return NULL;
-    *finding = *fields;
+    finding->made = true;
+    finding->status = (uint8_t)status;
+    finding->drop = (int8_t)drop;
+    finding->flags = flags;
+    finding->count = 0;
     return finding;
 }
 
@@ -92,10 +99,11 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
                  const Outcome *outcome) {
     uint8_t flags = outcome_flags(outcome);
     uint8_t count = flags ? flags == RESULT_ERROR : (uint8_t)findings->output_count;
-    Finding fields = {true, (uint8_t)result_status(flags, status), DROP_NONE, flags, count};
-    Finding *finding = place_finding(findings, index, anchor, &fields);
+    Finding *finding =
+        place_finding(findings, index, anchor, result_status(flags, status), DROP_NONE, flags);
     if (!finding)
         return SQLITE_NOMEM;
+    finding->count = count;
     if (flags == RESULT_ERROR) {
         Value message = value_string(VALUE_TEXT, outcome->message);
         return keep_bytes(&findings->arena, &message, finding->values);
@@ -107,8 +115,8 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
 }
 
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop) {
-    Finding fields = {true, (uint8_t)status, (int8_t)drop, RESULT_DEFERRED, 0};
-    return place_finding(findings, index, anchor, &fields) ? SQLITE_OK : SQLITE_NOMEM;
+    return place_finding(findings, index, anchor, status, drop, RESULT_DEFERRED) ? SQLITE_OK
+                                                                                 : SQLITE_NOMEM;
 }
 
 Entry findings_anchor(const Findings *findings, size_t index) {
