@@ -86,6 +86,9 @@ typedef struct {
     int (*add)(const Term *term, void *bag, const Value *value);
     void (*remove)(const Term *term, void *bag, const Value *value);
     void (*clear)(void *bag);
+
+    /* Starts to fetch what adding or removing the value will read. It may be NULL. */
+    void (*prefetch)(const Term *term, const void *bag, const Value *value);
 } BagType;
 
 /* A monoid or a bag applied to some of a row's cells. Calls that can share a term do. */

@@ -19,7 +19,12 @@ static void distinct_clear(void *bag) {
     tallies_clear(bag);
 }
 
-const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, distinct_clear};
+static void distinct_prefetch(const Term *term, const void *bag, const Value *value) {
+    tallies_prefetch(bag, value, term->collation);
+}
+
+const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, distinct_clear,
+                              distinct_prefetch};
 
 Value finish_distinct(void *bag, double parameter) {
     (void)parameter;

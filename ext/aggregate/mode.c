@@ -181,7 +181,7 @@ static void ranking_clear(void *state) {
     bag->size = 0;
 }
 
-const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove, ranking_clear};
+const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove, ranking_clear, NULL};
 
 int write_mode(void *state, double parameter, Arena *arena, Value *out) {
     (void)parameter;

@@ -121,7 +121,7 @@ static void sorted_clear(void *state) {
     *bag = (Sorted){0};
 }
 
-const BagType SORTED_BAG = {sizeof(Sorted), sorted_add, sorted_remove, sorted_clear};
+const BagType SORTED_BAG = {sizeof(Sorted), sorted_add, sorted_remove, sorted_clear, NULL};
 
 static double number_at(Sorted *bag, size_t rank) {
     const Chunk *chunks = bag->chunks.items;

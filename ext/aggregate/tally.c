@@ -1,6 +1,8 @@
 /* A hash table with linear probing. */
 #include "aggregate/tally.h"
 
+#include "base/tuning.h"
+
 static uint32_t hash_of(const Value *value, Collation collation) {
     return (uint32_t)value_hash(value, collation, 0);
 }
@@ -45,6 +47,12 @@ int tallies_add(Tallies *tallies, const Value *value, Collation collation, Tally
 
 Tally *tallies_find(const Tallies *tallies, const Value *value, Collation collation) {
     return find(tallies, value, collation, hash_of(value, collation));
+}
+
+void tallies_prefetch(const Tallies *tallies, const Value *value, Collation collation) {
+    if (tallies->size >= PREFETCHED_TALLIES)
+        prefetch(&tallies->slots[hash_of(value, collation) & (tallies->size - 1)],
+                 2 * sizeof(Tally));
 }
 
 /* Moves back the values that probed past the hole, so that no search stops short at it. */

@@ -21,5 +21,6 @@ int tallies_add(Tallies *tallies, const Value *value, Collation collation, Tally
 /* The tally of a value that has one. It stays in its place until the next is added or removed. */
 Tally *tallies_find(const Tallies *tallies, const Value *value, Collation collation);
 
+void tallies_prefetch(const Tallies *tallies, const Value *value, Collation collation);
 void tallies_remove(Tallies *tallies, Tally *tally);
 void tallies_clear(Tallies *tallies);

@@ -49,6 +49,20 @@ int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, i
     return SQLITE_OK;
 }
 
+static void prefetch_row(const Tracker *tracker, const Term *term, const Value *row) {
+    if (counts(term, row))
+        term->bag->prefetch(term, tracker->bag, term_arg(term, row, 0));
+}
+
+void tracker_prefetch(const Tracker *tracker, const Term *term, Cells cells, const Span *span) {
+    if (!term->bag->prefetch)
+        return;
+    if (span->high > tracker->high)
+        prefetch_row(tracker, term, cells_row(cells, span->high - 1));
+    if (span->low > tracker->low)
+        prefetch_row(tracker, term, cells_row(cells, span->low - 1));
+}
+
 int tracker_inserted(Tracker *tracker, const Term *term, Cells cells, int64_t index) {
     if (index >= tracker->high)
         return SQLITE_OK;

@@ -16,6 +16,9 @@ static inline bool tracker_is_at(const Tracker *tracker, int64_t low, int64_t hi
     return tracker->low == low && tracker->high == high;
 }
 
+/* Call a few moves before the one to this span, which is taken to move each end on by a row. */
+void tracker_prefetch(const Tracker *tracker, const Term *term, Cells cells, const Span *span);
+
 /* Puts in, or takes out, one row's value. The interval does not change. */
 int tracker_add(Tracker *tracker, const Term *term, const Value *row);
 void tracker_remove(Tracker *tracker, const Term *term, const Value *row);

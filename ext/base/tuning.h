@@ -83,6 +83,8 @@ enum {
     TRACKER_STEP = TUNE(1024, 5),
     /* Numbers in one piece of a sorted bag. */
     BAG_CHUNK = TUNE(128, 4),
+    /* In a table of distinct values with fewer slots, fetching ahead saves less than it costs. */
+    PREFETCHED_TALLIES = TUNE(256, 8),
 
     /* Anchors that range_over computes at once, and matches that a look-up fetches at once. */
     PAGE_ROWS = TUNE(32768, 7),

@@ -86,8 +86,10 @@ int program_start(Program *program, Summaries *summaries, Cells cells, const Spa
     return SQLITE_OK;
 }
 
-static int answer_from_bag(Program *program, Summaries *summaries, const Call *call, Span span,
+static int answer_from_bag(Program *program, Summaries *summaries, const Call *call, size_t index,
                            Value *out, char **error) {
+    enum { ANCHORS_AHEAD = 3 };
+    const Span *spans = spans_of(program, call->range), span = spans[index];
     Cells cells = program->feed.cells;
     if (!summaries->trackers)
         summaries->trackers = allocate_zeroed(program->plan.bags.count * sizeof(Tracker));
@@ -99,6 +101,8 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
         TRY(sql_poll(program->host->db, &program->poll, error));
         TRY(tracker_move(tracker, &call->term, cells, span.low, span.high));
     }
+    if (index + ANCHORS_AHEAD < program->anchor_count)
+        tracker_prefetch(tracker, &call->term, cells, &spans[index + ANCHORS_AHEAD]);
     if (span.skipped == NO_ROW)
         return run_finish(program, call, tracker->bag, call->parameter, out);
     tracker_remove(tracker, &call->term, cells_row(cells, span.skipped));
@@ -113,9 +117,9 @@ static int answer(Program *program, Summaries *summaries, const Call *call, size
         uint8_t *state = program->states[call->range] + index * size + call->term.offset;
         return run_finish(program, call, state, 0, out);
     }
-    Span span = spans_of(program, call->range)[index];
-    return call->kind == CALL_BAG ? answer_from_bag(program, summaries, call, span, out, error)
-                                  : scan_call(program, call, span, out, error);
+    if (call->kind == CALL_BAG)
+        return answer_from_bag(program, summaries, call, index, out, error);
+    return scan_call(program, call, spans_of(program, call->range)[index], out, error);
 }
 
 /* Looks in each range for a cell that raised, among those that the range's own calls read. */
