@@ -1,7 +1,13 @@
-#include "database.h"
-
-#include "log.h"
-#include "sql.h"
+/*
+** One partition's SQLite file. It holds the user's schema, and three tables of the worker's:
+**
+**   kafka_progress      one row: whose file this is, how far it has read, and how far published
+**   kafka_marks         a checkpoint, from which a later replay may be able to start
+**   kafka_dead_letters  the messages that failed
+**
+** The progress is committed in the same transaction as the rows that it counts.
+*/
+#include "worker.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -18,16 +24,6 @@ static void disconnect_file(Database *database) {
     statement_free(&database->statement);
     statement_free(&database->idle);
     sql_close(database->db);
-}
-
-void database_create_own_tables(sqlite3 *db) {
-    sql_run(db, "CREATE TABLE kafka_progress(group_id TEXT, topic TEXT, partition INTEGER,"
-                "  next_offset INTEGER, published_offset INTEGER, published_idle_time INTEGER,"
-                "  whole_from INTEGER, state TEXT);"
-                "CREATE TABLE kafka_marks(stream TEXT PRIMARY KEY, last_rowid INTEGER,"
-                "  next_offset INTEGER, messages INTEGER);"
-                "CREATE TABLE kafka_dead_letters(offset INTEGER PRIMARY KEY, partition INTEGER,"
-                "  timestamp INTEGER, key BLOB, value BLOB, error TEXT)");
 }
 
 static void check_owner(const Database *database, sqlite3_stmt *row) {
@@ -47,11 +43,11 @@ static void read_progress(Database *database) {
                                   "FROM kafka_progress");
     if (sql_step(row)) {
         check_owner(database, row);
-        database->is_made =
+        database->is_initialised =
             progress_parse(&database->progress, sqlite3_column_int64(row, 3), sql_text(row, 4));
         database->published.offset = sqlite3_column_int64(row, 5);
         database->published.idle_time = sqlite3_column_int64(row, 6);
-        database->whole_from = sqlite3_column_int64(row, 7);
+        database->complete_from = sqlite3_column_int64(row, 7);
     }
     sqlite3_finalize(row);
 }
@@ -102,28 +98,27 @@ static void empty_file(Database *database) {
 }
 
 /* The row of kafka_progress comes last, so a file without one is half made. */
-void database_remake(Database *database, const Progress *progress, int64_t whole_from) {
+void database_reset(Database *database, const Progress *progress, int64_t complete_from) {
     const Options *options = database->job->options;
     if (database->db)
         empty_file(database);
     connect_file(database);
     sql_run(database->db, "PRAGMA journal_mode = WAL");
-    database_create_own_tables(database->db);
     job_apply_schema(database->job, database->db);
     /* A PRAGMA in the schema must not make this connection unlike the file's later ones. */
     disconnect_file(database);
     connect_file(database);
     sql_run(database->db, "PRAGMA journal_mode = WAL");
 
-    database->is_made = true;
+    database->is_initialised = true;
     database->progress = *progress;
     database->published = progress_position(progress);
-    database->whole_from = whole_from;
+    database->complete_from = complete_from;
     database_begin(database);
     sql_run(database->db,
             "INSERT INTO kafka_progress(group_id, topic, partition, whole_from) "
             "VALUES (%Q, %Q, %d, %lld)",
-            options->group, options->topic, database->partition, (long long)whole_from);
+            options->group, options->topic, database->partition, (long long)complete_from);
     database_commit(database);
 }
 
@@ -205,4 +200,45 @@ void database_mark_published(Database *database) {
         sql_run(database->db, "DELETE FROM \"%w\"", options->outputs[i].table);
     database->published = progress_position(&database->progress);
     database_commit(database);
+}
+
+/* ---- Checkpoints ----------------------------------------------------------------------------- */
+
+/*
+** A checkpoint is an offset, with each stream's last rowid at that moment. Once all those rows have
+** expired, the messages before the offset are no longer needed, and a new checkpoint is made. So a
+** replay covers between one and two retentions.
+*/
+
+static bool checkpointed_rows_remain(const Database *database) {
+    for (int i = 0; i < database->job->stream_count; i++) {
+        const char *stream = database->job->streams[i];
+        if (sql_integer(database->db,
+                        "SELECT (SELECT rowid FROM \"%w\" ORDER BY rowid LIMIT 1) <= last_rowid "
+                        "FROM kafka_marks WHERE stream = %Q",
+                        stream, stream))
+            return true;
+    }
+    return false;
+}
+
+static void make_checkpoint(const Database *database) {
+    Place next = database->progress.next;
+    for (int i = 0; i < database->job->stream_count; i++) {
+        const char *stream = database->job->streams[i];
+        sql_run(database->db,
+                "INSERT OR REPLACE INTO kafka_marks "
+                "SELECT %Q, coalesce(max(rowid), 0), %lld, %lld FROM \"%w\"",
+                stream, (long long)next.offset, (long long)next.messages, stream);
+    }
+}
+
+void database_checkpoint(Database *database) {
+    if (database->job->why_whole_topic || checkpointed_rows_remain(database))
+        return;
+    Place mark = {sql_integer(database->db, "SELECT next_offset FROM kafka_marks"),
+                  sql_integer(database->db, "SELECT messages FROM kafka_marks")};
+    if (mark.offset > database->progress.replay_from.offset)
+        database->progress.replay_from = mark;
+    make_checkpoint(database);
 }

@@ -1,17 +1,62 @@
-#include "process.h"
-
-#include "log.h"
-#include "sql.h"
+/*
+** What the rest of the worker stands on: log lines, clocks, signals, files, and calls to SQLite.
+**
+** A worker may stop at any instant without losing or repeating a result. So nothing here returns an
+** error: one that the worker cannot get past is printed, and ends the process.
+*/
+#include "worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <rangeover.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+/* ---- Log lines ------------------------------------------------------------------------------- */
+
+/* A line is written in one call, as librdkafka's threads write lines too. */
+static void write_line(const char *level, const char *format, va_list arguments) {
+    char line[2048];
+    vsnprintf(line, sizeof line, format, arguments);
+    fprintf(stderr, PROGRAM ": %s%s\n", level, line);
+}
+
+void say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("", format, arguments);
+    va_end(arguments);
+}
+
+void warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("warning: ", format, arguments);
+    va_end(arguments);
+}
+
+void die(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("error: ", format, arguments);
+    va_end(arguments);
+    /* exit() would run the libraries' destructors while librdkafka's threads still use them. */
+    _exit(1);
+}
+
+void *allocated(void *pointer) {
+    if (!pointer)
+        die("out of memory");
+    return pointer;
+}
+
+/* ---- Clocks, signals and files --------------------------------------------------------------- */
 
 enum { STOP_LIMIT_SECONDS = 20 };
 
@@ -83,7 +128,7 @@ char *read_text_file(const char *path) {
     return result;
 }
 
-void claim_folder(const char *folder) {
+void lock_folder(const char *folder) {
     if (mkdir(folder, 0777) != 0 && errno != EEXIST)
         die("cannot create the state folder %s: %s", folder, strerror(errno));
     char *path = text_format("%s/worker.lock", folder);
@@ -96,4 +141,91 @@ void claim_folder(const char *folder) {
     if (errno == EWOULDBLOCK)
         die("another worker is using the state folder %s; give each its own", folder);
     die("cannot lock the state folder %s: %s", folder, strerror(errno));
+}
+
+/* ---- SQLite ---------------------------------------------------------------------------------- */
+
+enum { BUSY_TIMEOUT_MS = 60000 };
+
+char *text_format(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = sqlite3_vmprintf(format, arguments);
+    va_end(arguments);
+    return allocated(text);
+}
+
+sqlite3 *sql_open(const char *path) {
+    sqlite3 *db;
+    char *error = NULL;
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path, &db, flags, NULL) != SQLITE_OK)
+        die("%s: %s", path, sqlite3_errmsg(db));
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
+    if (sqlite3_rangeover_init(db, &error, NULL) != SQLITE_OK)
+        die("%s: %s", path, error ? error : sqlite3_errmsg(db));
+    return db;
+}
+
+void sql_close(sqlite3 *db) {
+    if (sqlite3_close(db) != SQLITE_OK)
+        sql_die(db);
+}
+
+void sql_die(sqlite3 *db) {
+    const char *path = sqlite3_db_filename(db, "main");
+    int code = sqlite3_errcode(db);
+    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+    die("%s: %s%s", path && *path ? path : "the schema", sqlite3_errmsg(db),
+        damaged ? "; restore a copy, or delete the file to have it rebuilt" : "");
+}
+
+static sqlite3_stmt *prepare(sqlite3 *db, const char *format, va_list arguments) {
+    char *sql = allocated(sqlite3_vmprintf(format, arguments));
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK)
+        sql_die(db);
+    sqlite3_free(sql);
+    return statement;
+}
+
+sqlite3_stmt *sql_prepare(sqlite3 *db, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    sqlite3_stmt *statement = prepare(db, format, arguments);
+    va_end(arguments);
+    return statement;
+}
+
+void sql_run(sqlite3 *db, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *sql = allocated(sqlite3_vmprintf(format, arguments));
+    va_end(arguments);
+    if (sqlite3_exec(db, sql, NULL, NULL, NULL) != SQLITE_OK)
+        sql_die(db);
+    sqlite3_free(sql);
+}
+
+bool sql_step(sqlite3_stmt *statement) {
+    int rc = sqlite3_step(statement);
+    if (rc != SQLITE_ROW && rc != SQLITE_DONE)
+        sql_die(sqlite3_db_handle(statement));
+    return rc == SQLITE_ROW;
+}
+
+int64_t sql_integer(sqlite3 *db, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    sqlite3_stmt *statement = prepare(db, format, arguments);
+    va_end(arguments);
+    int64_t value = sql_step(statement) ? sqlite3_column_int64(statement, 0) : 0;
+    sqlite3_finalize(statement);
+    return value;
+}
+
+const char *sql_text(sqlite3_stmt *statement, int column) {
+    if (sqlite3_column_type(statement, column) == SQLITE_NULL)
+        return "";
+    return allocated((void *)sqlite3_column_text(statement, column));
 }

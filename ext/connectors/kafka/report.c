@@ -1,7 +1,7 @@
-#include "report.h"
-
-#include "log.h"
-#include "process.h"
+/*
+** The figures that a worker prints while it runs.
+*/
+#include "worker.h"
 
 #include <inttypes.h>
 
