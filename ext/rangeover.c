@@ -1,5 +1,5 @@
 /* The entry point: registers the modules and functions on a connection. */
-#include "vtab/keeper.h"
+#include "database/database.h"
 #include "vtab/vtab.h"
 
 SQLITE_EXTENSION_INIT1

@@ -1,6 +1,9 @@
-"""Checks the includes in ext/: none points up the order of folders, and no files form a circle.
+"""Checks the structure of ext/.
 
-A header and the source file of the same name count as one file.
+- A file includes headers of its own folder, and the public header of folders below it.
+- No source files use each other's functions in a circle.
+- No two files of one program give the same name to different things, so that the library also
+  compiles as one unit.
 """
 
 import re
@@ -11,36 +14,91 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 # From the bottom up. The files directly in ext/ come last.
-FOLDERS = ["base", "time", "define", "store", "buffer", "aggregate", "output", "engine", "stream",
-           "view", "query", "database", "vtab", "."]
+FOLDERS = ["base", "time", "define", "store", "kv", "buffer", "aggregate", "output", "engine",
+           "stream", "view", "lookup", "query", "database", "source", "schema", "history",
+           "inspect", "vtab", "."]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+NOT_CODE = re.compile(r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+                      r"|__attribute__\(\(.*?\)\) ?", re.DOTALL)
+# These rely on the layout that clang-format keeps: only a definition starts in the first column.
+FUNCTION = re.compile(r"^(?=\w)[\w *]*?(\w+)\([^;{}]*\) \{$", re.MULTILINE)
+OTHER_DEFINITION = re.compile(
+    r"^(?:\} |typedef [^;{(]*(?:\{[^}\n]*\})? \*?)(\w+)(?:\[\w*\])?(?:;| =)"
+    r"|^typedef [^;{(]*\(\*(\w+)\)|^(?:static |const )[\w *]*?(\w+)(?:\[[^=;]*\])? ="
+    r"|^#define (\w+)", re.MULTILINE)
+ENUM = re.compile(r"^(?:typedef )?enum \w* ?\{(.*?)\}", re.MULTILINE | re.DOTALL)
+# A call, or a function's address in a table. Members of structs are left out.
+USE = re.compile(r"(?<![\w.>])(\w+)\(|(?<=[=,({] )(\w+_\w+)(?=[,;)}])")
 
 
-def includes(root: Path) -> Iterator[tuple[Path, Path]]:
-    """Each file of the library with each header of the library that it includes."""
-    for source in sorted([*root.glob("*.[ch]"), *root.glob("*/*.[ch]")]):
-        for name in INCLUDE.findall(source.read_text(encoding="utf-8")):
-            header = next((path for path in (source.parent / name, root / name) if path.exists()),
-                          None)
-            if header:
-                yield source.relative_to(root), header.resolve().relative_to(root.resolve())
+def code_of(file: Path) -> str:
+    return NOT_CODE.sub("", file.read_text(encoding="utf-8"))
+
+
+def include_problems(root: Path, source: Path) -> Iterator[str]:
+    folder = str(source.parent.relative_to(root))
+    if folder not in FOLDERS:
+        yield f"{source.parent} has no place in the order of folders"
+        return
+    for name in INCLUDE.findall(source.read_text(encoding="utf-8")):
+        found = next((path for path in (source.parent / name, root / name) if path.exists()), None)
+        header = found and found.resolve().relative_to(root.resolve())
+        if not header or (other := str(header.parent)) == folder or other not in FOLDERS:
+            continue
+        if FOLDERS.index(other) > FOLDERS.index(folder):
+            yield f"{source} includes {header}, which is in a folder above its own"
+        elif header.stem != other:
+            yield f"{source} includes {header}, which is not the public header of its folder"
+
+
+def circles(code: dict[Path, str]) -> Iterator[str]:
+    """Looks in one folder. Circles between folders would need an include that points up."""
+    home = {found[1]: file for file, text in code.items() for found in FUNCTION.finditer(text)
+            if not found[0].startswith("static")}
+    graph: dict[Path, dict[Path, str]] = {}
+    for file, text in code.items():
+        used = {call or address for call, address in USE.findall(text)}
+        graph[file] = {home[name]: name for name in sorted(used) if home.get(name, file) != file}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        ring = error.args[1][::-1]
+        steps = [f"{file.name} uses {graph[file][used]}()" for file, used in zip(ring, ring[1:])]
+        yield f"{ring[0].parent} has a circle of files: {', '.join(steps)}"
+
+
+def defined_names(text: str) -> set[str]:
+    constants = [item.split("=")[0].strip() for body in ENUM.findall(text)
+                 for item in re.sub(r"\(.*\)", "", body).split(",")]
+    others = ["".join(groups) for groups in OTHER_DEFINITION.findall(text)]
+    return {*FUNCTION.findall(text), *others, *constants} - {""}
+
+
+def clashes(code: dict[Path, str]) -> Iterator[str]:
+    places = defaultdict(list)
+    for file, text in code.items():
+        for name in defined_names(text):
+            places[name].append(str(file))
+    for name, files in sorted(places.items()):
+        if len(files) > 1:
+            yield f"{name} is defined in {' and '.join(files)}"
+
+
+def program_problems(files: list[Path]) -> Iterator[str]:
+    code = {file: code_of(file) for file in files}
+    for folder in sorted({file.parent for file in files}):
+        yield from circles({file: text for file, text in code.items()
+                            if file.parent == folder and file.suffix == ".c"})
+    yield from clashes(code)
 
 
 def problems(root: Path) -> Iterator[str]:
-    inside: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for source, header in includes(root):
-        folder, other = str(source.parent), str(header.parent)
-        if unknown := sorted({folder, other} - set(FOLDERS)):
-            yield f"{root / unknown[0]} has no place in the order of folders"
-        elif FOLDERS.index(other) > FOLDERS.index(folder):
-            yield f"{root / source} includes {header}, which is in a folder above its own"
-        elif other == folder and source.stem != header.stem:
-            inside[folder][source.stem].add(header.stem)
-    for folder, graph in inside.items():
-        try:
-            TopologicalSorter(graph).prepare()
-        except CycleError as error:
-            yield f"{root / folder} has a circle of files: {' > '.join(reversed(error.args[1]))}"
+    library = sorted([*root.glob("*.[ch]"), *root.glob("*/*.[ch]")])
+    for source in library:
+        yield from include_problems(root, source)
+    yield from program_problems(library)
+    for connector in sorted(root.glob("connectors/*/")):
+        yield from program_problems(sorted(connector.glob("*.[ch]")))
 
 
 if __name__ == "__main__":

@@ -1,3 +1,10 @@
+/* The interface of aggregate/. */
+#pragma once
+
+#include "base/base.h"
+
+/* ---- Aggregate ------------------------------------------------------------------------------- */
+
 /*
 ** The two shapes that an incremental aggregate can have.
 **
@@ -6,9 +13,6 @@
 **
 ** A bag holds the range's values themselves, for the answers that no summary can give.
 */
-#pragma once
-
-#include "base/value.h"
 
 enum { MAX_ARGS = 16, NO_CELL = -1 };
 
@@ -195,3 +199,162 @@ static inline void finish_each(Finish finish, Finishing batch) {
 
 /* As Finish, for an answer whose bytes go in the arena. A bag's own may not last long enough. */
 typedef int (*Write)(void *bag, double parameter, Arena *arena, Value *out);
+
+/* ---- Tracker --------------------------------------------------------------------------------- */
+
+/* Keeps a bag filled with an interval of a key's rows, by adding and removing at the ends. */
+
+/* All zero is empty. After a failure the tracker can only be freed. */
+typedef struct {
+    void *bag;
+    int64_t low, high;
+} Tracker;
+
+/* Moves each end by at most TRACKER_STEP rows. Call it until the tracker is at the interval. */
+int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, int64_t high);
+
+static inline bool tracker_is_at(const Tracker *tracker, int64_t low, int64_t high) {
+    return tracker->low == low && tracker->high == high;
+}
+
+/* Call a few moves before the one to this span, which is taken to move each end on by a row. */
+void tracker_prefetch(const Tracker *tracker, const Term *term, Cells cells, const Span *span);
+
+/* Puts in, or takes out, one row's value. The interval does not change. */
+int tracker_add(Tracker *tracker, const Term *term, const Value *row);
+void tracker_remove(Tracker *tracker, const Term *term, const Value *row);
+
+/* A row now stands at this index, and the rows from there on have moved up by one. */
+int tracker_inserted(Tracker *tracker, const Term *term, Cells cells, int64_t index);
+
+/* The row at this index is about to go, and the rows after it to move down by one. */
+void tracker_removing(Tracker *tracker, const Term *term, Cells cells, int64_t index);
+
+/* As for a slider. If the place lies within the interval, the bag is emptied. */
+void tracker_spliced(Tracker *tracker, const Term *term, int64_t index, int64_t removed,
+                     int64_t added);
+
+/* An estimate. */
+size_t tracker_bytes(const Tracker *tracker);
+
+void tracker_free(Tracker *tracker, const Term *term);
+
+/* ---- Builtin --------------------------------------------------------------------------------- */
+
+/* The built-in aggregates, by name. */
+
+enum {
+    TAKES_NUMBERS = 1,  /* text that reads as a number is converted, and anything else raises */
+    COMPARES = 2,       /* by the collation of the last argument that is read from rows */
+    IS_DISTINCT = 4,    /* written with DISTINCT */
+    READS_TIME = 8,     /* its term has the row's _time as one more argument */
+    SHAPES_STATES = 16, /* its states depend on the parameter, and not just its answer */
+    CANCELS = 32,       /* an answer near 0 carries the rounding of far greater terms */
+};
+
+/* A number that is the same for the whole range. Those from PARAMETER_PERCENT on are written as the
+ * last argument. */
+typedef enum {
+    NO_PARAMETER,
+    PARAMETER_SECOND, /* how many _time steps make one */
+    PARAMETER_PERCENT,
+    PARAMETER_K,
+    PARAMETER_SPAN,
+    PARAMETER_HALF_LIFE, /* in _time steps */
+} Parameter;
+
+typedef struct {
+    const char *name;
+    int arg_count;
+    int flags;
+    Parameter parameter;
+    const Monoid *monoid;
+    const BagType *bag;
+    Finish finish;
+    void (*finish_all)(const Finishing *); /* the same for a batch; only the commonest have it */
+    Write write;                           /* for a bag, in place of `finish` */
+} Builtin;
+
+/* How many of its arguments are read from each row. */
+static inline int builtin_row_args(const Builtin *builtin) {
+    return builtin->arg_count - (builtin->parameter >= PARAMETER_PERCENT);
+}
+
+const Builtin *builtin_find(Text name, int arg_count, bool distinct);
+
+/* Any built-in with this name, or NULL. */
+const Builtin *builtin_named(Text name);
+
+/* ---- Slider ---------------------------------------------------------------------------------- */
+
+/*
+** Summarises any interval of a key's rows, in constant amortised time while the intervals advance.
+**
+** The slider fixes a pivot inside the interval, and keeps partial summaries outward from it:
+** suffixes to its left and prefixes to its right. An interval that straddles the pivot is one of
+** each, merged. The pivot moves only when an interval leaves it behind.
+**
+** Only every SLIDER_STEP-th partial is kept, plus the few in use, so a slider stays small.
+*/
+
+/* Monoid terms whose states lie side by side. */
+typedef struct {
+    Term *items;
+    size_t count, capacity;
+    size_t size; /* of all the states */
+} Layout;
+
+/* Adds a term whose state has this size. */
+int layout_add(Layout *layout, Term term, size_t size);
+
+/* These do to every term what the monoids' `add` and `merge` do to one. */
+void layout_add_rows(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high);
+void layout_merge(const Layout *layout, uint8_t *state, const uint8_t *later);
+
+/* Partial summaries that grow from the pivot by one step, or one row, at a time. */
+typedef struct {
+    Bytes states;
+    int64_t count; /* how many are valid */
+} Partials;
+
+/* All zero is a slider with no pivot. */
+typedef struct {
+    bool placed;
+    int64_t pivot;
+    Partials prefixes, suffixes; /* the n-th covers n steps */
+    Bytes running;               /* the prefix last used */
+    int64_t running_rows;        /* its length, or -1 */
+    Partials detail;             /* the n-th covers `detail_steps` steps and n rows */
+    int64_t detail_steps;
+} Slider;
+
+/* A short span is added up row by row, and leaves the slider alone. */
+static inline bool span_is_short(const Span *span) {
+    return span->high - span->low <= SHORT_SPAN_ROWS;
+}
+
+/* Writes the summary of each span, one after the other. It does not leave out a skipped row. */
+int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,
+                     size_t count, uint8_t *out);
+
+/*
+** The `removed` rows at this index were replaced by `added` others; either number may be 0. Every
+** partial summary that does not reach across that place is kept.
+*/
+void slider_spliced(Slider *slider, int64_t index, int64_t removed, int64_t added);
+
+size_t slider_bytes(const Slider *slider);
+void slider_free(Slider *slider);
+
+/* ---- Decay ----------------------------------------------------------------------------------- */
+
+/* The means in which older rows count for less: ewma by their age, and ema by their place. */
+
+/* Its arguments are a number and the row's _time. Its parameter is the half-life, a whole number
+** of _time steps from 1 to LONGEST_HALF_LIFE. */
+extern const Monoid EWMA_MONOID;
+#define LONGEST_HALF_LIFE 0x1p62
+
+/* Its parameter is the span, from 1 to LONGEST_SPAN. */
+extern const Monoid EMA_MONOID;
+#define LONGEST_SPAN 1e15

@@ -1,14 +1,5 @@
-#include "aggregate/builtin.h"
-
-#include "aggregate/decay.h"
-#include "aggregate/distinct.h"
-#include "aggregate/mode.h"
-#include "aggregate/moments.h"
-#include "aggregate/pick.h"
-#include "aggregate/quantile.h"
-#include "aggregate/series.h"
-#include "aggregate/shape.h"
-#include "aggregate/sum.h"
+/* The built-in aggregates, by name. */
+#include "aggregate/internal.h"
 
 FLATTEN static void finish_sums(const Finishing *batch) {
     finish_each(finish_sum, *batch);

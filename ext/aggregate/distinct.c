@@ -1,16 +1,118 @@
-#include "aggregate/distinct.h"
+/* aggregate/distinct: tally, distinct, mode. */
+#include "aggregate/internal.h"
 
-#include "aggregate/tally.h"
+/* ---- Tally ----------------------------------------------------------------------------------- */
+
+/* A hash table with linear probing. */
+
+typedef struct {
+    Value value;
+    uint32_t hash;
+    uint32_t number; /* 0 in a free slot */
+} DistinctTally;
+
+/* All zero is empty. Every call must give the same collation. */
+typedef struct {
+    DistinctTally *slots;
+    size_t size, used;
+} Tallies;
+
+static uint32_t hash_of(const Value *value, Collation collation) {
+    return (uint32_t)value_hash(value, collation, 0);
+}
+
+/* The value's slot, or the free one where it belongs. */
+static DistinctTally *distinct_find(const Tallies *tallies, const Value *value, Collation collation,
+                                    uint32_t hash) {
+    for (size_t i = hash;; i++) {
+        DistinctTally *slot = &tallies->slots[i & (tallies->size - 1)];
+        if (slot->number == 0 ||
+            (slot->hash == hash && value_compare(&slot->value, value, collation) == 0))
+            return slot;
+    }
+}
+
+static int distinct_grow(Tallies *tallies, Collation collation) {
+    Tallies grown = {.size = tallies->size ? tallies->size * 2 : 8, .used = tallies->used};
+    grown.slots = allocate_zeroed(grown.size * sizeof(DistinctTally));
+    if (!grown.slots)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < tallies->size; i++) {
+        const DistinctTally *slot = &tallies->slots[i];
+        if (slot->number)
+            *distinct_find(&grown, &slot->value, collation, slot->hash) = *slot;
+    }
+    sqlite3_free(tallies->slots);
+    *tallies = grown;
+    return SQLITE_OK;
+}
+
+/* Finds or adds the value's tally. A new one has the number 0, which the caller must replace. */
+static int tallies_add(Tallies *tallies, const Value *value, Collation collation,
+                       DistinctTally **out) {
+    if (tallies->used * 2 >= tallies->size)
+        TRY(distinct_grow(tallies, collation));
+    uint32_t hash = hash_of(value, collation);
+    DistinctTally *slot = *out = distinct_find(tallies, value, collation, hash);
+    if (slot->number)
+        return SQLITE_OK;
+    *slot = (DistinctTally){*value, hash, 0};
+    TRY(value_own(&slot->value));
+    tallies->used++;
+    return SQLITE_OK;
+}
+
+/* The tally of a value that has one. It stays in its place until the next is added or removed. */
+static DistinctTally *tallies_find(const Tallies *tallies, const Value *value,
+                                   Collation collation) {
+    return distinct_find(tallies, value, collation, hash_of(value, collation));
+}
+
+static void tallies_prefetch(const Tallies *tallies, const Value *value, Collation collation) {
+    if (tallies->size >= PREFETCHED_TALLIES)
+        prefetch(&tallies->slots[hash_of(value, collation) & (tallies->size - 1)],
+                 2 * sizeof(DistinctTally));
+}
+
+/* Moves back the values that probed past the hole, so that no search stops short at it. */
+static void close_hole(Tallies *tallies, size_t hole) {
+    size_t mask = tallies->size - 1;
+    for (size_t i = (hole + 1) & mask; tallies->slots[i].number; i = (i + 1) & mask) {
+        if (((i - tallies->slots[i].hash) & mask) >= ((i - hole) & mask)) {
+            tallies->slots[hole] = tallies->slots[i];
+            hole = i;
+        }
+    }
+    tallies->slots[hole].number = 0;
+}
+
+static void tallies_remove(Tallies *tallies, DistinctTally *tally) {
+    value_release(&tally->value);
+    close_hole(tallies, (size_t)(tally - tallies->slots));
+    tallies->used--;
+}
+
+static void tallies_clear(Tallies *tallies) {
+    for (size_t i = 0; i < tallies->size; i++)
+        if (tallies->slots[i].number)
+            value_release(&tallies->slots[i].value);
+    sqlite3_free(tallies->slots);
+    *tallies = (Tallies){0};
+}
+
+/* ---- Distinct -------------------------------------------------------------------------------- */
+
+/* count(DISTINCT x), from a bag that counts each value's occurrences. */
 
 static int distinct_add(const Term *term, void *bag, const Value *value) {
-    Tally *tally;
+    DistinctTally *tally;
     TRY(tallies_add(bag, value, term->collation, &tally));
     tally->number++;
     return SQLITE_OK;
 }
 
 static void distinct_remove(const Term *term, void *bag, const Value *value) {
-    Tally *tally = tallies_find(bag, value, term->collation);
+    DistinctTally *tally = tallies_find(bag, value, term->collation);
     if (--tally->number == 0)
         tallies_remove(bag, tally);
 }
@@ -29,4 +131,219 @@ const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, di
 Value finish_distinct(void *bag, double parameter) {
     (void)parameter;
     return value_integer((int64_t)((const Tallies *)bag)->used);
+}
+
+/* ---- Mode ------------------------------------------------------------------------------------ */
+
+/*
+** A hash table leads from a value to its group, and a binary heap keeps the groups commonest first,
+** so adding or removing a value costs the logarithm of their number.
+*/
+
+/*
+** Values can be equal and yet differ, as 1 and 1.0 do, or 'a' and 'A' under NOCASE. Each spelling
+** is counted, so that the answer is one that the range still holds, whichever came first.
+*/
+typedef struct Spelling {
+    Value value;
+    uint32_t count;
+    struct Spelling *next;
+} Spelling;
+
+typedef struct {
+    Spelling spellings; /* the first has its tally's bytes, and stays when its count is 0 */
+    uint32_t count;
+    uint32_t place; /* in the heap */
+} Group;
+
+typedef struct {
+    Tallies tallies; /* each has the index of its group, plus 1 */
+    ARRAY(Group) groups;
+    ARRAY(uint32_t) heap; /* indexes: the `size` groups in use, and then the spare ones */
+    size_t size;
+    Collation collation;
+} Ranking;
+
+static Group *group_at(const Ranking *bag, size_t place) {
+    return &bag->groups.items[bag->heap.items[place]];
+}
+
+static bool outranks(const Ranking *bag, size_t place, size_t other) {
+    const Group *a = group_at(bag, place), *b = group_at(bag, other);
+    if (a->count != b->count)
+        return a->count > b->count;
+    return value_compare(&a->spellings.value, &b->spellings.value, bag->collation) < 0;
+}
+
+static void swap_places(Ranking *bag, size_t a, size_t b) {
+    uint32_t index = bag->heap.items[a];
+    bag->heap.items[a] = bag->heap.items[b];
+    bag->heap.items[b] = index;
+    group_at(bag, a)->place = (uint32_t)a;
+    group_at(bag, b)->place = (uint32_t)b;
+}
+
+static void distinct_rise(Ranking *bag, size_t place) {
+    for (; place > 0 && outranks(bag, place, (place - 1) / 2); place = (place - 1) / 2)
+        swap_places(bag, place, (place - 1) / 2);
+}
+
+static void sink(Ranking *bag, size_t place) {
+    for (size_t child = 2 * place + 1; child < bag->size; place = child, child = 2 * place + 1) {
+        child += child + 1 < bag->size && outranks(bag, child + 1, child);
+        if (!outranks(bag, child, place))
+            return;
+        swap_places(bag, place, child);
+    }
+}
+
+/* The group becomes the first of the spare ones. */
+static void take_out(Ranking *bag, size_t place) {
+    swap_places(bag, place, --bag->size);
+    if (place < bag->size) {
+        distinct_rise(bag, place);
+        sink(bag, place);
+    }
+}
+
+/* Orders two values that are equal: an INTEGER before a REAL, and text by its bytes. */
+static int compare_spellings(const Value *a, const Value *b) {
+    if (a->type != b->type)
+        return a->type - b->type;
+    if (a->type == VALUE_REAL) /* a zero has a sign */
+        return (real_bits(a->real) > real_bits(b->real)) -
+               (real_bits(a->real) < real_bits(b->real));
+    int order = a->type == VALUE_TEXT ? value_compare(a, b, COLLATE_BINARY) : 0;
+    return order ? order : a->json - b->json;
+}
+
+/* The link that leads to a spelling other than the first, or else the NULL that ends the list. */
+static Spelling **find_spelling(Group *group, const Value *value) {
+    Spelling **link = &group->spellings.next;
+    while (*link && compare_spellings(&(*link)->value, value) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+static void drop_spelling(Spelling **link) {
+    Spelling *spelling = *link;
+    *link = spelling->next;
+    value_release(&spelling->value);
+    sqlite3_free(spelling);
+}
+
+static int add_spelling(Group *group, const Value *value) {
+    if (compare_spellings(&group->spellings.value, value) == 0) {
+        group->spellings.count++;
+        return SQLITE_OK;
+    }
+    Spelling **link = find_spelling(group, value);
+    if (*link) {
+        (*link)->count++;
+        return SQLITE_OK;
+    }
+    *link = sqlite3_malloc64(sizeof **link);
+    if (!*link)
+        return SQLITE_NOMEM;
+    **link = (Spelling){*value, 1, NULL};
+    return value_own(&(*link)->value);
+}
+
+static void remove_spelling(Group *group, const Value *value) {
+    Spelling **link = find_spelling(group, value);
+    if (!*link)
+        group->spellings.count--;
+    else if (--(*link)->count == 0)
+        drop_spelling(link);
+}
+
+static const Value *least_spelling(const Group *group) {
+    const Spelling *least = &group->spellings;
+    for (const Spelling *other = least->next; other; other = other->next)
+        if (least->count == 0 || compare_spellings(&other->value, &least->value) < 0)
+            least = other;
+    return &least->value;
+}
+
+static int keep_a_spare_group(Ranking *bag) {
+    if (bag->size < bag->heap.count)
+        return SQLITE_OK;
+    TRY(array_push(&bag->groups, (Group){0}));
+    return array_push(&bag->heap, (uint32_t)bag->size);
+}
+
+static int ranking_add(const Term *term, void *state, const Value *value) {
+    Ranking *bag = state;
+    DistinctTally *tally;
+    bag->collation = term->collation;
+    TRY(keep_a_spare_group(bag));
+    TRY(tallies_add(&bag->tallies, value, bag->collation, &tally));
+    if (tally->number == 0) {
+        size_t place = bag->size++;
+        tally->number = bag->heap.items[place] + 1;
+        *group_at(bag, place) = (Group){{.value = tally->value}, .place = (uint32_t)place};
+    }
+    Group *group = &bag->groups.items[tally->number - 1];
+    TRY(add_spelling(group, value));
+    group->count++;
+    distinct_rise(bag, group->place);
+    return SQLITE_OK;
+}
+
+static void ranking_remove(const Term *term, void *state, const Value *value) {
+    Ranking *bag = state;
+    DistinctTally *tally = tallies_find(&bag->tallies, value, term->collation);
+    Group *group = &bag->groups.items[tally->number - 1];
+    remove_spelling(group, value);
+    if (--group->count > 0) {
+        sink(bag, group->place);
+    } else {
+        take_out(bag, group->place);
+        tallies_remove(&bag->tallies, tally);
+    }
+}
+
+static void ranking_clear(void *state) {
+    Ranking *bag = state;
+    for (size_t i = 0; i < bag->groups.count; i++)
+        while (bag->groups.items[i].spellings.next)
+            drop_spelling(&bag->groups.items[i].spellings.next);
+    tallies_clear(&bag->tallies);
+    array_free(&bag->groups);
+    array_free(&bag->heap);
+    bag->size = 0;
+}
+
+const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove, ranking_clear, NULL};
+
+int write_mode(void *state, double parameter, Arena *arena, Value *out) {
+    (void)parameter;
+    const Ranking *bag = state;
+    *out = bag->size ? *least_spelling(group_at(bag, 0)) : (Value){0};
+    return value_keep(out, arena);
+}
+
+/* The commonest are taken off the heap one by one, and then put back. */
+static void append_commonest(Ranking *bag, double k, sqlite3_str *json) {
+    size_t size = bag->size;
+    while (bag->size > 0 && (double)(size - bag->size) < k) {
+        sqlite3_str_appendall(json, bag->size == size ? "[" : ",[");
+        json_append(json, least_spelling(group_at(bag, 0)));
+        sqlite3_str_appendf(json, ",%u]", group_at(bag, 0)->count);
+        take_out(bag, 0);
+    }
+    while (bag->size < size)
+        distinct_rise(bag, bag->size++);
+}
+
+int write_top_k(void *bag, double k, Arena *arena, Value *out) {
+    sqlite3_str *json = sqlite3_str_new(NULL);
+    sqlite3_str_appendchar(json, 1, '[');
+    append_commonest(bag, k, json);
+    sqlite3_str_appendchar(json, 1, ']');
+    const char *text;
+    TRY(arena_finish_text(arena, json, &text));
+    *out = value_string(VALUE_TEXT, text_of(text));
+    out->json = true;
+    return SQLITE_OK;
 }

@@ -2,9 +2,7 @@
 ** The numbers lie in short sorted chunks, so adding or removing one takes two binary searches and
 ** a short move. A finger stays on the chunk last read, near where the next answer will be.
 */
-#include "aggregate/quantile.h"
-
-#include "base/tuning.h"
+#include "aggregate/internal.h"
 
 #include <math.h>
 
@@ -12,10 +10,10 @@ typedef struct {
     double greatest;
     double *numbers; /* room for BAG_CHUNK */
     size_t count;
-} Chunk;
+} QuantileChunk;
 
 typedef struct {
-    ARRAY(Chunk) chunks;
+    ARRAY(QuantileChunk) chunks;
     size_t count;
     size_t finger, before_finger; /* a chunk, and how many numbers come before it */
 } Sorted;
@@ -29,7 +27,7 @@ static size_t find_chunk(const Sorted *bag, double number) {
 }
 
 /* The first number that is not less, or else the count. */
-static size_t find_number(const Chunk *chunk, double number) {
+static size_t find_number(const QuantileChunk *chunk, double number) {
     size_t low = 0;
     for (size_t left = chunk->count + 1; left > 1; left -= left / 2)
         low += chunk->numbers[low + left / 2 - 1] < number ? left / 2 : 0;
@@ -41,15 +39,15 @@ static int insert_chunk(Sorted *bag, size_t index) {
     double *numbers = sqlite3_malloc64(BAG_CHUNK * sizeof(double));
     if (!numbers)
         return SQLITE_NOMEM;
-    Chunk *chunk = &bag->chunks.items[index];
+    QuantileChunk *chunk = &bag->chunks.items[index];
     memmove(chunk + 1, chunk, (bag->chunks.count++ - index) * sizeof *chunk);
-    *chunk = (Chunk){.numbers = numbers};
+    *chunk = (QuantileChunk){.numbers = numbers};
     return SQLITE_OK;
 }
 
 static int split_chunk(Sorted *bag, size_t index) {
     TRY(insert_chunk(bag, index + 1));
-    Chunk *left = &bag->chunks.items[index], *right = left + 1;
+    QuantileChunk *left = &bag->chunks.items[index], *right = left + 1;
     right->count = left->count / 2;
     right->greatest = left->greatest;
     left->count -= right->count;
@@ -61,7 +59,7 @@ static int split_chunk(Sorted *bag, size_t index) {
 
 /* Moves the next chunk's numbers into this one. One of the two may be empty. */
 static void join_chunks(Sorted *bag, size_t index) {
-    Chunk *left = &bag->chunks.items[index], *right = left + 1;
+    QuantileChunk *left = &bag->chunks.items[index], *right = left + 1;
     if (bag->finger == index + 1)
         bag->before_finger -= left->count;
     bag->finger -= bag->finger > index;
@@ -83,7 +81,7 @@ static int sorted_add(const Term *term, void *state, const Value *value) {
         TRY(split_chunk(bag, index));
         index += bag->chunks.items[index].greatest < number;
     }
-    Chunk *chunk = &bag->chunks.items[index];
+    QuantileChunk *chunk = &bag->chunks.items[index];
     size_t at = find_number(chunk, number);
     memmove(chunk->numbers + at + 1, chunk->numbers + at, (chunk->count - at) * sizeof(double));
     chunk->numbers[at] = number;
@@ -98,7 +96,7 @@ static void sorted_remove(const Term *term, void *state, const Value *value) {
     Sorted *bag = state;
     double number = value_double(value);
     size_t index = find_chunk(bag, number);
-    Chunk *chunk = &bag->chunks.items[index];
+    QuantileChunk *chunk = &bag->chunks.items[index];
     size_t at = find_number(chunk, number);
     memmove(chunk->numbers + at, chunk->numbers + at + 1, (--chunk->count - at) * sizeof(double));
     if (chunk->count)
@@ -108,7 +106,7 @@ static void sorted_remove(const Term *term, void *state, const Value *value) {
     if (bag->chunks.count == 1)
         return;
     size_t pair = index ? index - 1 : 0;
-    const Chunk *left = &bag->chunks.items[pair];
+    const QuantileChunk *left = &bag->chunks.items[pair];
     if (chunk->count == 0 || left[0].count + left[1].count <= BAG_CHUNK / 2)
         join_chunks(bag, pair);
 }
@@ -124,7 +122,7 @@ static void sorted_clear(void *state) {
 const BagType SORTED_BAG = {sizeof(Sorted), sorted_add, sorted_remove, sorted_clear, NULL};
 
 static double number_at(Sorted *bag, size_t rank) {
-    const Chunk *chunks = bag->chunks.items;
+    const QuantileChunk *chunks = bag->chunks.items;
     while (rank < bag->before_finger)
         bag->before_finger -= chunks[--bag->finger].count;
     while (rank >= bag->before_finger + chunks[bag->finger].count)

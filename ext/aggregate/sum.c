@@ -1,4 +1,5 @@
-#include "aggregate/sum.h"
+/* count, sum, total and avg. */
+#include "aggregate/internal.h"
 
 static void count_add(const Term *term, void *state, const Value *row) {
     *(int64_t *)state += term->arg_count == 0 || value_present(term_arg(term, row, 0));

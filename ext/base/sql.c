@@ -1,9 +1,53 @@
-#include "base/sql.h"
-
-#include "base/tuning.h"
+/* base/sql: error, sql. */
+#include "base/base.h"
 
 #include <stdarg.h>
-#include <string.h>
+
+/* ---- Error ----------------------------------------------------------------------------------- */
+
+/*
+** Functions that can fail return an SQLite result code. Those with something to say also take
+** `char **error`, which holds NULL or a message from sqlite3_malloc.
+*/
+
+OUT_OF_LINE void error_set(char **error, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    char *message = sqlite3_vmprintf(format, args);
+    va_end(args);
+    sqlite3_free(*error);
+    *error = message;
+}
+
+int error_prefix(char **error, int rc, const char *context) {
+    if (rc != SQLITE_OK && *error)
+        error_set(error, "%s: %s", context, *error);
+    return rc;
+}
+
+OUT_OF_LINE void error_clear(char **error) {
+    sqlite3_free(*error);
+    *error = NULL;
+}
+
+bool error_is_fatal(int rc) {
+    switch (rc & 0xff) {
+    case SQLITE_NOMEM:
+    case SQLITE_IOERR:
+    case SQLITE_FULL:
+    case SQLITE_INTERRUPT:
+    case SQLITE_ABORT:
+    case SQLITE_BUSY:
+    case SQLITE_CORRUPT:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* ---- Sql ------------------------------------------------------------------------------------- */
+
+/* Running SQL on the host's connection. Formats are sqlite3_mprintf's: quote with %w and %Q. */
 
 OUT_OF_LINE int sql_error(sqlite3 *db, int rc, char **error) {
     if (rc == SQLITE_OK || rc == SQLITE_NOMEM)

@@ -52,7 +52,7 @@ enum {
     DIGEST_PAUSE_ROWS = TUNE(512 << 10, 100),
 
     /* Rows settled at once, unless the last settle showed that more at once is cheaper. */
-    SETTLE_ROWS = TUNE(16384, 5),
+    CHUNK_ROWS = TUNE(16384, 5),
     UPKEEP_ROWS = TUNE(256, 1), /* how often a long transaction checks whether that many wait */
     RESULT_SPILL_BYTES = TUNE(8 << 20, 64),
 
@@ -61,14 +61,14 @@ enum {
     SINK_BATCH_ROWS = TUNE(32, 2),
 
     /* Groups of late rows placed in a strip before it is cut down to what they needed. */
-    TIDY_GROUPS = TUNE(256, 3),
+    TRIM_GROUPS = TUNE(256, 3),
     /* Corrections that are made in a strip one by one. For more, their rows are loaded again. */
     FEW_CORRECTIONS = TUNE(16, 3),
     /* A strip up to this long may grow to twice what it needs before it is cut down. */
     TRIM_ROWS = TUNE(2048, 2),
     /* Rows kept at the edge of a folded range, in one fold, and read before digests are tried. */
     EDGE_ROWS = TUNE(96, 2),
-    FOLD_SIZE = TUNE(256, 3),
+    PARTIAL_ROWS = TUNE(256, 3),
     UNDIGESTED_ROWS = TUNE(256, 1),
     /* Unwanted rows that are cheaper to read than to seek past. */
     SKIP_ROWS = TUNE(32, 1),

@@ -1,7 +1,214 @@
-#include "buffer/buffer.h"
+/* buffer/buffer: state, garbage, restore, buffer, cursor. */
+#include "buffer/internal.h"
 
-#include "buffer/garbage.h"
-#include "buffer/restore.h"
+#include <time.h>
+
+static inline DigestStore digest_store(Runs *runs) {
+    return (DigestStore){.runs = runs};
+}
+
+/* ---- State ----------------------------------------------------------------------------------- */
+
+/* What a buffer keeps to itself. */
+
+static int open_index(BufferState *state, const StreamDef *keyed, OpenIndex *out) {
+    out->next = NULL;
+    out->reading = reading_of(&state->runs, &out->index, keyed ? SECTION_ROWS : SECTION_TIMES);
+    return index_init(&out->index, state->runs.log->def, keyed, state->runs.tail);
+}
+
+static void close_index(OpenIndex *open) {
+    reading_close(&open->reading);
+    index_free(&open->index);
+}
+
+static void close_others(BufferState *state) {
+    for (OpenIndex *open; (open = state->own.next);) {
+        state->own.next = open->next;
+        close_index(open);
+        sqlite3_free(open);
+    }
+}
+
+static int state_init(BufferState *state) {
+    state->unique = reading_of(&state->runs, &state->own.index, SECTION_UNIQUE);
+    state->digests = digest_store(&state->runs);
+    return open_index(state, state->runs.log->def, &state->own);
+}
+
+/* `runs` is filled in already. Call state_free() even if this fails. */
+static void state_free(BufferState *state) {
+    digest_store_free(&state->digests);
+    close_others(state);
+    close_index(&state->own);
+    reading_close(&state->unique);
+    filter_free(&state->filter);
+    array_free(&state->committed);
+    array_free(&state->segments);
+    runs_free(&state->runs);
+}
+
+/* An index that was opened before a column was added would leave that column out. */
+OpenIndex *state_indexes(BufferState *state) {
+    if (state->column_count != state->runs.log->def->column_count)
+        close_others(state);
+    state->column_count = state->runs.log->def->column_count;
+    return &state->own;
+}
+
+/* The index with the key of `keyed`, or with NULL that of times, which it opens if need be. */
+static int state_open_index(BufferState *state, const StreamDef *keyed, OpenIndex **out) {
+    uint64_t name = index_name(state->runs.log->def, keyed);
+    OpenIndex *last = state_indexes(state);
+    while (last->index.name != name && last->next)
+        last = last->next;
+    *out = last;
+    if (last->index.name == name)
+        return SQLITE_OK;
+    OpenIndex *open = sqlite3_malloc64(sizeof *open);
+    if (!open)
+        return SQLITE_NOMEM;
+    int rc = open_index(state, keyed, open);
+    if (rc != SQLITE_OK) {
+        close_index(open);
+        sqlite3_free(open);
+        return rc;
+    }
+    *out = last->next = open;
+    return SQLITE_OK;
+}
+
+int state_load_segments(BufferState *state, char **error) {
+    if (state->segments_loaded || head_least_time(state->runs.head) == INT64_MIN)
+        return SQLITE_OK;
+    TRY(segments_load(&state->segments, &state->runs.log->shadow, error));
+    state->segments_loaded = true;
+    return SQLITE_OK;
+}
+
+void state_close_readings(BufferState *state) {
+    reading_close(&state->unique);
+    for (OpenIndex *open = &state->own; open; open = open->next)
+        reading_close(&open->reading);
+}
+
+void state_truncate(BufferState *state, size_t count) {
+    for (OpenIndex *open = &state->own; open; open = open->next)
+        index_truncate(&open->index, count);
+}
+
+/* ---- Garbage --------------------------------------------------------------------------------- */
+
+/* Decides which parts stay when garbage is collected. Only a writer may collect in the file. */
+
+static bool belongs_to(PartName part, uint64_t run) {
+    return part.owner ? part.owner == part_owner(run, part.owner & PART_KIND_MASK)
+                      : part.name == run;
+}
+
+static bool is_listed(const CatalogEntries *streams, uint64_t stream) {
+    for (size_t i = 0; i < streams->count; i++)
+        if (streams->items[i].id == stream)
+            return true;
+    return false;
+}
+
+static bool survives(void *context, uint64_t stream, PartName part) {
+    const Survivors *survivors = context;
+    const BufferState *state = survivors->state;
+    const Manifest *manifest = state->runs.manifest;
+    if (stream != state->runs.store.stream)
+        return !survivors->streams || is_listed(survivors->streams, stream);
+    for (size_t i = 0; i < manifest->count; i++)
+        if (belongs_to(part, manifest->items[i].name))
+            return true;
+    for (size_t i = 0; i < state->segments.count; i++)
+        if (belongs_to(part, state->segments.items[i].name))
+            return true;
+    if (!survivors->newest)
+        return false;
+    for (size_t i = 0; i < state->committed.count; i++)
+        if (belongs_to(part, state->committed.items[i]))
+            return true;
+    return belongs_to(part, survivors->newest->name);
+}
+
+Collector garbage_collector(Survivors *survivors) {
+    return (Collector){survives, survivors, survivors->streams != NULL};
+}
+
+/* ---- Restore --------------------------------------------------------------------------------- */
+
+/*
+** Puts lost runs back in the file. A writer may never need its old runs, but a read-only connection
+** that does would have to rebuild them in its own memory each time.
+*/
+
+enum { RETRY_MICROS = 10000000 };
+
+static int64_t micros_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* Parts and their blocks are written in order, so the last block stands for them all. */
+static bool is_in_file(Runs *runs, const Index *index, const Run *run) {
+    Section last = SECTION_COUNT - 1;
+    while (!index_has_part(index, run, last))
+        last--;
+    BlockKey key = block_key(runs->store.stream, index_part(index, run, last, 0), LAST_SPOT);
+    return block_store_get_exact(&runs->store, &key, NULL) == SQLITE_OK;
+}
+
+static int restore_run(BufferState *state, const Run *run, char **error) {
+    block_store_pause(&state->runs.store);
+    TRY(runs_prepare(&state->runs, error));
+    for (OpenIndex *open = state_indexes(state); open; open = open->next)
+        TRY(build_from_log(&state->runs, &open->index, run, error));
+    return SQLITE_OK;
+}
+
+/* Sets *more if it stopped short, so as not to hold up the transaction. */
+static int restore_some(BufferState *state, bool *more, char **error) {
+    const Manifest *manifest = state->runs.manifest;
+    int64_t rows = 0;
+    for (size_t i = manifest->count; i-- > 0 && !*more;) {
+        const Run *run = &manifest->items[i];
+        if (is_in_file(&state->runs, &state->own.index, run))
+            continue;
+        TRY(restore_run(state, run, error));
+        rows += run->rows + run->bytes / SMALL_ENTRY_BYTES;
+        *more = rows >= RESTORE_ROWS;
+    }
+    return SQLITE_OK;
+}
+
+/* Restores a few, newest first. It needs the write lock, and is cheap to call often. */
+static int restore_runs(BufferState *state, char **error) {
+    BlockStore *store = &state->runs.store;
+    if (state->runs.manifest->count == 0 || !block_store_is_writable(store) ||
+        micros_now() < state->restore_after)
+        return SQLITE_OK;
+    bool more = false;
+    int rc = restore_some(state, &more, error);
+    block_store_pause(store);
+    state->restore_after = more ? 0 : micros_now() + RESTORE_MICROS;
+    /* A file that cannot be written, or damage in old rows, is no reason to refuse new ones. */
+    if (rc != SQLITE_NOTFOUND && rc != SQLITE_CORRUPT_VTAB)
+        return rc;
+    error_clear(error);
+    state->restore_after = micros_now() + RETRY_MICROS;
+    return SQLITE_OK;
+}
+
+/* ---- Buffer ---------------------------------------------------------------------------------- */
+
+/*
+** The time-indexed buffer: a stream's entries by key and time. The newest are the tail, in memory;
+** the others are in runs. All of it is derived from the log, and is rebuilt from there when
+** missing. cursor.h and unique.h read it. The other headers in this folder are for its own use.
+*/
 
 /* A database in the memdb VFS, as a deserialized one is, has a name but no file. */
 static const char *database_path(const Shadow *shadow) {
@@ -46,7 +253,7 @@ void buffer_rest(Buffer *buffer) {
 
 int buffer_catch_up(Buffer *buffer, int64_t after, char **error) {
     const Head *head = buffer->head;
-    Stretch stretch = {after, head->last_id, INT64_MIN, SIZE_MAX, SIZE_MAX};
+    LogRange stretch = {after, head->last_id, INT64_MIN, SIZE_MAX, SIZE_MAX};
     TRY(log_read(buffer->log, &stretch, &buffer->tail, error));
     if (buffer->manifest.covered > head->last_id ||
         (int64_t)buffer->tail.count != head_entries(head) - buffer->manifest.accepted)
@@ -61,10 +268,10 @@ int buffer_load(Buffer *buffer, char **error) {
     rows_clear(&buffer->tail);
     filter_free(&state->filter);
     TRY(manifest_load(&buffer->manifest, &buffer->log->shadow, error));
-    array_free(&state->bands);
-    state->bands_loaded = false;
+    array_free(&state->segments);
+    state->segments_loaded = false;
     if (state->runs.store.memory.count)
-        TRY(state_load_bands(state, error));
+        TRY(state_load_segments(state, error));
     Survivors listed = {.state = state};
     Collector collector = garbage_collector(&listed);
     memory_store_collect(&state->runs.store.memory, &collector);
@@ -117,4 +324,54 @@ int buffer_wipe(Buffer *buffer, char **error) {
     /* This notes the erasure, if a file can be written at all. */
     block_store_write(&runs->store, (Slice){0}, NULL);
     return SQLITE_OK;
+}
+
+/* ---- Cursor ---------------------------------------------------------------------------------- */
+
+/* Reads the buffer by key and time. */
+
+static int cursor_seek(Source *source, const Scan *scan, char **error) {
+    (void)error;
+    BufferCursor *cursor = (BufferCursor *)source;
+    BufferState *state = cursor->buffer->state;
+    cursor->reading = &state->unique;
+    if (cursor->section != SECTION_UNIQUE) {
+        OpenIndex *open;
+        TRY(state_open_index(state, cursor->section == SECTION_TIMES ? NULL : cursor->keyed,
+                             &open));
+        cursor->reading = &open->reading;
+    }
+    return reading_seek(cursor->reading, &(KeySelection){cursor->key, cursor->by_hash, false},
+                        scan);
+}
+
+FLATTEN static int cursor_next_row(Source *source, const Row **out, char **error) {
+    return reading_next(((BufferCursor *)source)->reading, out, error);
+}
+
+static void cursor_pause(Source *source) {
+    BufferState *state = ((BufferCursor *)source)->buffer->state;
+    block_store_pause(&state->runs.store);
+    digest_store_save(&state->digests, DIGEST_PAUSE_ROWS);
+}
+
+static int cursor_skip(Source *source, Skip *skip, char **error) {
+    BufferCursor *cursor = (BufferCursor *)source;
+    return skip_rows(cursor->reading, &cursor->buffer->state->digests, skip, error);
+}
+
+BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key) {
+    return (BufferCursor){.source = {cursor_seek, cursor_next_row, cursor_pause, cursor_skip},
+                          .buffer = buffer,
+                          .keyed = keyed,
+                          .key = key};
+}
+
+BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section section,
+                                uint64_t hash) {
+    BufferCursor cursor = buffer_cursor(buffer, keyed, (Key){.hash = hash});
+    cursor.source.skip = NULL;
+    cursor.section = section;
+    cursor.by_hash = true;
+    return cursor;
 }

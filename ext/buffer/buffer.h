@@ -1,12 +1,15 @@
+/* The interface of buffer/. */
+#pragma once
+
+#include "store/store.h"
+
+/* ---- Buffer ---------------------------------------------------------------------------------- */
+
 /*
 ** The time-indexed buffer: a stream's entries by key and time. The newest are the tail, in memory;
 ** the others are in runs. All of it is derived from the log, and is rebuilt from there when
 ** missing. cursor.h and unique.h read it. The other headers in this folder are for its own use.
 */
-#pragma once
-
-#include "store/log.h"
-#include "store/manifest.h"
 
 /* The buffer files that one connection has open. All zero is empty, and it needs no freeing. */
 typedef struct {
@@ -75,3 +78,117 @@ int buffer_wipe(Buffer *buffer, char **error);
 
 /* Fails unless the log's entries are sound, and agree with the manifest, the runs and the tail. */
 int buffer_check(Buffer *buffer, char **error);
+
+/* ---- Section --------------------------------------------------------------------------------- */
+
+/* The lists into which an index sorts the entries of the log. */
+
+typedef enum {
+    SECTION_ROWS,        /* new rows, by the hash of their key */
+    SECTION_UNIQUE,      /* their positions, by the hash of their unique value */
+    SECTION_CORRECTIONS, /* by the hash of their key, each at its target's position */
+    SECTION_TIMES,       /* the positions of new rows, all under the hash 0 */
+    SECTION_RESULTS,     /* the positions of a view's results, by any hash */
+    SECTION_COUNT
+} Section;
+
+/* ---- Cursor ---------------------------------------------------------------------------------- */
+
+/* Reads the buffer by key and time. */
+
+/*
+** It needs no freeing, but must be paused when its scan is over. A seek ends the scan of any other
+** cursor on the same buffer, key columns and section. So does any change to the buffer.
+*/
+typedef struct {
+    Source source;
+    Buffer *buffer;
+    const StreamDef *keyed;
+    Section section;
+    Key key;
+    bool by_hash;
+    struct Reading *reading;
+} BufferCursor;
+
+/*
+** The rows of one key. `keyed` is a definition of the stream, with its own key or another. The key
+** and the rows are in its encoding, though a row may end with columns that were added since.
+*/
+BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key);
+
+/*
+** The rows with this hash. SECTION_UNIQUE and SECTION_TIMES give only positions, and do not know
+** which of those rows were deleted. This cursor keeps no digests.
+*/
+BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section section,
+                                uint64_t hash);
+
+/* ---- Unique ---------------------------------------------------------------------------------- */
+
+/* Finds a row by its unique value. */
+
+/* Says whether the row with this rowid is still there. It may use a cursor on the buffer's rows. */
+typedef int (*IsLive)(void *context, int64_t id, bool *live, char **error);
+
+/*
+** The rowid of a row from this time on with the same unique value as `row_values`, or 0. Those are
+** a row's values in stored order. A value can be deleted and used again, so rows for which
+** `is_live` says no are passed over. It may be NULL.
+*/
+int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time, IsLive is_live,
+                       void *context, int64_t *id, char **error);
+
+/* ---- Expired --------------------------------------------------------------------------------- */
+
+/*
+** Finds a view's results whose rows have expired. Each band of them is indexed when it is first
+** searched, from the view's own blocks. The positions that come back are to be checked there.
+*/
+
+/* A view's results, and what to find them by. */
+typedef struct Results Results;
+struct Results {
+    BlockTable *table;
+    uint64_t name; /* tells the view and the hash from any other */
+    int64_t kept;  /* no result from this time on has been removed for its age */
+    /* The hash to file a result under, or false to leave it out. NULL files all under 0. */
+    bool (*hash)(const Results *results, const Entry *entry, uint64_t *out);
+};
+
+/*
+** A cursor has the rows from `buffered` on, even those that have expired. The results from
+** `indexed` up to that can be found here. Any before `indexed` have to be scanned for.
+*/
+typedef struct {
+    int64_t indexed, buffered;
+} Coverage;
+
+int buffer_coverage(Buffer *buffer, const Results *results, Coverage *out, char **error);
+
+typedef ARRAY(Position) Positions;
+
+/*
+** Adds the positions with this hash until `out` has `most`, in the order of a scan that lies within
+** the indexed times. The scan's rowids are ignored.
+*/
+int buffer_find_expired(Buffer *buffer, const Results *results, uint64_t hash, const Scan *scan,
+                        size_t most, Positions *out, char **error);
+
+/* ---- Times ----------------------------------------------------------------------------------- */
+
+/* Turns bounds on the time into intervals of rowids, so that a scan by rowid can leave out the
+ * rest. */
+
+/* Both ends are inclusive. */
+typedef struct {
+    int64_t first, last;
+} Bounds;
+
+typedef ARRAY(Bounds) BoundsList;
+
+/*
+** Sets `out` to disjoint intervals, in order, that hold every retained row with a time in `times`.
+** Given a view's results, which must have no hash, they hold its expired rows' results too.
+*/
+int buffer_find_times(Buffer *buffer, const Results *results, Bounds times, BoundsList *out,
+                      char **error);

@@ -1,8 +1,9 @@
+/* buffer/compact: compact, check. */
+#include "buffer/internal.h"
+
+/* ---- Compact --------------------------------------------------------------------------------- */
+
 /* Changes the list of runs: making one of the tail, merging, and taking entries out. */
-#include "base/hash.h"
-#include "buffer/buffer.h"
-#include "buffer/build.h"
-#include "buffer/garbage.h"
 
 /* A part that could not be written is rebuilt when it is needed. */
 static int unless_lost(int rc) {
@@ -113,28 +114,28 @@ static int merge_runs(BufferState *state, char **error) {
 ** Moves the bands up to the expiry line. That has to wait while a row is unsettled, since it may
 ** yet get a result behind the line. If entries go meanwhile, the bands are no longer current.
 */
-static int extend_bands(BufferState *state, bool afresh, bool *extended, char **error) {
+static int extend_segments(BufferState *state, bool afresh, bool *extended, char **error) {
     const Runs *runs = &state->runs;
     *extended =
-        head_least_time(runs->head) != INT64_MIN && runs->head->settled == runs->head->last_id;
+        head_least_time(runs->head) != INT64_MIN && runs->head->applied == runs->head->last_id;
     if (!*extended)
         return SQLITE_OK;
-    TRY(state_load_bands(state, error));
-    afresh |= !bands_are_current(&state->bands, runs->manifest, runs->head);
-    return bands_extend(&state->bands, afresh, runs->manifest, runs->tail, runs->head);
+    TRY(state_load_segments(state, error));
+    afresh |= !segments_are_current(&state->segments, runs->manifest, runs->head);
+    return segments_extend(&state->segments, afresh, runs->manifest, runs->tail, runs->head);
 }
 
-static int save_bands(BufferState *state, char **error) {
-    bands_count(&state->bands, state->runs.manifest, state->runs.head);
-    return bands_save(&state->bands, &state->runs.log->shadow, error);
+static int save_segments(BufferState *state, char **error) {
+    segments_count(&state->segments, state->runs.manifest, state->runs.head);
+    return segments_save(&state->segments, &state->runs.log->shadow, error);
 }
 
-static int renew_bands(BufferState *state, char **error) {
+static int renew_segments(BufferState *state, char **error) {
     bool extended = false;
-    TRY(state_load_bands(state, error));
-    if (!bands_are_current(&state->bands, state->runs.manifest, state->runs.head))
-        TRY(extend_bands(state, true, &extended, error));
-    return extended ? save_bands(state, error) : SQLITE_OK;
+    TRY(state_load_segments(state, error));
+    if (!segments_are_current(&state->segments, state->runs.manifest, state->runs.head))
+        TRY(extend_segments(state, true, &extended, error));
+    return extended ? save_segments(state, error) : SQLITE_OK;
 }
 
 int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
@@ -142,7 +143,7 @@ int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
     Manifest *manifest = &buffer->manifest;
     if (buffer->tail.count == 0)
         return SQLITE_OK;
-    TRY(renew_bands(state, error));
+    TRY(renew_segments(state, error));
     Run run = describe_tail(buffer);
     if (!lazily)
         TRY(unless_lost(write_tail(state, &run, error)));
@@ -188,11 +189,11 @@ static int purge_entry(void *context, Entry *entry, bool *keep) {
 /* `latest` is the greatest time that goes. If that has not expired, the past is being rewritten. */
 static int replace_run(Buffer *buffer, size_t index, Run run, int64_t latest, char **error) {
     bool extended;
-    TRY(extend_bands(buffer->state, latest >= buffer->head->line, &extended, error));
+    TRY(extend_segments(buffer->state, latest >= buffer->head->line, &extended, error));
     state_close_readings(buffer->state);
     manifest_replace(&buffer->manifest, index, 1, run);
     if (extended)
-        TRY(save_bands(buffer->state, error));
+        TRY(save_segments(buffer->state, error));
     return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
 }
 
@@ -214,4 +215,113 @@ int buffer_drop_run(Buffer *buffer, size_t index, char **error) {
 int buffer_recount(Buffer *buffer, char **error) {
     buffer->manifest.accepted = head_entries(buffer->head) - (int64_t)buffer->tail.count;
     return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
+}
+
+/* ---- Check ----------------------------------------------------------------------------------- */
+
+/* Compares the log with the manifest, and with what the buffer holds. */
+
+/* Entries summed up so that their order does not matter. */
+typedef struct {
+    Run run;
+    uint64_t sums[SECTION_COUNT];
+} Summary;
+
+static uint64_t hash_entry(uint64_t hash, const Entry *entry) {
+    hash = hash_integer((uint64_t)entry->at.id, hash_integer((uint64_t)entry->at.time, hash));
+    return hash_bytes(entry->body, hash);
+}
+
+static int summarise_row(BufferState *state, const Run *run, const Row *row, Summary *out) {
+    const Index *index = &state->own.index;
+    run_count_row(&out->run, row);
+    for (Section section = 0; section < SECTION_COUNT; section++) {
+        uint64_t hash;
+        Entry stored;
+        if (!index_has_part(index, run, section) || !section_hash(index->def, section, row, &hash))
+            continue;
+        TRY(section_encode(section, row, &state->runs.body, &stored));
+        out->sums[section] += hash_entry(hash, &stored);
+    }
+    return SQLITE_OK;
+}
+
+static int summarise_log(BufferState *state, BlockCursor *cursor, const Run *run, Summary *out,
+                         char **error) {
+    const StreamDef *def = state->runs.log->def;
+    Value values[MAX_COLUMNS];
+    *out = (Summary){.run = run_of(run->first_id, run->last_id)};
+    cursor_start(cursor, run->first_id);
+    for (;;) {
+        Entry entry;
+        Row row;
+        TRY(cursor_next(cursor, run->last_id, &entry, error));
+        if (entry.at.id == 0)
+            return SQLITE_OK;
+        if (!record_load(def, &entry, &row) || row.stamp.sealed < row.stamp.flushed ||
+            !record_decode(def, row_record(&row), row.at.time, values, def->column_count))
+            return blocks_damaged(cursor->table, cursor->block.id, error);
+        TRY(summarise_row(state, run, &row, out));
+    }
+}
+
+static int sum_part(Runs *runs, PartName part, uint64_t *out, char **error) {
+    RunReader reader = run_reader(&runs->store, part);
+    Entry entry;
+    int rc;
+    for (*out = 0; (rc = run_next(&reader, &entry)) == SQLITE_OK && entry.at.id &&
+                   (rc = runs_count_work(runs, error)) == SQLITE_OK;)
+        *out += hash_entry(reader.hash, &entry);
+    run_reader_free(&reader);
+    block_store_pause(&runs->store);
+    return rc;
+}
+
+/* A run that the buffer lacks is no fault: it will be built from the log. */
+static int check_run(BufferState *state, BlockCursor *cursor, const Run *run, char **error) {
+    const Index *index = &state->own.index;
+    Summary logged;
+    TRY(summarise_log(state, cursor, run, &logged, error));
+    if (logged.run.rows != run->rows || logged.run.corrections != run->corrections ||
+        logged.run.least != run->least || logged.run.greatest != run->greatest)
+        return fail(error, SQLITE_CORRUPT_VTAB,
+                    "%s is corrupt: its log has %lld rows from %lld to %lld, which are not the "
+                    "%lld that were written",
+                    state->runs.log->shadow.name, (sqlite3_int64)logged.run.rows,
+                    (sqlite3_int64)run->first_id, (sqlite3_int64)run->last_id,
+                    (sqlite3_int64)run->rows);
+    for (Section section = 0; run->name && section < SECTION_COUNT; section++) {
+        if (!index_has_part(index, run, section))
+            continue;
+        uint64_t buffered;
+        int rc = sum_part(&state->runs, index_part(index, run, section, 0), &buffered, error);
+        if (rc == SQLITE_OK && buffered != logged.sums[section])
+            return runs_damaged(&state->runs, "its buffer differs from its log", error);
+        if (rc != SQLITE_NOTFOUND)
+            TRY(rc);
+    }
+    return SQLITE_OK;
+}
+
+/* Also the stretches between the runs, which must be empty. */
+static int check_runs(Buffer *buffer, BlockCursor *cursor, char **error) {
+    Run tail = run_of(buffer->manifest.covered + 1, HEAD_ID);
+    for (size_t i = 0; i < buffer->tail.count; i++)
+        run_count_row(&tail, &buffer->tail.items[i]);
+    int64_t checked = 0;
+    for (size_t i = 0; i <= buffer->manifest.count; i++) {
+        const Run *run = i < buffer->manifest.count ? &buffer->manifest.items[i] : &tail;
+        Run gap = run_of(checked + 1, run->first_id - 1);
+        TRY(check_run(buffer->state, cursor, &gap, error));
+        TRY(check_run(buffer->state, cursor, run, error));
+        checked = run->last_id;
+    }
+    return SQLITE_OK;
+}
+
+int buffer_check(Buffer *buffer, char **error) {
+    BlockCursor cursor = block_cursor(&buffer->log->rows);
+    int rc = check_runs(buffer, &cursor, error);
+    cursor_free(&cursor);
+    return rc;
 }

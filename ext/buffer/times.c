@@ -1,9 +1,181 @@
-#include "buffer/times.h"
-
-#include "buffer/cursor.h"
-#include "buffer/state.h"
+/* buffer/times: expired, times. */
+#include "buffer/internal.h"
 
 #include <stdlib.h>
+
+/* ---- Expired --------------------------------------------------------------------------------- */
+
+/*
+** Finds a view's results whose rows have expired. Each band of them is indexed when it is first
+** searched, from the view's own blocks. The positions that come back are to be checked there.
+*/
+
+int buffer_coverage(Buffer *buffer, const Results *results, Coverage *out, char **error) {
+    BufferState *state = buffer->state;
+    int64_t line = head_least_time(buffer->head);
+    *out = (Coverage){line, line};
+    TRY(state_load_segments(state, error));
+    if (line == INT64_MIN ||
+        !segments_are_current(&state->segments, &buffer->manifest, buffer->head))
+        return SQLITE_OK;
+    out->buffered = segments_line(&state->segments);
+    out->indexed = results->kept < out->buffered ? results->kept : out->buffered;
+    return SQLITE_OK;
+}
+
+/*
+** A search of one band. Results leave a band as they age, and an index that was made after that is
+** no good to an older snapshot or a restored copy. So an index is named by the time from which it
+** is complete, and if that is not the band's start, a note in another part says what it is.
+*/
+typedef struct {
+    LogReader feed;
+    Runs *runs;
+    const Results *results;
+    const Run *segment;
+    int64_t complete;
+    char **error;
+} TimeSearch;
+
+static int read_results(LogReader *feed, LogRange *stretch, Rows *out, char **error) {
+    const TimeSearch *search = (TimeSearch *)feed;
+    const Results *results = search->results;
+    BlockCursor cursor = block_cursor(results->table);
+    cursor_start(&cursor, stretch->after + 1);
+    int rc = SQLITE_OK;
+    while (rc == SQLITE_OK && stretch->after < stretch->last && out->count < stretch->max_rows) {
+        Entry entry;
+        rc = cursor_next(&cursor, stretch->last, &entry, error);
+        stretch->after = entry.at.id ? entry.at.id : stretch->last;
+        if (rc != SQLITE_OK || !entry.at.id)
+            break;
+        Row row = {.at = entry.at};
+        if (entry.at.time >= search->complete && entry.at.time <= search->segment->greatest &&
+            (!results->hash || results->hash(results, &entry, &row.hash)))
+            rc = array_push(out, row);
+    }
+    cursor_free(&cursor);
+    return rc;
+}
+
+static Index index_of(const TimeSearch *search) {
+    return (Index){.name = hash_integer((uint64_t)search->complete, search->results->name) | 1,
+                   .sections = 1 << SECTION_RESULTS};
+}
+
+static PartName note_part(const TimeSearch *search) {
+    return index_part(&(Index){.name = search->results->name | 1}, search->segment, SECTION_TIMES,
+                      0);
+}
+
+/* Settles for an index that was made earlier, when the band was no less complete than now. */
+static int read_note(TimeSearch *search) {
+    RunReader reader = run_reader(&search->runs->store, note_part(search));
+    Entry note;
+    int rc = run_next(&reader, &note);
+    if (rc == SQLITE_OK && note.at.id && note.at.time < search->complete)
+        search->complete = note.at.time;
+    run_reader_free(&reader);
+    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
+}
+
+static int write_note(const TimeSearch *search) {
+    RunWriter writer = run_writer(&search->runs->store, &search->runs->batch, NULL);
+    run_start_part(&writer, note_part(search));
+    TRY(run_add(&writer, 0, &(Entry){.at = {search->complete, 1}}));
+    TRY(run_end_part(&writer));
+    int rc = run_flush(&writer);
+    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
+}
+
+/* Moves `scan->from` past what it has listed, so that it can go on after a rebuild. */
+static int list_block(const RunReader *reader, Scan *scan, size_t most, Positions *out) {
+    size_t count = reader->entries.count, gap = 0;
+    SKIP_WHILE(gap, count, lies_before_start(scan, reader->entries.items[gap].at));
+    while (gap != (scan->backward ? 0 : count) && out->count < most) {
+        Position at = reader->entries.items[scan->backward ? --gap : gap++].at;
+        if (scan->backward ? at.time < scan->until : at.time > scan->until)
+            break;
+        TRY(array_push(out, at));
+        scan->from = (Position){at.time, at.id + (scan->backward ? -1 : 1)};
+    }
+    return SQLITE_OK;
+}
+
+static int list_part(const TimeSearch *search, uint64_t hash, Scan *scan, size_t most,
+                     Positions *out) {
+    Index index = index_of(search);
+    RunReader reader =
+        run_reader(&search->runs->store, index_part(&index, search->segment, SECTION_RESULTS, 0));
+    int rc;
+    while ((rc = run_find(&reader, (Spot){hash, scan->from})) == SQLITE_OK &&
+           (rc = list_block(&reader, scan, most, out)) == SQLITE_OK && out->count < most) {
+        Spot edge = scan->backward ? reader.first : reader.last;
+        if (edge.hash != hash || edge.at.id == (scan->backward ? INT64_MIN : INT64_MAX) ||
+            (scan->backward ? edge.at.time < scan->until : edge.at.time > scan->until))
+            break;
+        scan->from = (Position){edge.at.time, edge.at.id + (scan->backward ? -1 : 1)};
+    }
+    run_reader_free(&reader);
+    return rc;
+}
+
+/* A view that was made after the band has no results in it, and must not speak for a namesake. */
+static int reaches_segment(const TimeSearch *search, bool *out) {
+    Block first = {0};
+    int rc = blocks_by_time(search->results->table, NULL, start_of(INT64_MIN), false, &first,
+                            search->error);
+    *out = first.id && first.least <= search->segment->greatest;
+    array_free(&first.entries);
+    return rc;
+}
+
+static int search_segment(TimeSearch *search, uint64_t hash, Scan scan, size_t most,
+                          Positions *out) {
+    int64_t complete = search->complete;
+    bool has_aged = complete > search->segment->least;
+    if (has_aged)
+        TRY(read_note(search));
+    int rc, attempts = 0;
+    while ((rc = list_part(search, hash, &scan, most, out)) == SQLITE_NOTFOUND) {
+        bool reaches;
+        TRY(reaches_segment(search, &reaches));
+        if (!reaches)
+            return SQLITE_OK;
+        search->complete = complete;
+        Index index = index_of(search);
+        TRY(build_missing(search->runs, &index, search->segment, &search->feed, &attempts,
+                          search->error));
+        if (has_aged)
+            TRY(write_note(search));
+    }
+    return rc;
+}
+
+int buffer_find_expired(Buffer *buffer, const Results *results, uint64_t hash, const Scan *scan,
+                        size_t most, Positions *out, char **error) {
+    BufferState *state = buffer->state;
+    const Segments *segments = &state->segments;
+    int64_t least = scan->backward ? scan->until : scan->from.time;
+    int64_t greatest = scan->backward ? scan->from.time : scan->until;
+    int rc = SQLITE_OK;
+    for (size_t i = 0; rc == SQLITE_OK && i < segments->count && out->count < most; i++) {
+        const Run *segment = &segments->items[scan->backward ? segments->count - 1 - i : i];
+        if (segment->greatest < least || segment->least > greatest ||
+            segment->first_id > segment->last_id)
+            continue;
+        int64_t complete = results->kept > segment->least ? results->kept : segment->least;
+        TimeSearch search = {{read_results}, &state->runs, results, segment, complete, error};
+        rc = search_segment(&search, hash, *scan, most, out);
+    }
+    block_store_pause(&state->runs.store);
+    return rc;
+}
+
+/* ---- Times ----------------------------------------------------------------------------------- */
+
+/* Turns bounds on the time into intervals of rowids, so that a scan by rowid can leave out the
+ * rest. */
 
 /* Rowids this close are joined into one interval, which keeps the list short. */
 enum { NEAR_ROWIDS = TUNE(64, 2), MOST_INTERVALS = TUNE(65536, 8) };
@@ -13,9 +185,9 @@ typedef struct {
     BoundsList *out;
     int64_t near;
     char **error;
-} Finder;
+} TimeFinder;
 
-static bool join_if_near(const Finder *finder, Bounds *into, Bounds more) {
+static bool join_if_near(const TimeFinder *finder, Bounds *into, Bounds more) {
     if (more.first > into->last + finder->near || more.last < into->first - finder->near)
         return false;
     into->first = more.first < into->first ? more.first : into->first;
@@ -28,7 +200,7 @@ static int compare_intervals(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static void put_in_order(Finder *finder) {
+static void put_in_order(TimeFinder *finder) {
     BoundsList *list = finder->out;
     if (list->count < 2)
         return;
@@ -41,7 +213,7 @@ static void put_in_order(Finder *finder) {
 }
 
 /* Scattered rowids make the intervals coarser, rather than the list longer without end. */
-static int add_rowids(Finder *finder, int64_t first, int64_t last) {
+static int add_rowids(TimeFinder *finder, int64_t first, int64_t last) {
     BoundsList *list = finder->out;
     Bounds more = {first, last};
     if (first > last || (list->count && join_if_near(finder, &list->items[list->count - 1], more)))
@@ -62,7 +234,7 @@ static bool is_mostly_wanted(int64_t least, int64_t greatest, Bounds times) {
     return 4 * wanted > 3 * ((Wide)greatest - least + 1);
 }
 
-static int add_rows(Finder *finder, Bounds rowids, Bounds times) {
+static int time_add_rows(TimeFinder *finder, Bounds rowids, Bounds times) {
     Buffer *buffer = finder->buffer;
     BufferCursor cursor = buffer_hash_cursor(buffer, buffer->log->def, SECTION_TIMES, 0);
     Scan scan = {start_of(times.first), times.last, false, rowids.first, rowids.last, true};
@@ -77,7 +249,7 @@ static int add_rows(Finder *finder, Bounds rowids, Bounds times) {
     }
 }
 
-static int add_buffered(Finder *finder, Bounds times) {
+static int add_buffered(TimeFinder *finder, Bounds times) {
     const Manifest *manifest = &finder->buffer->manifest;
     for (size_t i = 0; i < manifest->count; i++) {
         const Run *run = &manifest->items[i];
@@ -85,12 +257,12 @@ static int add_buffered(Finder *finder, Bounds times) {
             continue;
         TRY(is_mostly_wanted(run->least, run->greatest, times)
                 ? add_rowids(finder, run->first_id, run->last_id)
-                : add_rows(finder, (Bounds){run->first_id, run->last_id}, times));
+                : time_add_rows(finder, (Bounds){run->first_id, run->last_id}, times));
     }
-    return add_rows(finder, (Bounds){manifest->covered + 1, INT64_MAX}, times);
+    return time_add_rows(finder, (Bounds){manifest->covered + 1, INT64_MAX}, times);
 }
 
-static int add_results(Finder *finder, const Results *results, Bounds times, Positions *found) {
+static int add_results(TimeFinder *finder, const Results *results, Bounds times, Positions *found) {
     Scan scan = {.from = start_of(times.first), .until = times.last};
     do {
         found->count = 0;
@@ -106,19 +278,19 @@ static int add_results(Finder *finder, const Results *results, Bounds times, Pos
     return SQLITE_OK;
 }
 
-static int add_bands(Finder *finder, const Results *results, Bounds times) {
-    const Bands *bands = &finder->buffer->state->bands;
+static int add_segments(TimeFinder *finder, const Results *results, Bounds times) {
+    const Segments *segments = &finder->buffer->state->segments;
     Positions found = {0};
     int rc = SQLITE_OK;
-    for (size_t i = 0; rc == SQLITE_OK && i < bands->count; i++) {
-        const Run *band = &bands->items[i];
-        if (!overlaps(band, times))
+    for (size_t i = 0; rc == SQLITE_OK && i < segments->count; i++) {
+        const Run *segment = &segments->items[i];
+        if (!overlaps(segment, times))
             continue;
-        Bounds within = {saturate(wide_max(band->least, times.first)),
-                         saturate(wide_min(band->greatest, times.last))};
-        int64_t least = saturate(wide_max(band->least, finder->buffer->head->least));
-        rc = is_mostly_wanted(least, band->greatest, times)
-                 ? add_rowids(finder, band->first_id, band->last_id)
+        Bounds within = {saturate(wide_max(segment->least, times.first)),
+                         saturate(wide_min(segment->greatest, times.last))};
+        int64_t least = saturate(wide_max(segment->least, finder->buffer->head->least));
+        rc = is_mostly_wanted(least, segment->greatest, times)
+                 ? add_rowids(finder, segment->first_id, segment->last_id)
                  : add_results(finder, results, within, &found);
     }
     array_free(&found);
@@ -126,7 +298,7 @@ static int add_bands(Finder *finder, const Results *results, Bounds times) {
 }
 
 /* The blocks that reach back to this time. Where one ends is known from where the next starts. */
-static int add_blocks(Finder *finder, BlockTable *table, int64_t time) {
+static int add_blocks(TimeFinder *finder, BlockTable *table, int64_t time) {
     Sortables ids = {0};
     int rc = blocks_reaching_back(table, time, &ids, finder->error);
     for (size_t i = 0; rc == SQLITE_OK && i < ids.count; i++) {
@@ -139,7 +311,7 @@ static int add_blocks(Finder *finder, BlockTable *table, int64_t time) {
     return rc;
 }
 
-static int add_all(Finder *finder, const Results *results, Bounds times) {
+static int add_all(TimeFinder *finder, const Results *results, Bounds times) {
     Coverage coverage = {INT64_MIN, INT64_MIN};
     if (results)
         TRY(buffer_coverage(finder->buffer, results, &coverage, finder->error));
@@ -149,7 +321,7 @@ static int add_all(Finder *finder, const Results *results, Bounds times) {
         times.first = coverage.indexed;
     }
     if (times.first <= times.last && times.first < coverage.buffered) {
-        TRY(add_bands(finder, results, times));
+        TRY(add_segments(finder, results, times));
         times.first = coverage.buffered;
     }
     return times.first <= times.last ? add_buffered(finder, times) : SQLITE_OK;
@@ -157,7 +329,7 @@ static int add_all(Finder *finder, const Results *results, Bounds times) {
 
 int buffer_find_times(Buffer *buffer, const Results *results, Bounds times, BoundsList *out,
                       char **error) {
-    Finder finder = {.buffer = buffer, .out = out, .near = NEAR_ROWIDS, .error = error};
+    TimeFinder finder = {.buffer = buffer, .out = out, .near = NEAR_ROWIDS, .error = error};
     out->count = 0;
     int rc = add_all(&finder, results, times);
     block_store_pause(&buffer->state->runs.store);

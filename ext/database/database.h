@@ -1,12 +1,80 @@
+/* The interface of database/. */
+#pragma once
+
+#include "view/view.h"
+
+/* ---- Connection ------------------------------------------------------------------------------ */
+
+/* What rangeover keeps for one SQLite connection. */
+
+typedef struct Database Database;
+
+typedef struct {
+    Host host;
+    int references; /* from modules and functions */
+    Database *databases;
+    SharedDefs definitions;
+    BufferFiles buffer_files;
+    StripCache cache;
+    Database *adoptee; /* on its way to the keeper */
+    int depth;         /* of our own operations, one inside another through SQL */
+} Connection;
+
+/* It starts with one reference. */
+Connection *connection_new(sqlite3 *db);
+/* Takes a void pointer, to serve as SQLite's destructor. */
+void connection_release(void *pointer);
+
+/* Bounds the recursion that a view over range_over of itself would cause. */
+int connection_descend(Connection *connection, char **error);
+
+static inline void connection_ascend(Connection *connection) {
+    connection->depth--;
+}
+
+/* ---- Source table ---------------------------------------------------------------------------- */
+
+/* A stream's source as one connection holds it: which table it is, and how to read its rows. */
+
+/* All zero has not been looked at yet. */
+typedef struct {
+    sqlite3_stmt *watch; /* what is below holds until SQLite has to prepare this again */
+    int generation;
+    bool sound;  /* the table has the triggers and the columns, and no write has been missed */
+    bool marked; /* its name has been stored */
+    Arena arena;
+    CatalogEntry entry;
+    sqlite3_stmt *by_key, *by_rowid;
+} SourceTable;
+
+/*
+** The table that has the name in the definition; or else the one that the triggers are on; or else
+** the one that they were last known to be on. The kind may be TABLE_NONE.
+*/
+int source_locate(const Stream *stream, Arena *arena, CatalogEntry *out, char **error);
+
+/* Brings `sound` and `entry` up to date. If it is not sound, *error says why, and what to do. */
+int source_refresh(SourceTable *source, const Stream *stream, char **error);
+
+/* Stores the table's name, and whether a write to it has been missed. */
+int source_mark(const Stream *stream, const CatalogEntry *table, bool missed, char **error);
+
+/* Prepares to read every row: the stream's columns in the order declared, then the rowid or 0. */
+int source_scan(const SourceTable *source, const Stream *stream, sqlite3_stmt **out, char **error);
+
+/*
+** Gives a statement like that which stands on the row with this key, or NULL. Reset it after use.
+** `key` is in the order of `unique`. A key that has a NULL names no row, so then the rowid is used.
+*/
+int source_find(SourceTable *source, const Stream *stream, const Value *key, int64_t rowid,
+                sqlite3_stmt **out, char **error);
+
+/* ---- Database -------------------------------------------------------------------------------- */
+
 /*
 ** One database file's streams and views, as a connection holds them. It lasts while any table,
 ** cursor or function holds one of its streams.
 */
-#pragma once
-
-#include "database/connection.h"
-#include "database/source_table.h"
-#include "view/settle.h"
 
 /* A write that a function asks for. It runs inside an INSERT, and so inside a transaction. */
 typedef struct {
@@ -30,7 +98,7 @@ typedef struct {
     const Command *command; /* for its next INSERT to run */
 
     ViewsState views;
-    Followers followers; /* the views that have it as either of their streams */
+    ViewWriters writers; /* the views that have it as either of their streams */
     Chunk chunk;
     SourceTable source; /* if its definition has one */
     int visit;          /* used while the streams are put in order */
@@ -40,7 +108,7 @@ typedef struct {
 typedef struct {
     CatalogEntry entry;
     uint64_t other_id; /* the other stream of a join, or else `entry.id` again */
-    Follower *follower;
+    ViewWriter *writer;
 } ListedView;
 
 struct Database {
@@ -74,10 +142,6 @@ static inline Database *database_of(const Stream *stream) {
 /* Gives a hold on the stream in this catalog entry. */
 int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out, char **error);
 
-/* The same by its id, in one schema. *out is NULL if there is no such stream. */
-int stream_open_id(Connection *connection, const char *schema, uint64_t id, Stream **out,
-                   char **error);
-
 Stream *stream_hold(Stream *stream);
 /* Harmless on NULL. */
 void stream_release(Stream *stream);
@@ -89,3 +153,178 @@ void database_close_views(Database *database);
 
 /* The database with this name, if the connection has it open. */
 Database *database_find(const Connection *connection, const char *schema);
+
+/* ---- Followers ------------------------------------------------------------------------------- */
+
+/*
+** Finds the views that a stream feeds. No list of them is stored: they are found in sqlite_schema
+** and matched by their streams' ids, so a rename or a restored dump leaves nothing out of date.
+*/
+
+/* Runs `work` with the stream's views refreshed and open, and keeps them so until it returns. */
+int view_writers_with(Stream *stream, int (*work)(Stream *, void *, char **), void *argument,
+                      char **error);
+
+/* A join's stream that is not this one, or NULL. */
+static inline Stream *view_writer_partner(const ViewWriter *writer, const Stream *stream) {
+    return writer->view.stream == stream ? writer->view.other : writer->view.stream;
+}
+
+/* ---- Transaction ----------------------------------------------------------------------------- */
+
+/*
+** A database's part in SQLite's transactions. SQLite tells each table that was written to, and
+** whichever is told passes it on to every stream that has joined. That includes those which SQLite
+** does not know of: a stream that is a sink, and the other stream of a join. So any of these may be
+** called more than once.
+*/
+
+/* Call with the write lock held, before the first write to the stream. */
+int transaction_join(Stream *stream, char **error);
+
+int transaction_savepoint(Database *database, int level, char **error);
+void transaction_release(Database *database, int level);
+void transaction_rollback_to(Database *database, int level);
+
+/* These end the transaction, and run no SQL. commit.h does the work that comes before. */
+void transaction_commit(Database *database);
+void transaction_rollback(Database *database);
+
+/* Runs a command inside an INSERT on the stream, so it is atomic and part of a transaction. */
+int transaction_command(Stream *stream, Command command, char **error);
+
+/* ---- Upkeep ---------------------------------------------------------------------------------- */
+
+/* Keeps a stream's views up to date, as a transaction writes to it and reads from them. */
+
+/* Settles the finished batches of a stream that is entered for writing. */
+int upkeep_apply(Stream *stream, char **error);
+
+/* The same, and saves the stream. It has the form that stream_with() runs. */
+int upkeep_apply_and_save(Stream *stream, void *unused, char **error);
+
+/* Does that to a stream that is not entered, if it has changed. */
+int upkeep_catch_up(Stream *stream, char **error);
+
+int upkeep_make_room(Stream *stream, char **error);
+
+/*
+** Call before each row is written to a stream that is entered. It refuses the write if a view
+** cannot be compiled, and settles often enough to keep the memory of a long transaction bounded.
+*/
+static inline int upkeep_before_write(Stream *stream, char **error) {
+    const Member *member = member_of(stream);
+    bool usual = member->views == VIEWS_READY && stream->buffer.tail.count % UPKEEP_ROWS != 0 &&
+                 stream->buffer.tail.bytes.used < LONG_TAIL_BYTES;
+    return usual ? SQLITE_OK : upkeep_make_room(stream, error);
+}
+
+/* Runs `work` on a view of a stream that is entered, with a join's other stream entered too. */
+int upkeep_with_partner(ViewWriter *writer, Stream *stream, int (*work)(ViewWriter *, char **),
+                        char **error);
+
+/* The commands of range_advance and range_flush. The first takes the sqlite3_value of a time. */
+int upkeep_advance(Stream *stream, void *time, char **error);
+int upkeep_flush(Stream *stream, void *unused, char **error);
+
+/* ---- Chain ----------------------------------------------------------------------------------- */
+
+/* The order of a database's streams, where a view of one has another as its sink. */
+
+/* The views must be kept open while the order is in use. */
+
+/*
+** Puts these streams, and all that they feed, in `database->order`: each after those that it feeds.
+** Afterwards each one's `visit` is 1 + its index there, and any other stream's is 0.
+*/
+void chain_start(Database *database);
+int chain_add(Stream *stream, char **error);
+
+/* ---- Commit ---------------------------------------------------------------------------------- */
+
+/* The work of a commit, which SQLite asks for in xSync. It may ask again after SQLITE_BUSY. */
+
+/*
+** Takes the streams that have changed in the order of their chains. For each it ends the batch,
+** settles the views and sends to their sinks. Then it expires rows and makes runs.
+*/
+int commit_database(Database *database, char **error);
+
+/* The same for one stream that is about to be dropped, and is entered with its views open. */
+int commit_stream(Stream *stream, char **error);
+
+/* Sends one view's changes to its sink. The view is up to date, and its streams are entered. */
+int commit_send(ViewWriter *writer, char **error);
+
+/* ---- Open view ------------------------------------------------------------------------------- */
+
+/* A view opened for reading. Unlike a follower, it holds its streams. */
+
+/* Reads the definition. Call view_close() even if this fails. */
+int view_open(View *view, Connection *connection, const CatalogEntry *entry, char **error);
+
+/* Finds its streams, unless it has them. It is left with neither if one has been dropped. */
+int view_attach(View *view, Connection *connection, char **error);
+
+void view_close(View *view);
+
+/* Runs `read` on an attached view that is up to date, with its streams entered. */
+int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
+
+/* All of the above, for a view that is read once. */
+int view_open_and_read(Connection *connection, const CatalogEntry *entry,
+                       int (*read)(View *, void *, char **), void *argument, char **error);
+
+/* ---- Callers --------------------------------------------------------------------------------- */
+
+/*
+** Works out whose SQL has passed a table's name to one of our functions: the host's, or SQL that is
+** stored in an attached file and so must stay within that file.
+**
+** SQLite does not say. A table function has one instance, which belongs to the main database, and
+** neither it nor a scalar is told which view or trigger a call came from. SQLITE_VTAB_DIRECTONLY
+** would shut out every file's views alike, and the authorizer is the host's. But the text of each
+** running statement is known, and so is each stored definition. So we follow the names in the
+** statements through the views and triggers, and collect every call that could have passed this
+** name. The true caller is always among those found.
+*/
+
+/* While this stays the same, so do the callers of any name. */
+uintptr_t callers_mark(sqlite3 *db);
+
+/* ---- Names ----------------------------------------------------------------------------------- */
+
+/*
+** Finds what a function's argument names. A call that is stored in an attached file finds only
+** that file's tables. A function that takes a name must be listed in mentions.c.
+*/
+
+/* Takes the text as a table's name, or failing that as `schema.name`. It must exist. */
+int name_find(sqlite3 *db, sqlite3_value *name, Arena *arena, CatalogEntry *out, char **error);
+
+/* It must be a stream or a view of one. */
+int name_find_ours(sqlite3 *db, sqlite3_value *name, Arena *arena, CatalogEntry *out, char **error);
+
+/* It must be a stream. */
+int name_open_stream(Connection *connection, sqlite3_value *name, Stream **out, char **error);
+
+/* ---- Source triggers ------------------------------------------------------------------------- */
+
+/*
+** The three triggers through which a stream follows its source. Each only tells the stream which
+** key to look at, by an INSERT of the key. For a key that a row has now, _time is the row's rowid,
+** or 0 if the table has none. For a key that a row used to have, _time is text.
+*/
+
+/* `stream` names the stream throughout. This replaces any triggers that it has. */
+int triggers_create(const Shadow *stream, const StreamDef *def, const CatalogEntry *table,
+                    bool has_generated, char **error);
+
+int triggers_drop(const Shadow *stream, char **error);
+
+/* The table that they are on, whatever it has been renamed to. The kind may be TABLE_NONE. */
+int triggers_find_table(const Shadow *stream, Arena *arena, CatalogEntry *out, char **error);
+
+/* Says whether the table has all three, just as they would be made to write to `target`. */
+int triggers_are_whole(const Shadow *stream, const char *target, const StreamDef *def,
+                       const CatalogEntry *table, bool *out, char **error);

@@ -1,9 +1,86 @@
-#include "define/column.h"
+/* define/column: nulls, column, input. */
+#include "define/internal.h"
 
-#include "base/limits.h"
-#include "base/number.h"
+#include <math.h>
 
-static bool mentions(const char *type, const char *part) {
+/* ---- Nulls ----------------------------------------------------------------------------------- */
+
+/* The option nulls: more ways in which a numeric column's cells say that there is no value. */
+
+static Value plain_form(Value value) {
+    if (value.type != VALUE_TEXT)
+        return value;
+    Text text = text_trim_cell(value_text(&value));
+    return number_parse(text, &value) ? value : value_string(VALUE_TEXT, text);
+}
+
+/* A string, a word, or a number with any sign. */
+static int parse_item(Tokens item, Arena *arena, Value *out) {
+    bool has_sign = item.count == 2 && (token_is(item, 0, "-") || token_is(item, 0, "+"));
+    if (item.count != 1 + has_sign)
+        return SQLITE_ERROR;
+    const Token *last = &item.items[has_sign];
+    if (last->kind == TOKEN_BLOB || last->kind == TOKEN_SYMBOL)
+        return SQLITE_ERROR;
+    char *text = (char *)arena_bytes(arena, last->value.size + 1);
+    if (!text)
+        return SQLITE_NOMEM;
+    text[0] = (char)(has_sign ? item.items[0].value.data[0] : ' ');
+    memcpy(text + 1, last->value.data, last->value.size);
+    *out = plain_form(value_string(VALUE_TEXT, (Text){text, last->value.size + 1}));
+    return SQLITE_OK;
+}
+
+int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, char **error) {
+    Tokens list = definition->options[OPTION_NULLS];
+    *out = NULL;
+    if (list.count > 1 && list.items[0].span == list.count - 1)
+        list = tokens_inside(list, 0);
+    if (list.count == 0)
+        return SQLITE_OK;
+    Nulls *nulls = arena_object(arena, sizeof *nulls);
+    Value *items = arena_object(arena, sizeof(Value) * (size_t)list.count);
+    if (!nulls || !items)
+        return SQLITE_NOMEM;
+    for (nulls->items = items; list.count; nulls->count++) {
+        int rc = parse_item(tokens_take_item(&list), arena, &items[nulls->count]);
+        if (rc == SQLITE_ERROR)
+            return option_fail(definition, OPTION_NULLS,
+                               "expected strings and numbers, as in ('unavailable', -200)", error);
+        TRY(rc);
+    }
+    *out = nulls;
+    return SQLITE_OK;
+}
+
+/*
+** Older releases of SQLite may round a literal such as -999.9 to the double beside the right one.
+*/
+static bool same_number(const Value *a, const Value *b) {
+    if (a->type == VALUE_REAL && b->type == VALUE_REAL)
+        return nextafter(a->real, b->real) == b->real;
+    return value_compare(a, b, COLLATE_BINARY) == 0;
+}
+
+bool nulls_match(const Nulls *nulls, Value value) {
+    if (!nulls)
+        return false;
+    value = plain_form(value);
+    for (int i = 0; i < nulls->count; i++) {
+        const Value *item = &nulls->items[i];
+        if (item->type == VALUE_TEXT
+                ? value.type == VALUE_TEXT && text_same(value_text(item), value_text(&value))
+                : value_is_number(&value) && same_number(item, &value))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Column ---------------------------------------------------------------------------------- */
+
+/* A stream's column: its declaration, and what it does to a value. */
+
+static bool column_references(const char *type, const char *part) {
     size_t size = strlen(part);
     for (; *type; type++)
         if (sqlite3_strnicmp(type, part, (int)size) == 0)
@@ -12,13 +89,15 @@ static bool mentions(const char *type, const char *part) {
 }
 
 Affinity affinity_of(const char *type) {
-    if (mentions(type, "INT"))
+    if (column_references(type, "INT"))
         return AFFINITY_INTEGER;
-    if (mentions(type, "CHAR") || mentions(type, "CLOB") || mentions(type, "TEXT"))
+    if (column_references(type, "CHAR") || column_references(type, "CLOB") ||
+        column_references(type, "TEXT"))
         return AFFINITY_TEXT;
-    if (mentions(type, "BLOB") || !*type)
+    if (column_references(type, "BLOB") || !*type)
         return AFFINITY_BLOB;
-    if (mentions(type, "REAL") || mentions(type, "FLOA") || mentions(type, "DOUB"))
+    if (column_references(type, "REAL") || column_references(type, "FLOA") ||
+        column_references(type, "DOUB"))
         return AFFINITY_REAL;
     return AFFINITY_NUMERIC;
 }
@@ -87,7 +166,7 @@ int column_parse(Tokens item, Arena *arena, Column *out, char **error) {
                     TEXT_ARGS(tokens_text(item)));
     *out = (Column){.name = item.items[0].value.data};
     TRY(parse_type(&rest, arena, out));
-    if (mentions(out->type, "HIDDEN"))
+    if (column_references(out->type, "HIDDEN"))
         return fail(error, SQLITE_ERROR, "%s: HIDDEN is not supported", out->name);
     while (rest.count) {
         int used = parse_constraint(rest, out);
@@ -205,4 +284,70 @@ OUT_OF_LINE bool column_reads_null(const Column *column, sqlite3_value *source) 
 
 bool is_rowid_name(Text name) {
     return text_is(name, "rowid") || text_is(name, "oid") || text_is(name, "_rowid_");
+}
+
+/* ---- Input ----------------------------------------------------------------------------------- */
+
+/* The options that say how a stream reads its input. */
+
+static int parse_format(const Definition *definition, Arena *arena, TimeScale *scale,
+                        char **error) {
+    if (scale->kind != SCALE_CALENDAR)
+        return option_fail(definition, OPTION_TIME_FORMAT,
+                           "the time column holds numbers; declare it TEXT", error);
+    Text format = option_text(definition, OPTION_TIME_FORMAT);
+    scale->format = arena_text(arena, format.data, format.size);
+    if (!scale->format)
+        return SQLITE_NOMEM;
+    const char *problem = time_format_check(scale->format);
+    return problem ? option_fail(definition, OPTION_TIME_FORMAT, problem, error) : SQLITE_OK;
+}
+
+static int parse_zone(const Definition *definition, Arena *arena, TimeScale *scale, char **error) {
+    if (!time_scale_step(scale))
+        return option_fail(definition, OPTION_TIME_ZONE,
+                           "the time column holds plain numbers; set unit", error);
+    Text name = text_trim(option_text(definition, OPTION_TIME_ZONE));
+    int rc = zone_load(name, arena, &scale->zone, error);
+    if (rc != SQLITE_ERROR)
+        return rc;
+    return *error ? option_fail(definition, OPTION_TIME_ZONE, *error, error) : SQLITE_NOMEM;
+}
+
+static int parse_repeated_hour(const Definition *definition, TimeScale *scale, char **error) {
+    int choice = REPEATED_ERROR;
+    TRY(option_choice(definition, OPTION_REPEATED_HOUR, "error | earlier | later", &choice, error));
+    scale->repeated_hour = (RepeatedHour)choice;
+    if (option_given(definition, OPTION_REPEATED_HOUR) && !scale->zone)
+        return option_fail(definition, OPTION_REPEATED_HOUR, "needs a time_zone", error);
+    return SQLITE_OK;
+}
+
+int input_parse_scale(const Definition *definition, const Column *time, Arena *arena,
+                      TimeScale *scale, char **error) {
+    static const int64_t NANOS[] = {1000000000, 1000000, 1000, 1};
+    scale->kind = time->affinity == AFFINITY_INTEGER ? SCALE_INTEGER
+                  : time->affinity == AFFINITY_REAL  ? SCALE_REAL
+                                                     : SCALE_CALENDAR;
+    scale->hint = time->time_hint;
+
+    /* An empty table's times could be of any kind. With a unit, both numbers and text are read. */
+    int unit = time->time_hint == HINT_NO_TIMES ? 0 : -1;
+    TRY(option_choice(definition, OPTION_UNIT, "s | ms | us | ns", &unit, error));
+    scale->unit = unit < 0 ? 0 : NANOS[unit];
+    if (option_given(definition, OPTION_TIME_FORMAT))
+        TRY(parse_format(definition, arena, scale, error));
+    if (option_given(definition, OPTION_TIME_ZONE))
+        TRY(parse_zone(definition, arena, scale, error));
+    return parse_repeated_hour(definition, scale, error);
+}
+
+int input_apply_nulls(const Definition *definition, Arena *arena, Column *columns, int count,
+                      int time, char **error) {
+    const Nulls *nulls;
+    TRY(nulls_parse(definition, arena, &nulls, error));
+    for (int i = 0; i < count; i++)
+        if (i != time && columns[i].affinity >= AFFINITY_NUMERIC)
+            columns[i].nulls = nulls;
+    return SQLITE_OK;
 }

@@ -1,6 +1,5 @@
-#include "define/option.h"
-
-#include "base/number.h"
+/* A definition sorted into its options and its other items, and the values of those options. */
+#include "define/internal.h"
 
 enum {
     STREAM = 1 << IN_STREAM,

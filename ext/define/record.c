@@ -1,7 +1,5 @@
-#include "define/record.h"
-
-#include "base/limits.h"
-#include "base/number.h"
+/* A row's values as stored under a stream's definition, and the equality of its keys. */
+#include "define/define.h"
 
 OUT_OF_LINE static uint64_t hash_possible_number(Text text, Collation collation, uint64_t seed) {
     Value number;
@@ -34,7 +32,7 @@ uint64_t unique_hash(const StreamDef *def, const Value *values) {
     return hash;
 }
 
-bool unique_equal(const StreamDef *def, const Value *a, const Value *b) {
+static bool unique_equal(const StreamDef *def, const Value *a, const Value *b) {
     for (int i = 0; i < def->unique_count; i++) {
         int column = def->unique[i];
         if (value_compare(&a[column], &b[column], def->columns[column].collation) != 0)

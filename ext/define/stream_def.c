@@ -1,7 +1,9 @@
-#include "define/stream_def.h"
+/* define/stream_def: stream_def, shared_def. */
+#include "define/internal.h"
 
-#include "base/limits.h"
-#include "define/input.h"
+/* ---- Stream def ------------------------------------------------------------------------------ */
+
+/* A stream's checked definition. */
 
 /* Columns on their way from the declared order into the stored one. */
 typedef struct {
@@ -10,7 +12,7 @@ typedef struct {
     Arena *arena;
     const Column *columns;
     int count;
-} Builder;
+} StreamDefBuilder;
 
 int columns_find(const Column *columns, int count, Text name) {
     for (int i = 0; i < count; i++)
@@ -20,7 +22,7 @@ int columns_find(const Column *columns, int count, Text name) {
 }
 
 /* Gives a declared column its place in the record, if it has none yet, and returns that place. */
-static int place_column(Builder *builder, int position) {
+static int place_column(StreamDefBuilder *builder, int position) {
     StreamDef *def = builder->def;
     if (def->declared[position] == NO_COLUMN) {
         def->declared[position] = def->column_count;
@@ -30,7 +32,8 @@ static int place_column(Builder *builder, int position) {
     return def->declared[position];
 }
 
-static int place_named(Builder *builder, Option option, Tokens name, int *out, char **error) {
+static int place_named(StreamDefBuilder *builder, Option option, Tokens name, int *out,
+                       char **error) {
     if (name.count != 1 || !token_is_name(name, 0))
         return option_fail(builder->definition, option, "expected the name of a column", error);
     int position = columns_find(builder->columns, builder->count, name.items[0].value);
@@ -42,13 +45,13 @@ static int place_named(Builder *builder, Option option, Tokens name, int *out, c
 }
 
 /* The names in `a`, `(a, b)` or `()`. */
-static Tokens name_list(const Builder *builder, Option option) {
+static Tokens name_list(const StreamDefBuilder *builder, Option option) {
     Tokens value = builder->definition->options[option];
     bool enclosed = value.count > 1 && value.items[0].span == value.count - 1;
     return enclosed && (value.count > 2 || option == OPTION_KEY) ? tokens_inside(value, 0) : value;
 }
 
-static int place_key(Builder *builder, char **error) {
+static int place_key(StreamDefBuilder *builder, char **error) {
     for (Tokens list = name_list(builder, OPTION_KEY); list.count;) {
         int column = NO_COLUMN;
         TRY(place_named(builder, OPTION_KEY, tokens_take_item(&list), &column, error));
@@ -58,7 +61,7 @@ static int place_key(Builder *builder, char **error) {
     return SQLITE_OK;
 }
 
-static int mark_required(Builder *builder, char **error) {
+static int mark_required(StreamDefBuilder *builder, char **error) {
     for (Tokens list = name_list(builder, OPTION_REQUIRE); list.count;) {
         int column = NO_COLUMN;
         TRY(place_named(builder, OPTION_REQUIRE, tokens_take_item(&list), &column, error));
@@ -67,7 +70,7 @@ static int mark_required(Builder *builder, char **error) {
     return SQLITE_OK;
 }
 
-static int place_unique(Builder *builder, char **error) {
+static int place_unique(StreamDefBuilder *builder, char **error) {
     StreamDef *def = builder->def;
     for (Tokens list = name_list(builder, OPTION_UNIQUE); list.count;) {
         int column = NO_COLUMN;
@@ -81,13 +84,13 @@ static int place_unique(Builder *builder, char **error) {
     return SQLITE_OK;
 }
 
-static void place_rest(Builder *builder) {
+static void place_rest(StreamDefBuilder *builder) {
     builder->def->shown_count = builder->def->column_count;
     for (int position = 0; position < builder->count; position++)
         place_column(builder, position);
 }
 
-static int start_placing(Builder *builder) {
+static int start_placing(StreamDefBuilder *builder) {
     StreamDef *def = builder->def;
     size_t count = (size_t)builder->count;
     def->columns = arena_object(builder->arena, sizeof(Column) * count);
@@ -101,7 +104,7 @@ static int start_placing(Builder *builder) {
     return SQLITE_OK;
 }
 
-static int place_columns(Builder *builder, char **error) {
+static int place_columns(StreamDefBuilder *builder, char **error) {
     StreamDef *def = builder->def;
     if (!option_given(builder->definition, OPTION_TIME))
         return fail(error, SQLITE_ERROR, "the option time = column is required");
@@ -118,7 +121,8 @@ static int implied_column(const StreamDef *def) {
 }
 
 /* Starts `out` as a copy of the definition in which no column has a place yet. */
-static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out, Builder *builder) {
+static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out,
+                          StreamDefBuilder *builder) {
     Column *columns = arena_object(arena, sizeof(Column) * (size_t)def->column_count);
     if (!columns)
         return SQLITE_NOMEM;
@@ -126,11 +130,11 @@ static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out, Bu
         columns[position] = def->columns[def->declared[position]];
     *out = *def;
     out->arena = (Arena){0};
-    *builder = (Builder){out, NULL, arena, columns, def->column_count};
+    *builder = (StreamDefBuilder){out, NULL, arena, columns, def->column_count};
     return start_placing(builder);
 }
 
-static void finish_rekeying(const StreamDef *def, Builder *builder) {
+static void finish_rekeying(const StreamDef *def, StreamDefBuilder *builder) {
     StreamDef *out = builder->def;
     out->time = place_column(builder, def->columns[def->time].position);
     for (int i = 0; i < def->unique_count; i++)
@@ -142,7 +146,7 @@ static void finish_rekeying(const StreamDef *def, Builder *builder) {
 
 int stream_def_rekey(const StreamDef *def, Tokens key, Arena *arena, StreamDef *out, char **error) {
     Definition definition = {.options[OPTION_KEY] = key};
-    Builder builder;
+    StreamDefBuilder builder;
     TRY(start_rekeying(def, arena, out, &builder));
     builder.definition = &definition;
     TRY(place_key(&builder, error));
@@ -152,7 +156,7 @@ int stream_def_rekey(const StreamDef *def, Tokens key, Arena *arena, StreamDef *
 
 int stream_def_rekey_like(const StreamDef *def, const StreamDef *keyed, Arena *arena,
                           StreamDef *out) {
-    Builder builder;
+    StreamDefBuilder builder;
     TRY(start_rekeying(def, arena, out, &builder));
     for (; out->key_count < keyed->key_count; out->key_count++) {
         int position = keyed->columns[out->key_count].position;
@@ -216,7 +220,7 @@ int stream_def_build(StreamDef *def, const Definition *definition, const Column 
                      char **error) {
     if (count > MAX_COLUMNS)
         return refuse_width(error);
-    Builder builder = {def, definition, &def->arena, columns, count};
+    StreamDefBuilder builder = {def, definition, &def->arena, columns, count};
     TRY(place_columns(&builder, error));
     TRY(check_defaults(def, error));
     TRY(input_parse_scale(definition, &def->columns[def->time], &def->arena, &def->scale, error));
@@ -248,4 +252,64 @@ int stream_def_parse(Text text, StreamDef *out, char **error) {
 void stream_def_free(StreamDef *def) {
     arena_free(&def->arena);
     *def = (StreamDef){0};
+}
+
+/* ---- Shared def ------------------------------------------------------------------------------ */
+
+/* Streams' definitions, each parsed once for all the tables and cursors of a connection. */
+
+typedef struct SharedDef {
+    StreamDef def;
+    SharedDefs *owner;
+    struct SharedDef *next;
+    int references;
+    size_t size;
+    char text[];
+} SharedDef;
+
+Text stream_def_text(const StreamDef *def) {
+    const SharedDef *shared = (const SharedDef *)def;
+    return (Text){shared->text, shared->size};
+}
+
+static int parse_stream_items(SharedDefs *defs, Text arguments, const StreamDef **out,
+                              char **error) {
+    SharedDef *shared = allocate_zeroed(sizeof *shared + arguments.size + 1);
+    if (!shared)
+        return SQLITE_NOMEM;
+    *shared =
+        (SharedDef){.owner = defs, .next = defs->first, .references = 1, .size = arguments.size};
+    defs->first = shared;
+    put_slice((uint8_t *)shared->text, (Slice){(const uint8_t *)arguments.data, arguments.size});
+    int rc = stream_def_parse(stream_def_text(&shared->def), &shared->def, error);
+    if (rc == SQLITE_OK)
+        *out = &shared->def;
+    else
+        stream_def_release(&shared->def);
+    return rc;
+}
+
+int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, char **error) {
+    *out = NULL;
+    for (SharedDef *shared = defs->first; shared; shared = shared->next) {
+        if (shared->size == arguments.size &&
+            (shared->size == 0 || memcmp(shared->text, arguments.data, arguments.size) == 0)) {
+            shared->references++;
+            *out = &shared->def;
+            return SQLITE_OK;
+        }
+    }
+    return parse_stream_items(defs, arguments, out, error);
+}
+
+void stream_def_release(const StreamDef *def) {
+    SharedDef *shared = (SharedDef *)def;
+    if (!shared || --shared->references > 0)
+        return;
+    SharedDef **link = &shared->owner->first;
+    while (*link != shared)
+        link = &(*link)->next;
+    *link = shared->next;
+    stream_def_free(&shared->def);
+    sqlite3_free(shared);
 }

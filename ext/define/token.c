@@ -1,6 +1,9 @@
-#include "define/token.h"
+/* define/token: token, call_syntax, outputs. */
+#include "define/internal.h"
 
-#include "base/limits.h"
+/* ---- Token ----------------------------------------------------------------------------------- */
+
+/* SQL text cut into tokens, by SQLite's rules except that 10m is one token. */
 
 static bool is_word_start(char c) {
     return (lower(c) >= 'a' && lower(c) <= 'z') || c == '_' || (c & 0x80);
@@ -190,4 +193,149 @@ Text tokens_text(Tokens tokens) {
         return text_of("");
     Text first = tokens.items[0].text, last = tokens.items[tokens.count - 1].text;
     return (Text){first.data, (size_t)(last.data - first.data) + last.size};
+}
+
+/* ---- Call syntax ----------------------------------------------------------------------------- */
+
+/* Function calls in an output, as they are written. */
+
+bool call_starts_at(Tokens tokens, int index) {
+    bool is_clause = (token_is(tokens, index, "FILTER") || token_is(tokens, index, "OVER")) &&
+                     token_is(tokens, index - 1, ")");
+    return token_is_name(tokens, index) && tokens.items[index].kind != TOKEN_STRING &&
+           token_is(tokens, index + 1, "(") && !is_clause;
+}
+
+static void parse_arguments(Tokens args, CallSyntax *call) {
+    call->distinct = token_is(args, 0, "DISTINCT");
+    if (call->distinct || token_is(args, 0, "ALL") || (args.count == 1 && token_is(args, 0, "*")))
+        args = tokens_slice(args, 1, args.count);
+    call->ordered = tokens_find(args, "ORDER") < args.count;
+    call->args = tokens_slice(args, 0, tokens_find(args, "ORDER"));
+    for (Tokens list = call->args; list.count; tokens_take_item(&list))
+        call->arg_count++;
+    call->arg_count += token_is(call->args, call->args.count - 1, ",");
+}
+
+/* If `keyword (...)` stands at *index, gives what it encloses and moves past it. */
+static bool take_clause(Tokens tokens, int *index, const char *keyword, Tokens *inside) {
+    if (!token_is(tokens, *index, keyword) || !token_is(tokens, *index + 1, "("))
+        return false;
+    *inside = tokens_inside(tokens, *index + 1);
+    *index += inside->count + 3;
+    return true;
+}
+
+int call_parse(Tokens tokens, int index, CallSyntax *out, char **error) {
+    *out = (CallSyntax){.name = tokens.items[index].value};
+    parse_arguments(tokens_inside(tokens, index + 1), out);
+    int end = index + 2 + tokens.items[index + 1].span;
+    Tokens filter;
+    if (take_clause(tokens, &end, "FILTER", &filter)) {
+        if (!token_is(filter, 0, "WHERE") || filter.count == 1)
+            return fail(error, SQLITE_ERROR, "a filter reads like FILTER (WHERE condition)");
+        out->filter = tokens_slice(filter, 1, filter.count);
+    }
+    out->has_over = take_clause(tokens, &end, "OVER", &out->over);
+    if (!out->has_over && token_is(tokens, end, "OVER"))
+        return fail(
+            error, SQLITE_ERROR,
+            "OVER takes no named window; write the range out, as in OVER (before = 1 hour)");
+    if (out->has_over && token_is(tokens, end, "FILTER"))
+        return fail(error, SQLITE_ERROR, "FILTER goes before OVER");
+    out->whole = tokens_slice(tokens, index, end);
+    return SQLITE_OK;
+}
+
+Tokens call_argument(const CallSyntax *call, int index) {
+    Tokens list = call->args, item = tokens_take_item(&list);
+    while (index-- > 0)
+        item = tokens_take_item(&list);
+    return item;
+}
+
+Text call_text(const CallSyntax *call) {
+    return tokens_text(tokens_slice(call->whole, 0, call->whole.items[1].span + 2));
+}
+
+bool is_anchor_prefix(Tokens tokens, int index) {
+    return token_is_name(tokens, index) && text_is(tokens.items[index].value, "anchor") &&
+           token_is(tokens, index + 1, ".");
+}
+
+bool mentions_anchor(Tokens tokens) {
+    for (int i = 0; i < tokens.count; i++)
+        if (is_anchor_prefix(tokens, i))
+            return true;
+    return false;
+}
+
+/* ---- Outputs --------------------------------------------------------------------------------- */
+
+/* The outputs of a view, range_over or range_at, as they are written. */
+
+static bool is_keyword(const Token *token) {
+    return token->kind == TOKEN_WORD &&
+           sqlite3_keyword_check(token->text.data, (int)token->text.size);
+}
+
+static bool ends_operand(Tokens tokens, int index) {
+    const Token *token = &tokens.items[index];
+    return token_is(tokens, index, ")") || token_is(tokens, index, "END") ||
+           (token->kind != TOKEN_SYMBOL && !is_keyword(token));
+}
+
+/* True if a name follows a whole expression, as SELECT would allow: `max(a) top`. */
+static bool has_bare_alias(Tokens item) {
+    static const char *const OPERATORS[] = {"END",  "ISNULL", "NOTNULL", "AND",
+                                            "OR",   "NOT",    "IS",      "IN",
+                                            "LIKE", "OVER",   "FILTER",  "COLLATE"};
+    int last = item.count - 1;
+    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
+        if (token_is(item, last, OPERATORS[i]))
+            return false;
+    return last > 0 && token_is_name(item, last) && ends_operand(item, last - 1);
+}
+
+static int parse_output(Tokens item, Arena *arena, Output *out, char **error) {
+    int as = tokens_find(item, "AS");
+    Text text = tokens_text(item);
+    out->expression = tokens_slice(item, 0, as);
+    if (as == item.count && has_bare_alias(item))
+        return fail(error, SQLITE_ERROR, "%.*s: an output's name needs AS; write %.*s AS %.*s",
+                    TEXT_ARGS(text), TEXT_ARGS(tokens_text(tokens_slice(item, 0, as - 1))),
+                    TEXT_ARGS(item.items[as - 1].text));
+    if (as == item.count) {
+        out->name = arena_text(arena, text.data, text.size);
+        return out->name ? SQLITE_OK : SQLITE_NOMEM;
+    }
+    if (as == 0 || as != item.count - 2 || !token_is_name(item, as + 1))
+        return fail(error, SQLITE_ERROR, "%.*s: an output reads like expression AS name",
+                    TEXT_ARGS(text));
+    out->name = item.items[as + 1].value.data;
+    return SQLITE_OK;
+}
+
+int outputs_refuse_duplicate(const char *name, char **error) {
+    return fail(error, SQLITE_ERROR, "duplicate column name: %s; give the output another with AS",
+                name);
+}
+
+int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error) {
+    if (count == 0)
+        return fail(error, SQLITE_ERROR, "at least one output is required, such as count(*)");
+    if (count > MAX_OUTPUTS)
+        return fail(error, SQLITE_ERROR, "too many outputs: the limit is %d", MAX_OUTPUTS);
+    out->items = arena_object(arena, sizeof(Output) * (size_t)count);
+    if (!out->items)
+        return SQLITE_NOMEM;
+    for (out->count = 0; out->count < count; out->count++) {
+        Output *output = &out->items[out->count];
+        TRY(parse_output(items[out->count], arena, output, error));
+        for (const Output *other = out->items; other < output; other++)
+            if (sqlite3_stricmp(other->name, output->name) == 0 &&
+                !text_same(tokens_text(other->expression), tokens_text(output->expression)))
+                return outputs_refuse_duplicate(output->name, error);
+    }
+    return SQLITE_OK;
 }

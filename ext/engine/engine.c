@@ -1,6 +1,117 @@
+/* engine/engine: life, answer, engine. */
 #include "engine/engine.h"
 
-#include "base/sql.h"
+/* ---- Life ------------------------------------------------------------------------------------ */
+
+/*
+** The life of a result: when it is released, closed and removed. Its status follows from its
+** anchor and the clocks, so moving a clock rewrites nothing.
+*/
+
+const char *status_name(Status status) {
+    static const char *const NAMES[STATUS_COUNT] = {"pending",     "open",    "final",  "error",
+                                                    "past_cutoff", "expired", "removed"};
+    return NAMES[status];
+}
+
+Life window_life(const Question *question, Position at, int64_t end) {
+    Wide over = question->shape == SHAPE_GRID
+                    ? end
+                    : wide_min(end + question->gap + 1, at.time + question->size);
+    return (Life){at, over + question->life.cutoff};
+}
+
+static Wide never_if_unbounded(Wide clock) {
+    return is_unbounded(clock) ? NEVER : clock;
+}
+
+Schedule schedule_at(const Question *question, Life life, const Moment *now) {
+    const LifeDef *def = &question->life;
+    bool flushed = life.at.id <= now->own.flushed;
+    Wide released = flushed ? -NEVER : life.at.time + def->delay;
+    Wide closed = flushed ? -NEVER : life.closes;
+    if (question->shape == SHAPE_JOIN)
+        closed = now->other_clock >= life.closes || life.at.time < now->line ? -NEVER : NEVER;
+    Wide finished = wide_max(released, closed);
+    return (Schedule){
+        .shown = never_if_unbounded(def->emit == EMIT_FINAL ? finished : released),
+        .frozen = never_if_unbounded(def->emit == EMIT_ONCE ? wide_min(released, closed) : closed),
+        .removed = never_if_unbounded(wide_max(finished, life.at.time + def->keep + 1))};
+}
+
+Status status_at(const Question *question, Life life, const Moment *now) {
+    Schedule schedule = schedule_at(question, life, now);
+    int64_t clock = now->own.clock;
+    if (life.at.id > now->own.sealed || clock < schedule.shown)
+        return STATUS_PENDING;
+    if (clock >= schedule.removed)
+        return STATUS_REMOVED;
+    return clock >= schedule.frozen ? STATUS_FINAL : STATUS_OPEN;
+}
+
+bool can_defer(const Question *question, Life life, const Moment *now) {
+    Schedule schedule = schedule_at(question, life, now);
+    return now->own.clock < wide_min(schedule.shown, schedule.frozen);
+}
+
+Wanted wanted_at(const Question *question, const Moment *now) {
+    const LifeDef *def = &question->life;
+    bool joins = question->shape == SHAPE_JOIN;
+    Wide closed = closed_through(def, joins ? now->other_clock : now->own.clock);
+    if (joins)
+        closed = wide_max(closed, (Wide)now->line - 1);
+    if (def->emit == EMIT_FINAL)
+        return (Wanted){closed, joins ? 0 : now->own.flushed};
+    return (Wanted){wide_max(closed, now->own.clock - def->delay), now->own.flushed};
+}
+
+/* ---- Answer ---------------------------------------------------------------------------------- */
+
+/* An outcome that has been computed, in the form in which it is stored and outlives its program. */
+
+static size_t answer_room(const Outcome *outcome, int output_count) {
+    if (!outcome)
+        return sizeof(Answer);
+    return sizeof(Answer) + (outcome->values ? values_room(outcome->values, (size_t)output_count)
+                                             : outcome->message.size);
+}
+
+uint8_t *put_answer(uint8_t *out, const Outcome *outcome, int output_count, Packing packing) {
+    Answer *answer = (Answer *)out;
+    uint8_t *end = answer->bytes;
+    if (outcome && outcome->values) {
+        /* Without the NULLs at the end, equal outputs are equal bytes. */
+        size_t count = (size_t)output_count;
+        while (count && !value_present(&outcome->values[count - 1]))
+            count--;
+        end = put_packed_values(end, outcome->values, count, packing);
+    } else if (outcome) {
+        end =
+            put_slice(end, (Slice){(const uint8_t *)outcome->message.data, outcome->message.size});
+    }
+    answer->size = (uint32_t)(end - answer->bytes);
+    answer->flags = outcome_flags(outcome);
+    return end;
+}
+
+const Answer *answer_make(const Outcome *outcome, int output_count, Packing packing, Arena *arena) {
+    uint8_t *start = arena_room(arena, answer_room(outcome, output_count));
+    if (start)
+        arena_end(arena, put_answer(start, outcome, output_count, packing));
+    return (const Answer *)start;
+}
+
+/* ---- Engine ---------------------------------------------------------------------------------- */
+
+/*
+** The engine turns one key's rows into results, for views, range_over and range_at alike. It knows
+** no tables and no LMDB: it reads rows from a Source and hands results to a callback.
+**
+** A result is the outputs over its anchor's ranges, as the entries that arrived before it froze
+** left them. An anchor is a row of the key, a row of another stream, a point in time or a window.
+**
+** Start at settle.h to keep results up to date, and at replay.h to compute them afresh.
+*/
 
 /* A long step counts as several, so that a progress handler keeps pace with the work. */
 OUT_OF_LINE int engine_poll(Engine *engine, char **error) {

@@ -1,7 +1,169 @@
-#include "engine/load.h"
+/* engine/load: walk, load. */
+#include "engine/internal.h"
 
-#include "base/tuning.h"
-#include "engine/walk.h"
+/* ---- Walk ------------------------------------------------------------------------------------ */
+
+/* Reads a stretch of a job's source that its strip does not hold, by digests where it is long. */
+
+static Position position_before(Position at) {
+    return (Position){at.time, at.id - 1};
+}
+
+/* Starts the source at one end of the interval. Follow with walk_next(), and then pause it. */
+static int walk_start(Job *job, Position from, Position to, bool backward) {
+    Scan scan = {.from = backward ? position_before(to) : from,
+                 .until = backward ? from.time : to.time,
+                 .backward = backward,
+                 .first_id = 1,
+                 .last_id = job->strip->as_of};
+    job->engine->rows_read++;
+    return job->source->seek(job->source, &scan, job->error);
+}
+
+/* The next row that can be in a range, or NULL once there is none between the positions. */
+static int walk_next(Job *job, Position from, Position to, const Row **out) {
+    do {
+        TRY(job->source->next(job->source, out, job->error));
+        job->engine->rows_read++;
+        if (*out && (position_less((*out)->at, from) || !position_less((*out)->at, to)))
+            *out = NULL;
+    } while (*out && !is_member(job->engine->question, *out));
+    return job_worked(job, 1);
+}
+
+/* The digests that a source keeps are encoded folds. */
+typedef struct {
+    Digester digester;
+    Job *job;
+    Partial *fold;
+} FoldDigester;
+
+static int open_fold(FoldDigester *self) {
+    return self->fold ? SQLITE_OK : partial_new(self->job->engine->program, &self->fold);
+}
+
+static int digest_row(Digester *digester, const Row *row, char **error) {
+    FoldDigester *self = (FoldDigester *)digester;
+    Engine *engine = self->job->engine;
+    TRY(open_fold(self));
+    TRY(job_worked(self->job, 1));
+    if (!is_member(engine->question, row))
+        return SQLITE_OK;
+    return partial_add_row(engine->program, self->fold, row, error);
+}
+
+static int digest_digest(Digester *digester, Slice digest, char **error) {
+    FoldDigester *self = (FoldDigester *)digester;
+    TRY(open_fold(self));
+    return partial_add_encoded(self->job->engine->program, self->fold, digest, error);
+}
+
+static int digest_finish(Digester *digester, Bytes *out) {
+    FoldDigester *self = (FoldDigester *)digester;
+    const Program *program = self->job->engine->program;
+    TRY(open_fold(self));
+    int rc = out ? partial_encode(program, self->fold, out) : SQLITE_OK;
+    partial_clear(program, self->fold);
+    return rc;
+}
+
+static FoldDigester partial_digester(Job *job) {
+    const Question *question = job->engine->question;
+    uint64_t name = program_partial_name(job->engine->program);
+    if (question->shape == SHAPE_SESSIONS) { /* is_member() leaves some rows out */
+        Wide lateness = question->gap + question->life.cutoff;
+        name = hash_integer((uint64_t)lateness, hash_integer((uint64_t)(lateness >> 64), name));
+    }
+    return (FoldDigester){{name, digest_row, digest_digest, digest_finish}, job, NULL};
+}
+
+/* A pass over an interval, which adds what it passes to a fold if it has one. */
+typedef struct {
+    Job *job;
+    Position from, to;
+    bool backward;
+    int64_t rows_left;
+    Position last;
+    Partial *fold;
+} LoadPass;
+
+static int pass_digest(LoadPass *pass, FoldDigester *digester, bool *passed) {
+    Job *job = pass->job;
+    Skip skip = {.digester = &digester->digester,
+                 .bound = pass->backward ? pass->from : position_before(pass->to),
+                 .most_rows = pass->rows_left};
+    TRY(job->source->skip(job->source, &skip, job->error));
+    *passed = skip.rows > 0;
+    if (!*passed)
+        return SQLITE_OK;
+    pass->rows_left -= skip.rows;
+    pass->last = skip.last;
+    return pass->fold
+               ? partial_add_encoded(job->engine->program, pass->fold, skip.digest, job->error)
+               : SQLITE_OK;
+}
+
+static int pass_rows(LoadPass *pass, FoldDigester *digester) {
+    Job *job = pass->job;
+    const Question *question = job->engine->question;
+    /* A digest counts all of its rows, which will not do where only members are to be counted. */
+    bool skips = job->source->skip && (pass->fold || question->shape != SHAPE_SESSIONS);
+    TRY(walk_start(job, pass->from, pass->to, pass->backward));
+    for (int64_t read = 0; pass->rows_left > 0; read++) {
+        bool passed = false;
+        if (skips && read >= UNDIGESTED_ROWS)
+            TRY(pass_digest(pass, digester, &passed));
+        if (passed)
+            continue;
+        const Row *row;
+        TRY(walk_next(job, pass->from, pass->to, &row));
+        if (!row)
+            break;
+        pass->rows_left--;
+        pass->last = row->at;
+        if (pass->fold)
+            TRY(partial_add_row(job->engine->program, pass->fold, row, job->error));
+    }
+    return SQLITE_OK;
+}
+
+static int run_pass(LoadPass *pass) {
+    FoldDigester digester = partial_digester(pass->job);
+    int rc = pass_rows(pass, &digester);
+    pass->job->source->pause(pass->job->source);
+    partial_free(digester.fold);
+    return rc;
+}
+
+/* The fold of the interval's rows, or NULL if it has none. */
+static int walk_fold(Job *job, Position from, Position to, Partial **out) {
+    LoadPass pass = {.job = job, .from = from, .to = to, .rows_left = ALL_ROWS};
+    *out = NULL;
+    TRY(partial_new(job->engine->program, &pass.fold));
+    int rc = run_pass(&pass);
+    if (rc == SQLITE_OK && fold_rows(pass.fold) > 0)
+        *out = pass.fold;
+    else
+        partial_free(pass.fold);
+    return rc;
+}
+
+/*
+** Passes up to *rows rows from one end of the interval, and subtracts those that it passed. *last
+** is set to the position of the farthest, if there was any.
+*/
+static int walk_count(Job *job, Position from, Position to, bool backward, int64_t *rows,
+                      Position *last) {
+    LoadPass pass = {job, from, to, backward, *rows, *last, NULL};
+    TRY(run_pass(&pass));
+    *rows = pass.rows_left;
+    *last = pass.last;
+    return SQLITE_OK;
+}
+
+/* ---- Load ------------------------------------------------------------------------------------ */
+
+/* Brings rows from a job's source into its strip, and counts rows across both. */
 
 /* One gap, and what is asked of it. */
 typedef struct {
@@ -14,11 +176,11 @@ typedef struct {
 static int64_t read_ahead(Strip *strip, bool follows) {
     int64_t rows = follows ? 2 * strip->read_ahead : 0;
     rows = rows < SKIP_ROWS ? SKIP_ROWS : rows;
-    return strip->read_ahead = rows < FOLD_SIZE ? rows : FOLD_SIZE;
+    return strip->read_ahead = rows < PARTIAL_ROWS ? rows : PARTIAL_ROWS;
 }
 
 /* Reads the rows that must be loaded, and then some more, which the next ranges will want. */
-static int read_rows(Job *job, Loading *loading) {
+static int load_read_rows(Job *job, Loading *loading) {
     Rows *rows = &job->engine->loaded;
     int64_t ahead = read_ahead(job->strip, !position_less(loading->gap.from, loading->from));
     rows_clear(rows);
@@ -40,11 +202,11 @@ static int load_gap(Job *job, size_t index, Position from, Position rows_to, Pos
     Gap gap = job->strip->gaps.items[index];
     Loading loading = {gap, position_max(from, gap.from), rows_to, position_min(to, gap.to), from};
     /* A small fold is cheaper to load whole than to make again in parts. */
-    if (gap.fold && fold_rows(gap.fold) <= 2 * (int64_t)FOLD_SIZE)
+    if (gap.fold && fold_rows(gap.fold) <= 2 * (int64_t)PARTIAL_ROWS)
         loading = (Loading){gap, gap.from, gap.to, gap.to, from};
     else
         job->unfolded |= gap.fold != NULL;
-    int rc = read_rows(job, &loading);
+    int rc = load_read_rows(job, &loading);
     job->source->pause(job->source);
     TRY(rc);
 
@@ -54,7 +216,7 @@ static int load_gap(Job *job, size_t index, Position from, Position rows_to, Pos
         .after[1] = {.from = position_max(loading.reached, loading.to), .to = gap.to},
         .rows = rows->items,
         .count = rows->count};
-    Fold *middle = NULL;
+    Partial *middle = NULL;
     if (position_less(loading.reached, loading.to))
         TRY(walk_fold(job, loading.reached, loading.to, &middle));
     if (middle)

@@ -4,11 +4,7 @@
 ** computed only at the end, or once it is closed and an entry is about to land in it. A key's
 ** closed sessions all come before its open ones.
 */
-#include "engine/sessions.h"
-
-#include "engine/change.h"
-#include "engine/load.h"
-#include "engine/windows.h"
+#include "engine/internal.h"
 
 /* A session that its own batch has changed stays open until the batch ends. */
 static bool is_closed(const Question *question, const Window *session, const Stamp *stamp) {
@@ -39,7 +35,7 @@ static bool may_lack_rows(const Job *job, size_t index, int64_t start) {
     return reach <= job->engine->least_time || (last && last->expired && reach <= last->end);
 }
 
-static int compute(Job *job, Window *session) {
+static int session_compute(Job *job, Window *session) {
     return session->stale ? window_compute(job, session) : SQLITE_OK;
 }
 
@@ -77,7 +73,7 @@ static int merge(Job *job, size_t index, const Row *row) {
 }
 
 /* The session at the index, if there is one, is the first that does not end before the row. */
-static int join(Job *job, size_t index, const Row *row) {
+static int session_join(Job *job, size_t index, const Row *row) {
     const Question *question = job->engine->question;
     int64_t time = row->at.time;
     const Window *next = session_at(job->windows, index),
@@ -131,13 +127,13 @@ static int take_entries(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0; i < count; i++) {
         Landing landing = landing_of(job, sorted_row(&entries[i]));
         if (landing.behind && landing.inside)
-            TRY(compute(job, landing.inside));
+            TRY(session_compute(job, landing.inside));
         TRY(job_worked(job, 1));
     }
     return change_strip(job, entries, count);
 }
 
-static int add_rows(Job *job, const Sortable *entries, size_t count) {
+static int session_add_rows(Job *job, const Sortable *entries, size_t count) {
     const Sortables *by_time = &job->engine->sorted;
     TRY(take_entries(job, entries, count));
     for (size_t i = 0; i < count; i++) {
@@ -147,7 +143,7 @@ static int add_rows(Job *job, const Sortable *entries, size_t count) {
         if (landing.behind || !is_member(job->engine->question, row))
             job->windows->too_late += row->at.id > job->windows->counted;
         else
-            TRY(join(job, landing.index, row));
+            TRY(session_join(job, landing.index, row));
         TRY(job_worked(job, 1));
     }
     return SQLITE_OK;
@@ -176,7 +172,7 @@ static Wide first_closing(const Job *job, int64_t time) {
 }
 
 /* How many entries, from the first, are new rows that give the same sessions in any order. */
-static int find_group(Job *job, const Sortable *entries, size_t count, size_t *size) {
+static int session_find_group(Job *job, const Sortable *entries, size_t count, size_t *size) {
     int64_t flushed = sorted_row(entries)->stamp.flushed;
     Wide least = NEVER, closing = NEVER;
     for (*size = 0; *size < count; ++*size) {
@@ -194,13 +190,13 @@ static int find_group(Job *job, const Sortable *entries, size_t count, size_t *s
 
 int sessions_settle(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0, size; i < count; i += size) {
-        TRY(find_group(job, entries + i, count - i, &size));
+        TRY(session_find_group(job, entries + i, count - i, &size));
         if (size == 0)
             size = 1 + is_update(entries, i, count);
         TRY(row_removes(sorted_row(&entries[i])) ? correct(job, entries + i, size)
-                                                 : add_rows(job, entries + i, size));
+                                                 : session_add_rows(job, entries + i, size));
     }
     for (size_t i = 0; i < job->windows->list.count; i++)
-        TRY(compute(job, window_at(job->windows, i)));
+        TRY(session_compute(job, window_at(job->windows, i)));
     return SQLITE_OK;
 }

@@ -1,6 +1,14 @@
-#include "engine/strip.h"
-
-#include "base/tuning.h"
+/*
+** A strip is what is held in memory of one key's rows: an array of slots in range order.
+**
+** A stretch of rows that is not loaded is a gap, and has one slot as its placeholder. A gap is
+** folded if it has the partial aggregates of its rows, which lets a range reach across it. So a
+** wide range needs only the rows at its two edges. Any rows may be turned into a gap at any time,
+** because they can be read again from the key's source.
+**
+** An interval here runs from one position up to, but not including, another.
+*/
+#include "engine/internal.h"
 
 OUT_OF_LINE __attribute__((pure)) int64_t strip_search(const Strip *strip, Position at,
                                                        int64_t hint) {
@@ -54,7 +62,7 @@ int strip_start(Strip *strip, int64_t as_of, int64_t least, int64_t greatest) {
     return strip_make_gap(strip, start_of(least), (Position){greatest, as_of + 1}, NULL);
 }
 
-static int make_room(Strip *strip, int64_t slots) {
+static int strip_make_room(Strip *strip, int64_t slots) {
     return array_reserve(&strip->slots, (size_t)(strip->count + slots) * strip->slot_size);
 }
 
@@ -68,13 +76,13 @@ static void release_slots(Strip *strip, int64_t low, int64_t high) {
         slot_release(strip->program, strip_slot(strip, i), &strip->summaries.totals);
 }
 
-static int fill(Strip *strip, int64_t index, const Row *row, char **error) {
+static int fill_slot(Strip *strip, int64_t index, const Row *row, char **error) {
     return slot_fill(strip->program, strip_slot(strip, index), row, &strip->summaries.totals,
                      error);
 }
 
 /* After a failure, takes out the slots that were never filled. */
-static int close_hole(Strip *strip, int64_t start, int64_t end, int64_t total, int rc) {
+static int strip_close_hole(Strip *strip, int64_t start, int64_t end, int64_t total, int rc) {
     move_slots(strip, start, end, total - end);
     strip->count = total - (end - start);
     return rc;
@@ -89,9 +97,9 @@ static int merge_rows(Strip *strip, const Sortable *rows, size_t count, int64_t 
         int64_t place = strip_find(strip, row->at, strip->count);
         move_slots(strip, place + left, place, strip->count - place);
         strip->count = *first = place;
-        int rc = fill(strip, place + left - 1, row, error);
+        int rc = fill_slot(strip, place + left - 1, row, error);
         if (rc != SQLITE_OK)
-            return close_hole(strip, place, place + left, total, rc);
+            return strip_close_hole(strip, place, place + left, total, rc);
     }
     strip->count = total;
     return SQLITE_OK;
@@ -99,15 +107,15 @@ static int merge_rows(Strip *strip, const Sortable *rows, size_t count, int64_t 
 
 FLATTEN static int append_rows(Strip *strip, const Sortable *rows, size_t count, char **error) {
     for (size_t i = 0; i < count; i++, strip->count++) {
-        if (count > SETTLE_ROWS) /* any fewer were just read, and are still at hand */
+        if (count > CHUNK_ROWS) /* any fewer were just read, and are still at hand */
             rows_prefetch(rows, i, count);
-        TRY(fill(strip, strip->count, sorted_row(&rows[i]), error));
+        TRY(fill_slot(strip, strip->count, sorted_row(&rows[i]), error));
     }
     return SQLITE_OK;
 }
 
 int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error) {
-    TRY(make_room(strip, (int64_t)count));
+    TRY(strip_make_room(strip, (int64_t)count));
     size_t late = 0;
     while (late < count && strip->count &&
            position_less(sorted_row(&rows[late])->at, strip_at(strip, strip->count - 1)))
@@ -147,7 +155,7 @@ static void splice(Strip *strip, int64_t index, int64_t removed, int64_t added) 
 
 static void drop_fold(Strip *strip, Gap *gap) {
     strip->folded -= gap->fold != NULL;
-    fold_free(gap->fold);
+    partial_free(gap->fold);
     gap->fold = NULL;
 }
 
@@ -180,10 +188,10 @@ int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error) {
     size_t count = keep_unless_empty(gaps, before, filling->after[0]);
     count = keep_unless_empty(gaps, count, filling->after[1]);
     int64_t rows = (int64_t)filling->count, added = rows + (int64_t)count;
-    if (make_room(strip, added) != SQLITE_OK ||
+    if (strip_make_room(strip, added) != SQLITE_OK ||
         array_reserve(&strip->gaps, strip->gaps.count + count - 1) != SQLITE_OK) {
         for (size_t i = 0; i < count; i++)
-            fold_free(gaps[i].fold);
+            partial_free(gaps[i].fold);
         return SQLITE_NOMEM;
     }
     int64_t index = strip_find(strip, strip->gaps.items[gap].from, strip->gaps.items[gap].index);
@@ -193,9 +201,9 @@ int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error) {
         put_placeholder(strip, index + (int64_t)i + (i < before ? 0 : rows), &gaps[i]);
     index += (int64_t)before;
     for (int64_t i = 0; i < rows; i++) {
-        int rc = fill(strip, index + i, &filling->rows[i], error);
+        int rc = fill_slot(strip, index + i, &filling->rows[i], error);
         if (rc != SQLITE_OK)
-            return close_hole(strip, index + i, index + rows, strip->count, rc);
+            return strip_close_hole(strip, index + i, index + rows, strip->count, rc);
     }
     return SQLITE_OK;
 }
@@ -206,10 +214,10 @@ static bool joins(const Gap *earlier, const Gap *later) {
            (!earlier->fold && !later->fold && !position_less(earlier->to, later->from));
 }
 
-int strip_make_gap(Strip *strip, Position from, Position to, Fold *fold) {
-    if (make_room(strip, 1) != SQLITE_OK ||
+int strip_make_gap(Strip *strip, Position from, Position to, Partial *fold) {
+    if (strip_make_room(strip, 1) != SQLITE_OK ||
         array_reserve(&strip->gaps, strip->gaps.count + 1) != SQLITE_OK) {
-        fold_free(fold);
+        partial_free(fold);
         return SQLITE_NOMEM;
     }
     Gap gap = {.from = from, .to = to, .fold = fold};
@@ -271,7 +279,7 @@ size_t strip_bytes(const Strip *strip) {
     size_t bytes = strip->slots.capacity + strip->gaps.capacity * sizeof(Gap) +
                    summaries_bytes(&strip->summaries, strip->program);
     for (size_t i = 0; strip->folded && i < strip->gaps.count; i++)
-        bytes += strip->gaps.items[i].fold ? fold_bytes(strip->gaps.items[i].fold) : 0;
+        bytes += strip->gaps.items[i].fold ? partial_bytes(strip->gaps.items[i].fold) : 0;
     return bytes;
 }
 

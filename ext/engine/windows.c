@@ -1,8 +1,5 @@
-#include "engine/windows.h"
-
-#include "engine/anchors.h"
-#include "engine/change.h"
-#include "engine/load.h"
+/* Anchors that are windows: what all kinds share, and those that lie on a grid. */
+#include "engine/internal.h"
 
 enum { BOUND_VALUES = 4 };
 
@@ -98,7 +95,7 @@ static int find_span(Job *job, Interval interval, Span *out) {
     return SQLITE_OK;
 }
 
-static int evaluate(Job *job, const Window *window, Outcome *out) {
+static int window_evaluate(Job *job, const Window *window, Outcome *out) {
     Engine *engine = job->engine;
     Summaries *summaries = &job->strip->summaries;
     const Slot *anchor;
@@ -127,7 +124,7 @@ int window_compute(Job *job, Window *window) {
         return SQLITE_OK;
     Outcome outcome;
     if (!window->expired)
-        TRY(evaluate(job, window, &outcome));
+        TRY(window_evaluate(job, window, &outcome));
     window->answer =
         answer_make(window->expired ? NULL : &outcome, job->engine->program->output_count,
                     PACK_OUTPUTS, job->windows->answers);

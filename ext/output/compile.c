@@ -1,7 +1,38 @@
+/* output/compile: own_names, compile. */
+#include "output/internal.h"
+
+/* ---- Own names ------------------------------------------------------------------------------- */
+
+/* Decides between a newer built-in and the application's function or hook of the same name. */
+
+static int look_at(Host *host, Functions *functions, Tokens tokens, Meanings *out, char **error) {
+    for (int at = 0; at < tokens.count; at++) {
+        uint32_t bit = call_starts_at(tokens, at) ? meaning_bit(tokens.items[at].value) : 0;
+        if (!bit)
+            continue;
+        CallSyntax call;
+        TRY(call_parse(tokens, at, &call, error));
+        bool own = hook_find(host->hooks, call.name, call.arg_count) != NULL;
+        if (!own)
+            TRY(functions_has_own(functions, call.name, call.arg_count, &own, error));
+        out->own |= own ? bit : 0;
+    }
+    return SQLITE_OK;
+}
+
+int meanings_find(Host *host, const Outputs *outputs, Meanings *out, char **error) {
+    Functions functions = {.db = host->db};
+    int rc = SQLITE_OK;
+    *out = (Meanings){0};
+    for (int i = 0; rc == SQLITE_OK && i < outputs->count; i++)
+        rc = look_at(host, &functions, outputs->items[i].expression, out, error);
+    functions_free(&functions);
+    return rc;
+}
+
+/* ---- Compile --------------------------------------------------------------------------------- */
+
 /* Puts a program together from a question, and prepares its statements. */
-#include "base/sql.h"
-#include "base/tuning.h"
-#include "output/compiler.h"
 
 /* Sets *call if the expression is nothing but an aggregate call, which needs no statement. */
 static int find_whole_call(Compiler *compiler, Tokens expression, int *call) {
@@ -41,7 +72,7 @@ static int translate_outputs(Compiler *compiler, const Outputs *outputs, sqlite3
 }
 
 /* Where anchors and members differ, a column that was not found may be one of the other side's. */
-static int explain_column(const Compiler *compiler, const FeedBuilder *builder, int rc) {
+static int program_explain_column(const Compiler *compiler, const FeedBuilder *builder, int rc) {
     static const char MISSING[] = "no such column: ";
     const char *message = *compiler->error;
     if (rc != SQLITE_ERROR || !message || strncmp(message, MISSING, sizeof MISSING - 1) != 0)
@@ -66,8 +97,8 @@ static int explain_column(const Compiler *compiler, const FeedBuilder *builder, 
 }
 
 /* Prepares nothing if there is nothing to select. */
-static int prepare(Compiler *compiler, FeedBuilder *builder, const char *select, const char *where,
-                   sqlite3_stmt **out) {
+static int program_prepare(Compiler *compiler, FeedBuilder *builder, const char *select,
+                           const char *where, sqlite3_stmt **out) {
     Host *host = compiler->program->host;
     Feed *feed = builder->feed;
     if (!select || !*select)
@@ -79,7 +110,7 @@ static int prepare(Compiler *compiler, FeedBuilder *builder, const char *select,
     }
     int rc = sql_prepare(host->db, out, compiler->error, "SELECT %s FROM main.%s(?1)%s%s", select,
                          feed->table, where ? " WHERE " : "", where ? where : "");
-    return rc == SQLITE_OK ? feed_bind(feed, *out) : explain_column(compiler, builder, rc);
+    return rc == SQLITE_OK ? feed_bind(feed, *out) : program_explain_column(compiler, builder, rc);
 }
 
 /* With one range, a cell that raises spoils the same results whichever it is. */
@@ -92,10 +123,10 @@ static int prepare_cells(Compiler *compiler) {
             sqlite3_str_appendf(sql, "%s%s", computed++ ? ", " : "", plan->members.items[i].sql);
     const char *inputs;
     TRY(compiler_keep(compiler, sql, SQLITE_OK, &inputs));
-    TRY(prepare(compiler, &compiler->inner, inputs, NULL, &plan->inputs));
+    TRY(program_prepare(compiler, &compiler->inner, inputs, NULL, &plan->inputs));
     for (size_t i = 0; plan->range_count > 1 && computed > 1 && i < plan->members.count; i++) {
         Cell *cell = &plan->members.items[i];
-        TRY(prepare(compiler, &compiler->inner, cell->sql, NULL, &cell->alone));
+        TRY(program_prepare(compiler, &compiler->inner, cell->sql, NULL, &cell->alone));
     }
     return SQLITE_OK;
 }
@@ -125,10 +156,10 @@ static int prepare_calls(Compiler *compiler) {
     Plan *plan = compiler->plan;
     for (size_t i = 0; i < plan->calls.count; i++) {
         Call *call = &plan->calls.items[i];
-        TRY(prepare(compiler, &compiler->inner, call->select, call->where, &call->rows));
+        TRY(program_prepare(compiler, &compiler->inner, call->select, call->where, &call->rows));
         if (call->kind != CALL_RANGE)
             continue;
-        TRY(prepare(compiler, &compiler->inner, call->select, NULL, &call->anchor));
+        TRY(program_prepare(compiler, &compiler->inner, call->select, NULL, &call->anchor));
         TRY(match_anchor_cells(compiler));
     }
     return SQLITE_OK;
@@ -156,7 +187,7 @@ static int start_plan(Plan *plan, const Question *question) {
     return SQLITE_OK;
 }
 
-static int compile(Compiler *compiler, const Question *question) {
+static int compile_outputs(Compiler *compiler, const Question *question) {
     Plan *plan = compiler->plan;
     TRY(start_plan(plan, question));
     sqlite3_str *sql = sqlite3_str_new(compiler->program->host->db);
@@ -167,7 +198,7 @@ static int compile(Compiler *compiler, const Question *question) {
         TRY(cells_share(&plan->members, (Cell){.column = NO_COLUMN}, &(int){0}));
     TRY(prepare_cells(compiler));
     TRY(prepare_calls(compiler));
-    TRY(prepare(compiler, &compiler->outer, outer, NULL, &plan->outer));
+    TRY(program_prepare(compiler, &compiler->outer, outer, NULL, &plan->outer));
     plan->direct = is_direct(plan, question->outputs.count);
     return plan_complete(plan);
 }
@@ -192,7 +223,7 @@ static int make_batch_room(Program *program) {
     return SQLITE_OK;
 }
 
-static int make_room(Program *program) {
+static int program_make_room(Program *program) {
     Plan *plan = &program->plan;
     Arena *arena = &plan->arena;
     size_t columns = (size_t)plan->members.columns_read + (size_t)plan->anchors.columns_read;
@@ -238,9 +269,9 @@ int program_compile(Program *program, Host *host, const Question *question, char
     *program =
         (Program){.host = host, .question = question, .output_count = question->outputs.count};
     Compiler compiler = compiler_of(program, error);
-    int rc = compile(&compiler, question);
+    int rc = compile_outputs(&compiler, question);
     compiler_free(&compiler);
-    return rc == SQLITE_OK ? make_room(program) : rc;
+    return rc == SQLITE_OK ? program_make_room(program) : rc;
 }
 
 int constant_prepare(Host *host, Tokens expression, sqlite3_stmt **out, char **error) {

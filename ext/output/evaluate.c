@@ -1,8 +1,85 @@
-#include "output/evaluate.h"
+/* output/evaluate: summaries, evaluate. */
+#include "output/internal.h"
 
-#include "base/limits.h"
-#include "base/sql.h"
-#include "output/run.h"
+/* ---- Summaries ------------------------------------------------------------------------------- */
+
+/* What is remembered about one key's slots from one anchor to the next. */
+
+static void splice_sliders(Summaries *summaries, const Plan *plan, int64_t index, int64_t removed,
+                           int64_t added) {
+    for (size_t i = 0; summaries->sliders && i < plan->slider_count; i++)
+        slider_spliced(&summaries->sliders[i], index, removed, added);
+    for (size_t i = 0; summaries->fault_sliders && i < plan->slider_count; i++)
+        slider_spliced(&summaries->fault_sliders[i], index, removed, added);
+}
+
+int summaries_inserted(Summaries *summaries, const Program *program, Cells cells, int64_t index) {
+    const Plan *plan = &program->plan;
+    splice_sliders(summaries, plan, index, 0, 1);
+    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
+        TRY(tracker_inserted(&summaries->trackers[i], &plan->bags.items[i].term, cells, index));
+    return SQLITE_OK;
+}
+
+void summaries_removing(Summaries *summaries, const Program *program, Cells cells, int64_t index) {
+    const Plan *plan = &program->plan;
+    splice_sliders(summaries, plan, index, 1, 0);
+    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
+        tracker_removing(&summaries->trackers[i], &plan->bags.items[i].term, cells, index);
+}
+
+void summaries_spliced(Summaries *summaries, const Program *program, int64_t index, int64_t removed,
+                       int64_t added) {
+    const Plan *plan = &program->plan;
+    if (removed == 0 && added == 0)
+        return;
+    splice_sliders(summaries, plan, index, removed, added);
+    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
+        tracker_spliced(&summaries->trackers[i], &plan->bags.items[i].term, index, removed, added);
+}
+
+static size_t sliders_bytes(const Slider *sliders, const Plan *plan) {
+    size_t bytes = 0;
+    for (size_t i = 0; sliders && i < plan->slider_count; i++)
+        bytes += sizeof(Slider) + slider_bytes(&sliders[i]);
+    return bytes;
+}
+
+size_t summaries_bytes(const Summaries *summaries, const Program *program) {
+    const Plan *plan = &program->plan;
+    size_t bytes = summaries->totals.bytes + sliders_bytes(summaries->sliders, plan) +
+                   sliders_bytes(summaries->fault_sliders, plan);
+    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
+        bytes += tracker_bytes(&summaries->trackers[i]);
+    return bytes;
+}
+
+static void sliders_free(Slider *sliders, const Plan *plan) {
+    for (size_t i = 0; sliders && i < plan->slider_count; i++)
+        slider_free(&sliders[i]);
+    sqlite3_free(sliders);
+}
+
+void summaries_clear(Summaries *summaries, const Program *program) {
+    const Plan *plan = &program->plan;
+    for (size_t i = 0; summaries->sliders && i < plan->slider_count; i++)
+        summaries->sliders[i].placed = false;
+    sliders_free(summaries->fault_sliders, plan);
+    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
+        tracker_free(&summaries->trackers[i], &plan->bags.items[i].term);
+    sqlite3_free(summaries->trackers);
+    *summaries = (Summaries){.sliders = summaries->sliders};
+}
+
+void summaries_free(Summaries *summaries, const Program *program) {
+    summaries_clear(summaries, program);
+    sliders_free(summaries->sliders, &program->plan);
+    summaries->sliders = NULL;
+}
+
+/* ---- Evaluate -------------------------------------------------------------------------------- */
+
+/* Computes the outputs for anchors: what it can for a batch at once, and the rest one by one. */
 
 /* A range without its anchor is two intervals, and each has its own slider. */
 static int summarise_around(Program *program, Slider *sliders, const Layout *layout, Span span,
@@ -110,8 +187,8 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
     return tracker_add(tracker, &call->term, cells_row(cells, span.skipped));
 }
 
-static int answer(Program *program, Summaries *summaries, const Call *call, size_t index,
-                  Value *out, char **error) {
+static int output_answer(Program *program, Summaries *summaries, const Call *call, size_t index,
+                         Value *out, char **error) {
     if (call->kind == CALL_MONOID) {
         size_t size = program->plan.ranges[call->range].monoids.size;
         uint8_t *state = program->states[call->range] + index * size + call->term.offset;
@@ -123,7 +200,7 @@ static int answer(Program *program, Summaries *summaries, const Call *call, size
 }
 
 /* Looks in each range for a cell that raised, among those that the range's own calls read. */
-static int find_fault(Program *program, Summaries *summaries, size_t index, Value *raised) {
+static int output_find_fault(Program *program, Summaries *summaries, size_t index, Value *raised) {
     const Plan *plan = &program->plan;
     TRY(need_sliders(plan, &summaries->fault_sliders));
     for (int i = 0; i < plan->range_count && raised->type != VALUE_ERROR; i++) {
@@ -138,11 +215,12 @@ static int find_fault(Program *program, Summaries *summaries, size_t index, Valu
 static int answer_other_calls(Program *program, Summaries *summaries, size_t index, Value *answers,
                               Value *raised, char **error) {
     const Plan *plan = &program->plan;
-    if (summaries->totals.faults || program->folds_have_faults)
-        TRY(find_fault(program, summaries, index, raised));
+    if (summaries->totals.faults || program->partials_have_faults)
+        TRY(output_find_fault(program, summaries, index, raised));
     for (size_t i = 0; i < plan->calls.count && raised->type != VALUE_ERROR; i++) {
         if (!call_is_batched(&plan->calls.items[i]))
-            TRY(answer(program, summaries, &plan->calls.items[i], index, &answers[i], error));
+            TRY(output_answer(program, summaries, &plan->calls.items[i], index, &answers[i],
+                              error));
         if (answers[i].type == VALUE_ERROR)
             *raised = answers[i];
     }

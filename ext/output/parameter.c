@@ -1,8 +1,5 @@
 /* Reads the argument of a built-in that is the same for a whole range, such as a half-life. */
-#include "aggregate/decay.h"
-#include "base/number.h"
-#include "base/sql.h"
-#include "output/compiler.h"
+#include "output/internal.h"
 
 #include <math.h>
 
@@ -21,7 +18,7 @@ static bool is_constant(const Compiler *compiler, Tokens expression) {
 }
 
 /* Text that reads as a number becomes that number. The bytes of other text go in the plan. */
-static int evaluate(Compiler *compiler, Tokens expression, Value *out) {
+static int parameter_evaluate(Compiler *compiler, Tokens expression, Value *out) {
     sqlite3_stmt *statement = NULL;
     bool row = false;
     *out = (Value){0};
@@ -41,7 +38,7 @@ static int evaluate(Compiler *compiler, Tokens expression, Value *out) {
 static int read_number(Compiler *compiler, Tokens expression, double *out) {
     Value value = {0};
     if (is_constant(compiler, expression))
-        TRY(evaluate(compiler, expression, &value));
+        TRY(parameter_evaluate(compiler, expression, &value));
     *out = value_is_number(&value) ? value_double(&value) : NAN;
     return SQLITE_OK;
 }
@@ -98,7 +95,7 @@ static int read_half_life(Compiler *compiler, Tokens expression, double *out) {
     if (!is_written_out(expression)) {
         if (!is_constant(compiler, expression))
             return refuse_half_life(compiler, scale, expression);
-        TRY(evaluate(compiler, expression, &value));
+        TRY(parameter_evaluate(compiler, expression, &value));
     }
     Quoted digits = value_quote(&value);
     Text text = value.type == VALUE_TEXT ? value_text(&value) : text_of(digits.text);

@@ -1,9 +1,20 @@
-#include "output/plan.h"
+/* output/plan: plan, program, run. */
+#include "output/internal.h"
 
-#include "base/hash.h"
+#include <stdarg.h>
+
+/* ---- Plan ------------------------------------------------------------------------------------ */
+
+/*
+** Outputs compiled for one connection. Nothing here changes once it is compiled.
+**
+** Each row is reduced once to its cells: the columns and the argument expressions that the outputs
+** need. Each aggregate call is answered from the cells of the rows in its range. Whatever stands
+** around the calls is left to SQLite.
+*/
 
 /* Raise this when any built-in's state changes in layout or in meaning. */
-enum { FOLD_VERSION = 1 };
+enum { PARTIAL_VERSION = 1 };
 
 /* The fault monoid keeps the first error among some cells. Its term's context is their CellSet. */
 static void fault_merge(const Term *term, void *state, const void *later) {
@@ -85,7 +96,7 @@ static bool range_can_fold(const Plan *plan, int index) {
     return true;
 }
 
-static int add_to_fold(Plan *plan, Layout *layout) {
+static int add_to_partial(Plan *plan, Layout *layout) {
     for (size_t i = 0; i < layout->count; i++) {
         Term *term = &layout->items[i];
         const Term *shared;
@@ -146,19 +157,20 @@ int plan_complete(Plan *plan) {
         range->folds = range_can_fold(plan, i);
         if (!range->folds)
             continue;
-        TRY(add_to_fold(plan, &range->monoids));
-        TRY(add_to_fold(plan, &range->faults));
+        TRY(add_to_partial(plan, &range->monoids));
+        TRY(add_to_partial(plan, &range->faults));
     }
-    plan->fold_name = hash_columns(plan->members.def, FOLD_VERSION);
+    plan->partial_name = hash_columns(plan->members.def, PARTIAL_VERSION);
     for (size_t i = 0; i < plan->fold.count; i++) {
         Term *term = &plan->fold.items[i];
         term->fold_offset = term->offset;
-        plan->fold_name = hash_term(plan, term, plan->fold_name);
+        plan->partial_name = hash_term(plan, term, plan->partial_name);
     }
     return SQLITE_OK;
 }
 
-void plan_free(Plan *plan) {
+/* Harmless on a plan that is all zero, or half compiled. */
+static void plan_free(Plan *plan) {
     for (size_t i = 0; i < plan->calls.count; i++) {
         sqlite3_finalize(plan->calls.items[i].rows);
         sqlite3_finalize(plan->calls.items[i].anchor);
@@ -179,4 +191,93 @@ void plan_free(Plan *plan) {
     array_free(&plan->fold);
     arena_free(&plan->arena);
     *plan = (Plan){0};
+}
+
+/* ---- Program --------------------------------------------------------------------------------- */
+
+/* A program is a compiled plan, with the room that it needs to run. */
+
+void program_pause(Program *program) {
+    sqlite3_reset(program->plan.inputs);
+    sqlite3_reset(program->plan.outer);
+}
+
+void program_free(Program *program) {
+    sqlite3_finalize(program->poll);
+    plan_free(&program->plan);
+    array_free(&program->feed.columns);
+    array_free(&program->outer_feed.columns);
+    array_free(&program->anchor_record);
+    array_free(&program->fold_text);
+    arena_free(&program->scratch);
+    *program = (Program){0};
+}
+
+/* ---- Run ------------------------------------------------------------------------------------- */
+
+/*
+** Shared by the parts that run a program: slot.c, scan.c and evaluate.c.
+**
+** When an expression raises, these functions still return SQLITE_OK, and pass on a VALUE_ERROR
+** whose message is in the program's scratch arena.
+*/
+
+int raise_value(Program *program, Value *out, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    char *message = sqlite3_vmprintf(format, args);
+    va_end(args);
+    Value raised = value_string(VALUE_ERROR, text_of(message ? message : ""));
+    int rc = message ? value_keep(&raised, &program->scratch) : SQLITE_NOMEM;
+    sqlite3_free(message);
+    *out = rc == SQLITE_OK ? raised : (Value){0};
+    return rc;
+}
+
+int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised, char **error) {
+    int rc = sql_step(statement, row, error);
+    if (rc == SQLITE_OK || error_is_fatal(rc))
+        return rc;
+    rc = *error ? raise_value(program, raised, "%s", *error) : SQLITE_NOMEM;
+    error_clear(error);
+    return rc;
+}
+
+int run_single(Program *program, Feed *feed, sqlite3_stmt *statement, const Value *row,
+               Value *raised, char **error) {
+    bool found;
+    feed->single = row;
+    feed->ready = true;
+    *raised = (Value){0};
+    TRY(run_step(program, statement, &found, raised, error));
+    if (found || raised->type == VALUE_ERROR)
+        return SQLITE_OK;
+    return fail(error, SQLITE_ERROR, "a table hides %s, which outputs need", feed->table);
+}
+
+int run_column(sqlite3_stmt *statement, int column, Value *out) {
+    return value_from_sqlite(sqlite3_column_value(statement, column), out);
+}
+
+int run_to_number(Program *program, const char *call, Value *value) {
+    if (value->type < VALUE_TEXT)
+        return SQLITE_OK;
+    Text text = value->type == VALUE_TEXT ? text_trim(value_text(value)) : text_of("");
+    if (number_parse(text, value))
+        return SQLITE_OK;
+    return raise_value(program, value, "%s: %s is not a number%s", call, value_quote(value).text,
+                       number_hint(text));
+}
+
+int run_finish(Program *program, const Call *call, void *state, double parameter, Value *out) {
+    if (call->builtin && call->builtin->write)
+        return call->builtin->write(state, parameter, &program->scratch, out);
+    if (call->builtin) {
+        *out = call->builtin->finish(state, parameter);
+        return SQLITE_OK;
+    }
+    rangeover_result result = {.arena = &program->scratch};
+    call->hook->mergeable.result(call->hook->user_data, state, &result);
+    *out = result.value;
+    return result.rc;
 }

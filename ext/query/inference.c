@@ -1,6 +1,92 @@
-#include "query/inference.h"
+/* query/inference: column_use, inference. */
+#include "query/internal.h"
 
-#include "base/number.h"
+/* ---- Column use ------------------------------------------------------------------------------ */
+
+/* What outputs do with a column, as far as their tokens tell before they are compiled. */
+
+/* In an expression, neither a string nor the name of a function is a column. */
+static bool is_column(Tokens tokens, int index, Text column) {
+    return token_is_name(tokens, index) && tokens.items[index].kind != TOKEN_STRING &&
+           !token_is(tokens, index + 1, "(") && text_same(tokens.items[index].value, column);
+}
+
+/* The words in OVER (before = 1 day) are no columns, though a table may have one called day. */
+static bool reads(Tokens tokens, Text column) {
+    for (int i = 0; i < tokens.count; i++) {
+        if (token_is(tokens, i, "OVER") && token_is(tokens, i + 1, "("))
+            i += 1 + tokens.items[i + 1].span;
+        else if (is_column(tokens, i, column))
+            return true;
+    }
+    return false;
+}
+
+bool outputs_read(const Outputs *outputs, Text column) {
+    for (int i = 0; i < outputs->count; i++)
+        if (reads(outputs->items[i].expression, column))
+            return true;
+    return false;
+}
+
+/* Which of a function's arguments count, as bits. The top bit stands for all the later ones. */
+typedef struct {
+    const char *name;
+    uint8_t arguments;
+} InferredFunction;
+
+static const InferredFunction ORDERING[] = {
+    {"min", 0xff}, {"max", 0xff}, {"arg_min", 2}, {"arg_max", 2}, {0}};
+
+/* These give back one of their arguments, and text stays text. */
+static const InferredFunction PASSING[] = {{"coalesce", 0xff}, {"ifnull", 3},  {"nullif", 1},
+                                           {"iif", 6},         {"trim", 1},    {"ltrim", 1},
+                                           {"rtrim", 1},       {"replace", 1}, {0}};
+
+static bool passes_on(Tokens expression, Text column);
+
+/* True if one of these functions is called at the index, with the column where it counts. */
+static bool is_given(const InferredFunction *functions, Tokens tokens, int index, Text column) {
+    while (functions->name && !text_is(tokens.items[index].value, functions->name))
+        functions++;
+    if (!functions->name || !token_is(tokens, index + 1, "("))
+        return false;
+    Tokens list = tokens_inside(tokens, index + 1);
+    for (unsigned bit = 1; list.count; bit = bit < 0x80 ? bit * 2 : bit)
+        if (passes_on(tokens_take_item(&list), column) && (functions->arguments & bit))
+            return true;
+    return false;
+}
+
+/* True if the expression's value can be the column's text. Its depth was limited by tokenize(). */
+static bool passes_on(Tokens expression, Text column) {
+    int start = token_is(expression, 0, "DISTINCT") || token_is(expression, 0, "ALL");
+    if (token_is(expression, start + 1, "."))
+        start += 2;
+    int end = tokens_find(expression, "COLLATE");
+    if (start >= end)
+        return false;
+    Tokens bare = tokens_slice(expression, start, end);
+    if (bare.count == 1)
+        return is_column(bare, 0, column);
+    if (bare.items[0].span == bare.count - 1)
+        return passes_on(tokens_inside(bare, 0), column);
+    return bare.items[1].span == bare.count - 2 && is_given(PASSING, bare, 0, column);
+}
+
+bool outputs_order(const Outputs *outputs, Text column) {
+    for (int i = 0; i < outputs->count; i++) {
+        Tokens tokens = outputs->items[i].expression;
+        for (int index = 0; index < tokens.count; index++)
+            if (is_given(ORDERING, tokens, index, column))
+                return true;
+    }
+    return false;
+}
+
+/* ---- Inference ------------------------------------------------------------------------------- */
+
+/* Tells from its cells whether a table's column of text holds numbers, as after a CSV import. */
 
 enum { SAMPLE_VALUES = 100 };
 
@@ -144,7 +230,7 @@ typedef struct {
     bool beyond_digits;     /* some cell is more than digits */
     CellKind worst;
     Quoted example; /* the first cell of that kind */
-} Tally;
+} CellCounts;
 
 static bool is_all_digits(Text text) {
     size_t digits = 0;
@@ -153,7 +239,7 @@ static bool is_all_digits(Text text) {
     return digits == text.size;
 }
 
-static void tally_cell(Tally *tally, const Nulls *nulls, const Value *cell) {
+static void tally_cell(CellCounts *tally, const Nulls *nulls, const Value *cell) {
     Value copy = *cell;
     CellKind kind = classify(nulls, &copy);
     if (kind == CELL_MISSING)
@@ -172,12 +258,12 @@ static void tally_cell(Tally *tally, const Nulls *nulls, const Value *cell) {
 }
 
 /* Digits with leading zeros are codes, and long ids of one width sort the same either way. */
-static bool misleads(const Tally *tally) {
+static bool misleads(const CellCounts *tally) {
     return tally->numeric > tally->other &&
            (tally->beyond_digits || (tally->worst == CELL_LONG && tally->uneven));
 }
 
-static int refuse_order(const Inference *inference, const Column *column, const Tally *tally,
+static int refuse_order(const Inference *inference, const Column *column, const CellCounts *tally,
                         char **error) {
     const char *why = tally->worst == CELL_PADDED ? "has a leading zero"
                       : tally->worst == CELL_LONG ? "is a whole number beyond 64 bits"
@@ -192,7 +278,7 @@ static int refuse_order(const Inference *inference, const Column *column, const 
 }
 
 static int check_order(const Inference *inference, const Sample *sample, char **error) {
-    Tally tally = {0};
+    CellCounts tally = {0};
     for (;;) {
         bool row;
         Value cell;

@@ -1,10 +1,187 @@
-#include "query/replay.h"
+/* query/replay: pinned, page, window_replay, replay. */
+#include "query/internal.h"
 
-#include "base/tuning.h"
-#include "buffer/cursor.h"
-#include "query/window_replay.h"
-#include "stream/use.h"
-#include "stream/versions.h"
+static inline size_t findings_bytes(const Findings *findings) {
+    return findings->count * findings->size + findings->arena.used;
+}
+
+/* ---- Pinned ---------------------------------------------------------------------------------- */
+
+/* A stream as a query first saw it. The query goes on seeing that, even if it feeds the stream. */
+
+int pinned_open(Pinned *pinned, Stream *stream, char **error) {
+    Use outer;
+    pinned->stream = stream;
+    if (!stream)
+        return SQLITE_OK;
+    TRY(stream_enter_saved(stream, &outer, error));
+    pinned->head = stream->head;
+    return stream_leave(stream, outer, SQLITE_OK, error);
+}
+
+typedef struct {
+    const Pinned *members;
+    Engine *engine;
+    char **error;
+} Replaying;
+
+static int replay_key(void *context, Key key, Sortable *anchors, size_t count) {
+    const Replaying *replaying = context;
+    const Pinned *members = replaying->members;
+    Clocks clocks = pinned_clocks(members);
+    Stamp now = {0, members->head.sealed, members->head.flushed};
+    TRY(clocks_key(&clocks, key.bytes, &now.clock, replaying->error));
+    TRY(rows_sort_by_time(anchors, count));
+    BufferCursor cursor =
+        buffer_cursor(&members->stream->buffer, replaying->engine->question->members, key);
+    return engine_replay(replaying->engine, &cursor.source, anchors, count, now,
+                         members->head.sealed, replaying->error);
+}
+
+int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, char **error) {
+    Use outer;
+    TRY(stream_enter_saved(members->stream, &outer, error));
+    engine->least_time = head_least_time(&members->stream->head);
+    int rc = each_key(engine->question->members, anchors, replay_key,
+                      &(Replaying){members, engine, error});
+    return stream_leave(members->stream, outer, rc, error);
+}
+
+/* ---- Page ------------------------------------------------------------------------------------ */
+
+/* Some of a stream's rows, on their way through the engine as the anchors of a query. */
+
+static Entry anchor_at(const Page *page, size_t index) {
+    return row_anchor(page->def, &page->rows.items[index]);
+}
+
+FLATTEN static int take_result(void *context, Position anchor, const Outcome *outcome,
+                               char **error) {
+    (void)error;
+    Page *page = context;
+    size_t index = rows_index(page->rows.items, page->rows.count, anchor.id);
+    if (index == page->rows.count)
+        return SQLITE_OK;
+    return findings_put(page->findings, index, anchor_at(page, index), STATUS_PENDING, outcome);
+}
+
+/* Empties the page and the findings, and makes the engine give its results to them. */
+static void page_start(Page *page, Findings *findings, Engine *engine) {
+    rows_clear(&page->rows);
+    findings_clear(findings, engine->program->output_count);
+    page->findings = findings;
+    page->def = engine->question->anchors;
+    engine->taker = (Taker){page, take_result, NULL};
+    engine->rows_read = 0;
+}
+
+/* Call after adding a row. One that is dropped is not computed. */
+static int page_added(Page *page, Drop drop) {
+    size_t index = page->rows.count - 1;
+    TRY(findings_add(page->findings, page->rows.items[index].at.id));
+    if (drop == DROP_NONE)
+        return SQLITE_OK;
+    return findings_put_none(page->findings, index, anchor_at(page, index), STATUS_PAST_CUTOFF,
+                             drop);
+}
+
+/* Lists in `by_key` the rows up to this rowid that are not dropped. */
+static int page_gather(Page *page, int64_t last_id) {
+    Sortables *rows = &page->by_key;
+    rows->count = 0;
+    for (size_t i = 0; i < page->rows.count && page->rows.items[i].at.id <= last_id; i++)
+        if (!findings_at(page->findings, i)->made)
+            TRY(array_push(rows, (Sortable){page->rows.items[i].hash, &page->rows.items[i]}));
+    return sort_stable(rows->items, rows->count);
+}
+
+static int set_status(Finding *finding, const Row *row, const Present *present, char **error) {
+    const Question *question = present->question;
+    Status status;
+    finding->status = STATUS_PAST_CUTOFF;
+    if (finding->drop != DROP_NONE || is_past_cutoff(question, row))
+        return SQLITE_OK;
+    TRY(present_status(present, row_life(&question->life, row->at), row_record(row), true, &status,
+                       error));
+    finding->status = (uint8_t)result_status(finding->flags, status);
+    return SQLITE_OK;
+}
+
+/* Gives every row its finding and its status, once the results have been computed. */
+static FLATTEN int page_finish(Page *page, const Present *present, Engine *engine, char **error) {
+    Findings *findings = page->findings;
+    for (size_t i = 0; i < page->rows.count; i++) {
+        if (!findings_at(findings, i)->made)
+            TRY(findings_put_none(findings, i, anchor_at(page, i), STATUS_PENDING, DROP_NONE));
+        TRY(set_status(findings_at(findings, i), &page->rows.items[i], present, error));
+        TRY(engine_worked(engine, 1, error));
+    }
+    return SQLITE_OK;
+}
+
+static void page_free(Page *page) {
+    rows_free(&page->rows);
+    array_free(&page->by_key);
+}
+
+/* ---- Window replay --------------------------------------------------------------------------- */
+
+/* Computes the windows of a stream's retained rows, by settling its log from the start. */
+
+typedef struct {
+    Engine *engine;
+    Findings *findings;
+    char **error;
+    Strips strips;
+    WindowList list;
+    Chunk chunk;
+    Keyed keyed;
+} WindowReplay;
+
+static int settle_key(void *context, Key key, Sortable *entries, size_t count) {
+    WindowReplay *replay = context;
+    Engine *engine = replay->engine;
+    const Chunk *chunk = &replay->chunk;
+    const StreamDef *def = engine->question->rows;
+    BufferCursor cursor = buffer_cursor(&chunk->stream->buffer, def, key);
+    Job job = job_of(engine, NULL, &cursor.source, replay->error);
+    Extent rows = {chunk->after, engine->least_time, chunk->ceiling};
+    TRY(window_list_get(&replay->list, def, key, &job.windows));
+    TRY(strips_take(&replay->strips, engine->program, key, rows, &job.strip));
+    return strips_give_back(&replay->strips, job.strip, engine_update(&job, entries, count));
+}
+
+static int replay_log(WindowReplay *replay, const Pinned *own) {
+    const Question *question = replay->engine->question;
+    LogRange stretch = {.last = own->head.sealed, .least_time = replay->engine->least_time};
+    while (stretch.after < stretch.last) {
+        Keyed *keyed;
+        TRY(chunk_take(&replay->chunk, own->stream, &stretch, replay->error));
+        TRY(chunk_keyed(&replay->chunk, question->rows, &replay->keyed, &keyed));
+        TRY(each_key(question->rows, &keyed->by_key, settle_key, replay));
+        chunk_finish(&replay->chunk);
+    }
+    Present present = {.question = question, .own = pinned_clocks(own)};
+    return window_list_finish(&replay->list, replay->engine, &present, replay->findings,
+                              replay->error);
+}
+
+/* It adds them all to the findings. The stream is entered. */
+static int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Findings *out,
+                         char **error) {
+    WindowReplay replay = {engine, out, error, .strips.cache = cache, .chunk.ceiling = INT64_MIN};
+    engine->least_time = head_least_time(&own->stream->head);
+    int rc = replay_log(&replay, own);
+    strips_clear(&replay.strips);
+    window_list_free(&replay.list);
+    chunk_free(&replay.chunk);
+    keyed_free(&replay.keyed);
+    return rc;
+}
+
+/* ---- Replay ---------------------------------------------------------------------------------- */
+
+/* Computes results for a stream's retained rows, a page at a time and in anchor order. */
 
 enum { MOST_PAGE_ROWS = 8 * PAGE_ROWS };
 
@@ -69,8 +246,8 @@ static int read_logged(Replay *replay, Versions *versions, char **error) {
     Stream *stream = replay->own.stream;
     rows_clear(&replay->logged);
     if (!replay->hashes) {
-        Stretch stretch = {replay->after, replay->last, stream->head.line, replay->page_rows,
-                           LONG_TAIL_BYTES};
+        LogRange stretch = {replay->after, replay->last, stream->head.line, replay->page_rows,
+                            LONG_TAIL_BYTES};
         TRY(log_read(&stream->log, &stretch, &replay->logged, error));
         replay->after = stretch.after;
         return SQLITE_OK;

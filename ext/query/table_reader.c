@@ -1,9 +1,7 @@
-#include "query/table_reader.h"
+/* Reads a table's rows, in order, as a stream of its shape would take them. */
+#include "query/internal.h"
 
-#include "base/limits.h"
-#include "time/date.h"
-
-static const char POINTER_TYPE[] = "rangeover-reader";
+static const char READER_POINTER_TYPE[] = "rangeover-reader";
 
 typedef struct {
     const TableShape *shape;
@@ -106,7 +104,7 @@ static int take_row(TableReader *reader, sqlite3_value **cells) {
 /* A row that fails is returned, which stops the scan. */
 FLATTEN void table_take(sqlite3_context *context, int argc, sqlite3_value **argv) {
     TableReader *reader = sqlite3_get_auxdata(context, 0); /* quicker than checking the pointer */
-    if (!reader && argc && (reader = sqlite3_value_pointer(argv[0], POINTER_TYPE)))
+    if (!reader && argc && (reader = sqlite3_value_pointer(argv[0], READER_POINTER_TYPE)))
         sqlite3_set_auxdata(context, 0, reader, NULL);
     if (reader) {
         reader->anchor = sqlite3_value_int64(argv[argc - 1]);
@@ -144,7 +142,7 @@ static int take_returned_row(TableReader *reader) {
 FLATTEN static int take_rows(TableReader *reader) {
     sqlite3_stmt *rows = reader->shape->rows;
     if (sqlite3_bind_parameter_count(rows))
-        TRY(sqlite3_bind_pointer(rows, 1, reader, POINTER_TYPE, NULL));
+        TRY(sqlite3_bind_pointer(rows, 1, reader, READER_POINTER_TYPE, NULL));
     for (;;) {
         bool row;
         TRY(sql_step(rows, &row, reader->error));

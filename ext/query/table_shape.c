@@ -1,8 +1,82 @@
-#include "query/table_shape.h"
+/* query/table_shape: table_column, table_shape. */
+#include "query/internal.h"
 
-#include "query/column_use.h"
-#include "query/inference.h"
-#include "query/table_column.h"
+/* ---- Table column ---------------------------------------------------------------------------- */
+
+/* What the schema says about a column of an ordinary table or an SQL view. */
+
+static Affinity affinity_of_declared(const char *type) {
+    return type && sqlite3_stricmp(type, "ANY") != 0 ? affinity_of(type) : AFFINITY_BLOB;
+}
+
+/* NUM is what SQLite reports for a view's CAST to a type such as DATE. It says nothing of use. */
+static int find_in_listing(sqlite3_stmt *listing, const char *name, Affinity *out, char **error) {
+    enum { NAME = 1, TYPE = 2 };
+    for (;;) {
+        bool row;
+        const char *listed, *type;
+        TRY(sql_step(listing, &row, error));
+        if (!row)
+            return SQLITE_OK;
+        TRY(sql_text(listing, NAME, &listed));
+        TRY(sql_text(listing, TYPE, &type));
+        if (strcmp(listed, name) == 0 && strcmp(type, "NUM") != 0)
+            *out = affinity_of_declared(type);
+    }
+}
+
+/* If the host's authorizer denies the pragma, the column counts as having no type. */
+static int find_view_affinity(sqlite3 *db, const CatalogEntry *view, const char *name,
+                              Affinity *out, char **error) {
+    sqlite3_stmt *listing = NULL;
+    *out = AFFINITY_BLOB;
+    int rc =
+        sql_prepare(db, &listing, error, "PRAGMA \"%w\".table_info(%Q)", view->schema, view->name);
+    if (rc == SQLITE_OK && listing)
+        rc = find_in_listing(listing, name, out, error);
+    sqlite3_finalize(listing);
+    if (rc != SQLITE_AUTH)
+        return rc;
+    error_clear(error);
+    return SQLITE_OK;
+}
+
+/* sqlite3_column_decltype() would serve for both, but SQLite recommends building without it. */
+static int find_affinity(sqlite3 *db, const CatalogEntry *table, const char *name, Affinity *out,
+                         char **error) {
+    const char *type = NULL;
+    int rc = sqlite3_table_column_metadata(db, table->schema, table->name, name, &type, NULL, NULL,
+                                           NULL, NULL);
+    if (rc == SQLITE_ERROR)
+        return find_view_affinity(db, table, name, out, error);
+    *out = affinity_of_declared(type);
+    return rc;
+}
+
+/* A compound's column takes its collation from the first part, which here gives no rows. */
+static int shape_find_collation(sqlite3 *db, const CatalogEntry *table, const char *name,
+                                Collation *out, char **error) {
+    int64_t found;
+    TRY(sql_integer(db, &found, error,
+                    "SELECT CASE WHEN x = 'A' THEN %d WHEN x = 'a ' THEN %d END FROM "
+                    "(SELECT \"%w\" AS x FROM \"%w\".\"%w\" WHERE 0 UNION SELECT 'a')",
+                    COLLATE_NOCASE, COLLATE_RTRIM, name, table->schema, table->name));
+    *out = (Collation)found;
+    return SQLITE_OK;
+}
+
+int table_column_describe(sqlite3 *db, const CatalogEntry *table, const char *name, Column *out,
+                          char **error) {
+    /* Only the affinity matters, and a declared type can say anything, even HIDDEN. */
+    static const char *const TYPES[] = {"", "TEXT", "NUMERIC", "INTEGER", "REAL"};
+    TRY(find_affinity(db, table, name, &out->affinity, error));
+    out->type = TYPES[out->affinity];
+    return shape_find_collation(db, table, name, &out->collation, error);
+}
+
+/* ---- Table shape ----------------------------------------------------------------------------- */
+
+/* Works out how to read an ordinary table or view as a stream: which columns, and of what types. */
 
 static const char *const ROWID_NAMES[] = {"rowid", "oid", "_rowid_"};
 
@@ -25,30 +99,30 @@ typedef struct {
     ARRAY(Column) columns;
     ARRAY(Used) used;
     Inference inference;
-} Finder;
+} ShapeFinder;
 
-static bool mentions(Tokens tokens, Text name) {
+static bool shape_references(Tokens tokens, Text name) {
     for (int i = 0; i < tokens.count; i++)
         if (token_is_name(tokens, i) && text_same(tokens.items[i].value, name))
             return true;
     return false;
 }
 
-static bool option_mentions(const Finder *finder, Option option, const char *name) {
-    return mentions(finder->options.options[option], text_of(name));
+static bool option_mentions(const ShapeFinder *finder, Option option, const char *name) {
+    return shape_references(finder->options.options[option], text_of(name));
 }
 
-static bool is_used(const Finder *finder, Text name) {
+static bool is_used(const ShapeFinder *finder, Text name) {
     const Definition *options = &finder->options;
-    bool used = mentions(options->options[OPTION_TIME], name) ||
-                mentions(options->options[OPTION_KEY], name) ||
-                mentions(options->options[OPTION_REQUIRE], name);
+    bool used = shape_references(options->options[OPTION_TIME], name) ||
+                shape_references(options->options[OPTION_KEY], name) ||
+                shape_references(options->options[OPTION_REQUIRE], name);
     for (int i = 0; i < options->item_count && !used; i++)
-        used = mentions(tokens_slice(options->items[i], 0, 1), name);
+        used = shape_references(tokens_slice(options->items[i], 0, 1), name);
     return used || outputs_read(finder->outputs, name);
 }
 
-static int add_column(Finder *finder, Text name, Column column, Used used) {
+static int add_column(ShapeFinder *finder, Text name, Column column, Used used) {
     if (columns_find(finder->columns.items, (int)finder->columns.count, name) != NO_COLUMN)
         return SQLITE_OK;
     column.name = arena_text(&finder->shape->def.arena, name.data, name.size);
@@ -65,7 +139,7 @@ static int add_column(Finder *finder, Text name, Column column, Used used) {
 ** The table's own name for a column, or NULL. A name from a CSV header may be used without the
 ** blanks or the byte-order mark around it.
 */
-static const char *source_name(const Finder *finder, Text name) {
+static const char *source_name(const ShapeFinder *finder, Text name) {
     for (int trimmed = 0; trimmed < 2; trimmed++) {
         for (int i = 0; i < sqlite3_column_count(finder->all); i++) {
             const char *source = sqlite3_column_name(finder->all, i);
@@ -78,7 +152,7 @@ static const char *source_name(const Finder *finder, Text name) {
 }
 
 /* A blank cell in either column leaves the time NULL, rather than make it midnight. */
-static int join_columns(Finder *finder, Tokens names, const char **out) {
+static int join_columns(ShapeFinder *finder, Tokens names, const char **out) {
     const char *sources[2];
     for (int i = 0; i < 2; i++) {
         Text name = names.items[2 * i].value;
@@ -93,7 +167,7 @@ static int join_columns(Finder *finder, Tokens names, const char **out) {
 }
 
 /* Makes time = (day, clock) name one more column, which is called just that. */
-static int add_joined_time(Finder *finder) {
+static int add_joined_time(ShapeFinder *finder) {
     Tokens *option = &finder->options.options[OPTION_TIME];
     if (option->count != 5 || option->items[0].span != 4 || !token_is_name(*option, 1) ||
         !token_is(*option, 2, ",") || !token_is_name(*option, 3))
@@ -111,7 +185,7 @@ static int add_joined_time(Finder *finder) {
     return SQLITE_OK;
 }
 
-static int list_columns(Finder *finder) {
+static int list_columns(ShapeFinder *finder) {
     TRY(add_joined_time(finder));
     for (int trimmed = 0; trimmed < 2; trimmed++) {
         for (int i = 0; i < sqlite3_column_count(finder->all); i++) {
@@ -132,7 +206,7 @@ static int list_columns(Finder *finder) {
     return SQLITE_OK;
 }
 
-static int apply_type(Finder *finder, Tokens item) {
+static int apply_type(ShapeFinder *finder, Tokens item) {
     Column typed;
     TRY(column_parse(item, &finder->shape->def.arena, &typed, finder->error));
     int index =
@@ -152,7 +226,7 @@ static int apply_type(Finder *finder, Tokens item) {
 }
 
 /* A name for the rowid that no column has taken, or NULL. */
-static const char *rowid_name(const Finder *finder) {
+static const char *rowid_name(const ShapeFinder *finder) {
     for (size_t i = 0; finder->table->has_rowid && i < COUNT_OF(ROWID_NAMES); i++) {
         int column = 0, count = sqlite3_column_count(finder->all);
         while (column < count &&
@@ -165,7 +239,7 @@ static const char *rowid_name(const Finder *finder) {
 }
 
 /* With no rowid to order by, every column is selected, so that no index changes the order. */
-static int list_cells(Finder *finder, const char **out) {
+static int list_cells(ShapeFinder *finder, const char **out) {
     const char *rowid = finder->shape->rowid;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
     sqlite3_str_appendall(sql, rowid ? "" : "*");
@@ -184,7 +258,7 @@ static int list_cells(Finder *finder, const char **out) {
 }
 
 /* The host may limit a function's arguments, forbid the function, or have it replaced by NULL. */
-static int can_take(const Finder *finder, int64_t *out) {
+static int can_take(const ShapeFinder *finder, int64_t *out) {
     int most = sqlite3_limit(finder->db, SQLITE_LIMIT_FUNCTION_ARG, -1);
     if (!finder->shape->rowid || finder->used.count + 2 > (size_t)most)
         return SQLITE_OK;
@@ -195,7 +269,7 @@ static int can_take(const Finder *finder, int64_t *out) {
     return SQLITE_OK;
 }
 
-static int prepare_rows(Finder *finder) {
+static int prepare_rows(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     const char *rowid = shape->rowid = rowid_name(finder), *cells;
     int64_t takes = false;
@@ -211,7 +285,7 @@ static int prepare_rows(Finder *finder) {
 }
 
 /* A key keeps its text, and so does a time that has a format. */
-static bool is_inferred(const Finder *finder, const Column *column, const Used *used) {
+static bool is_inferred(const ShapeFinder *finder, const Column *column, const Used *used) {
     if (used->typed || column->affinity > AFFINITY_TEXT)
         return false;
     if (option_mentions(finder, OPTION_TIME, column->name))
@@ -219,7 +293,7 @@ static bool is_inferred(const Finder *finder, const Column *column, const Used *
     return !option_mentions(finder, OPTION_KEY, column->name);
 }
 
-static int infer_types(Finder *finder) {
+static int infer_types(ShapeFinder *finder) {
     Inference *inference = &finder->inference;
     inference->rows = finder->shape->rows;
     TRY(nulls_parse(&finder->options, &finder->shape->def.arena, &inference->nulls, finder->error));
@@ -241,7 +315,7 @@ static int infer_types(Finder *finder) {
     return inference_run(inference, &finder->shape->guesses, finder->error);
 }
 
-static int define(Finder *finder) {
+static int shape_define(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     shape->sources = arena_object(&shape->def.arena, sizeof(int) * finder->used.count);
     if (!shape->sources)
@@ -253,7 +327,7 @@ static int define(Finder *finder) {
 }
 
 /* The shell takes a file whose lines end in a bare carriage return for one long header. */
-static int check_line_ends(const Finder *finder) {
+static int check_line_ends(const ShapeFinder *finder) {
     bool suspect = false;
     for (int i = 0; i < sqlite3_column_count(finder->all); i++) {
         const char *name = sqlite3_column_name(finder->all, i);
@@ -275,7 +349,7 @@ static int check_line_ends(const Finder *finder) {
 /*
 ** A title above the header, or a header that was not split, is why a CSV file lacks every column.
 */
-static int explain_missing(const Finder *finder, int rc) {
+static int explain_missing(const ShapeFinder *finder, int rc) {
     if (rc != SQLITE_ERROR || !*finder->error || finder->columns.count ||
         !strstr(*finder->error, "no such column"))
         return rc;
@@ -287,7 +361,7 @@ static int explain_missing(const Finder *finder, int rc) {
                 *finder->error, finder->table->name, sqlite3_column_name(finder->all, 0));
 }
 
-static int find_shape(Finder *finder) {
+static int find_shape(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     const CatalogEntry *table = finder->table;
     shape->schema = arena_text(&shape->def.arena, table->schema, strlen(table->schema));
@@ -302,20 +376,20 @@ static int find_shape(Finder *finder) {
         TRY(apply_type(finder, finder->options.items[i]));
     TRY(prepare_rows(finder));
     TRY(infer_types(finder));
-    return define(finder);
+    return shape_define(finder);
 }
 
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
                      const Definition *options, const Outputs *outputs, bool in_full,
                      char **error) {
     *shape = (TableShape){0};
-    Finder finder = {shape,
-                     db,
-                     table,
-                     *options,
-                     outputs,
-                     error,
-                     .inference = {.table = table, .in_full = in_full}};
+    ShapeFinder finder = {shape,
+                          db,
+                          table,
+                          *options,
+                          outputs,
+                          error,
+                          .inference = {.table = table, .in_full = in_full}};
     int rc = explain_missing(&finder, find_shape(&finder));
     sqlite3_finalize(finder.all);
     array_free(&finder.columns);

@@ -1,10 +1,15 @@
-#include "store/blocks.h"
+/*
+** A shadow table of packed blocks. Each row holds entries in rowid order and a checksum, under an
+** id that is no greater than its first entry's and greater than any in the block before.
+**
+** A view's last block may be *parked*: its entries are in a row of the stream's log, and its own
+** row has that row's id for its data. A small commit then writes one page, and not another for
+** each view.
+*/
+#include "store/internal.h"
 
-#include "base/hash.h"
-#include "base/tuning.h"
-
-#define TABLE "\"%w\".\"%w_%s\""
-#define NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
+#define BLOCK_TABLE "\"%w\".\"%w_%s\""
+#define BLOCK_NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
 #define AT_OR_BEFORE "id <= ? ORDER BY id DESC"
 /* The number is LAST_BLOCK_ID, so a scan of the log meets no parked block and not its head. */
 #define UP_TO_LAST_BLOCK "id > ? AND id <= 0x3fffffffffffffff ORDER BY id"
@@ -19,18 +24,18 @@ enum {
     UPDATE,
     ERASE,
     REACH,
-    EXPEDITE,
-    EXPEDITE_HASH,
-    MARKED,                       /* one for each mark */
-    BY_TIME = MARKED + MARK_COUNT /* one for each direction, without a hash and with one */
+    MARK_DUE_NOW,
+    MARK_HASH_DUE_NOW,
+    MARKED,                             /* one for each mark */
+    BLOCK_BY_TIME = MARKED + MARK_COUNT /* one for each direction, without a hash and with one */
 };
-_Static_assert(BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of its statements");
+_Static_assert(BLOCK_BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of its statements");
 
 static const char *const MARK_NAMES[MARK_COUNT] = {"due", "ripe", "closing"};
 static const char *const MORE_COLUMNS[] = {"", ", least, due", ", least, due, ripe, closing, hash"};
 
 /* Where the columns stand in a SELECT. The parameters that store them are numbered one higher. */
-enum { ID, DATA, LEAST, FIRST_MARK, HASH = FIRST_MARK + MARK_COUNT };
+enum { ID, DATA, BLOCK_LEAST, FIRST_MARK, HASH = FIRST_MARK + MARK_COUNT };
 
 static int mark_count(const BlockTable *table) {
     return table->columns == BLOCKS_MARKED ? MARK_COUNT : table->columns == BLOCKS_DUE;
@@ -80,7 +85,8 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, 
 }
 
 static void copy_summaries(const BlockTable *table, sqlite3_stmt *row, Block *out) {
-    out->least = table->columns == BLOCKS_PLAIN ? INT64_MIN : sqlite3_column_int64(row, LEAST);
+    out->least =
+        table->columns == BLOCKS_PLAIN ? INT64_MIN : sqlite3_column_int64(row, BLOCK_LEAST);
     out->hash = table->columns == BLOCKS_MARKED ? (uint64_t)sqlite3_column_int64(row, HASH) : 0;
     out->marks = NO_MARKS;
     for (int mark = 0; mark < mark_count(table); mark++)
@@ -101,8 +107,8 @@ static int fetch(BlockTable *table, int which, const char *condition, int64_t id
     out->entries.count = 0;
     out->last = (Position){0};
     TRY(shadow_prepare(table->shadow, &table->statements[which], error,
-                       "SELECT id, data%s FROM " TABLE " WHERE %s",
-                       with_summaries ? MORE_COLUMNS[table->columns] : "", NAME_OF(table),
+                       "SELECT id, data%s FROM " BLOCK_TABLE " WHERE %s",
+                       with_summaries ? MORE_COLUMNS[table->columns] : "", BLOCK_NAME_OF(table),
                        condition));
     sqlite3_stmt *statement = table->statements[which];
     TRY(step_from(table, statement, id, &row, error));
@@ -127,16 +133,17 @@ int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error)
 */
 int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool backward,
                    Block *out, char **error) {
-    int which = BY_TIME + backward + 2 * (hash != NULL);
+    int which = BLOCK_BY_TIME + backward + 2 * (hash != NULL);
     sqlite3_stmt **statement = &table->statements[which];
     const char *key = hash ? "hash = ?3 AND " : "", *beyond = backward ? "<" : ">";
     const char *order = backward ? " DESC" : "";
-    TRY(shadow_prepare(table->shadow, statement, error,
-                       "SELECT id, data%s FROM " TABLE " WHERE id = coalesce("
-                       "(SELECT id FROM " TABLE " WHERE %sleast = ?2 AND id %s ?1 ORDER BY id%s), "
-                       "(SELECT id FROM " TABLE " WHERE %sleast %s ?2 ORDER BY least%s, id%s))",
-                       MORE_COLUMNS[table->columns], NAME_OF(table), NAME_OF(table), key, beyond,
-                       order, NAME_OF(table), key, beyond, order, order));
+    TRY(shadow_prepare(
+        table->shadow, statement, error,
+        "SELECT id, data%s FROM " BLOCK_TABLE " WHERE id = coalesce("
+        "(SELECT id FROM " BLOCK_TABLE " WHERE %sleast = ?2 AND id %s ?1 ORDER BY id%s), "
+        "(SELECT id FROM " BLOCK_TABLE " WHERE %sleast %s ?2 ORDER BY least%s, id%s))",
+        MORE_COLUMNS[table->columns], BLOCK_NAME_OF(table), BLOCK_NAME_OF(table), key, beyond,
+        order, BLOCK_NAME_OF(table), key, beyond, order, order));
     sqlite3_bind_int64(*statement, 2, from.time);
     if (hash)
         sqlite3_bind_int64(*statement, 3, (int64_t)*hash);
@@ -171,14 +178,15 @@ int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {
     bool row;
     TRY(shadow_prepare(table->shadow, &table->statements[NEXT_ID], error,
-                       "SELECT id FROM " TABLE " WHERE " UP_TO_LAST_BLOCK, NAME_OF(table)));
+                       "SELECT id FROM " BLOCK_TABLE " WHERE " UP_TO_LAST_BLOCK,
+                       BLOCK_NAME_OF(table)));
     TRY(step_from(table, table->statements[NEXT_ID], id, &row, error));
     *out = row ? sqlite3_column_int64(table->statements[NEXT_ID], 0) : HEAD_ID;
     sqlite3_reset(table->statements[NEXT_ID]);
     return *out > id ? SQLITE_OK : blocks_damaged(table, *out, error);
 }
 
-static int store(sqlite3_stmt *statement, Block *block, char **error) {
+static int store_block(sqlite3_stmt *statement, Block *block, char **error) {
     sqlite3_bind_int64(statement, 1, block->id);
     if (block->parked) {
         sqlite3_bind_int64(statement, 2, block->parked);
@@ -203,7 +211,7 @@ static bool same_summaries(const BlockTable *table, const Block *a, const Block 
 
 static void bind_summaries(const BlockTable *table, sqlite3_stmt *statement, const Block *block) {
     if (table->columns != BLOCKS_PLAIN)
-        sqlite3_bind_int64(statement, 1 + LEAST, block->least);
+        sqlite3_bind_int64(statement, 1 + BLOCK_LEAST, block->least);
     if (table->columns == BLOCKS_MARKED)
         sqlite3_bind_int64(statement, 1 + HASH, (int64_t)block->hash);
     for (int mark = 0; mark < mark_count(table); mark++) {
@@ -226,14 +234,16 @@ static int write_row(BlockTable *table, Block *block, const Block *old, char **e
         if (same_data(old, block))
             return SQLITE_OK;
         TRY(shadow_prepare(table->shadow, &table->statements[UPDATE], error,
-                           "UPDATE " TABLE " SET data = ?2 WHERE id = ?1", NAME_OF(table)));
-        return store(table->statements[UPDATE], block, error);
+                           "UPDATE " BLOCK_TABLE " SET data = ?2 WHERE id = ?1",
+                           BLOCK_NAME_OF(table)));
+        return store_block(table->statements[UPDATE], block, error);
     }
     TRY(shadow_prepare(table->shadow, &table->statements[PUT], error,
-                       "REPLACE INTO " TABLE "(id, data%s) VALUES (?, ?%s)", NAME_OF(table),
-                       MORE_COLUMNS[table->columns], MORE_VALUES[table->columns]));
+                       "REPLACE INTO " BLOCK_TABLE "(id, data%s) VALUES (?, ?%s)",
+                       BLOCK_NAME_OF(table), MORE_COLUMNS[table->columns],
+                       MORE_VALUES[table->columns]));
     bind_summaries(table, table->statements[PUT], block);
-    return store(table->statements[PUT], block, error);
+    return store_block(table->statements[PUT], block, error);
 }
 
 static int park(BlockTable *log, Block *block, const Block *old, char **error) {
@@ -276,7 +286,8 @@ int blocks_remove(BlockTable *table, const Block *old, char **error) {
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error) {
     table->knows_last &= last < table->last.id || first > LAST_BLOCK_ID;
     TRY(shadow_prepare(table->shadow, &table->statements[ERASE], error,
-                       "DELETE FROM " TABLE " WHERE id BETWEEN ? AND ?", NAME_OF(table)));
+                       "DELETE FROM " BLOCK_TABLE " WHERE id BETWEEN ? AND ?",
+                       BLOCK_NAME_OF(table)));
     sqlite3_bind_int64(table->statements[ERASE], 1, first);
     sqlite3_bind_int64(table->statements[ERASE], 2, last);
     return sql_run(table->statements[ERASE], error);
@@ -297,55 +308,57 @@ static int list_ids(BlockTable *table, sqlite3_stmt *statement, int64_t bound, S
 
 int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error) {
     sqlite3_stmt **statement = &table->statements[MARKED + mark];
-    TRY(shadow_prepare(table->shadow, statement, error, "SELECT id FROM " TABLE " WHERE %s <= ?",
-                       NAME_OF(table), MARK_NAMES[mark]));
+    TRY(shadow_prepare(table->shadow, statement, error,
+                       "SELECT id FROM " BLOCK_TABLE " WHERE %s <= ?", BLOCK_NAME_OF(table),
+                       MARK_NAMES[mark]));
     return list_ids(table, *statement, reached, out, error);
 }
 
 int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error) {
     TRY(shadow_prepare(table->shadow, &table->statements[REACH], error,
-                       "SELECT id FROM " TABLE " WHERE least <= ?", NAME_OF(table)));
+                       "SELECT id FROM " BLOCK_TABLE " WHERE least <= ?", BLOCK_NAME_OF(table)));
     return list_ids(table, table->statements[REACH], time, out, error);
 }
 
-static int run_expedite(BlockTable *table, sqlite3_stmt *statement, char **error) {
+static int run_mark_due(BlockTable *table, sqlite3_stmt *statement, char **error) {
     table->knows_last = false;
     sqlite3_bind_int64(statement, 1, (int64_t)AT_ONCE);
     return sql_run(statement, error);
 }
 
 /* min() leaves a NULL as it is. */
-int blocks_expedite(BlockTable *table, int64_t id, char **error) {
-    sqlite3_stmt **statement = &table->statements[EXPEDITE];
+int blocks_mark_due(BlockTable *table, int64_t id, char **error) {
+    sqlite3_stmt **statement = &table->statements[MARK_DUE_NOW];
     const char *more = ", ripe = min(ripe, ?1), closing = min(closing, ?1)";
     TRY(shadow_prepare(table->shadow, statement, error,
-                       "UPDATE " TABLE " SET due = min(due, ?1)%s "
-                       "WHERE id = (SELECT max(id) FROM " TABLE " WHERE id <= ?2)",
-                       NAME_OF(table), table->columns == BLOCKS_MARKED ? more : "",
-                       NAME_OF(table)));
+                       "UPDATE " BLOCK_TABLE " SET due = min(due, ?1)%s "
+                       "WHERE id = (SELECT max(id) FROM " BLOCK_TABLE " WHERE id <= ?2)",
+                       BLOCK_NAME_OF(table), table->columns == BLOCKS_MARKED ? more : "",
+                       BLOCK_NAME_OF(table)));
     sqlite3_bind_int64(*statement, 2, id);
-    return run_expedite(table, *statement, error);
+    return run_mark_due(table, *statement, error);
 }
 
-int blocks_expedite_hash(BlockTable *table, uint64_t hash, int64_t clock, char **error) {
-    sqlite3_stmt **statement = &table->statements[EXPEDITE_HASH];
-    TRY(shadow_prepare(table->shadow, statement, error,
-                       "UPDATE " TABLE " SET due = min(due, ?1), ripe = min(ripe, ?1) WHERE id IN ("
-                       "SELECT id FROM " TABLE " WHERE hash = ?2 AND due > ?1 AND due <= ?3 UNION "
-                       "SELECT id FROM " TABLE " WHERE hash = ?2 AND ripe > ?1 AND ripe <= ?3)",
-                       NAME_OF(table), NAME_OF(table), NAME_OF(table)));
+int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char **error) {
+    sqlite3_stmt **statement = &table->statements[MARK_HASH_DUE_NOW];
+    TRY(shadow_prepare(
+        table->shadow, statement, error,
+        "UPDATE " BLOCK_TABLE " SET due = min(due, ?1), ripe = min(ripe, ?1) WHERE id IN ("
+        "SELECT id FROM " BLOCK_TABLE " WHERE hash = ?2 AND due > ?1 AND due <= ?3 UNION "
+        "SELECT id FROM " BLOCK_TABLE " WHERE hash = ?2 AND ripe > ?1 AND ripe <= ?3)",
+        BLOCK_NAME_OF(table), BLOCK_NAME_OF(table), BLOCK_NAME_OF(table)));
     sqlite3_bind_int64(*statement, 2, (int64_t)hash);
     sqlite3_bind_int64(*statement, 3, clock);
-    return run_expedite(table, *statement, error);
+    return run_mark_due(table, *statement, error);
 }
 
-int blocks_expedite_all(BlockTable *table, char **error) {
+int blocks_mark_all_due(BlockTable *table, char **error) {
     sqlite3_int64 now = (int64_t)AT_ONCE;
     table->knows_last = false;
     for (int mark = 0; mark < mark_count(table) && mark != MARK_CLOSING; mark++) {
-        int rc =
-            sql_exec(table->shadow->db, error, "UPDATE " TABLE " SET %s = %lld WHERE %s > %lld",
-                     NAME_OF(table), MARK_NAMES[mark], now, MARK_NAMES[mark], now);
+        int rc = sql_exec(table->shadow->db, error,
+                          "UPDATE " BLOCK_TABLE " SET %s = %lld WHERE %s > %lld",
+                          BLOCK_NAME_OF(table), MARK_NAMES[mark], now, MARK_NAMES[mark], now);
         TRY(shadow_prepared(table->shadow, rc, error));
     }
     return SQLITE_OK;

@@ -1,6 +1,8 @@
-#include "store/catalog.h"
-
-#include "define/token.h"
+/*
+** Finds streams, views and other tables in sqlite_schema, which holds the only copy of their names.
+** So a rename, a rollback or a restored dump leaves no list of ours out of date.
+*/
+#include "store/store.h"
 
 #define SELECT_TABLES                                                                              \
     "SELECT name, sql, type = 'table', rootpage = 0 FROM \"%w\".sqlite_master "                    \

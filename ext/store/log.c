@@ -1,12 +1,181 @@
-#include "store/log.h"
+/* store/log: head, fixes, log. */
+#include "store/internal.h"
 
-#include "store/manifest.h"
+/* ---- Head ------------------------------------------------------------------------------------ */
+
+/* A stream's state apart from its rows. It is written with every commit that changes the stream. */
+
+const char *drop_name(Drop drop) {
+    static const char *const NAMES[DROP_COUNT] = {"invalid", "null_key", "null_value", "duplicate",
+                                                  "late",    "expired",  "rewound"};
+    return NAMES[drop];
+}
+
+Head head_empty(void) {
+    return (Head){.clock = INT64_MIN,
+                  .line = INT64_MIN,
+                  .least = INT64_MAX,
+                  .greatest = INT64_MIN,
+                  .ceiling = INT64_MIN};
+}
+
+/* In the order stored. */
+#define COUNTS(head)                                                                               \
+    {                                                                                              \
+        &(head)->last_id, &(head)->sealed, &(head)->flushed, &(head)->applied, &(head)->revision,  \
+            &(head)->erasures, &(head)->accepted, &(head)->kept_drops                              \
+    }
+#define TIMES(head)                                                                                \
+    { &(head)->clock, &(head)->line, &(head)->least, &(head)->greatest, &(head)->ceiling }
+
+static int head_encode(const Head *head, Bytes *out) {
+    const int64_t *counts[] = COUNTS(head), *times[] = TIMES(head);
+    out->count = 0;
+    uint8_t *at =
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 3) * MAX_VARINT);
+    if (!at)
+        return SQLITE_NOMEM;
+    *at++ = head->has_clock;
+    /* Fixed in size, so that SQLite can overwrite the row where it lies. */
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        at = put_fixed(at, (uint64_t)*counts[i]);
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        at = put_fixed(at, (uint64_t)*times[i]);
+    for (int i = 0; i < DROP_COUNT; i++)
+        at = put_varint(at, (uint64_t)head->dropped[i]);
+    at = put_fixed(put_varint(at, (uint64_t)head->corrections), head->history);
+    bytes_end(out, at);
+    return SQLITE_OK;
+}
+
+/* False if the bytes are damaged. */
+static bool head_decode(Slice bytes, Head *out) {
+    int64_t *counts[] = COUNTS(out), *times[] = TIMES(out);
+    Reader reader = reader_of(bytes);
+    uint64_t all_counts = 0;
+    out->has_clock = read_byte(&reader);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        *counts[i] = (int64_t)read_fixed(&reader);
+        all_counts |= (uint64_t)*counts[i];
+    }
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        *times[i] = (int64_t)read_fixed(&reader);
+    for (int i = 0; i < DROP_REWOUND; i++)
+        out->dropped[i] = read_count(&reader);
+    bool short_form = reader_done(&reader); /* as version 0.1 writes it */
+    out->dropped[DROP_REWOUND] = short_form ? 0 : read_count(&reader);
+    out->corrections = short_form ? 0 : read_count(&reader);
+    out->history = short_form ? 0 : read_fixed(&reader);
+    return !reader.bad && all_counts < (uint64_t)1 << 55 && out->sealed <= out->last_id &&
+           out->flushed <= out->sealed && out->applied <= out->sealed;
+}
+
+/* ---- Fixes ----------------------------------------------------------------------------------- */
+
+/*
+** The index of a stream's corrections: for each row that was updated or deleted, the rowids of the
+** entries that did it. It lets a read by rowid find a row's latest record without a search.
+*/
+
+#define LOG_TABLE "\"%w\".\"%w_rangefix\""
+#define LOG_NAME_OF(corrections) (corrections)->shadow->schema, (corrections)->shadow->name
+
+enum { MOST_VALUES = 3 };
+
+static void bind_all(sqlite3_stmt *statement, const int64_t *values) {
+    for (int i = 0; i < MOST_VALUES && i < sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_int64(statement, i + 1, values[i]);
+}
+
+/* Leaves *out as it is if there is no row. */
+static int select_one(const Corrections *corrections, sqlite3_stmt *statement,
+                      const int64_t *values, int64_t *out, char **error) {
+    bool row;
+    bind_all(statement, values);
+    TRY(shadow_prepared(corrections->shadow, sql_step(statement, &row, error), error));
+    if (row)
+        *out = sqlite3_column_int64(statement, 0);
+    sqlite3_reset(statement);
+    return SQLITE_OK;
+}
+
+int corrections_add(Corrections *corrections, int64_t id, int64_t entry, int64_t time,
+                    char **error) {
+    TRY(shadow_prepare(corrections->shadow, &corrections->add, error,
+                       "REPLACE INTO " LOG_TABLE " VALUES (?, ?, ?)", LOG_NAME_OF(corrections)));
+    bind_all(corrections->add, (int64_t[MOST_VALUES]){id, entry, time});
+    return sql_run(corrections->add, error);
+}
+
+int corrections_next(Corrections *corrections, int64_t id, int64_t *out, char **error) {
+    *out = INT64_MAX;
+    TRY(shadow_prepare(corrections->shadow, &corrections->next, error,
+                       "SELECT id FROM " LOG_TABLE " WHERE id >= ? ORDER BY id",
+                       LOG_NAME_OF(corrections)));
+    return select_one(corrections, corrections->next, (int64_t[MOST_VALUES]){id}, out, error);
+}
+
+int corrections_latest(Corrections *corrections, int64_t id, int64_t last_entry, int64_t *out,
+                       char **error) {
+    *out = 0;
+    TRY(shadow_prepare(corrections->shadow, &corrections->latest, error,
+                       "SELECT entry FROM " LOG_TABLE
+                       " WHERE id = ? AND entry <= ? ORDER BY entry DESC",
+                       LOG_NAME_OF(corrections)));
+    return select_one(corrections, corrections->latest, (int64_t[MOST_VALUES]){id, last_entry}, out,
+                      error);
+}
+
+int corrections_erase(Corrections *corrections, int64_t first, int64_t last, int64_t time,
+                      char **error) {
+    TRY(shadow_prepare(corrections->shadow, &corrections->erase, error,
+                       "DELETE FROM " LOG_TABLE " WHERE id BETWEEN ? AND ? AND time <= ?",
+                       LOG_NAME_OF(corrections)));
+    bind_all(corrections->erase, (int64_t[MOST_VALUES]){first, last, time});
+    return sql_run(corrections->erase, error);
+}
+
+int corrections_count(const Corrections *corrections, int64_t time, int64_t *out, char **error) {
+    int rc = sql_integer(corrections->shadow->db, out, error,
+                         "SELECT count(*) FROM " LOG_TABLE " WHERE time >= %lld",
+                         LOG_NAME_OF(corrections), (sqlite3_int64)time);
+    return shadow_prepared(corrections->shadow, rc, error);
+}
+
+uint64_t fix_hash(int64_t id, int64_t entry, int64_t time) {
+    return hash_integer((uint64_t)id, hash_integer((uint64_t)entry, (uint64_t)time));
+}
+
+int corrections_sum(const Corrections *corrections, int64_t time, uint64_t *out, char **error) {
+    sqlite3_stmt *all = NULL;
+    bool row;
+    int rc = shadow_prepare(corrections->shadow, &all, error,
+                            "SELECT id, entry, time FROM " LOG_TABLE " WHERE time >= %lld",
+                            LOG_NAME_OF(corrections), (sqlite3_int64)time);
+    for (*out = 0; rc == SQLITE_OK && (rc = sql_step(all, &row, error)) == SQLITE_OK && row;)
+        *out += fix_hash(sqlite3_column_int64(all, 0), sqlite3_column_int64(all, 1),
+                         sqlite3_column_int64(all, 2));
+    sqlite3_finalize(all);
+    return rc;
+}
+
+/* Finalizes its statements. It can be used again. */
+static void corrections_close(Corrections *corrections) {
+    sql_finalize(&corrections->add);
+    sql_finalize(&corrections->next);
+    sql_finalize(&corrections->latest);
+    sql_finalize(&corrections->erase);
+}
+
+/* ---- Log ------------------------------------------------------------------------------------- */
+
+/* A stream's stored truth: its rows in arrival order, its head, settings and dropped rows. */
 
 int log_init(Log *log, sqlite3 *db, const char *schema, const char *name, const StreamDef *def) {
     *log = (Log){.def = def,
                  .rows = block_table(&log->shadow, "log", BLOCKS_PLAIN),
                  .dropped = block_table(&log->shadow, "dropped", BLOCKS_PLAIN),
-                 .fixes = {.shadow = &log->shadow},
+                 .corrections = {.shadow = &log->shadow},
                  .writer = block_writer(&log->rows)};
     return shadow_init(&log->shadow, db, schema, name);
 }
@@ -14,7 +183,7 @@ int log_init(Log *log, sqlite3 *db, const char *schema, const char *name, const 
 void log_close(Log *log) {
     blocks_close(&log->rows);
     blocks_close(&log->dropped);
-    fixes_close(&log->fixes);
+    corrections_close(&log->corrections);
 }
 
 void log_free(Log *log) {
@@ -58,7 +227,7 @@ static uint8_t *put_duration(uint8_t *out, Wide duration) {
     return put_varint(put_varint(out, (uint64_t)duration), (uint64_t)(duration >> 64));
 }
 
-static Wide read_duration(Reader *reader) {
+static Wide log_read_duration(Reader *reader) {
     Wide low = read_varint(reader);
     return wide_min(low + ((Wide)read_count(reader) << 64), UNBOUNDED);
 }
@@ -75,8 +244,8 @@ int log_read_settings(const Log *log, Settings *out, char **error) {
     Bytes bytes = {0};
     int rc = config_get(&log->shadow, "settings", &bytes, error);
     Reader reader = reader_of(bytes_slice(&bytes));
-    out->retention = read_duration(&reader);
-    out->max_future = read_duration(&reader);
+    out->retention = log_read_duration(&reader);
+    out->max_future = log_read_duration(&reader);
     out->refuse_drops = read_byte(&reader);
     out->keep_dropped = saturate(wide_min(read_varint(&reader), ALL_ROWS));
     array_free(&bytes);
@@ -99,7 +268,8 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     return writer->old.id ? writer_keep_before(writer, id, &old) : SQLITE_OK;
 }
 
-FLATTEN static int write_rows(BlockWriter *writer, const Row *rows, size_t count, char **error) {
+FLATTEN static int log_write_rows(BlockWriter *writer, const Row *rows, size_t count,
+                                  char **error) {
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += rows[i].size;
@@ -111,7 +281,7 @@ FLATTEN static int write_rows(BlockWriter *writer, const Row *rows, size_t count
 
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {
     TRY(reopen_block(log, rows[0].at.id, boundary, error));
-    TRY(write_rows(&log->writer, rows, count, error));
+    TRY(log_write_rows(&log->writer, rows, count, error));
     return writer_finish(&log->writer, error);
 }
 
@@ -124,7 +294,8 @@ int log_erase_parked(const Shadow *stream, const Shadow *view, char **error) {
     return shadow_prepared(view, rc, error);
 }
 
-static int read_rows(Log *log, BlockCursor *cursor, Stretch *stretch, Rows *out, char **error) {
+static int log_read_rows(Log *log, BlockCursor *cursor, LogRange *stretch, Rows *out,
+                         char **error) {
     Row row = {0};
     for (size_t rows = 0, bytes = 0;
          (rows < stretch->max_rows && bytes < stretch->max_bytes) || row.kind == KIND_RETRACT;) {
@@ -144,10 +315,10 @@ static int read_rows(Log *log, BlockCursor *cursor, Stretch *stretch, Rows *out,
     return SQLITE_OK;
 }
 
-int log_read(Log *log, Stretch *stretch, Rows *out, char **error) {
+int log_read(Log *log, LogRange *stretch, Rows *out, char **error) {
     BlockCursor cursor = block_cursor(&log->rows);
     cursor_start(&cursor, stretch->after + 1);
-    int rc = read_rows(log, &cursor, stretch, out, error);
+    int rc = log_read_rows(log, &cursor, stretch, out, error);
     cursor_free(&cursor);
     return rc;
 }

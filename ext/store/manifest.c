@@ -1,9 +1,17 @@
-#include "store/manifest.h"
+/* store/manifest: manifest, bands. */
+#include "store/store.h"
+
+/* ---- Manifest -------------------------------------------------------------------------------- */
+
+/*
+** The list of a stream's runs. A run is the log's rows in an interval of rowids, sorted. The buffer
+** holds it under a name that depends on those rows, and it is used only if the manifest lists it.
+*/
 
 /* Stands in the place of a run's count of rows. Format 1 has no such runs. */
 enum { HAS_CORRECTIONS = 0 };
 
-static int decode(Manifest *manifest, Reader *reader) {
+static int decode_manifest(Manifest *manifest, Reader *reader) {
     manifest->count = 0;
     manifest->covered = read_count(reader);
     manifest->accepted = read_count(reader);
@@ -63,7 +71,7 @@ int manifest_load(Manifest *manifest, const Shadow *shadow, char **error) {
     int rc = config_get(shadow, "runs", &bytes, error);
     Reader reader = reader_of(bytes_slice(&bytes));
     if (rc == SQLITE_OK)
-        rc = decode(manifest, &reader);
+        rc = decode_manifest(manifest, &reader);
     if (rc == SQLITE_OK && reader.bad)
         rc = shadow_damaged(shadow, "its list of runs is damaged", error);
     if (rc == SQLITE_OK && manifest->count)
@@ -101,4 +109,127 @@ void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run) {
     *at = run;
     memmove(at + kept, at + count, (manifest->count - index - count) * sizeof *at);
     manifest->count -= count - kept;
+}
+
+/* ---- Bands ----------------------------------------------------------------------------------- */
+
+/*
+** The list of a stream's bands. A band is an interval of time that has expired, so the results of
+** its rows never gain a member or change their key. The buffer indexes them under the band's name.
+** That is drawn at random, so two databases share it only if they share the past up to the band.
+*/
+
+static int decode_segments(Segments *segments, Reader *reader) {
+    segments->removed = read_count(reader);
+    segments->erasures = read_count(reader);
+    while (!reader_done(reader)) {
+        Run segment = {.name = read_fixed(reader), .least = segments_line(segments)};
+        segment.first_id = read_count(reader);
+        segment.last_id = read_count(reader);
+        segment.rows = read_count(reader);
+        segment.greatest = read_signed(reader);
+        if (segment.first_id == 0 || segment.greatest < segment.least ||
+            segment.greatest == INT64_MAX)
+            reader_fail(reader);
+        else
+            TRY(array_push(segments, segment));
+    }
+    return SQLITE_OK;
+}
+
+/* A record that is missing or damaged reads as the list from before any row had expired. */
+int segments_load(Segments *segments, const Shadow *shadow, char **error) {
+    Bytes bytes = {0};
+    array_free(segments);
+    int rc = config_get(shadow, "bands", &bytes, error);
+    Reader reader = reader_of(bytes_slice(&bytes));
+    if (rc == SQLITE_OK)
+        rc = decode_segments(segments, &reader);
+    array_free(&bytes);
+    if (rc != SQLITE_OK || reader.bad)
+        array_free(segments);
+    if (rc != SQLITE_CORRUPT_VTAB)
+        return rc;
+    error_clear(error);
+    return SQLITE_OK;
+}
+
+int segments_save(const Segments *segments, const Shadow *shadow, char **error) {
+    Bytes bytes = {0};
+    uint8_t *at = bytes_room(&bytes, (segments->count + 1) * 5 * MAX_VARINT);
+    if (!at)
+        return SQLITE_NOMEM;
+    at = put_varint(put_varint(at, (uint64_t)segments->removed), (uint64_t)segments->erasures);
+    for (size_t i = 0; i < segments->count; i++) {
+        const Run *segment = &segments->items[i];
+        at = put_varint(put_fixed(at, segment->name), (uint64_t)segment->first_id);
+        at = put_varint(put_varint(at, (uint64_t)segment->last_id), (uint64_t)segment->rows);
+        at = put_signed(at, segment->greatest);
+    }
+    bytes_end(&bytes, at);
+    int rc = config_put(shadow, "bands", bytes_slice(&bytes), error);
+    array_free(&bytes);
+    return rc;
+}
+
+static int64_t count_removed(const Manifest *manifest) {
+    int64_t removed = manifest->accepted;
+    for (size_t i = 0; i < manifest->count; i++)
+        removed -= manifest->items[i].rows;
+    return removed;
+}
+
+bool segments_are_current(const Segments *segments, const Manifest *manifest, const Head *head) {
+    return segments->removed == count_removed(manifest) && segments->erasures == head->erasures &&
+           segments_line(segments) <= head->line;
+}
+
+static void cover_rowids(Run *segment, int64_t first_id, int64_t last_id) {
+    segment->first_id = first_id < segment->first_id ? first_id : segment->first_id;
+    segment->last_id = last_id > segment->last_id ? last_id : segment->last_id;
+}
+
+/* Joins the newest bands while they are of like size, so that a look-up has few to search. */
+static void join_newest(Segments *segments) {
+    for (; segments->count > 1; segments->count--) {
+        Run *newer = &segments->items[segments->count - 1], *older = newer - 1;
+        if (older->rows > 2 * newer->rows || older->rows + newer->rows > MAX_RUN_ROWS)
+            break;
+        sqlite3_randomness(sizeof older->name, &older->name);
+        cover_rowids(older, newer->first_id, newer->last_id);
+        older->rows += newer->rows;
+        older->greatest = newer->greatest;
+    }
+}
+
+int segments_extend(Segments *segments, bool afresh, const Manifest *manifest, const Rows *tail,
+                    const Head *head) {
+    if (afresh)
+        array_free(segments);
+    if (segments_line(segments) == head->line)
+        return SQLITE_OK;
+    join_newest(segments);
+    Run segment = {.first_id = head->last_id + 1,
+                   .least = segments_line(segments),
+                   .greatest = head->line - 1};
+    sqlite3_randomness(sizeof segment.name, &segment.name);
+    if (afresh)
+        cover_rowids(&segment, 1, head->last_id);
+    for (size_t i = 0; i < manifest->count; i++) {
+        const Run *run = &manifest->items[i];
+        if (run->least <= segment.greatest && run->greatest >= segment.least)
+            cover_rowids(&segment, run->first_id, run->last_id);
+    }
+    for (size_t i = 0; i < tail->count; i++)
+        if (tail->items[i].at.time <= segment.greatest)
+            cover_rowids(&segment, tail->items[i].at.id, tail->items[i].at.id);
+    return array_push(segments, segment);
+}
+
+void segments_count(Segments *segments, const Manifest *manifest, const Head *head) {
+    int64_t removed = count_removed(manifest);
+    if (segments->count && removed > segments->removed)
+        segments->items[segments->count - 1].rows += removed - segments->removed;
+    segments->removed = removed;
+    segments->erasures = head->erasures;
 }

@@ -1,19 +1,17 @@
-#include "stream/key_clock.h"
-
-#include "base/tuning.h"
-#include "buffer/cursor.h"
+/* Each key's own clock, for streams with a key_lag. It is read from the buffer, and cached. */
+#include "stream/stream.h"
 
 /* One search of the buffer costs about as much as reading this many entries of the log. */
-enum { SEARCH_COST = 32 };
+enum { KEY_CLOCK_SEARCH_COST = 32 };
 
-static KeyClock *find(const KeyClocks *clocks, const StreamDef *def, Key key) {
+static KeyClock *key_clock_find(const KeyClocks *clocks, const StreamDef *def, Key key) {
     KeyClock *clock = map_first(&clocks->keys, key.hash);
     while (clock && !key_equal(def, clock->key, key.bytes))
         clock = map_next(&clock->node);
     return clock;
 }
 
-static int add(KeyClocks *clocks, Key key, KeyClock **out) {
+static int key_clock_add(KeyClocks *clocks, Key key, KeyClock **out) {
     KeyClock *clock = arena_object(&clocks->arena, sizeof *clock + key.bytes.size);
     if (!clock)
         return SQLITE_NOMEM;
@@ -29,7 +27,7 @@ static int add(KeyClocks *clocks, Key key, KeyClock **out) {
     return map_add(&clocks->keys, &clock->node);
 }
 
-static bool is_full(const KeyClocks *clocks) {
+static bool key_clock_is_full(const KeyClocks *clocks) {
     return clocks->cache->reserved > clocks->cache->budget / 2;
 }
 
@@ -57,18 +55,18 @@ static int search(KeyClocks *clocks, Buffer *buffer, Key key, KeyClock **out, ch
     TRY(greatest_time(buffer, key, head->clock, head->sealed, &sealed_time, error));
     if (head->sealed < head->last_id)
         TRY(greatest_time(buffer, key, INT64_MAX, head->last_id, &open_time, error));
-    TRY(add(clocks, key, out));
+    TRY(key_clock_add(clocks, key, out));
     (*out)->sealed_time = sealed_time;
     key_clock_note(*out, head, open_time);
     return SQLITE_OK;
 }
 
 static int note_entries(KeyClocks *clocks, const Buffer *buffer, const Rows *entries) {
-    for (size_t i = 0; i < entries->count && !is_full(clocks); i++) {
+    for (size_t i = 0; i < entries->count && !key_clock_is_full(clocks); i++) {
         const Row *entry = &entries->items[i];
-        KeyClock *clock = find(clocks, buffer->log->def, key_of(entry));
+        KeyClock *clock = key_clock_find(clocks, buffer->log->def, key_of(entry));
         if (!clock)
-            TRY(add(clocks, key_of(entry), &clock));
+            TRY(key_clock_add(clocks, key_of(entry), &clock));
         if (entry->at.id > buffer->head->sealed)
             key_clock_note(clock, buffer->head, entry->at.time);
         else if (entry->at.time > clock->sealed_time)
@@ -84,9 +82,10 @@ static bool may_lead(const Buffer *buffer, const Run *run) {
 static int read_runs(KeyClocks *clocks, Buffer *buffer, Rows *entries, char **error) {
     for (size_t i = 0; i < buffer->manifest.count; i++) {
         const Run *run = &buffer->manifest.items[i];
-        Stretch stretch = {run->first_id - 1, run->last_id,
-                           clock_floor(buffer->log->def, buffer->head), TAIL_ROWS, TAIL_BYTES};
-        while (may_lead(buffer, run) && stretch.after < stretch.last && !is_full(clocks)) {
+        LogRange stretch = {run->first_id - 1, run->last_id,
+                            clock_floor(buffer->log->def, buffer->head), TAIL_ROWS, TAIL_BYTES};
+        while (may_lead(buffer, run) && stretch.after < stretch.last &&
+               !key_clock_is_full(clocks)) {
             rows_clear(entries);
             TRY(log_read(buffer->log, &stretch, entries, error));
             TRY(note_entries(clocks, buffer, entries));
@@ -101,12 +100,12 @@ static int consider_reading_all(KeyClocks *clocks, Buffer *buffer, char **error)
     for (size_t i = 0; i < buffer->manifest.count; i++)
         entries +=
             may_lead(buffer, &buffer->manifest.items[i]) ? buffer->manifest.items[i].rows : 0;
-    if (clocks->searches < 0 || ++clocks->searches < 2 + entries / SEARCH_COST / 4)
+    if (clocks->searches < 0 || ++clocks->searches < 2 + entries / KEY_CLOCK_SEARCH_COST / 4)
         return SQLITE_OK;
     Rows room = {0};
     int rc = read_runs(clocks, buffer, &room, error);
     rows_free(&room);
-    clocks->complete = rc == SQLITE_OK && !is_full(clocks);
+    clocks->complete = rc == SQLITE_OK && !key_clock_is_full(clocks);
     if (!clocks->complete)
         clocks_free(clocks);
     clocks->searches = -1; /* it has been tried */
@@ -115,18 +114,18 @@ static int consider_reading_all(KeyClocks *clocks, Buffer *buffer, char **error)
 
 OUT_OF_LINE int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,
                             KeyClock **out, char **error) {
-    if (!(*out = find(clocks, def, key)) && buffer && !clocks->complete) {
+    if (!(*out = key_clock_find(clocks, def, key)) && buffer && !clocks->complete) {
         TRY(consider_reading_all(clocks, buffer, error));
-        *out = find(clocks, def, key);
+        *out = key_clock_find(clocks, def, key);
     }
     if (*out)
         return SQLITE_OK;
-    if (buffer && is_full(clocks)) {
+    if (buffer && key_clock_is_full(clocks)) {
         clocks_free(clocks);
         clocks->searches = -1; /* they would not all fit */
     }
     return buffer && !clocks->complete ? search(clocks, buffer, key, out, error)
-                                       : add(clocks, key, out);
+                                       : key_clock_add(clocks, key, out);
 }
 
 int64_t key_clock_read(KeyClock *clock, const StreamDef *def, const Head *head) {

@@ -1,19 +1,165 @@
-#include "stream/write.h"
+/* stream/write: append, versions, write. */
+#include "stream/stream.h"
 
-#include "base/limits.h"
-#include "base/tuning.h"
-#include "buffer/unique.h"
-#include "output/program.h"
-#include "stream/append.h"
-#include "stream/clock.h"
-#include "stream/versions.h"
+/* ---- Append ---------------------------------------------------------------------------------- */
+
+/* Adds to a stream that is entered for writing. Each of these uses up rowids, and ends no batch. */
+
+/* The stream's candidate, which was judged fit. */
+static int append_row(Stream *stream, const Verdict *verdict) {
+    ASSERT(verdict->drop == DROP_NONE);
+    const Candidate *candidate = &stream->candidate;
+    Row row = gate_stamp(stream_gate(stream), candidate, verdict);
+    TRY(rows_encode(&stream->buffer.tail, &row, bytes_slice(&candidate->record)));
+    gate_count(stream_gate(stream), candidate, verdict);
+    stream_touch(stream);
+    return SQLITE_OK;
+}
+
+int stream_trim_dropped(Stream *stream, char **error) {
+    int64_t excess = stream->head.kept_drops - stream->settings.keep_dropped;
+    if (excess <= 0)
+        return SQLITE_OK;
+    TRY(log_trim_dropped(&stream->log, excess, error));
+    stream->head.kept_drops -= excess;
+    return SQLITE_OK;
+}
+
+/* Records these values, which are in stored order, as dropped. */
+static OUT_OF_LINE int append_dropped(Stream *stream, const Value *values, Drop reason,
+                                      int64_t clock, char **error) {
+    Head *head = &stream->head;
+    Dropped dropped = {head->last_id + 1, reason, head->has_clock, clock, {0}};
+    if (stream->settings.keep_dropped > 0) {
+        Arena arena = {0};
+        dropped.values = values_encode(values, (size_t)stream->def->column_count, &arena);
+        int rc =
+            dropped.values.data ? log_add_dropped(&stream->log, &dropped, error) : SQLITE_NOMEM;
+        arena_free(&arena);
+        TRY(rc);
+        head->kept_drops++;
+    }
+    head->dropped[reason]++;
+    head->last_id++;
+    stream_touch(stream);
+    return stream_trim_dropped(stream, error);
+}
+
+/* Adds the entries of one correction, all or none. The last of them is what the index names. */
+static int append_correction(Stream *stream, Row row, bool revises, char **error) {
+    const Candidate *candidate = &stream->candidate;
+    Head *head = &stream->head;
+    Rows *tail = &stream->buffer.tail;
+    size_t first = tail->count;
+    Row entry = {.at = {row.at.time, head->last_id + 1},
+                 .stamp = {0, head->sealed, head->flushed},
+                 .hash = row.hash,
+                 .key_size = row.key_size,
+                 .kind = revises ? KIND_RETRACT : KIND_DELETE};
+    TRY(stream_raise_format(stream, error));
+    TRY(clocks_read(&stream->clocks, stream->def, &stream->buffer, head, row_record(&row),
+                    &entry.stamp.clock, error));
+    int rc = rows_encode_entry(tail, &entry, row.at.id, row_record(&row));
+    entry.at.id += revises;
+    entry.kind = KIND_REVISE;
+    if (rc == SQLITE_OK && revises)
+        rc = rows_encode_entry(tail, &entry, row.at.id, bytes_slice(&candidate->record));
+    if (rc == SQLITE_OK)
+        rc = corrections_add(&stream->log.corrections, row.at.id, entry.at.id, row.at.time, error);
+    size_t end = tail->count;
+    for (tail->count = first; rc == SQLITE_OK && tail->count < end; head->corrections++) {
+        head->last_id = tail->items[tail->count++].at.id;
+        stream_touch(stream);
+    }
+    return rc;
+}
+
+/* `row` is a retained row as it now is. Its bytes may be the stream's own. */
+static int append_delete(Stream *stream, const Row *row, char **error) {
+    return append_correction(stream, *row, false, error);
+}
+
+/* The row takes the candidate's record, which has the same key, time and unique value. */
+static int append_update(Stream *stream, const Row *row, char **error) {
+    return append_correction(stream, *row, true, error);
+}
+
+/* ---- Versions -------------------------------------------------------------------------------- */
+
+/* Reads rows by their rowid, as the corrections in the log have left them. */
+
+int versions_entry(Versions *versions, int64_t id, Row *out, char **error) {
+    const Rows *tail = versions->tail;
+    Entry entry;
+    *out = (Row){0};
+    if (id < 1 || id > versions->last_id)
+        return SQLITE_OK;
+    if (tail && tail->count && id >= tail->items[0].at.id) {
+        size_t index = rows_index(tail->items, tail->count, id);
+        if (index < tail->count)
+            *out = tail->items[index];
+        return SQLITE_OK;
+    }
+    TRY(cursor_get(&versions->blocks, id, &entry, error));
+    if (entry.at.id && !record_load(versions->log->def, &entry, out))
+        return blocks_damaged(versions->blocks.table, id, error);
+    return SQLITE_OK;
+}
+
+int versions_correction(Versions *versions, Position row, int64_t last_id, Row *out, char **error) {
+    Corrections *corrections = &versions->log->corrections;
+    int64_t entry = 0;
+    *out = (Row){0};
+    if (!versions->any)
+        return SQLITE_OK;
+    if (row.id < versions->clean_from || row.id > versions->clean_to || versions->clean_to == 0) {
+        TRY(corrections_next(corrections, row.id, &versions->clean_to, error));
+        versions->clean_from = row.id;
+    }
+    if (row.id == versions->clean_to)
+        TRY(corrections_latest(corrections, row.id, last_id, &entry, error));
+    if (entry == 0)
+        return SQLITE_OK;
+    TRY(versions_entry(versions, entry, out, error));
+    if (out->at.id && (out->kind == KIND_DELETE || out->kind == KIND_REVISE) &&
+        row_target(out) == row.id && out->at.time == row.time)
+        return SQLITE_OK;
+    return shadow_damaged(&versions->log->shadow, "its index of corrections is damaged", error);
+}
+
+int versions_correct(Versions *versions, Row *row, char **error) {
+    Row correction = {0};
+    if (row->at.id && row->kind == KIND_ROW)
+        TRY(versions_correction(versions, row->at, versions->last_id, &correction, error));
+    if (row->kind != KIND_ROW || correction.kind == KIND_DELETE)
+        row->at.id = 0;
+    else if (correction.at.id)
+        row_take_record(row, &correction);
+    return SQLITE_OK;
+}
+
+int versions_row(Versions *versions, int64_t id, Row *out, char **error) {
+    TRY(versions_entry(versions, id, out, error));
+    return versions_correct(versions, out, error);
+}
+
+void versions_free(Versions *versions) {
+    cursor_free(&versions->blocks);
+}
+
+/* ---- Write ----------------------------------------------------------------------------------- */
+
+/*
+** INSERT, UPDATE and DELETE on a stream that is entered for writing. Values are in the order
+** declared. A bad row fails with SQLITE_CONSTRAINT, and then nothing has changed.
+*/
 
 bool stream_tail_is_full(const Stream *stream) {
     const Rows *tail = &stream->buffer.tail;
     return tail->count >= LONG_TAIL_ROWS || tail->bytes.used >= LONG_TAIL_BYTES;
 }
 
-static int make_room(Stream *stream, char **error) {
+static int write_make_room(Stream *stream, char **error) {
     return stream_tail_is_full(stream) ? stream_make_run(stream, false, error) : SQLITE_OK;
 }
 
@@ -55,7 +201,7 @@ OUT_OF_LINE static int read_with_default(Stream *stream, sqlite3_value **values,
 }
 
 /* Reads and encodes the candidate. Follow with end_reading(). */
-static int read_row(Stream *stream, sqlite3_value **values, char **error) {
+static int write_read_row(Stream *stream, sqlite3_value **values, char **error) {
     Candidate *candidate = &stream->candidate;
     const Column *time = &stream->def->columns[stream->def->time];
     candidate->table = stream_name(stream);
@@ -185,7 +331,7 @@ OUT_OF_LINE static int drop_bad_row(Stream *stream, sqlite3_value **values, int 
 
 static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict, bool may_repeat,
                       Inserted *out, char **error) {
-    int rc = read_row(stream, values, error);
+    int rc = write_read_row(stream, values, error);
     if (rc == SQLITE_OK)
         rc = check_future(stream, error);
     if (is_bad_row(rc) && conflict == CONFLICT_IGNORE)
@@ -212,20 +358,20 @@ static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict,
 
 FLATTEN int stream_insert(Stream *stream, sqlite3_value **values, Conflict conflict, Inserted *out,
                           char **error) {
-    TRY(make_room(stream, error));
+    TRY(write_make_room(stream, error));
     *out = (Inserted){.rowid = stream->head.last_id + 1};
     int rc = insert_row(stream, values, conflict, stream->def->unique_count > 0, out, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
 int stream_insert_new(Stream *stream, sqlite3_value **values, Conflict conflict, char **error) {
-    TRY(make_room(stream, error));
+    TRY(write_make_room(stream, error));
     int rc = insert_row(stream, values, conflict, false, &(Inserted){0}, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
 int stream_drop_invalid(Stream *stream, sqlite3_value **values, char **error) {
-    int rc = read_row(stream, values, error);
+    int rc = write_read_row(stream, values, error);
     if (rc == SQLITE_OK || is_bad_row(rc))
         rc = drop_bad_row(stream, values, rc, &(Inserted){0}, error);
     return end_write(stream, end_reading(stream, rc));
@@ -233,14 +379,14 @@ int stream_drop_invalid(Stream *stream, sqlite3_value **values, char **error) {
 
 int stream_update(Stream *stream, int64_t id, sqlite3_value **values, Conflict conflict,
                   char **error) {
-    TRY(make_room(stream, error));
-    int rc = read_row(stream, values, error);
+    TRY(write_make_room(stream, error));
+    int rc = write_read_row(stream, values, error);
     if (rc == SQLITE_OK)
         rc = update_row(stream, &id, conflict, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
 int stream_delete(Stream *stream, int64_t id, char **error) {
-    TRY(make_room(stream, error));
+    TRY(write_make_room(stream, error));
     return end_write(stream, delete_row(stream, id, error));
 }

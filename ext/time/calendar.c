@@ -1,6 +1,53 @@
-#include "time/calendar.h"
+/* time/calendar: date, calendar, scanner, time_parts. */
+#include "time/internal.h"
 
-#include "time/date.h"
+/* ---- Date ------------------------------------------------------------------------------------ */
+
+/* Dates of the Gregorian calendar as counts of days, for years of any size. */
+
+/* Years start in March here, so that a leap day comes last. An era is 400 of them. */
+enum { DAYS_FROM_MARCH_OF_YEAR_0_TO_1970 = 719468 };
+
+int days_in_month(int64_t year, int month) {
+    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    if (month == 2 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0))
+        return 29;
+    return days[month - 1];
+}
+
+static int days_before_year(int year_of_era) {
+    return year_of_era * 365 + year_of_era / 4 - year_of_era / 100 + year_of_era / 400;
+}
+
+static int days_before_month(int months_since_march) {
+    return (months_since_march * 153 + 2) / 5;
+}
+
+int64_t date_to_days(Date date) {
+    int64_t years = date.year - (date.month <= 2);
+    int64_t era = (int64_t)floor_divide(years, 400);
+    int day_of_era = days_before_year((int)(years - era * 400)) +
+                     days_before_month((date.month + 9) % 12) + date.day - 1;
+    return era * DAYS_IN_400_YEARS + day_of_era - DAYS_FROM_MARCH_OF_YEAR_0_TO_1970;
+}
+
+Date date_of_days(int64_t days) {
+    days += DAYS_FROM_MARCH_OF_YEAR_0_TO_1970;
+    int64_t era = (int64_t)floor_divide(days, DAYS_IN_400_YEARS);
+    int day = (int)(days - era * DAYS_IN_400_YEARS);
+    int year = day / 365;
+    if (days_before_year(year) > day)
+        year--;
+    day -= days_before_year(year);
+    int months = (day * 5 + 2) / 153;
+    return (Date){.year = era * 400 + year + (months >= 10),
+                  .month = (months + 2) % 12 + 1,
+                  .day = day - days_before_month(months) + 1};
+}
+
+/* ---- Calendar -------------------------------------------------------------------------------- */
+
+/* The Gregorian calendar: from the fields of a written time to the moment that they name. */
 
 void calendar_set_day_of_year(CivilTime *time, int day) {
     int month = 1;
@@ -43,4 +90,182 @@ TimeFault calendar_instant(const CivilTime *time, Instant *out) {
         return TIME_NO_SUCH_DATE;
     *out = (Instant){seconds, time->nanos, !time->has_zone};
     return TIME_OK;
+}
+
+/* ---- Scanner --------------------------------------------------------------------------------- */
+
+/* A position in unterminated text. A function that finds no match leaves the position alone. */
+
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NARROW_NO_BREAK_SPACE "\xe2\x80\xaf" /* browsers and Java put it before AM and PM */
+
+size_t scan_count_digits(const Scanner *in) {
+    Scanner ahead = *in;
+    while (scan_at_digit(&ahead))
+        ahead.at++;
+    return (size_t)(ahead.at - in->at);
+}
+
+bool scan_digits(Scanner *in, int least, int most, int *value) {
+    Scanner ahead = *in;
+    int number = 0;
+    int count = 0;
+    for (; count < most && scan_at_digit(&ahead); count++)
+        number = number * 10 + (*ahead.at++ - '0');
+    if (count < least)
+        return false;
+    *in = ahead;
+    *value = number;
+    return true;
+}
+
+static bool scan_blank(Scanner *in) {
+    int c = scan_peek(in);
+    if (c == ' ' || (c >= '\t' && c <= '\r'))
+        return scan_char(in, c);
+    return c >= 0x80 && (scan_text(in, NO_BREAK_SPACE) || scan_text(in, NARROW_NO_BREAK_SPACE));
+}
+
+bool scan_blanks(Scanner *in) {
+    bool found = false;
+    while (scan_blank(in))
+        found = true;
+    return found;
+}
+
+size_t scan_letters(Scanner *in) {
+    const char *start = in->at;
+    while (scan_at_letter(in))
+        in->at++;
+    return (size_t)(in->at - start);
+}
+
+static bool scan_bytes(Scanner *in, const char *text, size_t size) {
+    Scanner ahead = *in;
+    for (size_t i = 0; i < size; i++) {
+        if (!scan_char(&ahead, (unsigned char)text[i]))
+            return false;
+    }
+    *in = ahead;
+    return true;
+}
+
+bool scan_text(Scanner *in, const char *text) {
+    return scan_bytes(in, text, strlen(text));
+}
+
+bool scan_word(Scanner *in, const char *words) {
+    while (*words) {
+        size_t size = strcspn(words, " ");
+        Scanner ahead = *in;
+        if (scan_bytes(&ahead, words, size) && !scan_at_letter(&ahead)) {
+            *in = ahead;
+            return true;
+        }
+        words += size + (words[size] == ' ');
+    }
+    return false;
+}
+
+/* ---- Time parts ------------------------------------------------------------------------------ */
+
+/* The pieces that all spellings of a time share. Each takes nothing unless it matches. */
+
+bool scan_month_name(Scanner *in, int *month) {
+    static const char *const names[] = {
+        "jan january",  "feb february", "mar march",  "apr april",          "may",
+        "jun june",     "jul july",     "aug august", "sep sept september", "oct october",
+        "nov november", "dec december",
+    };
+    for (int i = 0; i < 12; i++) {
+        if (scan_word(in, names[i])) {
+            *month = i + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool scan_weekday_name(Scanner *in) {
+    return scan_at_letter(in) &&
+           scan_word(in, "mon tue wed thu fri sat sun tues thur thurs "
+                         "monday tuesday wednesday thursday friday saturday sunday");
+}
+
+bool scan_meridiem(Scanner *in, Meridiem *meridiem) {
+    if (scan_word(in, "am a.m."))
+        *meridiem = MERIDIEM_AM;
+    else if (scan_word(in, "pm p.m."))
+        *meridiem = MERIDIEM_PM;
+    else
+        return false;
+    return true;
+}
+
+bool scan_nanos(Scanner *in, int32_t *nanos) {
+    static const int32_t scale[] = {100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
+    const char *start = in->at;
+    int digits;
+    if (!scan_digits(in, 1, 9, &digits))
+        return false;
+    *nanos = digits * scale[in->at - start - 1];
+    in->at += scan_count_digits(in);
+    return true;
+}
+
+bool scan_fraction(Scanner *in, int32_t *nanos) {
+    Scanner ahead = *in;
+    if (!(scan_char(&ahead, '.') || scan_char(&ahead, ',')) || !scan_nanos(&ahead, nanos))
+        return false;
+    *in = ahead;
+    return true;
+}
+
+static bool scan_offset_size(Scanner *in, int *size) {
+    int hours = 0;
+    int minutes = 0;
+    int seconds = 0;
+    bool packed = scan_count_digits(in) > 2;
+    if (!scan_digits(in, 1, 2, &hours))
+        return false;
+    if ((packed || scan_char(in, ':')) && !scan_digits(in, 2, 2, &minutes))
+        return false;
+    if (!packed && scan_char(in, ':') && !scan_digits(in, 2, 2, &seconds))
+        return false;
+    *size = hours * 3600 + minutes * 60 + seconds;
+    return hours < 24 && minutes < 60 && seconds < 60 && !scan_at_digit(in);
+}
+
+bool scan_offset(Scanner *in, int *offset) {
+    Scanner ahead = *in;
+    bool west = scan_char(&ahead, '-');
+    int size;
+    if (!(west || scan_char(&ahead, '+')) || !scan_offset_size(&ahead, &size))
+        return false;
+    *in = ahead;
+    *offset = west ? -size : size;
+    return true;
+}
+
+bool scan_utc_name(Scanner *in) {
+    return scan_at_letter(in) && scan_word(in, "z utc gmt ut");
+}
+
+bool scan_us_zone_name(Scanner *in, int *offset) {
+    static const char *const from_east_to_west[] = {"edt", "est cdt", "cst mdt", "mst pdt", "pst"};
+    for (int i = 0; i < 5; i++) {
+        if (scan_word(in, from_east_to_west[i])) {
+            *offset = -(4 + i) * 3600;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool scan_any_zone_name(Scanner *in) {
+    if (!scan_letters(in))
+        return false;
+    while (scan_char(in, '/') || scan_char(in, '_'))
+        scan_letters(in);
+    return true;
 }

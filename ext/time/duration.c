@@ -1,6 +1,5 @@
-#include "time/duration.h"
-
-#include "time/scanner.h"
+/* Lengths of time from text: 10 minutes, 1h30m, 1.5 hours, PT10M, 250, unbounded. */
+#include "time/internal.h"
 
 #define SECOND INT64_C(1000000000)
 #define MINUTE (60 * SECOND)
@@ -61,7 +60,7 @@ static bool scan_decimal(Scanner *in, bool iso, Decimal *number) {
 }
 
 /* The digits go on as zeros on both sides. */
-static int digit_at(const Decimal *number, int64_t i) {
+static int duration_digit_at(const Decimal *number, int64_t i) {
     if (i < 0 || i >= number->size)
         return 0;
     return (i < number->whole_size ? number->whole[i] : number->fraction[i - number->whole_size]) -
@@ -73,7 +72,7 @@ static Wide scale_whole_part(const Decimal *number, int64_t unit) {
     for (int64_t i = 0; i < number->point && amount < UNBOUNDED; i++) {
         if (i >= number->size && amount == 0)
             break;
-        amount = amount * 10 + (Wide)digit_at(number, i) * unit;
+        amount = amount * 10 + (Wide)duration_digit_at(number, i) * unit;
     }
     return amount;
 }
@@ -82,7 +81,7 @@ static Wide scale_whole_part(const Decimal *number, int64_t unit) {
 static int64_t scale_fraction(const Decimal *number, int64_t unit) {
     int64_t amount = 0;
     for (int64_t i = number->size - 1; i >= number->point && (i >= 0 || amount != 0); i--) {
-        amount += digit_at(number, i) * unit;
+        amount += duration_digit_at(number, i) * unit;
         if (amount % 10 != 0)
             return -1;
         amount /= 10;
@@ -144,10 +143,10 @@ typedef struct {
     Wide day_nanos; /* the part of `nanos` that was written in days or weeks */
     int64_t last_unit;
     bool takes_months;
-} Sum;
+} DurationSum;
 
 /* Order matters because case does not: it keeps 1M2d from being read as a minute and two days. */
-static const char *add_term(Sum *sum, const Decimal *number, int64_t unit) {
+static const char *add_term(DurationSum *sum, const Decimal *number, int64_t unit) {
     if (unit > WEEK && !sum->takes_months)
         return NO_FIXED_LENGTH;
     if (unit >= sum->last_unit)
@@ -168,7 +167,7 @@ static bool is_zero(const Decimal *number) {
 }
 
 /* What follows the P of P1DT2H. Some writers give every unit, so 0Y and 0M pass. */
-static const char *read_iso(Scanner *in, Sum *sum) {
+static const char *read_iso(Scanner *in, DurationSum *sum) {
     bool after_t = false;
     do {
         after_t = after_t || scan_char(in, 't');
@@ -190,7 +189,7 @@ static bool may_mean_months(const char *word, size_t size) {
     return word[0] == 'M' && (size == 1 || (size == 2 && word[1] == 'S'));
 }
 
-static const char *read_worded_term(Scanner *in, Sum *sum) {
+static const char *read_worded_term(Scanner *in, DurationSum *sum) {
     Decimal number;
     if (scan_char(in, '-'))
         return NEGATIVE;
@@ -207,7 +206,7 @@ static const char *read_worded_term(Scanner *in, Sum *sum) {
 }
 
 /* 1h30m, 1 hour 30 minutes, or 1 day, 2 hours and 3 minutes. */
-static const char *read_worded(Scanner *in, Sum *sum) {
+static const char *read_worded(Scanner *in, DurationSum *sum) {
     for (;;) {
         const char *fault = read_worded_term(in, sum);
         if (fault || scan_done(in))
@@ -227,7 +226,8 @@ static Scanner trimmed(const char *text, size_t size) {
     return in;
 }
 
-static const char *read_duration(const char *text, size_t size, Sum *sum, Duration *out) {
+static const char *duration_read_duration(const char *text, size_t size, DurationSum *sum,
+                                          Duration *out) {
     if (size == 0)
         return UNREADABLE;
     Scanner in = trimmed(text, size);
@@ -251,13 +251,13 @@ static const char *read_duration(const char *text, size_t size, Sum *sum, Durati
 }
 
 const char *duration_parse(const char *text, size_t size, Duration *out) {
-    return read_duration(text, size, &(Sum){0}, out);
+    return duration_read_duration(text, size, &(DurationSum){0}, out);
 }
 
 const char *period_parse(const char *text, size_t size, Period *out) {
-    Sum sum = {.takes_months = true};
+    DurationSum sum = {.takes_months = true};
     Duration duration;
-    const char *fault = read_duration(text, size, &sum, &duration);
+    const char *fault = duration_read_duration(text, size, &sum, &duration);
     if (fault)
         return fault;
     *out = (Period){PERIOD_ELAPSED, sum.months};

@@ -1,10 +1,11 @@
-#include "time/time_scale.h"
-
-#include "base/number.h"
-#include "time/duration.h"
-#include "time/time_format.h"
+/* time/time_scale: time_scale, time_write. */
+#include "time/internal.h"
 
 #include <math.h>
+
+/* ---- Time scale ------------------------------------------------------------------------------ */
+
+/* How a time column's values and a definition's durations become steps of _time. */
 
 #define BILLION 1000000000LL
 
@@ -38,13 +39,13 @@ int time_scale_decimals(const TimeScale *scale) {
     return digits;
 }
 
-static int refuse(const char *format, const Value *value, char **error) {
+static int scale_refuse(const char *format, const Value *value, char **error) {
     return fail(error, SQLITE_CONSTRAINT, format, value_quote(value).text);
 }
 
 static int narrow(Wide steps, const Value *value, int64_t *out, char **error) {
     *out = saturate(steps);
-    return *out == steps ? SQLITE_OK : refuse("%s is out of range for a time", value, error);
+    return *out == steps ? SQLITE_OK : scale_refuse("%s is out of range for a time", value, error);
 }
 
 static Wide number_steps(const TimeScale *scale, const Value *number) {
@@ -58,31 +59,35 @@ static Wide number_steps(const TimeScale *scale, const Value *number) {
     return (Wide)(int64_t)whole * factor + llround((number->real - whole) * (double)factor);
 }
 
-static int read_number(const TimeScale *scale, const Value *value, int64_t *out, char **error) {
+static int scale_read_number(const TimeScale *scale, const Value *value, int64_t *out,
+                             char **error) {
     if (!value_is_number(value))
-        return refuse("%s is not a number", value, error);
+        return scale_refuse("%s is not a number", value, error);
     if (scale->kind == SCALE_INTEGER && value->type == VALUE_REAL &&
         value->real != trunc(value->real))
-        return refuse("%s is not a whole number; declare the column REAL", value, error);
+        return scale_refuse("%s is not a whole number; declare the column REAL", value, error);
     return narrow(number_steps(scale, value), value, out, error);
 }
 
-static int refuse_text(const TimeScale *scale, TimeFault fault, const Value *value, char **error) {
+static int scale_refuse_text(const TimeScale *scale, TimeFault fault, const Value *value,
+                             char **error) {
     if (fault == TIME_AMBIGUOUS)
-        return refuse("cannot tell day from month in %s; set time_format", value, error);
+        return scale_refuse("cannot tell day from month in %s; set time_format", value, error);
     if (fault == TIME_NO_SUCH_DATE)
-        return refuse("there is no such date or time as %s", value, error);
+        return scale_refuse("there is no such date or time as %s", value, error);
     if (fault == TIME_BAD_OFFSET)
-        return refuse("%s ends in a span of hours, or an offset that no zone has; give one time",
-                      value, error);
+        return scale_refuse(
+            "%s ends in a span of hours, or an offset that no zone has; give one time", value,
+            error);
     if (fault == TIME_UNKNOWN_ZONE)
-        return refuse("cannot tell the time zone in %s; write an offset such as +01:00", value,
-                      error);
+        return scale_refuse("cannot tell the time zone in %s; write an offset such as +01:00",
+                            value, error);
     if (scale->format)
         return fail(error, SQLITE_CONSTRAINT, "%s does not match time_format %Q",
                     value_quote(value).text, scale->format);
-    return refuse("cannot read %s as a time; write it like 2026-03-01 12:00:00 or set time_format",
-                  value, error);
+    return scale_refuse(
+        "cannot read %s as a time; write it like 2026-03-01 12:00:00 or set time_format", value,
+        error);
 }
 
 TimeHint time_hint_of(double number) {
@@ -104,8 +109,8 @@ static int refuse_unitless(const TimeScale *scale, const Value *value, Wide step
                 value_quote(value).text, OTHER_REMEDIES[hint]);
 }
 
-static int read_epoch(const TimeScale *scale, const Value *value, Wide steps, int64_t *out,
-                      char **error) {
+static int scale_read_epoch(const TimeScale *scale, const Value *value, Wide steps, int64_t *out,
+                            char **error) {
     if (!scale->unit)
         return refuse_unitless(scale, value, steps, error);
     return narrow(scale->hint == HINT_NO_TIMES ? saturate(steps) : steps, value, out, error);
@@ -152,25 +157,25 @@ static int read_text(const TimeScale *scale, Text text, const Value *value, int6
     Wide steps;
     bool takes_numbers = !scale->format || (scale->unit && fault == TIME_UNREADABLE);
     if (takes_numbers && number_parse_scaled(text, time_scale_decimals(scale), &steps))
-        return read_epoch(scale, value, steps, out, error);
-    return refuse_text(scale, fault, value, error);
+        return scale_read_epoch(scale, value, steps, out, error);
+    return scale_refuse_text(scale, fault, value, error);
 }
 
 OUT_OF_LINE static int convert_time(const TimeScale *scale, const Value *value, int64_t *out,
                                     char **error) {
     if (!value_present(value))
-        return refuse("the time is %s", value, error);
+        return scale_refuse("the time is %s", value, error);
     if (scale->kind != SCALE_CALENDAR)
-        return read_number(scale, value, out, error);
+        return scale_read_number(scale, value, out, error);
     if (value->type == VALUE_TEXT)
         return read_text(scale, text_trim_cell(value_text(value)), value, out, error);
     if (value->type == VALUE_BLOB)
-        return refuse("%s is not a time", value, error);
+        return scale_refuse("%s is not a time", value, error);
     if (scale->format && value->type == VALUE_INTEGER) { /* such as 20240305 in a DATE column */
         Quoted digits = value_quote(value);
         return read_text(scale, text_of(digits.text), value, out, error);
     }
-    return read_epoch(scale, value, number_steps(scale, value), out, error);
+    return scale_read_epoch(scale, value, number_steps(scale, value), out, error);
 }
 
 int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, char **error) {
@@ -188,7 +193,7 @@ int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *o
     if (scale->kind != SCALE_CALENDAR && number_parse(text, &number))
         return time_scale_read(scale, &number, out, error);
     if (!time_scale_step(scale))
-        return refuse("%s is not a number, and the time column has no unit", value, error);
+        return scale_refuse("%s is not a number, and the time column has no unit", value, error);
     Instant instant;
     if (scale->format &&
         time_format_parse(scale->format, text.data, text.size, &instant) == TIME_UNREADABLE &&
@@ -239,4 +244,103 @@ const char *time_scale_signed_duration(const TimeScale *scale, Text text, Wide *
         return "cannot be both negative and unbounded";
     *out = -size;
     return NULL;
+}
+
+/* ---- Time write ------------------------------------------------------------------------------ */
+
+/* Times and durations written out: as a column's value, and in messages. */
+
+#define NANOS_IN_SECOND 1000000000LL
+
+/* Cuts the zeros that end a fraction, and then the point if nothing follows it. */
+static char *trim_fraction(char *text) {
+    char *end = text + strlen(text);
+    while (end[-1] == '0')
+        end--;
+    end -= end[-1] == '.';
+    *end = '\0';
+    return end;
+}
+
+static void write_offset(char *out, int room, int offset) {
+    int size = offset < 0 ? -offset : offset;
+    sqlite3_snprintf(room, out, size % 60 ? "%c%02d:%02d:%02d" : "%c%02d:%02d",
+                     offset < 0 ? '-' : '+', size / 3600, size / 60 % 60, size % 60);
+}
+
+static Value write_text(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
+    int64_t per_second = time_scale_second(scale);
+    int64_t seconds = (int64_t)floor_divide(time, per_second);
+    int nanos = (int)((time - (Wide)seconds * per_second) * time_scale_step(scale));
+
+    /* A few places kept such an offset until the 1860s. It would not be read back. */
+    int offset = zone_offset(scale->zone, seconds);
+    if (offset > MAX_WRITTEN_OFFSET || offset < -MAX_WRITTEN_OFFSET)
+        offset = 0;
+    int64_t days = (int64_t)floor_divide(seconds + offset, SECONDS_IN_DAY);
+    int second = (int)(seconds + offset - days * SECONDS_IN_DAY);
+    Date date = date_of_days(days);
+    sqlite3_snprintf(TIME_TEXT_BYTES, buffer, "%s%04lld-%02d-%02d %02d:%02d:%02d.%09d",
+                     date.year < 0 ? "-" : "",
+                     (sqlite3_int64)(date.year < 0 ? -date.year : date.year), date.month, date.day,
+                     second / 3600, second / 60 % 60, second % 60, nanos);
+    char *end = trim_fraction(buffer);
+    if (scale->zone)
+        write_offset(end, (int)(buffer + TIME_TEXT_BYTES - end), offset);
+    return value_string(VALUE_TEXT, text_of(buffer));
+}
+
+Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
+    if (scale->kind == SCALE_CALENDAR)
+        return write_text(scale, time, buffer);
+    if (scale->kind == SCALE_INTEGER)
+        return value_integer(time);
+    /* A time that no double holds is divided in two parts, so that it is rounded only once. */
+    int64_t factor = time_scale_steps_per_number(scale);
+    int64_t whole = time > (1LL << 53) || time < -(1LL << 53) ? time / factor : 0;
+    return value_real((double)whole + (double)(time - whole * factor) / (double)factor);
+}
+
+static Quoted describe_number(const TimeScale *scale, uint64_t steps) {
+    Quoted out;
+    uint64_t factor = (uint64_t)time_scale_steps_per_number(scale);
+    sqlite3_snprintf(sizeof out.text, out.text, "%llu.%0*llu", (sqlite3_uint64)(steps / factor),
+                     time_scale_decimals(scale), (sqlite3_uint64)(steps % factor));
+    trim_fraction(out.text);
+    return out;
+}
+
+static Quoted describe_words(Wide nanos) {
+    static const struct {
+        const char *name;
+        int64_t nanos;
+    } UNITS[] = {{"day", 86400 * NANOS_IN_SECOND},
+                 {"hour", 3600 * NANOS_IN_SECOND},
+                 {"minute", 60 * NANOS_IN_SECOND},
+                 {"second", NANOS_IN_SECOND},
+                 {"millisecond", 1000000},
+                 {"microsecond", 1000},
+                 {"nanosecond", 1}};
+    size_t i = nanos ? 0 : 3;
+    while (nanos % UNITS[i].nanos != 0)
+        i++;
+    Quoted out;
+    sqlite3_uint64 count = (sqlite3_uint64)(nanos / UNITS[i].nanos);
+    sqlite3_snprintf(sizeof out.text, out.text, "%llu %s%s", count, UNITS[i].name,
+                     count == 1 ? "" : "s");
+    return out;
+}
+
+Quoted time_scale_describe(const TimeScale *scale, Wide steps) {
+    if (steps > UINT64_MAX)
+        return (Quoted){"unbounded"};
+    int64_t step = time_scale_step(scale);
+    if (scale->kind == SCALE_CALENDAR)
+        return describe_words(steps * step);
+    Quoted out = describe_number(scale, (uint64_t)steps);
+    size_t size = strlen(out.text);
+    if (step)
+        sqlite3_snprintf((int)(sizeof out.text - size), out.text + size, " (%s)",
+                         describe_words(steps * step).text);
+    return out;
 }

@@ -1,6 +1,5 @@
-#include "time/timestamp.h"
-
-#include "time/time_parts.h"
+/* Calendar time from text. Independent of the locale and of the machine's time zone. */
+#include "time/internal.h"
 
 /* What has been read of one text. A function that returns false has found it unreadable. */
 typedef struct {
@@ -9,7 +8,7 @@ typedef struct {
     bool rfc_2822;     /* the date reads like 5 Mar 2024 */
     bool unknown_zone; /* a name stands where the zone should, and gives no offset */
     bool is_span;      /* what stands where the offset should is a second time of day */
-} Reading;
+} TimestampReading;
 
 /* ---- Zones ---------------------------------------------------------------------------------- */
 
@@ -17,7 +16,7 @@ typedef struct {
 ** After an offset a name only repeats it, as in +0100 CET. +0100 UTC contradicts itself. Where a
 ** zone has no name, Go writes the offset again: -0300 -03.
 */
-static bool read_name_after_offset(Reading *r) {
+static bool read_name_after_offset(TimestampReading *r) {
     Scanner ahead = r->in;
     if (!scan_blanks(&ahead))
         return true;
@@ -32,7 +31,7 @@ static bool read_name_after_offset(Reading *r) {
     return !is_utc || r->time.offset == 0;
 }
 
-static bool read_zone_name(Reading *r) {
+static bool timestamp_read_zone_name(TimestampReading *r) {
     if (scan_utc_name(&r->in)) {
         bool is_z = (r->in.at[-1] | 0x20) == 'z';
         if (!is_z)
@@ -46,7 +45,7 @@ static bool read_zone_name(Reading *r) {
     return r->unknown_zone;
 }
 
-static bool read_optional_zone(Reading *r) {
+static bool read_optional_zone(TimestampReading *r) {
     if (r->time.has_zone || scan_done(&r->in))
         return true;
     Scanner start = r->in;
@@ -55,14 +54,14 @@ static bool read_optional_zone(Reading *r) {
         r->time.has_zone = true;
         return read_name_after_offset(r);
     }
-    r->time.has_zone = read_zone_name(r);
+    r->time.has_zone = timestamp_read_zone_name(r);
     if (!r->time.has_zone)
         r->in = start;
     return true;
 }
 
 /* (CET) or [Europe/Paris] adds nothing to an offset, and is no substitute for one. */
-static bool read_optional_comment(Reading *r) {
+static bool read_optional_comment(TimestampReading *r) {
     scan_blanks(&r->in);
     int open = scan_peek(&r->in);
     if (open != '(' && open != '[')
@@ -88,7 +87,7 @@ static void skip_monotonic_clock(Scanner *in) {
     *in = ahead;
 }
 
-static bool read_ending(Reading *r) {
+static bool read_ending(TimestampReading *r) {
     if (scan_done(&r->in))
         return true;
     if (!read_optional_zone(r))
@@ -100,7 +99,7 @@ static bool read_ending(Reading *r) {
 
 /* ---- Times of day --------------------------------------------------------------------------- */
 
-static bool read_optional_meridiem(Reading *r) {
+static bool read_optional_meridiem(TimestampReading *r) {
     Scanner ahead = r->in;
     scan_blanks(&ahead);
     if (!scan_at_letter(&ahead) || !scan_meridiem(&ahead, &r->time.meridiem))
@@ -110,7 +109,7 @@ static bool read_optional_meridiem(Reading *r) {
 }
 
 /* 9:30, 09:30:15.25, 9:30 PM or 9 PM. */
-static bool read_clock(Reading *r) {
+static bool read_clock(TimestampReading *r) {
     Scanner *in = &r->in;
     if (!scan_digits(in, 1, 2, &r->time.hour))
         return false;
@@ -128,7 +127,7 @@ static bool read_clock(Reading *r) {
 }
 
 /* What ISO 8601 allows after a T besides: 09, 0930 or 093015.25. */
-static bool read_clock_after_t(Reading *r) {
+static bool read_clock_after_t(TimestampReading *r) {
     Scanner start = r->in;
     if (read_clock(r))
         return true;
@@ -144,7 +143,7 @@ static bool read_clock_after_t(Reading *r) {
 ** True if the clock that was just read, from `start`, opens a span such as 9:00-12:00. Programs
 ** write that only as 09:00-12:00, with an offset that some place has; people seldom write offsets.
 */
-static bool opens_span(const Reading *r, Scanner start) {
+static bool opens_span(const TimestampReading *r, Scanner start) {
     Scanner ahead = r->in;
     bool spaced = scan_blanks(&ahead);
     Scanner end = ahead;
@@ -164,7 +163,7 @@ static bool opens_span(const Reading *r, Scanner start) {
 }
 
 /* An offset needs a time of day before it: in 2024-03-05-12:00 the end may well be that time. */
-static bool read_after_date(Reading *r) {
+static bool read_after_date(TimestampReading *r) {
     Scanner *in = &r->in;
     if (scan_char(in, 't'))
         return read_clock_after_t(r) && read_ending(r);
@@ -195,12 +194,12 @@ static void skip_gap(Scanner *in) {
     scan_blanks(in);
 }
 
-static bool read_year(Reading *r) {
+static bool read_year(TimestampReading *r) {
     return scan_count_digits(&r->in) == 4 && scan_digits(&r->in, 4, 4, &r->time.year);
 }
 
 /* 5 or 5th. */
-static bool read_day(Reading *r) {
+static bool read_day(TimestampReading *r) {
     if (!scan_digits(&r->in, 1, 2, &r->time.day) || scan_at_digit(&r->in))
         return false;
     if (scan_at_letter(&r->in))
@@ -209,7 +208,7 @@ static bool read_day(Reading *r) {
 }
 
 /* 2024-03-05, 2024/3/5, 2024.03.05 or 2024-Mar-05. */
-static bool read_year_first(Reading *r) {
+static bool read_year_first(TimestampReading *r) {
     Scanner *in = &r->in;
     if (!read_year(r))
         return false;
@@ -226,14 +225,14 @@ static bool read_year_first(Reading *r) {
 }
 
 /* 20240305T120000Z. With no time of day it would be a number. */
-static bool read_packed_date(Reading *r) {
+static bool read_packed_date(TimestampReading *r) {
     Scanner *in = &r->in;
     return scan_digits(in, 4, 4, &r->time.year) && scan_digits(in, 2, 2, &r->time.month) &&
            scan_digits(in, 2, 2, &r->time.day) && !scan_done(in) && read_after_date(r);
 }
 
 /* 5 Mar 2024, 05-Mar-2024, 5th of March, 2024 or 10/Oct/2000:13:55:36. */
-static bool read_day_first(Reading *r) {
+static bool read_day_first(TimestampReading *r) {
     Scanner *in = &r->in;
     if (!read_day(r))
         return false;
@@ -250,7 +249,7 @@ static bool read_day_first(Reading *r) {
 }
 
 /* March 5, 2024; or as asctime() and `date` write it, with the year after the time of day. */
-static bool read_month_first(Reading *r) {
+static bool read_month_first(TimestampReading *r) {
     Scanner *in = &r->in;
     if (!scan_month_name(in, &r->time.month))
         return false;
@@ -287,7 +286,7 @@ static void skip_decoration(Scanner *in) {
     }
 }
 
-static bool read_any_spelling(Reading *r) {
+static bool read_any_spelling(TimestampReading *r) {
     switch (scan_count_digits(&r->in)) {
     case 0:
         return read_month_first(r);
@@ -341,7 +340,7 @@ TimeFault timestamp_parse(const char *text, size_t size, Instant *out) {
     if (size == 0)
         return TIME_UNREADABLE;
 
-    Reading r = {.in = {text, text + size}};
+    TimestampReading r = {.in = {text, text + size}};
     skip_decoration(&r.in);
     if (is_numeric_date(r.in))
         return TIME_AMBIGUOUS;

@@ -1,7 +1,72 @@
+/* view/view: present, view, marks. */
 #include "view/view.h"
 
-#include "base/hash.h"
-#include "engine/windows.h"
+/* ---- Present --------------------------------------------------------------------------------- */
+
+/* The clocks from which the statuses of a question's results are read. */
+
+OUT_OF_LINE int clocks_key(const Clocks *clocks, Slice record, int64_t *out, char **error) {
+    Stream *stream = clocks->stream;
+    if (!stream || !clocks->def->key_lag)
+        return clocks_read(clocks->table_keys, clocks->def, NULL, clocks->head, record, out, error);
+    Use outer = stream->use;
+    if (outer == USE_NONE)
+        TRY(stream_enter(stream, USE_READ, &outer, error));
+    int rc = clocks_read(&stream->clocks, stream->def, &stream->buffer, clocks->head, record, out,
+                         error);
+    return outer == USE_NONE ? stream_leave(stream, outer, rc, error) : rc;
+}
+
+Moment present_latest(const Present *present) {
+    const Head *head = present->own.head, *other = present->other.head;
+    return (Moment){
+        {head->clock, head->sealed, head->flushed}, other ? other->clock : NO_CLOCK, head->line};
+}
+
+Moment present_earliest(const Present *present) {
+    Moment moment = present_latest(present);
+    moment.own.clock = clock_floor(present->own.def, present->own.head);
+    if (present->other.head)
+        moment.other_clock = clock_floor(present->other.def, present->other.head);
+    return moment;
+}
+
+OUT_OF_LINE int present_moment(const Present *present, Slice record, Moment *out, char **error) {
+    *out = present_latest(present);
+    TRY(clocks_key(&present->own, record, &out->own.clock, error));
+    return present->other.head ? clocks_key(&present->other, record, &out->other_clock, error)
+                               : SQLITE_OK;
+}
+
+/* Finding a key's own clock is costly, so it is done only where the status depends on it. */
+int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
+                   char **error) {
+    const Question *question = present->question;
+    const Head *head = present->own.head;
+    if (!exact && shows_at_once(question) && is_unbounded(question->life.keep) &&
+        !present->own.def->key_lag && life.at.id <= head->sealed && life.at.time <= head->clock) {
+        *out = STATUS_OPEN;
+        return SQLITE_OK;
+    }
+    Moment moment = present_latest(present);
+    Status latest = *out = status_at(question, life, &moment);
+    if (!present->own.def->key_lag && !(present->other.head && present->other.def->key_lag))
+        return SQLITE_OK;
+    moment = present_earliest(present);
+    /* A key's clock is at least the time of any row of it that has not expired. */
+    if (life.at.time >= moment.line && life.at.time > moment.own.clock)
+        moment.own.clock = life.at.time;
+    *out = status_at(question, life, &moment);
+    if (*out == latest || (!exact && status_shows(*out) && status_shows(latest)))
+        return SQLITE_OK;
+    TRY(present_moment(present, record, &moment, error));
+    *out = status_at(question, life, &moment);
+    return SQLITE_OK;
+}
+
+/* ---- View ------------------------------------------------------------------------------------ */
+
+/* A view as it is stored: its definition and its results. */
 
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
     *view = (View){.results = block_table(&view->shadow, "results", BLOCKS_MARKED)};
@@ -102,4 +167,95 @@ bool view_values(const View *view, const Result *result, Status status, int outp
     hidden[VIEW_TIME] = time;
     hidden[VIEW_STATUS] = value_string(VALUE_TEXT, text_of(status_name(status)));
     return values_decode(result->outputs, outputs, (size_t)output_count, view_packing(view));
+}
+
+/* ---- Marks ----------------------------------------------------------------------------------- */
+
+/* When a stored result next needs attention, and which indexes find it then. */
+
+Wide window_forgotten_at(const View *view, const Result *result) {
+    const Question *question = view_question(view);
+    int64_t end;
+    window_record_end(question, result->shown, &end);
+    return end + question->life.cutoff +
+           (question->shape == SHAPE_SESSIONS ? question->gap + 1 : 0);
+}
+
+/* A flush can bring forward what no clock would reach, so only NEVER leaves a block unmarked. */
+static Wide reachable(Wide clock) {
+    return wide_min(clock, INT64_MAX);
+}
+
+static Marks marks_at(const View *view, const Result *result, Life life, const Moment *now) {
+    const Question *question = view_question(view);
+    Schedule schedule = schedule_at(question, life, now);
+    bool removes = !is_unbounded(question->life.keep), deferred = result->flags & RESULT_DEFERRED;
+    Marks marks = NO_MARKS;
+    if (result->flags & (RESULT_REVISED | RESULT_HIDDEN))
+        marks.at[MARK_DUE] = AT_ONCE;
+    else if (!deferred && (result->flags & (RESULT_UNSENT | RESULT_EXPIRED)) == RESULT_UNSENT)
+        marks.at[MARK_DUE] = reachable(schedule.shown);
+    else if (!deferred && removes)
+        marks.at[MARK_DUE] = reachable(schedule.removed);
+    if (deferred)
+        marks.at[MARK_READY] = reachable(wide_min(schedule.shown, schedule.frozen));
+    if (question->shape == SHAPE_JOIN && schedule.frozen == NEVER &&
+        (deferred || removes || question->life.emit == EMIT_FINAL))
+        marks.at[MARK_CLOSING] = life.at.time;
+    return marks;
+}
+
+static bool lies_between(Wide clock, int64_t earliest, int64_t latest) {
+    return clock > earliest && clock <= latest;
+}
+
+/* Marks are looked up by the clock that all keys share, which a key's own may be ahead of. */
+OUT_OF_LINE static int marks_by_clocks(const View *view, const Result *result, Marks *out,
+                                       char **error) {
+    if (result->flags & RESULT_RETIRED) {
+        *out = NO_MARKS;
+        out->at[MARK_DUE] = reachable(window_forgotten_at(view, result));
+        return SQLITE_OK;
+    }
+    Present present = view_present(view);
+    Life life = view_life(view, result);
+    Moment now = present_earliest(&present), latest = present_latest(&present);
+    if (view->other && lies_between(life.closes, now.other_clock, latest.other_clock))
+        TRY(clocks_key(&present.other, result->shown, &now.other_clock, error));
+    *out = marks_at(view, result, life, &now);
+    for (int mark = MARK_DUE; mark <= MARK_READY; mark++) {
+        int64_t clock;
+        if (!lies_between(out->at[mark], now.own.clock, latest.own.clock))
+            continue;
+        TRY(clocks_key(&present.own, result->shown, &clock, error));
+        if (clock >= out->at[mark])
+            out->at[mark] = AT_ONCE;
+    }
+    return SQLITE_OK;
+}
+
+/* A row's result that shows at once needs no clock to be sent, nor after that if it is kept. */
+int view_marks(const View *view, const Result *result, Marks *out, char **error) {
+    const Question *question = view_question(view);
+    bool unsent = result->flags == RESULT_UNSENT;
+    if (!shows_at_once(question) ||
+        !(unsent || (result->flags == 0 && is_unbounded(question->life.keep))))
+        return marks_by_clocks(view, result, out, error);
+    *out = NO_MARKS;
+    out->at[MARK_DUE] = unsent ? AT_ONCE : NEVER;
+    return SQLITE_OK;
+}
+
+Indexes view_indexes(const View *view) {
+    const Question *question = view_question(view);
+    bool windows = question_has_windows(question);
+    bool by_key = windows && view->stream_def->key_lag && view_has_marks(view);
+    Indexes indexes;
+    sqlite3_snprintf(sizeof indexes.text, indexes.text, "%s%s%s%s%s",
+                     view_sweeps(view) ? ", UNIQUE(due, id)" : "",
+                     view_defers(view) ? ", UNIQUE(ripe, id)" : "",
+                     view->other_def && view_has_marks(view) ? ", UNIQUE(closing, id)" : "",
+                     windows ? ", UNIQUE(hash, least, id)" : "",
+                     by_key ? ", UNIQUE(hash, due, id), UNIQUE(hash, ripe, id)" : "");
+    return indexes;
 }

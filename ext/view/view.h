@@ -1,11 +1,46 @@
-/* A view as it is stored: its definition and its results. */
+/* The interface of view/. */
 #pragma once
 
-#include "define/shared_def.h"
-#include "define/view_def.h"
-#include "store/result.h"
-#include "store/view_config.h"
-#include "view/present.h"
+#include "stream/stream.h"
+
+/* ---- Present --------------------------------------------------------------------------------- */
+
+/* The clocks from which the statuses of a question's results are read. */
+
+/* One stream's clocks, as of a head. */
+typedef struct {
+    const StreamDef *def;
+    const Head *head;
+    Stream *stream;        /* or NULL for a table that is read as a stream, */
+    KeyClocks *table_keys; /* which then has these */
+} Clocks;
+
+static inline Clocks clocks_of(Stream *stream, const Head *head) {
+    return (Clocks){stream->def, head, stream, NULL};
+}
+
+/* The clock of the key that starts the record. It enters the stream if it has to. */
+int clocks_key(const Clocks *clocks, Slice record, int64_t *out, char **error);
+
+typedef struct {
+    const Question *question;
+    Clocks own, other; /* the second is for a join */
+} Present;
+
+/* The moment of the key that starts the record. */
+int present_moment(const Present *present, Slice record, Moment *out, char **error);
+
+/* A moment that no key is behind, or that none is ahead of. Neither needs a look at any key. */
+Moment present_earliest(const Present *present);
+Moment present_latest(const Present *present);
+
+/* Unless `exact` is set, a result that shows may be called OPEN though it is FINAL. */
+int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
+                   char **error);
+
+/* ---- View ------------------------------------------------------------------------------------ */
+
+/* A view as it is stored: its definition and its results. */
 
 /* It must not move. */
 typedef struct {
@@ -67,15 +102,6 @@ static inline bool view_has_marks(const View *view) {
     return view_sweeps(view) || view_defers(view);
 }
 
-/*
-** True if it may park a block. Sending to a sink would bring it back at once, and what a join takes
-** from another stream must lie where range_forget() on that one can erase it.
-*/
-static inline bool view_parks(const View *view) {
-    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
-           view->origin.format > 1 && view->stream->format > 1;
-}
-
 /* Its streams' clocks as they stand. */
 static inline Present view_present(const View *view) {
     return (Present){view_question(view), clocks_of(view->stream, &view->stream->head),
@@ -125,3 +151,202 @@ const char *view_column_name(const View *view, int column);
 */
 bool view_values(const View *view, const Result *result, Status status, int output_count,
                  Value *values);
+
+/* ---- Marks ----------------------------------------------------------------------------------- */
+
+/* When a stored result next needs attention, and which indexes find it then. */
+
+/* The streams are entered. */
+int view_marks(const View *view, const Result *result, Marks *out, char **error);
+
+/* The clock from which no row can make this window again, so that nothing of it need be kept. */
+Wide window_forgotten_at(const View *view, const Result *result);
+
+/* The `indexes` of shadow_create(). */
+typedef struct {
+    char text[200];
+} Indexes;
+
+Indexes view_indexes(const View *view);
+
+/* ---- Chunk ----------------------------------------------------------------------------------- */
+
+/* A piece of a stream's log, which is taken in by its views all at once. */
+
+/* Entries under some key, in rowid order and also gathered by key. All zero is empty. */
+typedef struct {
+    const Row *entries;
+    size_t count;
+    Sortables by_key;
+    Rows rekeyed; /* holds them, if the key is not the stream's */
+} Keyed;
+
+/* All zero is empty. */
+typedef struct {
+    Stream *stream;
+    Keyed own;
+    bool gathered;       /* `own.by_key` has been filled */
+    int64_t after, last; /* the rowids that it spans */
+    int64_t ceiling;     /* no earlier row has a greater time */
+    Rows logged;         /* holds the entries, unless the tail does */
+    bool may_repeat;     /* a settle failed in this transaction, so views may have had some */
+
+    /* Added up by the views, to choose the size of the next. */
+    size_t revised; /* results of earlier anchors */
+    size_t read;    /* earlier rows, and one for each strip that was taken from the cache */
+    size_t size;    /* how many entries are worth taking at once, or 0 */
+} Chunk;
+
+size_t chunk_size(const Chunk *chunk);
+
+/* Takes the next entries of a stretch of the stream. */
+int chunk_take(Chunk *chunk, Stream *stream, LogRange *stretch, char **error);
+
+/* Call when the views have had it. It raises the ceiling, and chooses the next size. */
+void chunk_finish(Chunk *chunk);
+
+/* Its entries under the key of `def`, without those that have a NULL there. They may use `room`. */
+int chunk_keyed(Chunk *chunk, const StreamDef *def, Keyed *room, Keyed **out);
+
+/* Gives back the room that an unusually big one needed. */
+void chunk_shrink(Chunk *chunk);
+void chunk_free(Chunk *chunk);
+void keyed_free(Keyed *keyed);
+
+/* Calls `visit` with each key's entries, in rowid order. They have been sorted by hash. */
+typedef int (*KeyVisitor)(void *context, Key key, Sortable *entries, size_t count);
+int each_key(const StreamDef *def, const Sortables *by_key, KeyVisitor visit, void *context);
+
+/* ---- Sink plan ------------------------------------------------------------------------------- */
+
+/* Checks a view's sink, and matches its columns to the view's. */
+
+/* All zero is a sink that has not been looked at yet. */
+typedef struct {
+    char *statement;    /* its text, up to the rows */
+    ARRAY(int) columns; /* for each parameter: a column of the view, or one of the above */
+    int output_count;   /* it takes no output after so many */
+    bool takes_deletes, takes_status;
+} SinkPlan;
+
+/* ---- Sink ------------------------------------------------------------------------------------ */
+
+/* Sends a view's changes to its sink, which is a table or a stream. */
+
+/* All zero is a sink that has not been looked at yet. */
+typedef struct {
+    Stream *stream; /* set by whoever opens the view, if the sink is one; it must be joined */
+    SinkPlan plan;
+    Value *values; /* room for a row of the view */
+
+    /* Rows wait here, as one statement for many costs much less than one for each. */
+    ARRAY(Value) waiting;
+    Sortables order; /* the time of each, if they are to be sent in that order */
+    Arena bytes;
+    sqlite3_stmt *one, *many;
+} Sink;
+
+/* Checks the sink, and prepares to send to it. */
+int sink_open(Sink *sink, const View *view, char **error);
+
+/* Call after sending: a kept statement whose trigger reads a view would block sqlite3_close(). */
+void sink_pause(Sink *sink);
+void sink_free(Sink *sink);
+
+/* ---- Updates --------------------------------------------------------------------------------- */
+
+/* Changes to the results of rows, on their way into a view's blocks. */
+
+/* All zero is empty. */
+typedef struct {
+    View *view;
+    const Row *entries; /* the new ones of the view's own stream, under its key, in rowid order */
+    size_t entry_count;
+    int64_t applied; /* the entries before those end at this rowid */
+
+    ARRAY(const Answer *) fresh; /* for each of the entries: its row's latest answer, or NULL */
+    Sortables older;             /* the answers for other rows, by rowid and in the order given */
+    Sortables edits;             /* the corrections that reach a result, by their target */
+    size_t count;
+    size_t revised; /* how many answers were for rows up to `settled`, stored or not */
+    Arena arena;
+    BlockWriter writer;
+} Updates;
+
+/* ---- Follower -------------------------------------------------------------------------------- */
+
+/* A view as a writer holds it: compiled, with its cached strips and its sink. */
+
+/* All zero, apart from `view` and `strips.cache`, is ready to be compiled. It must not move. */
+typedef struct {
+    View view;
+    Sink sink;
+    bool unswept; /* one of its streams has been committed to since its last sweep */
+
+    bool compiled;
+    Program program;
+    Engine engine;
+    Strips strips;
+    int64_t cached_through; /* the strips have had the members' entries up to this rowid */
+
+    Progress progress; /* a copy, for windows and joins */
+    bool knows_progress;
+    bool doubts_origin; /* a rewind, or its rollback, may have moved the origin's `least_time` */
+    Bytes last_error;   /* raised since the tally was last saved */
+    bool raised;
+
+    /* Room to work in. */
+    Updates updates;
+    Keyed keyed;
+} ViewWriter;
+
+/* Does nothing if it is compiled. */
+int view_writer_compile(ViewWriter *writer, Host *host, char **error);
+
+/* One of its streams was read again, and is as it was up to the entry `intact`. */
+void view_writer_notice(ViewWriter *writer, const Stream *stream, int64_t intact);
+
+/* Gives back the room that an unusually big chunk needed. */
+void view_writer_shrink(ViewWriter *writer);
+void view_writer_free(ViewWriter *writer);
+
+int view_writer_load_progress(ViewWriter *writer, char **error);
+int view_writer_save_progress(ViewWriter *writer, Progress progress, char **error);
+
+/* ---- Window store ---------------------------------------------------------------------------- */
+
+/*
+** Moves windows between a view's blocks, which hold one each, and the engine. Nothing is written
+** until everything has been read and computed, so that a settle which fails can be repeated.
+*/
+
+/* Reads the one result of a window's block. */
+int window_block_result(const View *view, const Block *block, Result *out, char **error);
+
+/* ---- Sweep ----------------------------------------------------------------------------------- */
+
+/* Visits the results that the clock has reached, to send them to the sink and to remove them. */
+
+typedef enum {
+    SWEEP_SEND,    /* with a sink, this belongs to the commit */
+    SWEEP_QUIETLY, /* for a view just filled, whose results count as sent without being sent */
+    SWEEP_ORPHAN,  /* writes each result's status into it, as a stream is about to go */
+} SweepPurpose;
+
+/* The view is up to date, and its streams are entered. */
+int sweep(ViewWriter *writer, SweepPurpose purpose, char **error);
+
+/* ---- Settle ---------------------------------------------------------------------------------- */
+
+/* Brings views up to date with a stream's log, a chunk at a time. All their streams are entered. */
+
+typedef ARRAY(ViewWriter *) ViewWriters;
+
+/*
+** Gives the stream's views, which are compiled, the entries of all finished batches. `chunk` is
+** room to work in. It is safe to repeat after a failure.
+*/
+int views_update(Stream *stream, const ViewWriters *writers, Chunk *chunk, char **error);
+
+/* Gives a new view the entries that the others have had. */
+int view_backfill(ViewWriter *writer, char **error);

@@ -1,16 +1,14 @@
 /* range_at(stream, outputs, options, key, time). */
-#include "query/point.h"
-#include "stream/given_key.h"
-#include "vtab/query.h"
+#include "vtab/internal.h"
 
 enum { ARGUMENT_KEY = DEFINING_ARGUMENTS, ARGUMENT_TIME, ARGUMENT_COUNT };
-enum { VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + ARGUMENT_COUNT };
+enum { AT_VALUE, AT_STATUS, AT_JSON, AT_ARGUMENTS, AT_VALUE2 = AT_ARGUMENTS + ARGUMENT_COUNT };
 
-static const Signature SIGNATURE = {
+static const Signature AT_SIGNATURE = {
     "range_at(stream, outputs, options, key, time)",
     "value, status TEXT, json, _stream HIDDEN, _outputs HIDDEN, _options HIDDEN, _key HIDDEN, "
     "_at HIDDEN, " MORE_VALUES,
-    ARGUMENTS, ARGUMENT_COUNT};
+    AT_ARGUMENTS, ARGUMENT_COUNT};
 
 typedef struct {
     Query query;
@@ -31,7 +29,7 @@ static void at_free(void *pointer) {
     sqlite3_free(at);
 }
 
-static int take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
+static int at_take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
     Query *query = context;
     if (outcome && !outcome->values)
         return fail(error, SQLITE_ERROR, "%.*s", TEXT_ARGS(outcome->message));
@@ -47,11 +45,11 @@ static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char *
         .engine = &query->engine, .table = &query->table, .strips.cache = &connection->cache};
     TRY(query_open(query, table, argv, IN_AT, IN_AT_TABLE, error));
     at->key = given_key(connection->host.db, query->question.rows);
-    query->engine.taker = (Taker){query, take_result, NULL};
+    query->engine.taker = (Taker){query, at_take_result, NULL};
     return pinned_open(&at->points.pinned, query->stream, error);
 }
 
-static int compute(At *at, sqlite3_value *given_key, sqlite3_value *given_time, char **error) {
+static int at_compute(At *at, sqlite3_value *given_key, sqlite3_value *given_time, char **error) {
     const Query *query = &at->query;
     const StreamDef *def = query->question.rows;
     bool possible, timed = sqlite3_value_type(given_time) != SQLITE_NULL;
@@ -73,20 +71,20 @@ static int compute(At *at, sqlite3_value *given_key, sqlite3_value *given_time, 
     return points_compute(&at->points, &anchor, timed, possible && timed, error);
 }
 
-static int answer(FunctionCursor *cursor, sqlite3_value **argv, char **error) {
+static int at_answer(FunctionCursor *cursor, sqlite3_value **argv, char **error) {
     if (!cursor->work) {
         cursor->work = allocate_zeroed(sizeof(At));
         cursor->free_work = at_free;
         TRY(cursor->work ? at_prepare(cursor->work, function_table(cursor), argv, error)
                          : SQLITE_NOMEM);
     }
-    return compute(cursor->work, argv[ARGUMENT_KEY], argv[ARGUMENT_TIME], error);
+    return at_compute(cursor->work, argv[ARGUMENT_KEY], argv[ARGUMENT_TIME], error);
 }
 
 static int at_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                       sqlite3_vtab **out, char **error) {
     (void)argc, (void)argv;
-    return function_connect(db, connection, &SIGNATURE, out, error);
+    return function_connect(db, connection, &AT_SIGNATURE, out, error);
 }
 
 static int at_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
@@ -105,7 +103,7 @@ static int at_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, in
     Connection *connection = function_table(cursor)->table.connection;
     TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
     TRY(connection_descend(connection, cursor_error(cursor)));
-    int rc = answer(cursor, argv, cursor_error(cursor));
+    int rc = at_answer(cursor, argv, cursor_error(cursor));
     connection_ascend(connection);
     if (rc != SQLITE_OK)
         function_drop_work(cursor);
@@ -126,12 +124,12 @@ static int at_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int co
     const FunctionCursor *cursor = (FunctionCursor *)base;
     const Query *query = &((const At *)cursor->work)->query;
     const Finding *finding = findings_at(&query->findings, 0);
-    if (column == JSON)
+    if (column == AT_JSON)
         return query_result_json(query, finding, context);
-    if (column == STATUS)
+    if (column == AT_STATUS)
         sqlite3_result_text(context, finding->flags ? "expired" : "ok", -1, SQLITE_STATIC);
     else if (!function_argument(cursor, context, column))
-        query_result(finding, context, column == VALUE ? 0 : column - VALUE2 + 1);
+        query_result(finding, context, column == AT_VALUE ? 0 : column - AT_VALUE2 + 1);
     return SQLITE_OK;
 }
 

@@ -1,16 +1,85 @@
-/* The scalar functions. */
-#include "database/alter.h"
-#include "database/check.h"
-#include "database/forget.h"
-#include "database/names.h"
-#include "database/rewind.h"
-#include "database/source.h"
-#include "database/transaction.h"
-#include "database/upkeep.h"
-#include "query/table_reader.h"
-#include "stream/given_key.h"
-#include "vtab/time_function.h"
+/* vtab/functions: time_function, functions. */
+#include "history/history.h"
+#include "inspect/inspect.h"
+#include "query/query.h"
+#include "schema/schema.h"
+#include "source/source.h"
 #include "vtab/vtab.h"
+
+/* ---- Time function --------------------------------------------------------------------------- */
+
+/* range_time(text) and range_time(text, stream). */
+
+enum { STREAM_ARGUMENT = 1 };
+
+static void free_definition(void *def) {
+    stream_def_free(def);
+    sqlite3_free(def);
+}
+
+/* Only the definition is read, so this costs the same whatever the stream holds. */
+static int read_definition(sqlite3 *db, sqlite3_value *name, StreamDef *def, char **error) {
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = name_find(db, name, &arena, &entry, error);
+    if (rc == SQLITE_OK && entry.kind != TABLE_STREAM)
+        rc = fail(error, SQLITE_ERROR, "%s is not a stream", entry.name);
+    if (rc == SQLITE_OK)
+        rc = catalog_load_definition(db, &entry, &arena, error);
+    if (rc == SQLITE_OK)
+        rc = stream_def_parse(text_of(entry.arguments), def, error);
+    arena_free(&arena);
+    return rc;
+}
+
+static int give_time(sqlite3_context *context, const TimeScale *scale, sqlite3_value *argument,
+                     char **error) {
+    Value given;
+    int64_t time = 0;
+    TRY(value_from_sqlite(argument, &given));
+    if (!value_present(&given))
+        return SQLITE_OK;
+    TRY(time_scale_read_given(scale, &given, &time, error));
+    sqlite3_result_int64(context, time);
+    return SQLITE_OK;
+}
+
+/* SQLite keeps the definition for the statement's other rows, if the name is a constant. */
+static int give_stream_time(sqlite3_context *context, sqlite3_value **argv, char **error) {
+    StreamDef *def = sqlite3_get_auxdata(context, STREAM_ARGUMENT);
+    if (def)
+        return give_time(context, &def->scale, argv[0], error);
+    def = allocate_zeroed(sizeof *def);
+    if (!def)
+        return SQLITE_NOMEM;
+    int rc = read_definition(sqlite3_context_db_handle(context), argv[STREAM_ARGUMENT], def, error);
+    if (rc == SQLITE_OK)
+        rc = give_time(context, &def->scale, argv[0], error);
+    if (rc == SQLITE_OK)
+        sqlite3_set_auxdata(context, STREAM_ARGUMENT, def, free_definition);
+    else
+        free_definition(def);
+    return rc;
+}
+
+/* Its user data is the Connection. */
+static void range_time(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    char *error = NULL;
+    int rc = argc > STREAM_ARGUMENT
+                 ? give_stream_time(context, argv, &error)
+                 : give_time(context, &(TimeScale){.kind = SCALE_CALENDAR}, argv[0], &error);
+    if (rc == SQLITE_NOMEM) {
+        sqlite3_result_error_nomem(context);
+    } else if (rc != SQLITE_OK) {
+        sqlite3_result_error(context, error ? error : sqlite3_errstr(rc), -1);
+        sqlite3_result_error_code(context, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc);
+    }
+    sqlite3_free(error);
+}
+
+/* ---- Functions ------------------------------------------------------------------------------- */
+
+/* The scalar functions. */
 
 static void report(sqlite3_context *context, int rc, char *error) {
     if (rc == SQLITE_NOMEM) {
@@ -41,12 +110,12 @@ static int advance(sqlite3_context *context, Stream *stream, sqlite3_value **arg
     return SQLITE_OK;
 }
 
-static int flush(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int sql_flush(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
     (void)context, (void)argv;
     return transaction_command(stream, (Command){upkeep_flush, NULL}, error);
 }
 
-static int alter(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int sql_alter(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
     (void)context;
     Value options;
     TRY(value_from_sqlite(argv[1], &options));
@@ -64,7 +133,8 @@ static int resync(sqlite3_context *context, Stream *stream, sqlite3_value **argv
     return SQLITE_OK;
 }
 
-static int forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int sql_forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                      char **error) {
     if (stream->def->key_count == 0)
         return fail(error, SQLITE_ERROR, "%s has no key to forget rows by", stream_name(stream));
     GivenKey key = given_key(stream_db(stream), stream->def);
@@ -80,7 +150,8 @@ static int forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv
     return rc;
 }
 
-static int rewind_to(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int sql_rewind_to(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                         char **error) {
     Rewind request = {.time = argv[1]};
     TRY(transaction_command(stream, (Command){stream_rewind, &request}, error));
     sqlite3_result_int64(context, request.moved);
@@ -94,12 +165,12 @@ static void range_advance(sqlite3_context *context, int argc, sqlite3_value **ar
 
 static void range_flush(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, flush);
+    on_stream(context, argv, sql_flush);
 }
 
 static void range_alter(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, alter);
+    on_stream(context, argv, sql_alter);
 }
 
 static void range_resync(sqlite3_context *context, int argc, sqlite3_value **argv) {
@@ -109,12 +180,12 @@ static void range_resync(sqlite3_context *context, int argc, sqlite3_value **arg
 
 static void range_forget(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, forget);
+    on_stream(context, argv, sql_forget);
 }
 
 static void range_rewind(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, rewind_to);
+    on_stream(context, argv, sql_rewind_to);
 }
 
 static void range_check(sqlite3_context *context, int argc, sqlite3_value **argv) {

@@ -1,16 +1,267 @@
-/* range_over(source, outputs, options). */
-#include "base/json.h"
-#include "vtab/over_source.h"
+/* vtab/over: over_source, over. */
+#include "lookup/lookup.h"
+#include "vtab/internal.h"
 
-enum { ANCHOR, KEY, TIME, VALUE, STATUS, JSON, ARGUMENTS, VALUE2 = ARGUMENTS + DEFINING_ARGUMENTS };
-enum { END = VALUE2 + MORE_VALUE_COUNT };
+enum { MORE_VALUE_COUNT = 15 };
+
+/* ---- Over source ----------------------------------------------------------------------------- */
+
+/* range_over: the rows of its source that a query wants, with their answers. */
+
+typedef struct {
+    Query query;
+    const StreamDef *def;
+    GivenKey key;
+    Sortables hashes; /* of the keys asked for */
+    Value *record;    /* the key and time of the current row */
+    Connection *connection;
+
+    /* The findings in hand are a page of a stream's rows, or else all that there are. */
+    bool paged;
+    Replay replay;
+    Sortables by_hash; /* unless it is paged, the rows' indexes, once a key is asked for */
+
+    /* What is left to give: of the rows in hand, or of `by_hash`. */
+    size_t next, end;
+    bool listed;
+    bool more_pages;
+} OverSource;
+
+enum { FIRST_PAGE_ROWS = 16 };
+
+static int open_stream(OverSource *source, char **error) {
+    Query *query = &source->query;
+    TRY(replay_open(&source->replay, &query->engine, query->stream, query->other,
+                    &source->connection->cache, error));
+    source->paged = !question_has_windows(&query->question);
+    replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
+    return source->paged ? SQLITE_OK : replay_next(&source->replay, &query->findings, error);
+}
+
+static int open_table(Query *query, char **error) {
+    TableRows *table = &query->table;
+    Pinned other;
+    bool flush = false;
+    TRY(option_boolean(&query->options, OPTION_FLUSH, &flush, error));
+    TRY(pinned_open(&other, query->other, error));
+    table->head.flushed = flush ? table->head.last_id : 0;
+    return table_replay(table, &query->engine, &other, &query->findings, error);
+}
+
+static int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
+                            char **error) {
+    Query *query = &source->query;
+    source->connection = table->table.connection;
+    TRY(query_open(query, table, arguments, IN_OVER_STREAM, IN_OVER_TABLE, error));
+    source->def = query->question.anchors;
+    source->key = given_key(source->connection->host.db, source->def);
+    source->record = arena_object(&query->arena, sizeof(Value) * (size_t)source->def->shown_count);
+    if (!source->record)
+        return SQLITE_NOMEM;
+    return query->stream ? open_stream(source, error) : open_table(query, error);
+}
+
+/* Call over_source_free() even if this fails. */
+static void over_source_free(void *pointer) {
+    OverSource *source = pointer;
+    query_free(&source->query);
+    given_key_free(&source->key);
+    replay_free(&source->replay);
+    array_free(&source->hashes);
+    array_free(&source->by_hash);
+    sqlite3_free(source);
+}
+
+static size_t row_count(const OverSource *source) {
+    return source->query.findings.count;
+}
+
+static int64_t rowid_at(const OverSource *source, size_t index) {
+    return rowids_get(&source->query.findings.rowids, index);
+}
+
+static void select_rows(OverSource *source, size_t first, size_t end) {
+    source->next = first;
+    source->end = end;
+    source->listed = source->more_pages = false;
+}
+
+/* Each of these starts again. They may give more rows than match. */
+static void over_source_all(OverSource *source) {
+    if (source->paged) {
+        findings_clear(&source->query.findings, source->query.outputs.count);
+        replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
+    }
+    select_rows(source, 0, row_count(source));
+    source->more_pages = source->paged;
+}
+
+/* Reads the row's key and time into `record`. */
+static void over_source_show(OverSource *source, size_t index) {
+    Entry anchor = findings_anchor(&source->query.findings, index);
+    record_decode(source->def, anchor.body, anchor.at.time, source->record,
+                  source->def->shown_count);
+}
+
+static size_t find_anchor(const OverSource *source, int64_t anchor) {
+    size_t low = 0;
+    SKIP_WHILE(low, row_count(source), rowid_at(source, low) < anchor);
+    return low;
+}
+
+/* A join asks for one anchor after another, and then gets ever longer pages. */
+static int load_anchor(OverSource *source, int64_t anchor, char **error) {
+    Replay *replay = &source->replay;
+    bool consecutive = row_count(source) && !replay->hashes && anchor >= rowid_at(source, 0);
+    if (consecutive && anchor <= replay->after)
+        return SQLITE_OK;
+    consecutive &= anchor - replay->after <= (int64_t)row_count(source);
+    replay_start(replay, anchor, consecutive ? replay->page_rows : 1);
+    if (!consecutive && anchor < replay->last)
+        replay->last = anchor;
+    return replay_next(replay, &source->query.findings, error);
+}
+
+static int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
+    int64_t anchor = INT64_MIN, last = INT64_MAX;
+    select_rows(source, 0, 0);
+    TRY(plan_narrow('=', value, &anchor, &last));
+    if (anchor > last || (source->paged && anchor < 1))
+        return SQLITE_OK;
+    if (source->paged)
+        TRY(load_anchor(source, anchor, error));
+    size_t index = find_anchor(source, anchor);
+    if (index < row_count(source) && rowid_at(source, index) == anchor)
+        select_rows(source, index, index + 1);
+    return SQLITE_OK;
+}
+
+static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
+    size_t low = 0;
+    SKIP_WHILE(low, rows->count,
+               rows->items[low].key < hash || (past && rows->items[low].key == hash));
+    return low;
+}
+
+static int list_by_hash(OverSource *source, char **error) {
+    Sortables *rows = &source->by_hash;
+    Engine *engine = &source->query.engine;
+    TRY(array_reserve(rows, row_count(source)));
+    for (size_t i = 0; i < row_count(source); i++) {
+        over_source_show(source, i);
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the item is an index, and is never followed */
+        rows->items[i] = (Sortable){key_hash(source->def, source->record), (const void *)i};
+        TRY(engine_worked(engine, 1, error));
+    }
+    TRY(engine_sort(engine, rows->items, row_count(source), error));
+    rows->count = row_count(source);
+    return SQLITE_OK;
+}
+
+static int select_hash(OverSource *source, uint64_t hash, char **error) {
+    if (source->by_hash.count != row_count(source))
+        TRY(list_by_hash(source, error));
+    select_rows(source, find_hash(&source->by_hash, hash, false),
+                find_hash(&source->by_hash, hash, true));
+    source->listed = true;
+    return SQLITE_OK;
+}
+
+/* In a composite key's JSON a blob looks like text, and a REAL may not read back exactly. */
+static bool can_hash(const OverSource *source, const Value *given) {
+    const StreamDef *def = source->def;
+    if (def->key_count == 1)
+        return plan_can_hash(&def->columns[0], given);
+    for (int i = 0; i < def->key_count; i++) {
+        const Value *part = &source->key.values[i];
+        if (!value_present(part) ||
+            (part->type == VALUE_REAL && !real_is_integer(part->real, &(int64_t){0})) ||
+            (part->type == VALUE_TEXT && part->size > 2 && memcmp(part->bytes, "x'", 2) == 0))
+            return false;
+    }
+    return true;
+}
+
+typedef struct {
+    OverSource *source;
+    char **error;
+    bool hashed; /* the hashes cover every row that could match */
+} Keys;
+
+static int over_add_key(void *context, sqlite3_value *value) {
+    Keys *keys = context;
+    OverSource *source = keys->source;
+    Value given;
+    bool fits;
+    TRY(value_from_sqlite(value, &given));
+    TRY(given_key_try(&source->key, value, &fits, keys->error));
+    if (!fits || given.type == VALUE_NULL || source->def->key_count == 0)
+        return SQLITE_OK;
+    keys->hashed &= can_hash(source, &given);
+    return array_push(&source->hashes, (Sortable){key_hash(source->def, source->key.values), NULL});
+}
+
+static int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error) {
+    Keys keys = {source, error, true};
+    Sortables *hashes = &source->hashes;
+    hashes->count = 0;
+    TRY(plan_each(value, is_list, over_add_key, &keys));
+    TRY(sort_distinct(hashes));
+    over_source_all(source);
+    if (keys.hashed && source->paged)
+        source->replay.hashes = hashes;
+    else if (keys.hashed && hashes->count == 0)
+        select_rows(source, 0, 0);
+    else if (keys.hashed && hashes->count == 1)
+        return select_hash(source, hashes->items[0].key, error);
+    return SQLITE_OK;
+}
+
+OUT_OF_LINE static int turn_page(OverSource *source, char **error) {
+    TRY(connection_descend(source->connection, error));
+    int rc = replay_next(&source->replay, &source->query.findings, error);
+    connection_ascend(source->connection);
+    source->next = 0;
+    source->end = row_count(source);
+    source->more_pages = source->end > 0;
+    return rc;
+}
+
+/* Sets the index of the next row, or SIZE_MAX at the end. */
+static int over_source_next(OverSource *source, size_t *index, char **error) {
+    if (source->next == source->end && source->more_pages)
+        TRY(turn_page(source, error));
+    if (source->next == source->end)
+        *index = SIZE_MAX;
+    else if (source->listed)
+        *index = (size_t)source->by_hash.items[source->next++].item;
+    else
+        *index = source->next++;
+    return SQLITE_OK;
+}
+
+/* ---- Over ------------------------------------------------------------------------------------ */
+
+/* range_over(source, outputs, options). */
+
+enum {
+    OVER_ANCHOR,
+    OVER_KEY,
+    OVER_TIME,
+    OVER_VALUE,
+    OVER_STATUS,
+    OVER_JSON,
+    OVER_ARGUMENTS,
+    OVER_VALUE2 = OVER_ARGUMENTS + DEFINING_ARGUMENTS
+};
+enum { END = OVER_VALUE2 + MORE_VALUE_COUNT };
 enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4, BY_KEY_LIST = 8, BARE = 16 };
 
-static const Signature SIGNATURE = {"range_over(source, outputs, options)",
-                                    "anchor INTEGER, key, time, value, status TEXT, json, "
-                                    "_source HIDDEN, _outputs HIDDEN, _options HIDDEN, " MORE_VALUES
-                                    ", _end INTEGER HIDDEN",
-                                    ARGUMENTS, DEFINING_ARGUMENTS};
+static const Signature OVER_SIGNATURE = {
+    "range_over(source, outputs, options)",
+    "anchor INTEGER, key, time, value, status TEXT, json, "
+    "_source HIDDEN, _outputs HIDDEN, _options HIDDEN, " MORE_VALUES ", _end INTEGER HIDDEN",
+    OVER_ARGUMENTS, DEFINING_ARGUMENTS};
 
 typedef struct {
     FunctionCursor function;
@@ -25,7 +276,7 @@ static OverSource *source_of(const sqlite3_vtab_cursor *cursor) {
 static int over_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                         sqlite3_vtab **out, char **error) {
     (void)argc, (void)argv;
-    return function_connect(db, connection, &SIGNATURE, out, error);
+    return function_connect(db, connection, &OVER_SIGNATURE, out, error);
 }
 
 /* Passes the value of an equality on this column to xFilter. Returns its index, or -1. */
@@ -43,9 +294,9 @@ static int use_equality(sqlite3_index_info *info, int column) {
 }
 
 static int choose_plan(sqlite3_index_info *info) {
-    if (use_equality(info, ANCHOR) >= 0)
+    if (use_equality(info, OVER_ANCHOR) >= 0)
         return BY_ANCHOR;
-    int key = use_equality(info, KEY);
+    int key = use_equality(info, OVER_KEY);
     return key < 0 ? 0 : sqlite3_vtab_in(info, key, 1) ? BY_KEY_LIST : BY_KEY_VALUE;
 }
 
@@ -56,10 +307,10 @@ static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     info->idxNum = choose_plan(info);
     info->estimatedRows = info->idxNum == BY_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
     info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
-    if (info->idxNum <= BY_ANCHOR && !(info->colUsed & (1 << KEY | 1 << TIME | 1 << END)))
+    if (info->idxNum <= BY_ANCHOR && !(info->colUsed & (1 << OVER_KEY | 1 << OVER_TIME | 1 << END)))
         info->idxNum |= BARE;
     info->orderByConsumed =
-        info->nOrderBy == 1 && info->aOrderBy[0].iColumn == ANCHOR && !info->aOrderBy[0].desc;
+        info->nOrderBy == 1 && info->aOrderBy[0].iColumn == OVER_ANCHOR && !info->aOrderBy[0].desc;
     return SQLITE_OK;
 }
 
@@ -138,9 +389,9 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
             value_result(context, &source->record[def->key_count + WINDOW_END_TIME]);
         return SQLITE_OK;
     }
-    if (column == TIME || def->key_count == 1)
-        value_result(context, &source->record[column == TIME ? def->time : 0]);
-    if (column == TIME || def->key_count <= 1)
+    if (column == OVER_TIME || def->key_count == 1)
+        value_result(context, &source->record[column == OVER_TIME ? def->time : 0]);
+    if (column == OVER_TIME || def->key_count <= 1)
         return SQLITE_OK;
     sqlite3_str *json = sqlite3_str_new(sqlite3_context_db_handle(context));
     for (int i = 0; i < def->key_count; i++) {
@@ -151,7 +402,7 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
     return json_result(context, json);
 }
 
-static int64_t anchor_of(const OverCursor *cursor) {
+static int64_t over_anchor_of(const OverCursor *cursor) {
     return rowids_get(&source_of(&cursor->function.base)->query.findings.rowids, cursor->index);
 }
 
@@ -159,12 +410,12 @@ OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *c
                                     int column) {
     OverSource *source = source_of(&cursor->function.base);
     const Finding *finding = cursor->finding;
-    if (column == JSON)
+    if (column == OVER_JSON)
         return query_result_json(&source->query, finding, context);
-    if (column == KEY || column == TIME || column == END)
+    if (column == OVER_KEY || column == OVER_TIME || column == END)
         return result_shown(source, cursor->index, context, column);
-    if (column == ANCHOR)
-        sqlite3_result_int64(context, anchor_of(cursor));
+    if (column == OVER_ANCHOR)
+        sqlite3_result_int64(context, over_anchor_of(cursor));
     else if (!function_argument(&cursor->function, context, column))
         sqlite3_result_text(context,
                             finding->drop == DROP_NONE ? status_name(finding->status)
@@ -175,14 +426,14 @@ OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *c
 
 FLATTEN static int over_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     const OverCursor *cursor = (OverCursor *)base;
-    if (column != VALUE && (column < VALUE2 || column >= END))
+    if (column != OVER_VALUE && (column < OVER_VALUE2 || column >= END))
         return result_other(cursor, context, column);
-    query_result(cursor->finding, context, column == VALUE ? 0 : column - VALUE2 + 1);
+    query_result(cursor->finding, context, column == OVER_VALUE ? 0 : column - OVER_VALUE2 + 1);
     return SQLITE_OK;
 }
 
 static int over_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
-    return function_rowid(cursor, anchor_of((OverCursor *)cursor), out);
+    return function_rowid(cursor, over_anchor_of((OverCursor *)cursor), out);
 }
 
 const sqlite3_module OVER_MODULE = {

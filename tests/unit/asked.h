@@ -3,7 +3,7 @@
 
 #include "unit.h"
 
-#include "define/view_def.h"
+#include "define/define.h"
 
 typedef struct {
     StreamDef stream, other;

@@ -5,9 +5,9 @@
 
 #include "unit.h"
 
-#include "base/hash.h"
-#include "buffer/cursor.h"
-#include "buffer/unique.h"
+#include "base/base.h"
+#include "buffer/buffer.h"
+#include "define/internal.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,9 +1,6 @@
 #include "moving_range.h"
 
-#include "aggregate/distinct.h"
-#include "aggregate/mode.h"
-#include "aggregate/quantile.h"
-#include "aggregate/tracker.h"
+#include "aggregate/internal.h"
 
 /* Compares a bag with the numbers that it should hold, which are in order. */
 typedef void Check(void *bag, const int64_t *numbers, int count);

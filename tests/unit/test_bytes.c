@@ -1,7 +1,6 @@
 #include "unit.h"
 
-#include "base/entry.h"
-#include "base/hash.h"
+#include "base/base.h"
 
 static Reader reader_between(const uint8_t *start, const uint8_t *end) {
     return reader_of((Slice){start, (size_t)(end - start)});

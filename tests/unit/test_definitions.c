@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "define/view_def.h"
+#include "define/define.h"
 
 #define NUMERIC "k, t INTEGER, x, key = k, time = t"
 #define CALENDAR "k, t TEXT, x, key = k, time = t"

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "time/duration.h"
+#include "time/internal.h"
 
 #define SECOND ((Wide)1000000000)
 #define MINUTE (60 * SECOND)

@@ -1,11 +1,8 @@
 /* The engine on one key's rows in memory, against sums that are worked out from the stamps. */
 #include "asked.h"
 
-#include "define/record.h"
-#include "engine/replay.h"
-#include "engine/settle.h"
-#include "engine/tidy.h"
-#include "engine/windows.h"
+#include "define/define.h"
+#include "engine/internal.h"
 
 enum { MOST_ROWS = 3000, NO_RESULT = -1 };
 
@@ -22,7 +19,7 @@ typedef struct {
     Rows rows; /* the rowid of each is its index plus one */
     Bytes record;
     Sortable in_order[MOST_ROWS];
-    size_t settled;
+    size_t applied;
     Stamp now;
     int64_t batch_clock; /* the clock once the current batch ends */
 
@@ -111,17 +108,17 @@ static ArraySource source_of(Bench *b) {
 
 static void settle(Bench *b) {
     static Sortable entries[MOST_ROWS];
-    size_t count = b->rows.count - b->settled;
+    size_t count = b->rows.count - b->applied;
     end_batch(b);
     for (size_t i = 0; i < count; i++)
-        entries[i] = (Sortable){0, &b->rows.items[b->settled + i]};
+        entries[i] = (Sortable){0, &b->rows.items[b->applied + i]};
     ArraySource source = source_of(b);
     Job job = job_of(&b->engine, &b->strip, &source.source, &b->error);
     if (b->engine.question->shape != SHAPE_ROWS)
         job.windows = &b->windows;
-    ok(b, engine_settle(&job, entries, count));
-    b->settled = b->rows.count;
-    b->strip.as_of = (int64_t)b->settled;
+    ok(b, engine_update(&job, entries, count));
+    b->applied = b->rows.count;
+    b->strip.as_of = (int64_t)b->applied;
 }
 
 static void settle_one(Bench *b, int64_t time) {
@@ -131,7 +128,7 @@ static void settle_one(Bench *b, int64_t time) {
 
 static void drop_strip(Bench *b) {
     strip_clear(&b->strip);
-    ok(b, strip_start(&b->strip, (int64_t)b->settled, INT64_MIN, b->now.clock));
+    ok(b, strip_start(&b->strip, (int64_t)b->applied, INT64_MIN, b->now.clock));
 }
 
 typedef struct {
@@ -174,7 +171,7 @@ static void play_history(Bench *b, uint64_t seed) {
         if (dice == 3 && step % 4 == 0)
             b->now.flushed = b->now.sealed;
     }
-    if (b->settled < b->rows.count)
+    if (b->applied < b->rows.count)
         settle(b);
 }
 

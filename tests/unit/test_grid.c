@@ -1,7 +1,6 @@
 #include "unit.h"
 
-#include "time/grid.h"
-#include "time/zone_file.h"
+#include "time/time.h"
 
 static Arena arena;
 

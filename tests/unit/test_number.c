@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "base/number.h"
+#include "base/base.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,9 +1,8 @@
 /* Programs over slots that are filled by hand: many ranges, anchors of their own, and folds. */
 #include "asked.h"
 
-#include "define/record.h"
-#include "output/evaluate.h"
-#include "output/fold.h"
+#include "define/define.h"
+#include "output/internal.h"
 
 #define ROWS "t INTEGER, x, s TEXT, time = t"
 
@@ -65,7 +64,7 @@ static Cells cells_of(const Bench *b) {
 static void release_slots(Bench *b, int low, int high) {
     for (int i = low; i < high; i++) {
         if (slot_is_gap(slot_at(b, i)))
-            fold_free((Fold *)slot_fold(slot_at(b, i)));
+            partial_free((Partial *)slot_fold(slot_at(b, i)));
         slot_release(&b->program, slot_at(b, i), &b->summaries.totals);
     }
 }
@@ -149,22 +148,23 @@ static void replace_with_rows(Bench *b, int index, int removed, int added, uint6
 }
 
 /* The same fold, by way of its encoding. */
-static Fold *recoded(Bench *b, Fold *fold) {
+static Partial *recoded(Bench *b, Partial *fold) {
     Bytes bytes = {0};
-    ok(b, fold_encode(&b->program, fold, &bytes));
-    fold_clear(&b->program, fold);
-    ok(b, fold_add_encoded(&b->program, fold, bytes_slice(&bytes), &b->error));
+    ok(b, partial_encode(&b->program, fold, &bytes));
+    partial_clear(&b->program, fold);
+    ok(b, partial_add_encoded(&b->program, fold, bytes_slice(&bytes), &b->error));
     array_free(&bytes);
     return fold;
 }
 
 static void replace_with_fold(Bench *b, int low, int high, uint64_t *seed) {
-    Fold *fold;
-    ok(b, fold_new(&b->program, &fold));
+    Partial *fold;
+    ok(b, partial_new(&b->program, &fold));
     int split = low + random_below(seed, high - low + 1);
-    ok(b, fold_add_slots(&b->program, fold, cells_of(b), low, split));
+    ok(b, partial_add_slots(&b->program, fold, cells_of(b), low, split));
     for (const Datum *d = b->data + b->starts[split]; d < b->data + b->starts[high]; d++)
-        ok(b, fold_add_row(&b->program, fold, row_of(b, 0, value_integer(d->x), d->s), &b->error));
+        ok(b,
+           partial_add_row(&b->program, fold, row_of(b, 0, value_integer(d->x), d->s), &b->error));
     assert_int_equal(fold_rows(fold), b->starts[high] - b->starts[low]);
     release_slots(b, low, high);
     move_rest(b, low, high - low, 1, 0);
@@ -311,9 +311,9 @@ TEST(an_error_counts_only_in_the_range_of_a_call_that_reads_it) {
 
 TEST(a_fold_keeps_an_error_and_an_empty_placeholder_adds_nothing) {
     Bench *b = bench_of(ROWS, NULL, "s, sum(x), before = 9");
-    Fold *fold;
-    ok(b, fold_new(&b->program, &fold));
-    ok(b, fold_add_row(&b->program, fold, row_of(b, 0, text("oops"), ""), &b->error));
+    Partial *fold;
+    ok(b, partial_new(&b->program, &fold));
+    ok(b, partial_add_row(&b->program, fold, row_of(b, 0, text("oops"), ""), &b->error));
     slot_make_gap(&b->program, slot_at(b, b->count++), (Position){0}, recoded(b, fold));
     slot_make_gap(&b->program, slot_at(b, b->count++), (Position){0}, NULL);
     fill(b, b->count++, value_integer(5), "");
@@ -326,45 +326,47 @@ TEST(a_fold_keeps_an_error_and_an_empty_placeholder_adds_nothing) {
 TEST(a_damaged_or_foreign_encoding_is_refused) {
     Bench *b = bench_of(ROWS, NULL, "s, max(s), before = 9"),
           *other = bench_of(ROWS, NULL, "s, min(s), before = 9");
-    Fold *fold;
+    Partial *fold;
     Bytes bytes = {0};
-    ok(b, fold_new(&b->program, &fold));
-    ok(b, fold_add_row(&b->program, fold, row_of(b, 0, (Value){0}, "text"), &b->error));
-    ok(b, fold_encode(&b->program, fold, &bytes));
+    ok(b, partial_new(&b->program, &fold));
+    ok(b, partial_add_row(&b->program, fold, row_of(b, 0, (Value){0}, "text"), &b->error));
+    ok(b, partial_encode(&b->program, fold, &bytes));
     for (size_t i = 0; i < bytes.count; i++) {
-        assert_int_equal(fold_add_encoded(&b->program, fold, (Slice){bytes.items, i}, &b->error),
+        assert_int_equal(partial_add_encoded(&b->program, fold, (Slice){bytes.items, i}, &b->error),
                          SQLITE_CORRUPT_VTAB);
         bytes.items[i] ^= 1;
-        assert_int_equal(fold_add_encoded(&b->program, fold, bytes_slice(&bytes), &b->error),
+        assert_int_equal(partial_add_encoded(&b->program, fold, bytes_slice(&bytes), &b->error),
                          SQLITE_CORRUPT_VTAB);
         bytes.items[i] ^= 1;
     }
     assert_int_equal(fold_rows(fold), 1);
-    fold_free(fold);
-    ok(other, fold_new(&other->program, &fold));
-    assert_int_equal(fold_add_encoded(&other->program, fold, bytes_slice(&bytes), &other->error),
+    partial_free(fold);
+    ok(other, partial_new(&other->program, &fold));
+    assert_int_equal(partial_add_encoded(&other->program, fold, bytes_slice(&bytes), &other->error),
                      SQLITE_CORRUPT_VTAB);
-    fold_free(fold);
+    partial_free(fold);
     array_free(&bytes);
     bench_free(other);
     bench_free(b);
 }
 
-static uint64_t fold_name(const char *stream, const char *view) {
+static uint64_t partial_name(const char *stream, const char *view) {
     Bench *b = bench_of(stream, NULL, view);
-    uint64_t name = program_fold_name(&b->program);
+    uint64_t name = program_partial_name(&b->program);
     bench_free(b);
     return name;
 }
 
 TEST(a_folds_name_follows_its_meaning) {
-    uint64_t name = fold_name(ROWS, "s, sum(x + 1) AS a, max(s), before = 9");
-    assert_true(name == fold_name(ROWS, "s, sum(x + 1) AS b, max(s), count(*), rows_before = 2"));
-    assert_true(name != fold_name(ROWS, "s, sum(x + 2) AS a, max(s), before = 9"));
-    assert_true(name != fold_name(ROWS, "s, sum(x + 1) AS a, min(s), before = 9"));
-    assert_true(name != fold_name(ROWS, "s, sum(x + 1) AS a, max(s) FILTER (WHERE x), before = 9"));
-    assert_true(name != fold_name("t INTEGER, x, s TEXT COLLATE nocase, time = t",
-                                  "s, sum(x + 1) AS a, max(s), before = 9"));
+    uint64_t name = partial_name(ROWS, "s, sum(x + 1) AS a, max(s), before = 9");
+    assert_true(name ==
+                partial_name(ROWS, "s, sum(x + 1) AS b, max(s), count(*), rows_before = 2"));
+    assert_true(name != partial_name(ROWS, "s, sum(x + 2) AS a, max(s), before = 9"));
+    assert_true(name != partial_name(ROWS, "s, sum(x + 1) AS a, min(s), before = 9"));
+    assert_true(name !=
+                partial_name(ROWS, "s, sum(x + 1) AS a, max(s) FILTER (WHERE x), before = 9"));
+    assert_true(name != partial_name("t INTEGER, x, s TEXT COLLATE nocase, time = t",
+                                     "s, sum(x + 1) AS a, max(s), before = 9"));
 }
 
 static void give_one(sqlite3_context *context, int count, sqlite3_value **args) {

@@ -1,6 +1,6 @@
 #include "moving_range.h"
 
-#include "aggregate/slider.h"
+#include "aggregate/aggregate.h"
 
 /* A polynomial hash of the values: a row that is missing, repeated or out of order changes it. */
 typedef struct {

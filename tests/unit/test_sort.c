@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "base/sort.h"
+#include "base/base.h"
 
 enum { MOST = 20000 };
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "time/time_format.h"
+#include "time/internal.h"
 
 #define MIDNIGHT INT64_C(1709596800) /* 2024-03-05 */
 #define HOUR INT64_C(3600)

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "time/timestamp.h"
+#include "time/internal.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "define/token.h"
+#include "define/define.h"
 
 typedef struct {
     Arena arena;

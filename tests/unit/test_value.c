@@ -1,7 +1,6 @@
 #include "unit.h"
 
-#include "base/hash.h"
-#include "base/value.h"
+#include "base/base.h"
 
 #include <math.h>
 

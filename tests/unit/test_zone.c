@@ -1,7 +1,6 @@
 #include "unit.h"
 
-#include "time/date.h"
-#include "time/zone_file.h"
+#include "time/internal.h"
 
 #include <stdio.h>
 #include <time.h>

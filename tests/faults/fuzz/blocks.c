@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-#include "base/hash.h"
+#include "base/base.h"
 #include "fuzz.h"
 
 enum { MAX_CELLS = 256, MAX_EDITS = 8 };

@@ -9,8 +9,7 @@
 #include <time.h>
 
 #include "fuzz.h"
-#include "time/duration.h"
-#include "time/time_format.h"
+#include "time/internal.h"
 
 static const char *const COLUMNS[] = {
     "t TEXT", "t TEXT, unit = ns", "t, unit = s", "t INTEGER, unit = ms", "t REAL, unit = s",

@@ -3,8 +3,7 @@
 ** they came from, and a day's window must hold the time that it was found by.
 */
 #include "fuzz.h"
-#include "time/grid.h"
-#include "time/zone_file.h"
+#include "time/internal.h"
 
 static void check_time(const Zone *zone, const Grid *days, int64_t time) {
     Occurrences found = zone_occurrences(zone, (Wide)time + zone_offset(zone, time));

@@ -1,0 +1,254 @@
+/* The stored form of values. */
+#include "base/base.h"
+
+/* A tag from TAG_QUOTIENT on also holds two places, a size, or a small integer itself. */
+enum { TAG_NULL, TAG_REAL, TAG_TEXT, TAG_BLOB, TAG_JSON };
+enum { TAG_QUOTIENT = 8, TAG_INTEGER = 24, TAG_DECIMAL = 32 };
+enum { TAG_SMALL_INTEGER = 64, TAG_SHORT_TEXT = 128 };
+/* Among outputs, the tags of the longer short texts are those of short numbers instead. */
+enum { TAG_SHORT_INTEGER = 160, TAG_SHORT_DECIMAL = 208, SHORT_NUMBER_LIMIT = 1 << 28 };
+enum { DECIMAL_SCALES = 4, NUMBER_SIZES = 8, QUOTIENT_REACH = 4 };
+
+/* The tag plus a size, and a number in that many bytes. It may overwrite up to 8. */
+static uint8_t *put_number(uint8_t *out, unsigned tag, int64_t number) {
+    uint64_t bits = zigzag(number);
+    unsigned size = (71 - (unsigned)__builtin_clzll(bits | 1)) / 8;
+    *out = (uint8_t)(tag + size - 1);
+    put_fixed(out + 1, bits);
+    return out + 1 + size;
+}
+
+/* Loads that overlap take any size with no loop, and never read past the number. */
+static uint64_t read_bits(Reader *reader, size_t size) {
+    Slice number = read_slice(reader, size);
+    const uint8_t *bytes = number.data;
+    if (number.size >= 4)
+        return get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4);
+    if (number.size == 0)
+        return 0;
+    return bytes[0] | (uint64_t)bytes[size / 2] << 8 * (size / 2) |
+           (uint64_t)bytes[size - 1] << 8 * (size - 1);
+}
+
+static bool is_short(int64_t number, Packing packing) {
+    return packing == PACK_OUTPUTS && number >= 0 && number < SHORT_NUMBER_LIMIT;
+}
+
+/* With no sign, and its low four bits in the tag, a number mostly takes a byte less. */
+static uint8_t *put_short(uint8_t *out, unsigned tag, int64_t number) {
+    uint64_t high = (uint64_t)number / 16;
+    unsigned size = 1 + (high > UINT8_MAX) + (high > UINT16_MAX);
+    *out = (uint8_t)(tag + 16 * (size - 1) + (uint64_t)number % 16);
+    put_fixed(out + 1, high);
+    return out + 1 + size;
+}
+
+static uint8_t *put_integer(uint8_t *out, int64_t integer, Packing packing) {
+    if (integer < 0 || integer >= TAG_SHORT_TEXT - TAG_SMALL_INTEGER)
+        return is_short(integer, packing) ? put_short(out, TAG_SHORT_INTEGER, integer)
+                                          : put_number(out, TAG_INTEGER, integer);
+    *out = (uint8_t)(TAG_SMALL_INTEGER + integer);
+    return out + 1;
+}
+
+static uint8_t *put_string(uint8_t *out, const Value *value, Packing packing) {
+    size_t limit = (packing == PACK_OUTPUTS ? TAG_SHORT_INTEGER : 256) - TAG_SHORT_TEXT;
+    if (USUALLY(value->type == VALUE_TEXT && !value->json && value->size < limit)) {
+        *out++ = (uint8_t)(TAG_SHORT_TEXT + value->size);
+    } else {
+        *out++ = value->type == VALUE_BLOB ? TAG_BLOB : value->json ? TAG_JSON : TAG_TEXT;
+        out = put_varint(out, value->size);
+    }
+    return put_slice(out, (Slice){value->bytes, value->size});
+}
+
+static const double DIVISORS[DECIMAL_SCALES] = {1, 1e2, 1e4, 1e6};
+
+/* True if the real is exactly some digits over the divisor. Adding ROUNDER leaves no fraction. */
+static bool is_decimal(double real, double divisor, int64_t *digits) {
+    const double ROUNDER = 0x1.8p52;
+    double rounded = real * divisor + ROUNDER;
+    *digits = (int64_t)(real_bits(rounded) - real_bits(ROUNDER));
+    return USUALLY(real_bits(rounded) >> 52 == real_bits(ROUNDER) >> 52) &&
+           USUALLY(real_bits((rounded - ROUNDER) / divisor) == real_bits(real));
+}
+
+/* Most reals began as short decimals, such as prices and readings. NULL if this one is not so. */
+static uint8_t *put_decimal(uint8_t *out, double real, int scale, Packing packing) {
+    int64_t digits;
+    if (!is_decimal(real, DIVISORS[scale], &digits))
+        return NULL;
+    if (scale == 1 && is_short(digits, packing))
+        return put_short(out, TAG_SHORT_DECIMAL, digits);
+    if (RARELY(digits % 100 == 0))
+        return put_number(out, TAG_DECIMAL + (scale - 1) * NUMBER_SIZES, digits / 100);
+    return put_number(out, TAG_DECIMAL + scale * NUMBER_SIZES, digits);
+}
+
+static bool can_divide(const Value *dividend, const Value *divisor) {
+    return value_is_number(dividend) && divisor->type == VALUE_INTEGER && divisor->integer > 0;
+}
+
+static double divide(const Value *dividend, const Value *divisor) {
+    return value_double(dividend) / (double)divisor->integer;
+}
+
+/* An average has all its digits, but often follows its sum and its count. NULL if this does not. */
+static uint8_t *put_quotient(uint8_t *out, const Value *value, size_t earlier) {
+    int reach = earlier < QUOTIENT_REACH ? (int)earlier : QUOTIENT_REACH;
+    for (int below = 0; below < reach; below++) {
+        const Value *divisor = value - 1 - below;
+        for (int above = 0; divisor->type == VALUE_INTEGER && above < reach; above++) {
+            const Value *dividend = value - 1 - above;
+            if (can_divide(dividend, divisor) &&
+                real_bits(divide(dividend, divisor)) == real_bits(value->real)) {
+                *out = (uint8_t)(TAG_QUOTIENT + above * QUOTIENT_REACH + below);
+                return out + 1;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* So many values come before it in its list. */
+static uint8_t *put_real(uint8_t *out, const Value *value, size_t earlier, Packing packing) {
+    uint8_t *end = packing >= PACK_DECIMALS ? put_decimal(out, value->real, 1, packing) : NULL;
+    if (!end && packing == PACK_OUTPUTS)
+        end = put_quotient(out, value, earlier);
+    if (!end && packing >= PACK_DECIMALS)
+        end = put_decimal(out, value->real, 3, packing);
+    if (end)
+        return end;
+    *out = TAG_REAL;
+    return put_fixed(out + 1, real_bits(value->real));
+}
+
+static inline uint8_t *put_each(uint8_t *out, const Value *values, size_t count, Packing packing) {
+    for (size_t i = 0; i < count; i++) {
+        const Value *value = &values[i];
+        if (value->type == VALUE_REAL)
+            out = put_real(out, value, i, packing);
+        else if (value->type >= VALUE_TEXT)
+            out = put_string(out, value, packing);
+        else if (value->type == VALUE_INTEGER)
+            out = put_integer(out, value->integer, packing);
+        else
+            *out++ = TAG_NULL;
+    }
+    return out;
+}
+
+/* The compiler makes a loop for each kind of list, without the tests for the other's forms. */
+uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Packing packing) {
+    return packing == PACK_OUTPUTS ? put_each(out, values, count, PACK_OUTPUTS)
+                                   : put_each(out, values, count, packing);
+}
+
+uint8_t *put_values(uint8_t *out, const Value *values, size_t count) {
+    return put_packed_values(out, values, count, PACK_DECIMALS);
+}
+
+uint8_t *put_value(uint8_t *out, const Value *value) {
+    return put_values(out, value, 1);
+}
+
+static Value read_real(Reader *reader) {
+    uint64_t bits = read_fixed(reader);
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    return value_real(real);
+}
+
+static bool is_number_tag(uint8_t tag) {
+    return tag == TAG_REAL || (tag >= TAG_INTEGER && tag < TAG_SHORT_TEXT);
+}
+
+static Value read_tagged_number(Reader *reader, uint8_t tag) {
+    if (tag == TAG_REAL)
+        return read_real(reader);
+    if (tag >= TAG_SMALL_INTEGER)
+        return value_integer(tag - TAG_SMALL_INTEGER);
+    int64_t number = unzigzag(read_bits(reader, tag % NUMBER_SIZES + 1));
+    if (tag < TAG_DECIMAL)
+        return value_integer(number);
+    double divisor = DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
+    return (Value){.type = VALUE_REAL, .real = (double)number / divisor};
+}
+
+bool read_if_number(Reader *reader, Value *out) {
+    uint8_t tag = read_byte(reader);
+    if (!is_number_tag(tag))
+        return false;
+    *out = read_tagged_number(reader, tag);
+    return !reader->bad;
+}
+
+Value read_value(Reader *reader) {
+    uint8_t tag = read_byte(reader);
+    if (is_number_tag(tag))
+        return read_tagged_number(reader, tag);
+    if (tag >= TAG_SHORT_TEXT)
+        return value_of_bytes(VALUE_TEXT, read_slice(reader, tag - TAG_SHORT_TEXT), false);
+    switch (tag) {
+    case TAG_NULL:
+        return (Value){0};
+    case TAG_TEXT:
+    case TAG_JSON:
+        return value_of_bytes(VALUE_TEXT, read_sized(reader), tag == TAG_JSON);
+    case TAG_BLOB:
+        return value_of_bytes(VALUE_BLOB, read_sized(reader), false);
+    default:
+        reader_fail(reader);
+        return (Value){0};
+    }
+}
+
+void skip_value(Reader *reader) {
+    if (!reader_done(reader) && *reader->at >= TAG_SHORT_TEXT)
+        read_slice(reader, 1 + *reader->at - TAG_SHORT_TEXT);
+    else
+        read_value(reader);
+}
+
+Slice values_encode(const Value *values, size_t count, Arena *arena) {
+    uint8_t *start = arena_room(arena, values_room(values, count));
+    if (!start)
+        return (Slice){0};
+    uint8_t *end = put_values(start, values, count);
+    arena_end(arena, end);
+    return (Slice){start, (size_t)(end - start)};
+}
+
+static Value read_quotient(Reader *reader, const Value *values, size_t earlier) {
+    size_t places = (size_t)read_byte(reader) - TAG_QUOTIENT;
+    size_t above = 1 + places / QUOTIENT_REACH, below = 1 + places % QUOTIENT_REACH;
+    if (above <= earlier && below <= earlier &&
+        can_divide(&values[earlier - above], &values[earlier - below]))
+        return value_real(divide(&values[earlier - above], &values[earlier - below]));
+    reader_fail(reader);
+    return (Value){0};
+}
+
+static Value read_short(Reader *reader) {
+    unsigned tag = read_byte(reader);
+    bool is_decimal = tag >= TAG_SHORT_DECIMAL;
+    size_t size = 1 + (tag - (is_decimal ? TAG_SHORT_DECIMAL : TAG_SHORT_INTEGER)) / 16;
+    int64_t number = (int64_t)(16 * read_bits(reader, size) + tag % 16);
+    return is_decimal ? value_real((double)number / DIVISORS[1]) : value_integer(number);
+}
+
+FLATTEN bool values_decode(Slice bytes, Value *values, size_t count, Packing packing) {
+    Reader reader = reader_of(bytes);
+    bool outputs = packing == PACK_OUTPUTS;
+    for (size_t i = 0; i < count; i++) {
+        if (reader_done(&reader))
+            values[i] = (Value){0};
+        else if (outputs && *reader.at >= TAG_SHORT_INTEGER)
+            values[i] = read_short(&reader);
+        else if (outputs && *reader.at >= TAG_QUOTIENT && *reader.at < TAG_INTEGER)
+            values[i] = read_quotient(&reader, values, i);
+        else
+            values[i] = read_value(&reader);
+    }
+    return !reader.bad;
+}

@@ -1,0 +1,395 @@
+/* buffer/digest: digest_store, digest_tree. */
+#include "buffer/internal.h"
+
+/* ---- Digest store ---------------------------------------------------------------------------- */
+
+/*
+** Keeps pages of digests. They are cached in memory, and go to the file many at a time, since each
+** write to it is a transaction. A page that is lost is made again.
+*/
+
+/* Queries that are never repeated leave digests too. Beyond this many kinds for a run, all go. */
+enum { MOST_DIGESTERS = 64 };
+
+typedef struct {
+    MapNode node;
+    Slice bytes;
+    BlockKey key;
+} PageInProgress;
+
+static uint64_t hash_key(const BlockKey *key) {
+    return hash_bytes((Slice){key->bytes, KEY_BYTES}, 0);
+}
+
+static bool uses_file(const DigestStore *store) {
+    return block_store_is_writable(&store->runs->store) && !store->refused;
+}
+
+bool digest_store_lasts(const DigestStore *store) {
+    return uses_file(store) || !store->runs->store.shared;
+}
+
+static PageInProgress *find_page(const DigestStore *store, const BlockKey *key) {
+    PageInProgress *page = map_first(&store->pages, hash_key(key));
+    while (page && memcmp(page->key.bytes, key->bytes, KEY_BYTES) != 0)
+        page = map_next(&page->node);
+    return page;
+}
+
+static int cache_page(DigestStore *store, const BlockKey *key, Slice bytes, Slice *out) {
+    PageInProgress *page = arena_object(&store->arena, sizeof *page);
+    const uint8_t *copy = arena_copy(&store->arena, bytes.data, bytes.size);
+    if (!page || !copy)
+        return SQLITE_NOMEM;
+    *page = (PageInProgress){{NULL, hash_key(key)}, {copy, bytes.size}, *key};
+    *out = page->bytes;
+    return map_add(&store->pages, &page->node);
+}
+
+/* SQLITE_NOTFOUND if there is no such page. It lasts until the store is trimmed or cleared. */
+static int digest_store_get(DigestStore *store, const BlockKey *key, Slice *out) {
+    const PageInProgress *page = find_page(store, key);
+    if (page) {
+        *out = page->bytes;
+        return SQLITE_OK;
+    }
+    TRY(block_store_get_exact(&store->runs->store, key, &store->fetched));
+    return cache_page(store, key, bytes_slice(&store->fetched), out);
+}
+
+static int add_to_batch(Bytes *batch, const BlockKey *key, Slice page) {
+    size_t start = batch->count;
+    uint8_t *at = bytes_room(batch, KEY_BYTES + 8 + page.size + CHECKSUM_BYTES);
+    if (!at)
+        return SQLITE_NOMEM;
+    bytes_end(batch, put_slice(put_slice(at, (Slice){key->bytes, KEY_BYTES}) + 8, page));
+    int rc = batch_end_block(batch, start);
+    if (rc != SQLITE_OK)
+        batch->count = start;
+    return rc;
+}
+
+/* `rows` is how many rows were read to make it. */
+static int digest_store_put(DigestStore *store, const BlockKey *key, Slice page, int64_t rows,
+                            char **error) {
+    if (!find_page(store, key))
+        TRY(cache_page(store, key, page, &(Slice){0}));
+    if (!block_store_is_writable(&store->runs->store))
+        return SQLITE_OK;
+    if (store->unsaved.count == 0)
+        TRY(runs_prepare(store->runs, error));
+    TRY(add_to_batch(&store->unsaved, key, page));
+    store->unsaved_rows += rows;
+    if (store->unsaved.count >= RUN_WRITE_BYTES)
+        digest_store_save(store, 0);
+    return SQLITE_OK;
+}
+
+static bool holds_digests(PartName part) {
+    return (part.owner & PART_KIND_MASK) == PART_DIGESTS;
+}
+
+static bool count_digests(void *count, uint64_t stream, PartName part) {
+    (void)stream;
+    *(size_t *)count += holds_digests(part);
+    return true;
+}
+
+static bool keeps_no_digests(void *context, uint64_t stream, PartName part) {
+    (void)context, (void)stream;
+    return !holds_digests(part);
+}
+
+static void write_unsaved(DigestStore *store) {
+    BlockStore *blocks = &store->runs->store;
+    size_t parts = 0;
+    store->refused =
+        !block_store_offer(blocks, bytes_slice(&store->unsaved),
+                           &(Collector){count_digests, &parts, false}, store->erasures);
+    if (parts > MOST_DIGESTERS * (store->runs->manifest->count + 1))
+        block_store_offer(blocks, (Slice){0}, &(Collector){.keeps = keeps_no_digests},
+                          store->erasures);
+}
+
+void digest_store_save(DigestStore *store, int64_t least_rows) {
+    if (store->unsaved.count == 0 || store->unsaved_rows < least_rows)
+        return;
+    if (store->erasures == store->runs->head->erasures)
+        write_unsaved(store);
+    array_free(&store->unsaved);
+    store->unsaved_rows = 0;
+}
+
+/* Where the runs themselves are in memory, their digests may grow with them. */
+static size_t cache_limit(const DigestStore *store) {
+    if (uses_file(store))
+        return DIGEST_CACHE_BYTES;
+    const Manifest *manifest = store->runs->manifest;
+    size_t limit = DIGEST_MEMORY_BYTES;
+    for (size_t i = 0; !store->runs->store.shared && i < manifest->count; i++)
+        limit += 4 * (size_t)manifest->items[i].rows;
+    return limit;
+}
+
+void digest_store_trim(DigestStore *store) {
+    if (store->erasures == store->runs->head->erasures &&
+        (store->arena.used <= DIGEST_CACHE_BYTES || store->arena.used <= cache_limit(store)))
+        return;
+    digest_store_save(store, 0);
+    digest_store_clear(store);
+    store->erasures = store->runs->head->erasures;
+}
+
+void digest_store_clear(DigestStore *store) {
+    map_free(&store->pages, NULL);
+    arena_free(&store->arena);
+    array_free(&store->fetched);
+    array_free(&store->unsaved);
+    store->unsaved_rows = 0;
+}
+
+void digest_store_free(DigestStore *store) {
+    digest_store_save(store, 0);
+    digest_store_clear(store);
+}
+
+/* ---- Digest tree ----------------------------------------------------------------------------- */
+
+/*
+** The digests of one key's rows in one run. A node of level 0 covers DIGEST_ROWS consecutive rows,
+** and one of a higher level DIGEST_FANOUT nodes of the level below, which make up one page. A last
+** page holds the root alone. Runs never change, so neither does a tree.
+*/
+
+/*
+** A page is its level and its count of nodes, a byte each, then the nodes, then their digests. A
+** node is eight fixed numbers: its first and last position, rows and greatest rowid, and where its
+** digest starts and ends among the others.
+*/
+enum { PAGE_HEADER = 2, NODE_BYTES = 8 * 8 };
+
+/* Levels enough for any run, and a size of digest beyond which they are not worth keeping. */
+enum { LEVELS = 24, MAX_DIGEST_BYTES = 32 << 10 };
+
+/* How often a build lets go of the file's lock. */
+enum { BLOCKS_PER_LOCK = 16 };
+
+DigestTree digest_tree(DigestStore *store, const Index *index, const Run *run, Key key,
+                       Digester *digester) {
+    uint64_t shape = hash_integer(DIGEST_ROWS << 8 | DIGEST_FANOUT, index->name);
+    uint64_t name = hash_integer(run->name, hash_integer(digester->name, shape));
+    /* The key's own hash will not do, as keys that differ only in case or spelling share one. */
+    return (DigestTree){store,
+                        index,
+                        run,
+                        key,
+                        digester,
+                        {name, part_owner(run->name, PART_DIGESTS), 0},
+                        {hash_bytes(key.bytes, 1), hash_bytes(key.bytes, name)}};
+}
+
+/* The root page has the number 0. */
+static int64_t page_number(int level, int64_t start) {
+    return (int64_t)(level + 1) << 48 | start / DIGEST_FANOUT;
+}
+
+static BlockKey page_key(const DigestTree *tree, int64_t number) {
+    Spot spot = {tree->key_names[0], {(int64_t)tree->key_names[1], number}};
+    return block_key(tree->store->runs->store.stream, tree->part, spot);
+}
+
+static int load_page(const DigestTree *tree, int64_t number, DigestPage *out) {
+    BlockKey key = page_key(tree, number);
+    TRY(digest_store_get(tree->store, &key, &out->bytes));
+    Reader reader = reader_of(out->bytes);
+    out->level = read_byte(&reader);
+    out->count = read_byte(&reader);
+    read_slice(&reader, out->count * NODE_BYTES);
+    return reader.bad || out->level >= LEVELS ? SQLITE_NOTFOUND : SQLITE_OK;
+}
+
+int digest_tree_root(const DigestTree *tree, DigestPage *out) {
+    out->start = 0;
+    return load_page(tree, 0, out);
+}
+
+int digest_tree_children(const DigestTree *tree, const DigestPage *page, size_t index,
+                         DigestPage *out) {
+    int level = page->level - 1;
+    out->start = (page->start + (int64_t)index) * DIGEST_FANOUT;
+    TRY(load_page(tree, page_number(level, out->start), out));
+    return out->level == level && out->count > 0 ? SQLITE_OK : SQLITE_NOTFOUND;
+}
+
+static Position get_position(const uint8_t *in) {
+    return (Position){(int64_t)get_fixed(in), (int64_t)get_fixed(in + 8)};
+}
+
+static uint8_t *put_position(uint8_t *out, Position at) {
+    return put_fixed(put_fixed(out, (uint64_t)at.time), (uint64_t)at.id);
+}
+
+DigestNode digest_page_node(const DigestPage *page, size_t index) {
+    const uint8_t *at = page->bytes.data + PAGE_HEADER + index * NODE_BYTES;
+    Reader digests = reader_of(page->bytes);
+    uint64_t start = get_fixed(at + 48), end = get_fixed(at + 56);
+    read_slice(&digests, PAGE_HEADER + page->count * NODE_BYTES + start);
+    return (DigestNode){get_position(at), get_position(at + 16), (int64_t)get_fixed(at + 32),
+                        (int64_t)get_fixed(at + 40), read_slice(&digests, end - start)};
+}
+
+/* The page that is being filled at one level. */
+typedef struct {
+    Bytes nodes, digests;
+    int64_t count; /* of all the nodes that the level has had */
+} Level;
+
+typedef struct {
+    const DigestTree *tree;
+    DigestNode node; /* covers what the digester has been given */
+    Level levels[LEVELS];
+    Bytes page;
+    RunReader reader;
+    char **error;
+} DigestBuilder;
+
+static void extend_node(DigestNode *node, const DigestNode *more) {
+    if (node->rows == 0)
+        *node = (DigestNode){.first = more->first};
+    node->last = more->last;
+    node->rows += more->rows;
+    node->last_id = more->last_id > node->last_id ? more->last_id : node->last_id;
+}
+
+/* Stores the nodes that wait at this level. */
+static int store_page(DigestBuilder *builder, int level, int64_t number, DigestPage *out) {
+    Level *from = &builder->levels[level];
+    uint8_t header[PAGE_HEADER] = {(uint8_t)level, (uint8_t)(from->nodes.count / NODE_BYTES)};
+    TRY(bytes_assign(&builder->page, (Slice){header, sizeof header}));
+    TRY(bytes_append(&builder->page, bytes_slice(&from->nodes)));
+    TRY(bytes_append(&builder->page, bytes_slice(&from->digests)));
+    from->nodes.count = from->digests.count = 0;
+    *out = (DigestPage){bytes_slice(&builder->page), level, header[1], 0};
+    int64_t rows = number == 0 && out->count ? digest_page_node(out, 0).rows : 0;
+    BlockKey key = page_key(builder->tree, number);
+    return digest_store_put(builder->tree->store, &key, out->bytes, rows, builder->error);
+}
+
+/* Makes a node at this level of what the digester has been given. */
+static int end_node(DigestBuilder *builder, int level) {
+    Digester *digester = builder->tree->digester;
+    Level *to = &builder->levels[level];
+    const DigestNode *node = &builder->node;
+    size_t start = to->digests.count;
+    TRY(digester->finish(digester, &to->digests));
+    if (to->digests.count - start > MAX_DIGEST_BYTES || level == LEVELS - 1)
+        return SQLITE_TOOBIG;
+    uint8_t *at = bytes_room(&to->nodes, NODE_BYTES);
+    if (!at)
+        return SQLITE_NOMEM;
+    at = put_position(put_position(at, node->first), node->last);
+    at = put_fixed(put_fixed(at, (uint64_t)node->rows), (uint64_t)node->last_id);
+    bytes_end(&to->nodes, put_fixed(put_fixed(at, start), to->digests.count));
+    to->count++;
+    builder->node.rows = 0;
+    return SQLITE_OK;
+}
+
+/* Stores the page that is being filled at this level, and makes its node at the level above. */
+static int end_page(DigestBuilder *builder, int level) {
+    Digester *digester = builder->tree->digester;
+    DigestPage page;
+    TRY(store_page(builder, level, page_number(level, builder->levels[level].count - 1), &page));
+    for (size_t i = 0; i < page.count; i++) {
+        DigestNode child = digest_page_node(&page, i);
+        TRY(digester->add_digest(digester, child.digest, builder->error));
+        extend_node(&builder->node, &child);
+    }
+    return end_node(builder, level + 1);
+}
+
+static int add_row(DigestBuilder *builder, const Row *row) {
+    Digester *digester = builder->tree->digester;
+    TRY(digester->add_row(digester, row, builder->error));
+    extend_node(&builder->node, &(DigestNode){row->at, row->at, 1, row->at.id, {0}});
+    if (builder->node.rows < DIGEST_ROWS)
+        return SQLITE_OK;
+    TRY(end_node(builder, 0));
+    for (int level = 0; builder->levels[level].count % DIGEST_FANOUT == 0; level++)
+        TRY(end_page(builder, level));
+    return SQLITE_OK;
+}
+
+static int add_block(DigestBuilder *builder) {
+    const DigestTree *tree = builder->tree;
+    for (size_t i = 0; i < builder->reader.entries.count; i++) {
+        Row row;
+        if (!row_decode(&builder->reader.entries.items[i], &row))
+            return SQLITE_NOTFOUND;
+        row.hash = tree->key.hash;
+        if (key_equal(tree->index->def, row_key(&row), tree->key.bytes))
+            TRY(add_row(builder, &row));
+        TRY(runs_count_work(tree->store->runs, builder->error));
+    }
+    return SQLITE_OK;
+}
+
+static int add_rows(DigestBuilder *builder) {
+    RunReader *reader = &builder->reader;
+    Spot from = {builder->tree->key.hash, FIRST_SPOT.at};
+    for (int blocks = 1;; blocks++) {
+        TRY(run_find(reader, from));
+        /* A block from another build of the run may start earlier, and repeat rows. */
+        if (blocks > 1 && spot_less(reader->first, from))
+            return SQLITE_NOTFOUND;
+        if (blocks % BLOCKS_PER_LOCK == 0)
+            block_store_pause(reader->store);
+        TRY(add_block(builder));
+        if (reader->last.hash != from.hash || reader->last.at.id == INT64_MAX)
+            return SQLITE_OK;
+        from.at = (Position){reader->last.at.time, reader->last.at.id + 1};
+    }
+}
+
+/* The root is stored last, so a tree that has one was whole when it was made. */
+static int build(DigestBuilder *builder) {
+    TRY(add_rows(builder));
+    if (builder->node.rows)
+        TRY(end_node(builder, 0));
+    int level = 0;
+    for (; builder->levels[level].count > 1; level++)
+        if (builder->levels[level].nodes.count)
+            TRY(end_page(builder, level));
+    return store_page(builder, level, 0, &(DigestPage){0});
+}
+
+/*
+** A row that cannot be digested may lie outside the range that was asked for, so its error is not
+** passed on. A root page with no node saves trying again.
+*/
+static int give_up(DigestBuilder *builder, int rc) {
+    Digester *digester = builder->tree->digester;
+    int cleared = digester->finish(digester, NULL);
+    if (error_is_fatal(rc) || rc == SQLITE_NOTFOUND)
+        return rc;
+    TRY(cleared);
+    error_clear(builder->error);
+    builder->levels[0].nodes.count = builder->levels[0].digests.count = 0;
+    return store_page(builder, 0, 0, &(DigestPage){0});
+}
+
+int digest_tree_build(const DigestTree *tree, char **error) {
+    PartName rows = index_part(tree->index, tree->run, SECTION_ROWS, 0);
+    DigestBuilder builder = {
+        .tree = tree, .reader = run_reader(&tree->store->runs->store, rows), .error = error};
+    int rc = build(&builder);
+    if (rc != SQLITE_OK)
+        rc = give_up(&builder, rc);
+    for (int level = 0; level < LEVELS; level++) {
+        array_free(&builder.levels[level].nodes);
+        array_free(&builder.levels[level].digests);
+    }
+    array_free(&builder.page);
+    run_reader_free(&builder.reader);
+    return rc;
+}

@@ -1,0 +1,460 @@
+/* What the files of buffer/ share with each other, and with no other folder. */
+#pragma once
+
+#include "buffer/buffer.h"
+#include "kv/kv.h"
+
+/* ---- Tail index ------------------------------------------------------------------------------ */
+
+/* Finds the tail's rows by a hash, in range order. It is brought up to date only when asked. */
+
+/* The hash that a section files the entry under. False if the section leaves the entry out. */
+static inline bool section_hash(const StreamDef *def, Section section, const Row *row,
+                                uint64_t *out) {
+    *out = section == SECTION_TIMES ? 0 : row->hash;
+    if ((row->kind != KIND_ROW) != (section == SECTION_CORRECTIONS))
+        return false;
+    return section != SECTION_UNIQUE || record_unique_hash(def, row_record(row), row->at.time, out);
+}
+
+/* Puts entries of one section and hash, which are in rowid order, in the section's order. */
+int section_sort(Section section, Sortable *rows, size_t count);
+
+typedef struct {
+    const StreamDef *def;
+    Section section;
+    const Rows *rows;
+
+    Map buckets;
+    Arena arena;
+    size_t indexed; /* how many of the rows */
+} TailIndex;
+
+/* Indexes into the rows. */
+typedef struct {
+    const uint32_t *items;
+    size_t count;
+} TailMatches;
+
+int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out);
+
+/* ---- Index ----------------------------------------------------------------------------------- */
+
+/*
+** An index is the log's entries under one key: the stream's own, or a view's. It has parts beside
+** each run, and covers the tail in memory. Under a view's key, its entries are encoded anew.
+*/
+
+/* It must not move. */
+typedef struct {
+    const StreamDef *stream;
+    const StreamDef *def; /* of its records: `stream` or `rekeyed` */
+    uint64_t name;        /* 0 for the stream's own key */
+    unsigned sections;    /* a bit for each that it has */
+    const Rows *stream_tail;
+    const Rows *tail; /* `stream_tail` or `rekeyed_tail` */
+    TailIndex tail_indexes[SECTION_COUNT];
+
+    StreamDef rekeyed;
+    Rows rekeyed_tail;
+    size_t taken; /* how many rows of the stream's tail that covers */
+} Index;
+
+static inline bool index_is_rekeyed(const Index *index) {
+    return index->def == &index->rekeyed;
+}
+
+/* The name of the index that has the key of `keyed`, or if that is NULL, of times. */
+uint64_t index_name(const StreamDef *stream, const StreamDef *keyed);
+
+/* Nothing of `keyed` is kept. Call index_free() even if this fails. */
+int index_init(Index *index, const StreamDef *stream, const StreamDef *keyed, const Rows *tail);
+void index_free(Index *index);
+
+/* Brings `tail` up to date with the stream's. */
+int index_catch_up(Index *index);
+
+/* Forgets the stream's tail from this row on. Call it while those rows are still there. */
+void index_truncate(Index *index, size_t count);
+
+/* Adds rows of the stream to `out`, in the encoding of an index on another key. */
+int index_rekey(const Index *index, const Rows *rows, size_t *taken, Rows *out);
+
+/* False if the index has no such part for the run. */
+bool index_has_part(const Index *index, const Run *run, Section section);
+
+/* `piece` is 0, or numbers one of the pieces from which the part is being rebuilt. */
+PartName index_part(const Index *index, const Run *run, Section section, size_t piece);
+
+/* A row as a section stores it. The body may be put in `room`. */
+int section_encode(Section section, const Row *row, Bytes *room, Entry *out);
+
+/* ---- Runs ------------------------------------------------------------------------------------ */
+
+/* One stream's runs: their list, the log that they come from, and the store that holds them. */
+
+typedef struct {
+    Log *log;
+    const Head *head;
+    Manifest *manifest;
+    const Rows *tail;
+    BlockStore store;
+
+    /* Room to build runs in. It is kept through a transaction, which saves page faults. */
+    Sortables sorted;
+    Bytes batch, body;
+
+    sqlite3_stmt *poll;
+    size_t unpolled; /* entries worked through since it was last run */
+} Runs;
+
+/* Call before writing. It gives the file another chance, if the last write went to memory. */
+int runs_prepare(Runs *runs, char **error);
+
+OUT_OF_LINE int runs_poll(Runs *runs, char **error);
+
+/* Call for each entry of a long job. It fails if the host has interrupted the statement. */
+static inline int runs_count_work(Runs *runs, char **error) {
+    return ++runs->unpolled < POLL_ROWS ? SQLITE_OK : runs_poll(runs, error);
+}
+
+/* Frees the room in which runs were built. */
+void runs_rest(Runs *runs);
+
+void runs_free(Runs *runs);
+
+/* Fails with SQLITE_CORRUPT_VTAB. */
+static inline int runs_damaged(const Runs *runs, const char *what, char **error) {
+    return shadow_damaged(&runs->log->shadow, what, error);
+}
+
+/* ---- Run reader ------------------------------------------------------------------------------ */
+
+/* Reads one part, a block at a time. Any call may find the part missing. */
+
+typedef struct {
+    BlockStore *store;
+    PartName name;
+
+    bool loaded;
+    Bytes block;
+    Spot first, last; /* what the block covers */
+    Reader groups;    /* those not yet passed */
+    uint64_t hash;    /* the greatest that was looked for in this block, or the one being read */
+
+    EntryReader group;    /* for run_next() */
+    ARRAY(Entry) entries; /* for run_find() */
+    bool listed;          /* they are those of `hash` */
+} RunReader;
+
+static inline RunReader run_reader(BlockStore *store, PartName name) {
+    return (RunReader){.store = store, .name = name};
+}
+
+/* Takes the block that covers the spot, and lists in `entries` those in it with the spot's hash. */
+int run_find(RunReader *reader, Spot spot);
+
+/* Every entry in order, from a fresh reader; its hash is `reader->hash`. The last has rowid 0. */
+int run_next(RunReader *reader, Entry *out);
+
+void run_reader_free(RunReader *reader);
+
+/* ---- Run writer ------------------------------------------------------------------------------ */
+
+/*
+** Packs sorted entries into the blocks of a run's parts.
+**
+** Each block states the interval of spots that it covers, and together they cover all spots. So a
+** block proves by itself what the run does not hold, and a missing block is never an empty one.
+*/
+
+typedef struct {
+    BlockStore *store;
+    PartName name;
+    const Collector *collector; /* for the first write, or NULL */
+    Bytes *batch;               /* borrowed */
+    bool in_block;
+    size_t block, group; /* where the open ones start in the batch; a group is one hash's entries */
+    Spot first, last;    /* the open block's first spot, and the last entry's */
+} RunWriter;
+
+static inline RunWriter run_writer(BlockStore *store, Bytes *batch, const Collector *collector) {
+    batch->count = 0;
+    return (RunWriter){.store = store, .collector = collector, .batch = batch};
+}
+
+static inline void run_start_part(RunWriter *writer, PartName name) {
+    writer->name = name;
+    writer->first = FIRST_SPOT;
+}
+
+/* Entries may share a spot, and then they share a block. */
+int run_add(RunWriter *writer, uint64_t hash, const Entry *entry);
+
+int run_end_part(RunWriter *writer);
+
+/* Stores the finished blocks. Call it after the last part. */
+int run_flush(RunWriter *writer);
+
+/* ---- Build ----------------------------------------------------------------------------------- */
+
+/* Writes an index's parts for a run: from rows in memory, from other runs, or from the log. */
+
+/* These three come after runs_prepare(), and return SQLITE_NOTFOUND if the store let them down. */
+
+int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
+                    char **error);
+int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,
+                    size_t count, char **error);
+int build_from_log(Runs *runs, const Index *index, const Run *run, char **error);
+
+/* Stands in for the log: it does as log_read() does, in the index's encoding. */
+typedef struct LogReader LogReader;
+struct LogReader {
+    int (*read)(LogReader *feed, LogRange *stretch, Rows *out, char **error);
+};
+
+/*
+** Builds parts that were found missing, from the feed or, if that is NULL, from the log.
+** *attempts starts at 0 and counts the calls for one read:
+** later ones build in memory, where no one else can delete the parts, and the last gives up.
+*/
+int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *feed, int *attempts,
+                  char **error);
+
+/* ---- Digest store ---------------------------------------------------------------------------- */
+
+/*
+** Keeps pages of digests. They are cached in memory, and go to the file many at a time, since each
+** write to it is a transaction. A page that is lost is made again.
+*/
+
+typedef struct {
+    Runs *runs;
+    int64_t erasures; /* the stream's, when the pages were made */
+    Map pages;
+    Arena arena;
+    Bytes fetched;
+
+    Bytes unsaved;        /* a batch for the file */
+    int64_t unsaved_rows; /* how many rows went into that */
+    bool refused;         /* the file did not take the last batch */
+    int64_t rows_read;    /* one by one, for want of digests that have not been made since */
+} DigestStore;
+
+/* True if pages that are made now will outlast the connection, or as long as the runs do. */
+bool digest_store_lasts(const DigestStore *store);
+
+/* Writes the new pages to the file, if they took at least this many rows to make. Runs no SQL. */
+void digest_store_save(DigestStore *store, int64_t least_rows);
+
+/* Empties the cache if it is too big, or may know of rows that have been erased. */
+void digest_store_trim(DigestStore *store);
+
+/* Forgets every page that is not in the file. */
+void digest_store_clear(DigestStore *store);
+
+/* Saves first. */
+void digest_store_free(DigestStore *store);
+
+/* ---- Digest tree ----------------------------------------------------------------------------- */
+
+/*
+** The digests of one key's rows in one run. A node of level 0 covers DIGEST_ROWS consecutive rows,
+** and one of a higher level DIGEST_FANOUT nodes of the level below, which make up one page. A last
+** page holds the root alone. Runs never change, so neither does a tree.
+*/
+
+typedef struct {
+    DigestStore *store;
+    const Index *index;
+    const Run *run;
+    Key key;
+    Digester *digester;
+
+    PartName part;
+    uint64_t key_names[2];
+} DigestTree;
+
+DigestTree digest_tree(DigestStore *store, const Index *index, const Run *run, Key key,
+                       Digester *digester);
+
+typedef struct {
+    Position first, last;
+    int64_t rows;
+    int64_t last_id; /* the greatest of its rowids */
+    Slice digest;
+} DigestNode;
+
+typedef struct {
+    Slice bytes;
+    int level;
+    size_t count;  /* of nodes. A root page with none says that the rows cannot be digested. */
+    int64_t start; /* the number of its first node among those of its level */
+} DigestPage;
+
+/* These return SQLITE_NOTFOUND if the page is not there. */
+int digest_tree_root(const DigestTree *tree, DigestPage *out);
+int digest_tree_children(const DigestTree *tree, const DigestPage *page, size_t index,
+                         DigestPage *out);
+
+DigestNode digest_page_node(const DigestPage *page, size_t index);
+
+/* Makes every page. It returns SQLITE_NOTFOUND if the run is missing. */
+int digest_tree_build(const DigestTree *tree, char **error);
+
+/* ---- Walk ------------------------------------------------------------------------------------ */
+
+/*
+** Goes through the entries with one hash in one section of an index, in the order of a scan. It
+** merges the runs and the tail, each of which is a lane, and opens a run only on reaching its
+** times.
+*/
+
+typedef enum {
+    LANE_WAITING, /* it has not found its place, and has no entry to give before `next` */
+    LANE_MOVED,   /* it has given the entry at `next`, and not yet looked for another */
+    LANE_OPEN,    /* its next entry is at `next` */
+    LANE_DONE,
+} LaneState;
+
+typedef struct {
+    const Run *run; /* NULL for the tail */
+    LaneState state;
+    Position next;
+    size_t gap; /* between the reader's entries, or the tail's matches */
+    RunReader reader;
+
+    Position digest_from; /* there is no point in looking for a digest before this */
+    enum { DIGESTS_UNSOUGHT, DIGESTS_SOUGHT, DIGESTS_MISSING, DIGESTS_BUILT } digests;
+} Lane;
+
+typedef struct {
+    Runs *runs;
+    Index *index;
+    Section section;
+    ARRAY(Lane) lanes; /* in rowid order, so the tail's is last */
+
+    uint64_t hash;
+    bool backward;
+    TailMatches tail;
+    Lane *leader;   /* is the nearest until it passes the rival */
+    Position rival; /* no other lane has an entry before this */
+    bool finished;
+} Walk;
+
+/* Rows that borrow their bytes. */
+typedef ARRAY(Row) RowViews;
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+/* A scan of one key's entries in an index. This is where corrections meet the rows. */
+
+/* What to read. */
+typedef struct {
+    Key key;
+    bool by_hash;   /* every entry with the key's hash, whatever its key */
+    bool tail_only; /* no run has such an entry */
+} KeySelection;
+
+typedef struct Reading {
+    Walk rows, corrections;
+    KeySelection wanted;
+    Scan scan;
+    Position end;
+
+    Row row;           /* the last one given, unless that was corrected */
+    RowViews versions; /* the corrections of one row */
+    Rows copies;       /* a corrected row, or in a raw scan, the corrections with one time */
+    Sortables queue;   /* those corrections, in the order of their own rowids */
+    size_t given;      /* how many of the queue */
+} Reading;
+
+/* The section is any but that of the corrections. */
+Reading reading_of(Runs *runs, Index *index, Section section);
+
+/* These do as a Source's functions do. */
+int reading_seek(Reading *reading, const KeySelection *wanted, const Scan *scan);
+int reading_next(Reading *reading, const Row **out, char **error);
+
+/* Call before the list of runs changes. It frees everything, and the reading can be used again. */
+void reading_close(Reading *reading);
+
+/* ---- Skip ------------------------------------------------------------------------------------ */
+
+/* Passes over rows of a run by their digest, where nothing else comes between them. */
+
+/* Does as a Source's `skip` does. */
+int skip_rows(Reading *reading, DigestStore *store, Skip *skip, char **error);
+
+/* ---- Filter ---------------------------------------------------------------------------------- */
+
+/*
+** Most unique values are new, and proving that means searching every run. A connection that has
+** searched enough to pay for it builds a Bloom filter, whose size has a limit.
+*/
+
+/* All zero is empty. */
+typedef struct {
+    uint64_t *words;
+    size_t size;
+    size_t values;   /* added so far */
+    size_t searches; /* made without it */
+} Filter;
+
+/* Call when the tail has become a run, before it is cleared. */
+void filter_add_tail(Filter *filter, const Runs *runs);
+
+void filter_free(Filter *filter);
+
+/* ---- State ----------------------------------------------------------------------------------- */
+
+/* What a buffer keeps to itself. */
+
+/* An index that this connection has used, and so keeps up. */
+typedef struct OpenIndex {
+    struct OpenIndex *next;
+    Index index;
+    Reading reading;
+} OpenIndex;
+
+/* It must not move. */
+typedef struct BufferState {
+    Runs runs;
+    OpenIndex own;    /* on the stream's key. Those on other keys follow it. */
+    int column_count; /* of the stream, when the others were opened */
+    Reading unique;
+    Filter filter;
+    DigestStore digests;
+    Segments segments;
+    bool segments_loaded;
+
+    ARRAY(uint64_t) committed; /* the runs that others may be reading, and a rollback needs */
+    bool swept;                /* the runs of streams that are gone have been deleted */
+    int64_t restore_after;     /* when to look for lost runs again, in microseconds */
+} BufferState;
+
+/* The first of the open indexes. */
+OpenIndex *state_indexes(BufferState *state);
+
+/* Most uses of a buffer do not need the bands, so they are read only when one does. */
+int state_load_segments(BufferState *state, char **error);
+
+/* Call before the list of runs changes. */
+void state_close_readings(BufferState *state);
+
+/* Call before the tail is cut down to this many rows. */
+void state_truncate(BufferState *state, size_t count);
+
+/* ---- Garbage --------------------------------------------------------------------------------- */
+
+/* Decides which parts stay when garbage is collected. Only a writer may collect in the file. */
+
+/* The listed runs and bands stay, and these too, with all that was derived from them. */
+typedef struct {
+    const BufferState *state;
+    const Run *newest;             /* if not NULL, this run and those that a rollback needs */
+    const CatalogEntries *streams; /* all in the database, or NULL to spare every other's parts */
+} Survivors;
+
+Collector garbage_collector(Survivors *survivors);

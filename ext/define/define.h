@@ -1,0 +1,612 @@
+/* The interface of define/. */
+#pragma once
+
+#include "time/time.h"
+
+/* ---- Token ----------------------------------------------------------------------------------- */
+
+/* SQL text cut into tokens, by SQLite's rules except that 10m is one token. */
+
+typedef enum {
+    TOKEN_WORD,
+    TOKEN_QUOTED, /* "name", `name` or [name] */
+    TOKEN_STRING,
+    TOKEN_BLOB,
+    TOKEN_NUMBER, /* a digit, and any letters that follow it */
+    TOKEN_SYMBOL,
+} TokenKind;
+
+typedef struct {
+    TokenKind kind;
+    int span;   /* for "(", how many tokens later its ")" comes; else 0 */
+    Text text;  /* as written */
+    Text value; /* without quotes; terminated */
+} Token;
+
+/* Consecutive tokens, with balanced parentheses. */
+typedef struct {
+    const Token *items;
+    int count;
+} Tokens;
+
+/* The tokens live in the arena, and point into `text`. */
+int tokenize(Text text, Arena *arena, Tokens *out, char **error);
+
+/* The next token of `text`, which is moved past it. False at the end or at an unclosed quote. */
+bool token_scan(Text *text, TokenKind *kind, Text *token);
+
+static inline Tokens tokens_slice(Tokens tokens, int start, int end) {
+    return (Tokens){tokens.items + start, end - start};
+}
+
+/* What the "(" at this index encloses. */
+static inline Tokens tokens_inside(Tokens tokens, int open) {
+    return tokens_slice(tokens, open + 1, open + tokens.items[open].span);
+}
+
+/* True if there is a token at the index, and it is this keyword or symbol. */
+bool token_is(Tokens tokens, int index, const char *word);
+
+/* True if there is a token at the index, and it is a word or is in quotes of any kind. */
+bool token_is_name(Tokens tokens, int index);
+
+/* The index of the first such keyword or symbol outside parentheses, or the count. */
+int tokens_find(Tokens tokens, const char *word);
+
+/* Takes the tokens up to the next comma outside parentheses, and that comma. */
+Tokens tokens_take_item(Tokens *list);
+
+/* The text from the first token to the last, as written. */
+Text tokens_text(Tokens tokens);
+
+/* ---- Call syntax ----------------------------------------------------------------------------- */
+
+/* Function calls in an output, as they are written. */
+
+typedef struct {
+    Tokens whole; /* with its FILTER and OVER */
+    Text name;
+    bool distinct, ordered;
+    Tokens args; /* empty for (*) */
+    int arg_count;
+    Tokens filter; /* the condition, if there is one */
+    bool has_over;
+    Tokens over; /* what the parentheses after OVER enclose */
+} CallSyntax;
+
+/* True if a name and a "(" start at the index. Keywords such as CAST and IN pass too. */
+bool call_starts_at(Tokens tokens, int index);
+
+/* Reads the call that starts at the index. */
+int call_parse(Tokens tokens, int index, CallSyntax *out, char **error);
+
+Tokens call_argument(const CallSyntax *call, int index);
+
+/* The name and the arguments, without FILTER and OVER. */
+Text call_text(const CallSyntax *call);
+
+/* True if `anchor.` starts at the index. */
+bool is_anchor_prefix(Tokens tokens, int index);
+
+bool mentions_anchor(Tokens tokens);
+
+/* ---- Option ---------------------------------------------------------------------------------- */
+
+/* A definition sorted into its options and its other items, and the values of those options. */
+
+typedef enum {
+    OPTION_TIME,
+    OPTION_KEY,
+    OPTION_UNIT,
+    OPTION_TIME_FORMAT,
+    OPTION_TIME_ZONE,
+    OPTION_REPEATED_HOUR,
+    OPTION_NULLS,
+    OPTION_GRACE,
+    OPTION_KEY_LAG,
+    OPTION_REQUIRE,
+    OPTION_BATCH,
+    OPTION_UNIQUE,
+    OPTION_BUFFER,
+    OPTION_SOURCE,
+    OPTION_RETENTION,
+    OPTION_MAX_FUTURE,
+    OPTION_ON_DROP,
+    OPTION_KEEP_DROPPED,
+    OPTION_BEFORE,
+    OPTION_AFTER,
+    OPTION_ROWS_BEFORE,
+    OPTION_ROWS_AFTER,
+    OPTION_BOUNDS,
+    OPTION_EXCLUDE_ANCHOR,
+    OPTION_OLDEST_ROWS,
+    OPTION_EVERY,
+    OPTION_SIZE,
+    OPTION_ORIGIN,
+    OPTION_GAP,
+    OPTION_FROM,
+    OPTION_DELAY,
+    OPTION_CUTOFF,
+    OPTION_KEEP_RESULTS,
+    OPTION_EMIT,
+    OPTION_SINK,
+    OPTION_SINK_ORDER,
+    OPTION_FLUSH,
+    OPTION_COUNT
+} Option;
+
+/* Where a definition is written, which decides the options that it may have. */
+typedef enum {
+    IN_STREAM,
+    IN_ALTER,
+    IN_VIEW,
+    IN_OVER_STREAM,
+    IN_OVER_TABLE,
+    IN_AT,
+    IN_AT_TABLE,
+    IN_OUTPUTS,
+    IN_OVER_CLAUSE,
+} Place;
+
+/* A number of rows with no end. Adding a few cannot overflow. */
+#define ALL_ROWS ((int64_t)1 << 60)
+
+typedef struct {
+    Tokens options[OPTION_COUNT]; /* each value; empty if not given */
+    Tokens *items;                /* the rest: columns or outputs */
+    int item_count;
+} Definition;
+
+/* Everything in `out` lives in the arena, with a copy of the text. */
+int definition_parse(Text text, Place place, Arena *arena, Definition *out, char **error);
+
+const char *option_name(Option option);
+
+static inline bool option_given(const Definition *definition, Option option) {
+    return definition->options[option].count > 0;
+}
+
+/* Fails with "name = value: problem". */
+int option_fail(const Definition *definition, Option option, const char *problem, char **error);
+
+/* These leave *out alone if the option is not given. */
+
+/* `choices` reads like "file | memory"; *out is the index of the one given. */
+int option_choice(const Definition *definition, Option option, const char *choices, int *out,
+                  char **error);
+int option_boolean(const Definition *definition, Option option, bool *out, char **error);
+int option_rows(const Definition *definition, Option option, int64_t *out, char **error);
+int option_duration(const Definition *definition, Option option, const TimeScale *scale, Wide *out,
+                    char **error);
+
+/* ---- Nulls ----------------------------------------------------------------------------------- */
+
+/* The option nulls: more ways in which a numeric column's cells say that there is no value. */
+
+typedef struct {
+    Value *items; /* numbers, and trimmed texts that are not numbers */
+    int count;
+} Nulls;
+
+/* Sets NULL if the option is not given. The result lives in the arena. */
+int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, char **error);
+
+/* Numbers match by value, however they are written. Texts match trimmed, in any letter case. */
+bool nulls_match(const Nulls *nulls, Value value);
+
+/* ---- Column ---------------------------------------------------------------------------------- */
+
+/* A stream's column: its declaration, and what it does to a value. */
+
+typedef enum {
+    AFFINITY_BLOB,
+    AFFINITY_TEXT,
+    AFFINITY_NUMERIC,
+    /* The numeric columns, in which text must be a number or stand for none. */
+    AFFINITY_INTEGER,
+    AFFINITY_REAL,
+    AFFINITY_INFERRED, /* found to hold numbers: each stays an integer or a real, as written */
+} Affinity;
+
+typedef struct {
+    const char *name;
+    const char *type;
+    Affinity affinity;
+    Collation collation;
+    bool not_null;
+    bool required;      /* a row with NULL here is dropped */
+    Tokens fallback;    /* DEFAULT; empty if there is none */
+    const Nulls *nulls; /* or NULL */
+    TimeHint time_hint;
+    int position; /* among the columns as declared */
+} Column;
+
+/* By SQLite's rules. */
+Affinity affinity_of(const char *type);
+
+/* Reads `name [type] [constraints]`. */
+int column_parse(Tokens item, Arena *arena, Column *out, char **error);
+
+/* Checks a column's name against the rules for streams and views. */
+int column_check_name(const char *name, char **error);
+
+/* Writes the column as CREATE TABLE would, under this name. */
+void column_declare(sqlite3_str *sql, const char *name, const Column *column);
+
+/*
+** Applies the affinity and `nulls`. The result may point into `source`. Text that does not belong
+** fails with SQLITE_CONSTRAINT, and is then left in *out as it came.
+*/
+int column_convert(const Column *column, sqlite3_value *source, Value *out, char **error);
+
+/* True if the column would hold NULL for this value. */
+bool column_reads_null(const Column *column, sqlite3_value *source);
+
+/* True for the three names that SQLite gives a table's rowid. */
+bool is_rowid_name(Text name);
+
+/* ---- Stream def ------------------------------------------------------------------------------ */
+
+/* A stream's checked definition. */
+
+enum { NO_COLUMN = -1 };
+
+/* The options that range_alter can change. */
+typedef struct {
+    Wide retention;
+    Wide max_future;
+    bool refuse_drops; /* on_drop = error */
+    int64_t keep_dropped;
+} Settings;
+
+typedef struct {
+    Arena arena;
+
+    /*
+    ** In the order of a stored record: the key, the time, the unique columns, then the others. The
+    ** first `shown_count` also stand in every view.
+    */
+    Column *columns;
+    int *declared; /* indexes into `columns`, in the order of the definition */
+    int column_count, key_count, shown_count;
+    int time;
+    int implied; /* an INTEGER time is the entry's own, so a record leaves it out; or NO_COLUMN */
+    int *unique; /* indexes into `columns` */
+    int unique_count;
+
+    const char *source; /* the table that it follows, as that was first called; or NULL */
+    TimeScale scale;
+    Wide grace, key_lag;
+    bool batched;   /* batch = transaction */
+    bool in_memory; /* buffer = memory */
+    bool requires;  /* some column is required */
+    Settings settings;
+} StreamDef;
+
+/* Reads the arguments of range_stream. Call stream_def_free() even if this fails. */
+int stream_def_parse(Text text, StreamDef *out, char **error);
+
+/* Applies the options to columns that come from elsewhere. `def->arena` may be in use already. */
+int stream_def_build(StreamDef *def, const Definition *definition, const Column *columns, int count,
+                     char **error);
+
+void stream_def_free(StreamDef *def);
+
+/* The same, with the key of another definition of the stream. */
+int stream_def_rekey_like(const StreamDef *def, const StreamDef *keyed, Arena *arena,
+                          StreamDef *out);
+
+/* True if two definitions of one stream have the same key, and so store their records alike. */
+bool stream_def_same_key(const StreamDef *a, const StreamDef *b);
+
+/* The index of the column with this name, or NO_COLUMN. */
+int columns_find(const Column *columns, int count, Text name);
+
+/* Changes the settings that the definition gives. */
+int settings_parse(const Definition *definition, const TimeScale *scale, Settings *settings,
+                   char **error);
+
+/* ---- Life def -------------------------------------------------------------------------------- */
+
+/* When a result shows, stops changing, and goes. */
+
+typedef enum { EMIT_UPDATES, EMIT_ONCE, EMIT_FINAL } Emit;
+
+typedef struct {
+    /*
+    ** How far from a result's time its rows can lie: the greatest of its ranges' bounds, and at
+    ** least 0. A window's time is its start, and `after` is one step less than its greatest length.
+    */
+    Wide before, after;
+    Wide delay;
+    Wide cutoff; /* no more than the grace of the stream whose rows make up the ranges */
+    Wide keep;   /* UNBOUNDED for keep_results = true, and its negative for false */
+    Emit emit;
+} LifeDef;
+
+/* ---- Meanings -------------------------------------------------------------------------------- */
+
+/*
+** Some built-ins came after the first release, when an application may already have had a function
+** or a hook of the same name. The application's then wins, and a view keeps the meaning that each
+** name had when the view was made.
+*/
+
+/* Which of those names are the application's. All zero means none. */
+typedef struct {
+    bool all_own; /* for a view that is older than every one of them */
+    uint32_t own; /* a bit for each name; views store it */
+} Meanings;
+
+/* The name's bit, or 0 if it is not one that an application may take. */
+uint32_t meaning_bit(Text name);
+
+static inline bool meaning_is_own(const Meanings *meanings, Text name) {
+    return (meaning_bit(name) & (meanings->all_own ? UINT32_MAX : meanings->own)) != 0;
+}
+
+/* ---- Outputs --------------------------------------------------------------------------------- */
+
+/* The outputs of a view, range_over or range_at, as they are written. */
+
+typedef struct {
+    const char *name;
+    Tokens expression;
+} Output;
+
+typedef struct {
+    Output *items;
+    int count;
+} Outputs;
+
+/* Reads items of the form `expression [AS name]`. */
+int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error);
+
+/* ---- Range def ------------------------------------------------------------------------------- */
+
+/* Which rows around an anchor make up a range. */
+
+/*
+** A range is what lies within both the limits in time and the limits in rows. One bound of either
+** pair may be negative, which shifts the range away from its anchor; their sum never is.
+**
+** A time range has ALL_ROWS on each side. In a count range the times are caps: by default UNBOUNDED
+** on a side with rows, and always 0 on a side with 0 rows or fewer.
+*/
+typedef struct {
+    Wide before, after;
+    int64_t rows_before, rows_after;
+    bool counts_rows;
+    bool open_start, open_end;
+    bool exclude_anchor;
+    int64_t oldest_rows; /* ALL_ROWS if not given */
+} RangeDef;
+
+/* ---- Window def ------------------------------------------------------------------------------ */
+
+/* The options that ask for a result for each window: every, size, origin and gap. */
+
+/* A window's record has its key's columns, and then these. */
+enum { WINDOW_START, WINDOW_END, WINDOW_START_TIME, WINDOW_END_TIME, WINDOW_COLUMN_COUNT };
+
+/* ---- Question -------------------------------------------------------------------------------- */
+
+/* What a view, range_over or range_at asks: its outputs, their ranges, and the life of a result. */
+
+/* What there is a result for. */
+typedef enum {
+    SHAPE_ROWS,     /* each row, over rows of the same stream */
+    SHAPE_JOIN,     /* each row, over rows of another stream */
+    SHAPE_POINT,    /* a key and a time, as range_at is given them */
+    SHAPE_GRID,     /* each tumbling or hopping window */
+    SHAPE_SESSIONS, /* each session */
+} Shape;
+
+/* A call that has a range of its own. */
+typedef struct CallRange {
+    const struct CallRange *next;
+    const Token *name; /* among the tokens of the outputs */
+    int range;
+} CallRange;
+
+typedef struct {
+    Shape shape;
+    Outputs outputs;
+    Meanings meanings;
+
+    /* From 1 to MAX_RANGES, all different. Windows have one, whose bounds nothing reads. */
+    const RangeDef *ranges;
+    int range_count;
+    bool has_default_range; /* the first range serves the calls that have none of their own */
+    const CallRange *call_ranges;
+
+    LifeDef life;
+    Grid grid;      /* for SHAPE_GRID */
+    Wide gap, size; /* for SHAPE_SESSIONS; the size is UNBOUNDED if it is not given */
+
+    bool rekeyed;             /* the key is not the stream's */
+    const StreamDef *rows;    /* the stream under the question's key */
+    const StreamDef *members; /* whose rows make up the ranges: `rows`, or a join's other stream */
+    const StreamDef *anchors; /* what an anchor's record holds: `rows`, or a window's columns */
+} Question;
+
+/*
+** `other` is the stream that `from` names, or NULL, and `meanings` may be NULL. On a table, `key`
+** is already part of `stream`. What is made lives in the arena, and `out` may be copied. The
+** outputs and both streams must outlive it.
+*/
+int question_parse(const Definition *options, Place place, Outputs outputs, const StreamDef *stream,
+                   const StreamDef *other, const Meanings *meanings, Arena *arena, Question *out,
+                   char **error);
+
+static inline bool question_has_windows(const Question *question) {
+    return question->shape == SHAPE_GRID || question->shape == SHAPE_SESSIONS;
+}
+
+enum { NO_RANGE = -1 };
+
+/* The index of the range of an aggregate call in the outputs, or NO_RANGE if it has none. */
+int question_range_of(const Question *question, const CallSyntax *call);
+
+/* True for a call of the built-in lag or lead. */
+bool question_reads_neighbour(const Question *question, const CallSyntax *call);
+
+/* The least retention under which expiry changes no result: on its own stream, and on a join's
+ * other. */
+Wide question_retention(const Question *question);
+Wide question_other_retention(const Question *question);
+
+/* Says what to set, for a question that needs an unbounded retention on either stream. */
+const char *question_retention_advice(const Question *question);
+
+/* ---- Record ---------------------------------------------------------------------------------- */
+
+/* A row's values as stored under a stream's definition, and the equality of its keys. */
+
+/*
+** Text that reads as a whole number hashes as that number, so one probe finds every row that SQL's
+** = could match, whichever side's affinity it applies. Case and trailing spaces do not count
+** either, as SQLite does not say when the subquery of an IN compares by NOCASE or RTRIM.
+*/
+uint64_t column_hash(const Column *column, const Value *value, uint64_t seed);
+
+/* Each column's hash is the next one's seed. */
+uint64_t key_hash(const StreamDef *def, const Value *values);
+
+/* These take a row's values in stored order, of which they read no more than the shown ones. */
+
+/* False if the stream has no unique columns, or the row has NULL in one. */
+static inline bool unique_present(const StreamDef *def, const Value *values) {
+    for (int i = 0; i < def->unique_count; i++)
+        if (!value_present(&values[def->unique[i]]))
+            return false;
+    return def->unique_count > 0;
+}
+
+uint64_t unique_hash(const StreamDef *def, const Value *values);
+
+bool key_equal_by_value(const StreamDef *def, Slice a, Slice b);
+
+/* Compares stored keys as SQL's = does. */
+static inline bool key_equal(const StreamDef *def, Slice a, Slice b) {
+    return slice_equal(a, b) || key_equal_by_value(def, a, b);
+}
+
+/* A key to look for. */
+typedef struct {
+    uint64_t hash;
+    Slice bytes;
+} Key;
+
+static inline Key key_of(const Row *row) {
+    return (Key){row->hash, row_key(row)};
+}
+
+/* The column whose value follows the key in a record. */
+static inline int record_first_after_key(const StreamDef *def) {
+    return def->key_count + (def->implied != NO_COLUMN);
+}
+
+/* Replaces the contents of `out` with the record. The limits on sizes are checked first. */
+int record_encode(const StreamDef *def, const Value *values, Packing packing, Bytes *out,
+                  size_t *key_size, char **error);
+
+/* Gives the columns from `first` up to `end` of a record, or of the part that a view keeps. */
+bool record_decode_from(const StreamDef *def, Slice record, int64_t time, Value *values, int first,
+                        int end);
+
+static inline bool record_decode(const StreamDef *def, Slice record, int64_t time, Value *values,
+                                 int count) {
+    return record_decode_from(def, record, time, values, 0, count);
+}
+
+/* True if a record has the values of a newer one, which may have more columns if they are NULL. */
+bool record_same(Slice older, Slice newer);
+
+/* The part of a record that a view keeps. */
+Slice record_shown(const StreamDef *def, Slice record);
+
+static inline Slice row_shown(const StreamDef *def, const Row *row) {
+    bool only_key = def->shown_count == record_first_after_key(def);
+    return only_key ? row_key(row) : record_shown(def, row_record(row));
+}
+
+static inline Entry row_anchor(const StreamDef *def, const Row *row) {
+    return (Entry){row->at, row_shown(def, row)};
+}
+
+/* The key that starts a record, with its hash. */
+Key record_key(const StreamDef *def, Slice record);
+
+/* Decodes a stored row and hashes its key. False if it is damaged. */
+bool record_load(const StreamDef *def, const Entry *entry, Row *out);
+
+/* The hash of the record's unique value. False if it has none. */
+bool record_unique_hash(const StreamDef *def, Slice record, int64_t time, uint64_t *out);
+
+/* True if the record has the same unique value as this row. */
+bool record_has_unique(const StreamDef *def, Slice record, int64_t time, const Value *values);
+
+/*
+** Adds an entry of any kind, encoded for another key of its stream, unless that key has a NULL.
+** Either definition may lack columns that were added later.
+*/
+int rows_add_rekeyed(Rows *out, const StreamDef *from, const StreamDef *to, const Row *row,
+                     bool *added);
+
+/*
+** Given rows that are sorted by hash, moves those with the first one's key to the front, in the
+** order that they had, and says how many there are.
+*/
+int rows_take_key(const StreamDef *def, Sortable *rows, size_t count, size_t *taken);
+
+/* ---- Shared def ------------------------------------------------------------------------------ */
+
+/* Streams' definitions, each parsed once for all the tables and cursors of a connection. */
+
+/* All zero is empty. It must outlive the definitions that it has given. */
+typedef struct {
+    struct SharedDef *first;
+} SharedDefs;
+
+/* The definition with these arguments of range_stream. Follow with stream_def_release(). */
+int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, char **error);
+
+/* These two take only a definition that was shared. Releasing NULL is harmless. */
+Text stream_def_text(const StreamDef *def);
+void stream_def_release(const StreamDef *def);
+
+/* ---- View def -------------------------------------------------------------------------------- */
+
+/* A view's checked definition: a question, and the tables that it reads and writes. */
+
+/* A table's name as a definition gives it. */
+typedef struct {
+    const char *schema; /* or NULL */
+    const char *name;
+} TableName;
+
+/* False unless the tokens are `name` or `schema.name`. */
+bool table_name_parse(Tokens tokens, TableName *out);
+
+/* Leaves *out alone if the option is not given. */
+int option_table(const Definition *definition, Option option, TableName *out, char **error);
+
+typedef struct {
+    Arena arena;
+    Definition definition;
+    TableName stream;      /* as it was called when the view was made */
+    TableName sink, other; /* `other` is the stream in `from`; a name is NULL if there is none */
+    bool sink_by_time;     /* sink_order = time, which windows imply */
+    Outputs outputs;
+    Question question;
+} ViewDef;
+
+/* Reads what does not depend on a stream. Call view_def_free() even if this fails. */
+int view_def_parse(Text text, ViewDef *out, char **error);
+
+/* Reads the question. The arguments are as for question_parse(). */
+int view_def_resolve(ViewDef *view, const StreamDef *stream, const StreamDef *other,
+                     const Meanings *meanings, char **error);
+
+void view_def_free(ViewDef *view);

@@ -1,0 +1,232 @@
+/*
+** The key's own results are taken out without a word to the sinks. Other results that its rows had
+** a part in, under another key or in a join, are then computed afresh.
+*/
+#include "database/database.h"
+#include "history/internal.h"
+#include "source/source.h"
+
+typedef struct {
+    Rewrite rewrite;
+    Forget *forget;
+    bool found;        /* an entry of any kind */
+    bool needs_ids;    /* some view's results can be told only by their rowids */
+    bool owes_deletes; /* some had gone already, and their sinks have yet to be told */
+    Sortables ids;     /* of the key's rows */
+    const View *view;  /* whose results are being erased */
+} Erasing;
+
+/* Where a column of the stream's key stands among the first `count` of an anchor, or NO_COLUMN. */
+static int find_column(const View *view, int key_column, int count) {
+    return columns_find(view_question(view)->anchors->columns, count,
+                        text_of(view->stream->def->columns[key_column].name));
+}
+
+static bool holds_stream_key(const View *view, int count) {
+    for (int i = 0; i < view->stream->def->key_count; i++)
+        if (find_column(view, i, count) == NO_COLUMN)
+            return false;
+    return true;
+}
+
+/* How many columns of the stream a result shows. */
+static int shown_count(const View *view) {
+    const Question *question = view_question(view);
+    return question_has_windows(question) ? question->anchors->key_count
+                                          : question->anchors->shown_count;
+}
+
+static bool needs_ids(const View *view, const Stream *stream) {
+    return view->stream == stream && !question_has_windows(view_question(view)) &&
+           !holds_stream_key(view, shown_count(view));
+}
+
+/* True if one key's rows can have a part in results that are not that key's own. */
+static bool mixes_keys(const View *view, const Stream *stream) {
+    return view->other ? view->other == stream
+                       : !holds_stream_key(view, view_question(view)->anchors->key_count);
+}
+
+static bool has_key(Erasing *erasing, Slice record) {
+    bool same =
+        key_equal_by_value(erasing->rewrite.stream->def, record, erasing->forget->key.bytes);
+    erasing->found |= same;
+    return same;
+}
+
+static int note_id(Erasing *erasing, int64_t id) {
+    return erasing->needs_ids ? array_push(&erasing->ids, (Sortable){(uint64_t)id, NULL})
+                              : SQLITE_OK;
+}
+
+static int forget_trace(Erasing *erasing, const Row *entry) {
+    for (size_t i = 0; i < erasing->rewrite.views.count; i++) {
+        Rebuild *rebuild = &erasing->rewrite.views.items[i];
+        if (mixes_keys(&rebuild->writer->view, erasing->rewrite.stream))
+            TRY(traces_add(&rebuild->removed, &rebuild->writer->view, entry));
+    }
+    return SQLITE_OK;
+}
+
+/* An expired row may or may not still be in the log, so it must not change others' results. */
+static int filter_row(void *context, Entry *entry, bool *keep) {
+    Erasing *erasing = context;
+    const Stream *stream = erasing->rewrite.stream;
+    Row row;
+    if (!row_decode(entry, &row))
+        return SQLITE_CORRUPT_VTAB;
+    *keep = !has_key(erasing, row_key(&row));
+    if (*keep)
+        return SQLITE_OK;
+    TRY(note_id(erasing, row_target(&row)));
+    TRY(rewrite_unindex(&erasing->rewrite, &row));
+    if (row.at.time < stream->head.line)
+        return SQLITE_OK;
+    erasing->forget->removed += (row.kind == KIND_ROW) - (row.kind == KIND_DELETE);
+    row.hash = erasing->forget->key.hash;
+    return row.at.id <= stream->head.applied ? forget_trace(erasing, &row) : SQLITE_OK;
+}
+
+static int filter_dropped(void *context, Entry *entry, bool *keep) {
+    Erasing *erasing = context;
+    Head *head = &erasing->rewrite.stream->head;
+    Dropped dropped;
+    if (!dropped_decode(entry, &dropped))
+        return SQLITE_CORRUPT_VTAB;
+    *keep = !has_key(erasing, dropped.values);
+    head->kept_drops -= !*keep && head->kept_drops > 0;
+    return SQLITE_OK;
+}
+
+/* For a view whose key is not the stream's, but whose results show all the columns of that. */
+static int shows_key(const Erasing *erasing, const Result *result, bool *out) {
+    const View *view = erasing->view;
+    const StreamDef *def = view->stream->def;
+    Value shown[MAX_COLUMNS];
+    if (!record_decode(view_question(view)->anchors, result->shown, result->at.time, shown,
+                       shown_count(view)))
+        return SQLITE_CORRUPT_VTAB;
+    Reader key = reader_of(erasing->forget->key.bytes);
+    *out = true;
+    for (int i = 0; i < def->key_count && *out; i++) {
+        Value value = read_value(&key);
+        *out = value_compare(&value, &shown[find_column(view, i, shown_count(view))],
+                             def->columns[i].collation) == 0;
+    }
+    return SQLITE_OK;
+}
+
+/* A result found by its key also gives away the rowid of a row that may have left the log. */
+static int filter_by_key(void *context, Entry *entry, bool *keep) {
+    Erasing *erasing = context;
+    const Question *question = view_question(erasing->view);
+    Result result;
+    bool is_own = false;
+    if (!result_decode(entry, &result))
+        return SQLITE_CORRUPT_VTAB;
+    if (question->rekeyed)
+        TRY(shows_key(erasing, &result, &is_own));
+    else
+        is_own = has_key(erasing, result.shown);
+    erasing->found |= is_own;
+    *keep = !is_own || (result.flags & RESULT_GONE);
+    erasing->owes_deletes |= is_own && *keep;
+    return is_own && !question_has_windows(question) ? note_id(erasing, entry->at.id) : SQLITE_OK;
+}
+
+static int filter_by_id(void *context, Entry *entry, bool *keep) {
+    const Sortables *ids = &((const Erasing *)context)->ids;
+    uint64_t id = (uint64_t)entry->at.id;
+    size_t index = 0;
+    SKIP_WHILE(index, ids->count, ids->items[index].key < id);
+    Result result;
+    if (!result_decode(entry, &result))
+        return SQLITE_CORRUPT_VTAB;
+    *keep = index == ids->count || ids->items[index].key != id || (result.flags & RESULT_GONE);
+    return SQLITE_OK;
+}
+
+static int erase_own_results(Erasing *erasing) {
+    const Rewrite *rewrite = &erasing->rewrite;
+    for (size_t i = 0; i < rewrite->views.count; i++) {
+        View *view = &rewrite->views.items[i].writer->view;
+        erasing->view = view;
+        if (view->stream == rewrite->stream && holds_stream_key(view, shown_count(view)))
+            TRY(blocks_filter(&view->results, 1, HEAD_ID, filter_by_key, erasing, rewrite->error));
+    }
+    TRY(sort_distinct(&erasing->ids));
+    for (size_t i = 0; i < rewrite->views.count; i++) {
+        View *view = &rewrite->views.items[i].writer->view;
+        if (needs_ids(view, rewrite->stream))
+            TRY(blocks_filter(&view->results, 1, HEAD_ID, filter_by_id, erasing, rewrite->error));
+    }
+    /* That brought back every parked block. Any that is left was a damaged view's, now dropped. */
+    return blocks_erase(&rewrite->stream->log.rows, LAST_BLOCK_ID + 1, HEAD_ID - 1, rewrite->error);
+}
+
+/*
+** A join's results have the key of the rows that they were made from, even if those have expired.
+*/
+static int tell_view(const Erasing *erasing, Rebuild *rebuild) {
+    const Stream *stream = erasing->rewrite.stream;
+    const View *view = &rebuild->writer->view;
+    int64_t line = head_least_time(&stream->head);
+    bool joins_expired = view->other == stream && line != INT64_MIN;
+    rebuild->unquote = erasing->found || joins_expired;
+    return joins_expired ? traces_add_expired(&rebuild->removed, view, erasing->forget->key, line)
+                         : SQLITE_OK;
+}
+
+/* A result that was revised or deleted keeps its old contents until its sink has been told. */
+static int tell_sinks(Erasing *erasing) {
+    Rewrite *rewrite = &erasing->rewrite;
+    for (size_t i = 0; i < rewrite->views.count; i++) {
+        ViewWriter *writer = rewrite->views.items[i].writer;
+        const View *view = &writer->view;
+        if (view_has_sink(view) &&
+            (erasing->owes_deletes || view->other || view_question(view)->rekeyed))
+            TRY(upkeep_with_partner(writer, rewrite->stream, commit_send, rewrite->error));
+    }
+    return SQLITE_OK;
+}
+
+/* Even if nothing was found: the key's rows may have expired, and left stray copies behind. */
+static int scrub(Erasing *erasing) {
+    Rewrite *rewrite = &erasing->rewrite;
+    Stream *stream = rewrite->stream;
+    const Shadow *shadow = &stream->log.shadow;
+    char **error = rewrite->error;
+    int64_t secure;
+    TRY(sql_integer(shadow->db, &secure, error, "PRAGMA \"%w\".secure_delete", shadow->schema));
+    if (!secure)
+        return SQLITE_OK;
+    TRY(tell_sinks(erasing));
+    TRY(shadow_scrub(shadow, SHADOW_STREAM, error));
+    for (size_t i = 0; i < rewrite->views.count; i++)
+        TRY(shadow_scrub(&rewrite->views.items[i].writer->view.shadow, SHADOW_VIEW, error));
+    return buffer_wipe(&stream->buffer, error);
+}
+
+static int erase(Stream *stream, void *argument, char **error) {
+    Erasing *erasing = argument;
+    Rewrite *rewrite = &erasing->rewrite;
+    TRY(rewrite_start(rewrite));
+    for (size_t i = 0; i < rewrite->views.count; i++)
+        erasing->needs_ids |= needs_ids(&rewrite->views.items[i].writer->view, stream);
+    TRY(rewrite_log(rewrite, filter_row, erasing));
+    TRY(blocks_filter(&stream->log.dropped, 1, HEAD_ID, filter_dropped, erasing, error));
+    TRY(erase_own_results(erasing));
+    for (size_t i = 0; i < rewrite->views.count; i++)
+        TRY(tell_view(erasing, &rewrite->views.items[i]));
+    TRY(rewrite_views(rewrite));
+    return scrub(erasing);
+}
+
+int stream_forget(Stream *stream, void *forget, char **error) {
+    Erasing erasing = {.rewrite = {.stream = stream, .error = error}, .forget = forget};
+    TRY(source_refuse_forget(stream, erasing.forget->key, error));
+    int rc = view_writers_with(stream, erase, &erasing, error);
+    rewrite_free(&erasing.rewrite);
+    array_free(&erasing.ids);
+    return rc;
+}

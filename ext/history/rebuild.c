@@ -1,0 +1,298 @@
+/* history/rebuild: rebuild_rows, rebuild_windows, rebuild. */
+#include "history/internal.h"
+
+static inline bool traces_are_empty(const Traces *traces) {
+    return traces->keys.count == 0;
+}
+
+/* ---- Rebuild rows ---------------------------------------------------------------------------- */
+
+/* Rebuilds a view that has a result for each row. Results are matched by rowid. */
+
+typedef struct {
+    Rebuild *rebuild;
+    View *view;
+    const View *scratch;
+    char **error;
+    BlockWriter writer;
+    BlockCursor cursor; /* of the scratch copy */
+    Result fresh;       /* where that stands; its rowid is HEAD_ID at the end */
+} RowMerge;
+
+static int next_fresh(RowMerge *merge) {
+    Entry entry;
+    TRY(cursor_next(&merge->cursor, HEAD_ID - 1, &entry, merge->error));
+    merge->fresh.at.id = HEAD_ID;
+    return entry.at.id ? view_result(merge->scratch, &entry, &merge->fresh, merge->error)
+                       : SQLITE_OK;
+}
+
+/* Once its range has expired, a join's result no longer follows its anchor's key. */
+static bool row_has_expired(const RowMerge *merge, const Result *stored, const Result *fresh) {
+    const Origin *origin = &merge->scratch->origin;
+    int64_t time = stored->at.time, other_line = origin->other.least_time;
+    if (time > merge->rebuild->latest)
+        return false;
+    if (merge->view->other && other_line != INT64_MIN &&
+        time - view_question(merge->view)->life.before < other_line &&
+        !(fresh && slice_equal(fresh->shown, stored->shown)))
+        return true;
+    return fresh ? fresh->flags & RESULT_EXPIRED : time < origin->stream.least_time;
+}
+
+static int merge_result(RowMerge *merge, const Result *stored, const Result *fresh) {
+    Result result;
+    Marks marks = NO_MARKS;
+    bool keep, expired = stored && row_has_expired(merge, stored, fresh);
+    TRY(reconcile_result(merge->rebuild, stored, fresh, expired, &result, &keep, merge->error));
+    if (keep && view_has_marks(merge->view))
+        TRY(view_marks(merge->view, &result, &marks, merge->error));
+    if (keep)
+        TRY(result_write(&result, &merge->writer, &marks, writer_rewrite_limit(), merge->error));
+    return fresh ? next_fresh(merge) : SQLITE_OK;
+}
+
+static int add_fresh_before(RowMerge *merge, int64_t id) {
+    while (merge->fresh.at.id < id)
+        TRY(merge_result(merge, NULL, &merge->fresh));
+    return SQLITE_OK;
+}
+
+/* Rewrites the writer's old block, with the fresh results before the next block. */
+static int merge_block(RowMerge *merge, int64_t next_block) {
+    BlockWriter *writer = &merge->writer;
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
+    writer_start(writer);
+    for (Entry entry; read_entry(&reader, &entry);) {
+        Result stored;
+        TRY(view_result(merge->view, &entry, &stored, merge->error));
+        TRY(add_fresh_before(merge, stored.at.id < next_block ? stored.at.id : next_block));
+        TRY(merge_result(merge, &stored,
+                         merge->fresh.at.id == stored.at.id ? &merge->fresh : NULL));
+    }
+    if (reader.rest.bad)
+        return blocks_damaged(writer->table, writer->old.id, merge->error);
+    TRY(add_fresh_before(merge, next_block));
+    return writer_finish(writer, merge->error);
+}
+
+/* It starts with no old block, for any results that come before the first. */
+static int merge_blocks(RowMerge *merge) {
+    BlockWriter *writer = &merge->writer;
+    cursor_start(&merge->cursor, 1);
+    TRY(next_fresh(merge));
+    for (int64_t id = 0;;) {
+        TRY(blocks_next_id(writer->table, id, &id, merge->error));
+        TRY(merge_block(merge, id));
+        if (id == HEAD_ID)
+            return SQLITE_OK;
+        TRY(blocks_find(writer->table, id, &writer->old, merge->error));
+    }
+}
+
+static int rebuild_rows(Rebuild *rebuild, View *scratch, char **error) {
+    View *view = &rebuild->writer->view;
+    RowMerge merge = {rebuild,
+                      view,
+                      scratch,
+                      error,
+                      .writer = block_writer(&view->results),
+                      .cursor = block_cursor(&scratch->results)};
+    int rc = merge_blocks(&merge);
+    writer_free(&merge.writer);
+    cursor_free(&merge.cursor);
+    return rc;
+}
+
+/* ---- Rebuild windows ------------------------------------------------------------------------- */
+
+/* Rebuilds a view of windows or sessions. Results are matched by key and start. */
+
+typedef struct {
+    Rebuild *rebuild;
+    View *view, *scratch;
+    char **error;
+    BlockWriter writer;
+    Block block; /* of the scratch copy */
+} WindowMerge;
+
+/* The last fresh window that has the stored one's key and starts by this time. Else its id is 0. */
+static int find_fresh(WindowMerge *merge, const Result *stored, int64_t time, Result *out) {
+    const StreamDef *def = view_question(merge->view)->anchors;
+    Block *block = &merge->block;
+    for (Position at = {time, HEAD_ID};; at = out->at) {
+        *out = (Result){0};
+        TRY(blocks_by_time(&merge->scratch->results, &merge->writer.old.hash, at, true, block,
+                           merge->error));
+        if (block->id == 0)
+            return SQLITE_OK;
+        TRY(window_block_result(merge->scratch, block, out, merge->error));
+        if (key_equal_by_value(def, out->shown, stored->shown))
+            return SQLITE_OK;
+    }
+}
+
+static int64_t end_of_window(const WindowMerge *merge, const Result *result) {
+    int64_t end;
+    window_record_end(view_question(merge->view), result->shown, &end);
+    return end;
+}
+
+/* After expiry, a key's sessions are known only from its first pause that is long enough. */
+static int window_has_expired(WindowMerge *merge, const Result *stored, bool *out) {
+    const Question *question = view_question(merge->view);
+    int64_t line = merge->scratch->origin.stream.least_time;
+    *out = stored->at.time < line;
+    if (*out || line == INT64_MIN || question->shape != SHAPE_SESSIONS)
+        return SQLITE_OK;
+    Result fresh;
+    TRY(find_fresh(merge, stored, end_of_window(merge, stored), &fresh));
+    *out = (fresh.flags & RESULT_EXPIRED) && end_of_window(merge, &fresh) >= stored->at.time;
+    return SQLITE_OK;
+}
+
+/* Replaces the writer's old block. */
+static int write_window(WindowMerge *merge, const Result *result, bool keep) {
+    Marks marks = NO_MARKS;
+    if (keep && view_has_marks(merge->view))
+        TRY(view_marks(merge->view, result, &marks, merge->error));
+    writer_start(&merge->writer);
+    if (keep)
+        TRY(result_write(result, &merge->writer, &marks, SIZE_MAX, merge->error));
+    return writer_finish(&merge->writer, merge->error);
+}
+
+/* Fresh sessions that have expired are never matched, and stay to tell window_has_expired() so. */
+static int merge_stored(WindowMerge *merge) {
+    Result stored, fresh = {0}, result;
+    bool expired, keep, sessions = view_question(merge->view)->shape == SHAPE_SESSIONS;
+    TRY(window_block_result(merge->view, &merge->writer.old, &stored, merge->error));
+    if (stored.flags & RESULT_GONE)
+        return SQLITE_OK;
+    TRY(window_has_expired(merge, &stored, &expired));
+    if (!(sessions && expired))
+        TRY(find_fresh(merge, &stored, stored.at.time, &fresh));
+    bool matches = fresh.at.id && fresh.at.time == stored.at.time &&
+                   !(sessions && (fresh.flags & RESULT_EXPIRED));
+    TRY(reconcile_result(merge->rebuild, &stored, matches ? &fresh : NULL, expired, &result, &keep,
+                         merge->error));
+    result.at.id = stored.at.id;
+    TRY(write_window(merge, &result, keep));
+    return matches ? blocks_erase(&merge->scratch->results, fresh.at.id, fresh.at.id, merge->error)
+                   : SQLITE_OK;
+}
+
+/* The bounds of a session that has expired are not its true ones. */
+static int add_fresh(WindowMerge *merge, Progress *progress) {
+    Result fresh, result;
+    bool keep;
+    TRY(window_block_result(merge->scratch, &merge->block, &fresh, merge->error));
+    if (view_question(merge->view)->shape == SHAPE_SESSIONS && (fresh.flags & RESULT_EXPIRED))
+        return SQLITE_OK;
+    TRY(reconcile_result(merge->rebuild, NULL, &fresh, false, &result, &keep, merge->error));
+    if (!keep)
+        return SQLITE_OK;
+    result.at.id = ++progress->last_window;
+    merge->writer.old.id = 0;
+    merge->writer.old.hash = merge->block.hash;
+    return write_window(merge, &result, true);
+}
+
+static int merge_all(WindowMerge *merge) {
+    ViewWriter *writer = merge->rebuild->writer;
+    Block *old = &merge->writer.old;
+    do {
+        TRY(blocks_after(&merge->view->results, old->id, old, merge->error));
+        if (old->id)
+            TRY(merge_stored(merge));
+    } while (old->id);
+    TRY(view_writer_load_progress(writer, merge->error));
+    Progress progress = writer->progress;
+    for (int64_t id = 0;; id = merge->block.id) {
+        TRY(blocks_after(&merge->scratch->results, id, &merge->block, merge->error));
+        if (merge->block.id == 0)
+            return view_writer_save_progress(writer, progress, merge->error);
+        TRY(add_fresh(merge, &progress));
+    }
+}
+
+/* It uses up the results of the scratch copy. */
+static int rebuild_windows(Rebuild *rebuild, View *scratch, char **error) {
+    View *view = &rebuild->writer->view;
+    WindowMerge merge = {rebuild, view, scratch, error, .writer = block_writer(&view->results)};
+    int rc = merge_all(&merge);
+    writer_free(&merge.writer);
+    array_free(&merge.block.entries);
+    return rc;
+}
+
+/* ---- Rebuild --------------------------------------------------------------------------------- */
+
+/*
+** Brings a view into line with a log whose past has been rewritten. The view is computed afresh in
+** a scratch copy, and only the differences are stored, so its sink gets just those. A result that
+** no changed entry can have reached keeps its outputs, which might not come out the same again.
+*/
+
+static int count_past_cutoff(const ViewWriter *writer, int64_t *out, char **error) {
+    Scratch scratch;
+    int rc = scratch_fill(&scratch, writer, SCRATCH_TALLY, error);
+    *out = scratch.tally.past_cutoff;
+    scratch_free(&scratch);
+    return rc;
+}
+
+/* Rows that have expired can no longer be counted, so their part of the tally is carried over. */
+int rebuild_start(Rebuild *rebuild, ViewWriter *writer, char **error) {
+    const View *view = &writer->view;
+    Tally tally = {0};
+    *rebuild = (Rebuild){.writer = writer, .latest = INT64_MAX};
+    int rc = tally_load(&tally, &view->shadow, error);
+    array_free(&tally.last_error);
+    TRY(rc);
+    rebuild->past_cutoff = tally.past_cutoff;
+    bool has_expired = head_least_time(&view->stream->head) != INT64_MIN;
+    return tally.past_cutoff && has_expired
+               ? count_past_cutoff(writer, &rebuild->past_cutoff, error)
+               : SQLITE_OK;
+}
+
+static int save_tally(const Rebuild *rebuild, const Tally *fresh, char **error) {
+    const Shadow *shadow = &rebuild->writer->view.shadow;
+    Tally tally = {0};
+    int rc = tally_load(&tally, shadow, error);
+    tally.past_cutoff =
+        saturate(wide_max(0, (Wide)tally.past_cutoff - rebuild->past_cutoff) + fresh->past_cutoff);
+    if (rc == SQLITE_OK && (rebuild->unquote || tally.last_error.count == 0))
+        rc = bytes_assign(&tally.last_error, bytes_slice(&fresh->last_error));
+    if (rc == SQLITE_OK)
+        rc = tally_save(&tally, shadow, error);
+    array_free(&tally.last_error);
+    return rc;
+}
+
+static int rebuild_recompute(Rebuild *rebuild, Scratch *scratch, char **error) {
+    View *copy = &scratch->writer.view;
+    TRY(scratch_fill(scratch, rebuild->writer, SCRATCH_RESULTS, error));
+    TRY(question_has_windows(view_question(copy)) ? rebuild_windows(rebuild, copy, error)
+                                                  : rebuild_rows(rebuild, copy, error));
+    return save_tally(rebuild, &scratch->tally, error);
+}
+
+int rebuild_finish(Rebuild *rebuild, char **error) {
+    if (rebuild->rewound || !traces_are_empty(&rebuild->removed)) {
+        Scratch scratch;
+        int rc = rebuild_recompute(rebuild, &scratch, error);
+        scratch_free(&scratch);
+        return rc;
+    }
+    Tally fresh = {0};
+    if (rebuild->past_cutoff)
+        TRY(count_past_cutoff(rebuild->writer, &fresh.past_cutoff, error));
+    return save_tally(rebuild, &fresh, error);
+}
+
+void rebuild_free(Rebuild *rebuild) {
+    traces_free(&rebuild->removed);
+    traces_free(&rebuild->restamped);
+}

@@ -1,0 +1,291 @@
+/* history/reconcile: traces, scratch, reconcile. */
+#include "history/internal.h"
+
+/* ---- Traces ---------------------------------------------------------------------------------- */
+
+/* The keys and times of some entries, which tell the results that they can have had a part in. */
+
+typedef struct {
+    MapNode node;
+    Slice key;
+    Sortables times;
+    bool sorted, has_expired;
+} KeyTraces;
+
+static KeyTraces *scratch_find(const Traces *traces, const View *view, Key key) {
+    KeyTraces *found = map_first(&traces->keys, key.hash);
+    while (found && !key_equal(view_question(view)->members, found->key, key.bytes))
+        found = map_next(&found->node);
+    return found;
+}
+
+static int find_or_add(Traces *traces, const View *view, Key key, KeyTraces **out) {
+    if ((*out = scratch_find(traces, view, key)))
+        return SQLITE_OK;
+    KeyTraces *added = arena_object(&traces->arena, sizeof *added + key.bytes.size);
+    if (!added)
+        return SQLITE_NOMEM;
+    put_slice((uint8_t *)(added + 1), key.bytes);
+    *added = (KeyTraces){{NULL, key.hash}, .key = {(uint8_t *)(added + 1), key.bytes.size}};
+    *out = added;
+    return map_add(&traces->keys, &added->node);
+}
+
+int traces_add(Traces *traces, const View *view, const Row *entry) {
+    const StreamDef *from = view_members(view)->def, *to = view_question(view)->members;
+    if (!stream_def_same_key(from, to)) {
+        bool has_key;
+        rows_clear(&traces->rekeyed);
+        TRY(rows_add_rekeyed(&traces->rekeyed, from, to, entry, &has_key));
+        if (!has_key)
+            return SQLITE_OK;
+        entry = traces->rekeyed.items;
+    }
+    KeyTraces *key;
+    TRY(find_or_add(traces, view, key_of(entry), &key));
+    key->sorted = false;
+    return array_push(&key->times, (Sortable){signed_key(entry->at.time), NULL});
+}
+
+int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line) {
+    KeyTraces *found;
+    TRY(find_or_add(traces, view, key, &found));
+    found->has_expired = true;
+    traces->expired_before = line;
+    return SQLITE_OK;
+}
+
+static KeyTraces *scratch_find_for(const Traces *traces, const View *view, const Result *result) {
+    return scratch_find(traces, view, record_key(view_question(view)->anchors, result->shown));
+}
+
+/* Says whether one has the result's key. */
+static bool traces_have_key(const Traces *traces, const View *view, const Result *result) {
+    return scratch_find_for(traces, view, result) != NULL;
+}
+
+/* Both bounds are inclusive. */
+static bool has_between(const Traces *traces, const KeyTraces *key, Wide from, Wide to) {
+    const Sortable *times = key->times.items;
+    size_t index = 0;
+    SKIP_WHILE(index, key->times.count, times[index].key < signed_key(saturate(from)));
+    return (index < key->times.count && times[index].key <= signed_key(saturate(to))) ||
+           (key->has_expired && from < traces->expired_before);
+}
+
+static bool reaches_row(const Traces *traces, const KeyTraces *key, const Question *question,
+                        int64_t time) {
+    for (const RangeDef *range = question->ranges; range < question->ranges + question->range_count;
+         range++)
+        if (has_between(traces, key, time - range->before + range->open_start,
+                        time + range->after - range->open_end))
+            return true;
+    return false;
+}
+
+/* Says whether one lies in the result's window, or in one of its ranges. */
+static int traces_reach(Traces *traces, const View *view, const Result *result, bool *out) {
+    const Question *question = view_question(view);
+    KeyTraces *key = scratch_find_for(traces, view, result);
+    int64_t time = result->at.time, end;
+    *out = false;
+    if (!key)
+        return SQLITE_OK;
+    if (!key->sorted)
+        TRY(sort_distinct(&key->times));
+    key->sorted = true;
+    if (!question_has_windows(question)) {
+        *out = reaches_row(traces, key, question, time);
+        return SQLITE_OK;
+    }
+    window_record_end(question, result->shown, &end);
+    *out = has_between(traces, key, time,
+                       (Wide)end - (question->shape == SHAPE_GRID && end != INT64_MAX));
+    return SQLITE_OK;
+}
+
+static void release(void *key) {
+    array_free(&((KeyTraces *)key)->times);
+}
+
+void traces_free(Traces *traces) {
+    map_free(&traces->keys, release);
+    arena_free(&traces->arena);
+    rows_free(&traces->rekeyed);
+}
+
+/* ---- Scratch --------------------------------------------------------------------------------- */
+
+/*
+** A second copy of a view, filled from the retained rows just as a new view is. It is kept in a
+** temporary database of its own, has no sink, and removes no result for its age.
+*/
+
+/* The host's connection could not drop a table while the statement that called us is running. */
+static int scratch_open_database(Scratch *scratch, sqlite3 *host, char **error) {
+    int64_t temp_store;
+    TRY(sql_integer(host, &temp_store, error, "PRAGMA temp_store"));
+    int rc =
+        sqlite3_open_v2(":memory:", &scratch->db,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (rc != SQLITE_OK)
+        return rc == SQLITE_NOMEM ? rc : sql_error(scratch->db, rc, error);
+    TRY(sql_exec(scratch->db, error, "PRAGMA temp_store = %d", (int)temp_store));
+    return sql_exec(scratch->db, error, "BEGIN");
+}
+
+static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose purpose) {
+    *copy = *view;
+    copy->shadow = (Shadow){db, (char *)"temp", view->shadow.name};
+    copy->results = block_table(&copy->shadow, "results", BLOCKS_MARKED);
+    copy->def.sink.name = NULL;
+    copy->def.question.life.keep = UNBOUNDED;
+    if (purpose == SCRATCH_TALLY)
+        copy->def.outputs.count = copy->def.question.outputs.count = 0;
+    copy->origin.stream.least_time = head_least_time(&view->stream->head);
+    if (view->other)
+        copy->origin.other.least_time = head_least_time(&view->other->head);
+}
+
+static int create_tables(View *copy, const View *view, char **error) {
+    Progress progress = {0};
+    if (view->other)
+        TRY(progress_load(&progress, &view->shadow, error));
+    TRY(shadow_create(&copy->shadow, SHADOW_VIEW, view_indexes(copy).text, error));
+    TRY(tally_save(&(Tally){0}, &copy->shadow, error));
+    return progress_save(&progress, &copy->shadow, error);
+}
+
+int scratch_fill(Scratch *scratch, const ViewWriter *original, ScratchPurpose purpose,
+                 char **error) {
+    const View *view = &original->view;
+    ViewWriter *writer = &scratch->writer;
+    *scratch = (Scratch){.writer.strips.cache = original->strips.cache};
+    TRY(scratch_open_database(scratch, view->shadow.db, error));
+    copy_view(&writer->view, view, scratch->db, purpose);
+    TRY(create_tables(&writer->view, view, error));
+    TRY(view_writer_compile(writer, view->stream->host, error));
+    TRY(view_backfill(writer, error));
+    return tally_load(&scratch->tally, &writer->view.shadow, error);
+}
+
+void scratch_free(Scratch *scratch) {
+    ViewWriter *writer = &scratch->writer;
+    strips_clear(&writer->strips); /* while the question that they refer to is still there */
+    blocks_close(&writer->view.results);
+    writer->view = (View){0}; /* the rest of it is the original's */
+    view_writer_free(writer);
+    array_free(&scratch->tally.last_error);
+    sqlite3_close(scratch->db);
+}
+
+/* ---- Reconcile ------------------------------------------------------------------------------- */
+
+/* Decides, one result at a time, what a view that is being rebuilt should store. */
+
+/* What the clocks say, whatever the result's flags do. */
+static int anchor_status(const View *view, const Result *result, Status *out, char **error) {
+    Present present = view_present(view);
+    return present_status(&present, view_life(view, result), result->shown, true, out, error);
+}
+
+/* A result that would have been removed by now is not sent again. A window may leave a marker. */
+static int adopt(const View *view, const Result *fresh, Result *out, bool *keep, char **error) {
+    Present present = view_present(view);
+    Status status;
+    TRY(anchor_status(view, fresh, &status, error));
+    *out = *fresh;
+    if (status != STATUS_REMOVED) {
+        out->flags |= view_has_sink(view) ? RESULT_UNSENT : 0;
+        return SQLITE_OK;
+    }
+    *keep = (fresh->flags & RESULT_WINDOW) &&
+            present_earliest(&present).own.clock < window_forgotten_at(view, fresh);
+    out->flags = RESULT_WINDOW | RESULT_RETIRED | (fresh->flags & RESULT_EXPIRED);
+    out->outputs = (Slice){0};
+    return SQLITE_OK;
+}
+
+/* It stays only for a sink to be told. */
+static bool take_away(const View *view, Result *result) {
+    if (result->flags & RESULT_RETIRED)
+        return false;
+    result_revise(result, view_has_sink(view), result->shown, (Slice){0}, RESULT_GONE);
+    return result->flags & RESULT_REVISED;
+}
+
+/* It cannot be computed again, so it stays as it is unless it may hold a row that has gone. */
+static int keep_or_withdraw(Rebuild *rebuild, const Result *fresh, Result *result, bool *keep) {
+    const View *view = &rebuild->writer->view;
+    Shape shape = view_question(view)->shape;
+    bool tainted, anchor_expired = result->at.time < view->stream->head.line;
+    TRY(traces_reach(&rebuild->removed, view, result, &tainted));
+    if (shape == SHAPE_JOIN && anchor_expired && rebuild->rewound)
+        return SQLITE_OK;
+    bool moved = shape == SHAPE_ROWS && fresh && !slice_equal(fresh->shown, result->shown);
+    if (!(tainted || moved) || (result->flags & (RESULT_GONE | RESULT_RETIRED)))
+        return SQLITE_OK;
+    if (shape == SHAPE_SESSIONS || (shape == SHAPE_GRID && !fresh))
+        *keep = take_away(view, result);
+    else
+        result_revise(result, view_has_sink(view), moved ? fresh->shown : result->shown, (Slice){0},
+                      RESULT_EXPIRED);
+    return SQLITE_OK;
+}
+
+/* One session's end decides which rows the next one gets, so a change may reach any of its key. */
+static int may_differ(Rebuild *rebuild, const Result *result, bool *out) {
+    const View *view = &rebuild->writer->view;
+    if (view_question(view)->shape == SHAPE_SESSIONS) {
+        *out = traces_have_key(&rebuild->removed, view, result) ||
+               traces_have_key(&rebuild->restamped, view, result);
+        return SQLITE_OK;
+    }
+    TRY(traces_reach(&rebuild->removed, view, result, out));
+    return *out ? SQLITE_OK : traces_reach(&rebuild->restamped, view, result, out);
+}
+
+static int scratch_revise(Rebuild *rebuild, const Result *fresh, Result *result) {
+    const View *view = &rebuild->writer->view;
+    bool differs = ((result->flags | fresh->flags) & (RESULT_DEFERRED | RESULT_GONE)) ||
+                   !slice_equal(result->shown, fresh->shown);
+    if (!differs)
+        TRY(may_differ(rebuild, fresh, &differs));
+    if (differs)
+        result_revise(result, view_has_sink(view), fresh->shown, fresh->outputs,
+                      fresh->flags & RESULT_OUTCOME);
+    result->touched = fresh->touched;
+    return SQLITE_OK;
+}
+
+/*
+** A sink must give back a result that is no longer shown. A stream can only be added to, so it is
+** not told of a change to one that it has had.
+*/
+static int prepare_for_sink(const ViewWriter *writer, Result *result, char **error) {
+    Status status;
+    if (!view_has_sink(&writer->view) || (result->flags & (RESULT_UNSENT | RESULT_RETIRED)))
+        return SQLITE_OK;
+    TRY(anchor_status(&writer->view, result, &status, error));
+    if (status == STATUS_PENDING)
+        result->flags |= RESULT_HIDDEN;
+    else if (writer->sink.stream && !(result->flags & RESULT_OUTCOME & ~RESULT_ERROR))
+        result->flags &= ~(unsigned)(RESULT_REVISED | RESULT_MOVED);
+    return SQLITE_OK;
+}
+
+int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
+                     Result *out, bool *keep, char **error) {
+    const View *view = &rebuild->writer->view;
+    *keep = true;
+    if (!stored || (fresh && !expired && (stored->flags & RESULT_RETIRED)))
+        return adopt(view, fresh, out, keep, error);
+    *out = *stored;
+    if (expired)
+        TRY(keep_or_withdraw(rebuild, fresh, out, keep));
+    else if (fresh)
+        TRY(scratch_revise(rebuild, fresh, out));
+    else
+        *keep = take_away(view, out);
+    return *keep ? prepare_for_sink(rebuild->writer, out, error) : SQLITE_OK;
+}

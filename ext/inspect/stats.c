@@ -1,0 +1,128 @@
+/* The figures of range_stats. */
+#include "inspect/inspect.h"
+
+static int stats_add(Stats *stats, const char *prefix, const char *name, Value value) {
+    char text[32];
+    sqlite3_snprintf(sizeof text, text, "%s%s", prefix, name);
+    Stat stat = {arena_text(&stats->arena, text, strlen(text)), value};
+    TRY(stat.name ? value_keep(&stat.value, &stats->arena) : SQLITE_NOMEM);
+    return array_push(stats, stat);
+}
+
+static int add_stream(Stream *stream, void *stats, char **error) {
+    const Head *head = &stream->head;
+    int64_t retained;
+    TRY(retention_count(stream, &retained, error));
+    TRY(stats_add(stats, "", "clock", head->has_clock ? value_integer(head->clock) : (Value){0}));
+    TRY(stats_add(stats, "", "accepted", value_integer(head->accepted)));
+    TRY(stats_add(stats, "", "retained", value_integer(retained)));
+    for (int drop = 0; drop < DROP_COUNT; drop++)
+        TRY(stats_add(stats, "dropped_", drop_name(drop), value_integer(head->dropped[drop])));
+    return SQLITE_OK;
+}
+
+typedef struct {
+    int64_t statuses[STATUS_COUNT];
+    int64_t anchor_expired; /* a join's results that were made final by their own row's expiry */
+} Counts;
+
+static int count_expired_anchor(const View *view, const Present *present, const Result *result,
+                                Counts *counts, char **error) {
+    int64_t clock;
+    if (!present || !view->other || result->at.time >= present->own.head->line)
+        return SQLITE_OK;
+    TRY(clocks_key(&present->other, result->shown, &clock, error));
+    counts->anchor_expired += clock < view_life(view, result).closes;
+    return SQLITE_OK;
+}
+
+static int count_results(View *view, BlockCursor *cursor, Counts *counts, char **error) {
+    Present attached = view->stream ? view_present(view) : (Present){0};
+    const Present *present = view->stream ? &attached : NULL;
+    for (;;) {
+        Entry entry;
+        Result result;
+        Status status;
+        TRY(cursor_next(cursor, HEAD_ID, &entry, error));
+        if (entry.at.id == 0)
+            return SQLITE_OK;
+        TRY(view_result(view, &entry, &result, error));
+        TRY(view_status(view, present, &result, true, &status, error));
+        counts->statuses[status]++;
+        if (status_shows(status))
+            TRY(count_expired_anchor(view, present, &result, counts, error));
+    }
+}
+
+/* The rows of a batch that has not ended have no results yet. */
+static int count_waiting(const View *view, BlockCursor *cursor, Counts *counts, char **error) {
+    cursor_start(cursor, view->stream->head.applied + 1);
+    for (;;) {
+        Row row;
+        TRY(log_next(cursor, &row, error));
+        if (row.at.id == 0)
+            return SQLITE_OK;
+        bool late = is_past_cutoff(view_question(view), &row);
+        counts->statuses[late ? STATUS_PAST_CUTOFF : STATUS_PENDING] += row.kind == KIND_ROW;
+    }
+}
+
+static int count_anchors(View *view, Counts *counts, char **error) {
+    BlockCursor cursor = block_cursor(&view->results);
+    int rc = count_results(view, &cursor, counts, error);
+    if (rc == SQLITE_OK && view->stream && !question_has_windows(view_question(view))) {
+        cursor.table = &view->stream->log.rows;
+        rc = count_waiting(view, &cursor, counts, error);
+    }
+    cursor_free(&cursor);
+    return rc;
+}
+
+static int add_counts(View *view, const Tally *tally, Stats *stats, char **error) {
+    static const Status LISTED[] = {STATUS_PENDING, STATUS_OPEN, STATUS_FINAL, STATUS_PAST_CUTOFF,
+                                    STATUS_ERROR};
+    Counts counts = {.statuses[STATUS_PAST_CUTOFF] = tally->past_cutoff};
+    TRY(count_anchors(view, &counts, error));
+    for (size_t i = 0; i < COUNT_OF(LISTED); i++)
+        TRY(stats_add(stats, "", status_name(LISTED[i]),
+                      value_integer(counts.statuses[LISTED[i]])));
+    Text message = {(const char *)tally->last_error.items, tally->last_error.count};
+    TRY(stats_add(stats, "", "last_error",
+                  message.size ? value_string(VALUE_TEXT, message) : (Value){0}));
+    TRY(stats_add(stats, "", "orphaned", value_integer(view->stream == NULL)));
+    if (!view->other_def)
+        return SQLITE_OK;
+    TRY(stats_add(stats, "", "range_expired", value_integer(counts.statuses[STATUS_EXPIRED])));
+    return stats_add(stats, "", "anchor_expired", value_integer(counts.anchor_expired));
+}
+
+static int stats_add_view(View *view, void *stats, char **error) {
+    Tally tally = {0};
+    int rc = tally_load(&tally, &view->shadow, error);
+    if (rc == SQLITE_OK)
+        rc = add_counts(view, &tally, stats, error);
+    array_free(&tally.last_error);
+    return rc;
+}
+
+static int collect_stream(Connection *connection, const CatalogEntry *entry, Stats *out,
+                          char **error) {
+    Stream *stream;
+    TRY(stream_open(connection, entry, &stream, error));
+    int rc = stream_read(stream, add_stream, out, error);
+    stream_release(stream);
+    return rc;
+}
+
+int stats_collect(Connection *connection, const CatalogEntry *entry, Stats *out, char **error) {
+    TRY(entry->kind == TABLE_STREAM
+            ? collect_stream(connection, entry, out, error)
+            : view_open_and_read(connection, entry, stats_add_view, out, error));
+    TRY(stats_add(out, "cache_", "hits", value_integer(connection->cache.hits)));
+    return stats_add(out, "cache_", "misses", value_integer(connection->cache.misses));
+}
+
+void stats_free(Stats *stats) {
+    arena_free(&stats->arena);
+    array_free(stats);
+}

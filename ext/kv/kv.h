@@ -1,0 +1,166 @@
+/* The interface of kv/. */
+#pragma once
+
+#include "base/base.h"
+
+/* ---- Block key ------------------------------------------------------------------------------- */
+
+/* The keys under which the buffer's blocks are stored. They sort as bytes. */
+
+/* A place in a part's order. */
+typedef struct {
+    uint64_t hash;
+    Position at;
+} Spot;
+
+#define FIRST_SPOT ((Spot){0, {INT64_MIN, INT64_MIN}})
+#define LAST_SPOT ((Spot){UINT64_MAX, {INT64_MAX, INT64_MAX}})
+
+static inline bool spot_less(Spot a, Spot b) {
+    return a.hash < b.hash || (a.hash == b.hash && position_less(a.at, b.at));
+}
+
+/*
+** A part is a sorted list of blocks. A run's rows and its unique values are two parts under the
+** run's own name. Anything else has a name of its own, and an owner that says when it is garbage.
+*/
+typedef struct {
+    uint64_t name;
+    uint32_t owner;  /* 0 under a run's own name */
+    uint8_t section; /* 0 or 1, as version 0.1 may share the file and would not pass over more */
+} PartName;
+
+/* The low bits of an owner. The others are the top bits of the name of what the part came from. */
+typedef enum { PART_INDEX = 1, PART_DIGESTS, PART_KIND_MASK = 3 } PartKind;
+
+static inline uint32_t part_owner(uint64_t source, PartKind kind) {
+    return ((uint32_t)(source >> 32) & ~(uint32_t)PART_KIND_MASK) | kind;
+}
+
+/* Where each field of a key ends. */
+enum { KEY_STREAM = 8, KEY_NAME = 16, KEY_OWNER = 20, KEY_SECTION = 21, KEY_BYTES = 45 };
+enum { SPOT_BYTES = KEY_BYTES - KEY_SECTION };
+
+typedef struct {
+    uint8_t bytes[KEY_BYTES];
+} BlockKey;
+
+static inline uint8_t *put_big_endian(uint8_t *out, uint64_t value) {
+    return put_fixed(out, __builtin_bswap64(value));
+}
+
+static inline uint64_t get_big_endian(const uint8_t *in) {
+    return __builtin_bswap64(get_fixed(in));
+}
+
+static inline uint8_t *put_spot(uint8_t *out, Spot spot) {
+    out = put_big_endian(put_big_endian(out, spot.hash), signed_key(spot.at.time));
+    return put_big_endian(out, signed_key(spot.at.id));
+}
+
+static inline Spot get_spot(const uint8_t *in) {
+    return (Spot){get_big_endian(in),
+                  {(int64_t)signed_key((int64_t)get_big_endian(in + 8)),
+                   (int64_t)signed_key((int64_t)get_big_endian(in + 16))}};
+}
+
+/* A block's key ends with the last spot that it covers. */
+static inline BlockKey block_key(uint64_t stream, PartName part, Spot last) {
+    BlockKey key;
+    put_big_endian(put_big_endian(key.bytes, stream), part.name);
+    put_big_endian(key.bytes + KEY_NAME, (uint64_t)part.owner << 32);
+    key.bytes[KEY_OWNER] = part.section;
+    put_spot(key.bytes + KEY_SECTION, last);
+    return key;
+}
+
+/* Says whether a part, in any section, is still of use. */
+typedef struct {
+    bool (*keeps)(void *context, uint64_t stream, PartName part);
+    void *context;
+    bool all_streams; /* otherwise it is asked only about the writing stream's parts */
+} Collector;
+
+/* ---- Memory store ---------------------------------------------------------------------------- */
+
+/* Blocks in the heap: for databases with no file, and for parts that the file cannot take. */
+
+/* All zero is empty. */
+typedef ARRAY(struct MemoryPart) MemoryStore;
+
+/* Drops the parts that the collector does not keep, or all if it is NULL. */
+void memory_store_collect(MemoryStore *store, const Collector *collector);
+
+/* ---- Block store ----------------------------------------------------------------------------- */
+
+/*
+** Where one stream's blocks are kept: in the LMDB file if there can be one, and else in memory.
+**
+** Any block may be missing, at any time. The functions that read and write them then return
+** SQLITE_NOTFOUND, which never leaves the buffer: what is missing is rebuilt from the log.
+*/
+
+/*
+** The streams of one database share the file within a connection. That saves descriptors, and lets
+** one stream write while another reads, which would otherwise wait for its own lock.
+*/
+typedef struct SharedFile SharedFile;
+
+typedef struct {
+    uint64_t stream;
+    SharedFile *shared; /* or NULL */
+    MemoryStore memory;
+    bool avoid_file; /* write to memory for now */
+
+    /* See FileWrite. */
+    int64_t erasures;
+    bool is_writer, unsynced;
+} BlockStore;
+
+/*
+** `database` is a path, or NULL to use no file. `files` is the connection's list, which must
+** outlive the store. Call block_store_free() even if this fails.
+*/
+int block_store_init(BlockStore *store, SharedFile **files, uint64_t stream, const char *database,
+                     bool read_only);
+void block_store_free(BlockStore *store);
+
+/* The path that it was given. */
+const char *block_store_database(const BlockStore *store);
+
+/* True if it has a file and may write to it. */
+bool block_store_is_writable(const BlockStore *store);
+
+/* Copies out the first block from this key on in the same part, less its checksum. */
+int block_store_get(BlockStore *store, const BlockKey *from, BlockKey *key, Bytes *block);
+
+/* The same for a look-up, which is likely to be repeated, and then need not lock the file. */
+int block_store_get_recent(BlockStore *store, const BlockKey *from, BlockKey *key, Bytes *block);
+
+/* Copies out the file's block with exactly this key. With no `block`, it only finds it. */
+int block_store_get_exact(BlockStore *store, const BlockKey *key, Bytes *block);
+
+/* Releases the file's lock, which reading takes and keeps. */
+void block_store_pause(BlockStore *store);
+
+/* Ends the block that starts at this offset of a batch, after its key and room for its size. */
+int batch_end_block(Bytes *batch, size_t start);
+
+/* Deletes what the collector, if there is one, does not keep, and stores the batch. */
+int block_store_write(BlockStore *store, Slice batch, const Collector *collector);
+
+/*
+** The same for blocks that can be done without. They go only to a file that is there already, and
+** not if rows were erased since the stream had had this many erasures. False if they did not.
+*/
+bool block_store_offer(BlockStore *store, Slice batch, const Collector *collector,
+                       int64_t erasures);
+
+/* Drops the blocks in memory and closes the file. True if there is a file to be found. */
+bool block_store_close(BlockStore *store);
+
+/* Drops the blocks in memory and removes the file. */
+int block_store_remove(BlockStore *store, char **error);
+
+/* Removes the files that belong to the database with this path. */
+void block_store_remove_files(const char *database);

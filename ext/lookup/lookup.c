@@ -1,0 +1,433 @@
+/* lookup/lookup: matches, lookup. */
+#include "lookup/lookup.h"
+
+#include <stdlib.h>
+
+/* ---- Matches --------------------------------------------------------------------------------- */
+
+/*
+** Lists the rows or results that have one hash, in order of time. They come a batch at a time, and
+** no lock or cursor is held between batches.
+*/
+
+/* A view's results as the buffer indexes them once their rows have expired. */
+typedef struct {
+    Results results;
+    const StreamDef *def;
+    Access access;
+} Hashed;
+
+/* One that is damaged has no key to be found by. */
+static bool hash_result(const Results *results, const Entry *entry, uint64_t *out) {
+    const Hashed *hashed = (const Hashed *)results;
+    Result result;
+    if (!result_decode(entry, &result))
+        return false;
+    if (hashed->access == BY_UNIQUE)
+        return record_unique_hash(hashed->def, result.shown, entry->at.time, out);
+    *out = record_key(hashed->def, result.shown).hash;
+    return true;
+}
+
+static Hashed hashed_results(const Searched *in, Access access) {
+    Hashed hashed = {
+        {in->table, 0, INT64_MIN, access == BY_TIME ? NULL : hash_result}, in->def, access};
+    if (!in->view || !in->stream)
+        return hashed;
+    const char *view_name = in->view->shadow.name;
+    uint64_t name =
+        hash_bytes((Slice){(const uint8_t *)view_name, strlen(view_name)}, in->view->text_hash);
+    name = hash_integer((uint64_t)in->view->origin.stream.least_time, name);
+    hashed.results.name = hash_integer(access, name);
+    hashed.results.kept = saturate(in->stream->head.clock - view_question(in->view)->life.keep);
+    return hashed;
+}
+
+/* A frozen result stays under the key that its row had, so any key that a row has had may match. */
+static bool keys_move(const Searched *in) {
+    return in->view && view_question(in->view)->rekeyed && in->request->access == BY_KEY;
+}
+
+/* False for a result that is under another key than its row has been. */
+static bool matches_still_hold(const Matches *matches, const Entry *entry) {
+    Result result;
+    return !keys_move(&matches->in) || !result_decode(entry, &result) ||
+           record_key(matches->in.def, result.shown).hash == matches->hash;
+}
+
+static int compare_positions(const void *a, const void *b) {
+    Position x = *(const Position *)a, y = *(const Position *)b;
+    return position_less(y, x) - position_less(x, y);
+}
+
+static int compare_backward(const void *a, const void *b) {
+    return compare_positions(b, a);
+}
+
+static void sort_distinct_positions(Positions *list, bool backward) {
+    size_t kept = 0;
+    if (list->count > 1)
+        qsort(list->items, list->count, sizeof(Position),
+              backward ? compare_backward : compare_positions);
+    for (size_t i = 0; i < list->count; i++)
+        if (kept == 0 || list->items[i].id != list->items[kept - 1].id)
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+static Position scan_step(const Scan *scan, Position at) {
+    return (Position){at.time, at.id + (scan->backward ? -1 : 1)};
+}
+
+static bool batch_is_full(const Matches *matches) {
+    return matches->rows.count + matches->positions.count >= matches->batch_size ||
+           matches->rows.bytes.used >= TAIL_BYTES;
+}
+
+static bool has_wanted_rowid(const Request *request, int64_t id) {
+    return id >= request->first_id && id <= request->last_id;
+}
+
+/* A raw scan gives a row once for each of its entries, so a batch must have all of one time's. */
+static int read_source(Matches *matches, Source *source, const Scan *scan, bool *more,
+                       char **error) {
+    bool whole = !matches->in.view && matches->in.request->access == BY_KEY;
+    TRY(source->seek(source, scan, error));
+    for (bool full = false; !full || scan->raw; full = batch_is_full(matches)) {
+        const Row *row;
+        TRY(source->next(source, &row, error));
+        *more = row != NULL;
+        if (!row || (full && row->at.time != matches->resume.time))
+            break;
+        matches->resume = scan_step(scan, row->at);
+        if (has_wanted_rowid(matches->in.request, row_target(row)))
+            TRY(whole ? rows_add(&matches->rows, row)
+                      : array_push(&matches->positions, row_place(row)));
+    }
+    if (scan->raw)
+        sort_distinct_positions(&matches->positions, scan->backward);
+    return SQLITE_OK;
+}
+
+static int read_buffer(Matches *matches, Scan scan, bool *more, char **error) {
+    static const Section SECTIONS[] = {
+        [BY_KEY] = SECTION_ROWS, [BY_UNIQUE] = SECTION_UNIQUE, [BY_TIME] = SECTION_TIMES};
+    const Searched *in = &matches->in;
+    scan.raw = keys_move(in) && in->stream->head.corrections;
+    BufferCursor cursor = buffer_hash_cursor(&in->stream->buffer, in->def,
+                                             SECTIONS[in->request->access], matches->hash);
+    int rc = read_source(matches, &cursor.source, &scan, more, error);
+    cursor.source.pause(&cursor.source);
+    return rc;
+}
+
+static int read_segments(Matches *matches, const Results *results, const Scan *scan, bool *more,
+                         char **error) {
+    Positions *found = &matches->positions;
+    TRY(buffer_find_expired(&matches->in.stream->buffer, results, matches->hash, scan,
+                            matches->batch_size, found, error));
+    *more = found->count == matches->batch_size;
+    if (*more)
+        matches->resume = scan_step(scan, found->items[found->count - 1]);
+    return SQLITE_OK;
+}
+
+static int scan_block(Matches *matches, const Results *results, const Scan *scan,
+                      const Block *block, char **error) {
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
+    for (Entry entry; read_entry(&reader, &entry);) {
+        uint64_t hash = 0;
+        bool within =
+            lies_before_start(scan, entry.at) == scan->backward &&
+            (scan->backward ? entry.at.time >= scan->until : entry.at.time <= scan->until);
+        if (within && (!results->hash || results->hash(results, &entry, &hash)) &&
+            hash == matches->hash)
+            TRY(array_push(&matches->positions, entry.at));
+    }
+    return reader.rest.bad ? blocks_damaged(results->table, block->id, error) : SQLITE_OK;
+}
+
+/* Finds all at once those that no index has. */
+static int scan_results(Matches *matches, const Results *results, const Scan *scan, char **error) {
+    Block block = {0};
+    Sortables ids = {0};
+    int64_t latest = scan->backward ? scan->from.time : scan->until;
+    int rc = blocks_reaching_back(results->table, latest, &ids, error);
+    for (size_t i = 0; rc == SQLITE_OK && i < ids.count; i++) {
+        rc = blocks_find(results->table, (int64_t)ids.items[i].key, &block, error);
+        if (rc == SQLITE_OK)
+            rc = scan_block(matches, results, scan, &block, error);
+    }
+    array_free(&block.entries);
+    array_free(&ids);
+    sort_distinct_positions(&matches->positions, scan->backward);
+    return rc;
+}
+
+/* Time falls into three eras, each searched in its own way. Expiry moves their edges. */
+typedef enum { ERA_SCANNED, ERA_INDEXED, ERA_BUFFERED } Era;
+
+/* The era of the place to resume at, and its times. */
+static int find_era(const Matches *matches, const Results *results, Era *era, Bounds *times,
+                    char **error) {
+    const Searched *in = &matches->in;
+    int64_t time = matches->resume.time;
+    Coverage edges = {INT64_MIN, INT64_MIN};
+    if (in->view && in->stream)
+        TRY(buffer_coverage(&in->stream->buffer, results, &edges, error));
+    *era = !in->stream || time < edges.indexed ? ERA_SCANNED
+           : time < edges.buffered             ? ERA_INDEXED
+                                               : ERA_BUFFERED;
+    if (*era == ERA_SCANNED)
+        *times = (Bounds){INT64_MIN, in->stream ? edges.indexed - 1 : INT64_MAX};
+    else if (*era == ERA_INDEXED)
+        *times = (Bounds){edges.indexed, edges.buffered - 1};
+    else
+        *times = (Bounds){edges.buffered, INT64_MAX};
+    return SQLITE_OK;
+}
+
+static int read_batch(Matches *matches, char **error) {
+    const Request *request = matches->in.request;
+    Hashed hashed = hashed_results(&matches->in, request->access);
+    Era era;
+    Bounds times;
+    TRY(find_era(matches, &hashed.results, &era, &times, error));
+    bool backward = request->backward, more = false;
+    bool is_last = backward ? times.first <= request->least : times.last >= request->greatest;
+    Scan scan = {
+        .from = matches->resume, .backward = backward, .first_id = 1, .last_id = matches->in.as_of};
+    if (is_last)
+        scan.until = backward ? request->least : request->greatest;
+    else
+        scan.until = backward ? times.first : times.last;
+    if (era == ERA_BUFFERED)
+        TRY(read_buffer(matches, scan, &more, error));
+    else if (era == ERA_INDEXED)
+        TRY(read_segments(matches, &hashed.results, &scan, &more, error));
+    else
+        TRY(scan_results(matches, &hashed.results, &scan, error));
+    matches->exhausted = !more && is_last;
+    if (!more && !is_last)
+        matches->resume = backward ? end_of(scan.until - 1) : start_of(scan.until + 1);
+    return SQLITE_OK;
+}
+
+static void clear_batch(Matches *matches) {
+    rows_clear(&matches->rows);
+    matches->positions.count = matches->next = 0;
+}
+
+/* Batches start small, for the sake of LIMIT 1. */
+static int lookup_refill(Matches *matches, char **error) {
+    Stream *stream = matches->in.stream;
+    size_t size = 8 * (matches->rows.count + matches->positions.count);
+    matches->batch_size = size == 0 ? 1 : size < LOOKUP_ROWS ? size : LOOKUP_ROWS;
+    clear_batch(matches);
+    if (!stream)
+        return read_batch(matches, error);
+    Use outer;
+    TRY(stream_enter_saved(stream, &outer, error));
+    return stream_leave(stream, outer, read_batch(matches, error), error);
+}
+
+static void matches_start(Matches *matches, const Searched *in, uint64_t hash) {
+    const Request *request = in->request;
+    matches->in = *in;
+    matches->hash = hash;
+    matches->resume = request->backward ? end_of(request->greatest) : start_of(request->least);
+    matches->exhausted = false;
+    clear_batch(matches);
+}
+
+/*
+** Gives the next rowid, or 0 at the end. There may be no such entry in the table. If the whole row
+** is at hand, as it now is, it is given too, and lasts until the next call.
+*/
+static int matches_next(Matches *matches, int64_t *id, const Row **whole, char **error) {
+    for (*id = 0, *whole = NULL; !has_wanted_rowid(matches->in.request, *id);) {
+        if (matches->next < matches->rows.count) {
+            *whole = &matches->rows.items[matches->next++];
+            *id = (*whole)->at.id;
+        } else if (matches->next < matches->positions.count) {
+            *id = matches->positions.items[matches->next++].id;
+        } else if (matches->exhausted) {
+            *id = 0;
+            break;
+        } else {
+            TRY(lookup_refill(matches, error));
+        }
+    }
+    return SQLITE_OK;
+}
+
+static void matches_free(Matches *matches) {
+    rows_free(&matches->rows);
+    array_free(&matches->positions);
+}
+
+/* Intervals of rowids, in order, that cover the request's times. There must be a stream. */
+static int matches_rowids(const Searched *in, BoundsList *out, char **error) {
+    Use outer;
+    TRY(stream_enter_saved(in->stream, &outer, error));
+    Hashed hashed = hashed_results(in, BY_TIME);
+    Bounds times = {in->request->least, in->request->greatest};
+    int rc = buffer_find_times(&in->stream->buffer, in->view ? &hashed.results : NULL, times, out,
+                               error);
+    return stream_leave(in->stream, outer, rc, error);
+}
+
+/* ---- Lookup ---------------------------------------------------------------------------------- */
+
+/*
+** Finds the entries of a stream or a view that a query may want: by rowid in the table's own
+** blocks, or through the buffer. It may find more than was asked for, so SQLite checks each row.
+*/
+
+static uint64_t current_hash(const Lookup *lookup) {
+    return lookup->hashes.items[lookup->done].key;
+}
+
+static bool has_windows(const Lookup *lookup) {
+    return lookup->view && question_has_windows(view_question(lookup->view));
+}
+
+void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
+    Request *request = &lookup->request;
+    lookup->searched = (Searched){lookup->stream,       lookup->def, lookup->view,
+                                  lookup->blocks.table, request,     last_id};
+    lookup->done = lookup->rowids.count = 0;
+    lookup->started = false;
+    if (request->last_id > last_id && !has_windows(lookup))
+        request->last_id = last_id;
+    lookup->narrows = lookup->stream && !has_windows(lookup) &&
+                      (request->least > INT64_MIN || request->greatest < INT64_MAX) &&
+                      (Wide)request->last_id - request->first_id > LOOKUP_ROWS;
+    if (!lookup->view && request->least < line)
+        request->least = line;
+}
+
+static int list_rowids(Lookup *lookup, char **error) {
+    if (lookup->narrows)
+        return matches_rowids(&lookup->searched, &lookup->rowids, error);
+    return array_push(&lookup->rowids, (Bounds){1, INT64_MAX});
+}
+
+/* The interval that is being read, cut down to the request's rowids. */
+static Bounds current_rowids(const Lookup *lookup) {
+    const Request *request = &lookup->request;
+    size_t index = request->backward ? lookup->rowids.count - 1 - lookup->done : lookup->done;
+    Bounds rowids = lookup->rowids.items[index];
+    return (Bounds){rowids.first > request->first_id ? rowids.first : request->first_id,
+                    rowids.last < request->last_id ? rowids.last : request->last_id};
+}
+
+static int next_by_rowid(Lookup *lookup, Entry *out, char **error) {
+    const Request *request = &lookup->request;
+    Bounds rowids = current_rowids(lookup);
+    if (rowids.first > rowids.last)
+        return SQLITE_OK;
+    if (!lookup->started) {
+        cursor_start(&lookup->blocks, rowids.first);
+        lookup->resume.id = rowids.last;
+    }
+    do {
+        if (!request->backward) {
+            TRY(cursor_next(&lookup->blocks, rowids.last, out, error));
+            continue;
+        }
+        TRY(cursor_last(&lookup->blocks, lookup->resume.id, out, error));
+        if (out->at.id < rowids.first)
+            out->at.id = 0;
+        lookup->resume.id = out->at.id - 1;
+    } while (out->at.id && (out->at.time < request->least || out->at.time > request->greatest));
+    return SQLITE_OK;
+}
+
+static int next_match(Lookup *lookup, Entry *out, char **error) {
+    if (!lookup->started) {
+        matches_start(&lookup->matches, &lookup->searched, current_hash(lookup));
+        cursor_start(&lookup->blocks, 0);
+    }
+    for (int64_t id;;) {
+        TRY(matches_next(&lookup->matches, &id, &lookup->whole, error));
+        *out = lookup->whole ? row_entry(lookup->whole) : (Entry){0};
+        if (id == 0 || lookup->whole)
+            return SQLITE_OK;
+        TRY(cursor_get(&lookup->blocks, id, out, error));
+        if (out->at.id && matches_still_hold(&lookup->matches, out))
+            return SQLITE_OK;
+    }
+}
+
+/* Windows have indexes of their own. One block serves as the room for the match. */
+static int next_window(Lookup *lookup, Entry *out, char **error) {
+    const Request *request = &lookup->request;
+    Block *block = &lookup->blocks.block;
+    uint64_t hash = current_hash(lookup);
+    if (!lookup->started)
+        lookup->resume = request->backward ? end_of(request->greatest) : start_of(request->least);
+    cursor_start(&lookup->blocks, 0);
+    TRY(blocks_by_time(lookup->blocks.table, request->access == BY_KEY ? &hash : NULL,
+                       lookup->resume, request->backward, block, error));
+    lookup->resume = (Position){block->least, block->id};
+    if (block->id == 0 || block->least < request->least || block->least > request->greatest)
+        return SQLITE_OK;
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
+    return read_entry(&reader, out) ? SQLITE_OK
+                                    : blocks_damaged(lookup->blocks.table, block->id, error);
+}
+
+int lookup_next(Lookup *lookup, Entry *out, char **error) {
+    const Request *request = &lookup->request;
+    bool by_rowid = request->access == BY_ROWID;
+    lookup->whole = NULL;
+    out->at.id = 0;
+    if (request->first_id > request->last_id || request->least > request->greatest)
+        return SQLITE_OK;
+    if (by_rowid && lookup->rowids.count == 0)
+        TRY(list_rowids(lookup, error));
+    for (; lookup->done < (by_rowid ? lookup->rowids.count : lookup->hashes.count);
+         lookup->done++) {
+        if (by_rowid)
+            TRY(next_by_rowid(lookup, out, error));
+        else if (has_windows(lookup))
+            TRY(next_window(lookup, out, error));
+        else
+            TRY(next_match(lookup, out, error));
+        lookup->started = out->at.id != 0;
+        if (out->at.id)
+            break;
+    }
+    return SQLITE_OK;
+}
+
+int lookup_next_row(Lookup *lookup, Row *out, char **error) {
+    for (Entry entry;;) {
+        TRY(lookup_next(lookup, &entry, error));
+        if (entry.at.id == 0 || lookup->whole) {
+            *out = entry.at.id ? *lookup->whole : (Row){0};
+            return SQLITE_OK;
+        }
+        if (!row_decode(&entry, out))
+            return blocks_damaged(lookup->blocks.table, entry.at.id, error);
+        TRY(versions_correct(&lookup->versions, out, error));
+        if (out->at.id)
+            return SQLITE_OK;
+    }
+}
+
+void lookup_shrink(Lookup *lookup) {
+    matches_free(&lookup->matches);
+    if (lookup->blocks.block.entries.capacity > 4 * (size_t)BLOCK_BYTES ||
+        lookup->hashes.capacity + lookup->rowids.capacity > LOOKUP_ROWS)
+        lookup_free(lookup);
+}
+
+void lookup_free(Lookup *lookup) {
+    versions_free(&lookup->versions);
+    cursor_free(&lookup->blocks);
+    matches_free(&lookup->matches);
+    array_free(&lookup->rowids);
+    array_free(&lookup->hashes);
+}

@@ -1,0 +1,220 @@
+/* What the files of output/ share with each other, and with no other folder. */
+#pragma once
+
+#include "output/output.h"
+
+#include <rangeover.h>
+
+/* ---- Hook ------------------------------------------------------------------------------------ */
+
+/* The latest hook in the list that takes this many arguments (any, if negative), or NULL. */
+const Hook *hook_find(const Hook *hooks, Text name, int arg_count);
+
+/* For a term whose context is a mergeable hook. */
+extern const Monoid HOOK_MONOID;
+
+struct rangeover_result {
+    Value value; /* VALUE_ERROR once the hook has raised */
+    Arena *arena;
+    int rc; /* a failure that ends the statement */
+};
+
+struct rangeover_cursor {
+    /* Fills in the next row's time, rowid and values; or raises, or says that there is none. */
+    bool (*step)(rangeover_cursor *cursor, Value *args);
+    rangeover_result *result;
+    bool done;
+    rangeover_row row;
+    rangeover_value args[RANGEOVER_MAX_ARGS];
+};
+
+/* Converts values for a callback. */
+void hook_export(const Value *values, int count, rangeover_value *out);
+
+/* ---- Feed ------------------------------------------------------------------------------------ */
+
+/* Makes sure that there is a table with these column definitions, and names it in `feed->table`. */
+int feed_register(Feed *feed, Host *host, const char *columns);
+
+/* A statement reads the table as `FROM table(?1)`, and has the feed bound to that parameter. */
+int feed_bind(Feed *feed, sqlite3_stmt *statement);
+
+/* ---- Plan ------------------------------------------------------------------------------------ */
+
+/* The columns that every stream has, beside those of its definition. */
+enum { COLUMN_ROWID = -2, COLUMN_TIME = -3 };
+
+static inline size_t call_state_size(const Call *call) {
+    if (call->hook)
+        return call->hook->mergeable.state_size;
+    return call->term.bag ? call->term.bag->size : call->term.monoid->size;
+}
+
+/* True for the calls that cannot raise, which are answered for a batch of anchors at once. */
+static inline bool call_is_batched(const Call *call) {
+    return call->kind == CALL_ROWS || (call->kind == CALL_MONOID && call->builtin);
+}
+
+/* A percentage is the one parameter that may depend on the anchor. */
+static inline bool call_takes_percent(const Call *call) {
+    return call->builtin && call->builtin->parameter == PARAMETER_PERCENT;
+}
+
+#define PERCENT_RULE "percentile(): the percentage must be a number from 0 to 100"
+
+static inline bool is_percent(double percent) {
+    return percent >= 0 && percent <= 100;
+}
+
+/* True if the terms always have the same state, wherever it lies. */
+bool terms_equal(const Term *a, const Term *b);
+
+/* Finds a term like this one in the layout, or adds it with a state of this size. */
+int layout_share(Layout *layout, const Term *term, size_t size, const Term **out);
+
+/* Works out what follows from the cells and the calls: the ranges' faults, and the folds. */
+int plan_complete(Plan *plan);
+
+/* ---- Program --------------------------------------------------------------------------------- */
+
+static inline const Slot *slot_of(const Value *cells) {
+    return (const Slot *)((const char *)cells - offsetof(Slot, cells));
+}
+
+/* ---- Fold ------------------------------------------------------------------------------------ */
+
+static inline bool slot_is_gap(const Slot *slot) {
+    return row_is_placeholder(slot->cells);
+}
+
+/* The fold that a placeholder was made with. */
+const Partial *slot_fold(const Slot *placeholder);
+
+/* ---- Functions ------------------------------------------------------------------------------- */
+
+/*
+** The connection's SQL functions: which are aggregates, and which a stored definition may call.
+**
+** SQLite treats the statements that an extension prepares as the application's own, so it does not
+** apply its rules for views to them. They are applied here instead.
+*/
+
+typedef struct {
+    const char *name;
+    int arg_count; /* negative for any */
+    int flags;
+    bool aggregate, builtin;
+} Function;
+
+/* All zero, apart from `db`, is a list that will be read when first needed. */
+typedef struct {
+    sqlite3 *db;
+    ARRAY(Function) list;
+    Arena names;
+    bool loaded;
+} Functions;
+
+/*
+** Fails unless an ordinary view could make this call. *out is NULL if there is no such function,
+** which SQLite will say itself when the call is prepared.
+*/
+int functions_check(Functions *functions, Text name, int arg_count, const Function **out,
+                    char **error);
+
+/* Says whether the application has registered a function that could take this call. */
+int functions_has_own(Functions *functions, Text name, int arg_count, bool *out, char **error);
+
+/* The rule of functions_check(), for a function with these flags. */
+int function_check_flags(sqlite3 *db, const char *name, int flags, char **error);
+
+void functions_free(Functions *functions);
+
+/* ---- Run ------------------------------------------------------------------------------------- */
+
+/*
+** Shared by the parts that run a program: slot.c, scan.c and evaluate.c.
+**
+** When an expression raises, these functions still return SQLITE_OK, and pass on a VALUE_ERROR
+** whose message is in the program's scratch arena.
+*/
+
+/* Makes *out a VALUE_ERROR. */
+int raise_value(Program *program, Value *out, const char *format, ...);
+
+/* Steps a statement. If it gives no row it is reset, and *raised is set if it raised. */
+int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised, char **error);
+
+/* Steps a statement over one row of its feed. Unless it raised, its columns can then be read. */
+int run_single(Program *program, Feed *feed, sqlite3_stmt *statement, const Value *row,
+               Value *raised, char **error);
+
+int run_column(sqlite3_stmt *statement, int column, Value *out);
+
+/* Turns a value into a number, NULL or an error. */
+int run_to_number(Program *program, const char *call, Value *value);
+
+/* The answer of a call whose monoid or bag is in this state. */
+int run_finish(Program *program, const Call *call, void *state, double parameter, Value *out);
+
+/* Answers a call by reading every row of the span. */
+int scan_call(Program *program, const Call *call, Span span, Value *out, char **error);
+
+/* ---- Compiler -------------------------------------------------------------------------------- */
+
+/* Shared by the parts that build a program: translate.c, call.c, parameter.c and compile.c. */
+
+/*
+** A feed's table while its columns are being collected, and the cells that bare names there read.
+*/
+typedef struct {
+    Feed *feed;
+    CellList *cells;
+    sqlite3_str *columns; /* their definitions */
+    ARRAY(const char *) names;
+} FeedBuilder;
+
+typedef struct {
+    Program *program;
+    Plan *plan;
+    Meanings meanings;
+    Functions functions;
+    FeedBuilder inner, outer; /* for expressions inside aggregate calls, and outside them */
+    char **error;
+
+    /* These are set as an expression is translated. Clear one first, to learn it of that one. */
+    bool foreign; /* it uses something other than SQLite's own deterministic functions */
+    bool inexact; /* it uses an aggregate whose last digits depend on how the rows were grouped */
+    bool varies;  /* it may give another value for the same rows */
+} Compiler;
+
+/* Where an expression stands. */
+typedef enum {
+    SCOPE_OUTPUT,   /* outside any aggregate: columns are the anchor's */
+    SCOPE_CELL,     /* computed once for each row */
+    SCOPE_RANGE,    /* computed for each row of each range */
+    SCOPE_CONSTANT, /* no columns */
+} Scope;
+
+/* Writes the expression as SQL over a feed, refusing what an output may not do. */
+int translate(Compiler *compiler, Tokens tokens, Scope scope, sqlite3_str *sql);
+
+/* Moves the text into the plan's arena, and frees `sql`. Passes on a failure in `rc`. */
+int compiler_keep(Compiler *compiler, sqlite3_str *sql, int rc, const char **out);
+
+/* Prepares the SELECT of an expression that uses no row. */
+int compiler_constant(Compiler *compiler, Tokens expression, sqlite3_stmt **out);
+
+/* The column that this token names in the records of these cells, or NO_COLUMN. */
+int cells_column(const CellList *cells, const Token *token);
+
+/* Finds or adds a cell like this one. */
+int cells_share(CellList *cells, Cell cell, int *index);
+
+/* Checks that the call is allowed, and says whether it is of an aggregate. */
+int call_check(Compiler *compiler, const CallSyntax *syntax, bool *aggregate);
+
+/* Sets the parameter of a call of a built-in, or says what to write instead. */
+int parameter_read(Compiler *compiler, const CallSyntax *syntax, Call *call);
+
+/* Finds or adds an aggregate call. */
+int call_add(Compiler *compiler, const CallSyntax *syntax, int *index);

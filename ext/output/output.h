@@ -1,0 +1,409 @@
+/* The interface of output/. */
+#pragma once
+
+#include "aggregate/aggregate.h"
+#include "define/define.h"
+
+#include <rangeover.h>
+
+/* ---- Hook ------------------------------------------------------------------------------------ */
+
+/* Aggregates that the host registered through the C API, and the calls into them. */
+
+typedef struct Hook {
+    struct Hook *next;
+    char *name;
+    int arg_count, flags;
+    void *user_data;
+    void (*destroy)(void *user_data);
+    /* One or the other has its callbacks set. */
+    rangeover_range_aggregate range;
+    rangeover_mergeable_aggregate mergeable;
+} Hook;
+
+/* ---- Host ------------------------------------------------------------------------------------ */
+
+/* What outputs need from one connection: its hooks, and the feeds that it has registered. */
+
+typedef struct Host {
+    struct Host *next; /* among the process's connections that have rangeover */
+    sqlite3 *db;
+    Hook *hooks;
+    int hook_count;
+    ARRAY(uint64_t) feeds; /* the shapes of feed that are registered */
+    uint64_t feed_series;  /* which goes into their names */
+} Host;
+
+/* Lets the C API find the host from its connection, until it is closed. */
+void host_open(Host *host, sqlite3 *db);
+void host_close(Host *host);
+
+Host *host_find(sqlite3 *db);
+
+/*
+** After sqlite3_deserialize(), SQLite crashes when it prepares a statement on an eponymous table
+** that it had connected before. Call this before compiling a stored view, which then uses none.
+*/
+void host_renew_feeds(Host *host);
+
+/* ---- Feed ------------------------------------------------------------------------------------ */
+
+/*
+** A feed shows cells to SQLite as the rows of a virtual table, so that expressions see each
+** column's affinity and collation, and any aggregate can run over a range.
+**
+** A table's columns are fixed by its module, so one module is registered for each shape needed.
+*/
+
+/* Where one of the table's columns comes from. */
+typedef struct {
+    enum { FROM_ROW, FROM_ANCHOR, FROM_CALL } from;
+    int index;
+} FeedColumn;
+
+typedef struct {
+    ARRAY(FeedColumn) columns;
+    char table[32];
+
+    /* What a statement reads. Set them before stepping it. */
+    const Value *anchor, *calls;
+    Cells cells;
+    Span span;
+
+    /*
+    ** With `single` set, the table has that one row, and then whichever row is set before the next
+    ** step. So a statement can be stepped once for each row, which is much cheaper than a rerun.
+    */
+    const Value *single;
+    bool ready;
+
+    int64_t at; /* the index of the row last shown from the span */
+} Feed;
+
+/* ---- Plan ------------------------------------------------------------------------------------ */
+
+/*
+** Outputs compiled for one connection. Nothing here changes once it is compiled.
+**
+** Each row is reduced once to its cells: the columns and the argument expressions that the outputs
+** need. Each aggregate call is answered from the cells of the rows in its range. Whatever stands
+** around the calls is left to SQLite.
+*/
+
+typedef struct {
+    int column;                /* NO_COLUMN if it is computed */
+    Tokens expression, filter; /* what is computed, and for which rows */
+    const char *sql;           /* the same for SQLite */
+    const char *numeric_for;   /* a call that needs a number here, or NULL */
+    bool kept;                 /* false if it is only needed to compute others */
+    bool foreign;              /* another connection, or another day, might compute it otherwise */
+    sqlite3_stmt *alone;       /* computes just this cell, to tell which of several raised */
+} Cell;
+
+/* The cells that one kind of record is reduced to. */
+typedef struct {
+    Cell *items;
+    size_t count, capacity;
+    const StreamDef *def;
+    int first_read, columns_read; /* they need a record from the one column up to the other */
+    bool mixed;                   /* they are not just those columns, in order */
+} CellList;
+
+typedef enum {
+    CALL_ROWS,   /* count(*), which the range's span answers */
+    CALL_MONOID, /* from a slider */
+    CALL_BAG,    /* from a tracker */
+    CALL_SCAN,   /* either of those two with arguments that depend on the anchor */
+    CALL_RANGE,  /* a range aggregate */
+    CALL_SQL,    /* any other aggregate, which SQLite runs */
+} CallKind;
+
+typedef struct {
+    CallKind kind;
+    int range;
+    Tokens tokens;
+    const char *numeric_for; /* its text, if it takes only numbers */
+    const Builtin *builtin;
+    const Hook *hook; /* NULL for a built-in */
+    Term term;
+    size_t tracker;             /* for CALL_BAG */
+    double parameter;           /* of a built-in */
+    const char *select, *where; /* for the last three kinds, the parts of `rows` */
+    sqlite3_stmt *rows;
+    sqlite3_stmt *anchor; /* the arguments of a range aggregate, on the anchor */
+} Call;
+
+/* The indexes of some cells, in ascending order. */
+typedef ARRAY(int) CellSet;
+
+/* What the calls on one range have in common. */
+typedef struct {
+    Layout monoids;
+    CellSet fallible; /* the cells that they read, and that may raise */
+    Layout faults;    /* one term that finds the first of those that did; or none */
+    size_t slider;    /* its place among a key's sliders; a range without its anchor has two */
+    bool folds;       /* every call can be answered from folds */
+} RangePlan;
+
+typedef struct {
+    Term term;
+    int range;
+} BagPlan;
+
+typedef struct {
+    int call;      /* the call that is the whole output, or -1 */
+    bool unstable; /* see program_output_is_unstable() */
+} OutputPlan;
+
+typedef struct {
+    Arena arena;
+
+    CellList members;  /* of the rows in ranges; there is at least one cell */
+    CellList anchors;  /* of the anchors, unless those are members themselves */
+    int *anchor_cells; /* for range aggregates: each member cell's namesake there, or NO_CELL */
+
+    ARRAY(Call) calls;
+    RangePlan *ranges;
+    int range_count;
+    size_t slider_count;
+    ARRAY(BagPlan) bags;
+
+    Layout fold; /* the terms of all the ranges that fold */
+    uint64_t partial_name;
+
+    OutputPlan *outputs;
+    bool direct; /* the outputs are the calls, in order, and each is answered in a batch */
+    bool varies; /* the same rows may not give the same outputs again */
+
+    sqlite3_stmt *inputs; /* the computed cells */
+    sqlite3_stmt *outer;  /* the outputs that are more than a call */
+} Plan;
+
+/* ---- Program --------------------------------------------------------------------------------- */
+
+/* A program is a compiled plan, with the room that it needs to run. */
+
+/* A row, or an anchor, as a program reads it. */
+typedef struct {
+    Position at;
+    Value cells[];
+} Slot;
+
+typedef struct {
+    Host *host;
+    const Question *question;
+    int output_count;
+    size_t batch_size; /* the most anchors that can be evaluated at once */
+    Plan plan;
+
+    Feed feed;       /* shows the members' cells to the calls' arguments */
+    Feed outer_feed; /* shows the anchor's cells, and the answers, to what is around the calls */
+
+    /* The batch being evaluated. Each anchor has an answer for each call. */
+    const Span *spans;
+    size_t anchor_count;
+    uint8_t **states; /* for each range, the states of its monoids for each anchor */
+    Value *answers;
+
+    /* A strip's totals say whether its slots hold errors or any bytes. These say it of folds. */
+    bool partials_have_faults;
+    bool direct; /* the plan is direct, and no fold has held either */
+
+    /* Room to work in. */
+    Value *record, *values;
+    uint8_t *spare; /* the states of any one range, or of a fold */
+    Slot *member;   /* a row on its way into a fold, or an anchor seen as a member */
+    Slot *anchor;   /* from program_anchor() */
+    Bytes anchor_record, fold_text;
+    Arena scratch;
+    sqlite3_stmt *poll;
+} Program;
+
+/* Finds which of the outputs' names the application has given to a function or a hook. */
+int meanings_find(Host *host, const Outputs *outputs, Meanings *out, char **error);
+
+/* Checks and compiles. The question must outlive the program, and neither may move. */
+int program_compile(Program *program, Host *host, const Question *question, char **error);
+
+/* Call it also after a failure to compile. It is harmless on a program that is all zero. */
+void program_free(Program *program);
+
+/* Resets the statements that are left running between rows. Call it before returning to SQLite. */
+void program_pause(Program *program);
+
+/* True if the same rows may not give the same outputs again, as with random() or 'localtime'. */
+static inline bool program_varies(const Program *program) {
+    return program->plan.varies;
+}
+
+/*
+** True if two evaluations of the output may differ by more than rounding. Sums taken in another
+** order differ in their last digits, and an expression around one can magnify that without limit.
+** So can the cancellation in a covariance or a least-squares line. Also true if it varies.
+*/
+static inline bool program_output_is_unstable(const Program *program, int output) {
+    return program->plan.outputs[output].unstable;
+}
+
+/*
+** True if every call on the range can be answered from folds. If not, it must hold no placeholder.
+*/
+static inline bool program_folds(const Program *program, int range) {
+    return program->plan.ranges[range].folds;
+}
+
+/* Checks an expression that uses no row, as it would in an output, and prepares its SELECT. */
+int constant_prepare(Host *host, Tokens expression, sqlite3_stmt **out, char **error);
+
+/* ---- Slot ------------------------------------------------------------------------------------ */
+
+/* Reduces a row to the cells that a program needs. */
+
+static inline size_t slot_size(const Program *program) {
+    return sizeof(Slot) + program->plan.members.count * sizeof(Value);
+}
+
+/* What the slots of one key hold, beyond their own size. */
+typedef struct {
+    size_t bytes;
+    bool faults; /* some cell may be an error */
+} SlotTotals;
+
+/* The slot owns its bytes. After a failure it owns nothing. A rowid of 0 reads as NULL. */
+int slot_fill(Program *program, Slot *slot, const Row *row, SlotTotals *totals, char **error);
+
+void slot_release(const Program *program, Slot *slot, SlotTotals *totals);
+
+/*
+** Makes the slot of an anchor that is not one of the ranges' rows, from a record of the question's
+** `anchors`. The slot lasts until the next call. A rowid of 0 reads as NULL, and so does the time
+** if `has_time` is false.
+*/
+int program_anchor(Program *program, Position at, Slice record, bool has_time, const Slot **out,
+                   char **error);
+
+/* ---- Summaries ------------------------------------------------------------------------------- */
+
+/* What is remembered about one key's slots from one anchor to the next. */
+
+/* All zero is nothing. Each array is made when it is first needed. */
+typedef struct {
+    Slider *sliders, *fault_sliders; /* plan.slider_count of each */
+    Tracker *trackers;               /* one for each of the plan's bags */
+    SlotTotals totals;
+} Summaries;
+
+/*
+** Summaries point at the bytes of slots and folds, so they must hear of every change to the slots
+** before they are next used.
+*/
+
+/* A row now stands at this index, and the slots from there on have moved up by one. */
+int summaries_inserted(Summaries *summaries, const Program *program, Cells cells, int64_t index);
+
+/* The row at this index is about to be released, and the slots after it to move down by one. */
+void summaries_removing(Summaries *summaries, const Program *program, Cells cells, int64_t index);
+
+/*
+** The `removed` slots at this index were replaced by `added` others; either number may be 0. A
+** placeholder whose fold has changed counts as replaced by itself.
+*/
+void summaries_spliced(Summaries *summaries, const Program *program, int64_t index, int64_t removed,
+                       int64_t added);
+
+size_t summaries_bytes(const Summaries *summaries, const Program *program);
+
+/* Forgets them all, but keeps the sliders' room. */
+void summaries_clear(Summaries *summaries, const Program *program);
+void summaries_free(Summaries *summaries, const Program *program);
+
+/* ---- Evaluate -------------------------------------------------------------------------------- */
+
+/* Computes the outputs for anchors: what it can for a batch at once, and the rest one by one. */
+
+/* Valid until the program is next used. */
+typedef struct {
+    const Value *values; /* NULL if an output raised */
+    Text message;
+} Outcome;
+
+/*
+** Starts on `count` anchors, at most program->batch_size. spans[range * count + i] is that range of
+** the i-th anchor. The spans and the slots must not change until the last anchor is finished.
+*/
+int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,
+                  size_t count);
+
+int program_finish_any(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
+                       Outcome *out, char **error);
+
+/*
+** The outputs of all of those anchors, one after the other; or NULL if each needs program_finish().
+** If no cell or fold has bytes, every output is a number or NULL: none has raised or is too big.
+*/
+static inline const Value *program_outputs(const Program *program, const Summaries *summaries) {
+    return program->direct && !summaries->totals.bytes ? program->answers : NULL;
+}
+
+/*
+** Gives the outputs for one of those anchors. For SHAPE_ROWS the anchor is its row's slot, and for
+** the other shapes it comes from program_anchor().
+*/
+static inline int program_finish(Program *program, Summaries *summaries, size_t index,
+                                 const Slot *anchor, Outcome *out, char **error) {
+    if (!program_outputs(program, summaries))
+        return program_finish_any(program, summaries, index, anchor, out, error);
+    *out = (Outcome){.values = program->answers + index * program->plan.calls.count};
+    return SQLITE_OK;
+}
+
+/* ---- Fold ------------------------------------------------------------------------------------ */
+
+/*
+** A fold holds the partial aggregates of some consecutive rows, so that the rows themselves need
+** not be in memory. It has a state for each term of every range for which program_folds() is true,
+** and its own copy of any text that those states keep.
+**
+** Rows are added in range order: each addition lies after all that the fold has. After a failure
+** the fold can only be cleared or freed.
+*/
+
+typedef struct Partial Partial;
+
+/* Makes a fold of no rows. It must be used only with this program. */
+int partial_new(const Program *program, Partial **out);
+
+/* Harmless on NULL. */
+void partial_free(Partial *fold);
+
+void partial_clear(const Program *program, Partial *fold);
+
+int64_t fold_rows(const Partial *fold);
+size_t partial_bytes(const Partial *fold);
+
+/*
+** Adds rows and placeholders alike, from `low` up to `high`. None may be this fold's placeholder.
+*/
+int partial_add_slots(Program *program, Partial *fold, Cells cells, int64_t low, int64_t high);
+
+int partial_add_row(Program *program, Partial *fold, const Row *row, char **error);
+
+/* Appends the fold as bytes that hold no pointer, but that only this kind of machine can read. */
+int partial_encode(const Program *program, const Partial *fold, Bytes *out);
+
+/*
+** Fails with SQLITE_CORRUPT_VTAB, and leaves the fold as it was, if the bytes are damaged or come
+** from a program with another program_partial_name().
+*/
+int partial_add_encoded(Program *program, Partial *fold, Slice encoded, char **error);
+
+/* Equal only for programs whose folds mean the same, whatever their ranges' widths. */
+static inline uint64_t program_partial_name(const Program *program) {
+    return program->plan.partial_name;
+}
+
+/*
+** Makes a slot the placeholder for rows that are not in memory. Monoids merge the fold there, which
+** must outlive the slot; with NULL they add nothing. The slot owns nothing, and may be released.
+*/
+void slot_make_gap(const Program *program, Slot *slot, Position at, const Partial *fold);

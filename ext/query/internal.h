@@ -1,0 +1,160 @@
+/* What the files of query/ share with each other, and with no other folder. */
+#pragma once
+
+#include "query/query.h"
+#include "view/view.h"
+
+/* ---- Rowids ---------------------------------------------------------------------------------- */
+
+static inline int rowids_add(Rowids *rowids, int64_t rowid) {
+    if (rowids->count == 0)
+        rowids->first = rowid;
+    if (rowids->list.count || (uint64_t)rowid - (uint64_t)rowids->first != rowids->count) {
+        TRY(array_reserve(&rowids->list, rowids->count + 1));
+        for (size_t i = rowids->list.count; i < rowids->count; i++)
+            rowids->list.items[i] = rowids->first + (int64_t)i;
+        rowids->list.items[rowids->count] = rowid;
+        rowids->list.count = rowids->count + 1;
+    }
+    rowids->count++;
+    return SQLITE_OK;
+}
+
+/* ---- Findings -------------------------------------------------------------------------------- */
+
+/* The same, for an anchor that was not computed. */
+int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
+
+/* ---- Window list ----------------------------------------------------------------------------- */
+
+/* Every key's windows, held in memory while a query settles a stream or a table from its start. */
+
+/* All zero is empty. */
+typedef struct {
+    Map by_key;
+    ARRAY(struct KeyWindows *) keys;
+    Arena arena; /* of the keys and the answers */
+} WindowList;
+
+int window_list_get(WindowList *list, const StreamDef *def, Key key, Windows **out);
+
+/* Adds them to the findings, which are empty, in order of start and numbered from 1. */
+int window_list_finish(const WindowList *list, Engine *engine, const Present *present,
+                       Findings *out, char **error);
+
+void window_list_free(WindowList *list);
+
+/* ---- Key rows -------------------------------------------------------------------------------- */
+
+/* Adds a row that is a batch by itself, with the position, clock and key size in `fields`. */
+int key_rows_add(KeyRows *key, const Row *fields, Slice record);
+
+/* Gives all of the rows in range order. They last as long as the key's. */
+int key_rows_sort(KeyRows *key, Engine *engine, const Sortable **out, char **error);
+
+/* Call a little before the rows are read, as each key's lie apart from the others'. */
+void key_rows_prefetch(const KeyRows *key);
+
+void key_rows_free(KeyRows *key);
+
+/* Reads the rows in the order in which they came. */
+typedef struct {
+    const struct Pack *next_pack;
+    Reader rest;
+    Position last;
+    uint64_t hash;
+    size_t left;
+} KeyReader;
+
+/* It starts as if at the zero byte that ends a pack. */
+static inline KeyReader key_reader(const KeyRows *key) {
+    return (KeyReader){.next_pack = key->first,
+                       .rest = reader_of((Slice){(const uint8_t *)"", 1}),
+                       .hash = key->node.hash,
+                       .left = key->count};
+}
+
+/*
+** Replaces `rows` by the next ones, at most so many, and lists them with their rowids for keys.
+** Their bytes stay the key's.
+*/
+int key_read(KeyReader *reader, size_t most, Engine *engine, Rows *rows, Sortables *list,
+             char **error);
+
+/* A source of the rows, which sorts them only if it is used. */
+typedef struct {
+    Source source;
+    KeyRows *key;
+    Engine *engine;
+    ArraySource sorted;
+} KeySource;
+
+KeySource key_source(KeyRows *key, Engine *engine);
+
+/* ---- Column use ------------------------------------------------------------------------------ */
+
+/* What outputs do with a column, as far as their tokens tell before they are compiled. */
+
+/* True if an output may read the column. */
+bool outputs_read(const Outputs *outputs, Text column);
+
+/* True if min, max, arg_min or arg_max compares the column's values as they are. */
+bool outputs_order(const Outputs *outputs, Text column);
+
+/* ---- Inference ------------------------------------------------------------------------------- */
+
+/* Tells from its cells whether a table's column of text holds numbers, as after a CSV import. */
+
+/* A column to look at, and what its first cells were. */
+typedef struct {
+    Column *column;
+    const char *source_name; /* the table's own */
+    int source;              /* its place in the rows */
+    bool is_time;
+    bool is_declared; /* a numeric time column, which is looked at only for its hint */
+    bool is_ordered;  /* an output takes the least or the greatest of its values */
+
+    int numbers;
+    bool has_text, has_fractions;
+    TimeHint hint; /* the one that all its numbers share */
+} Sample;
+
+typedef struct {
+    const CatalogEntry *table;
+    bool in_full; /* every row is searched for a whole number that is too long to be one */
+    sqlite3_stmt *rows;
+    const Nulls *nulls;
+    ARRAY(Sample) samples;
+} Inference;
+
+/*
+** Gives the columns that hold numbers a numeric affinity. Fails if one that is ordered stays text
+** though it is mostly numbers. The rows are left reset. It is a guess if a search was left out.
+*/
+int inference_run(Inference *inference, bool *guesses, char **error);
+
+/* ---- Table shape ----------------------------------------------------------------------------- */
+
+/* A column that holds the row's rowid, or its position if it has none. */
+enum { SOURCE_ANCHOR = -1 };
+
+/* ---- Table reader ---------------------------------------------------------------------------- */
+
+/* Takes a row, which is encoded. Its anchor is its rowid, or else its position from 1. */
+typedef int (*RowTaker)(void *context, const Candidate *row, int64_t anchor, char **error);
+
+/* Passes over blank rows. A bad row fails, with its anchor in the message. */
+int table_read(const TableShape *shape, RowTaker take, void *context, char **error);
+
+/* ---- Pinned ---------------------------------------------------------------------------------- */
+
+/* Empty if there is no stream. */
+static inline Clocks pinned_clocks(const Pinned *pinned) {
+    return pinned->stream ? clocks_of(pinned->stream, &pinned->head) : (Clocks){0};
+}
+
+/*
+** Computes anchors, which are sorted by the hash of their key, over the rows of this stream. It
+** enters the stream.
+*/
+int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, char **error);

@@ -1,0 +1,248 @@
+/* The interface of query/. */
+#pragma once
+
+#include "stream/stream.h"
+
+/* ---- Rowids ---------------------------------------------------------------------------------- */
+
+/* The rowids of a list of rows. They are usually consecutive, and then take no room. */
+
+/* All zero is empty. */
+typedef struct {
+    int64_t first;
+    size_t count;
+    ARRAY(int64_t) list; /* begun at the first rowid that is not the next */
+} Rowids;
+
+static inline int64_t rowids_get(const Rowids *rowids, size_t index) {
+    return rowids->list.count ? rowids->list.items[index] : rowids->first + (int64_t)index;
+}
+
+/* ---- Findings -------------------------------------------------------------------------------- */
+
+/*
+** What a query has found for some anchors. A table's are all held at once, so each is packed; but
+** all have one size, so that they lie in the order in which they are read, whatever the order in
+** which they were made, and any value can be read without the others.
+*/
+
+typedef struct __attribute__((packed)) {
+    int8_t type;      /* a ValueType, or FOUND_JSON */
+    uint8_t inner[8]; /* the number; or the address of a size in four bytes, and then the bytes */
+} FoundValue;
+
+/* The address of its anchor comes last, unless the findings are bare. */
+typedef struct {
+    bool made;
+    uint8_t status; /* a Status, where `drop` is DROP_NONE */
+    int8_t drop;
+    uint8_t flags; /* RESULT_ERROR, RESULT_EXPIRED, RESULT_DEFERRED if it was not computed, or 0 */
+    uint8_t count;
+    FoundValue values[]; /* the outputs; or with RESULT_ERROR, the message */
+} Finding;
+
+/* All zero is empty. */
+typedef struct {
+    ARRAY(Bytes) shelves; /* several, as SQLite limits the size of an allocation */
+    int shelf_bits;       /* a full shelf holds 2 to this power */
+    size_t count, size;   /* how many findings there are, and the bytes of each */
+    Rowids rowids;
+    Arena arena; /* of texts, blobs and anchors */
+    int output_count;
+    bool bare; /* no anchor is kept, as the query will not ask for a key or a time */
+} Findings;
+
+/* Call it before adding any, once `bare` is set. */
+void findings_clear(Findings *findings, int output_count);
+
+/* Adds one anchor; or takes over the rowids of all, for a list that is empty. */
+int findings_add(Findings *findings, int64_t rowid);
+int findings_add_all(Findings *findings, Rowids *rowids);
+
+/* The finding of the anchor with this index. It may move when one is added. */
+static inline Finding *findings_at(const Findings *findings, size_t index) {
+    size_t shelf = index >> findings->shelf_bits, place = index - (shelf << findings->shelf_bits);
+    return (Finding *)(findings->shelves.items[shelf].items + place * findings->size);
+}
+
+/*
+** Makes or replaces an anchor's finding. `anchor` is read only the first time; its body is the part
+** of its record that shows. The status is the one that the clocks give it. A NULL outcome is that
+** of a range which has expired.
+*/
+int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
+                 const Outcome *outcome);
+
+/* The anchor that was given with the first finding, under its rowid. Not for bare findings. */
+Entry findings_anchor(const Findings *findings, size_t index);
+
+/* NULL past the last. */
+Value finding_value(const Finding *finding, int index);
+
+void findings_free(Findings *findings);
+
+/* ---- Key rows -------------------------------------------------------------------------------- */
+
+/* The rows that a table has for one key, packed in memory in the order in which they came. */
+
+/* All zero has no rows. */
+typedef struct {
+    MapNode node;
+    struct Pack *first, *last;
+    struct Unpacked *unpacked;
+    uint8_t *next, *end; /* the room that is left in the last pack */
+    Position latest;     /* of the last row */
+    size_t count;
+    size_t behind; /* how many have an earlier time than the row before them */
+    Slice key;     /* as its first row has it; for the owner to set */
+} KeyRows;
+
+/* ---- Table column ---------------------------------------------------------------------------- */
+
+/* What the schema says about a column of an ordinary table or an SQL view. */
+
+/* Sets the type, the affinity and the collation. The name is the table's own for the column. */
+int table_column_describe(sqlite3 *db, const CatalogEntry *table, const char *name, Column *out,
+                          char **error);
+
+/* ---- Table shape ----------------------------------------------------------------------------- */
+
+/* Works out how to read an ordinary table or view as a stream: which columns, and of what types. */
+
+typedef struct {
+    StreamDef def;      /* of the columns that are used */
+    sqlite3_stmt *rows; /* in the order to take them */
+    int *sources;       /* for each column as declared, its place in `rows`, or SOURCE_ANCHOR */
+    const char *schema, *name;
+    const char *rowid; /* its name, if it has one; `rows` then has the columns, and the rowid */
+    bool
+        guesses; /* only some cells were looked at, so if a row is refused, find it again in full */
+} TableShape;
+
+#define TAKE_FUNCTION "range_internal_take"
+
+/* Read the rows with table_read(). Call table_shape_free() even if this fails. */
+int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
+                     const Definition *options, const Outputs *outputs, bool in_full, char **error);
+
+void table_shape_free(TableShape *shape);
+
+/* ---- Table reader ---------------------------------------------------------------------------- */
+
+/* Reads a table's rows, in order, as a stream of its shape would take them. */
+
+/*
+** The SQL function TAKE_FUNCTION(reader, cell, ..., rowid), which a shape's statement has in its
+** WHERE clause. It hands the row to the reader and leaves it out, which is far cheaper than
+** returning it. With no reader it is true, and the statement returns its rows as usual.
+*/
+void table_take(sqlite3_context *context, int argc, sqlite3_value **argv);
+
+/* ---- Table rows ------------------------------------------------------------------------------ */
+
+/*
+** A table's rows, numbered from 1 and judged as if they were inserted into a new stream. Each key's
+** are packed together as they are read, so they need no sorting by key, and are small in memory.
+*/
+
+/* All zero is empty. */
+typedef struct {
+    const TableShape *shape;
+    Head head;
+    KeyClocks clocks;
+    ARRAY(KeyRows *) keys;
+    KeyRows dropped[DROP_COUNT]; /* of all keys, by the reason */
+    Rows waiting;                /* to be dealt out to their keys */
+    Map by_key;
+    Arena arena;
+    Rowids rowids; /* the table's own for each row, or else its position */
+} TableRows;
+
+/* Call table_rows_free() even if this fails. */
+int table_rows_load(TableRows *table, const TableShape *shape, char **error);
+
+void table_rows_free(TableRows *table);
+
+/* ---- Pinned ---------------------------------------------------------------------------------- */
+
+/* A stream as a query first saw it. The query goes on seeing that, even if it feeds the stream. */
+
+typedef struct {
+    Stream *stream; /* or NULL for none */
+    Head head;
+} Pinned;
+
+int pinned_open(Pinned *pinned, Stream *stream, char **error);
+
+/* ---- Table replay ---------------------------------------------------------------------------- */
+
+/* Computes results for a whole table, as if its rows were inserted into a new stream. */
+
+/* It uses up the table's rows. `other` is the other stream of a join. */
+int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
+                 char **error);
+
+/* ---- Point ----------------------------------------------------------------------------------- */
+
+/* Computes the result around a key and a time, for one point after another. */
+
+/* The rows are those of a stream, or else those of a table that has been loaded. */
+typedef struct {
+    Engine *engine;
+    Pinned pinned;
+    const TableRows *table;
+    Strips strips; /* a key's strip slides along while its points come in order */
+} Points;
+
+/*
+** Gives the result to the engine's `emit`. The anchor's record has only a key and a time. Its range
+** is empty unless `possible` is set.
+*/
+int points_compute(Points *points, const Row *anchor, bool has_time, bool possible, char **error);
+
+void points_free(Points *points);
+
+/* ---- Page ------------------------------------------------------------------------------------ */
+
+/* Some of a stream's rows, on their way through the engine as the anchors of a query. */
+
+/* All zero is empty. */
+typedef struct {
+    Rows rows;          /* in rowid order */
+    Findings *findings; /* has a place for each */
+    const StreamDef *def;
+    Sortables by_key;
+} Page;
+
+/* ---- Replay ---------------------------------------------------------------------------------- */
+
+/* Computes results for a stream's retained rows, a page at a time and in anchor order. */
+
+/* All zero is empty. */
+typedef struct {
+    Engine *engine;
+    StripCache *cache;
+    Pinned own, other;
+
+    int64_t after, last;     /* the rowids that are left */
+    const Sortables *hashes; /* of the only keys wanted, or NULL */
+    size_t page_rows;
+    Rows logged; /* the next entries, under the stream's own key */
+    Page page;
+
+    /* With `hashes`, the rowids of the next rows. */
+    Sortables found;
+    size_t next_found;
+} Replay;
+
+/* `other` is the other stream of a join, or NULL. */
+int replay_open(Replay *replay, Engine *engine, Stream *stream, Stream *other, StripCache *cache,
+                char **error);
+
+/* Starts at this rowid, with a page of this many rows. Later pages grow. Windows make one page. */
+void replay_start(Replay *replay, int64_t first_id, size_t page_rows);
+
+/* Replaces the findings by those of the next page. There are none at the end. */
+int replay_next(Replay *replay, Findings *out, char **error);
+
+void replay_free(Replay *replay);

@@ -1,0 +1,248 @@
+/* Takes a stream's columns and its unique value from the table that is its source. */
+#include "query/query.h"
+#include "source/internal.h"
+
+typedef struct {
+    Column column;
+    int key_place; /* in the primary key, from 1; or 0 */
+    bool generated, taken;
+} TableColumn;
+
+typedef struct {
+    sqlite3 *db;
+    const CatalogEntry *table;
+    char **error;
+    Arena arena;
+    ARRAY(TableColumn) columns;
+    int key_count;
+} SourceListing;
+
+static TableColumn *source_find_column(const SourceListing *listing, const char *name) {
+    for (size_t i = 0; i < listing->columns.count; i++)
+        if (sqlite3_stricmp(listing->columns.items[i].column.name, name) == 0)
+            return &listing->columns.items[i];
+    return NULL;
+}
+
+static int take_column(SourceListing *listing, sqlite3_stmt *row) {
+    enum { NAME = 1, KEY_PLACE = 5, HIDDEN };
+    TableColumn found = {.key_place = sqlite3_column_int(row, KEY_PLACE),
+                         .generated = sqlite3_column_int(row, HIDDEN) != 0};
+    const char *name;
+    TRY(sql_text(row, NAME, &name));
+    found.column.name = arena_text(&listing->arena, name, strlen(name));
+    if (!found.column.name)
+        return SQLITE_NOMEM;
+    TRY(table_column_describe(listing->db, listing->table, name, &found.column, listing->error));
+    if (found.column.collation == COLLATE_RTRIM)
+        found.column.collation = COLLATE_BINARY;
+    listing->key_count += found.key_place > 0;
+    return array_push(&listing->columns, found);
+}
+
+/* The primary key may compare a column in another way than the column itself does. */
+static int take_key_collation(SourceListing *listing, sqlite3_stmt *row) {
+    enum { NAME = 2, COLLATION = 4, IS_KEY };
+    const char *name, *collation;
+    TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, COLLATION, &collation));
+    TableColumn *found = sqlite3_column_int(row, IS_KEY) ? source_find_column(listing, name) : NULL;
+    if (!found || (collation_find(text_of(collation), &found->column.collation) &&
+                   found->column.collation != COLLATE_RTRIM))
+        return SQLITE_OK;
+    return fail(listing->error, SQLITE_ERROR,
+                "source: the primary key of %s has COLLATE %s, but a stream has only NOCASE",
+                listing->table->name, collation);
+}
+
+static int each_row(SourceListing *listing, const char *pragma, const char *name,
+                    int (*take)(SourceListing *, sqlite3_stmt *)) {
+    sqlite3_stmt *rows = NULL;
+    bool row;
+    int rc = sql_prepare(listing->db, &rows, listing->error, "PRAGMA \"%w\".%s(%Q)",
+                         listing->table->schema, pragma, name);
+    while (rc == SQLITE_OK && (rc = sql_step(rows, &row, listing->error)) == SQLITE_OK && row)
+        rc = take(listing, rows);
+    sqlite3_finalize(rows);
+    return rc;
+}
+
+static int take_index(SourceListing *listing, sqlite3_stmt *row) {
+    enum { NAME = 1, ORIGIN = 3 };
+    const char *name, *origin;
+    TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, ORIGIN, &origin));
+    return strcmp(origin, "pk") == 0 ? each_row(listing, "index_xinfo", name, take_key_collation)
+                                     : SQLITE_OK;
+}
+
+static int check_kind(const SourceListing *listing) {
+    const CatalogEntry *table = listing->table;
+    bool is_shadow;
+    TRY(catalog_is_shadow(listing->db, table->schema, table->name, &is_shadow, listing->error));
+    if (table->kind == TABLE_ORDINARY && !is_shadow &&
+        sqlite3_strnicmp(table->name, "sqlite_", 7) != 0)
+        return SQLITE_OK;
+    return fail(listing->error, SQLITE_ERROR, "source: %s is not an ordinary table", table->name);
+}
+
+static int source_list_columns(SourceListing *listing) {
+    const char *name = listing->table->name;
+    TRY(check_kind(listing));
+    TRY(each_row(listing, "table_xinfo", name, take_column));
+    if (listing->key_count == 0)
+        return fail(listing->error, SQLITE_ERROR, "source: %s must be a table with a primary key",
+                    name);
+    return each_row(listing, "index_list", name, take_index);
+}
+
+static int source_finish(SourceListing *listing, int rc) {
+    array_free(&listing->columns);
+    arena_free(&listing->arena);
+    return rc;
+}
+
+static int refuse_missing(const SourceListing *listing, const char *name) {
+    return fail(listing->error, SQLITE_ERROR, "source: %s has no column %s", listing->table->name,
+                name);
+}
+
+/* The stream must tell keys apart just as the table does, so a key's type is always the table's. */
+static int declare_listed(SourceListing *listing, Tokens item, sqlite3_str *out) {
+    Column listed;
+    TRY(column_parse(item, &listing->arena, &listed, listing->error));
+    TableColumn *found = source_find_column(listing, listed.name);
+    if (!found)
+        return refuse_missing(listing, listed.name);
+    if (listed.fallback.count)
+        return fail(listing->error, SQLITE_ERROR, "%s: with a source, put the DEFAULT on the table",
+                    listed.name);
+    if (found->key_place && listed.type[0] && listed.affinity != found->column.affinity)
+        return fail(listing->error, SQLITE_ERROR,
+                    "%s is in the primary key of %s, so it must keep the table's type", listed.name,
+                    listing->table->name);
+    Column column = listed.type[0] ? listed : found->column;
+    if (found->key_place || listed.collation == COLLATE_BINARY)
+        column.collation = found->column.collation;
+    else
+        column.collation = listed.collation;
+    found->taken = true;
+    column_declare(out, listed.name, &column);
+    sqlite3_str_appendall(out, listed.not_null ? " NOT NULL" : "");
+    return SQLITE_OK;
+}
+
+int source_declare_column(sqlite3 *db, const CatalogEntry *table, Tokens item, sqlite3_str *out,
+                          char **error) {
+    SourceListing listing = {db, table, error, .key_count = 0};
+    int rc = source_list_columns(&listing);
+    return source_finish(&listing, rc == SQLITE_OK ? declare_listed(&listing, item, out) : rc);
+}
+
+static bool is_allowed_name(const char *name) {
+    char *ignored = NULL;
+    int rc = column_check_name(name, &ignored);
+    sqlite3_free(ignored);
+    return rc == SQLITE_OK;
+}
+
+static int declare_columns(SourceListing *listing, const Definition *definition, sqlite3_str *out) {
+    for (int i = 0; i < definition->item_count; i++) {
+        TRY(declare_listed(listing, definition->items[i], out));
+        sqlite3_str_appendall(out, ", ");
+    }
+    for (size_t i = 0; i < listing->columns.count; i++) {
+        const TableColumn *found = &listing->columns.items[i];
+        bool wanted = definition->item_count == 0 && is_allowed_name(found->column.name);
+        if (found->taken || !(wanted || found->key_place))
+            continue;
+        column_declare(out, found->column.name, &found->column);
+        sqlite3_str_appendall(out, ", ");
+    }
+    return SQLITE_OK;
+}
+
+static void declare_unique(const SourceListing *listing, sqlite3_str *out) {
+    for (int place = 1; place <= listing->key_count; place++)
+        for (size_t i = 0; i < listing->columns.count; i++)
+            if (listing->columns.items[i].key_place == place)
+                sqlite3_str_appendf(out, "%s\"%w\"", place == 1 ? ", unique = (" : ", ",
+                                    listing->columns.items[i].column.name);
+    sqlite3_str_appendchar(out, 1, ')');
+}
+
+static int spell_out(SourceListing *listing, const Definition *definition, sqlite3_str *out) {
+    TRY(source_list_columns(listing));
+    TRY(declare_columns(listing, definition, out));
+    sqlite3_str_appendf(out, "source = \"%w\"", listing->table->name);
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (option != OPTION_SOURCE && option_given(definition, option))
+            sqlite3_str_appendf(out, ", %s = %.*s", option_name(option),
+                                TEXT_ARGS(tokens_text(definition->options[option])));
+    if (!option_given(definition, OPTION_UNIQUE))
+        declare_unique(listing, out);
+    return SQLITE_OK;
+}
+
+static int find_table(sqlite3 *db, const char *schema, const Definition *definition, Arena *arena,
+                      CatalogEntry *out, char **error) {
+    TableName name = {0};
+    TRY(option_table(definition, OPTION_SOURCE, &name, error));
+    bool here = !name.schema || sqlite3_stricmp(name.schema, schema) == 0;
+    TRY(catalog_find(db, here ? schema : name.schema, name.name, arena, out, error));
+    if (here && out->kind != TABLE_NONE)
+        return SQLITE_OK;
+    TRY(catalog_find(db, name.schema, name.name, arena, out, error));
+    if (out->kind == TABLE_NONE)
+        return fail(error, SQLITE_ERROR, "source: no such table: %s", name.name);
+    return fail(error, SQLITE_ERROR,
+                "source: a stream must be in the same database as its table, %s.%s", out->schema,
+                out->name);
+}
+
+int source_define(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error) {
+    Definition definition;
+    CatalogEntry table;
+    TRY(definition_parse(text_of(stream->arguments), IN_STREAM, arena, &definition, error));
+    if (!option_given(&definition, OPTION_SOURCE))
+        return SQLITE_OK;
+    TRY(find_table(db, stream->schema, &definition, arena, &table, error));
+    SourceListing listing = {db, &table, error, .key_count = 0};
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    int rc = source_finish(&listing, spell_out(&listing, &definition, text));
+    int finished = arena_finish_text(arena, text, &stream->arguments);
+    return rc == SQLITE_OK ? finished : rc;
+}
+
+static bool has_same_key(const SourceListing *listing, const StreamDef *def) {
+    bool same = listing->key_count == def->unique_count;
+    for (int i = 0; same && i < def->unique_count; i++) {
+        const Column *own = &def->columns[def->unique[i]];
+        const TableColumn *found = source_find_column(listing, own->name);
+        same = found->key_place && found->column.affinity == own->affinity &&
+               found->column.collation == own->collation;
+    }
+    return same;
+}
+
+static int check_columns(SourceListing *listing, const StreamDef *def, bool *has_generated) {
+    TRY(source_list_columns(listing));
+    *has_generated = false;
+    for (int i = 0; i < def->column_count; i++) {
+        const TableColumn *found = source_find_column(listing, def->columns[i].name);
+        if (!found)
+            return refuse_missing(listing, def->columns[i].name);
+        *has_generated |= found->generated;
+    }
+    if (has_same_key(listing, def))
+        return SQLITE_OK;
+    return fail(listing->error, SQLITE_ERROR,
+                "source: the stream's unique columns must be the primary key of %s, with its types",
+                listing->table->name);
+}
+
+int source_check_columns(sqlite3 *db, const CatalogEntry *table, const StreamDef *def,
+                         bool *has_generated, char **error) {
+    SourceListing listing = {db, table, error, .key_count = 0};
+    return source_finish(&listing, check_columns(&listing, def, has_generated));
+}

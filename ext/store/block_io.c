@@ -1,0 +1,331 @@
+/* store/block_io: block_cursor, block_writer, result. */
+#include "store/internal.h"
+
+/* ---- Block cursor ---------------------------------------------------------------------------- */
+
+/* Reads a block table's entries by rowid. It holds no statement open, so the table may change. */
+
+void cursor_start(BlockCursor *cursor, int64_t id) {
+    cursor->placed = false;
+    cursor->passed = id > 0 ? id - 1 : 0;
+}
+
+static void rewind_to(BlockCursor *cursor, int64_t id) {
+    cursor->entries = entries_of(bytes_slice(&cursor->block.entries));
+    skip_entries(&cursor->entries, id);
+}
+
+static int place(BlockCursor *cursor, int64_t id, char **error) {
+    cursor->placed = false;
+    TRY(blocks_find_entries(cursor->table, id < LAST_BLOCK_ID ? id : LAST_BLOCK_ID, &cursor->block,
+                            error));
+    cursor->placed = true;
+    return SQLITE_OK;
+}
+
+/* Places the cursor only if the block that it finds is the right one. */
+static int guess_place(BlockCursor *cursor, int64_t id, char **error) {
+    int rc =
+        blocks_entries_after(cursor->table, id - cursor->table->usual_span, &cursor->block, error);
+    if (rc == SQLITE_CORRUPT_VTAB) { /* the damage may be in another block than the one wanted */
+        error_clear(error);
+        return SQLITE_OK;
+    }
+    TRY(rc);
+    if (cursor->block.id == 0 || cursor->block.id > id)
+        return SQLITE_OK;
+    rewind_to(cursor, id);
+    cursor->placed = !reader_done(&cursor->entries.rest);
+    return SQLITE_OK;
+}
+
+/* How many rowids the block in hand covers; or 0 if it is small enough to share its page. */
+static int64_t span_of_block(const BlockCursor *cursor) {
+    if (cursor->block.entries.count <= BLOCK_BYTES / 2)
+        return 0;
+    EntryReader rest = cursor->entries;
+    skip_entries(&rest, HEAD_ID);
+    return rest.last.id < cursor->block.id ? 0 : rest.last.id - cursor->block.id + 1;
+}
+
+/*
+** To find the last block at or before a rowid, SQLite reads the page after it and then steps back.
+** Blocks that fill a page mostly cover much the same number of rowids, so the first block after a
+** rowid that much earlier is nearly always the same one, and takes one page to find.
+*/
+static int block_seek(BlockCursor *cursor, int64_t id, char **error) {
+    cursor->placed = false;
+    if (cursor->table->usual_span)
+        TRY(guess_place(cursor, id, error));
+    if (cursor->placed)
+        return SQLITE_OK;
+    TRY(place(cursor, id, error));
+    rewind_to(cursor, id);
+    cursor->table->usual_span = span_of_block(cursor);
+    return SQLITE_OK;
+}
+
+/* Reads the next entry of the block in hand. */
+static int block_take(BlockCursor *cursor, Entry *out, char **error) {
+    if (read_entry(&cursor->entries, out) && out->at.id >= cursor->block.id)
+        return SQLITE_OK;
+    bool damaged = cursor->entries.rest.bad || out->at.id;
+    out->at.id = 0;
+    return damaged ? blocks_damaged(cursor->table, cursor->block.id, error) : SQLITE_OK;
+}
+
+int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
+    out->at.id = 0;
+    if (cursor->passed >= last)
+        return SQLITE_OK;
+    if (!cursor->placed)
+        TRY(block_seek(cursor, cursor->passed + 1, error));
+    while (reader_done(&cursor->entries.rest)) {
+        int64_t id = cursor->block.id;
+        cursor->placed = false;
+        TRY(blocks_entries_after(cursor->table, id, &cursor->block, error));
+        if (cursor->block.id == 0)
+            return SQLITE_OK;
+        if (cursor->block.id <= id)
+            return blocks_damaged(cursor->table, id, error);
+        cursor->placed = true;
+        rewind_to(cursor, cursor->passed + 1);
+    }
+    TRY(block_take(cursor, out, error));
+    if (out->at.id <= cursor->passed)
+        return blocks_damaged(cursor->table, cursor->block.id, error);
+    cursor->passed = out->at.id;
+    if (out->at.id > last)
+        out->at.id = 0;
+    return SQLITE_OK;
+}
+
+int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
+    out->at.id = 0;
+    bool near = cursor->placed && cursor->block.id && cursor->block.id <= id;
+    if (near && cursor->entries.last.id < id)
+        skip_entries(&cursor->entries, id);
+    else if (near)
+        rewind_to(cursor, id);
+    if (!near || reader_done(&cursor->entries.rest))
+        TRY(block_seek(cursor, id, error));
+    TRY(block_take(cursor, out, error));
+    if (out->at.id != id)
+        out->at.id = 0;
+    return SQLITE_OK;
+}
+
+int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
+    out->at.id = 0;
+    for (; id > 0 && out->at.id == 0; id = cursor->block.id - 1) {
+        if (!cursor->placed || cursor->block.id > id)
+            TRY(place(cursor, id, error));
+        if (cursor->block.id > id)
+            return blocks_damaged(cursor->table, id, error);
+        for (rewind_to(cursor, 0);;) {
+            Entry entry = {0};
+            TRY(block_take(cursor, &entry, error));
+            if (entry.at.id == 0 || entry.at.id > id)
+                break;
+            *out = entry;
+        }
+    }
+    return SQLITE_OK;
+}
+
+void cursor_free(BlockCursor *cursor) {
+    array_free(&cursor->block.entries);
+    cursor->placed = false;
+}
+
+/* ---- Block writer ---------------------------------------------------------------------------- */
+
+/* Packs entries into blocks: new ones, or in place of one that was read. */
+
+static void block_start_block(BlockWriter *writer, int64_t id) {
+    Block *block = &writer->block;
+    block->id = id;
+    block->parked = 0;
+    block->entries.count = 0;
+    block->least = INT64_MAX;
+    block->marks = NO_MARKS;
+    block->last = (Position){0};
+}
+
+void writer_start(BlockWriter *writer) {
+    block_start_block(writer, writer->old.id);
+    writer->block.hash = writer->old.hash;
+}
+
+int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
+    Block *block = &writer->block;
+    const Block *old = &writer->old;
+    const uint8_t *start = rest->rest.at;
+    /* A small commit adds to the block that the one before it wrote, whose end is known. */
+    if (old->last.id && old->last.id < id) {
+        read_rest(&rest->rest);
+        rest->last = old->last;
+    }
+    skip_entries(rest, id);
+    if (rest->rest.at == start)
+        return SQLITE_OK;
+    block->last = rest->last;
+    block->least = old->least < block->least ? old->least : block->least; /* perhaps too low */
+    return bytes_append(&block->entries, (Slice){start, (size_t)(rest->rest.at - start)});
+}
+
+/* Each entry is stored as a step from the one before, so that one must be the same too. */
+bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest) {
+    const Block *block = &writer->block;
+    size_t size = block->entries.count + (size_t)(rest->rest.end - rest->rest.at);
+    return block->id == writer->old.id && block->last.id == rest->last.id &&
+           block->last.time == rest->last.time && size <= writer_rewrite_limit();
+}
+
+/* At random, so that the views of one stream need know nothing of each other. */
+void writer_park(BlockWriter *writer) {
+    Block *block = &writer->block;
+    if (block->entries.count > SMALL_BLOCK_BYTES + ENTRY_HEADER_ROOM)
+        return;
+    block->parked = block->id == writer->old.id ? writer->old.parked : 0;
+    if (block->parked)
+        return;
+    uint64_t random;
+    sqlite3_randomness(sizeof random, &random);
+    block->parked = LAST_BLOCK_ID + 1 + (int64_t)(random >> 3);
+}
+
+OUT_OF_LINE int writer_finish(BlockWriter *writer, char **error) {
+    Block *block = &writer->block;
+    if (block->entries.count == 0)
+        return block->id ? blocks_remove(writer->table, &writer->old, error) : SQLITE_OK;
+    for (Wide *mark = block->marks.at; mark < block->marks.at + MARK_COUNT; mark++)
+        *mark = *mark == NEVER ? NEVER : saturate(*mark);
+    return blocks_put(writer->table, block, block->id == writer->old.id ? &writer->old : NULL,
+                      error);
+}
+
+/* The same, but the caller then writes the body, of this size, at *body. */
+static int writer_reserve(BlockWriter *writer, Position at, size_t size, const Marks *marks,
+                          size_t limit, uint8_t **body, char **error) {
+    Block *block = &writer->block;
+    if (block->entries.count + size > limit && block->entries.count) {
+        TRY(writer_finish(writer, error));
+        block_start_block(writer, 0);
+    }
+    uint8_t *header = bytes_room(&block->entries, ENTRY_HEADER_ROOM + size);
+    if (!header)
+        return SQLITE_NOMEM;
+    if (block->id == 0)
+        block->id = at.id;
+    block->least = at.time < block->least ? at.time : block->least;
+    for (int mark = 0; marks && mark < MARK_COUNT; mark++)
+        block->marks.at[mark] = wide_min(block->marks.at[mark], marks->at[mark]);
+    *body = put_entry_header(header, block->last, at, size);
+    bytes_end(&block->entries, *body + size);
+    block->last = at;
+    return SQLITE_OK;
+}
+
+int writer_add(BlockWriter *writer, Entry entry, const Marks *marks, size_t limit, char **error) {
+    uint8_t *body;
+    TRY(writer_reserve(writer, entry.at, entry.body.size, marks, limit, &body, error));
+    put_slice(body, entry.body);
+    return SQLITE_OK;
+}
+
+size_t writer_limit(size_t bytes) {
+    return bytes > 4 * (size_t)BLOCK_BYTES ? BLOCK_BYTES : SMALL_BLOCK_BYTES;
+}
+
+size_t writer_rewrite_limit(void) {
+    return BLOCK_BYTES + BLOCK_BYTES / 2;
+}
+
+void writer_free(BlockWriter *writer) {
+    array_free(&writer->old.entries);
+    array_free(&writer->block.entries);
+}
+
+static int filter_block(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
+    writer_start(writer);
+    for (Entry entry; read_entry(&reader, &entry);) {
+        bool keep;
+        int rc = filter(context, &entry, &keep);
+        if (rc == SQLITE_CORRUPT_VTAB)
+            reader_fail(&reader.rest);
+        else if (rc != SQLITE_OK)
+            return rc;
+        else if (keep)
+            TRY(writer_add(writer, entry, &writer->old.marks, SIZE_MAX, error));
+    }
+    return reader.rest.bad ? blocks_damaged(writer->table, writer->old.id, error)
+                           : writer_finish(writer, error);
+}
+
+int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,
+                  char **error) {
+    BlockWriter writer = block_writer(table);
+    int rc = SQLITE_OK;
+    for (int64_t id = first - 1; rc == SQLITE_OK; id = writer.old.id) {
+        rc = blocks_after(table, id, &writer.old, error);
+        if (rc != SQLITE_OK || writer.old.id <= id || writer.old.id > last)
+            break;
+        rc = filter_block(&writer, filter, context, error);
+    }
+    writer_free(&writer);
+    return rc;
+}
+
+/* ---- Result ---------------------------------------------------------------------------------- */
+
+/* One stored result: an entry in a view's blocks. */
+
+bool result_decode(const Entry *entry, Result *out) {
+    Reader reader = reader_of(entry->body);
+    uint64_t size = read_varint(&reader);
+    out->at = entry->at;
+    out->flags = size & 1 ? (unsigned)read_varint(&reader) : 0;
+    out->shown = read_slice(&reader, size >> 1);
+    out->touched = out->flags & RESULT_WINDOW ? read_count(&reader) : 0;
+    out->sent = out->flags & RESULT_REVISED ? read_sized(&reader) : (Slice){0};
+    out->sent_shown = out->flags & RESULT_MOVED ? read_sized(&reader) : (Slice){0};
+    out->outputs = read_rest(&reader);
+    return !reader.bad;
+}
+
+static size_t sized_size(Slice slice) {
+    return varint_size(slice.size) + slice.size;
+}
+
+static uint8_t *put_sized(uint8_t *out, Slice slice) {
+    return put_slice(put_varint(out, slice.size), slice);
+}
+
+static size_t flagged_fields_size(const Result *result) {
+    return varint_size(result->flags) +
+           (result->flags & RESULT_WINDOW ? varint_size((uint64_t)result->touched) : 0) +
+           (result->flags & RESULT_REVISED ? sized_size(result->sent) : 0) +
+           (result->flags & RESULT_MOVED ? sized_size(result->sent_shown) : 0);
+}
+
+int result_write(const Result *result, BlockWriter *writer, const Marks *marks, size_t limit,
+                 char **error) {
+    unsigned flags = result->flags;
+    uint64_t header = result->shown.size << 1 | (flags != 0);
+    size_t size = varint_size(header) + result->shown.size + result->outputs.size +
+                  (flags ? flagged_fields_size(result) : 0);
+    uint8_t *at;
+    TRY(writer_reserve(writer, result->at, size, marks, limit, &at, error));
+    at = put_varint(at, header);
+    at = put_slice(flags ? put_varint(at, flags) : at, result->shown);
+    if (flags & RESULT_WINDOW)
+        at = put_varint(at, (uint64_t)result->touched);
+    if (flags & RESULT_REVISED)
+        at = put_sized(at, result->sent);
+    if (flags & RESULT_MOVED)
+        at = put_sized(at, result->sent_shown);
+    put_slice(at, result->outputs);
+    return SQLITE_OK;
+}

@@ -1,0 +1,29 @@
+/* What the files of store/ share with each other, and with no other folder. */
+#pragma once
+
+#include "store/store.h"
+
+/* ---- Shadow ---------------------------------------------------------------------------------- */
+
+/* Prepares SQL that names shadow tables. If they lack a table or a column, they are damaged. */
+#define shadow_prepare(shadow, statement, error, ...)                                              \
+    (*(statement)                                                                                  \
+         ? SQLITE_OK                                                                               \
+         : shadow_prepared((shadow), sql_prepare((shadow)->db, (statement), (error), __VA_ARGS__), \
+                           (error)))
+int shadow_prepared(const Shadow *shadow, int rc, char **error);
+
+/* ---- Blocks ---------------------------------------------------------------------------------- */
+
+/* How often SQLite has prepared blocks_find() again, as it does after any change of schema. */
+int blocks_generation(const BlockTable *table);
+
+/* As blocks_find() and blocks_after(), but quicker, as they read only the id and the entries. */
+int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error);
+int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error);
+
+/* Stores a block. `old` is what it replaces, if that is known. The checksum is added in place. */
+int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
+
+/* Deletes a block that was read. */
+int blocks_remove(BlockTable *table, const Block *old, char **error);

@@ -1,0 +1,671 @@
+/* The interface of store/. */
+#pragma once
+
+#include "define/define.h"
+
+/* ---- Shadow ---------------------------------------------------------------------------------- */
+
+/* The shadow tables of one stream or view. docs/format.md describes what they hold. */
+
+enum { FORMAT_VERSION = 2 };
+
+typedef enum { SHADOW_STREAM, SHADOW_VIEW } ShadowKind;
+
+typedef struct {
+    sqlite3 *db;
+    char *schema, *name;
+} Shadow;
+
+/* Call shadow_free() even if this fails. */
+int shadow_init(Shadow *shadow, sqlite3 *db, const char *schema, const char *name);
+int shadow_set_name(Shadow *shadow, const char *name);
+void shadow_free(Shadow *shadow);
+
+/* True if a table whose name ends in _suffix is a shadow table of this kind. */
+bool shadow_has_suffix(ShadowKind kind, const char *suffix);
+
+/* `indexes` is more of the definition of a view's results, such as ", UNIQUE(due, id)". */
+int shadow_create(const Shadow *shadow, ShadowKind kind, const char *indexes, char **error);
+
+/*
+** Brings a stream of format 1 up to date. This changes the schema, which is what makes a connection
+** with an older rangeover look at the format again.
+*/
+int shadow_raise_format(const Shadow *shadow, char **error);
+
+/*
+** Makes every connection, this one too, connect to a stream of format 2 again, and so read its
+** columns afresh. Of the changes to a schema, only ALTER TABLE does that to the one that makes it.
+*/
+int shadow_force_reconnect(const Shadow *shadow, char **error);
+
+int shadow_drop(const Shadow *shadow, ShadowKind kind, char **error);
+int shadow_rename(Shadow *shadow, ShadowKind kind, const char *name, char **error);
+
+/*
+** Empties each table and fills it again. PRAGMA secure_delete wipes the pages that this frees,
+** and with them the stray copies of deleted rows that SQLite leaves in the gaps of live pages.
+*/
+int shadow_scrub(const Shadow *shadow, ShadowKind kind, char **error);
+
+/* Fails with SQLITE_CORRUPT_VTAB. */
+int shadow_damaged(const Shadow *shadow, const char *what, char **error);
+
+/* Refuses a newer format by name. */
+int config_check_format(const Shadow *shadow, int *out, char **error);
+
+/* The named items of the _config table, which carry checksums. */
+int config_get(const Shadow *shadow, const char *item, Bytes *out, char **error);
+int config_get_text(const Shadow *shadow, const char *item, Arena *arena, const char **out,
+                    char **error);
+int config_has(const Shadow *shadow, const char *item, bool *out, char **error);
+int config_put(const Shadow *shadow, const char *item, Slice value, char **error);
+
+/* The number that tells a stream from all others, whatever it is called. Its views have it too. */
+int config_get_id(const Shadow *shadow, uint64_t *id, char **error);
+int config_put_id(const Shadow *shadow, uint64_t id, char **error);
+
+/* ---- Blocks ---------------------------------------------------------------------------------- */
+
+/*
+** A shadow table of packed blocks. Each row holds entries in rowid order and a checksum, under an
+** id that is no greater than its first entry's and greater than any in the block before.
+**
+** A view's last block may be *parked*: its entries are in a row of the stream's log, and its own
+** row has that row's id for its data. A small commit then writes one page, and not another for
+** each view.
+*/
+
+/* After the log's own blocks come those that are parked there, and last its head. */
+#define LAST_BLOCK_ID (((int64_t)1 << 62) - 1)
+#define HEAD_ID INT64_MAX
+
+/* A block of results is marked with when the first of them next needs attention, or with NEVER. */
+typedef enum {
+    MARK_DUE,     /* the clock at which one is to be sent or removed */
+    MARK_READY,   /* the clock at which one that was deferred is to be computed */
+    MARK_CLOSING, /* the time of one that waits for the other stream of a join to close it */
+    MARK_COUNT
+} Mark;
+
+typedef struct {
+    Wide at[MARK_COUNT];
+} Marks;
+
+#define NO_MARKS ((Marks){{NEVER, NEVER, NEVER}})
+#define AT_ONCE ((Wide)INT64_MIN)
+
+typedef struct {
+    int64_t id; /* 0 if there was no such block */
+    Bytes entries;
+    Position last; /* of its last entry, if a writer packed it; else the rowid is 0 */
+    int64_t least; /* of its entries' times */
+    Marks marks;
+    uint64_t hash;  /* of the key, in a block that holds a window */
+    int64_t parked; /* the id of the log's row that has its entries, or 0 */
+} Block;
+
+/* Which columns a table has beside `id` and `data`. */
+typedef enum {
+    BLOCKS_PLAIN,
+    BLOCKS_DUE,    /* least and due: results of format 1 */
+    BLOCKS_MARKED, /* also ripe, closing and hash */
+} BlockColumns;
+
+enum { BLOCK_STATEMENTS = 18 };
+
+typedef struct BlockTable {
+    const Shadow *shadow;
+    const char *suffix;
+    BlockColumns columns;
+    struct BlockTable *log; /* where it may park a block, or NULL */
+    sqlite3_stmt *statements[BLOCK_STATEMENTS];
+    Block last; /* a copy, as each small commit adds to it */
+    bool knows_last;
+    int64_t usual_span; /* the rowids in a full block, or 0; only a hint for cursors */
+} BlockTable;
+
+static inline BlockTable block_table(const Shadow *shadow, const char *suffix,
+                                     BlockColumns columns) {
+    return (BlockTable){.shadow = shadow, .suffix = suffix, .columns = columns};
+}
+
+/* Finalizes its statements. It can be used again. */
+void blocks_close(BlockTable *table);
+
+/* The block where this rowid belongs. */
+int blocks_find(BlockTable *table, int64_t id, Block *out, char **error);
+
+/* The last block. Clear `knows_last` first if another may have changed the table. */
+int blocks_last(BlockTable *table, Block *out, char **error);
+
+/* The first block with a greater id. */
+int blocks_after(BlockTable *table, int64_t id, Block *out, char **error);
+
+/* Only the next block's id: HEAD_ID if there is none. */
+int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error);
+
+/* Deletes the blocks with ids in this interval, none of which may be parked. */
+int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error);
+
+/*
+** The next block after a place in the order of `least` and id, or before it; of one hash, if given.
+*/
+int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool backward,
+                   Block *out, char **error);
+
+/*
+** These add to `out` the ids of the blocks whose mark is reached, or that hold a time up to this.
+*/
+int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error);
+int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error);
+
+/* Each of these brings marks forward to AT_ONCE, apart from those that are NEVER. */
+
+/* Of the block where this rowid belongs. */
+int blocks_mark_due(BlockTable *table, int64_t id, char **error);
+/* Of the blocks with this hash, as far as this clock has reached them. */
+int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char **error);
+/* Of every block, apart from MARK_CLOSING. */
+int blocks_mark_all_due(BlockTable *table, char **error);
+
+/* Fails with SQLITE_CORRUPT_VTAB. */
+int blocks_damaged(const BlockTable *table, int64_t id, char **error);
+
+/* ---- Block writer ---------------------------------------------------------------------------- */
+
+/* Packs entries into blocks: new ones, or in place of one that was read. */
+
+typedef struct {
+    BlockTable *table;
+    Block old;   /* fill it before writer_start() */
+    Block block; /* being packed */
+} BlockWriter;
+
+static inline BlockWriter block_writer(BlockTable *table) {
+    return (BlockWriter){.table = table};
+}
+
+/* Starts to replace `old`, or if its id is 0, to write new blocks. */
+void writer_start(BlockWriter *writer);
+
+/*
+** Moves a reader of the old entries on to this rowid, and keeps those that it passes as they are.
+** They must have no marks. Once anything has been added, ask writer_can_keep() first.
+*/
+int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest);
+bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest);
+
+/* Adds an entry, which may have marks. It first stores a block that would pass `limit` bytes. */
+int writer_add(BlockWriter *writer, Entry entry, const Marks *marks, size_t limit, char **error);
+
+/* Has writer_finish() park the block, if it is small. It must be the last of its table. */
+void writer_park(BlockWriter *writer);
+
+/* Stores the last block, unless it is unchanged. An old block with no entries left is deleted. */
+int writer_finish(BlockWriter *writer, char **error);
+
+/* The limit for new entries, when there are about this many bytes to write. */
+size_t writer_limit(size_t bytes);
+
+/* The limit for entries that replace others, which leaves them some room to grow. */
+size_t writer_rewrite_limit(void);
+
+void writer_free(BlockWriter *writer);
+
+/*
+** Says whether to keep an entry, and may give it another body, which must last until the next call.
+** It is SQLITE_CORRUPT_VTAB if the entry is damaged.
+*/
+typedef int (*EntryFilter)(void *context, Entry *entry, bool *keep);
+
+/* Takes entries out of the blocks with ids in this interval. The blocks keep their marks. */
+int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,
+                  char **error);
+
+/* ---- Result ---------------------------------------------------------------------------------- */
+
+/* One stored result: an entry in a view's blocks. */
+
+enum {
+    RESULT_ERROR = 1,   /* an output raised */
+    RESULT_EXPIRED = 2, /* there is no result, as its range had expired; late rows may give one */
+    RESULT_UNSENT = 4,  /* a sink waits for it; so sending never makes a full block grow */
+    RESULT_REVISED = 8, /* the sink has had something else, whose outputs are kept in `sent` */
+    /* The status that it had when a stream was dropped. With neither, it was not shown. */
+    RESULT_LEFT_OPEN = 16,
+    RESULT_LEFT_FINAL = 32,
+    RESULT_DEFERRED = 64,  /* its outputs have not been computed yet */
+    RESULT_WINDOW = 128,   /* it is a window's, and has `touched` */
+    RESULT_MOVED = 256,    /* the sink has had other columns too, which are kept in `sent_shown` */
+    RESULT_GONE = 512,     /* it is kept only until the sink has had its delete */
+    RESULT_RETIRED = 1024, /* a window that was removed, kept so that no row makes it again */
+    RESULT_HIDDEN = 2048,  /* a rewind has hidden it since the sink had it, and until the sweep */
+
+    RESULT_OUTCOME = RESULT_ERROR | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
+};
+
+typedef struct {
+    Position at; /* the anchor's; for a window, its start and its own rowid */
+    unsigned flags;
+    Slice shown;   /* the start of the anchor's record: its key, time and unique value */
+    Slice outputs; /* without any NULLs at the end */
+    Slice sent, sent_shown;
+    int64_t touched; /* the rowid of an entry that came while the window was open */
+} Result;
+
+/* False if the entry is damaged. */
+bool result_decode(const Entry *entry, Result *out);
+
+/* Adds its entry, as writer_add() does. */
+int result_write(const Result *result, BlockWriter *writer, const Marks *marks, size_t limit,
+                 char **error);
+
+/* The result as its sink last had it. */
+static inline Result result_as_sent(const Result *result) {
+    Result sent = *result;
+    sent.outputs = result->flags & RESULT_REVISED ? result->sent : result->outputs;
+    sent.shown = result->flags & RESULT_MOVED ? result->sent_shown : result->shown;
+    return sent;
+}
+
+/*
+** Gives it new contents, with flags from RESULT_OUTCOME. A result that the sink has had keeps what
+** was sent, so that a change can be told from none.
+*/
+static inline void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs,
+                                 unsigned outcome) {
+    unsigned changes = 0;
+    if (has_sink && !(result->flags & RESULT_UNSENT)) {
+        Result sent = result_as_sent(result);
+        result->sent = sent.outputs;
+        result->sent_shown = sent.shown;
+        if (!slice_equal(sent.shown, shown))
+            changes = RESULT_MOVED | RESULT_REVISED;
+        else if (!slice_equal(sent.outputs, outputs) || (outcome & ~(unsigned)RESULT_ERROR))
+            changes = RESULT_REVISED;
+    }
+    result->flags =
+        (result->flags & (RESULT_UNSENT | RESULT_WINDOW | RESULT_HIDDEN)) | outcome | changes;
+    result->shown = shown;
+    result->outputs = outputs;
+}
+
+/* ---- Block cursor ---------------------------------------------------------------------------- */
+
+/* Reads a block table's entries by rowid. It holds no statement open, so the table may change. */
+
+typedef struct {
+    BlockTable *table;
+    Block block;         /* only its id and its entries */
+    EntryReader entries; /* of the block */
+    int64_t passed;      /* the rowid last given, or the one before where the cursor was put */
+    bool placed;
+} BlockCursor;
+
+static inline BlockCursor block_cursor(BlockTable *table) {
+    return (BlockCursor){.table = table};
+}
+
+/* Forgets the block in hand, and stands before this rowid. */
+void cursor_start(BlockCursor *cursor, int64_t id);
+
+/*
+** These give an entry that lasts until the cursor next moves. Its rowid is 0 if there is none.
+*/
+
+/* The next entry, unless it is past `last`. */
+int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error);
+
+/* The entry with this rowid. */
+int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error);
+
+/* The last entry with at most this rowid. */
+int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error);
+
+void cursor_free(BlockCursor *cursor);
+
+/* ---- Fixes ----------------------------------------------------------------------------------- */
+
+/*
+** The index of a stream's corrections: for each row that was updated or deleted, the rowids of the
+** entries that did it. It lets a read by rowid find a row's latest record without a search.
+*/
+
+/* All zero, apart from `shadow`, is ready for use. */
+typedef struct {
+    const Shadow *shadow;
+    sqlite3_stmt *add, *next, *latest, *erase;
+} Corrections;
+
+/* `entry` is of KIND_DELETE or KIND_REVISE. */
+int corrections_add(Corrections *corrections, int64_t id, int64_t entry, int64_t time,
+                    char **error);
+
+/* The first rowid from this one on that has been corrected, or INT64_MAX. */
+int corrections_next(Corrections *corrections, int64_t id, int64_t *out, char **error);
+
+/* The last entry up to `last_entry` that corrects the row, or 0. */
+int corrections_latest(Corrections *corrections, int64_t id, int64_t last_entry, int64_t *out,
+                       char **error);
+
+/* Forgets those of the rows in this interval whose times are at most `time`. */
+int corrections_erase(Corrections *corrections, int64_t first, int64_t last, int64_t time,
+                      char **error);
+
+/* How many there are with at least this time. */
+int corrections_count(const Corrections *corrections, int64_t time, int64_t *out, char **error);
+
+/* What one of them adds to corrections_sum(). */
+uint64_t fix_hash(int64_t id, int64_t entry, int64_t time);
+
+/* Sums up those with at least this time, so that they can be compared with the log. */
+int corrections_sum(const Corrections *corrections, int64_t time, uint64_t *out, char **error);
+
+/* ---- Head ------------------------------------------------------------------------------------ */
+
+/* A stream's state apart from its rows. It is written with every commit that changes the stream. */
+
+/* Stored by number, so new ones go at the end. */
+typedef enum {
+    DROP_NONE = -1,
+    DROP_INVALID,
+    DROP_NULL_KEY,
+    DROP_NULL_VALUE,
+    DROP_DUPLICATE,
+    DROP_LATE,
+    DROP_EXPIRED,
+    DROP_REWOUND,
+    DROP_COUNT
+} Drop;
+
+const char *drop_name(Drop drop);
+
+typedef struct {
+    int64_t last_id; /* the last rowid used */
+    int64_t sealed;  /* the last of the last finished batch */
+    int64_t flushed; /* the last at the last flush */
+    int64_t applied; /* the last that the views have taken in */
+
+    bool has_clock;
+    int64_t clock;
+    int64_t line;            /* rows before this time have expired */
+    int64_t least, greatest; /* of all the times ever accepted */
+    int64_t ceiling;         /* no settled row has a greater time */
+
+    int64_t revision; /* drawn anew whenever the manifest or the settings change */
+    int64_t erasures; /* changes when rows are forgotten or rewound */
+
+    uint64_t history;    /* the sum of its saved entries' hashes, from a random start; or 0 */
+    int64_t accepted;    /* rows */
+    int64_t corrections; /* entries of the other kinds */
+    int64_t kept_drops;  /* rows in the table of dropped rows */
+    int64_t dropped[DROP_COUNT];
+} Head;
+
+Head head_empty(void);
+
+/* The expiry line if some row lies behind it, or else INT64_MIN. */
+static inline int64_t head_least_time(const Head *head) {
+    return head->least < head->line ? head->line : INT64_MIN;
+}
+
+/* How many entries have ever been logged. */
+static inline int64_t head_entries(const Head *head) {
+    return head->accepted + head->corrections;
+}
+
+/* ---- Log ------------------------------------------------------------------------------------- */
+
+/* A stream's stored truth: its rows in arrival order, its head, settings and dropped rows. */
+
+/* It must not move. */
+typedef struct {
+    Shadow shadow;
+    const StreamDef *def;
+    BlockTable rows, dropped;
+    Corrections corrections;
+    BlockWriter writer;
+    Block head; /* as last read or written */
+} Log;
+
+/* Call log_free() even if this fails. */
+int log_init(Log *log, sqlite3 *db, const char *schema, const char *name, const StreamDef *def);
+
+/* Finalizes its statements, as a change of name requires. */
+void log_close(Log *log);
+void log_free(Log *log);
+
+/* Makes the shadow tables of an empty stream. */
+int log_create(Log *log, uint64_t id, char **error);
+
+/* *generation changes whenever the database's schema has. */
+int log_read_head(Log *log, Head *out, int *generation, char **error);
+int log_write_head(Log *log, const Head *head, char **error);
+
+int log_read_settings(const Log *log, Settings *out, char **error);
+int log_write_settings(const Log *log, const Settings *settings, char **error);
+
+/* No block holds rows from both sides of `boundary`. It is safe to repeat after a failure. */
+int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error);
+
+/* Deletes the block that this view of the stream has parked in its log, if there is one. */
+int log_erase_parked(const Shadow *stream, const Shadow *view, char **error);
+
+/* A stretch of the log, to read in pieces. */
+typedef struct {
+    int64_t after, last; /* rowids. Reading moves `after` on, to `last` at the end. */
+    int64_t least_time;  /* earlier rows are passed over */
+    size_t max_rows, max_bytes;
+} LogRange;
+
+/* Adds the next piece to `out`. It does not end between the halves of an UPDATE. */
+int log_read(Log *log, LogRange *stretch, Rows *out, char **error);
+
+/* The next entry of a cursor on the log, without its hash. Its rowid is 0 at the end. */
+int log_next(BlockCursor *cursor, Row *out, char **error);
+
+/* A dropped row. Its values are in the order of the definition's `columns`. */
+typedef struct {
+    int64_t id;
+    Drop reason;
+    bool has_clock;
+    int64_t clock;
+    Slice values;
+} Dropped;
+
+int log_add_dropped(Log *log, const Dropped *dropped, char **error);
+int log_trim_dropped(Log *log, int64_t oldest, char **error);
+
+/* False if the entry is damaged. */
+bool dropped_decode(const Entry *entry, Dropped *out);
+
+/* ---- Manifest -------------------------------------------------------------------------------- */
+
+/*
+** The list of a stream's runs. A run is the log's rows in an interval of rowids, sorted. The buffer
+** holds it under a name that depends on those rows, and it is used only if the manifest lists it.
+*/
+
+typedef struct {
+    uint64_t name;
+    int64_t first_id, last_id;
+    int64_t rows;            /* all its entries, corrections too */
+    int64_t least, greatest; /* of the rows' times */
+    int64_t corrections;
+    int64_t bytes; /* of the entries' bodies; after loading, 0 unless they are big */
+} Run;
+
+/* Entries up to this size on average cost about the same to merge, so their size is not stored. */
+enum { SMALL_ENTRY_BYTES = 48 };
+
+/* A run with no rows yet. */
+static inline Run run_of(int64_t first_id, int64_t last_id) {
+    return (Run){
+        .first_id = first_id, .last_id = last_id, .least = INT64_MAX, .greatest = INT64_MIN};
+}
+
+static inline void run_count_row(Run *run, const Row *row) {
+    int64_t time = row->at.time;
+    run->rows++;
+    run->corrections += row->kind != KIND_ROW;
+    run->bytes += row->size;
+    run->least = time < run->least ? time : run->least;
+    run->greatest = time > run->greatest ? time : run->greatest;
+}
+
+typedef struct {
+    Run *items; /* in rowid order */
+    size_t count, capacity;
+    int64_t covered;  /* the rows after this rowid are in no run: they are the tail */
+    int64_t accepted; /* how many entries the stream had logged by then */
+} Manifest;
+
+int manifest_load(Manifest *manifest, const Shadow *shadow, char **error);
+int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error);
+
+/* Puts one run, or if it has no rows none, in the place of `count` runs. */
+void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run);
+
+/* ---- Catalog --------------------------------------------------------------------------------- */
+
+/*
+** Finds streams, views and other tables in sqlite_schema, which holds the only copy of their names.
+** So a rename, a rollback or a restored dump leaves no list of ours out of date.
+*/
+
+typedef enum {
+    TABLE_NONE,
+    TABLE_ORDINARY, /* a table or an SQL view */
+    TABLE_STREAM,
+    TABLE_VIEW,
+    TABLE_FOREIGN, /* another module's virtual table */
+} TableKind;
+
+/* The strings are in the arena that was given. */
+typedef struct {
+    TableKind kind;
+    const char *schema, *name;
+    const char *arguments; /* of a stream or a view */
+    bool redefined;        /* they are a stream's stored definition, not those in sqlite_schema */
+    bool has_rowid, is_sql_view;
+    uint64_t id; /* set by catalog_list() */
+} CatalogEntry;
+
+/* The entry's shadow tables, under names that are borrowed from it. */
+static inline Shadow catalog_shadow(sqlite3 *db, const CatalogEntry *entry) {
+    return (Shadow){db, (char *)entry->schema, (char *)entry->name};
+}
+
+typedef ARRAY(CatalogEntry) CatalogEntries;
+
+/* Looks in one schema, or if that is NULL, in each as SQL does. The kind may be TABLE_NONE. */
+int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena, CatalogEntry *out,
+                 char **error);
+
+/* The streams or the views of a schema, apart from those whose id cannot be read. */
+int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, CatalogEntries *out,
+                 char **error);
+
+/* The stream with this id. The kind may be TABLE_NONE. */
+int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *arena,
+                        CatalogEntry *out, char **error);
+
+/*
+** A stream that has a source or added columns stores its whole definition. This puts that in place
+** of the entry's arguments, if there is one.
+*/
+int catalog_load_definition(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error);
+int catalog_store_definition(const Shadow *stream, const char *definition, char **error);
+
+/* True if a stream's arguments have the option `source`. */
+bool catalog_has_source(const CatalogEntry *stream);
+
+/* Says whether the name is that of a shadow table, of ours or of another module. */
+int catalog_is_shadow(sqlite3 *db, const char *schema, const char *name, bool *out, char **error);
+
+/* ---- View config ----------------------------------------------------------------------------- */
+
+/* What a view stores beside its results. */
+
+/* What a view knows of one of its streams, so that it can be read when the stream is gone. */
+typedef struct {
+    uint64_t id;
+    int64_t least_time; /* rows before this had expired when the view was made */
+    Bytes definition;
+} Parent;
+
+/* What was fixed when a view was made. All zero is empty. */
+typedef struct {
+    int format;
+    Parent stream;
+    Parent other;       /* of a join; else its definition is empty */
+    uint32_t own_names; /* which names of built-ins were the application's; see Meanings */
+} Origin;
+
+int origin_load(Origin *origin, const Shadow *shadow, char **error);
+int origin_save(const Origin *origin, const Shadow *shadow, char **error);
+void origin_free(Origin *origin);
+
+/* Notes that a stream of the view was dropped. Without the note, a missing stream is damage. */
+int view_mark_orphaned(const Shadow *shadow, char **error);
+int view_is_orphaned(const Shadow *shadow, bool *out, char **error);
+
+/* What a view counts that its results do not show. */
+typedef struct {
+    int64_t past_cutoff;
+    int64_t counted; /* the last rowid counted, so that a settle can be repeated */
+    Bytes last_error;
+} Tally;
+
+int tally_load(Tally *tally, const Shadow *shadow, char **error);
+int tally_save(const Tally *tally, const Shadow *shadow, char **error);
+
+/* What the upkeep of windows and joins carries from one commit to the next. */
+typedef struct {
+    int64_t last_window; /* the last rowid given to a window */
+    int64_t applied;     /* the windows have taken in at least the entries up to this rowid */
+    /* The greatest clock under which the other stream had an entry later than a join's cutoff. */
+    int64_t late_clock;
+} Progress;
+
+int progress_load(Progress *progress, const Shadow *shadow, char **error);
+int progress_save(const Progress *progress, const Shadow *shadow, char **error);
+
+/* ---- Bands ----------------------------------------------------------------------------------- */
+
+/*
+** The list of a stream's bands. A band is an interval of time that has expired, so the results of
+** its rows never gain a member or change their key. The buffer indexes them under the band's name.
+** That is drawn at random, so two databases share it only if they share the past up to the band.
+*/
+
+/*
+** Each band is given as a Run, with its times, rowids that cover all its rows, and roughly how many
+** there were. Together they cover all time up to the last. All zero is empty.
+*/
+typedef struct {
+    Run *items; /* in order of time */
+    size_t count, capacity;
+    /* The list holds only while these are current. Version 0.1 does not keep it up. */
+    int64_t removed; /* how many entries had left the runs */
+    int64_t erasures;
+} Segments;
+
+int segments_load(Segments *segments, const Shadow *shadow, char **error);
+int segments_save(const Segments *segments, const Shadow *shadow, char **error);
+
+bool segments_are_current(const Segments *segments, const Manifest *manifest, const Head *head);
+
+/* The first time after the bands. The log still has every row from then on. */
+static inline int64_t segments_line(const Segments *segments) {
+    return segments->count ? segments->items[segments->count - 1].greatest + 1 : INT64_MIN;
+}
+
+/*
+** Extends the bands to the expiry line, or with `afresh`, replaces them with one. Call it while the
+** manifest still lists the rows that are to go, and call segments_count() once it does not.
+*/
+int segments_extend(Segments *segments, bool afresh, const Manifest *manifest, const Rows *tail,
+                    const Head *head);
+void segments_count(Segments *segments, const Manifest *manifest, const Head *head);

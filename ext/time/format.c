@@ -1,0 +1,292 @@
+/* Calendar time in a spelling that the user describes, in the manner of strptime(). */
+#include "time/internal.h"
+
+/* ---- A format, item by item ----------------------------------------------------------------- */
+
+typedef struct {
+    const char *at;
+    const char *resume; /* where to go on after a shorthand such as %T, or NULL */
+    char recent[2];     /* the letters of the last two items, the later one last */
+} Format;
+
+typedef struct {
+    char letter; /* the directive's, which is 0 after a final %; or the literal character */
+    bool is_directive;
+    bool follows_minutes; /* after %M: a %f includes the seconds, as in SQLite's strftime() */
+} Item;
+
+static const char *shorthand(char letter) {
+    switch (letter) {
+    case 'D':
+        return "%m/%d/%y";
+    case 'F':
+        return "%Y-%m-%d";
+    case 'R':
+        return "%H:%M";
+    case 'T':
+        return "%H:%M:%S";
+    default:
+        return NULL;
+    }
+}
+
+/* The letter after a %. The - of %-d says that padding is optional, which it always is. */
+static char take_letter(Format *format) {
+    if (*format->at == '-')
+        format->at++;
+    if (!*format->at)
+        return '\0';
+    return *format->at++;
+}
+
+static Item take_item(Format *format) {
+    char first = *format->at++;
+    if (first != '%')
+        return (Item){.letter = first};
+    char letter = take_letter(format);
+    const char *expansion = shorthand(letter);
+    if (expansion) {
+        format->resume = format->at;
+        format->at = expansion + 2;
+        letter = expansion[1];
+    }
+    return (Item){.letter = letter, .is_directive = letter != '%'};
+}
+
+static bool next_item(Format *format, Item *item) {
+    if (!*format->at && format->resume) {
+        format->at = format->resume;
+        format->resume = NULL;
+    }
+    if (!*format->at)
+        return false;
+    *item = take_item(format);
+    item->follows_minutes = format->recent[0] == 'M' && format->recent[1] == ':';
+    format->recent[0] = format->recent[1];
+    format->recent[1] = item->letter;
+    return true;
+}
+
+/* ---- Checking ------------------------------------------------------------------------------- */
+
+enum {
+    YEAR = 1 << 0,
+    MONTH = 1 << 1,
+    FORMAT_DAY = 1 << 2,
+    FORMAT_HOUR = 1 << 3,
+    FORMAT_MINUTE = 1 << 4,
+    FORMAT_SECOND = 1 << 5,
+    FRACTION = 1 << 6,
+    HALF_DAY = 1 << 7,
+    WEEKDAY = 1 << 8,
+    OFFSET = 1 << 9,
+    ZONE_NAME = 1 << 10,
+    DATE = YEAR | MONTH | FORMAT_DAY,
+};
+
+/* The fields that a directive sets, or 0 if there is no such directive. */
+static int fields_of(char letter) {
+    static const struct {
+        const char *letters;
+        int fields;
+    } directives[] = {
+        {"Yy", YEAR},
+        {"mbBh", MONTH},
+        {"de", FORMAT_DAY},
+        {"j", MONTH | FORMAT_DAY},
+        {"HI", FORMAT_HOUR},
+        {"M", FORMAT_MINUTE},
+        {"S", FORMAT_SECOND},
+        {"f", FRACTION},
+        {"p", HALF_DAY},
+        {"aA", WEEKDAY},
+        {"z", OFFSET},
+        {"Z", ZONE_NAME},
+        {"s", DATE | FORMAT_HOUR | FORMAT_MINUTE | FORMAT_SECOND | OFFSET | ZONE_NAME},
+    };
+    for (size_t i = 0; letter && i < sizeof directives / sizeof *directives; i++) {
+        if (strchr(directives[i].letters, letter))
+            return directives[i].fields;
+    }
+    return 0;
+}
+
+static const char *check_fields(int fields, bool twelve_hours) {
+    if ((fields & DATE) != DATE)
+        return "must give the year, the month and the day";
+    if (twelve_hours && !(fields & HALF_DAY))
+        return "has %I without %p, so morning and afternoon look the same";
+    if (!twelve_hours && (fields & HALF_DAY))
+        return "has %p, which needs %I for the hour";
+    if ((fields & FORMAT_MINUTE) && !(fields & FORMAT_HOUR))
+        return "has minutes without an hour";
+    if ((fields & FORMAT_SECOND) && !(fields & FORMAT_MINUTE))
+        return "has seconds without minutes";
+    if ((fields & FRACTION) && !(fields & FORMAT_SECOND))
+        return "has %f without seconds";
+    return NULL;
+}
+
+const char *time_format_check(const char *format) {
+    Format rest = {.at = format};
+    Item item;
+    int seen = 0;
+    bool twelve_hours = false;
+    while (next_item(&rest, &item)) {
+        if (!item.is_directive)
+            continue;
+        int fields = fields_of(item.letter);
+        if (!fields)
+            return "has an unknown directive; the known ones are "
+                   "%Y %y %m %b %B %h %d %e %j %a %A %H %I %p %M %S %f %z %Z %s %F %T %R %D %%";
+        if (fields == FRACTION && item.follows_minutes)
+            fields |= FORMAT_SECOND;
+        if (seen & fields)
+            return "gives a field twice (%m is the month, %M the minute)";
+        seen |= fields;
+        twelve_hours |= item.letter == 'I';
+    }
+    return check_fields(seen, twelve_hours);
+}
+
+/* ---- Reading -------------------------------------------------------------------------------- */
+
+typedef struct {
+    Scanner in;
+    const char *start;
+    CivilTime time;
+    int day_of_year;   /* or -1 */
+    bool unknown_zone; /* %Z met a name that gives no offset */
+    bool has_offset;
+    bool has_epoch;
+    bool before_epoch;
+    int64_t epoch; /* its size, without the sign */
+} FormatReading;
+
+static bool follows_digit(const FormatReading *r) {
+    return r->in.at > r->start && r->in.at[-1] >= '0' && r->in.at[-1] <= '9';
+}
+
+/* Padding is optional unless numbers touch: by %Y%m%d, 2024111 could be January or November. */
+static bool format_read_number(FormatReading *r, int width, int *value) {
+    return scan_digits(&r->in, follows_digit(r) ? width : 1, width, value);
+}
+
+/* As POSIX has it, 69 to 99 are in the 1900s and the rest in the 2000s. */
+static bool read_short_year(FormatReading *r) {
+    if (!scan_digits(&r->in, 2, 2, &r->time.year))
+        return false;
+    r->time.year += r->time.year >= 69 ? 1900 : 2000;
+    return true;
+}
+
+static bool read_seconds_and_fraction(FormatReading *r) {
+    if (!format_read_number(r, 2, &r->time.second))
+        return false;
+    scan_fraction(&r->in, &r->time.nanos);
+    return true;
+}
+
+static bool read_zone_name(FormatReading *r) {
+    if (scan_utc_name(&r->in))
+        return true;
+    r->unknown_zone = true;
+    return scan_any_zone_name(&r->in);
+}
+
+static bool read_epoch(FormatReading *r) {
+    r->before_epoch = scan_char(&r->in, '-');
+    int digit;
+    while (scan_digits(&r->in, 1, 1, &digit)) {
+        r->has_epoch = true;
+        if (r->epoch <= LAST_WRITTEN_SECOND)
+            r->epoch = r->epoch * 10 + digit;
+    }
+    return r->has_epoch;
+}
+
+static bool read_directive(FormatReading *r, Item item) {
+    CivilTime *time = &r->time;
+    switch (item.letter) {
+    case 'Y':
+        return scan_digits(&r->in, 4, 4, &time->year);
+    case 'y':
+        return read_short_year(r);
+    case 'm':
+        return format_read_number(r, 2, &time->month);
+    case 'b':
+    case 'B':
+    case 'h':
+        return scan_month_name(&r->in, &time->month);
+    case 'd':
+    case 'e':
+        scan_blanks(&r->in);
+        return format_read_number(r, 2, &time->day);
+    case 'j':
+        return format_read_number(r, 3, &r->day_of_year);
+    case 'a':
+    case 'A':
+        return scan_weekday_name(&r->in);
+    case 'H':
+    case 'I':
+        return format_read_number(r, 2, &time->hour);
+    case 'p':
+        return scan_meridiem(&r->in, &time->meridiem);
+    case 'M':
+        return format_read_number(r, 2, &time->minute);
+    case 'S':
+        return format_read_number(r, 2, &time->second);
+    case 'f':
+        return item.follows_minutes ? read_seconds_and_fraction(r)
+                                    : scan_nanos(&r->in, &time->nanos);
+    case 'z':
+        r->has_offset = time->has_zone = true;
+        return scan_offset(&r->in, &time->offset) || scan_utc_name(&r->in);
+    case 'Z':
+        time->has_zone = true;
+        return read_zone_name(r);
+    case 's':
+        return read_epoch(r);
+    default:
+        return false;
+    }
+}
+
+static bool read_literal(FormatReading *r, char literal) {
+    Scanner expected = {&literal, &literal + 1};
+    if (!scan_blanks(&expected))
+        return scan_char(&r->in, scan_peek(&expected));
+    /* The blanks may be missing, as in 3:00PM, but not from between two numbers. */
+    return scan_blanks(&r->in) || !follows_digit(r) || !scan_at_digit(&r->in);
+}
+
+static TimeFault epoch_instant(const FormatReading *r, Instant *out) {
+    Instant instant = {r->before_epoch ? -r->epoch : r->epoch, r->time.nanos, false};
+    if (r->before_epoch && instant.nanos > 0)
+        instant = (Instant){instant.seconds - 1, 1000000000 - instant.nanos, false};
+    if (instant.seconds < FIRST_WRITTEN_SECOND || instant.seconds > LAST_WRITTEN_SECOND)
+        return TIME_NO_SUCH_DATE;
+    *out = instant;
+    return TIME_OK;
+}
+
+TimeFault time_format_parse(const char *format, const char *text, size_t size, Instant *out) {
+    if (size == 0)
+        return TIME_UNREADABLE;
+    FormatReading r = {.in = {text, text + size}, .start = text, .day_of_year = -1};
+    Format rest = {.at = format};
+    Item item;
+    while (next_item(&rest, &item)) {
+        if (!(item.is_directive ? read_directive(&r, item) : read_literal(&r, item.letter)))
+            return TIME_UNREADABLE;
+    }
+    if (!scan_done(&r.in))
+        return TIME_UNREADABLE;
+    if (r.unknown_zone && !r.has_offset)
+        return TIME_UNKNOWN_ZONE;
+    if (r.has_epoch)
+        return epoch_instant(&r, out);
+    if (r.day_of_year >= 0)
+        calendar_set_day_of_year(&r.time, r.day_of_year);
+    return calendar_instant(&r.time, out);
+}

@@ -1,0 +1,231 @@
+/* What the files of time/ share with each other, and with no other folder. */
+#pragma once
+
+#include "time/time.h"
+
+/* ---- Calendar -------------------------------------------------------------------------------- */
+
+/* The Gregorian calendar: from the fields of a written time to the moment that they name. */
+
+/* No place has been further from UTC since the 1860s, in seconds. */
+enum { MAX_WRITTEN_OFFSET = 14 * 3600 };
+
+/* A moment in UTC. */
+typedef struct {
+    int64_t seconds; /* since 1970, rounded down */
+    int32_t nanos;   /* 0 to 999,999,999; finer digits are cut */
+    bool local;      /* the text named no zone, and was read as if it named UTC */
+} Instant;
+
+typedef enum {
+    TIME_OK,
+    TIME_UNREADABLE,   /* no known spelling, or not the one that the format asks for */
+    TIME_AMBIGUOUS,    /* such as 03/04/2024, which needs a format */
+    TIME_NO_SUCH_DATE, /* such as February 30 or 25:00 */
+    TIME_UNKNOWN_ZONE, /* a zone name that gives no single offset */
+    TIME_BAD_OFFSET,   /* beyond 14 hours, or the end of a span such as 9:00-12:00 */
+} TimeFault;
+
+typedef enum { MERIDIEM_NONE, MERIDIEM_AM, MERIDIEM_PM } Meridiem;
+
+/* Fields as they were written: none is negative but the offset, and any may be too large. */
+typedef struct {
+    int year, month, day;
+    int hour, minute, second;
+    int32_t nanos;
+    Meridiem meridiem;
+    bool has_zone;
+    int offset; /* seconds east of UTC */
+} CivilTime;
+
+/* Sets the month and day from a day of the year. One out of range gives a date that is refused. */
+void calendar_set_day_of_year(CivilTime *time, int day);
+
+/* A leap second counts as the second after it, as in POSIX. */
+TimeFault calendar_instant(const CivilTime *time, Instant *out);
+
+/* ---- Timestamp ------------------------------------------------------------------------------- */
+
+/* Calendar time from text. Independent of the locale and of the machine's time zone. */
+
+/* Reads any spelling that is unambiguous. The text is trimmed already, and not terminated. */
+TimeFault timestamp_parse(const char *text, size_t size, Instant *out);
+
+/* True for 20240131, with any hour, minute and second after it, in the years 1900 to 2099. */
+bool digits_look_like_date(int64_t digits);
+
+/* ---- Zone rule ------------------------------------------------------------------------------- */
+
+bool zone_rule_parse(const char *text, size_t size, ZoneRule *out);
+
+/* ---- Zone ------------------------------------------------------------------------------------ */
+
+/* True if the offset is not the same at all times. */
+bool zone_varies(const Zone *zone);
+
+int32_t zone_offset(const Zone *zone, Wide time);
+
+/* The most by which the offset at one time exceeds that at a later one. */
+int32_t zone_greatest_fall(const Zone *zone);
+
+/* When the clocks show a local time. If they skip it, both times are the moment that they do. */
+typedef struct {
+    int count; /* 0 if it is skipped, 2 or more if it is repeated */
+    Wide first, last;
+} Occurrences;
+
+Occurrences zone_occurrences(const Zone *zone, Wide local);
+
+/* ---- Time scale ------------------------------------------------------------------------------ */
+
+/* Why a duration with units does not suit a column of numbers with no unit. */
+const char *time_scale_lacks_unit(const TimeScale *scale);
+
+/* ---- Date ------------------------------------------------------------------------------------ */
+
+enum {
+    SECONDS_IN_DAY = 86400,
+    DAYS_IN_400_YEARS = 146097, /* after which the dates and the weekdays repeat */
+};
+
+typedef struct {
+    int64_t year;
+    int month, day; /* both count from 1 */
+} Date;
+
+int days_in_month(int64_t year, int month);
+
+/* Days since 1970-01-01, and back. */
+int64_t date_to_days(Date date);
+Date date_of_days(int64_t days);
+
+/* ---- Scanner --------------------------------------------------------------------------------- */
+
+/* A position in unterminated text. A function that finds no match leaves the position alone. */
+
+typedef struct {
+    const char *at;
+    const char *end;
+} Scanner;
+
+static inline bool scan_done(const Scanner *in) {
+    return in->at == in->end;
+}
+
+/* The next byte with ASCII letters in lower case, or -1 at the end. */
+static inline int scan_peek(const Scanner *in) {
+    if (scan_done(in))
+        return -1;
+    int c = (unsigned char)*in->at;
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+static inline bool scan_at_digit(const Scanner *in) {
+    return !scan_done(in) && *in->at >= '0' && *in->at <= '9';
+}
+
+static inline bool scan_at_letter(const Scanner *in) {
+    int c = scan_peek(in);
+    return c >= 'a' && c <= 'z';
+}
+
+/* Takes one character, given in lower case. */
+static inline bool scan_char(Scanner *in, int c) {
+    if (scan_peek(in) != c)
+        return false;
+    in->at++;
+    return true;
+}
+
+/* How many digits come next. Takes nothing. */
+size_t scan_count_digits(const Scanner *in);
+
+/* Takes up to `most` digits, which is 9 or less, if there are at least `least`. */
+bool scan_digits(Scanner *in, int least, int most, int *value);
+
+/* Takes a run of blanks, and says whether there was one. */
+bool scan_blanks(Scanner *in);
+
+/* Takes a run of letters, and says how long it was. */
+size_t scan_letters(Scanner *in);
+
+/* Takes `text`, given in lower case, whatever follows it. */
+bool scan_text(Scanner *in, const char *text);
+
+/* Takes one of the space-separated `words`, given in lower case, if no letter follows it. */
+bool scan_word(Scanner *in, const char *words);
+
+/* ---- Time parts ------------------------------------------------------------------------------ */
+
+/* The pieces that all spellings of a time share. Each takes nothing unless it matches. */
+
+/* An English name, in full or shortened. */
+bool scan_month_name(Scanner *in, int *month);
+bool scan_weekday_name(Scanner *in);
+
+/* AM or PM, with or without dots. */
+bool scan_meridiem(Scanner *in, Meridiem *meridiem);
+
+/* The digits that follow a decimal mark. Those past the ninth are cut. */
+bool scan_nanos(Scanner *in, int32_t *nanos);
+
+/* A point or a comma, and digits. */
+bool scan_fraction(Scanner *in, int32_t *nanos);
+
+/* +01, +0100, +01:00 or +01:00:00, as seconds east of UTC. */
+bool scan_offset(Scanner *in, int *offset);
+
+/* Z, UT, UTC or GMT. */
+bool scan_utc_name(Scanner *in);
+
+/* EST to PDT. RFC 2822 fixes their meaning; elsewhere CST may as well be China's or Cuba's. */
+bool scan_us_zone_name(Scanner *in, int *offset);
+
+/* Anything shaped like a zone's name, such as CET or Europe/Paris. */
+bool scan_any_zone_name(Scanner *in);
+
+/* ---- Time format ----------------------------------------------------------------------------- */
+
+/* Reads trimmed text by a format that passed the check. */
+TimeFault time_format_parse(const char *format, const char *text, size_t size, Instant *out);
+
+/* ---- Duration -------------------------------------------------------------------------------- */
+
+/* Lengths of time from text: 10 minutes, 1h30m, 1.5 hours, PT10M, 250, unbounded. */
+
+typedef enum {
+    DURATION_WORDED,    /* `amount` is in nanoseconds */
+    DURATION_BARE,      /* a number alone: `amount` is in billionths of it */
+    DURATION_UNBOUNDED, /* `amount` is 0 */
+} DurationKind;
+
+typedef struct {
+    DurationKind kind;
+    Wide amount; /* exact, and at most UNBOUNDED: a greater one saturates */
+} Duration;
+
+/*
+** NULL on success, else a constant phrase that follows the option's name and value in a message,
+** such as "must not be negative". The text has no quotes around it and is not terminated.
+*/
+const char *duration_parse(const char *text, size_t size, Duration *out);
+
+typedef enum {
+    PERIOD_ELAPSED, /* hours and shorter units, a bare number, or unbounded */
+    PERIOD_DAYS,    /* whole days, written in days or weeks */
+    PERIOD_MIXED,   /* such as 1.5 days, or 1 day 12 hours */
+    PERIOD_MONTHS,
+} PeriodKind;
+
+typedef struct {
+    PeriodKind kind;
+    Wide months;
+} Period;
+
+/* Says how a window's length is written. It may be in months; if not, duration_parse() reads it. */
+const char *period_parse(const char *text, size_t size, Period *out);
+
+/* ---- Zone file ------------------------------------------------------------------------------- */
+
+/* Sets all but the name. Fails with SQLITE_ERROR if the bytes are not a whole, sound file. */
+int zone_decode(Slice file, Arena *arena, Zone *out);

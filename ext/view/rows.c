@@ -1,0 +1,366 @@
+/* Changes to the results of rows, on their way into a view's blocks. */
+#include "view/internal.h"
+
+/*
+** True if it may park a block. Sending to a sink would bring it back at once, and what a join takes
+** from another stream must lie where range_forget() on that one can erase it.
+*/
+static inline bool view_parks(const View *view) {
+    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
+           view->origin.format > 1 && view->stream->format > 1;
+}
+
+static int clear_answers(Updates *updates) {
+    updates->older.count = updates->count = 0;
+    arena_clear(&updates->arena);
+    TRY(array_reserve(&updates->fresh, updates->entry_count + 1));
+    memset((void *)updates->fresh.items, 0, updates->entry_count * sizeof(const Answer *));
+    return SQLITE_OK;
+}
+
+int updates_start(Updates *updates, View *view, const Row *entries, size_t count, int64_t applied) {
+    updates->view = view;
+    updates->entries = entries;
+    updates->entry_count = count;
+    updates->applied = applied;
+    updates->edits.count = updates->revised = 0;
+    return clear_answers(updates);
+}
+
+static bool reaches_result(const Question *question, const Row *entry, int64_t least_time) {
+    const LifeDef *life = &question->life;
+    if (question->shape == SHAPE_JOIN)
+        return least_time == INT64_MIN || entry->at.time - life->before >= least_time;
+    return !is_frozen(life, row_life(life, row_place(entry)), &entry->stamp);
+}
+
+static int add_edit(Updates *updates, const Row *entry) {
+    return array_push(&updates->edits, (Sortable){(uint64_t)row_target(entry), entry});
+}
+
+/* A DELETE takes even a frozen result, whatever key that has stayed under. */
+int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_t least_time) {
+    for (size_t i = 0; i < updates->entry_count; i++) {
+        const Row *entry = &updates->entries[i];
+        if ((entry->kind == KIND_RETRACT || entry->kind == KIND_REVISE) &&
+            reaches_result(view_question(updates->view), entry, least_time))
+            TRY(add_edit(updates, entry));
+    }
+    for (size_t i = 0; i < count; i++)
+        if (logged[i].kind == KIND_DELETE)
+            TRY(add_edit(updates, &logged[i]));
+    return sort_stable(updates->edits.items, updates->edits.count);
+}
+
+const Row *updates_last_edit(const Updates *updates, int64_t id) {
+    const Sortable *edits = updates->edits.items;
+    size_t end = 0;
+    SKIP_WHILE(end, updates->edits.count, edits[end].key <= (uint64_t)id);
+    return end > 0 && edits[end - 1].key == (uint64_t)id ? sorted_row(&edits[end - 1]) : NULL;
+}
+
+int updates_mark(Updates *updates, int64_t id) {
+    return array_push(&updates->older, (Sortable){(uint64_t)id, NULL});
+}
+
+static int store_result(Updates *updates, bool last_time, char **error);
+
+static int list_answer(Updates *updates, int64_t id, const Answer *answer) {
+    size_t index = rows_index(updates->entries, updates->entry_count, id);
+    if (index == updates->entry_count) {
+        updates->revised += id <= updates->applied;
+        return array_push(&updates->older, (Sortable){(uint64_t)id, answer});
+    }
+    updates->fresh.items[index] = answer;
+    return SQLITE_OK;
+}
+
+/* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
+static int spill_if_big(Updates *updates, size_t added, char **error) {
+    updates->count += added;
+    if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count)
+        return SQLITE_OK;
+    TRY(store_result(updates, false, error));
+    return clear_answers(updates);
+}
+
+int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
+    const Answer *answer = answer_make(outcome, updates->view->def.outputs.count,
+                                       view_packing(updates->view), &updates->arena);
+    TRY(answer ? list_answer(updates, id, answer) : SQLITE_NOMEM);
+    return spill_if_big(updates, 1, error);
+}
+
+int updates_add_all(Updates *updates, PlainResults results, char **error) {
+    size_t room = plain_answer_room(results.output_count);
+    uint8_t *at = arena_room(&updates->arena, results.count * room);
+    Packing packing = view_packing(updates->view);
+    if (!at)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < results.count; i++) {
+        Outcome outcome = {.values = results.outputs + i * results.output_count};
+        ASSERT(values_room(outcome.values, results.output_count) + sizeof(Answer) == room);
+        TRY(list_answer(updates, strip_at(results.strip, results.first++).id, (const Answer *)at));
+        at = put_answer(at, &outcome, (int)results.output_count, packing);
+    }
+    arena_end(&updates->arena, at);
+    return spill_if_big(updates, results.count, error);
+}
+
+/* Takes the three lists together, in order of rowid. */
+typedef struct {
+    Updates *updates;
+    char **error;
+    size_t next_entry, next_older, next_edit;
+    int64_t listed_id; /* the next in `older` or `edits` */
+    size_t limit;      /* for new blocks */
+    bool has_marks, has_sink;
+    bool adds_deferred, parks;
+} Merge;
+
+/* All that has happened to one anchor. */
+typedef struct {
+    int64_t id;
+    const Row *row; /* its latest entry, if that gives or takes its result */
+    const Answer *answer;
+} Change;
+
+static void find_listed_id(Merge *merge) {
+    const Sortables *older = &merge->updates->older, *edits = &merge->updates->edits;
+    uint64_t id = merge->next_older < older->count ? older->items[merge->next_older].key : HEAD_ID;
+    if (merge->next_edit < edits->count && edits->items[merge->next_edit].key < id)
+        id = edits->items[merge->next_edit].key;
+    merge->listed_id = (int64_t)id;
+}
+
+static int64_t next_entry_id(const Merge *merge) {
+    const Updates *updates = merge->updates;
+    return merge->next_entry < updates->entry_count ? updates->entries[merge->next_entry].at.id
+                                                    : HEAD_ID;
+}
+
+static int64_t next_id(const Merge *merge) {
+    return next_entry_id(merge) < merge->listed_id ? next_entry_id(merge) : merge->listed_id;
+}
+
+static void pass_entries_without_result(Merge *merge) {
+    const Updates *updates = merge->updates;
+    for (; merge->next_entry < updates->entry_count; merge->next_entry++) {
+        const Row *entry = &updates->entries[merge->next_entry];
+        if (updates->fresh.items[merge->next_entry] ||
+            (merge->adds_deferred && entry->kind == KIND_ROW &&
+             !is_past_cutoff(view_question(updates->view), entry)))
+            return;
+    }
+}
+
+OUT_OF_LINE static void take_listed(Merge *merge, Change *change) {
+    const Sortables *older = &merge->updates->older, *edits = &merge->updates->edits;
+    uint64_t id = (uint64_t)change->id;
+    if (merge->next_older + 16 < older->count)
+        prefetch(older->items[merge->next_older + 16].item, 32);
+    for (; merge->next_older < older->count && older->items[merge->next_older].key == id;
+         merge->next_older++)
+        if (older->items[merge->next_older].item)
+            change->answer = older->items[merge->next_older].item;
+    for (; merge->next_edit < edits->count && edits->items[merge->next_edit].key == id;
+         merge->next_edit++)
+        change->row = sorted_row(&edits->items[merge->next_edit]);
+    find_listed_id(merge);
+}
+
+static Change take_change(Merge *merge) {
+    const Updates *updates = merge->updates;
+    Change change = {.id = next_id(merge)};
+    if (next_entry_id(merge) == change.id) {
+        change.row = &updates->entries[merge->next_entry];
+        change.answer = updates->fresh.items[merge->next_entry++];
+        pass_entries_without_result(merge);
+    }
+    if (merge->listed_id == change.id)
+        take_listed(merge, &change);
+    return change;
+}
+
+static int write_result(Merge *merge, const Result *result, size_t limit) {
+    Updates *updates = merge->updates;
+    Marks marks;
+    /* A block of deferred results grows as they are computed, and is rewritten each time. */
+    if ((result->flags & RESULT_DEFERRED) && limit > SMALL_BLOCK_BYTES)
+        limit = SMALL_BLOCK_BYTES;
+    if (merge->has_marks)
+        TRY(view_marks(updates->view, result, &marks, merge->error));
+    return result_write(result, &updates->writer, merge->has_marks ? &marks : NULL, limit,
+                        merge->error);
+}
+
+static Slice shown_by(const Merge *merge, const Row *row) {
+    return row_shown(view_question(merge->updates->view)->anchors, row);
+}
+
+/* An UPDATE reaches a join's result even when that is final, but not one that has been removed. */
+OUT_OF_LINE static int was_removed(Merge *merge, const Result *result, bool *out) {
+    const View *view = merge->updates->view;
+    Present present = view_present(view);
+    Status status = STATUS_OPEN;
+    if (view->other && result->at.id <= merge->updates->applied)
+        TRY(view_status(view, &present, result, true, &status, merge->error));
+    *out = status == STATUS_REMOVED;
+    return SQLITE_OK;
+}
+
+/* An anchor that has only an answer has had its result removed, and gets no new one. */
+static int write_new(Merge *merge, Change change, size_t limit) {
+    if (!change.row || row_removes(change.row))
+        return SQLITE_OK;
+    Result result = {.at = {change.row->at.time, change.id},
+                     .flags = (merge->has_sink ? RESULT_UNSENT : 0) |
+                              (change.answer ? change.answer->flags : RESULT_DEFERRED),
+                     .shown = shown_by(merge, change.row),
+                     .outputs = change.answer ? answer_outputs(change.answer) : (Slice){0}};
+    bool removed = false;
+    if (change.row->kind != KIND_ROW)
+        TRY(was_removed(merge, &result, &removed));
+    return removed ? SQLITE_OK : write_result(merge, &result, limit);
+}
+
+/* The usual case by itself, for speed: new rows that have their answers, and nothing else. */
+FLATTEN static int write_answered(Merge *merge, int64_t before, size_t limit) {
+    Updates *updates = merge->updates;
+    const StreamDef *def = view_question(updates->view)->anchors;
+    const Answer *const *answers = updates->fresh.items;
+    size_t next = merge->next_entry, count = updates->entry_count;
+    bool plain = !merge->has_marks;
+    for (const Row *rows = updates->entries; next < count && rows[next].at.id < before; next++) {
+        const Row *row = &rows[next];
+        const Answer *answer = answers[next];
+        if (!answer || row->kind != KIND_ROW)
+            break;
+        if (next + 16 < count) /* they were made key by key, so lie scattered */
+            prefetch(answers[next + 16], 32);
+        if (plain && !answer->flags)
+            TRY(result_write(
+                &(Result){row->at, 0, row_shown(def, row), answer_outputs(answer), .touched = 0},
+                &updates->writer, NULL, limit, merge->error));
+        else
+            TRY(write_new(merge, (Change){row->at.id, row, answer}, limit));
+    }
+    merge->next_entry = next;
+    pass_entries_without_result(merge);
+    return SQLITE_OK;
+}
+
+static int write_new_before(Merge *merge, int64_t id, size_t limit) {
+    while (next_id(merge) < id) {
+        TRY(write_answered(merge, id < merge->listed_id ? id : merge->listed_id, limit));
+        if (next_id(merge) < id)
+            TRY(write_new(merge, take_change(merge), limit));
+    }
+    return SQLITE_OK;
+}
+
+/* False if nothing is left of the result. */
+static bool apply_change(const Merge *merge, Change change, Result *result) {
+    if (change.row && row_removes(change.row)) {
+        result_revise(result, merge->has_sink, result->shown, (Slice){0}, RESULT_GONE);
+        return merge->has_sink && !(result->flags & RESULT_UNSENT);
+    }
+    Slice shown = change.row ? shown_by(merge, change.row) : result->shown;
+    if (change.answer)
+        result_revise(result, merge->has_sink, shown, answer_outputs(change.answer),
+                      change.answer->flags);
+    else if (change.row)
+        result_revise(result, merge->has_sink, shown, result->outputs,
+                      result->flags & RESULT_OUTCOME);
+    return true;
+}
+
+static int write_old(Merge *merge, const Entry *entry) {
+    Updates *updates = merge->updates;
+    size_t limit = writer_rewrite_limit();
+    TRY(write_new_before(merge, entry->at.id, limit));
+    bool changes = next_id(merge) == entry->at.id;
+    if (!changes && !merge->has_marks)
+        return writer_add(&updates->writer, *entry, NULL, limit, merge->error);
+    Result result;
+    TRY(view_result(updates->view, entry, &result, merge->error));
+    if (changes && !apply_change(merge, take_change(merge), &result))
+        return SQLITE_OK;
+    return write_result(merge, &result, limit);
+}
+
+/* Reads the block for the next change, and says at which rowid the following one starts. */
+static int updates_read_block(Merge *merge, int64_t *end) {
+    BlockWriter *writer = &merge->updates->writer;
+    *end = HEAD_ID;
+    if (next_id(merge) > merge->updates->applied) {
+        TRY(blocks_last(writer->table, &writer->old, merge->error));
+        if (writer->old.id <= next_id(merge))
+            return SQLITE_OK;
+    }
+    TRY(blocks_find(writer->table, next_id(merge), &writer->old, merge->error));
+    return blocks_next_id(writer->table, next_id(merge), end, merge->error);
+}
+
+static int updates_merge_block(Merge *merge, int64_t end) {
+    BlockWriter *writer = &merge->updates->writer;
+    writer_start(writer);
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
+    for (Entry entry;;) {
+        if (!merge->has_marks && writer_can_keep(writer, &reader))
+            TRY(writer_keep_before(writer, next_id(merge), &reader));
+        if (!read_entry(&reader, &entry))
+            break;
+        TRY(write_old(merge, &entry));
+    }
+    if (reader.rest.bad)
+        return blocks_damaged(writer->table, writer->old.id, merge->error);
+    TRY(write_new_before(merge, end, merge->limit));
+    if (merge->parks && end == HEAD_ID)
+        writer_park(writer);
+    return writer_finish(writer, merge->error);
+}
+
+/*
+** A late row revises results in many small blocks, at two statements each, but in few big ones.
+** Marks are worked out from all of a block's results whenever it grows, so those blocks stay small.
+*/
+static size_t new_block_limit(const View *view, size_t bytes) {
+    return bytes > SMALL_BLOCK_BYTES && !view_has_marks(view) ? BLOCK_BYTES : writer_limit(bytes);
+}
+
+OUT_OF_LINE static int store_result(Updates *updates, bool last_time, char **error) {
+    const View *view = updates->view;
+    size_t bytes = updates->arena.used + 8 * updates->entry_count;
+    Merge merge = {.updates = updates,
+                   .error = error,
+                   .limit = new_block_limit(view, bytes),
+                   .has_marks = view_has_marks(view),
+                   .has_sink = view_has_sink(view),
+                   .adds_deferred = last_time && view_defers(view),
+                   .parks = bytes <= PARKING_BYTES && view_parks(view)};
+    updates->writer.table = &updates->view->results;
+    TRY(sort_stable(updates->older.items, updates->older.count));
+    pass_entries_without_result(&merge);
+    find_listed_id(&merge);
+    while (next_id(&merge) != HEAD_ID) {
+        int64_t end;
+        TRY(updates_read_block(&merge, &end));
+        TRY(stream_end_writes(view->stream, updates_merge_block(&merge, end)));
+    }
+    return SQLITE_OK;
+}
+
+int updates_store(Updates *updates, char **error) {
+    int rc = store_result(updates, true, error);
+    arena_clear(&updates->arena);
+    return rc;
+}
+
+void updates_free(Updates *updates) {
+    array_free(&updates->fresh);
+    array_free(&updates->older);
+    array_free(&updates->edits);
+    arena_free(&updates->arena);
+    writer_free(&updates->writer);
+}

@@ -1,0 +1,374 @@
+/* vtab/stream: stream_cursor, stream_table. */
+#include "lookup/lookup.h"
+#include "schema/schema.h"
+#include "source/source.h"
+#include "vtab/internal.h"
+
+typedef struct {
+    Table table;
+    Shadow shadow;
+    const StreamDef *def;
+    Stream *stream; /* opened on first use, so that a damaged stream can still be dropped */
+} StreamTable;
+
+static int stream_table_open(StreamTable *table);
+static int stream_cursor_next(sqlite3_vtab_cursor *base);
+
+/* ---- Stream cursor --------------------------------------------------------------------------- */
+
+/* range_stream: reading its rows. */
+
+typedef struct {
+    sqlite3_vtab_cursor base;
+    Lookup lookup;
+    bool pinned; /* it sees the rows that there were when it was first used */
+    int64_t last_id, line;
+    Row row;
+    Value values[];
+} StreamCursor;
+
+static int stream_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
+    const StreamDef *def = ((StreamTable *)table)->def;
+    return plan_choose(&(Numbering){def, NULL, def->column_count}, info);
+}
+
+static int stream_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
+    StreamTable *table = (StreamTable *)base;
+    TRY(stream_table_open(table));
+    Stream *stream = table->stream;
+    TRY(source_require_sound(stream, table_error(table)));
+    StreamCursor *cursor =
+        allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)stream->def->column_count);
+    if (!cursor)
+        return SQLITE_NOMEM;
+    cursor->lookup =
+        (Lookup){.stream = stream, .def = stream->def, .blocks = block_cursor(&stream->log.rows)};
+    *out = &cursor->base;
+    return SQLITE_OK;
+}
+
+static int stream_cursor_close(sqlite3_vtab_cursor *cursor) {
+    lookup_free(&((StreamCursor *)cursor)->lookup);
+    sqlite3_free(cursor);
+    return SQLITE_OK;
+}
+
+static int stream_table_pin(StreamCursor *cursor) {
+    Stream *stream = cursor->lookup.stream;
+    Use outer;
+    TRY(stream_enter_saved(stream, &outer, cursor_error(cursor)));
+    cursor->last_id = stream->head.last_id;
+    cursor->line = stream->head.line;
+    cursor->lookup.versions = versions_saved(stream, cursor->last_id);
+    cursor->pinned = true;
+    return stream_leave(stream, outer, SQLITE_OK, cursor_error(cursor));
+}
+
+static int stream_cursor_filter(sqlite3_vtab_cursor *base, int number, const char *roles, int argc,
+                                sqlite3_value **argv) {
+    (void)argc;
+    StreamCursor *cursor = (StreamCursor *)base;
+    if (!cursor->pinned)
+        TRY(stream_table_pin(cursor));
+    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    lookup_start(&cursor->lookup, cursor->last_id, cursor->line);
+    return stream_cursor_next(base);
+}
+
+static int stream_cursor_next(sqlite3_vtab_cursor *base) {
+    StreamCursor *cursor = (StreamCursor *)base;
+    const StreamDef *def = cursor->lookup.def;
+    const Row *row = &cursor->row;
+    TRY(lookup_next_row(&cursor->lookup, &cursor->row, cursor_error(cursor)));
+    if (row->at.id == 0 ||
+        record_decode(def, row_record(row), row->at.time, cursor->values, def->column_count))
+        return SQLITE_OK;
+    return blocks_damaged(cursor->lookup.blocks.table, cursor->row.at.id, cursor_error(cursor));
+}
+
+static int stream_cursor_eof(sqlite3_vtab_cursor *cursor) {
+    return ((StreamCursor *)cursor)->row.at.id == 0;
+}
+
+static int stream_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
+    const StreamCursor *cursor = (StreamCursor *)base;
+    const StreamDef *def = cursor->lookup.def;
+    if (column < def->column_count)
+        value_result(context, &cursor->values[def->declared[column]]);
+    else if (!sqlite3_vtab_nochange(context)) /* so an UPDATE sees NULL, unless it sets _time */
+        sqlite3_result_int64(context, cursor->row.at.time);
+    return SQLITE_OK;
+}
+
+static int stream_cursor_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
+    *out = ((StreamCursor *)cursor)->row.at.id;
+    return SQLITE_OK;
+}
+
+/* ---- Stream table ---------------------------------------------------------------------------- */
+
+/* range_stream: its life, its writes and its transactions. */
+
+static int stream_disconnect(sqlite3_vtab *base) {
+    StreamTable *table = (StreamTable *)base;
+    stream_release(table->stream);
+    stream_def_release(table->def);
+    shadow_free(&table->shadow);
+    sqlite3_free(base->zErrMsg);
+    sqlite3_free(table);
+    return SQLITE_OK;
+}
+
+static int stream_table_open_stream(StreamTable *table, char **error) {
+    CatalogEntry entry = {.kind = TABLE_STREAM,
+                          .schema = table->shadow.schema,
+                          .name = table->shadow.name,
+                          .arguments = stream_def_text(table->def).data};
+    TRY(stream_open(table->table.connection, &entry, &table->stream, error));
+    if (table->stream->def == table->def)
+        return SQLITE_OK;
+    stream_release(table->stream);
+    table->stream = NULL;
+    return fail(error, SQLITE_ERROR, "the columns of %s changed while it was in use", entry.name);
+}
+
+/* Opens the stream if need be. */
+static int stream_table_open(StreamTable *table) {
+    return table->stream ? SQLITE_OK : stream_table_open_stream(table, table_error(table));
+}
+
+static int stream_table_declare(sqlite3 *db, const StreamDef *def, char **error) {
+    sqlite3_str *sql = sqlite3_str_new(db);
+    sqlite3_str_appendall(sql, "CREATE TABLE x(");
+    for (int position = 0; position < def->column_count; position++) {
+        const Column *column = &def->columns[def->declared[position]];
+        column_declare(sql, column->name, column);
+        sqlite3_str_appendall(sql, ", ");
+    }
+    sqlite3_str_appendall(sql, "_time INTEGER HIDDEN)");
+    TRY(table_declare(db, sql, error));
+    return sqlite3_vtab_config(db, SQLITE_VTAB_CONSTRAINT_SUPPORT, 1);
+}
+
+/* SQLite sends no xBegin to a table that it has just created. */
+static int stream_table_create(StreamTable *table, char **error) {
+    const Shadow *shadow = &table->shadow;
+    TRY(schema_create_stream(table->table.connection, shadow->schema, shadow->name, table->def,
+                             error));
+    TRY(stream_table_open_stream(table, error));
+    table->table.database = database_of(table->stream);
+    return schema_start_stream(table->stream, error);
+}
+
+static int stream_table_define(StreamTable *table, const CatalogEntry *entry, char **error) {
+    Connection *connection = table->table.connection;
+    TRY(shadow_init(&table->shadow, connection->host.db, entry->schema, entry->name));
+    int rc =
+        stream_def_share(&connection->definitions, text_of(entry->arguments), &table->def, error);
+    TRY(error_prefix(error, rc, entry->name));
+    return stream_table_declare(connection->host.db, table->def, error);
+}
+
+/* Gives a catalog entry the stream's whole definition. */
+typedef int (*Completion)(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error);
+
+static int complete_new(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error) {
+    return error_prefix(error, source_define(db, entry, arena, error), entry->name);
+}
+
+/* A damaged stream fails when it is used. It still needs some columns, to be dropped. */
+static int complete_stored(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error) {
+    int rc = catalog_load_definition(db, entry, arena, error);
+    if (rc != SQLITE_CORRUPT_VTAB)
+        return rc;
+    error_clear(error);
+    if (catalog_has_source(entry))
+        entry->arguments = "damaged, time = damaged, source = damaged";
+    return SQLITE_OK;
+}
+
+static int stream_table_construct(StreamTable *table, int argc, const char *const *argv,
+                                  Completion complete, char **error) {
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = table_entry(TABLE_STREAM, argc, argv, &arena, &entry);
+    if (rc == SQLITE_OK)
+        rc = complete(table->table.connection->host.db, &entry, &arena, error);
+    if (rc == SQLITE_OK)
+        rc = stream_table_define(table, &entry, error);
+    arena_free(&arena);
+    return rc;
+}
+
+static int new_table(void *connection, int argc, const char *const *argv, Completion complete,
+                     sqlite3_vtab **out, char **error) {
+    StreamTable *table = allocate_zeroed(sizeof *table);
+    if (!table)
+        return SQLITE_NOMEM;
+    table->table.connection = connection;
+    *out = &table->table.base;
+    int rc = stream_table_construct(table, argc, argv, complete, error);
+    if (rc != SQLITE_OK)
+        stream_disconnect(*out);
+    return rc;
+}
+
+static int stream_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                          sqlite3_vtab **out, char **error) {
+    (void)db;
+    return new_table(connection, argc, argv, complete_stored, out, error);
+}
+
+static int stream_create(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                         sqlite3_vtab **out, char **error) {
+    (void)db;
+    TRY(new_table(connection, argc, argv, complete_new, out, error));
+    int rc = stream_table_create((StreamTable *)*out, error);
+    if (rc != SQLITE_OK)
+        stream_disconnect(*out);
+    return rc;
+}
+
+static int stream_destroy(sqlite3_vtab *base) {
+    StreamTable *table = (StreamTable *)base;
+    int rc = stream_table_open(table);
+    if (rc != SQLITE_CORRUPT_VTAB)
+        TRY(rc);
+    if (table->stream)
+        TRY(keeper_adopt(table->stream, table_error(table)));
+    if (table->def->source)
+        TRY(triggers_drop(&table->shadow, table_error(table)));
+    TRY(schema_drop_stream(&table->shadow, table->stream, table_error(table)));
+    return stream_disconnect(base);
+}
+
+static int stream_rename(sqlite3_vtab *base, const char *name) {
+    StreamTable *table = (StreamTable *)base;
+    TRY(stream_table_open(table));
+    TRY(stream_set_name(table->stream, table->shadow.name));
+    TRY(schema_rename_stream(table->stream, name, table_error(table)));
+    return shadow_set_name(&table->shadow, name);
+}
+
+/* The arguments of xUpdate. A DELETE has only the first, and an INSERT has NULL there. */
+enum { OLD_ROWID, NEW_ROWID, FIRST_COLUMN };
+
+/* Not SQLITE_CONSTRAINT, which OR IGNORE would swallow. */
+static int check_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
+    const char *name = table->shadow.name;
+    if (argc == 1)
+        return SQLITE_OK;
+    if (sqlite3_value_type(argv[NEW_ROWID]) != (inserts ? SQLITE_NULL : SQLITE_INTEGER) ||
+        (!inserts && sqlite3_value_int64(argv[NEW_ROWID]) != sqlite3_value_int64(argv[OLD_ROWID])))
+        return fail(table_error(table), SQLITE_ERROR,
+                    "%s: the rowid is the arrival number, and cannot be set", name);
+    if (sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL)
+        return fail(table_error(table), SQLITE_ERROR,
+                    "%s: _time follows from the time column, and cannot be set", name);
+    return SQLITE_OK;
+}
+
+/* Only a function's command, or one of the triggers, may write to a stream that has a source. */
+static int check_sourced_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
+    if (inserts &&
+        (member_of(table->stream)->command || sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL))
+        return SQLITE_OK;
+    return fail(table_error(table), SQLITE_ERROR,
+                "%s has a source, so write to that table, %s, instead", table->shadow.name,
+                table->def->source);
+}
+
+static Conflict conflict_of(sqlite3 *db) {
+    int clause = sqlite3_vtab_on_conflict(db);
+    return clause == SQLITE_IGNORE    ? CONFLICT_IGNORE
+           : clause == SQLITE_REPLACE ? CONFLICT_REPLACE
+                                      : CONFLICT_FAIL;
+}
+
+/* SQLite leaves a row out of changes() only if it is told that the row broke a constraint. */
+static int insert(Stream *stream, sqlite3_value **values, Conflict conflict, sqlite3_int64 *rowid,
+                  char **error) {
+    Inserted inserted;
+    TRY(stream_insert(stream, values, conflict, &inserted, error));
+    *rowid = inserted.rowid;
+    if (!inserted.ignored)
+        return SQLITE_OK;
+    sqlite3_set_last_insert_rowid(stream_db(stream), inserted.rowid);
+    return SQLITE_CONSTRAINT;
+}
+
+static int stream_table_write_row(Stream *stream, bool inserts, int argc, sqlite3_value **argv,
+                                  sqlite3_int64 *rowid, char **error) {
+    if (stream->def->source)
+        return source_on_trigger(stream, argv + FIRST_COLUMN, error);
+    Conflict conflict =
+        conflict_of(stream_db(stream)); /* before any statement of ours changes it */
+    TRY(upkeep_before_write(stream, error));
+    if (USUALLY(inserts))
+        return insert(stream, argv + FIRST_COLUMN, conflict, rowid, error);
+    int64_t id = sqlite3_value_int64(argv[OLD_ROWID]);
+    if (argc == 1)
+        return stream_delete(stream, id, error);
+    int rc = stream_update(stream, id, argv + FIRST_COLUMN, conflict, error);
+    if (rc == SQLITE_CONSTRAINT && conflict == CONFLICT_IGNORE)
+        error_clear(error);
+    return rc;
+}
+
+static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqlite3_int64 *rowid) {
+    StreamTable *table = (StreamTable *)base;
+    char **error = table_error(table);
+    TRY(stream_table_open(table));
+    bool inserts = sqlite3_value_type(argv[OLD_ROWID]) == SQLITE_NULL;
+    TRY(table->def->source ? check_sourced_write(table, inserts, argc, argv)
+                           : check_write(table, inserts, argc, argv));
+    Stream *stream = table->stream;
+    const Command *command = member_of(stream)->command;
+    member_of(stream)->command = NULL;
+    if (!stream_is_joined(stream))
+        TRY(transaction_join(stream, error));
+    if (command)
+        return stream_with(stream, USE_WRITE, command->run, command->argument, error);
+    Use outer;
+    TRY(stream_enter(stream, USE_WRITE, &outer, error));
+    return stream_leave(stream, outer,
+                        stream_table_write_row(stream, inserts, argc, argv, rowid, error), error);
+}
+
+static int on_begin(sqlite3_vtab *base) {
+    StreamTable *table = (StreamTable *)base;
+    TRY(stream_table_open(table));
+    table->table.database = database_of(table->stream);
+    return transaction_join(table->stream, table_error(table));
+}
+
+static int is_shadow_name(const char *suffix) {
+    return shadow_has_suffix(SHADOW_STREAM, suffix);
+}
+
+const CheckedModule STREAM_MODULE = {
+    .methods.iVersion = 4,
+    .methods.xCreate = stream_create,
+    .methods.xConnect = stream_connect,
+    .methods.xBestIndex = stream_best_index,
+    .methods.xDisconnect = stream_disconnect,
+    .methods.xDestroy = stream_destroy,
+    .methods.xOpen = stream_cursor_open,
+    .methods.xClose = stream_cursor_close,
+    .methods.xFilter = stream_cursor_filter,
+    .methods.xNext = stream_cursor_next,
+    .methods.xEof = stream_cursor_eof,
+    .methods.xColumn = stream_cursor_column,
+    .methods.xRowid = stream_cursor_rowid,
+    .methods.xUpdate = stream_write,
+    .methods.xBegin = on_begin,
+    .methods.xSync = table_sync,
+    .methods.xCommit = table_commit,
+    .methods.xRollback = table_rollback,
+    .methods.xRename = stream_rename,
+    .methods.xSavepoint = table_savepoint,
+    .methods.xRelease = table_release,
+    .methods.xRollbackTo = table_rollback_to,
+    .methods.xShadowName = is_shadow_name,
+    INTEGRITY_METHOD = table_integrity,
+};

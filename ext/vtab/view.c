@@ -1,0 +1,298 @@
+/* vtab/view: view_cursor, view_table. */
+#include "lookup/lookup.h"
+#include "schema/schema.h"
+#include "source/source.h"
+#include "vtab/internal.h"
+
+typedef struct {
+    Table table;
+    View view;
+    int failure; /* why it cannot be read. It connects all the same, so that it can be dropped. */
+    char *message;
+    struct ViewCursor *spare; /* the last to be closed, as a subquery opens one for each row */
+} ViewTable;
+
+/* ---- View cursor ----------------------------------------------------------------------------- */
+
+/* range_view: reading its results. */
+
+typedef struct ViewCursor {
+    sqlite3_vtab_cursor base;
+    View *view;
+    Lookup lookup;
+    Stream *stream, *other; /* held, as the table may let go of them */
+
+    bool pinned; /* it sees the view as it was when first used */
+    Head head, other_head;
+    Present present;
+
+    Result result;
+    Value values[];
+} ViewCursor;
+
+static int view_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
+    const ViewTable *table = (ViewTable *)base;
+    const View *view = &table->view;
+    if (table->failure)
+        return SQLITE_OK;
+    Numbering numbering = {view_question(view)->anchors, view, view_hidden_column(view, VIEW_TIME)};
+    return plan_choose(&numbering, info);
+}
+
+static Stream *watch(Stream *stream) {
+    if (!stream)
+        return NULL;
+    member_of(stream)->view_cursors++;
+    return stream_hold(stream);
+}
+
+static void unwatch(Stream *stream) {
+    if (stream)
+        member_of(stream)->view_cursors--;
+    stream_release(stream);
+}
+
+static ViewCursor *new_cursor(View *view) {
+    ViewCursor *cursor =
+        allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)view_column_count(view));
+    if (!cursor)
+        return NULL;
+    cursor->view = view;
+    cursor->lookup = (Lookup){
+        .def = view_question(view)->anchors, .blocks = block_cursor(&view->results), .view = view};
+    return cursor;
+}
+
+static void view_cursor_free(ViewCursor *cursor) {
+    if (cursor)
+        lookup_free(&cursor->lookup);
+    sqlite3_free(cursor);
+}
+
+static int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
+    ViewTable *table = (ViewTable *)base;
+    View *view = &table->view;
+    if (table->failure)
+        return fail(table_error(table), table->failure, "%s", table->message);
+    TRY(view_attach(view, table->table.connection, table_error(table)));
+    TRY(source_require_sound(view->stream, table_error(table)));
+    TRY(source_require_sound(view->other, table_error(table)));
+    ViewCursor *cursor = table->spare ? table->spare : new_cursor(view);
+    if (!cursor)
+        return SQLITE_NOMEM;
+    table->spare = NULL;
+    cursor->stream = cursor->lookup.stream = watch(view->stream);
+    cursor->other = watch(view->other);
+    cursor->pinned = false;
+    cursor->head = (Head){0};
+    *out = &cursor->base;
+    return SQLITE_OK;
+}
+
+static int view_cursor_close(sqlite3_vtab_cursor *base) {
+    ViewCursor *cursor = (ViewCursor *)base;
+    ViewTable *table = (ViewTable *)base->pVtab;
+    lookup_shrink(&cursor->lookup);
+    unwatch(cursor->stream);
+    unwatch(cursor->other);
+    view_cursor_free(table->spare);
+    table->spare = cursor;
+    return SQLITE_OK;
+}
+
+static int read_status(ViewCursor *cursor, bool exact, Status *out) {
+    return view_status(cursor->view, cursor->stream ? &cursor->present : NULL, &cursor->result,
+                       exact, out, cursor_error(cursor));
+}
+
+static int view_cursor_next(sqlite3_vtab_cursor *base) {
+    ViewCursor *cursor = (ViewCursor *)base;
+    const View *view = cursor->view;
+    char **error = cursor_error(cursor);
+    Status status;
+    do {
+        Entry entry;
+        cursor->result.at.id = 0;
+        TRY(lookup_next(&cursor->lookup, &entry, error));
+        if (entry.at.id == 0)
+            return SQLITE_OK;
+        TRY(view_result(view, &entry, &cursor->result, error));
+        TRY(read_status(cursor, false, &status));
+    } while (!status_shows(status));
+    return view_values(view, &cursor->result, status, view->def.outputs.count, cursor->values)
+               ? SQLITE_OK
+               : blocks_damaged(&view->results, cursor->result.at.id, error);
+}
+
+static int view_table_pin(View *view, void *context, char **error) {
+    (void)error;
+    ViewCursor *cursor = context;
+    cursor->head = cursor->stream->head;
+    cursor->present =
+        (Present){view_question(view), .own = clocks_of(cursor->stream, &cursor->head)};
+    if (cursor->other) {
+        cursor->other_head = cursor->other->head;
+        cursor->present.other = clocks_of(cursor->other, &cursor->other_head);
+    }
+    cursor->pinned = true;
+    return SQLITE_OK;
+}
+
+static int view_cursor_filter(sqlite3_vtab_cursor *base, int number, const char *roles, int argc,
+                              sqlite3_value **argv) {
+    (void)argc;
+    ViewCursor *cursor = (ViewCursor *)base;
+    if (cursor->stream && !cursor->pinned)
+        TRY(view_read(cursor->view, view_table_pin, cursor, cursor_error(cursor)));
+    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    lookup_start(&cursor->lookup, cursor->pinned ? cursor->head.applied : INT64_MAX,
+                 head_least_time(&cursor->head));
+    return view_cursor_next(base);
+}
+
+static int view_cursor_eof(sqlite3_vtab_cursor *cursor) {
+    return ((ViewCursor *)cursor)->result.at.id == 0;
+}
+
+/* Whether a result is open or final may take a look at its key's clock, so it waits to be asked. */
+static int view_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
+    ViewCursor *cursor = (ViewCursor *)base;
+    Status status;
+    if (column != view_hidden_column(cursor->view, VIEW_STATUS)) {
+        value_result(context, &cursor->values[column]);
+        return SQLITE_OK;
+    }
+    TRY(read_status(cursor, true, &status));
+    sqlite3_result_text(context, status_name(status), -1, SQLITE_STATIC);
+    return SQLITE_OK;
+}
+
+static int view_cursor_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
+    *out = ((ViewCursor *)cursor)->result.at.id;
+    return SQLITE_OK;
+}
+
+/* ---- View table ------------------------------------------------------------------------------ */
+
+/* range_view: its life. */
+
+static int view_disconnect(sqlite3_vtab *base) {
+    ViewTable *table = (ViewTable *)base;
+    view_cursor_free(table->spare);
+    view_close(&table->view);
+    sqlite3_free(table->message);
+    sqlite3_free(base->zErrMsg);
+    sqlite3_free(table);
+    return SQLITE_OK;
+}
+
+/* A view that is too damaged to have a question still needs some columns, to be dropped. */
+static int view_table_declare(sqlite3 *db, const View *view, char **error) {
+    sqlite3_str *sql = sqlite3_str_new(db);
+    sqlite3_str_appendall(sql, "CREATE TABLE x(");
+    for (int i = 0; view && i < view_hidden_column(view, 0); i++) {
+        if (i < view_anchor_columns(view))
+            column_declare(sql, view_column_name(view, i),
+                           &view_question(view)->anchors->columns[i]);
+        else
+            sqlite3_str_appendf(sql, "\"%w\"", view_column_name(view, i));
+        sqlite3_str_appendall(sql, ", ");
+    }
+    sqlite3_str_appendf(sql, "_time INTEGER HIDDEN, _status TEXT HIDDEN%s)",
+                        view && question_has_windows(view_question(view)) ? ", _end INTEGER HIDDEN"
+                                                                          : "");
+    return table_declare(db, sql, error);
+}
+
+static int create_stored_view(ViewTable *table, const CatalogEntry *entry, char **error) {
+    Connection *connection = table->table.connection;
+    TRY(error_prefix(error, view_define(&table->view, connection, entry, error), entry->name));
+    TRY(view_table_declare(connection->host.db, &table->view, error));
+    return view_create(&table->view, error);
+}
+
+static int connect(ViewTable *table, const CatalogEntry *entry, char **error) {
+    Connection *connection = table->table.connection;
+    View *view = &table->view;
+    int rc = view_open(view, connection, entry, error);
+    if (rc != SQLITE_CORRUPT_VTAB)
+        return rc == SQLITE_OK ? view_table_declare(connection->host.db, view, error) : rc;
+    table->failure = rc;
+    table->message = *error;
+    *error = NULL;
+    view_close(view);
+    rc = view_define(view, connection, entry, error);
+    if (error_is_fatal(rc) && rc != SQLITE_CORRUPT_VTAB)
+        return rc;
+    error_clear(error);
+    return view_table_declare(connection->host.db, rc == SQLITE_OK ? view : NULL, error);
+}
+
+static int view_table_construct(void *connection, int argc, const char *const *argv,
+                                sqlite3_vtab **out,
+                                int (*how)(ViewTable *, const CatalogEntry *, char **),
+                                char **error) {
+    ViewTable *table = allocate_zeroed(sizeof *table);
+    if (!table)
+        return SQLITE_NOMEM;
+    table->table.connection = connection;
+    *out = &table->table.base;
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = table_entry(TABLE_VIEW, argc, argv, &arena, &entry);
+    if (rc == SQLITE_OK)
+        rc = how(table, &entry, error);
+    arena_free(&arena);
+    if (rc != SQLITE_OK)
+        view_disconnect(*out);
+    return rc;
+}
+
+static int view_table_create(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                             sqlite3_vtab **out, char **error) {
+    (void)db;
+    return view_table_construct(connection, argc, argv, out, create_stored_view, error);
+}
+
+static int view_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                        sqlite3_vtab **out, char **error) {
+    (void)db;
+    return view_table_construct(connection, argc, argv, out, connect, error);
+}
+
+static int view_destroy(sqlite3_vtab *base) {
+    ViewTable *table = (ViewTable *)base;
+    TRY(schema_drop_view(table->table.connection, &table->view.shadow, table_error(table)));
+    return view_disconnect(base);
+}
+
+static int view_rename(sqlite3_vtab *base, const char *name) {
+    ViewTable *table = (ViewTable *)base;
+    View *view = &table->view;
+    TRY(schema_close_views(table->table.connection, &view->shadow, table_error(table)));
+    blocks_close(&view->results);
+    return shadow_rename(&view->shadow, SHADOW_VIEW, name, table_error(table));
+}
+
+static int view_table_is_shadow_name(const char *suffix) {
+    return shadow_has_suffix(SHADOW_VIEW, suffix);
+}
+
+const CheckedModule VIEW_MODULE = {
+    .methods.iVersion = 4,
+    .methods.xCreate = view_table_create,
+    .methods.xConnect = view_connect,
+    .methods.xBestIndex = view_best_index,
+    .methods.xDisconnect = view_disconnect,
+    .methods.xDestroy = view_destroy,
+    .methods.xOpen = view_cursor_open,
+    .methods.xClose = view_cursor_close,
+    .methods.xFilter = view_cursor_filter,
+    .methods.xNext = view_cursor_next,
+    .methods.xEof = view_cursor_eof,
+    .methods.xColumn = view_cursor_column,
+    .methods.xRowid = view_cursor_rowid,
+    .methods.xRename = view_rename,
+    .methods.xShadowName = view_table_is_shadow_name,
+    INTEGRITY_METHOD = table_integrity,
+};
