@@ -47,6 +47,26 @@ static int find_whole_call(Compiler *compiler, Tokens expression, int *call) {
     return aggregate ? call_add(compiler, &syntax, call) : SQLITE_OK;
 }
 
+/* Only a slider merges partial states, and so adds up the same numbers in more than one order. */
+static bool is_inexact(const Call *call) {
+    return call->kind == CALL_MONOID && (call->hook || call->numeric_for);
+}
+
+/* Plans each aggregate call, and writes the SQL around them. */
+static int translate_output(Compiler *compiler, Tokens tokens, sqlite3_str *sql, bool *inexact) {
+    for (int index = 0, call;;) {
+        CallSyntax syntax;
+        bool found;
+        TRY(translate_to_aggregate(compiler, tokens, &index, SCOPE_OUTPUT, sql, &syntax, &found));
+        if (!found)
+            return SQLITE_OK;
+        TRY(call_add(compiler, &syntax, &call));
+        TRY(translate_answer(compiler, call, sql));
+        *inexact |= is_inexact(&compiler->plan->calls.items[call]);
+        index += syntax.whole.count;
+    }
+}
+
 static bool may_cancel(const Call *call) {
     return call->kind == CALL_MONOID && call->builtin && (call->builtin->flags & CANCELS);
 }
@@ -62,11 +82,10 @@ static int translate_outputs(Compiler *compiler, const Outputs *outputs, sqlite3
                 compiler->varies || may_cancel(&compiler->plan->calls.items[output->call]);
             continue;
         }
-        compiler->inexact = false;
         sqlite3_str_appendall(sql, sqlite3_str_length(sql) ? ", (" : "(");
-        TRY(translate(compiler, expression, SCOPE_OUTPUT, sql));
+        TRY(translate_output(compiler, expression, sql, &output->unstable));
         sqlite3_str_appendchar(sql, 1, ')');
-        output->unstable = compiler->varies || compiler->inexact;
+        output->unstable |= compiler->varies;
     }
     return SQLITE_OK;
 }

@@ -161,7 +161,7 @@ int scan_call(Program *program, const Call *call, Span span, Value *out, char **
 
 /* ---- Compiler -------------------------------------------------------------------------------- */
 
-/* Shared by the parts that build a program: translate.c, call.c, parameter.c and compile.c. */
+/* Shared by the parts that build a program: translate.c, call.c and compile.c. */
 
 /*
 ** A feed's table while its columns are being collected, and the cells that bare names there read.
@@ -183,7 +183,6 @@ typedef struct {
 
     /* These are set as an expression is translated. Clear one first, to learn it of that one. */
     bool foreign; /* it uses something other than SQLite's own deterministic functions */
-    bool inexact; /* it uses an aggregate whose last digits depend on how the rows were grouped */
     bool varies;  /* it may give another value for the same rows */
 } Compiler;
 
@@ -195,8 +194,21 @@ typedef enum {
     SCOPE_CONSTANT, /* no columns */
 } Scope;
 
-/* Writes the expression as SQL over a feed, refusing what an output may not do. */
+/*
+** Writes the tokens from *index on as SQL over a feed, refusing what an output may not do. If it
+** finds an aggregate call, it stops with *index at that call.
+*/
+int translate_to_aggregate(Compiler *compiler, Tokens tokens, int *index, Scope scope,
+                           sqlite3_str *sql, CallSyntax *syntax, bool *found);
+
+/* Writes a whole expression, in which no aggregate may stand. */
 int translate(Compiler *compiler, Tokens tokens, Scope scope, sqlite3_str *sql);
+
+/* Writes what reads the answer of one of the plan's calls. */
+int translate_answer(Compiler *compiler, int call, sqlite3_str *sql);
+
+/* True if they differ at most in the case of their words. */
+bool tokens_equal(Tokens a, Tokens b);
 
 /* Moves the text into the plan's arena, and frees `sql`. Passes on a failure in `rc`. */
 int compiler_keep(Compiler *compiler, sqlite3_str *sql, int rc, const char **out);
@@ -213,8 +225,15 @@ int cells_share(CellList *cells, Cell cell, int *index);
 /* Checks that the call is allowed, and says whether it is of an aggregate. */
 int call_check(Compiler *compiler, const CallSyntax *syntax, bool *aggregate);
 
-/* Sets the parameter of a call of a built-in, or says what to write instead. */
-int parameter_read(Compiler *compiler, const CallSyntax *syntax, Call *call);
+/* The same for a call of one of SQLite's functions. */
+int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggregate);
+
+/* What answers a call, or NULL. A built-in goes before a hook, and a hook before a function. */
+const Builtin *call_builtin(const Compiler *compiler, const CallSyntax *syntax);
+const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax);
+
+/* True for lag() and lead(). */
+bool call_reads_neighbour(const Compiler *compiler, const CallSyntax *syntax);
 
 /* Finds or adds an aggregate call. */
 int call_add(Compiler *compiler, const CallSyntax *syntax, int *index);
