@@ -1,12 +1,16 @@
-/* define/column: nulls, column, input. */
+/*
+** A stream's column: how it is declared, and what it does to a value that is put in it.
+**
+** Types give affinities as in SQLite, but INTEGER and REAL are strict. Text in them must be a
+** number, or one of the spellings of NULL, to which the option `nulls` can add.
+*/
 #include "define/internal.h"
 
 #include <math.h>
 
-/* ---- Nulls ----------------------------------------------------------------------------------- */
+/* ---- The option nulls ------------------------------------------------------------------------ */
 
-/* The option nulls: more ways in which a numeric column's cells say that there is no value. */
-
+/* Text is trimmed, and becomes a number if it reads as one. */
 static Value plain_form(Value value) {
     if (value.type != VALUE_TEXT)
         return value;
@@ -15,7 +19,7 @@ static Value plain_form(Value value) {
 }
 
 /* A string, a word, or a number with any sign. */
-static int parse_item(Tokens item, Arena *arena, Value *out) {
+static int parse_null_spelling(Tokens item, Arena *arena, Value *out) {
     bool has_sign = item.count == 2 && (token_is(item, 0, "-") || token_is(item, 0, "+"));
     if (item.count != 1 + has_sign)
         return SQLITE_ERROR;
@@ -43,7 +47,7 @@ int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, c
     if (!nulls || !items)
         return SQLITE_NOMEM;
     for (nulls->items = items; list.count; nulls->count++) {
-        int rc = parse_item(tokens_take_item(&list), arena, &items[nulls->count]);
+        int rc = parse_null_spelling(tokens_take_item(&list), arena, &items[nulls->count]);
         if (rc == SQLITE_ERROR)
             return option_fail(definition, OPTION_NULLS,
                                "expected strings and numbers, as in ('unavailable', -200)", error);
@@ -53,9 +57,7 @@ int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, c
     return SQLITE_OK;
 }
 
-/*
-** Older releases of SQLite may round a literal such as -999.9 to the double beside the right one.
-*/
+/* Older releases of SQLite may round a literal such as -999.9 to the neighbouring double. */
 static bool same_number(const Value *a, const Value *b) {
     if (a->type == VALUE_REAL && b->type == VALUE_REAL)
         return nextafter(a->real, b->real) == b->real;
@@ -76,11 +78,9 @@ bool nulls_match(const Nulls *nulls, Value value) {
     return false;
 }
 
-/* ---- Column ---------------------------------------------------------------------------------- */
+/* ---- Declarations ---------------------------------------------------------------------------- */
 
-/* A stream's column: its declaration, and what it does to a value. */
-
-static bool column_references(const char *type, const char *part) {
+static bool type_contains(const char *type, const char *part) {
     size_t size = strlen(part);
     for (; *type; type++)
         if (sqlite3_strnicmp(type, part, (int)size) == 0)
@@ -89,15 +89,13 @@ static bool column_references(const char *type, const char *part) {
 }
 
 Affinity affinity_of(const char *type) {
-    if (column_references(type, "INT"))
+    if (type_contains(type, "INT"))
         return AFFINITY_INTEGER;
-    if (column_references(type, "CHAR") || column_references(type, "CLOB") ||
-        column_references(type, "TEXT"))
+    if (type_contains(type, "CHAR") || type_contains(type, "CLOB") || type_contains(type, "TEXT"))
         return AFFINITY_TEXT;
-    if (column_references(type, "BLOB") || !*type)
+    if (type_contains(type, "BLOB") || !*type)
         return AFFINITY_BLOB;
-    if (column_references(type, "REAL") || column_references(type, "FLOA") ||
-        column_references(type, "DOUB"))
+    if (type_contains(type, "REAL") || type_contains(type, "FLOA") || type_contains(type, "DOUB"))
         return AFFINITY_REAL;
     return AFFINITY_NUMERIC;
 }
@@ -166,7 +164,7 @@ int column_parse(Tokens item, Arena *arena, Column *out, char **error) {
                     TEXT_ARGS(tokens_text(item)));
     *out = (Column){.name = item.items[0].value.data};
     TRY(parse_type(&rest, arena, out));
-    if (column_references(out->type, "HIDDEN"))
+    if (type_contains(out->type, "HIDDEN"))
         return fail(error, SQLITE_ERROR, "%s: HIDDEN is not supported", out->name);
     while (rest.count) {
         int used = parse_constraint(rest, out);
@@ -195,6 +193,12 @@ void column_declare(sqlite3_str *sql, const char *name, const Column *column) {
     if (column->collation != COLLATE_BINARY)
         sqlite3_str_appendf(sql, " COLLATE %s", collation_name(column->collation));
 }
+
+bool is_rowid_name(Text name) {
+    return text_is(name, "rowid") || text_is(name, "oid") || text_is(name, "_rowid_");
+}
+
+/* ---- Converting values ----------------------------------------------------------------------- */
 
 static int refuse_text(const Column *column, const Value *value, Text text, char **error) {
     const char *hint = number_hint(text);
@@ -233,8 +237,8 @@ static int number_to_text(sqlite3_value *source, Value *out) {
     return SQLITE_OK;
 }
 
-OUT_OF_LINE static int convert(const Column *column, sqlite3_value *source, Value *out,
-                               char **error) {
+OUT_OF_LINE static int convert_any(const Column *column, sqlite3_value *source, Value *out,
+                                   char **error) {
     /* Before the bytes are asked for, which would make SQLite fill in a zeroblob. */
     if (sqlite3_value_type(source) == SQLITE_BLOB && sqlite3_value_bytes(source) > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
@@ -264,13 +268,13 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
     if (type == SQLITE_TEXT && affinity <= AFFINITY_TEXT)
         return value_from_sqlite_string(source, VALUE_TEXT, out);
     if (RARELY(column->nulls))
-        return convert(column, source, out, error);
+        return convert_any(column, source, out, error);
     if (type == SQLITE_INTEGER && affinity != AFFINITY_TEXT && affinity != AFFINITY_REAL)
         *out = value_integer(sqlite3_value_int64(source));
     else if (USUALLY(type == SQLITE_FLOAT && affinity >= AFFINITY_REAL))
         *out = value_real(sqlite3_value_double(source));
     else
-        return convert(column, source, out, error);
+        return convert_any(column, source, out, error);
     return SQLITE_OK;
 }
 
@@ -280,74 +284,4 @@ OUT_OF_LINE bool column_reads_null(const Column *column, sqlite3_value *source) 
     return type == SQLITE_NULL || (type == SQLITE_TEXT && column->affinity >= AFFINITY_INTEGER &&
                                    value_from_sqlite(source, &value) == SQLITE_OK &&
                                    number_is_missing(text_trim_cell(value_text(&value))));
-}
-
-bool is_rowid_name(Text name) {
-    return text_is(name, "rowid") || text_is(name, "oid") || text_is(name, "_rowid_");
-}
-
-/* ---- Input ----------------------------------------------------------------------------------- */
-
-/* The options that say how a stream reads its input. */
-
-static int parse_format(const Definition *definition, Arena *arena, TimeScale *scale,
-                        char **error) {
-    if (scale->kind != SCALE_CALENDAR)
-        return option_fail(definition, OPTION_TIME_FORMAT,
-                           "the time column holds numbers; declare it TEXT", error);
-    Text format = option_text(definition, OPTION_TIME_FORMAT);
-    scale->format = arena_text(arena, format.data, format.size);
-    if (!scale->format)
-        return SQLITE_NOMEM;
-    const char *problem = time_format_check(scale->format);
-    return problem ? option_fail(definition, OPTION_TIME_FORMAT, problem, error) : SQLITE_OK;
-}
-
-static int parse_zone(const Definition *definition, Arena *arena, TimeScale *scale, char **error) {
-    if (!time_scale_step(scale))
-        return option_fail(definition, OPTION_TIME_ZONE,
-                           "the time column holds plain numbers; set unit", error);
-    Text name = text_trim(option_text(definition, OPTION_TIME_ZONE));
-    int rc = zone_load(name, arena, &scale->zone, error);
-    if (rc != SQLITE_ERROR)
-        return rc;
-    return *error ? option_fail(definition, OPTION_TIME_ZONE, *error, error) : SQLITE_NOMEM;
-}
-
-static int parse_repeated_hour(const Definition *definition, TimeScale *scale, char **error) {
-    int choice = REPEATED_ERROR;
-    TRY(option_choice(definition, OPTION_REPEATED_HOUR, "error | earlier | later", &choice, error));
-    scale->repeated_hour = (RepeatedHour)choice;
-    if (option_given(definition, OPTION_REPEATED_HOUR) && !scale->zone)
-        return option_fail(definition, OPTION_REPEATED_HOUR, "needs a time_zone", error);
-    return SQLITE_OK;
-}
-
-int input_parse_scale(const Definition *definition, const Column *time, Arena *arena,
-                      TimeScale *scale, char **error) {
-    static const int64_t NANOS[] = {1000000000, 1000000, 1000, 1};
-    scale->kind = time->affinity == AFFINITY_INTEGER ? SCALE_INTEGER
-                  : time->affinity == AFFINITY_REAL  ? SCALE_REAL
-                                                     : SCALE_CALENDAR;
-    scale->hint = time->time_hint;
-
-    /* An empty table's times could be of any kind. With a unit, both numbers and text are read. */
-    int unit = time->time_hint == HINT_NO_TIMES ? 0 : -1;
-    TRY(option_choice(definition, OPTION_UNIT, "s | ms | us | ns", &unit, error));
-    scale->unit = unit < 0 ? 0 : NANOS[unit];
-    if (option_given(definition, OPTION_TIME_FORMAT))
-        TRY(parse_format(definition, arena, scale, error));
-    if (option_given(definition, OPTION_TIME_ZONE))
-        TRY(parse_zone(definition, arena, scale, error));
-    return parse_repeated_hour(definition, scale, error);
-}
-
-int input_apply_nulls(const Definition *definition, Arena *arena, Column *columns, int count,
-                      int time, char **error) {
-    const Nulls *nulls;
-    TRY(nulls_parse(definition, arena, &nulls, error));
-    for (int i = 0; i < count; i++)
-        if (i != time && columns[i].affinity >= AFFINITY_NUMERIC)
-            columns[i].nulls = nulls;
-    return SQLITE_OK;
 }

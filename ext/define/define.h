@@ -1,9 +1,27 @@
-/* The interface of define/. */
+/*
+** Turns the text of a definition into checked structures. Nothing here runs SQL.
+**
+** Text is cut into Tokens, which are sorted into a Definition: its `name = value` options, and its
+** other items. From that comes one of two things:
+**
+** - a StreamDef: a stream's columns and clock, and the layout of the records that hold its rows;
+** - a Question: what a view, range_over or range_at asks of a stream. A ViewDef adds the names of
+**   the tables that a view reads and writes.
+**
+** Whatever is parsed lives in an arena, and points into the tokens that it came from. Outputs stay
+** tokens here; output/ compiles them.
+**
+** A stored definition is parsed again whenever it is opened. So text that was once accepted must go
+** on being accepted, with the same meaning.
+**
+** A StreamDef numbers its columns in stored order, which is not the order in which they were
+** declared. Column.position and StreamDef.declared lead from each to the other.
+*/
 #pragma once
 
 #include "time/time.h"
 
-/* ---- Token ----------------------------------------------------------------------------------- */
+/* ---- Tokens ---------------------------------------------------------------------------------- */
 
 /* SQL text cut into tokens, by SQLite's rules except that 10m is one token. */
 
@@ -59,9 +77,7 @@ Tokens tokens_take_item(Tokens *list);
 /* The text from the first token to the last, as written. */
 Text tokens_text(Tokens tokens);
 
-/* ---- Call syntax ----------------------------------------------------------------------------- */
-
-/* Function calls in an output, as they are written. */
+/* ---- Function calls in an output ------------------------------------------------------------- */
 
 typedef struct {
     Tokens whole; /* with its FILTER and OVER */
@@ -90,9 +106,7 @@ bool is_anchor_prefix(Tokens tokens, int index);
 
 bool mentions_anchor(Tokens tokens);
 
-/* ---- Option ---------------------------------------------------------------------------------- */
-
-/* A definition sorted into its options and its other items, and the values of those options. */
+/* ---- Options --------------------------------------------------------------------------------- */
 
 typedef enum {
     OPTION_TIME,
@@ -169,20 +183,22 @@ static inline bool option_given(const Definition *definition, Option option) {
 /* Fails with "name = value: problem". */
 int option_fail(const Definition *definition, Option option, const char *problem, char **error);
 
-/* These leave *out alone if the option is not given. */
+/* A table's name as a definition gives it. */
+typedef struct {
+    const char *schema; /* or NULL */
+    const char *name;
+} TableName;
 
-/* `choices` reads like "file | memory"; *out is the index of the one given. */
-int option_choice(const Definition *definition, Option option, const char *choices, int *out,
-                  char **error);
+/* False unless the tokens are `name` or `schema.name`. */
+bool table_name_parse(Tokens tokens, TableName *out);
+
+/* These two leave *out alone if the option is not given. */
 int option_boolean(const Definition *definition, Option option, bool *out, char **error);
-int option_rows(const Definition *definition, Option option, int64_t *out, char **error);
-int option_duration(const Definition *definition, Option option, const TimeScale *scale, Wide *out,
-                    char **error);
+int option_table(const Definition *definition, Option option, TableName *out, char **error);
 
-/* ---- Nulls ----------------------------------------------------------------------------------- */
+/* ---- Columns --------------------------------------------------------------------------------- */
 
-/* The option nulls: more ways in which a numeric column's cells say that there is no value. */
-
+/* The option `nulls`: more ways in which a numeric column's cells say that there is no value. */
 typedef struct {
     Value *items; /* numbers, and trimmed texts that are not numbers */
     int count;
@@ -193,10 +209,6 @@ int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, c
 
 /* Numbers match by value, however they are written. Texts match trimmed, in any letter case. */
 bool nulls_match(const Nulls *nulls, Value value);
-
-/* ---- Column ---------------------------------------------------------------------------------- */
-
-/* A stream's column: its declaration, and what it does to a value. */
 
 typedef enum {
     AFFINITY_BLOB,
@@ -245,9 +257,7 @@ bool column_reads_null(const Column *column, sqlite3_value *source);
 /* True for the three names that SQLite gives a table's rowid. */
 bool is_rowid_name(Text name);
 
-/* ---- Stream def ------------------------------------------------------------------------------ */
-
-/* A stream's checked definition. */
+/* ---- Streams' definitions -------------------------------------------------------------------- */
 
 enum { NO_COLUMN = -1 };
 
@@ -269,8 +279,9 @@ typedef struct {
     Column *columns;
     int *declared; /* indexes into `columns`, in the order of the definition */
     int column_count, key_count, shown_count;
-    int time;
-    int implied; /* an INTEGER time is the entry's own, so a record leaves it out; or NO_COLUMN */
+    int time;    /* the index of the time column */
+    int implied; /* an INTEGER time column, which is stored only as the entry's time; or NO_COLUMN
+                  */
     int *unique; /* indexes into `columns` */
     int unique_count;
 
@@ -292,7 +303,10 @@ int stream_def_build(StreamDef *def, const Definition *definition, const Column 
 
 void stream_def_free(StreamDef *def);
 
-/* The same, with the key of another definition of the stream. */
+/*
+** Copies `def` into the arena, with its columns in the stored order for the key of `keyed`, which
+** is another definition of the same stream.
+*/
 int stream_def_rekey_like(const StreamDef *def, const StreamDef *keyed, Arena *arena,
                           StreamDef *out);
 
@@ -306,162 +320,27 @@ int columns_find(const Column *columns, int count, Text name);
 int settings_parse(const Definition *definition, const TimeScale *scale, Settings *settings,
                    char **error);
 
-/* ---- Life def -------------------------------------------------------------------------------- */
-
-/* When a result shows, stops changing, and goes. */
-
-typedef enum { EMIT_UPDATES, EMIT_ONCE, EMIT_FINAL } Emit;
-
-typedef struct {
-    /*
-    ** How far from a result's time its rows can lie: the greatest of its ranges' bounds, and at
-    ** least 0. A window's time is its start, and `after` is one step less than its greatest length.
-    */
-    Wide before, after;
-    Wide delay;
-    Wide cutoff; /* no more than the grace of the stream whose rows make up the ranges */
-    Wide keep;   /* UNBOUNDED for keep_results = true, and its negative for false */
-    Emit emit;
-} LifeDef;
-
-/* ---- Meanings -------------------------------------------------------------------------------- */
-
 /*
-** Some built-ins came after the first release, when an application may already have had a function
-** or a hook of the same name. The application's then wins, and a view keeps the meaning that each
-** name had when the view was made.
-*/
-
-/* Which of those names are the application's. All zero means none. */
-typedef struct {
-    bool all_own; /* for a view that is older than every one of them */
-    uint32_t own; /* a bit for each name; views store it */
-} Meanings;
-
-/* The name's bit, or 0 if it is not one that an application may take. */
-uint32_t meaning_bit(Text name);
-
-static inline bool meaning_is_own(const Meanings *meanings, Text name) {
-    return (meaning_bit(name) & (meanings->all_own ? UINT32_MAX : meanings->own)) != 0;
-}
-
-/* ---- Outputs --------------------------------------------------------------------------------- */
-
-/* The outputs of a view, range_over or range_at, as they are written. */
-
-typedef struct {
-    const char *name;
-    Tokens expression;
-} Output;
-
-typedef struct {
-    Output *items;
-    int count;
-} Outputs;
-
-/* Reads items of the form `expression [AS name]`. */
-int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error);
-
-/* ---- Range def ------------------------------------------------------------------------------- */
-
-/* Which rows around an anchor make up a range. */
-
-/*
-** A range is what lies within both the limits in time and the limits in rows. One bound of either
-** pair may be negative, which shifts the range away from its anchor; their sum never is.
-**
-** A time range has ALL_ROWS on each side. In a count range the times are caps: by default UNBOUNDED
-** on a side with rows, and always 0 on a side with 0 rows or fewer.
+** A connection's cache of definitions, so that each is parsed once for all its tables and cursors.
+** All zero is empty. It must outlive the definitions that it has given.
 */
 typedef struct {
-    Wide before, after;
-    int64_t rows_before, rows_after;
-    bool counts_rows;
-    bool open_start, open_end;
-    bool exclude_anchor;
-    int64_t oldest_rows; /* ALL_ROWS if not given */
-} RangeDef;
+    struct SharedDef *first;
+} SharedDefs;
 
-/* ---- Window def ------------------------------------------------------------------------------ */
+/* The definition with these arguments of range_stream. Follow with stream_def_release(). */
+int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, char **error);
 
-/* The options that ask for a result for each window: every, size, origin and gap. */
+/* These two take only a definition that was shared. Releasing NULL is harmless. */
+Text stream_def_text(const StreamDef *def);
+void stream_def_release(const StreamDef *def);
 
-/* A window's record has its key's columns, and then these. */
-enum { WINDOW_START, WINDOW_END, WINDOW_START_TIME, WINDOW_END_TIME, WINDOW_COLUMN_COUNT };
-
-/* ---- Question -------------------------------------------------------------------------------- */
-
-/* What a view, range_over or range_at asks: its outputs, their ranges, and the life of a result. */
-
-/* What there is a result for. */
-typedef enum {
-    SHAPE_ROWS,     /* each row, over rows of the same stream */
-    SHAPE_JOIN,     /* each row, over rows of another stream */
-    SHAPE_POINT,    /* a key and a time, as range_at is given them */
-    SHAPE_GRID,     /* each tumbling or hopping window */
-    SHAPE_SESSIONS, /* each session */
-} Shape;
-
-/* A call that has a range of its own. */
-typedef struct CallRange {
-    const struct CallRange *next;
-    const Token *name; /* among the tokens of the outputs */
-    int range;
-} CallRange;
-
-typedef struct {
-    Shape shape;
-    Outputs outputs;
-    Meanings meanings;
-
-    /* From 1 to MAX_RANGES, all different. Windows have one, whose bounds nothing reads. */
-    const RangeDef *ranges;
-    int range_count;
-    bool has_default_range; /* the first range serves the calls that have none of their own */
-    const CallRange *call_ranges;
-
-    LifeDef life;
-    Grid grid;      /* for SHAPE_GRID */
-    Wide gap, size; /* for SHAPE_SESSIONS; the size is UNBOUNDED if it is not given */
-
-    bool rekeyed;             /* the key is not the stream's */
-    const StreamDef *rows;    /* the stream under the question's key */
-    const StreamDef *members; /* whose rows make up the ranges: `rows`, or a join's other stream */
-    const StreamDef *anchors; /* what an anchor's record holds: `rows`, or a window's columns */
-} Question;
+/* ---- Records and keys ------------------------------------------------------------------------ */
 
 /*
-** `other` is the stream that `from` names, or NULL, and `meanings` may be NULL. On a table, `key`
-** is already part of `stream`. What is made lives in the arena, and `out` may be copied. The
-** outputs and both streams must outlive it.
+** A record is a row's values in stored order. It may end early, if columns were added after it was
+** written; the rest are NULL. Where a function takes `values`, they are in stored order too.
 */
-int question_parse(const Definition *options, Place place, Outputs outputs, const StreamDef *stream,
-                   const StreamDef *other, const Meanings *meanings, Arena *arena, Question *out,
-                   char **error);
-
-static inline bool question_has_windows(const Question *question) {
-    return question->shape == SHAPE_GRID || question->shape == SHAPE_SESSIONS;
-}
-
-enum { NO_RANGE = -1 };
-
-/* The index of the range of an aggregate call in the outputs, or NO_RANGE if it has none. */
-int question_range_of(const Question *question, const CallSyntax *call);
-
-/* True for a call of the built-in lag or lead. */
-bool question_reads_neighbour(const Question *question, const CallSyntax *call);
-
-/* The least retention under which expiry changes no result: on its own stream, and on a join's
- * other. */
-Wide question_retention(const Question *question);
-Wide question_other_retention(const Question *question);
-
-/* Says what to set, for a question that needs an unbounded retention on either stream. */
-const char *question_retention_advice(const Question *question);
-
-/* ---- Record ---------------------------------------------------------------------------------- */
-
-/* A row's values as stored under a stream's definition, and the equality of its keys. */
 
 /*
 ** Text that reads as a whole number hashes as that number, so one probe finds every row that SQL's
@@ -470,10 +349,8 @@ const char *question_retention_advice(const Question *question);
 */
 uint64_t column_hash(const Column *column, const Value *value, uint64_t seed);
 
-/* Each column's hash is the next one's seed. */
+/* Chains column_hash() over the key's columns. */
 uint64_t key_hash(const StreamDef *def, const Value *values);
-
-/* These take a row's values in stored order, of which they read no more than the shown ones. */
 
 /* False if the stream has no unique columns, or the row has NULL in one. */
 static inline bool unique_present(const StreamDef *def, const Value *values) {
@@ -560,38 +437,145 @@ int rows_add_rekeyed(Rows *out, const StreamDef *from, const StreamDef *to, cons
 */
 int rows_take_key(const StreamDef *def, Sortable *rows, size_t count, size_t *taken);
 
-/* ---- Shared def ------------------------------------------------------------------------------ */
+/* ---- Questions ------------------------------------------------------------------------------- */
 
-/* Streams' definitions, each parsed once for all the tables and cursors of a connection. */
+typedef enum { EMIT_UPDATES, EMIT_ONCE, EMIT_FINAL } Emit;
 
-/* All zero is empty. It must outlive the definitions that it has given. */
+/* When a result is released, closed and removed. */
 typedef struct {
-    struct SharedDef *first;
-} SharedDefs;
+    /*
+    ** How far from a result's time its rows can lie: the greatest of its ranges' bounds, and at
+    ** least 0. A window's time is its start, and `after` is one step less than its greatest length.
+    */
+    Wide before, after;
+    Wide delay;
+    Wide cutoff; /* no more than the grace of the stream whose rows make up the ranges */
+    Wide keep;   /* UNBOUNDED for keep_results = true, and its negative for false */
+    Emit emit;
+} LifeDef;
 
-/* The definition with these arguments of range_stream. Follow with stream_def_release(). */
-int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, char **error);
-
-/* These two take only a definition that was shared. Releasing NULL is harmless. */
-Text stream_def_text(const StreamDef *def);
-void stream_def_release(const StreamDef *def);
-
-/* ---- View def -------------------------------------------------------------------------------- */
-
-/* A view's checked definition: a question, and the tables that it reads and writes. */
-
-/* A table's name as a definition gives it. */
+/*
+** Some built-ins came after the first release, when an application may already have had a function
+** or a hook of the same name. The application's then wins, and a view keeps the meaning that each
+** name had when the view was made. All zero means that no name is the application's.
+*/
 typedef struct {
-    const char *schema; /* or NULL */
+    bool all_own; /* for a view that is older than every one of them */
+    uint32_t own; /* a bit for each name; views store it */
+} Meanings;
+
+/* The name's bit, or 0 if it is not one that an application may take. */
+uint32_t meaning_bit(Text name);
+
+static inline bool meaning_is_own(const Meanings *meanings, Text name) {
+    return (meaning_bit(name) & (meanings->all_own ? UINT32_MAX : meanings->own)) != 0;
+}
+
+/* An output, as it is written. */
+typedef struct {
     const char *name;
-} TableName;
+    Tokens expression;
+} Output;
 
-/* False unless the tokens are `name` or `schema.name`. */
-bool table_name_parse(Tokens tokens, TableName *out);
+typedef struct {
+    Output *items;
+    int count;
+} Outputs;
 
-/* Leaves *out alone if the option is not given. */
-int option_table(const Definition *definition, Option option, TableName *out, char **error);
+/* Reads items of the form `expression [AS name]`. */
+int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error);
 
+/*
+** A range is what lies within both the limits in time and the limits in rows. One bound of either
+** pair may be negative, which shifts the range away from its anchor; their sum never is.
+**
+** A time range has ALL_ROWS on each side. In a count range the times are caps: by default UNBOUNDED
+** on a side with rows, and always 0 on a side with 0 rows or fewer.
+*/
+typedef struct {
+    Wide before, after;
+    int64_t rows_before, rows_after;
+    bool counts_rows;
+    bool open_start, open_end;
+    bool exclude_anchor;
+    int64_t oldest_rows; /* ALL_ROWS if not given */
+} RangeDef;
+
+/* A window's record has its key's columns, and then these. */
+enum { WINDOW_START, WINDOW_END, WINDOW_START_TIME, WINDOW_END_TIME, WINDOW_COLUMN_COUNT };
+
+/* What there is a result for. */
+typedef enum {
+    SHAPE_ROWS,     /* each row, over rows of the same stream */
+    SHAPE_JOIN,     /* each row, over rows of another stream */
+    SHAPE_POINT,    /* a key and a time, as range_at is given them */
+    SHAPE_GRID,     /* each tumbling or hopping window */
+    SHAPE_SESSIONS, /* each session */
+} Shape;
+
+/* A call that has a range of its own. */
+typedef struct CallRange {
+    const struct CallRange *next;
+    const Token *name; /* among the tokens of the outputs */
+    int range;
+} CallRange;
+
+/* What a view, range_over or range_at asks: outputs, their ranges, and the life of a result. */
+typedef struct {
+    Shape shape;
+    Outputs outputs;
+    Meanings meanings;
+
+    /* From 1 to MAX_RANGES, all different. Windows have one, whose bounds nothing reads. */
+    const RangeDef *ranges;
+    int range_count;
+    bool has_default_range; /* the first range serves the calls that have none of their own */
+    const CallRange *call_ranges;
+
+    LifeDef life;
+    Grid grid;      /* for SHAPE_GRID */
+    Wide gap, size; /* for SHAPE_SESSIONS; the size is UNBOUNDED if it is not given */
+
+    bool rekeyed;             /* the key is not the stream's */
+    const StreamDef *rows;    /* the stream under the question's key */
+    const StreamDef *members; /* whose rows make up the ranges: `rows`, or a join's other stream */
+    const StreamDef *anchors; /* what an anchor's record holds: `rows`, or a window's columns */
+} Question;
+
+/*
+** `other` is the stream that `from` names, or NULL, and `meanings` may be NULL. On a table, `key`
+** is already part of `stream`. What is made lives in the arena, and `out` may be copied. The
+** outputs and both streams must outlive it.
+*/
+int question_parse(const Definition *options, Place place, Outputs outputs, const StreamDef *stream,
+                   const StreamDef *other, const Meanings *meanings, Arena *arena, Question *out,
+                   char **error);
+
+static inline bool question_has_windows(const Question *question) {
+    return question->shape == SHAPE_GRID || question->shape == SHAPE_SESSIONS;
+}
+
+enum { NO_RANGE = -1 };
+
+/* The index of the range of an aggregate call in the outputs, or NO_RANGE if it has none. */
+int question_range_of(const Question *question, const CallSyntax *call);
+
+/* True for a call of the built-in lag or lead. */
+bool question_reads_neighbour(const Question *question, const CallSyntax *call);
+
+/*
+** The least retention under which expiry changes no result: on the question's own stream, and on
+** the other stream of a join.
+*/
+Wide question_retention(const Question *question);
+Wide question_other_retention(const Question *question);
+
+/* Says what to set, for a question that needs an unbounded retention on either stream. */
+const char *question_retention_advice(const Question *question);
+
+/* ---- Views' definitions ---------------------------------------------------------------------- */
+
+/* A question, and the tables that the view reads and writes. */
 typedef struct {
     Arena arena;
     Definition definition;

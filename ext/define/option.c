@@ -1,6 +1,12 @@
-/* A definition sorted into its options and its other items, and the values of those options. */
+/*
+** Sorts the items of a definition into its options and the rest, and reads the options' values.
+**
+** OPTIONS lists every option with the places in which it is allowed. A value stays as tokens until
+** its user asks for it as a choice, a number of rows, a duration or a table's name.
+*/
 #include "define/internal.h"
 
+/* Sets of places, with a bit for each Place. */
 enum {
     STREAM = 1 << IN_STREAM,
     SOURCE = STREAM | 1 << IN_OVER_TABLE | 1 << IN_AT_TABLE,
@@ -116,6 +122,7 @@ static int add_option(Definition *definition, Tokens item, Place place, char **e
     return SQLITE_OK;
 }
 
+/* `x = 1 AS is_one` is an output. */
 static bool is_option(Tokens item) {
     return token_is_name(item, 0) && token_is(item, 1, "=") &&
            tokens_find(item, "AS") == item.count;
@@ -219,4 +226,19 @@ int option_duration(const Definition *definition, Option option, const TimeScale
         return SQLITE_OK;
     const char *problem = time_scale_duration(scale, option_text(definition, option), out);
     return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
+}
+
+bool table_name_parse(Tokens tokens, TableName *out) {
+    bool qualified = tokens.count == 3 && token_is(tokens, 1, ".") && token_is_name(tokens, 2);
+    if (!token_is_name(tokens, 0) || (tokens.count != 1 && !qualified))
+        return false;
+    out->schema = qualified ? tokens.items[0].value.data : NULL;
+    out->name = tokens.items[tokens.count - 1].value.data;
+    return true;
+}
+
+int option_table(const Definition *definition, Option option, TableName *out, char **error) {
+    if (option_given(definition, option) && !table_name_parse(definition->options[option], out))
+        return option_fail(definition, option, "expected the name of a table", error);
+    return SQLITE_OK;
 }

@@ -1,32 +1,98 @@
-/* define/question: meanings, question, view_def. */
+/*
+** Builds a Question from a definition's outputs and options, and a ViewDef around one.
+**
+** The steps depend on each other in this order: the key, the shape (rows, windows or a join), the
+** ranges of all the calls, and the life of a result. range.c and shape.c read the options for each.
+** The retention that a question needs follows from its life.
+*/
 #include "define/internal.h"
 
-/* ---- Meanings -------------------------------------------------------------------------------- */
-
-/*
-** Some built-ins came after the first release, when an application may already have had a function
-** or a hook of the same name. The application's then wins, and a view keeps the meaning that each
-** name had when the view was made.
-*/
+/* ---- Names that an application may take ------------------------------------------------------ */
 
 /* A name's place in this list is its stored bit, so names can only be added at the end. */
-static const char *const NAMES[] = {
+static const char *const LATER_BUILTINS[] = {
     "lag",        "lead",      "ewma",           "ema",      "time_avg", "increase", "rate",
     "covar_samp", "covar_pop", "regr_intercept", "skewness", "kurtosis", "mode",     "top_k",
 };
 
-_Static_assert(COUNT_OF(NAMES) <= 32, "each name has a bit");
+_Static_assert(COUNT_OF(LATER_BUILTINS) <= 32, "each name has a bit");
 
 uint32_t meaning_bit(Text name) {
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
-        if (text_is(name, NAMES[i]))
+    for (size_t i = 0; i < COUNT_OF(LATER_BUILTINS); i++)
+        if (text_is(name, LATER_BUILTINS[i]))
             return (uint32_t)1 << i;
     return 0;
 }
 
-/* ---- Question -------------------------------------------------------------------------------- */
+/* ---- Outputs --------------------------------------------------------------------------------- */
 
-/* What a view, range_over or range_at asks: its outputs, their ranges, and the life of a result. */
+static bool is_keyword(const Token *token) {
+    return token->kind == TOKEN_WORD &&
+           sqlite3_keyword_check(token->text.data, (int)token->text.size);
+}
+
+static bool ends_operand(Tokens tokens, int index) {
+    const Token *token = &tokens.items[index];
+    return token_is(tokens, index, ")") || token_is(tokens, index, "END") ||
+           (token->kind != TOKEN_SYMBOL && !is_keyword(token));
+}
+
+/* True if a name follows a whole expression, as SELECT would allow: `max(a) top`. */
+static bool has_bare_alias(Tokens item) {
+    static const char *const OPERATORS[] = {"END",  "ISNULL", "NOTNULL", "AND",
+                                            "OR",   "NOT",    "IS",      "IN",
+                                            "LIKE", "OVER",   "FILTER",  "COLLATE"};
+    int last = item.count - 1;
+    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
+        if (token_is(item, last, OPERATORS[i]))
+            return false;
+    return last > 0 && token_is_name(item, last) && ends_operand(item, last - 1);
+}
+
+static int parse_output(Tokens item, Arena *arena, Output *out, char **error) {
+    int as = tokens_find(item, "AS");
+    Text text = tokens_text(item);
+    out->expression = tokens_slice(item, 0, as);
+    if (as == item.count && has_bare_alias(item))
+        return fail(error, SQLITE_ERROR, "%.*s: an output's name needs AS; write %.*s AS %.*s",
+                    TEXT_ARGS(text), TEXT_ARGS(tokens_text(tokens_slice(item, 0, as - 1))),
+                    TEXT_ARGS(item.items[as - 1].text));
+    if (as == item.count) {
+        out->name = arena_text(arena, text.data, text.size);
+        return out->name ? SQLITE_OK : SQLITE_NOMEM;
+    }
+    if (as == 0 || as != item.count - 2 || !token_is_name(item, as + 1))
+        return fail(error, SQLITE_ERROR, "%.*s: an output reads like expression AS name",
+                    TEXT_ARGS(text));
+    out->name = item.items[as + 1].value.data;
+    return SQLITE_OK;
+}
+
+static int refuse_duplicate_output(const char *name, char **error) {
+    return fail(error, SQLITE_ERROR, "duplicate column name: %s; give the output another with AS",
+                name);
+}
+
+int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error) {
+    if (count == 0)
+        return fail(error, SQLITE_ERROR, "at least one output is required, such as count(*)");
+    if (count > MAX_OUTPUTS)
+        return fail(error, SQLITE_ERROR, "too many outputs: the limit is %d", MAX_OUTPUTS);
+    out->items = arena_object(arena, sizeof(Output) * (size_t)count);
+    if (!out->items)
+        return SQLITE_NOMEM;
+    for (out->count = 0; out->count < count; out->count++) {
+        Output *output = &out->items[out->count];
+        TRY(parse_output(items[out->count], arena, output, error));
+        for (const Output *other = out->items; other < output; other++)
+            if (sqlite3_stricmp(other->name, output->name) == 0 &&
+                !text_same(tokens_text(other->expression), tokens_text(output->expression)))
+                return refuse_duplicate_output(output->name, error);
+    }
+    return SQLITE_OK;
+}
+
+/* ---- Questions ------------------------------------------------------------------------------- */
 
 typedef struct {
     const Definition *options;
@@ -36,6 +102,7 @@ typedef struct {
     ARRAY(RangeDef) ranges;
 } Parser;
 
+/* A question whose key is not its stream's sees the same columns in another stored order. */
 static int parse_key(Parser *parser, const StreamDef *stream) {
     Question *question = parser->question;
     StreamDef *rows = arena_object(parser->arena, sizeof *rows);
@@ -92,6 +159,7 @@ static int check_anchor_apart(const Parser *parser, const RangeDef *range) {
     return SQLITE_OK;
 }
 
+/* Calls whose ranges are equal share one index, and so the work of finding their rows. */
 static int add_range(Parser *parser, const RangeDef *range, int *index) {
     if (parser->question->shape != SHAPE_ROWS)
         TRY(check_anchor_apart(parser, range));
@@ -166,6 +234,7 @@ static int find_ranges(Parser *parser) {
     return parser->ranges.count ? SQLITE_OK : add_default_range(parser);
 }
 
+/* Moves the ranges into the arena, and widens the life's reach to cover them all. */
 static int keep_ranges(Parser *parser) {
     Question *question = parser->question;
     RangeDef *ranges = arena_object(parser->arena, sizeof *ranges * parser->ranges.count);
@@ -176,6 +245,7 @@ static int keep_ranges(Parser *parser) {
         question->life.before = wide_max(question->life.before, ranges[i].before);
         question->life.after = wide_max(question->life.after, ranges[i].after);
     }
+    ASSERT(parser->ranges.count >= 1 && parser->ranges.count <= MAX_RANGES);
     question->ranges = ranges;
     question->range_count = (int)parser->ranges.count;
     return SQLITE_OK;
@@ -197,7 +267,7 @@ static int parse_life(Parser *parser) {
                               question->call_ranges != NULL, parser->error);
 }
 
-static int parse_question_items(Parser *parser, Place place, const StreamDef *stream,
+static int parse_question_parts(Parser *parser, Place place, const StreamDef *stream,
                                 const StreamDef *other) {
     Question *question = parser->question;
     const Definition *options = parser->options;
@@ -225,7 +295,7 @@ int question_parse(const Definition *options, Place place, Outputs outputs, cons
                       .size = UNBOUNDED,
                       .rows = stream};
     Parser parser = {.options = options, .question = out, .arena = arena, .error = error};
-    int rc = parse_question_items(&parser, place, stream, other);
+    int rc = parse_question_parts(&parser, place, stream, other);
     array_free(&parser.ranges);
     return rc;
 }
@@ -269,24 +339,7 @@ const char *question_retention_advice(const Question *question) {
     return "bound the range in time, and set a grace or a cutoff";
 }
 
-/* ---- View def -------------------------------------------------------------------------------- */
-
-/* A view's checked definition: a question, and the tables that it reads and writes. */
-
-bool table_name_parse(Tokens tokens, TableName *out) {
-    bool qualified = tokens.count == 3 && token_is(tokens, 1, ".") && token_is_name(tokens, 2);
-    if (!token_is_name(tokens, 0) || (tokens.count != 1 && !qualified))
-        return false;
-    out->schema = qualified ? tokens.items[0].value.data : NULL;
-    out->name = tokens.items[tokens.count - 1].value.data;
-    return true;
-}
-
-int option_table(const Definition *definition, Option option, TableName *out, char **error) {
-    if (option_given(definition, option) && !table_name_parse(definition->options[option], out))
-        return option_fail(definition, option, "expected the name of a table", error);
-    return SQLITE_OK;
-}
+/* ---- Views' definitions ---------------------------------------------------------------------- */
 
 static int parse_sink(ViewDef *view, char **error) {
     const Definition *definition = &view->definition;
@@ -329,7 +382,7 @@ static int check_names(const Outputs *outputs, const StreamDef *anchors, char **
         for (int j = 0; j < i && !taken; j++)
             taken = sqlite3_stricmp(outputs->items[j].name, name) == 0;
         if (taken)
-            return outputs_refuse_duplicate(name, error);
+            return refuse_duplicate_output(name, error);
     }
     return SQLITE_OK;
 }

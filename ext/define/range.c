@@ -1,12 +1,16 @@
-/* define/range: range_def, frame, over_clause. */
+/*
+** Reads which rows around an anchor make up a range. Three spellings give the same RangeDef:
+**
+** - options, such as `before = 1 hour`, in a definition or inside OVER (...);
+** - SQL's own frame, such as OVER (ROWS 9 PRECEDING);
+** - a call of lag or lead, whose range is the one row that it reads.
+*/
 #include "define/internal.h"
 
-/* ---- Range def ------------------------------------------------------------------------------- */
+/* ---- Options --------------------------------------------------------------------------------- */
 
-/* Which rows around an anchor make up a range. */
-
-/* It has no caps in time. */
-static inline RangeDef range_of_rows(int64_t before, int64_t after) {
+/* A count range with no caps in time. */
+static RangeDef range_of_rows(int64_t before, int64_t after) {
     return (RangeDef){.before = before > 0 ? UNBOUNDED : 0,
                       .after = after > 0 ? UNBOUNDED : 0,
                       .rows_before = before,
@@ -119,12 +123,10 @@ bool range_def_equal(const RangeDef *a, const RangeDef *b) {
            a->exclude_anchor == b->exclude_anchor && a->oldest_rows == b->oldest_rows;
 }
 
-/* ---- Frame ----------------------------------------------------------------------------------- */
-
-/* SQL's own spelling of a range: PARTITION BY, ORDER BY, and a RANGE or ROWS frame. */
+/* ---- SQL frames ------------------------------------------------------------------------------ */
 
 /* If the tokens start with these one or two words, moves past them. */
-static bool range_take(Tokens *tokens, const char *first, const char *second) {
+static bool take_words(Tokens *tokens, const char *first, const char *second) {
     if (!token_is(*tokens, 0, first) || (second && !token_is(*tokens, 1, second)))
         return false;
     *tokens = tokens_slice(*tokens, second ? 2 : 1, tokens->count);
@@ -149,7 +151,7 @@ static bool is_named(Tokens item, const char *name) {
     return item.count == 1 && token_is_name(item, 0) && text_is(item.items[0].value, name);
 }
 
-static bool lists(Tokens list, const char *name) {
+static bool list_has(Tokens list, const char *name) {
     while (list.count)
         if (is_named(tokens_take_item(&list), name))
             return true;
@@ -158,7 +160,7 @@ static bool lists(Tokens list, const char *name) {
 
 static bool repeats_key(Tokens list, const StreamDef *rows) {
     for (int i = 0; i < rows->key_count; i++)
-        if (!lists(list, rows->columns[i].name))
+        if (!list_has(list, rows->columns[i].name))
             return false;
     for (int i = 0; i < rows->key_count; i++)
         tokens_take_item(&list);
@@ -171,8 +173,8 @@ static bool repeats_time(Tokens list, const StreamDef *rows) {
 }
 
 /* Moves past PARTITION BY and ORDER BY, and fails unless they repeat the key and the time. */
-static int frame_skip_ordering(Tokens *over, const StreamDef *rows, char **error) {
-    if (range_take(over, "PARTITION", "BY")) {
+static int skip_ordering(Tokens *over, const StreamDef *rows, char **error) {
+    if (take_words(over, "PARTITION", "BY")) {
         Tokens list = take_list(over);
         if (!repeats_key(list, rows))
             return fail(
@@ -181,7 +183,7 @@ static int frame_skip_ordering(Tokens *over, const StreamDef *rows, char **error
                 "to group by other columns, set the option key = (%.*s)",
                 TEXT_ARGS(tokens_text(list)), TEXT_ARGS(tokens_text(list)));
     }
-    if (range_take(over, "ORDER", "BY")) {
+    if (take_words(over, "ORDER", "BY")) {
         Tokens list = take_list(over);
         if (!repeats_time(list, rows))
             return fail(error, SQLITE_ERROR,
@@ -199,13 +201,13 @@ typedef struct {
     char **error;
 } FrameReader;
 
-static int range_refuse(const FrameReader *reader, const char *problem) {
+static int refuse_frame(const FrameReader *reader, const char *problem) {
     return fail(reader->error, SQLITE_ERROR, "%.*s: %s", TEXT_ARGS(tokens_text(reader->whole)),
                 problem);
 }
 
 static int refuse_syntax(const FrameReader *reader) {
-    return range_refuse(reader,
+    return refuse_frame(reader,
                         "a frame reads like RANGE BETWEEN 1 hour PRECEDING AND CURRENT ROW, or "
                         "ROWS 9 PRECEDING");
 }
@@ -213,7 +215,7 @@ static int refuse_syntax(const FrameReader *reader) {
 static int read_rows(const FrameReader *reader, Tokens amount, Wide *out) {
     Value rows;
     if (!number_parse(tokens_text(amount), &rows) || rows.type != VALUE_INTEGER || rows.integer < 0)
-        return range_refuse(reader,
+        return refuse_frame(reader,
                             "ROWS takes whole numbers that are not negative; RANGE takes times");
     *out = wide_min(rows.integer, ALL_ROWS);
     return SQLITE_OK;
@@ -221,7 +223,7 @@ static int read_rows(const FrameReader *reader, Tokens amount, Wide *out) {
 
 /* Other databases write INTERVAL '1 hour', INTERVAL 1 HOUR or INTERVAL '1' HOUR. */
 static int read_duration(const FrameReader *reader, Tokens amount, Wide *out) {
-    range_take(&amount, "INTERVAL", NULL);
+    take_words(&amount, "INTERVAL", NULL);
     if (amount.count == 0)
         return refuse_syntax(reader);
     bool quoted = amount.items[0].kind == TOKEN_STRING;
@@ -242,7 +244,7 @@ static int read_duration(const FrameReader *reader, Tokens amount, Wide *out) {
 static int read_bound(FrameReader *reader, Wide *out) {
     Tokens rest = reader->rest;
     *out = 0;
-    if (range_take(&reader->rest, "CURRENT", "ROW"))
+    if (take_words(&reader->rest, "CURRENT", "ROW"))
         return SQLITE_OK;
     int preceding = tokens_find(rest, "PRECEDING"), following = tokens_find(rest, "FOLLOWING");
     int end = preceding < following ? preceding : following;
@@ -261,13 +263,13 @@ static int read_bound(FrameReader *reader, Wide *out) {
 
 static int read_bounds(FrameReader *reader, RangeDef *out) {
     Wide start = 0, end = 0, limit = reader->counts_rows ? ALL_ROWS : UNBOUNDED / 2;
-    bool between = range_take(&reader->rest, "BETWEEN", NULL);
+    bool between = take_words(&reader->rest, "BETWEEN", NULL);
     TRY(read_bound(reader, &start));
     if (between)
-        TRY(range_take(&reader->rest, "AND", NULL) ? read_bound(reader, &end)
+        TRY(take_words(&reader->rest, "AND", NULL) ? read_bound(reader, &end)
                                                    : refuse_syntax(reader));
     if (start > end || start >= limit || end <= -limit)
-        return range_refuse(reader,
+        return refuse_frame(reader,
                             "the range is empty; write BETWEEN its earlier end AND its later one");
     *out = reader->counts_rows ? range_of_rows((int64_t)-start, (int64_t)end)
                                : range_of_times(-start, end);
@@ -275,29 +277,29 @@ static int read_bounds(FrameReader *reader, RangeDef *out) {
 }
 
 static int read_exclusion(FrameReader *reader, RangeDef *out) {
-    if (!range_take(&reader->rest, "EXCLUDE", NULL) || range_take(&reader->rest, "NO", "OTHERS"))
+    if (!take_words(&reader->rest, "EXCLUDE", NULL) || take_words(&reader->rest, "NO", "OTHERS"))
         return SQLITE_OK;
-    out->exclude_anchor = range_take(&reader->rest, "CURRENT", "ROW");
+    out->exclude_anchor = take_words(&reader->rest, "CURRENT", "ROW");
     if (!out->exclude_anchor)
-        return range_refuse(reader,
+        return refuse_frame(reader,
                             "only CURRENT ROW can be excluded; to leave out every row of the "
                             "anchor's time, write OVER (before = duration, bounds = '[)')");
     return SQLITE_OK;
 }
 
-/* Reads what follows them. */
-static int frame_parse(Tokens frame, const TimeScale *scale, RangeDef *out, char **error) {
+/* Reads what follows PARTITION BY and ORDER BY. */
+static int parse_frame(Tokens frame, const TimeScale *scale, RangeDef *out, char **error) {
     FrameReader reader = {frame, frame, token_is(frame, 0, "ROWS"), scale, error};
     if (frame.count == 0)
         return fail(error, SQLITE_ERROR,
                     "OVER needs a range, such as OVER (before = 1 hour), OVER (ROWS 9 PRECEDING) "
                     "or OVER (RANGE UNBOUNDED PRECEDING)");
     if (token_is(frame, 0, "GROUPS"))
-        return range_refuse(&reader,
+        return refuse_frame(&reader,
                             "GROUPS is not supported; write RANGE for a span of time, or ROWS "
                             "for a number of rows");
-    if (!range_take(&reader.rest, "ROWS", NULL) && !range_take(&reader.rest, "RANGE", NULL))
-        return range_refuse(&reader,
+    if (!take_words(&reader.rest, "ROWS", NULL) && !take_words(&reader.rest, "RANGE", NULL))
+        return refuse_frame(&reader,
                             "OVER takes either options, as in OVER (before = 1 hour), or a "
                             "RANGE or ROWS frame, as in OVER (ROWS 9 PRECEDING)");
     TRY(read_bounds(&reader, out));
@@ -305,9 +307,7 @@ static int frame_parse(Tokens frame, const TimeScale *scale, RangeDef *out, char
     return reader.rest.count ? refuse_syntax(&reader) : SQLITE_OK;
 }
 
-/* ---- Over clause ----------------------------------------------------------------------------- */
-
-/* The range that a call has of its own: from its OVER clause, or because it is lag or lead. */
+/* ---- A call's own range ---------------------------------------------------------------------- */
 
 bool call_is_neighbour(const CallSyntax *call) {
     return text_is(call->name, "lag") || text_is(call->name, "lead");
@@ -329,8 +329,8 @@ int over_clause_parse(const CallSyntax *call, const StreamDef *rows, Arena *aren
                       char **error) {
     Tokens over = call->over;
     if (!has_options(over)) {
-        TRY(frame_skip_ordering(&over, rows, error));
-        return frame_parse(over, &rows->scale, out, error);
+        TRY(skip_ordering(&over, rows, error));
+        return parse_frame(over, &rows->scale, out, error);
     }
     Definition options;
     TRY(parse_options(over, arena, &options, error));
@@ -372,7 +372,7 @@ static int parse_call_cap(const CallSyntax *call, Option cap, const StreamDef *r
                           Wide *out, char **error) {
     Tokens over = call->over;
     if (!has_options(over)) {
-        TRY(frame_skip_ordering(&over, rows, error));
+        TRY(skip_ordering(&over, rows, error));
         return over.count ? refuse_more_than_cap(call, cap, error) : SQLITE_OK;
     }
     Definition options;

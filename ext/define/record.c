@@ -1,4 +1,10 @@
-/* A row's values as stored under a stream's definition, and the equality of its keys. */
+/*
+** Records, which are rows' values in stored order, and the hashing and equality of their keys.
+**
+** A record is its values, encoded one after another, key first. An INTEGER time is left out, since
+** the entry around the record has it. Keys that SQL calls equal may differ in their bytes, as 1 and
+** 1.0 do, so they are hashed by value, and compared by value when the bytes differ.
+*/
 #include "define/define.h"
 
 OUT_OF_LINE static uint64_t hash_possible_number(Text text, Collation collation, uint64_t seed) {
@@ -13,6 +19,7 @@ OUT_OF_LINE static uint64_t hash_possible_number(Text text, Collation collation,
 uint64_t column_hash(const Column *column, const Value *value, uint64_t seed) {
     if (value->type != VALUE_TEXT)
         return value_hash(value, column->collation, seed);
+    /* Digits, signs, the point and white space all sort no later than '9'. */
     return value->size && value->bytes[0] <= '9'
                ? hash_possible_number(value_text(value), column->collation, seed)
                : text_hash_loosely(value_text(value), column->collation, seed);
@@ -51,7 +58,9 @@ OUT_OF_LINE bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
     return true;
 }
 
-static size_t payload(const Value *values, int count) {
+/* ---- Encoding and decoding ------------------------------------------------------------------- */
+
+static size_t payload_size(const Value *values, int count) {
     size_t size = 0;
     for (int i = 0; i < count; i++)
         size += values[i].size;
@@ -60,10 +69,10 @@ static size_t payload(const Value *values, int count) {
 
 FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing packing, Bytes *out,
                           size_t *key_size, char **error) {
-    size_t size = payload(values, def->column_count);
+    size_t size = payload_size(values, def->column_count);
     if (size > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
-    if (RARELY(size > MAX_KEY_BYTES) && payload(values, def->key_count) > MAX_KEY_BYTES)
+    if (RARELY(size > MAX_KEY_BYTES) && payload_size(values, def->key_count) > MAX_KEY_BYTES)
         return fail(error, SQLITE_TOOBIG, "the key is too big: the limit is 64 KiB");
     out->count = 0;
     uint8_t *at = bytes_room(out, size + (size_t)def->column_count * (1 + MAX_VARINT));
@@ -140,6 +149,8 @@ bool record_has_unique(const StreamDef *def, Slice record, int64_t time, const V
     record_decode(def, record, time, stored, def->shown_count);
     return unique_equal(def, stored, values);
 }
+
+/* ---- Regrouping rows by key ------------------------------------------------------------------ */
 
 /* The stored bytes of each value of a record, so that values can be moved without decoding them. */
 typedef struct {

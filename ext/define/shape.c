@@ -1,9 +1,13 @@
-/* define/shape: life_def, window_def, join_def. */
+/*
+** Reads the options that say what a question has results for, and how long those live.
+**
+** These are the life of a result (delay, cutoff, keep_results, emit), windows (every, size, origin,
+** gap) and joins (from). Most of the work is to refuse combinations that could never give a result,
+** with a message that says what to set instead.
+*/
 #include "define/internal.h"
 
-/* ---- Life def -------------------------------------------------------------------------------- */
-
-/* When a result shows, stops changing, and goes. */
+/* ---- The life of a result -------------------------------------------------------------------- */
 
 static int parse_keep(const Definition *definition, const TimeScale *scale, Wide *keep,
                       char **error) {
@@ -57,11 +61,9 @@ int life_def_check_end(const Definition *definition, const TimeScale *scale, con
     return SQLITE_OK;
 }
 
-/* ---- Window def ------------------------------------------------------------------------------ */
+/* ---- Windows --------------------------------------------------------------------------------- */
 
-/* The options that ask for a result for each window: every, size, origin and gap. */
-
-static int refuse_others(const Definition *options, const Outputs *outputs, char **error) {
+static int refuse_row_options(const Definition *options, const Outputs *outputs, char **error) {
     Option bound = range_option_given(options);
     if (bound != OPTION_COUNT)
         return fail(error, SQLITE_ERROR,
@@ -82,7 +84,7 @@ static int refuse_others(const Definition *options, const Outputs *outputs, char
 
 int window_options_check(const Definition *options, const Outputs *outputs, char **error) {
     if (option_given(options, OPTION_EVERY) || option_given(options, OPTION_GAP))
-        return refuse_others(options, outputs, error);
+        return refuse_row_options(options, outputs, error);
     Option stray = option_given(options, OPTION_SIZE) ? OPTION_SIZE : OPTION_ORIGIN;
     if (option_given(options, stray))
         return option_fail(options, stray, "is for windows; set every as well", error);
@@ -121,7 +123,7 @@ static Column window_column(const char *name, ScaleKind kind) {
     return (Column){.name = name, .type = type, .affinity = affinity_of(type)};
 }
 
-static int fill_columns(const StreamDef *rows, StreamDef *def, char **error) {
+static int fill_window_columns(const StreamDef *rows, StreamDef *def, char **error) {
     Column *own = def->columns + rows->key_count;
     memcpy(def->columns, rows->columns, sizeof(Column) * (size_t)rows->key_count);
     own[WINDOW_START] = window_column("window_start", rows->scale.kind);
@@ -156,7 +158,7 @@ int window_record_define(const StreamDef *rows, Arena *arena, const StreamDef **
                        .key_lag = rows->key_lag};
     def->scale.format = NULL;
     *out = def;
-    return def->columns && def->declared ? fill_columns(rows, def, error) : SQLITE_NOMEM;
+    return def->columns && def->declared ? fill_window_columns(rows, def, error) : SQLITE_NOMEM;
 }
 
 int window_life_check(const LifeDef *life, Wide session_size, char **error) {
@@ -170,9 +172,7 @@ int window_life_check(const LifeDef *life, Wide session_size, char **error) {
     return SQLITE_OK;
 }
 
-/* ---- Join def -------------------------------------------------------------------------------- */
-
-/* Whether the rows of one stream can be anchors for ranges in another. */
+/* ---- Joins ----------------------------------------------------------------------------------- */
 
 /* Text never equals a number, and two collations would disagree about which keys are the same. */
 static bool columns_match(const Column *a, const Column *b) {

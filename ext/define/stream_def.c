@@ -1,9 +1,15 @@
-/* define/stream_def: stream_def, shared_def. */
+/*
+** Builds a StreamDef from the arguments of range_stream, or from the columns of a table.
+**
+** The columns are put in stored order: the key, the time, the unique columns, and the rest. So a
+** key is a prefix of its record, and so is the part that a view keeps. A view with another key gets
+** a copy of the definition in another order. The options then give the time scale and the settings.
+**
+** A connection parses each definition once, and shares it by reference count.
+*/
 #include "define/internal.h"
 
-/* ---- Stream def ------------------------------------------------------------------------------ */
-
-/* A stream's checked definition. */
+/* ---- The stored order of columns ------------------------------------------------------------- */
 
 /* Columns on their way from the declared order into the stored one. */
 typedef struct {
@@ -12,7 +18,7 @@ typedef struct {
     Arena *arena;
     const Column *columns;
     int count;
-} StreamDefBuilder;
+} Placing;
 
 int columns_find(const Column *columns, int count, Text name) {
     for (int i = 0; i < count; i++)
@@ -22,80 +28,81 @@ int columns_find(const Column *columns, int count, Text name) {
 }
 
 /* Gives a declared column its place in the record, if it has none yet, and returns that place. */
-static int place_column(StreamDefBuilder *builder, int position) {
-    StreamDef *def = builder->def;
+static int place_column(Placing *placing, int position) {
+    StreamDef *def = placing->def;
     if (def->declared[position] == NO_COLUMN) {
         def->declared[position] = def->column_count;
-        def->columns[def->column_count] = builder->columns[position];
+        def->columns[def->column_count] = placing->columns[position];
         def->columns[def->column_count++].position = position;
     }
     return def->declared[position];
 }
 
-static int place_named(StreamDefBuilder *builder, Option option, Tokens name, int *out,
-                       char **error) {
+static int place_named(Placing *placing, Option option, Tokens name, int *out, char **error) {
     if (name.count != 1 || !token_is_name(name, 0))
-        return option_fail(builder->definition, option, "expected the name of a column", error);
-    int position = columns_find(builder->columns, builder->count, name.items[0].value);
+        return option_fail(placing->definition, option, "expected the name of a column", error);
+    int position = columns_find(placing->columns, placing->count, name.items[0].value);
     if (position == NO_COLUMN)
         return fail(error, SQLITE_ERROR, "%s: no such column: %s", option_name(option),
                     name.items[0].value.data);
-    *out = place_column(builder, position);
+    *out = place_column(placing, position);
     return SQLITE_OK;
 }
 
 /* The names in `a`, `(a, b)` or `()`. */
-static Tokens name_list(const StreamDefBuilder *builder, Option option) {
-    Tokens value = builder->definition->options[option];
+static Tokens name_list(const Placing *placing, Option option) {
+    Tokens value = placing->definition->options[option];
     bool enclosed = value.count > 1 && value.items[0].span == value.count - 1;
     return enclosed && (value.count > 2 || option == OPTION_KEY) ? tokens_inside(value, 0) : value;
 }
 
-static int place_key(StreamDefBuilder *builder, char **error) {
-    for (Tokens list = name_list(builder, OPTION_KEY); list.count;) {
+static int place_key(Placing *placing, char **error) {
+    for (Tokens list = name_list(placing, OPTION_KEY); list.count;) {
         int column = NO_COLUMN;
-        TRY(place_named(builder, OPTION_KEY, tokens_take_item(&list), &column, error));
-        if (column != builder->def->key_count++)
-            return option_fail(builder->definition, OPTION_KEY, "a column is repeated", error);
+        TRY(place_named(placing, OPTION_KEY, tokens_take_item(&list), &column, error));
+        if (column != placing->def->key_count++)
+            return option_fail(placing->definition, OPTION_KEY, "a column is repeated", error);
     }
     return SQLITE_OK;
 }
 
-static int mark_required(StreamDefBuilder *builder, char **error) {
-    for (Tokens list = name_list(builder, OPTION_REQUIRE); list.count;) {
+static int mark_required(Placing *placing, char **error) {
+    for (Tokens list = name_list(placing, OPTION_REQUIRE); list.count;) {
         int column = NO_COLUMN;
-        TRY(place_named(builder, OPTION_REQUIRE, tokens_take_item(&list), &column, error));
-        builder->def->columns[column].required = builder->def->requires = true;
+        TRY(place_named(placing, OPTION_REQUIRE, tokens_take_item(&list), &column, error));
+        placing->def->columns[column].required = placing->def->requires = true;
     }
     return SQLITE_OK;
 }
 
-static int place_unique(StreamDefBuilder *builder, char **error) {
-    StreamDef *def = builder->def;
-    for (Tokens list = name_list(builder, OPTION_UNIQUE); list.count;) {
+static int place_unique(Placing *placing, char **error) {
+    StreamDef *def = placing->def;
+    for (Tokens list = name_list(placing, OPTION_UNIQUE); list.count;) {
         int column = NO_COLUMN;
-        TRY(place_named(builder, OPTION_UNIQUE, tokens_take_item(&list), &column, error));
+        TRY(place_named(placing, OPTION_UNIQUE, tokens_take_item(&list), &column, error));
         for (int i = 0; i < def->unique_count; i++)
             if (def->unique[i] == column)
-                return option_fail(builder->definition, OPTION_UNIQUE, "a column is repeated",
+                return option_fail(placing->definition, OPTION_UNIQUE, "a column is repeated",
                                    error);
         def->unique[def->unique_count++] = column;
     }
     return SQLITE_OK;
 }
 
-static void place_rest(StreamDefBuilder *builder) {
-    builder->def->shown_count = builder->def->column_count;
-    for (int position = 0; position < builder->count; position++)
-        place_column(builder, position);
+/* The columns placed so far are the ones that views show. */
+static void place_rest(Placing *placing) {
+    placing->def->shown_count = placing->def->column_count;
+    for (int position = 0; position < placing->count; position++)
+        place_column(placing, position);
+    ASSERT(placing->def->column_count == placing->count);
 }
 
-static int start_placing(StreamDefBuilder *builder) {
-    StreamDef *def = builder->def;
-    size_t count = (size_t)builder->count;
-    def->columns = arena_object(builder->arena, sizeof(Column) * count);
-    def->declared = arena_object(builder->arena, sizeof(int) * count);
-    def->unique = arena_object(builder->arena, sizeof(int) * count);
+static int start_placing(Placing *placing) {
+    StreamDef *def = placing->def;
+    size_t count = (size_t)placing->count;
+    def->columns = arena_object(placing->arena, sizeof(Column) * count);
+    def->declared = arena_object(placing->arena, sizeof(int) * count);
+    def->unique = arena_object(placing->arena, sizeof(int) * count);
     if (!def->columns || !def->declared || !def->unique)
         return SQLITE_NOMEM;
     def->column_count = def->key_count = def->unique_count = 0;
@@ -104,16 +111,16 @@ static int start_placing(StreamDefBuilder *builder) {
     return SQLITE_OK;
 }
 
-static int place_columns(StreamDefBuilder *builder, char **error) {
-    StreamDef *def = builder->def;
-    if (!option_given(builder->definition, OPTION_TIME))
+static int place_columns(Placing *placing, char **error) {
+    StreamDef *def = placing->def;
+    if (!option_given(placing->definition, OPTION_TIME))
         return fail(error, SQLITE_ERROR, "the option time = column is required");
-    TRY(start_placing(builder));
-    TRY(place_key(builder, error));
-    TRY(place_named(builder, OPTION_TIME, name_list(builder, OPTION_TIME), &def->time, error));
-    TRY(place_unique(builder, error));
-    place_rest(builder);
-    return mark_required(builder, error);
+    TRY(start_placing(placing));
+    TRY(place_key(placing, error));
+    TRY(place_named(placing, OPTION_TIME, name_list(placing, OPTION_TIME), &def->time, error));
+    TRY(place_unique(placing, error));
+    place_rest(placing);
+    return mark_required(placing, error);
 }
 
 static int implied_column(const StreamDef *def) {
@@ -121,8 +128,7 @@ static int implied_column(const StreamDef *def) {
 }
 
 /* Starts `out` as a copy of the definition in which no column has a place yet. */
-static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out,
-                          StreamDefBuilder *builder) {
+static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out, Placing *placing) {
     Column *columns = arena_object(arena, sizeof(Column) * (size_t)def->column_count);
     if (!columns)
         return SQLITE_NOMEM;
@@ -130,41 +136,41 @@ static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out,
         columns[position] = def->columns[def->declared[position]];
     *out = *def;
     out->arena = (Arena){0};
-    *builder = (StreamDefBuilder){out, NULL, arena, columns, def->column_count};
-    return start_placing(builder);
+    *placing = (Placing){out, NULL, arena, columns, def->column_count};
+    return start_placing(placing);
 }
 
-static void finish_rekeying(const StreamDef *def, StreamDefBuilder *builder) {
-    StreamDef *out = builder->def;
-    out->time = place_column(builder, def->columns[def->time].position);
+static void finish_rekeying(const StreamDef *def, Placing *placing) {
+    StreamDef *out = placing->def;
+    out->time = place_column(placing, def->columns[def->time].position);
     for (int i = 0; i < def->unique_count; i++)
-        out->unique[i] = place_column(builder, def->columns[def->unique[i]].position);
+        out->unique[i] = place_column(placing, def->columns[def->unique[i]].position);
     out->unique_count = def->unique_count;
     out->implied = implied_column(out);
-    place_rest(builder);
+    place_rest(placing);
 }
 
 int stream_def_rekey(const StreamDef *def, Tokens key, Arena *arena, StreamDef *out, char **error) {
     Definition definition = {.options[OPTION_KEY] = key};
-    StreamDefBuilder builder;
-    TRY(start_rekeying(def, arena, out, &builder));
-    builder.definition = &definition;
-    TRY(place_key(&builder, error));
-    finish_rekeying(def, &builder);
+    Placing placing;
+    TRY(start_rekeying(def, arena, out, &placing));
+    placing.definition = &definition;
+    TRY(place_key(&placing, error));
+    finish_rekeying(def, &placing);
     return SQLITE_OK;
 }
 
 int stream_def_rekey_like(const StreamDef *def, const StreamDef *keyed, Arena *arena,
                           StreamDef *out) {
-    StreamDefBuilder builder;
-    TRY(start_rekeying(def, arena, out, &builder));
+    Placing placing;
+    TRY(start_rekeying(def, arena, out, &placing));
     for (; out->key_count < keyed->key_count; out->key_count++) {
         int position = keyed->columns[out->key_count].position;
         if (position >= def->column_count)
             return SQLITE_SCHEMA;
-        place_column(&builder, position);
+        place_column(&placing, position);
     }
-    finish_rekeying(def, &builder);
+    finish_rekeying(def, &placing);
     return SQLITE_OK;
 }
 
@@ -175,6 +181,70 @@ bool stream_def_same_key(const StreamDef *a, const StreamDef *b) {
         if (a->columns[i].position != b->columns[i].position)
             return false;
     return true;
+}
+
+/* ---- Options --------------------------------------------------------------------------------- */
+
+static int parse_format(const Definition *definition, Arena *arena, TimeScale *scale,
+                        char **error) {
+    if (scale->kind != SCALE_CALENDAR)
+        return option_fail(definition, OPTION_TIME_FORMAT,
+                           "the time column holds numbers; declare it TEXT", error);
+    Text format = option_text(definition, OPTION_TIME_FORMAT);
+    scale->format = arena_text(arena, format.data, format.size);
+    if (!scale->format)
+        return SQLITE_NOMEM;
+    const char *problem = time_format_check(scale->format);
+    return problem ? option_fail(definition, OPTION_TIME_FORMAT, problem, error) : SQLITE_OK;
+}
+
+static int parse_zone(const Definition *definition, Arena *arena, TimeScale *scale, char **error) {
+    if (!time_scale_step(scale))
+        return option_fail(definition, OPTION_TIME_ZONE,
+                           "the time column holds plain numbers; set unit", error);
+    Text name = text_trim(option_text(definition, OPTION_TIME_ZONE));
+    int rc = zone_load(name, arena, &scale->zone, error);
+    if (rc != SQLITE_ERROR)
+        return rc;
+    return *error ? option_fail(definition, OPTION_TIME_ZONE, *error, error) : SQLITE_NOMEM;
+}
+
+static int parse_repeated_hour(const Definition *definition, TimeScale *scale, char **error) {
+    int choice = REPEATED_ERROR;
+    TRY(option_choice(definition, OPTION_REPEATED_HOUR, "error | earlier | later", &choice, error));
+    scale->repeated_hour = (RepeatedHour)choice;
+    if (option_given(definition, OPTION_REPEATED_HOUR) && !scale->zone)
+        return option_fail(definition, OPTION_REPEATED_HOUR, "needs a time_zone", error);
+    return SQLITE_OK;
+}
+
+static int parse_scale(const Definition *definition, const Column *time, Arena *arena,
+                       TimeScale *scale, char **error) {
+    static const int64_t NANOS[] = {1000000000, 1000000, 1000, 1};
+    scale->kind = time->affinity == AFFINITY_INTEGER ? SCALE_INTEGER
+                  : time->affinity == AFFINITY_REAL  ? SCALE_REAL
+                                                     : SCALE_CALENDAR;
+    scale->hint = time->time_hint;
+
+    /* An empty table's times could be of any kind. With a unit, both numbers and text are read. */
+    int unit = time->time_hint == HINT_NO_TIMES ? 0 : -1;
+    TRY(option_choice(definition, OPTION_UNIT, "s | ms | us | ns", &unit, error));
+    scale->unit = unit < 0 ? 0 : NANOS[unit];
+    if (option_given(definition, OPTION_TIME_FORMAT))
+        TRY(parse_format(definition, arena, scale, error));
+    if (option_given(definition, OPTION_TIME_ZONE))
+        TRY(parse_zone(definition, arena, scale, error));
+    return parse_repeated_hour(definition, scale, error);
+}
+
+/* Neither the key nor the time has spellings of NULL. */
+static int apply_nulls(const Definition *definition, StreamDef *def, char **error) {
+    const Nulls *nulls;
+    TRY(nulls_parse(definition, &def->arena, &nulls, error));
+    for (int i = def->key_count; i < def->column_count; i++)
+        if (i != def->time && def->columns[i].affinity >= AFFINITY_NUMERIC)
+            def->columns[i].nulls = nulls;
+    return SQLITE_OK;
 }
 
 int settings_parse(const Definition *definition, const TimeScale *scale, Settings *settings,
@@ -220,13 +290,12 @@ int stream_def_build(StreamDef *def, const Definition *definition, const Column 
                      char **error) {
     if (count > MAX_COLUMNS)
         return refuse_width(error);
-    StreamDefBuilder builder = {def, definition, &def->arena, columns, count};
-    TRY(place_columns(&builder, error));
+    Placing placing = {def, definition, &def->arena, columns, count};
+    TRY(place_columns(&placing, error));
     TRY(check_defaults(def, error));
-    TRY(input_parse_scale(definition, &def->columns[def->time], &def->arena, &def->scale, error));
+    TRY(parse_scale(definition, &def->columns[def->time], &def->arena, &def->scale, error));
     def->implied = implied_column(def);
-    TRY(input_apply_nulls(definition, &def->arena, def->columns + def->key_count,
-                          def->column_count - def->key_count, def->time - def->key_count, error));
+    TRY(apply_nulls(definition, def, error));
     return parse_behaviour(definition, def, error);
 }
 
@@ -254,12 +323,10 @@ void stream_def_free(StreamDef *def) {
     *def = (StreamDef){0};
 }
 
-/* ---- Shared def ------------------------------------------------------------------------------ */
-
-/* Streams' definitions, each parsed once for all the tables and cursors of a connection. */
+/* ---- Sharing definitions --------------------------------------------------------------------- */
 
 typedef struct SharedDef {
-    StreamDef def;
+    StreamDef def; /* first, so that a pointer to it is a pointer to this */
     SharedDefs *owner;
     struct SharedDef *next;
     int references;
@@ -272,8 +339,7 @@ Text stream_def_text(const StreamDef *def) {
     return (Text){shared->text, shared->size};
 }
 
-static int parse_stream_items(SharedDefs *defs, Text arguments, const StreamDef **out,
-                              char **error) {
+static int add_shared(SharedDefs *defs, Text arguments, const StreamDef **out, char **error) {
     SharedDef *shared = allocate_zeroed(sizeof *shared + arguments.size + 1);
     if (!shared)
         return SQLITE_NOMEM;
@@ -299,7 +365,7 @@ int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, ch
             return SQLITE_OK;
         }
     }
-    return parse_stream_items(defs, arguments, out, error);
+    return add_shared(defs, arguments, out, error);
 }
 
 void stream_def_release(const StreamDef *def) {

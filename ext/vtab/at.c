@@ -1,4 +1,9 @@
-/* range_at(stream, outputs, options, key, time). */
+/*
+** range_at(stream, outputs, options, key, time): one result, around a key and a time.
+**
+** It is usually joined to a table, and so is called for many points. The first three arguments are
+** compiled once and kept as the cursor's work. Each xFilter then computes one point.
+*/
 #include "vtab/internal.h"
 
 enum { ARGUMENT_KEY = DEFINING_ARGUMENTS, ARGUMENT_TIME, ARGUMENT_COUNT };

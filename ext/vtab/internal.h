@@ -5,7 +5,7 @@
 #include "query/query.h"
 #include "vtab/vtab.h"
 
-/* ---- Vtab ------------------------------------------------------------------------------------ */
+/* ---- Every table ----------------------------------------------------------------------------- */
 
 #if SQLITE_VERSION_NUMBER < 3044000
 #define INTEGRITY_METHOD .xIntegrity
@@ -47,18 +47,14 @@ int table_savepoint(sqlite3_vtab *table, int level);
 int table_release(sqlite3_vtab *table, int level);
 int table_rollback_to(sqlite3_vtab *table, int level);
 
-/* ---- Keeper ---------------------------------------------------------------------------------- */
-
-/* Call before dropping a stream. */
+/* Call before dropping a stream, so that its database still hears how the transaction ends. */
 int keeper_adopt(Stream *stream, char **error);
 
-/* ---- Table function -------------------------------------------------------------------------- */
-
-/* What the table-valued functions share: their arguments, and the life of their tables. */
+/* ---- Table-valued functions ------------------------------------------------------------------ */
 
 enum { MAX_ARGUMENTS = 5 };
 
-/* A bit of the plan number. The functions may use those above it. */
+/* A flag in idxNum. Each function may use the higher bits for its own plans. */
 enum { LACKS_ARGUMENTS = 1 };
 
 /* A function's columns are those that show, then its arguments, then any other hidden ones. */
@@ -80,7 +76,7 @@ typedef struct FunctionCursor {
     sqlite3_vtab_cursor base;
     sqlite3_value *arguments[MAX_ARGUMENTS];
 
-    /* Whatever is worth keeping from one xFilter to the next. */
+    /* The function's own state, such as a compiled query, kept from one xFilter to the next. */
     void *work;
     void (*free_work)(void *work);
 
@@ -93,6 +89,7 @@ static inline FunctionTable *function_table(const void *cursor) {
     return (FunctionTable *)((const sqlite3_vtab_cursor *)cursor)->pVtab;
 }
 
+/* xConnect. */
 int function_connect(sqlite3 *db, void *connection, const Signature *signature, sqlite3_vtab **out,
                      char **error);
 int function_disconnect(sqlite3_vtab *table);
@@ -120,14 +117,12 @@ bool function_argument(const FunctionCursor *cursor, sqlite3_context *context, i
 
 /*
 ** The rowid of the row that has this number within its call. For an OR, SQLite makes several calls
-** and skips any rowid that it has seen. So only the first call's rowids are the
-** numbers themselves, and each other call's are moved by a hash of its arguments.
+** and skips any rowid that it has seen. So only the first call's rowids are the numbers themselves,
+** and each other call's are offset by a hash of its arguments.
 */
 int function_rowid(sqlite3_vtab_cursor *base, int64_t number, sqlite3_int64 *out);
 
-/* ---- Query ----------------------------------------------------------------------------------- */
-
-/* What range_over and range_at share: their outputs and options, and the columns of a result. */
+/* ---- range_over and range_at ----------------------------------------------------------------- */
 
 /* The hidden columns that follow the arguments. */
 #define MORE_VALUES                                                                                \

@@ -1,10 +1,11 @@
-/* vtab/module: vtab, keeper. */
+/*
+** The methods that several modules share, and the keeper.
+**
+** A table's transaction methods only pass the event on to its Database, which acts for all the
+** streams of the file.
+*/
 #include "inspect/inspect.h"
 #include "vtab/internal.h"
-
-/* ---- Vtab ------------------------------------------------------------------------------------ */
-
-/* The virtual tables and functions, and the little that their glue has in common. */
 
 int table_declare(sqlite3 *db, sqlite3_str *declaration, char **error) {
     int rc = sqlite3_str_errcode(declaration);
@@ -74,12 +75,12 @@ int table_rollback_to(sqlite3_vtab *table, int level) {
     return SQLITE_OK;
 }
 
-/* ---- Keeper ---------------------------------------------------------------------------------- */
+/* ---- The keeper ------------------------------------------------------------------------------ */
 
 /*
 ** SQLite tells a dropped table no more of its transaction, though ROLLBACK TO can bring it back
-** with rows still to settle and send. The keeper is a table that joins the transaction in its
-** place.
+** with entries still to apply and results to send. The keeper is a table with no rows that joins
+** the transaction in its place, by being written to, and passes the events on.
 */
 
 typedef struct {
@@ -166,6 +167,7 @@ static int keeper_update(sqlite3_vtab *table, int argc, sqlite3_value **argv,
     return SQLITE_OK;
 }
 
+/* SQLite enlists a table in a transaction only if it has an xBegin. */
 static int keeper_begin(sqlite3_vtab *table) {
     (void)table;
     return SQLITE_OK;

@@ -1,11 +1,19 @@
-/* The interface of vtab/. */
+/*
+** The glue to SQLite: every virtual table and SQL function, for rangeover.c to register.
+**
+** Nothing is computed here. Each method checks what SQLite gave it, calls the folders below, and
+** puts any message where SQLite looks for it.
+**
+**   range_stream                 stream.c
+**   range_view                   view.c
+**   range_over, range_at         over.c and at.c, on table_function.c
+**   range_dropped, range_stats   reports.c, likewise
+**   the scalar functions         functions.c
+**   transactions, the keeper     module.c
+*/
 #pragma once
 
 #include "base/base.h"
-
-/* ---- Vtab ------------------------------------------------------------------------------------ */
-
-/* The virtual tables and functions, and the little that their glue has in common. */
 
 /* SQLite 3.44 added xIntegrity. It is declared here so that older headers can build it in too. */
 typedef int (*IntegrityMethod)(sqlite3_vtab *, const char *, const char *, int, char **);
@@ -29,12 +37,5 @@ typedef struct {
 /* Ends with a NULL name. */
 extern const SqlFunction SQL_FUNCTIONS[];
 
-/* ---- Keeper ---------------------------------------------------------------------------------- */
-
-/*
-** SQLite tells a dropped table no more of its transaction, though ROLLBACK TO can bring it back
-** with rows still to settle and send. The keeper is a table that joins the transaction in its
-** place.
-*/
-
+/* The table of KEEPER_MODULE, which is internal. */
 #define KEEPER_NAME "range_internal_keeper"
