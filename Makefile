@@ -4,6 +4,9 @@
 # make test       a sample of every kind of test; `make test-all` runs every test
 # make lint       formatting, linters and type checks
 # make small      the extension with tiny blocks and caches; `make asan` adds the sanitizers
+# make checked    the extension at its usual sizes, with assertions and the sanitizers
+# make coverage   the lines that the tests reach, in build/coverage/
+# make amalgamation   the library as one file, build/rangeover.c
 # make kafka      the Kafka connector; tools/kafka.mk has its demo, tests and benchmark
 # make install    under $(DESTDIR)$(PREFIX); `make uninstall` undoes it
 # make dist       the source tarball; `make wheel` and `make npm` give the other packages
@@ -17,7 +20,7 @@ ifneq ($(filter setup,$(MAKECMDGOALS)),)
 setup:
 	@CC="$(CC)" sh tools/packages.sh install build shell $(if $(filter-out demo,$(or $(AFTER_SETUP),all)),test) \
 		$(if $(findstring kafka,$(AFTER_SETUP))$(filter lint,$(AFTER_SETUP)),kafka) $(if $(filter %-kafka kafka-demo,$(AFTER_SETUP)),broker) \
-		$(if $(filter wheel npm test-all test-release,$(AFTER_SETUP)),release cross)
+		$(filter coverage,$(AFTER_SETUP)) $(if $(filter wheel npm test-all test-release,$(AFTER_SETUP)),release cross)
 	$(if $(AFTER_SETUP),@$(MAKE) --no-print-directory $(AFTER_SETUP))
 
 $(AFTER_SETUP): setup

@@ -19,7 +19,8 @@ HISTORIES := tests/property $(KEPT)
 BEHAVIOUR := tests/sql $(HISTORIES)
 
 # The longest come first, so that the cores finish together. faults.mk adds the rest of its own.
-suites: test-normal faults-python test-small test-package $(call sample,,test-asan) test-unit test-embed
+suites: test-normal faults-python test-small test-package \
+	$(call sample,,test-asan test-checked test-single) test-unit test-embed
 
 test:
 	@$(MAKE) $(IN_PARALLEL) QUICK=1 suites
@@ -103,6 +104,13 @@ test-asan: asan test-packages-checked
 	RANGEOVER_LIB=build/asan/rangeover $(call seeds,0.02,0.04) $(WITH_ASAN) \
 		$(PYTEST) --capture=sys $(BEHAVIOUR)
 
+test-checked: checked test-packages-checked
+	RANGEOVER_LIB=build/checked/rangeover $(call seeds,0.02,0.02) $(WITH_ASAN) \
+		$(PYTEST) --capture=sys $(BEHAVIOUR)
+
+test-single: build/single/rangeover.so test-packages-checked
+	RANGEOVER_LIB=build/single/rangeover $(PYTEST) tests/sql
+
 test-package: $(call sample,extension,all) test-packages-checked
 	RANGEOVER_LIB=build/rangeover $(PYTEST) tests/package
 
@@ -114,5 +122,24 @@ $(CACHE)/debian-%/complete:
 test-release: extension wheel npm $(FOREIGN:%=$(CACHE)/debian-%/complete) test-packages-checked
 	RANGEOVER_LIB=build/rangeover $(PYTEST) tests/release
 
+# ---- Coverage ---------------------------------------------------------------------------------
+
+$(eval $(call variant,build/coverage,-DRANGEOVER_SMALL -O0 --coverage))
+
+COVERED_TESTS := $(patsubst tests/%.c,build/coverage/%,$(wildcard tests/unit/test_*.c tests/embed/test_*.c))
+
+$(COVERED_TESTS): build/coverage/%: tests/%.c $(CHECKED)/bind_sqlite.o $(call objects_of,build/coverage)
+	$(call link_test,$(if $(filter unit/%,$*),-DSQLITE_CORE) -DRANGEOVER_SMALL -O0 --coverage)
+
+# The sweep of failed allocations is what reaches most of the paths that handle errors.
+coverage: build/coverage/rangeover.so build/coverage/sweep $(COVERED_TESTS) test-packages-checked
+	@$(REQUIRE) coverage
+	find build/coverage -name '*.gcda' -delete
+	$(call run_all,$(COVERED_TESTS))
+	@$(in_a_new_folder) for kind in malloc write buffer; do build/coverage/sweep "$$folder" $$kind 1 1 || exit; done
+	TMPDIR=$(FAULT_TMP) RANGEOVER_LIB=build/coverage/rangeover $(call seeds,0.05,0.05) \
+		$(PYTEST) tests/sql tests/property tests/docs tests/faults
+	gcovr --filter ext/ --print-summary --output build/coverage/lines.txt build/coverage/obj
+
 .PHONY: suites test test-all test-packages-checked test-unit test-embed test-normal test-small \
-	test-asan test-package test-release
+	test-asan test-checked test-single test-package test-release coverage

@@ -40,7 +40,7 @@ REQUIRE = CC="$(CC)" CPPFLAGS="$(CPPFLAGS)" LDFLAGS="$(LDFLAGS)" RANGEOVER_SHELL
 supported = $(shell out=$$(mktemp) && echo 'int main(void) { return 0; }' | \
 	$(CC) -Werror $(1) -x c - -o "$$out" 2>/dev/null && echo $(1); rm -f "$$out")
 
-# An insert crosses many small files, so they are optimised together. `make LTO=` turns that off.
+# An insert crosses several files, so they are optimised together. `make LTO=` turns that off.
 ifeq ($(origin LTO),undefined)
 LTO := $(or $(call supported,-flto=auto),$(call supported,-flto))
 endif
@@ -48,6 +48,8 @@ endif
 extension: build/rangeover.so
 small: build/small/rangeover.so
 asan: build/asan/rangeover.so
+checked: build/checked/rangeover.so
+amalgamation: build/rangeover.c
 
 build/packages-checked:
 	@$(REQUIRE) build
@@ -73,11 +75,12 @@ brief = $(if $(V),,@$(if $(QUIET),,echo '$(1) $@';))
 $(eval $(call variant,build,$(LTO)))
 $(eval $(call variant,build/small,-DRANGEOVER_SMALL -O1))
 $(eval $(call variant,build/asan,-DRANGEOVER_SMALL $(SANITIZE)))
+$(eval $(call variant,build/checked,-DRANGEOVER_ASSERTS $(SANITIZE)))
 $(eval $(call variant,build/static,-DSQLITE_CORE $(LTO)))
 
 # Clang's sanitizers find more than GCC's, such as an offset that is added to a null pointer.
 ASAN_CC := $(or $(ASAN_CC),$(CC))
-build/asan/%: CC = $(ASAN_CC)
+build/asan/% build/checked/%: CC = $(ASAN_CC)
 
 # The static library is one object of machine code, in which all but the public API is local, so
 # that names such as `fail` cannot clash with the host's. Apple's linker localises them by itself.
@@ -90,4 +93,13 @@ build/static/rangeover.o: $(SOURCES:ext/%.c=build/static/obj/%.o)
 build/librangeover.a: build/static/rangeover.o
 	$(call brief,AR)rm -f $@ && $(AR) rcs $@ $<
 
-.PHONY: extension small asan
+build/rangeover.c: tools/amalgamate.py $(SOURCES) $(wildcard ext/*/*.h) include/rangeover.h
+	@mkdir -p $(@D)
+	$(call brief,GEN)$(PYTHON) $< $(SOURCES) > $@
+
+# Built as a user would build it, with none of the folders and flags above.
+build/single/rangeover.so: build/rangeover.c | build/packages-checked
+	@mkdir -p $(@D)
+	$(call brief,CC)$(CC) -shared -fPIC -Wall -Wextra $(CPPFLAGS) $(CFLAGS) -O1 -g0 $(LDFLAGS) $< $(LIBS) -o $@
+
+.PHONY: extension small asan checked amalgamation

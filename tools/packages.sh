@@ -35,6 +35,7 @@ lint  program  clang-tidy   clang-tidy         clang-tools-extra  clang-extra-to
 lint  program  flake8       flake8             python3-flake8     py3-flake8        flake8
 lint  program  mypy         mypy               python3-mypy       py3-mypy          mypy
 lint  program  shellcheck   shellcheck         ShellCheck         shellcheck        shellcheck
+coverage program gcovr      gcovr              gcovr              gcovr             gcovr
 clang program  clang        clang              clang              clang             -
 clang fuzzer   -            libclang-rt-dev    compiler-rt        compiler-rt       llvm
 kafka header   librdkafka/rdkafka.h librdkafka-dev librdkafka-devel librdkafka-dev  librdkafka

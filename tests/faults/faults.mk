@@ -43,6 +43,9 @@ build/faults/sweep: $(SWEEP) $(call objects_of,build/small)
 	@mkdir -p $(@D)
 	$(call brief,LINK)$(CC) $(FAULT_LINK) -ldl
 
+build/coverage/sweep: $(SWEEP) $(call objects_of,build/coverage)
+	$(call brief,LINK)$(CC) --coverage $(FAULT_LINK) -ldl
+
 build/faults/threads: $(addprefix $(HARNESS)/,threads.c workload.c must.c) $(FAULT_HEADERS) \
 		$(call objects_of,build/tsan)
 	@mkdir -p $(@D)
