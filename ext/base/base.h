@@ -1074,3 +1074,61 @@ int checksum_append(Bytes *bytes, size_t start, uint64_t seed);
 
 /* Takes the checksum off the end, and says whether it was right. */
 bool checksum_strip(Slice *bytes, uint64_t seed);
+
+/* ---- Operating system ------------------------------------------------------------------------ */
+
+/* All that the library asks of the system. Paths are UTF-8. */
+
+/* The time since 1970, and a time that never goes back. */
+int64_t os_wall_nanos(void);
+int64_t os_steady_micros(void);
+
+void os_sleep(int micros);
+void os_yield(void);
+
+/* Where the time zone database should be: TZDIR, or else the system's usual place. */
+const char *os_zone_folder(void);
+
+typedef enum { OS_NOTHING, OS_FOLDER, OS_OTHER } OsKind;
+OsKind os_kind(const char *path);
+
+/* If the path names nothing, gives its parts from `start` on the letter case of those that exist.
+ */
+void os_match_case(char *path, size_t start);
+
+/* Replaces `out` with the file's first `limit` bytes. */
+int os_read_file(const char *path, size_t limit, Bytes *out, char **error);
+
+/*
+** The rest is for the files that are kept beside a database. Such a file must be *as private* as
+** the database: a plain file with one name, which nobody can read or write who cannot do so to it.
+*/
+typedef intptr_t OsFile;
+enum { OS_NO_FILE = -1 };
+
+/* Opens an as private file, to lock or map it; or makes one, if the name is free. */
+OsFile os_open(const char *path, const char *database);
+OsFile os_create(const char *path, const char *database);
+void os_close(OsFile *file);
+
+/* Takes on a file that a library has opened by name. False if it is not the expected one. */
+bool os_adopt(OsFile opened, OsFile expected);
+
+bool os_is_as_private(OsFile file, const char *database);
+
+/* True if something has this name, and is not as private as the database. */
+bool os_is_exposed(const char *path, const char *database);
+
+/* False if a plain file of this name is still there. */
+bool os_remove(const char *path);
+
+/* False if the file has been removed, or is too big to map. */
+bool os_size(OsFile file, size_t *out);
+
+/* The lock belongs to the OsFile, not to the process. SQLITE_BUSY if another is in the way. */
+int os_try_lock(OsFile file, bool exclusive);
+void os_unlock(OsFile file);
+
+/* Makes `map`, which starts empty, show at least the file's first `size` bytes. It may move. */
+bool os_map(OsFile file, size_t size, Slice *map);
+void os_unmap(Slice *map);

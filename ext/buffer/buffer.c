@@ -1,8 +1,6 @@
 /* buffer/buffer: state, garbage, restore, buffer, cursor. */
 #include "buffer/internal.h"
 
-#include <time.h>
-
 static inline DigestStore digest_store(Runs *runs) {
     return (DigestStore){.runs = runs};
 }
@@ -146,12 +144,6 @@ Collector garbage_collector(Survivors *survivors) {
 
 enum { RETRY_MICROS = 10000000 };
 
-static int64_t micros_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 /* Parts and their blocks are written in order, so the last block stands for them all. */
 static bool is_in_file(Runs *runs, const Index *index, const Run *run) {
     Section last = SECTION_COUNT - 1;
@@ -188,17 +180,17 @@ static int restore_some(BufferState *state, bool *more, char **error) {
 static int restore_runs(BufferState *state, char **error) {
     BlockStore *store = &state->runs.store;
     if (state->runs.manifest->count == 0 || !block_store_is_writable(store) ||
-        micros_now() < state->restore_after)
+        os_steady_micros() < state->restore_after)
         return SQLITE_OK;
     bool more = false;
     int rc = restore_some(state, &more, error);
     block_store_pause(store);
-    state->restore_after = more ? 0 : micros_now() + RESTORE_MICROS;
+    state->restore_after = more ? 0 : os_steady_micros() + RESTORE_MICROS;
     /* A file that cannot be written, or damage in old rows, is no reason to refuse new ones. */
     if (rc != SQLITE_NOTFOUND && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
-    state->restore_after = micros_now() + RETRY_MICROS;
+    state->restore_after = os_steady_micros() + RETRY_MICROS;
     return SQLITE_OK;
 }
 

@@ -50,7 +50,7 @@ void guard_free(Guard *guard) {
 }
 
 /* What the database's permissions come to for a file that may have another group. */
-static mode_t allowed_mode(const struct stat *database, const struct stat *file) {
+static mode_t guard_mode(const struct stat *database, const struct stat *file) {
     mode_t mode = (database->st_mode & 0666) | 0600;
     if (file->st_gid == database->st_gid)
         return mode;
@@ -67,8 +67,8 @@ static bool guard_permits(const Guard *guard, const struct stat *file) {
     if (stat(guard->database, &database) != 0 || !S_ISREG(file->st_mode) || file->st_nlink != 1)
         return false;
     bool owner_may_write = file->st_uid == database.st_uid || file->st_uid == geteuid() ||
-                           file->st_uid == 0 || (allowed_mode(&database, file) & S_IWGRP);
-    return owner_may_write && (file->st_mode & 0777 & ~allowed_mode(&database, file)) == 0;
+                           file->st_uid == 0 || (guard_mode(&database, file) & S_IWGRP);
+    return owner_may_write && (file->st_mode & 0777 & ~guard_mode(&database, file)) == 0;
 }
 
 /* Returns a descriptor, or -1. */
@@ -87,7 +87,7 @@ static int create_like_database(const Guard *guard, const char *path, struct sta
         close(descriptor);
         return -1;
     }
-    fchmod(descriptor, allowed_mode(&database, file));
+    fchmod(descriptor, guard_mode(&database, file));
     return descriptor;
 }
 

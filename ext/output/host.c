@@ -1,7 +1,6 @@
 /* output/host: hook, host, functions. */
 #include "output/internal.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 
 /* ---- Hook ------------------------------------------------------------------------------------ */
@@ -136,7 +135,7 @@ static atomic_flag hosts_locked = ATOMIC_FLAG_INIT;
 
 static void lock_hosts(void) {
     while (atomic_flag_test_and_set_explicit(&hosts_locked, memory_order_acquire))
-        sched_yield();
+        os_yield();
 }
 
 static void unlock_hosts(void) {

@@ -1,8 +1,6 @@
 /* stream/clock: clock, retention. */
 #include "stream/stream.h"
 
-#include <time.h>
-
 /* ---- Clock ----------------------------------------------------------------------------------- */
 
 /* Moves a stream's clock and its expiry line: at the end of a batch, by an advance, by a flush. */
@@ -11,11 +9,8 @@
 static int64_t wall_time(Stream *stream, Wide enough) {
     if (enough <= stream->wall)
         return stream->wall;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     int64_t step = time_scale_step(&stream->def->scale);
-    stream->wall =
-        step ? saturate(((Wide)now.tv_sec * 1000000000 + now.tv_nsec) / step) : INT64_MAX;
+    stream->wall = step ? os_wall_nanos() / step : INT64_MAX;
     return stream->wall;
 }
 

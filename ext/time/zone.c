@@ -1,13 +1,6 @@
 /* time/zone: zone_rule, zone, zone_decode, zone_file. */
 #include "time/internal.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 /* ---- Zone rule ------------------------------------------------------------------------------- */
 
 /* The yearly rule that ends a zone's file, such as CET-1CEST,M3.5.0,M10.5.0/3 (RFC 8536, 3.3). */
@@ -352,67 +345,36 @@ static bool is_zone_name(Text name) {
     return name.size <= MAX_NAME_BYTES;
 }
 
-/* Gives the part of the path from `start` to `end` the letter case of the entry that it matches. */
-static void correct_case(char *path, size_t start, size_t end) {
-    path[start - 1] = '\0';
-    DIR *folder = opendir(path);
-    path[start - 1] = '/';
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (text_is((Text){path + start, end - start}, entry->d_name))
-            memcpy(path + start, entry->d_name, end - start);
-    closedir(folder);
+static int read_zone(const char *path, Arena *arena, Zone *zone, char **error) {
+    Bytes bytes = {0};
+    int rc = os_read_file(path, MAX_FILE_BYTES, &bytes, error);
+    if (rc == SQLITE_OK && (rc = zone_decode(bytes_slice(&bytes), arena, zone)) == SQLITE_ERROR)
+        error_set(error, "%s cannot be read as a time zone", path);
+    array_free(&bytes);
+    return rc;
 }
 
-/* The zone's name is the path from `start` on. */
-static int open_any_case(char *path, size_t start) {
-    enum { FLAGS = O_RDONLY | O_CLOEXEC | O_NONBLOCK };
-    int file = open(path, FLAGS);
-    if (file >= 0 || errno != ENOENT)
-        return file;
-    for (size_t size = strlen(path), end; start < size; start = end + 1) {
-        end = start + strcspn(path + start, "/");
-        correct_case(path, start, end);
-    }
-    return open(path, FLAGS);
-}
-
-static int read_zone(int file, const char *path, Arena *arena, Zone *zone, char **error) {
-    struct stat status = {0};
-    if (fstat(file, &status) == 0 && S_ISDIR(status.st_mode))
-        return fail(error, SQLITE_ERROR, "that is a region; name a zone in it, as in Europe/Paris");
-    size_t size = (size_t)wide_min(status.st_size, MAX_FILE_BYTES);
-    uint8_t *bytes = sqlite3_malloc64(size + 1);
-    if (!bytes)
-        return SQLITE_NOMEM;
-    ssize_t got = read(file, bytes, size);
-    int rc = got < 0 ? SQLITE_ERROR : zone_decode((Slice){bytes, (size_t)got}, arena, zone);
-    sqlite3_free(bytes);
-    return rc == SQLITE_ERROR ? fail(error, rc, "%s cannot be read as a time zone", path) : rc;
-}
-
-static int refuse_unopened(const char *folder, int cause, char **error) {
-    if (cause != ENOENT && cause != ENOTDIR)
-        return fail(error, SQLITE_ERROR, "cannot open it in %s: %s", folder, strerror(cause));
-    if (access(folder, F_OK) != 0)
+static int refuse_missing_zone(const char *folder, char **error) {
+    if (os_kind(folder) == OS_NOTHING)
         return fail(error, SQLITE_ERROR, "there is no %s; install tzdata, or set TZDIR", folder);
     return fail(error, SQLITE_ERROR, "no such zone in %s; give an IANA name such as Europe/Paris",
                 folder);
 }
 
 static int load_file(Text name, Arena *arena, Zone *zone, char **error) {
-    const char *folder = getenv("TZDIR");
-    if (!folder || !*folder)
-        folder = "/usr/share/zoneinfo";
+    const char *folder = os_zone_folder();
     char *path = sqlite3_mprintf("%s/%.*s", folder, TEXT_ARGS(name));
     if (!path)
         return SQLITE_NOMEM;
-    int file = open_any_case(path, strlen(folder) + 1);
-    int rc = file < 0 ? refuse_unopened(folder, errno, error)
-                      : read_zone(file, path, arena, zone, error);
-    if (file >= 0)
-        close(file);
+    os_match_case(path, strlen(folder) + 1);
+    OsKind kind = os_kind(path);
+    int rc;
+    if (kind == OS_NOTHING)
+        rc = refuse_missing_zone(folder, error);
+    else if (kind == OS_FOLDER)
+        rc = fail(error, SQLITE_ERROR, "that is a region; name a zone in it, as in Europe/Paris");
+    else
+        rc = read_zone(path, arena, zone, error);
     sqlite3_free(path);
     return rc;
 }
