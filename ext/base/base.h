@@ -26,7 +26,7 @@ SQLITE_EXTENSION_INIT3
 /*
 ** States what the code relies on. Only the builds for testing check it, and abort if it is false.
 */
-#ifdef RANGEOVER_SMALL
+#if defined(RANGEOVER_SMALL) || defined(RANGEOVER_ASSERTS)
 #define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
 #else
 #define ASSERT(condition) ((void)0)
