@@ -9,7 +9,7 @@ enum { OLDEST_SQLITE = 3040000 };
 static const struct {
     const char *name;
     const sqlite3_module *module;
-} MODULES[] = {
+} SQL_MODULES[] = {
     {"range_stream", &STREAM_MODULE.methods},
     {"range_view", &VIEW_MODULE.methods},
     {"range_over", &OVER_MODULE},
@@ -21,9 +21,9 @@ static const struct {
 
 /* SQLite releases each reference in the end, even when the registration fails. */
 static int register_all(sqlite3 *db, Connection *connection) {
-    for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
+    for (size_t i = 0; i < COUNT_OF(SQL_MODULES); i++) {
         connection->references++;
-        TRY(sqlite3_create_module_v2(db, MODULES[i].name, MODULES[i].module, connection,
+        TRY(sqlite3_create_module_v2(db, SQL_MODULES[i].name, SQL_MODULES[i].module, connection,
                                      connection_release));
     }
     for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++) {
@@ -37,8 +37,8 @@ static int register_all(sqlite3 *db, Connection *connection) {
 
 /* SQLite unloads an extension that fails to start, so nothing may be left pointing into it. */
 static void unregister_all(sqlite3 *db) {
-    for (size_t i = 0; i < COUNT_OF(MODULES); i++)
-        sqlite3_create_module(db, MODULES[i].name, NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(SQL_MODULES); i++)
+        sqlite3_create_module(db, SQL_MODULES[i].name, NULL, NULL);
     for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++)
         sqlite3_create_function(db, function->name, function->arg_count, SQLITE_UTF8, NULL, NULL,
                                 NULL, NULL);

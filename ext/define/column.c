@@ -267,11 +267,11 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
     Affinity affinity = column->affinity;
     if (type == SQLITE_TEXT && affinity <= AFFINITY_TEXT)
         return value_from_sqlite_string(source, VALUE_TEXT, out);
-    if (RARELY(column->nulls))
+    if (column->nulls)
         return convert_any(column, source, out, error);
     if (type == SQLITE_INTEGER && affinity != AFFINITY_TEXT && affinity != AFFINITY_REAL)
         *out = value_integer(sqlite3_value_int64(source));
-    else if (USUALLY(type == SQLITE_FLOAT && affinity >= AFFINITY_REAL))
+    else if (type == SQLITE_FLOAT && affinity >= AFFINITY_REAL)
         *out = value_real(sqlite3_value_double(source));
     else
         return convert_any(column, source, out, error);

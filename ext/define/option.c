@@ -1,77 +1,78 @@
 /*
 ** Sorts the items of a definition into its options and the rest, and reads the options' values.
 **
-** OPTIONS lists every option with the places in which it is allowed. A value stays as tokens until
+** OPTION_TABLE lists every option with the places in which it is allowed. A value stays as tokens
+*until
 ** its user asks for it as a choice, a number of rows, a duration or a table's name.
 */
 #include "define/internal.h"
 
 /* Sets of places, with a bit for each Place. */
 enum {
-    STREAM = 1 << IN_STREAM,
-    SOURCE = STREAM | 1 << IN_OVER_TABLE | 1 << IN_AT_TABLE,
-    SETTING = STREAM | 1 << IN_ALTER,
-    VIEW = 1 << IN_VIEW,
-    RANGE = VIEW | 1 << IN_OVER_STREAM | 1 << IN_OVER_TABLE | 1 << IN_AT_TABLE,
-    AT = 1 << IN_AT | 1 << IN_AT_TABLE,
-    CALL = 1 << IN_OVER_CLAUSE,
-    BOUND = RANGE | AT | CALL,
+    FOR_STREAM = 1 << IN_STREAM,
+    FOR_INPUT = FOR_STREAM | 1 << IN_OVER_TABLE | 1 << IN_AT_TABLE,
+    FOR_SETTING = FOR_STREAM | 1 << IN_ALTER,
+    FOR_VIEW = 1 << IN_VIEW,
+    FOR_RANGE = FOR_VIEW | 1 << IN_OVER_STREAM | 1 << IN_OVER_TABLE | 1 << IN_AT_TABLE,
+    FOR_AT = 1 << IN_AT | 1 << IN_AT_TABLE,
+    FOR_CALL = 1 << IN_OVER_CLAUSE,
+    FOR_BOUND = FOR_RANGE | FOR_AT | FOR_CALL,
 };
 
 static const struct {
     const char *name;
     int places;
-} OPTIONS[OPTION_COUNT] = {
-    [OPTION_TIME] = {"time", SOURCE},
-    [OPTION_KEY] = {"key", SOURCE | RANGE | AT},
-    [OPTION_UNIT] = {"unit", SOURCE},
-    [OPTION_TIME_FORMAT] = {"time_format", SOURCE},
-    [OPTION_TIME_ZONE] = {"time_zone", SOURCE},
-    [OPTION_REPEATED_HOUR] = {"repeated_hour", SOURCE},
-    [OPTION_NULLS] = {"nulls", SOURCE},
-    [OPTION_GRACE] = {"grace", SOURCE},
-    [OPTION_KEY_LAG] = {"key_lag", SOURCE},
-    [OPTION_REQUIRE] = {"require", SOURCE},
-    [OPTION_BATCH] = {"batch", STREAM},
-    [OPTION_UNIQUE] = {"unique", STREAM},
-    [OPTION_BUFFER] = {"buffer", STREAM},
-    [OPTION_SOURCE] = {"source", STREAM},
-    [OPTION_RETENTION] = {"retention", SETTING},
-    [OPTION_MAX_FUTURE] = {"max_future", SETTING},
-    [OPTION_ON_DROP] = {"on_drop", SETTING},
-    [OPTION_KEEP_DROPPED] = {"keep_dropped", SETTING},
-    [OPTION_BEFORE] = {"before", BOUND},
-    [OPTION_AFTER] = {"after", BOUND},
-    [OPTION_ROWS_BEFORE] = {"rows_before", BOUND},
-    [OPTION_ROWS_AFTER] = {"rows_after", BOUND},
-    [OPTION_BOUNDS] = {"bounds", BOUND},
-    [OPTION_EXCLUDE_ANCHOR] = {"exclude_anchor", RANGE | CALL},
-    [OPTION_OLDEST_ROWS] = {"oldest_rows", RANGE | CALL},
-    [OPTION_EVERY] = {"every", RANGE},
-    [OPTION_SIZE] = {"size", RANGE},
-    [OPTION_ORIGIN] = {"origin", RANGE},
-    [OPTION_GAP] = {"gap", RANGE},
-    [OPTION_FROM] = {"from", RANGE},
-    [OPTION_DELAY] = {"delay", RANGE},
-    [OPTION_CUTOFF] = {"cutoff", RANGE},
-    [OPTION_KEEP_RESULTS] = {"keep_results", RANGE},
-    [OPTION_EMIT] = {"emit", RANGE},
-    [OPTION_SINK] = {"sink", VIEW},
-    [OPTION_SINK_ORDER] = {"sink_order", VIEW},
+} OPTION_TABLE[OPTION_COUNT] = {
+    [OPTION_TIME] = {"time", FOR_INPUT},
+    [OPTION_KEY] = {"key", FOR_INPUT | FOR_RANGE | FOR_AT},
+    [OPTION_UNIT] = {"unit", FOR_INPUT},
+    [OPTION_TIME_FORMAT] = {"time_format", FOR_INPUT},
+    [OPTION_TIME_ZONE] = {"time_zone", FOR_INPUT},
+    [OPTION_REPEATED_HOUR] = {"repeated_hour", FOR_INPUT},
+    [OPTION_NULLS] = {"nulls", FOR_INPUT},
+    [OPTION_GRACE] = {"grace", FOR_INPUT},
+    [OPTION_KEY_LAG] = {"key_lag", FOR_INPUT},
+    [OPTION_REQUIRE] = {"require", FOR_INPUT},
+    [OPTION_BATCH] = {"batch", FOR_STREAM},
+    [OPTION_UNIQUE] = {"unique", FOR_STREAM},
+    [OPTION_BUFFER] = {"buffer", FOR_STREAM},
+    [OPTION_SOURCE] = {"source", FOR_STREAM},
+    [OPTION_RETENTION] = {"retention", FOR_SETTING},
+    [OPTION_MAX_FUTURE] = {"max_future", FOR_SETTING},
+    [OPTION_ON_DROP] = {"on_drop", FOR_SETTING},
+    [OPTION_KEEP_DROPPED] = {"keep_dropped", FOR_SETTING},
+    [OPTION_BEFORE] = {"before", FOR_BOUND},
+    [OPTION_AFTER] = {"after", FOR_BOUND},
+    [OPTION_ROWS_BEFORE] = {"rows_before", FOR_BOUND},
+    [OPTION_ROWS_AFTER] = {"rows_after", FOR_BOUND},
+    [OPTION_BOUNDS] = {"bounds", FOR_BOUND},
+    [OPTION_EXCLUDE_ANCHOR] = {"exclude_anchor", FOR_RANGE | FOR_CALL},
+    [OPTION_OLDEST_ROWS] = {"oldest_rows", FOR_RANGE | FOR_CALL},
+    [OPTION_EVERY] = {"every", FOR_RANGE},
+    [OPTION_SIZE] = {"size", FOR_RANGE},
+    [OPTION_ORIGIN] = {"origin", FOR_RANGE},
+    [OPTION_GAP] = {"gap", FOR_RANGE},
+    [OPTION_FROM] = {"from", FOR_RANGE},
+    [OPTION_DELAY] = {"delay", FOR_RANGE},
+    [OPTION_CUTOFF] = {"cutoff", FOR_RANGE},
+    [OPTION_KEEP_RESULTS] = {"keep_results", FOR_RANGE},
+    [OPTION_EMIT] = {"emit", FOR_RANGE},
+    [OPTION_SINK] = {"sink", FOR_VIEW},
+    [OPTION_SINK_ORDER] = {"sink_order", FOR_VIEW},
     [OPTION_FLUSH] = {"flush", 1 << IN_OVER_TABLE},
 };
 
 const char *option_name(Option option) {
-    return OPTIONS[option].name;
+    return OPTION_TABLE[option].name;
 }
 
 static int refuse_unknown(Text name, Place place, char **error) {
     const char *nearest = NULL;
     size_t best = name.size <= 4 ? 2 : 3;
     for (int option = 0; option < OPTION_COUNT; option++) {
-        size_t distance = text_distance(name, text_of(OPTIONS[option].name));
-        if (distance < best && (OPTIONS[option].places & 1 << place)) {
-            nearest = OPTIONS[option].name;
+        size_t distance = text_distance(name, text_of(OPTION_TABLE[option].name));
+        if (distance < best && (OPTION_TABLE[option].places & 1 << place)) {
+            nearest = OPTION_TABLE[option].name;
             best = distance;
         }
     }
@@ -96,28 +97,28 @@ static int refuse_misplaced(Option option, Place place, char **error) {
         [IN_OVER_CLAUSE] = "is not an option of OVER, which takes only those of a range",
     };
     const char *hint = "";
-    if (place == IN_STREAM && (OPTIONS[option].places & VIEW))
+    if (place == IN_STREAM && (OPTION_TABLE[option].places & FOR_VIEW))
         hint = "; set it on a view";
-    if ((place == IN_VIEW || place == IN_OVER_STREAM) && (OPTIONS[option].places & STREAM))
+    if ((place == IN_VIEW || place == IN_OVER_STREAM) && (OPTION_TABLE[option].places & FOR_STREAM))
         hint = "; set it on the stream";
-    if (place == IN_OVER_CLAUSE && (OPTIONS[option].places & VIEW))
+    if (place == IN_OVER_CLAUSE && (OPTION_TABLE[option].places & FOR_VIEW))
         hint = "; set it outside OVER, for all the outputs";
-    return fail(error, SQLITE_ERROR, "%s %s%s", OPTIONS[option].name, WHY[place], hint);
+    return fail(error, SQLITE_ERROR, "%s %s%s", OPTION_TABLE[option].name, WHY[place], hint);
 }
 
 static int add_option(Definition *definition, Tokens item, Place place, char **error) {
     Text name = item.items[0].value;
     int option = 0;
-    while (option < OPTION_COUNT && !text_is(name, OPTIONS[option].name))
+    while (option < OPTION_COUNT && !text_is(name, OPTION_TABLE[option].name))
         option++;
     if (option == OPTION_COUNT)
         return refuse_unknown(name, place, error);
-    if (!(OPTIONS[option].places & 1 << place))
+    if (!(OPTION_TABLE[option].places & 1 << place))
         return refuse_misplaced(option, place, error);
     if (option_given(definition, option))
-        return fail(error, SQLITE_ERROR, "option %s is repeated", OPTIONS[option].name);
+        return fail(error, SQLITE_ERROR, "option %s is repeated", OPTION_TABLE[option].name);
     if (item.count == 2)
-        return fail(error, SQLITE_ERROR, "option %s has no value", OPTIONS[option].name);
+        return fail(error, SQLITE_ERROR, "option %s has no value", OPTION_TABLE[option].name);
     definition->options[option] = tokens_slice(item, 2, item.count);
     return SQLITE_OK;
 }
@@ -159,7 +160,7 @@ Text option_text(const Definition *definition, Option option) {
 }
 
 int option_fail(const Definition *definition, Option option, const char *problem, char **error) {
-    return fail(error, SQLITE_ERROR, "%s = %.*s: %s", OPTIONS[option].name,
+    return fail(error, SQLITE_ERROR, "%s = %.*s: %s", OPTION_TABLE[option].name,
                 TEXT_ARGS(tokens_text(definition->options[option])), problem);
 }
 

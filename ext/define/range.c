@@ -20,12 +20,12 @@ static RangeDef range_of_rows(int64_t before, int64_t after) {
 }
 
 Option range_option_given(const Definition *definition) {
-    static const Option OPTIONS[] = {OPTION_BEFORE,     OPTION_AFTER,  OPTION_ROWS_BEFORE,
-                                     OPTION_ROWS_AFTER, OPTION_BOUNDS, OPTION_EXCLUDE_ANCHOR,
-                                     OPTION_OLDEST_ROWS};
-    for (size_t i = 0; i < COUNT_OF(OPTIONS); i++)
-        if (option_given(definition, OPTIONS[i]))
-            return OPTIONS[i];
+    static const Option RANGE_OPTIONS[] = {OPTION_BEFORE,     OPTION_AFTER,  OPTION_ROWS_BEFORE,
+                                           OPTION_ROWS_AFTER, OPTION_BOUNDS, OPTION_EXCLUDE_ANCHOR,
+                                           OPTION_OLDEST_ROWS};
+    for (size_t i = 0; i < COUNT_OF(RANGE_OPTIONS); i++)
+        if (option_given(definition, RANGE_OPTIONS[i]))
+            return RANGE_OPTIONS[i];
     return OPTION_COUNT;
 }
 

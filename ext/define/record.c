@@ -72,7 +72,7 @@ FLATTEN int record_encode(const StreamDef *def, const Value *values, Packing pac
     size_t size = payload_size(values, def->column_count);
     if (size > MAX_ROW_BYTES)
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
-    if (RARELY(size > MAX_KEY_BYTES) && payload_size(values, def->key_count) > MAX_KEY_BYTES)
+    if (size > MAX_KEY_BYTES && payload_size(values, def->key_count) > MAX_KEY_BYTES)
         return fail(error, SQLITE_TOOBIG, "the key is too big: the limit is 64 KiB");
     out->count = 0;
     uint8_t *at = bytes_room(out, size + (size_t)def->column_count * (1 + MAX_VARINT));

@@ -1,4 +1,9 @@
-/* vtab/functions: time_function, functions. */
+/*
+** The scalar SQL functions.
+**
+** Those that write name a stream, and run their work as a Command inside an INSERT on it, so that
+** SQLite makes it atomic. Each function's user data is the Connection.
+*/
 #include "history/history.h"
 #include "inspect/inspect.h"
 #include "query/query.h"
@@ -6,9 +11,18 @@
 #include "source/source.h"
 #include "vtab/vtab.h"
 
-/* ---- Time function --------------------------------------------------------------------------- */
+/* Makes a failure the function's result, and frees the message. */
+static void report(sqlite3_context *context, int rc, char *error) {
+    if (rc == SQLITE_NOMEM) {
+        sqlite3_result_error_nomem(context);
+    } else if (rc != SQLITE_OK) {
+        sqlite3_result_error(context, error ? error : sqlite3_errstr(rc), -1);
+        sqlite3_result_error_code(context, rc);
+    }
+    sqlite3_free(error);
+}
 
-/* range_time(text) and range_time(text, stream). */
+/* ---- range_time ------------------------------------------------------------------------------ */
 
 enum { STREAM_ARGUMENT = 1 };
 
@@ -62,34 +76,15 @@ static int give_stream_time(sqlite3_context *context, sqlite3_value **argv, char
     return rc;
 }
 
-/* Its user data is the Connection. */
 static void range_time(sqlite3_context *context, int argc, sqlite3_value **argv) {
     char *error = NULL;
     int rc = argc > STREAM_ARGUMENT
                  ? give_stream_time(context, argv, &error)
                  : give_time(context, &(TimeScale){.kind = SCALE_CALENDAR}, argv[0], &error);
-    if (rc == SQLITE_NOMEM) {
-        sqlite3_result_error_nomem(context);
-    } else if (rc != SQLITE_OK) {
-        sqlite3_result_error(context, error ? error : sqlite3_errstr(rc), -1);
-        sqlite3_result_error_code(context, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc);
-    }
-    sqlite3_free(error);
+    report(context, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc, error);
 }
 
-/* ---- Functions ------------------------------------------------------------------------------- */
-
-/* The scalar functions. */
-
-static void report(sqlite3_context *context, int rc, char *error) {
-    if (rc == SQLITE_NOMEM) {
-        sqlite3_result_error_nomem(context);
-    } else if (rc != SQLITE_OK) {
-        sqlite3_result_error(context, error ? error : sqlite3_errstr(rc), -1);
-        sqlite3_result_error_code(context, rc);
-    }
-    sqlite3_free(error);
-}
+/* ---- Functions that write to a stream -------------------------------------------------------- */
 
 typedef int (*Action)(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error);
 
@@ -104,18 +99,19 @@ static void on_stream(sqlite3_context *context, sqlite3_value **argv, Action act
     report(context, rc, error);
 }
 
-static int advance(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int run_advance(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                       char **error) {
     TRY(transaction_command(stream, (Command){upkeep_advance, argv[1]}, error));
     sqlite3_result_int64(context, stream->head.clock);
     return SQLITE_OK;
 }
 
-static int sql_flush(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int run_flush(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
     (void)context, (void)argv;
     return transaction_command(stream, (Command){upkeep_flush, NULL}, error);
 }
 
-static int sql_alter(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int run_alter(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
     (void)context;
     Value options;
     TRY(value_from_sqlite(argv[1], &options));
@@ -125,7 +121,8 @@ static int sql_alter(sqlite3_context *context, Stream *stream, sqlite3_value **a
     return alter_stream(stream, value_text(&options), error);
 }
 
-static int resync(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int run_resync(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                      char **error) {
     (void)argv;
     int64_t count = 0;
     TRY(transaction_command(stream, (Command){source_resync, &count}, error));
@@ -133,7 +130,7 @@ static int resync(sqlite3_context *context, Stream *stream, sqlite3_value **argv
     return SQLITE_OK;
 }
 
-static int sql_forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+static int run_forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
                       char **error) {
     if (stream->def->key_count == 0)
         return fail(error, SQLITE_ERROR, "%s has no key to forget rows by", stream_name(stream));
@@ -150,8 +147,8 @@ static int sql_forget(sqlite3_context *context, Stream *stream, sqlite3_value **
     return rc;
 }
 
-static int sql_rewind_to(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
-                         char **error) {
+static int run_rewind(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                      char **error) {
     Rewind request = {.time = argv[1]};
     TRY(transaction_command(stream, (Command){stream_rewind, &request}, error));
     sqlite3_result_int64(context, request.moved);
@@ -160,34 +157,37 @@ static int sql_rewind_to(sqlite3_context *context, Stream *stream, sqlite3_value
 
 static void range_advance(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, advance);
+    on_stream(context, argv, run_advance);
 }
 
 static void range_flush(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, sql_flush);
+    on_stream(context, argv, run_flush);
 }
 
 static void range_alter(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, sql_alter);
+    on_stream(context, argv, run_alter);
 }
 
 static void range_resync(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, resync);
+    on_stream(context, argv, run_resync);
 }
 
 static void range_forget(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, sql_forget);
+    on_stream(context, argv, run_forget);
 }
 
 static void range_rewind(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, sql_rewind_to);
+    on_stream(context, argv, run_rewind);
 }
 
+/* ---- The other functions --------------------------------------------------------------------- */
+
+/* Damage is the function's answer, and any other failure is an error. */
 static void range_check(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
     Connection *connection = sqlite3_user_data(context);
@@ -225,8 +225,9 @@ static void range_version(sqlite3_context *context, int argc, sqlite3_value **ar
     sqlite3_result_text(context, RANGEOVER_VERSION, -1, SQLITE_STATIC);
 }
 
-enum { PURE = SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS };
+enum { PURE_FUNCTION = SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS };
 
+/* One that takes a table's name must also be listed in database/names.c. */
 const SqlFunction SQL_FUNCTIONS[] = {
     {"range_advance", 2, SQLITE_DIRECTONLY, range_advance},
     {"range_flush", 1, SQLITE_DIRECTONLY, range_flush},
@@ -237,9 +238,9 @@ const SqlFunction SQL_FUNCTIONS[] = {
     {"range_cache_size", 0, SQLITE_DIRECTONLY, range_cache_size},
     {"range_cache_size", 1, SQLITE_DIRECTONLY, range_cache_size},
     {"range_check", 1, 0, range_check},
-    {"range_time", 1, PURE, range_time},
+    {"range_time", 1, PURE_FUNCTION, range_time},
     {"range_time", 2, 0, range_time},
-    {"range_version", 0, PURE, range_version},
+    {"range_version", 0, PURE_FUNCTION, range_version},
     {TAKE_FUNCTION, -1, SQLITE_DIRECTONLY, table_take},
     {0},
 };

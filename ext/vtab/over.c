@@ -1,12 +1,16 @@
-/* vtab/over: over_source, over. */
+/*
+** range_over(source, outputs, options): a result for each row or window of a stream or a table.
+**
+** A stream's rows are computed a page at a time, so a LIMIT or a condition on the anchor or the key
+** saves work. Windows, and the rows of a table, are all computed at the first xFilter, and later
+** ones only select among them.
+*/
 #include "lookup/lookup.h"
 #include "vtab/internal.h"
 
 enum { MORE_VALUE_COUNT = 15 };
 
-/* ---- Over source ----------------------------------------------------------------------------- */
-
-/* range_over: the rows of its source that a query wants, with their answers. */
+/* ---- Selecting rows -------------------------------------------------------------------------- */
 
 typedef struct {
     Query query;
@@ -29,7 +33,7 @@ typedef struct {
 
 enum { FIRST_PAGE_ROWS = 16 };
 
-static int open_stream(OverSource *source, char **error) {
+static int over_open_stream(OverSource *source, char **error) {
     Query *query = &source->query;
     TRY(replay_open(&source->replay, &query->engine, query->stream, query->other,
                     &source->connection->cache, error));
@@ -38,7 +42,7 @@ static int open_stream(OverSource *source, char **error) {
     return source->paged ? SQLITE_OK : replay_next(&source->replay, &query->findings, error);
 }
 
-static int open_table(Query *query, char **error) {
+static int over_open_table(Query *query, char **error) {
     TableRows *table = &query->table;
     Pinned other;
     bool flush = false;
@@ -48,6 +52,7 @@ static int open_table(Query *query, char **error) {
     return table_replay(table, &query->engine, &other, &query->findings, error);
 }
 
+/* Call over_source_free() even if this fails. */
 static int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
                             char **error) {
     Query *query = &source->query;
@@ -58,10 +63,9 @@ static int over_source_open(OverSource *source, FunctionTable *table, sqlite3_va
     source->record = arena_object(&query->arena, sizeof(Value) * (size_t)source->def->shown_count);
     if (!source->record)
         return SQLITE_NOMEM;
-    return query->stream ? open_stream(source, error) : open_table(query, error);
+    return query->stream ? over_open_stream(source, error) : over_open_table(query, error);
 }
 
-/* Call over_source_free() even if this fails. */
 static void over_source_free(void *pointer) {
     OverSource *source = pointer;
     query_free(&source->query);
@@ -86,7 +90,10 @@ static void select_rows(OverSource *source, size_t first, size_t end) {
     source->listed = source->more_pages = false;
 }
 
-/* Each of these starts again. They may give more rows than match. */
+/*
+** This, over_source_anchor() and over_source_key() each start a new selection. It may hold more
+** rows than match, since SQLite checks the condition again.
+*/
 static void over_source_all(OverSource *source) {
     if (source->paged) {
         findings_clear(&source->query.findings, source->query.outputs.count);
@@ -186,10 +193,10 @@ typedef struct {
     OverSource *source;
     char **error;
     bool hashed; /* the hashes cover every row that could match */
-} Keys;
+} WantedKeys;
 
-static int over_add_key(void *context, sqlite3_value *value) {
-    Keys *keys = context;
+static int want_key(void *context, sqlite3_value *value) {
+    WantedKeys *keys = context;
     OverSource *source = keys->source;
     Value given;
     bool fits;
@@ -202,10 +209,10 @@ static int over_add_key(void *context, sqlite3_value *value) {
 }
 
 static int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error) {
-    Keys keys = {source, error, true};
+    WantedKeys keys = {source, error, true};
     Sortables *hashes = &source->hashes;
     hashes->count = 0;
-    TRY(plan_each(value, is_list, over_add_key, &keys));
+    TRY(plan_each(value, is_list, want_key, &keys));
     TRY(sort_distinct(hashes));
     over_source_all(source);
     if (keys.hashed && source->paged)
@@ -240,9 +247,7 @@ static int over_source_next(OverSource *source, size_t *index, char **error) {
     return SQLITE_OK;
 }
 
-/* ---- Over ------------------------------------------------------------------------------------ */
-
-/* range_over(source, outputs, options). */
+/* ---- The module ------------------------------------------------------------------------------ */
 
 enum {
     OVER_ANCHOR,
@@ -254,8 +259,11 @@ enum {
     OVER_ARGUMENTS,
     OVER_VALUE2 = OVER_ARGUMENTS + DEFINING_ARGUMENTS
 };
-enum { END = OVER_VALUE2 + MORE_VALUE_COUNT };
-enum { BY_ANCHOR = 2, BY_KEY_VALUE = 4, BY_KEY_LIST = 8, BARE = 16 };
+enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
+
+/* The plans in idxNum. PLAN_BARE is a flag: the query reads no key or time, so none need be kept.
+ */
+enum { PLAN_ANCHOR = 2, PLAN_KEY = 4, PLAN_KEY_LIST = 8, PLAN_BARE = 16 };
 
 static const Signature OVER_SIGNATURE = {
     "range_over(source, outputs, options)",
@@ -295,9 +303,9 @@ static int use_equality(sqlite3_index_info *info, int column) {
 
 static int choose_plan(sqlite3_index_info *info) {
     if (use_equality(info, OVER_ANCHOR) >= 0)
-        return BY_ANCHOR;
+        return PLAN_ANCHOR;
     int key = use_equality(info, OVER_KEY);
-    return key < 0 ? 0 : sqlite3_vtab_in(info, key, 1) ? BY_KEY_LIST : BY_KEY_VALUE;
+    return key < 0 ? 0 : sqlite3_vtab_in(info, key, 1) ? PLAN_KEY_LIST : PLAN_KEY;
 }
 
 static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
@@ -305,10 +313,11 @@ static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     if (info->idxNum & LACKS_ARGUMENTS)
         return SQLITE_OK;
     info->idxNum = choose_plan(info);
-    info->estimatedRows = info->idxNum == BY_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
+    info->estimatedRows = info->idxNum == PLAN_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
     info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
-    if (info->idxNum <= BY_ANCHOR && !(info->colUsed & (1 << OVER_KEY | 1 << OVER_TIME | 1 << END)))
-        info->idxNum |= BARE;
+    if (info->idxNum <= PLAN_ANCHOR &&
+        !(info->colUsed & (1 << OVER_KEY | 1 << OVER_TIME | 1 << OVER_END)))
+        info->idxNum |= PLAN_BARE;
     info->orderByConsumed =
         info->nOrderBy == 1 && info->aOrderBy[0].iColumn == OVER_ANCHOR && !info->aOrderBy[0].desc;
     return SQLITE_OK;
@@ -318,12 +327,14 @@ static int over_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
     return function_open(table, sizeof(OverCursor), out);
 }
 
+static int64_t current_anchor(const OverCursor *cursor) {
+    return rowids_get(&source_of(&cursor->function.base)->query.findings.rowids, cursor->index);
+}
+
 OUT_OF_LINE static int raise_error(OverCursor *cursor) {
-    const Findings *findings = &source_of(&cursor->function.base)->query.findings;
     Value message = finding_value(cursor->finding, 0);
     return fail(cursor_error(cursor), SQLITE_ERROR, "anchor %lld: %.*s",
-                (sqlite3_int64)rowids_get(&findings->rowids, cursor->index),
-                TEXT_ARGS(value_text(&message)));
+                (sqlite3_int64)current_anchor(cursor), TEXT_ARGS(value_text(&message)));
 }
 
 FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
@@ -347,17 +358,18 @@ static int open_source(FunctionCursor *cursor, bool bare, sqlite3_value **argv, 
     return over_source_open(source, function_table(cursor), argv, error);
 }
 
-static int start(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **error) {
-    bool bare = plan & BARE;
-    plan &= ~BARE;
+static int start_over(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **error) {
+    bool bare = plan & PLAN_BARE;
+    plan &= ~PLAN_BARE;
     if (cursor->work && !bare && source_of(&cursor->base)->query.findings.bare)
         function_drop_work(cursor); /* it was handed over by a cursor that read fewer columns */
     if (!cursor->work)
         TRY(open_source(cursor, bare, argv, error));
-    if (plan == BY_ANCHOR)
+    if (plan == PLAN_ANCHOR)
         return over_source_anchor(cursor->work, argv[DEFINING_ARGUMENTS], error);
-    if (plan == BY_KEY_VALUE || plan == BY_KEY_LIST)
-        return over_source_key(cursor->work, argv[DEFINING_ARGUMENTS], plan == BY_KEY_LIST, error);
+    if (plan == PLAN_KEY || plan == PLAN_KEY_LIST)
+        return over_source_key(cursor->work, argv[DEFINING_ARGUMENTS], plan == PLAN_KEY_LIST,
+                               error);
     over_source_all(cursor->work);
     return SQLITE_OK;
 }
@@ -369,7 +381,7 @@ static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, 
     Connection *connection = function_table(cursor)->table.connection;
     TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
     TRY(connection_descend(connection, cursor_error(cursor)));
-    int rc = start(cursor, plan, argv, cursor_error(cursor));
+    int rc = start_over(cursor, plan, argv, cursor_error(cursor));
     connection_ascend(connection);
     if (rc != SQLITE_OK)
         function_drop_work(cursor);
@@ -384,7 +396,7 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
                                     int column) {
     const StreamDef *def = source->def;
     over_source_show(source, index);
-    if (column == END) {
+    if (column == OVER_END) {
         if (question_has_windows(&source->query.question))
             value_result(context, &source->record[def->key_count + WINDOW_END_TIME]);
         return SQLITE_OK;
@@ -402,20 +414,16 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
     return json_result(context, json);
 }
 
-static int64_t over_anchor_of(const OverCursor *cursor) {
-    return rowids_get(&source_of(&cursor->function.base)->query.findings.rowids, cursor->index);
-}
-
 OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *context,
                                     int column) {
     OverSource *source = source_of(&cursor->function.base);
     const Finding *finding = cursor->finding;
     if (column == OVER_JSON)
         return query_result_json(&source->query, finding, context);
-    if (column == OVER_KEY || column == OVER_TIME || column == END)
+    if (column == OVER_KEY || column == OVER_TIME || column == OVER_END)
         return result_shown(source, cursor->index, context, column);
     if (column == OVER_ANCHOR)
-        sqlite3_result_int64(context, over_anchor_of(cursor));
+        sqlite3_result_int64(context, current_anchor(cursor));
     else if (!function_argument(&cursor->function, context, column))
         sqlite3_result_text(context,
                             finding->drop == DROP_NONE ? status_name(finding->status)
@@ -426,14 +434,14 @@ OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *c
 
 FLATTEN static int over_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     const OverCursor *cursor = (OverCursor *)base;
-    if (column != OVER_VALUE && (column < OVER_VALUE2 || column >= END))
+    if (column != OVER_VALUE && (column < OVER_VALUE2 || column >= OVER_END))
         return result_other(cursor, context, column);
     query_result(cursor->finding, context, column == OVER_VALUE ? 0 : column - OVER_VALUE2 + 1);
     return SQLITE_OK;
 }
 
 static int over_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
-    return function_rowid(cursor, over_anchor_of((OverCursor *)cursor), out);
+    return function_rowid(cursor, current_anchor((OverCursor *)cursor), out);
 }
 
 const sqlite3_module OVER_MODULE = {

@@ -1,12 +1,15 @@
-/* vtab/reports: dropped, stats. */
+/*
+** range_dropped(stream) and range_stats(name).
+**
+** The first reads the stream's log of dropped rows a block at a time. The second lists the figures
+** that inspect/ collects when the function is called.
+*/
 #include "inspect/inspect.h"
 #include "vtab/internal.h"
 
-/* ---- Dropped --------------------------------------------------------------------------------- */
+/* ---- range_dropped --------------------------------------------------------------------------- */
 
-/* range_dropped(stream). */
-
-enum { REPORT_ANCHOR, REASON, CLOCK, ROW, DROPPED_ARGUMENTS };
+enum { DROPPED_ANCHOR, DROPPED_REASON, DROPPED_CLOCK, DROPPED_ROW, DROPPED_ARGUMENTS };
 
 static const Signature DROPPED_SIGNATURE = {
     "range_dropped(stream)", "anchor INTEGER, reason TEXT, clock INTEGER, row, _stream HIDDEN",
@@ -18,14 +21,14 @@ typedef struct {
     int64_t last_id;
     Dropped dropped;
     Value values[];
-} ReportListing;
+} DroppedListing;
 
-static ReportListing *listing_of(const sqlite3_vtab_cursor *cursor) {
+static DroppedListing *listing_of(const sqlite3_vtab_cursor *cursor) {
     return ((const FunctionCursor *)cursor)->work;
 }
 
 static void listing_free(void *pointer) {
-    ReportListing *listing = pointer;
+    DroppedListing *listing = pointer;
     cursor_free(&listing->blocks);
     stream_release(listing->stream);
     sqlite3_free(listing);
@@ -34,7 +37,7 @@ static void listing_free(void *pointer) {
 static int open_listing(FunctionCursor *cursor, sqlite3_value *name, char **error) {
     Stream *stream;
     TRY(name_open_stream(function_table(cursor)->table.connection, name, &stream, error));
-    ReportListing *listing =
+    DroppedListing *listing =
         allocate_zeroed(sizeof *listing + sizeof(Value) * (size_t)stream->def->column_count);
     if (!listing) {
         stream_release(stream);
@@ -61,7 +64,7 @@ static int dropped_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
 }
 
 static int dropped_next(sqlite3_vtab_cursor *cursor) {
-    ReportListing *listing = listing_of(cursor);
+    DroppedListing *listing = listing_of(cursor);
     Entry entry;
     listing->dropped.id = 0;
     TRY(cursor_next(&listing->blocks, listing->last_id, &entry, cursor_error(cursor)));
@@ -88,7 +91,7 @@ static int dropped_eof(sqlite3_vtab_cursor *cursor) {
     return listing_of(cursor)->dropped.id == 0;
 }
 
-static int result_row(const ReportListing *listing, sqlite3_context *context) {
+static int result_row(const DroppedListing *listing, sqlite3_context *context) {
     const StreamDef *def = listing->stream->def;
     sqlite3_str *json = sqlite3_str_new(stream_db(listing->stream));
     sqlite3_str_appendchar(json, 1, '{');
@@ -103,11 +106,11 @@ static int result_row(const ReportListing *listing, sqlite3_context *context) {
 
 static int dropped_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
     const Dropped *dropped = &listing_of(cursor)->dropped;
-    if (column == ROW)
+    if (column == DROPPED_ROW)
         return result_row(listing_of(cursor), context);
-    if (column == REPORT_ANCHOR)
+    if (column == DROPPED_ANCHOR)
         sqlite3_result_int64(context, dropped->id);
-    else if (column == REASON)
+    else if (column == DROPPED_REASON)
         sqlite3_result_text(context, drop_name(dropped->reason), -1, SQLITE_STATIC);
     else if (!function_argument((FunctionCursor *)cursor, context, column) && dropped->has_clock)
         sqlite3_result_int64(context, dropped->clock);
@@ -131,11 +134,9 @@ const sqlite3_module DROPPED_MODULE = {
     .xRowid = dropped_rowid,
 };
 
-/* ---- Stats ----------------------------------------------------------------------------------- */
+/* ---- range_stats ----------------------------------------------------------------------------- */
 
-/* range_stats(name). */
-
-enum { REPORT_NAME, REPORT_VALUE, STATS_ARGUMENTS };
+enum { STATS_NAME, STATS_VALUE, STATS_ARGUMENTS };
 
 static const Signature STATS_SIGNATURE = {"range_stats(name)", "name TEXT, value, _table HIDDEN",
                                           STATS_ARGUMENTS, 1};
@@ -149,7 +150,7 @@ static const Stats *stats_of(const sqlite3_vtab_cursor *cursor) {
     return ((const FunctionCursor *)cursor)->work;
 }
 
-static void free_work(void *stats) {
+static void free_stats(void *stats) {
     stats_free(stats);
     sqlite3_free(stats);
 }
@@ -176,7 +177,7 @@ static int stats_filter(sqlite3_vtab_cursor *base, int plan, const char *unused,
     if (!stats)
         return SQLITE_NOMEM;
     cursor->work = stats;
-    cursor->free_work = free_work;
+    cursor->free_work = free_stats;
     ((StatsCursor *)cursor)->index = 0;
     TRY(name_find_ours(connection->host.db, argv[0], &stats->arena, &entry, cursor_error(cursor)));
     return stats_collect(connection, &entry, stats, cursor_error(cursor));
@@ -193,7 +194,7 @@ static int stats_eof(sqlite3_vtab_cursor *cursor) {
 
 static int stats_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
     const Stat *stat = &stats_of(cursor)->items[((StatsCursor *)cursor)->index];
-    if (column == REPORT_NAME)
+    if (column == STATS_NAME)
         sqlite3_result_text(context, stat->name, -1, SQLITE_TRANSIENT);
     else if (!function_argument((FunctionCursor *)cursor, context, column))
         value_result(context, &stat->value);

@@ -1,4 +1,10 @@
-/* vtab/stream: stream_cursor, stream_table. */
+/*
+** The range_stream module: a stream as a virtual table.
+**
+** The table holds the definition from the start, and the Stream from its first use. A cursor reads
+** through a Lookup, and sees the rows that there were when it was first used. Every write comes
+** through xUpdate: a user's row, a notice from a source's trigger, or a function's Command.
+*/
 #include "lookup/lookup.h"
 #include "schema/schema.h"
 #include "source/source.h"
@@ -11,12 +17,25 @@ typedef struct {
     Stream *stream; /* opened on first use, so that a damaged stream can still be dropped */
 } StreamTable;
 
-static int stream_table_open(StreamTable *table);
-static int stream_cursor_next(sqlite3_vtab_cursor *base);
+static int open_table_stream(StreamTable *table, char **error) {
+    CatalogEntry entry = {.kind = TABLE_STREAM,
+                          .schema = table->shadow.schema,
+                          .name = table->shadow.name,
+                          .arguments = stream_def_text(table->def).data};
+    TRY(stream_open(table->table.connection, &entry, &table->stream, error));
+    if (table->stream->def == table->def)
+        return SQLITE_OK;
+    stream_release(table->stream);
+    table->stream = NULL;
+    return fail(error, SQLITE_ERROR, "the columns of %s changed while it was in use", entry.name);
+}
 
-/* ---- Stream cursor --------------------------------------------------------------------------- */
+/* Opens the stream if need be. */
+static int stream_table_open(StreamTable *table) {
+    return table->stream ? SQLITE_OK : open_table_stream(table, table_error(table));
+}
 
-/* range_stream: reading its rows. */
+/* ---- Reading --------------------------------------------------------------------------------- */
 
 typedef struct {
     sqlite3_vtab_cursor base;
@@ -53,7 +72,7 @@ static int stream_cursor_close(sqlite3_vtab_cursor *cursor) {
     return SQLITE_OK;
 }
 
-static int stream_table_pin(StreamCursor *cursor) {
+static int pin_stream_cursor(StreamCursor *cursor) {
     Stream *stream = cursor->lookup.stream;
     Use outer;
     TRY(stream_enter_saved(stream, &outer, cursor_error(cursor)));
@@ -62,17 +81,6 @@ static int stream_table_pin(StreamCursor *cursor) {
     cursor->lookup.versions = versions_saved(stream, cursor->last_id);
     cursor->pinned = true;
     return stream_leave(stream, outer, SQLITE_OK, cursor_error(cursor));
-}
-
-static int stream_cursor_filter(sqlite3_vtab_cursor *base, int number, const char *roles, int argc,
-                                sqlite3_value **argv) {
-    (void)argc;
-    StreamCursor *cursor = (StreamCursor *)base;
-    if (!cursor->pinned)
-        TRY(stream_table_pin(cursor));
-    TRY(plan_read(number, roles, argv, &cursor->lookup));
-    lookup_start(&cursor->lookup, cursor->last_id, cursor->line);
-    return stream_cursor_next(base);
 }
 
 static int stream_cursor_next(sqlite3_vtab_cursor *base) {
@@ -84,6 +92,17 @@ static int stream_cursor_next(sqlite3_vtab_cursor *base) {
         record_decode(def, row_record(row), row->at.time, cursor->values, def->column_count))
         return SQLITE_OK;
     return blocks_damaged(cursor->lookup.blocks.table, cursor->row.at.id, cursor_error(cursor));
+}
+
+static int stream_cursor_filter(sqlite3_vtab_cursor *base, int number, const char *roles, int argc,
+                                sqlite3_value **argv) {
+    (void)argc;
+    StreamCursor *cursor = (StreamCursor *)base;
+    if (!cursor->pinned)
+        TRY(pin_stream_cursor(cursor));
+    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    lookup_start(&cursor->lookup, cursor->last_id, cursor->line);
+    return stream_cursor_next(base);
 }
 
 static int stream_cursor_eof(sqlite3_vtab_cursor *cursor) {
@@ -105,9 +124,7 @@ static int stream_cursor_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) 
     return SQLITE_OK;
 }
 
-/* ---- Stream table ---------------------------------------------------------------------------- */
-
-/* range_stream: its life, its writes and its transactions. */
+/* ---- Creating, connecting and dropping ------------------------------------------------------- */
 
 static int stream_disconnect(sqlite3_vtab *base) {
     StreamTable *table = (StreamTable *)base;
@@ -117,24 +134,6 @@ static int stream_disconnect(sqlite3_vtab *base) {
     sqlite3_free(base->zErrMsg);
     sqlite3_free(table);
     return SQLITE_OK;
-}
-
-static int stream_table_open_stream(StreamTable *table, char **error) {
-    CatalogEntry entry = {.kind = TABLE_STREAM,
-                          .schema = table->shadow.schema,
-                          .name = table->shadow.name,
-                          .arguments = stream_def_text(table->def).data};
-    TRY(stream_open(table->table.connection, &entry, &table->stream, error));
-    if (table->stream->def == table->def)
-        return SQLITE_OK;
-    stream_release(table->stream);
-    table->stream = NULL;
-    return fail(error, SQLITE_ERROR, "the columns of %s changed while it was in use", entry.name);
-}
-
-/* Opens the stream if need be. */
-static int stream_table_open(StreamTable *table) {
-    return table->stream ? SQLITE_OK : stream_table_open_stream(table, table_error(table));
 }
 
 static int stream_table_declare(sqlite3 *db, const StreamDef *def, char **error) {
@@ -155,7 +154,7 @@ static int stream_table_create(StreamTable *table, char **error) {
     const Shadow *shadow = &table->shadow;
     TRY(schema_create_stream(table->table.connection, shadow->schema, shadow->name, table->def,
                              error));
-    TRY(stream_table_open_stream(table, error));
+    TRY(open_table_stream(table, error));
     table->table.database = database_of(table->stream);
     return schema_start_stream(table->stream, error);
 }
@@ -200,8 +199,8 @@ static int stream_table_construct(StreamTable *table, int argc, const char *cons
     return rc;
 }
 
-static int new_table(void *connection, int argc, const char *const *argv, Completion complete,
-                     sqlite3_vtab **out, char **error) {
+static int new_stream_table(void *connection, int argc, const char *const *argv,
+                            Completion complete, sqlite3_vtab **out, char **error) {
     StreamTable *table = allocate_zeroed(sizeof *table);
     if (!table)
         return SQLITE_NOMEM;
@@ -216,13 +215,13 @@ static int new_table(void *connection, int argc, const char *const *argv, Comple
 static int stream_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                           sqlite3_vtab **out, char **error) {
     (void)db;
-    return new_table(connection, argc, argv, complete_stored, out, error);
+    return new_stream_table(connection, argc, argv, complete_stored, out, error);
 }
 
 static int stream_create(sqlite3 *db, void *connection, int argc, const char *const *argv,
                          sqlite3_vtab **out, char **error) {
     (void)db;
-    TRY(new_table(connection, argc, argv, complete_new, out, error));
+    TRY(new_stream_table(connection, argc, argv, complete_new, out, error));
     int rc = stream_table_create((StreamTable *)*out, error);
     if (rc != SQLITE_OK)
         stream_disconnect(*out);
@@ -250,10 +249,12 @@ static int stream_rename(sqlite3_vtab *base, const char *name) {
     return shadow_set_name(&table->shadow, name);
 }
 
+/* ---- Writing --------------------------------------------------------------------------------- */
+
 /* The arguments of xUpdate. A DELETE has only the first, and an INSERT has NULL there. */
 enum { OLD_ROWID, NEW_ROWID, FIRST_COLUMN };
 
-/* Not SQLITE_CONSTRAINT, which OR IGNORE would swallow. */
+/* These refusals are not SQLITE_CONSTRAINT, which OR IGNORE would swallow. */
 static int check_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
     const char *name = table->shadow.name;
     if (argc == 1)
@@ -286,8 +287,8 @@ static Conflict conflict_of(sqlite3 *db) {
 }
 
 /* SQLite leaves a row out of changes() only if it is told that the row broke a constraint. */
-static int insert(Stream *stream, sqlite3_value **values, Conflict conflict, sqlite3_int64 *rowid,
-                  char **error) {
+static int insert_user_row(Stream *stream, sqlite3_value **values, Conflict conflict,
+                           sqlite3_int64 *rowid, char **error) {
     Inserted inserted;
     TRY(stream_insert(stream, values, conflict, &inserted, error));
     *rowid = inserted.rowid;
@@ -297,15 +298,15 @@ static int insert(Stream *stream, sqlite3_value **values, Conflict conflict, sql
     return SQLITE_CONSTRAINT;
 }
 
-static int stream_table_write_row(Stream *stream, bool inserts, int argc, sqlite3_value **argv,
-                                  sqlite3_int64 *rowid, char **error) {
+static int write_user_row(Stream *stream, bool inserts, int argc, sqlite3_value **argv,
+                          sqlite3_int64 *rowid, char **error) {
     if (stream->def->source)
         return source_on_trigger(stream, argv + FIRST_COLUMN, error);
-    Conflict conflict =
-        conflict_of(stream_db(stream)); /* before any statement of ours changes it */
+    /* Read this first, as any statement that we run changes it. */
+    Conflict conflict = conflict_of(stream_db(stream));
     TRY(upkeep_before_write(stream, error));
-    if (USUALLY(inserts))
-        return insert(stream, argv + FIRST_COLUMN, conflict, rowid, error);
+    if (inserts)
+        return insert_user_row(stream, argv + FIRST_COLUMN, conflict, rowid, error);
     int64_t id = sqlite3_value_int64(argv[OLD_ROWID]);
     if (argc == 1)
         return stream_delete(stream, id, error);
@@ -331,18 +332,18 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
         return stream_with(stream, USE_WRITE, command->run, command->argument, error);
     Use outer;
     TRY(stream_enter(stream, USE_WRITE, &outer, error));
-    return stream_leave(stream, outer,
-                        stream_table_write_row(stream, inserts, argc, argv, rowid, error), error);
+    return stream_leave(stream, outer, write_user_row(stream, inserts, argc, argv, rowid, error),
+                        error);
 }
 
-static int on_begin(sqlite3_vtab *base) {
+static int stream_begin(sqlite3_vtab *base) {
     StreamTable *table = (StreamTable *)base;
     TRY(stream_table_open(table));
     table->table.database = database_of(table->stream);
     return transaction_join(table->stream, table_error(table));
 }
 
-static int is_shadow_name(const char *suffix) {
+static int stream_is_shadow_name(const char *suffix) {
     return shadow_has_suffix(SHADOW_STREAM, suffix);
 }
 
@@ -361,7 +362,7 @@ const CheckedModule STREAM_MODULE = {
     .methods.xColumn = stream_cursor_column,
     .methods.xRowid = stream_cursor_rowid,
     .methods.xUpdate = stream_write,
-    .methods.xBegin = on_begin,
+    .methods.xBegin = stream_begin,
     .methods.xSync = table_sync,
     .methods.xCommit = table_commit,
     .methods.xRollback = table_rollback,
@@ -369,6 +370,6 @@ const CheckedModule STREAM_MODULE = {
     .methods.xSavepoint = table_savepoint,
     .methods.xRelease = table_release,
     .methods.xRollbackTo = table_rollback_to,
-    .methods.xShadowName = is_shadow_name,
+    .methods.xShadowName = stream_is_shadow_name,
     INTEGRITY_METHOD = table_integrity,
 };

@@ -1,11 +1,15 @@
-/* vtab/table_function: table_function, query. */
+/*
+** What the table-valued functions share.
+**
+** The first half serves all four: it claims their arguments from the planner, and keeps a cursor's
+** work for as long as the arguments that define it stay the same. The second half opens the Query
+** behind range_over and range_at, and gives its results to SQLite.
+*/
 #include "schema/schema.h"
 #include "source/source.h"
 #include "vtab/internal.h"
 
-/* ---- Table function -------------------------------------------------------------------------- */
-
-/* What the table-valued functions share: their arguments, and the life of their tables. */
+/* ---- Arguments and cursors ------------------------------------------------------------------- */
 
 int function_connect(sqlite3 *db, void *connection, const Signature *signature, sqlite3_vtab **out,
                      char **error) {
@@ -29,7 +33,7 @@ int function_disconnect(sqlite3_vtab *table) {
 }
 
 /* SQLITE_CONSTRAINT tells the planner to try an order of tables that can supply the argument. */
-static int claim(sqlite3_index_info *info, int column, int argument) {
+static int claim_argument(sqlite3_index_info *info, int column, int argument) {
     int rc = SQLITE_NOTFOUND;
     for (int i = 0; i < info->nConstraint; i++) {
         const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
@@ -47,7 +51,7 @@ static int claim(sqlite3_index_info *info, int column, int argument) {
 int function_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     const Signature *signature = ((FunctionTable *)table)->signature;
     for (int i = 0; i < signature->arguments; i++) {
-        int rc = claim(info, signature->first_argument + i, i);
+        int rc = claim_argument(info, signature->first_argument + i, i);
         if (rc == SQLITE_CONSTRAINT)
             return rc;
         /* The planner also asks about single terms of an OR, so this cannot be an error yet. */
@@ -158,15 +162,7 @@ int function_rowid(sqlite3_vtab_cursor *base, int64_t number, sqlite3_int64 *out
     return SQLITE_OK;
 }
 
-static void function_remember(FunctionTable *table, Stream *stream) {
-    stream_hold(stream);
-    stream_release(table->stream);
-    table->stream = stream;
-}
-
-/* ---- Query ----------------------------------------------------------------------------------- */
-
-/* What range_over and range_at share: their outputs and options, and the columns of a result. */
+/* ---- Queries --------------------------------------------------------------------------------- */
 
 static int parse_argument(sqlite3_value *argument, const char *what, Place place, Arena *arena,
                           Definition *out, char **error) {
@@ -178,7 +174,7 @@ static int parse_argument(sqlite3_value *argument, const char *what, Place place
     return definition_parse(value_text(&value), place, arena, out, error);
 }
 
-static int function_parse(Query *query, sqlite3_value **arguments, Place place, char **error) {
+static int parse_query(Query *query, sqlite3_value **arguments, Place place, char **error) {
     Arena *arena = &query->arena;
     Definition outputs;
     TRY(parse_argument(arguments[ARGUMENT_OUTPUTS], "outputs", IN_OUTPUTS, arena, &outputs, error));
@@ -204,8 +200,8 @@ static int open_other(Query *query, Connection *connection, const CatalogEntry *
     return SQLITE_OK;
 }
 
-static int function_compile(Query *query, Host *host, const StreamDef *def, Place place,
-                            char **error) {
+static int compile_query(Query *query, Host *host, const StreamDef *def, Place place,
+                         char **error) {
     Meanings meanings;
     TRY(meanings_find(host, &query->outputs, &meanings, error));
     TRY(question_parse(&query->options, place, query->outputs, def,
@@ -220,7 +216,7 @@ static int read_table(Query *query, Host *host, const CatalogEntry *entry, Place
                       bool in_full, char **error) {
     TRY(table_shape_find(&query->shape, host->db, entry, &query->options, &query->outputs, in_full,
                          error));
-    TRY(function_compile(query, host, &query->shape.def, place, error));
+    TRY(compile_query(query, host, &query->shape.def, place, error));
     return table_rows_load(&query->table, &query->shape, error);
 }
 
@@ -231,8 +227,9 @@ static void free_compiled(Query *query) {
     table_shape_free(&query->shape);
 }
 
-static int function_open_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
-                               char **error) {
+/* Types are first inferred from a sample. If a row belies them, the whole table is looked at. */
+static int open_on_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
+                         char **error) {
     int rc = read_table(query, host, entry, place, false, error);
     if (rc != SQLITE_CONSTRAINT || !query->shape.guesses)
         return rc;
@@ -253,16 +250,17 @@ int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Pl
                     entry.name, (int)strcspn(table->signature->usage, "("),
                     table->signature->usage);
     Place place = entry.kind == TABLE_STREAM ? on_stream : on_table;
-    TRY(function_parse(query, arguments, place, error));
+    TRY(parse_query(query, arguments, place, error));
     if (entry.kind == TABLE_STREAM) {
         TRY(stream_open(connection, &entry, &query->stream, error));
-        function_remember(table, query->stream);
+        stream_release(table->stream);
+        table->stream = stream_hold(query->stream);
     }
     TRY(open_other(query, connection, &entry, error));
     TRY(source_require_sound(query->stream, error));
     TRY(source_require_sound(query->other, error));
-    return query->stream ? function_compile(query, host, query->stream->def, place, error)
-                         : function_open_table(query, host, &entry, place, error);
+    return query->stream ? compile_query(query, host, query->stream->def, place, error)
+                         : open_on_table(query, host, &entry, place, error);
 }
 
 static bool shows_values(const Finding *finding) {

@@ -1,4 +1,10 @@
-/* vtab/view: view_cursor, view_table. */
+/*
+** The range_view module: a view's stored results as a read-only virtual table.
+**
+** A cursor's first use brings the view up to date and copies its streams' clocks. It then reads
+** results through a Lookup, works out each one's status from those clocks, and passes over the ones
+** that do not show. A view whose stream has been dropped has no clocks, and shows what was stored.
+*/
 #include "lookup/lookup.h"
 #include "schema/schema.h"
 #include "source/source.h"
@@ -12,9 +18,7 @@ typedef struct {
     struct ViewCursor *spare; /* the last to be closed, as a subquery opens one for each row */
 } ViewTable;
 
-/* ---- View cursor ----------------------------------------------------------------------------- */
-
-/* range_view: reading its results. */
+/* ---- Reading --------------------------------------------------------------------------------- */
 
 typedef struct ViewCursor {
     sqlite3_vtab_cursor base;
@@ -39,20 +43,21 @@ static int view_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
     return plan_choose(&numbering, info);
 }
 
-static Stream *watch(Stream *stream) {
+/* The count tells a writer that results are being read. */
+static Stream *hold_for_cursor(Stream *stream) {
     if (!stream)
         return NULL;
     member_of(stream)->view_cursors++;
     return stream_hold(stream);
 }
 
-static void unwatch(Stream *stream) {
+static void release_for_cursor(Stream *stream) {
     if (stream)
         member_of(stream)->view_cursors--;
     stream_release(stream);
 }
 
-static ViewCursor *new_cursor(View *view) {
+static ViewCursor *new_view_cursor(View *view) {
     ViewCursor *cursor =
         allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)view_column_count(view));
     if (!cursor)
@@ -77,12 +82,12 @@ static int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
     TRY(view_attach(view, table->table.connection, table_error(table)));
     TRY(source_require_sound(view->stream, table_error(table)));
     TRY(source_require_sound(view->other, table_error(table)));
-    ViewCursor *cursor = table->spare ? table->spare : new_cursor(view);
+    ViewCursor *cursor = table->spare ? table->spare : new_view_cursor(view);
     if (!cursor)
         return SQLITE_NOMEM;
     table->spare = NULL;
-    cursor->stream = cursor->lookup.stream = watch(view->stream);
-    cursor->other = watch(view->other);
+    cursor->stream = cursor->lookup.stream = hold_for_cursor(view->stream);
+    cursor->other = hold_for_cursor(view->other);
     cursor->pinned = false;
     cursor->head = (Head){0};
     *out = &cursor->base;
@@ -93,8 +98,8 @@ static int view_cursor_close(sqlite3_vtab_cursor *base) {
     ViewCursor *cursor = (ViewCursor *)base;
     ViewTable *table = (ViewTable *)base->pVtab;
     lookup_shrink(&cursor->lookup);
-    unwatch(cursor->stream);
-    unwatch(cursor->other);
+    release_for_cursor(cursor->stream);
+    release_for_cursor(cursor->other);
     view_cursor_free(table->spare);
     table->spare = cursor;
     return SQLITE_OK;
@@ -124,7 +129,7 @@ static int view_cursor_next(sqlite3_vtab_cursor *base) {
                : blocks_damaged(&view->results, cursor->result.at.id, error);
 }
 
-static int view_table_pin(View *view, void *context, char **error) {
+static int pin_view_cursor(View *view, void *context, char **error) {
     (void)error;
     ViewCursor *cursor = context;
     cursor->head = cursor->stream->head;
@@ -143,7 +148,7 @@ static int view_cursor_filter(sqlite3_vtab_cursor *base, int number, const char 
     (void)argc;
     ViewCursor *cursor = (ViewCursor *)base;
     if (cursor->stream && !cursor->pinned)
-        TRY(view_read(cursor->view, view_table_pin, cursor, cursor_error(cursor)));
+        TRY(view_read(cursor->view, pin_view_cursor, cursor, cursor_error(cursor)));
     TRY(plan_read(number, roles, argv, &cursor->lookup));
     lookup_start(&cursor->lookup, cursor->pinned ? cursor->head.applied : INT64_MAX,
                  head_least_time(&cursor->head));
@@ -172,9 +177,7 @@ static int view_cursor_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
     return SQLITE_OK;
 }
 
-/* ---- View table ------------------------------------------------------------------------------ */
-
-/* range_view: its life. */
+/* ---- Creating, connecting and dropping ------------------------------------------------------- */
 
 static int view_disconnect(sqlite3_vtab *base) {
     ViewTable *table = (ViewTable *)base;
@@ -211,7 +214,7 @@ static int create_stored_view(ViewTable *table, const CatalogEntry *entry, char 
     return view_create(&table->view, error);
 }
 
-static int connect(ViewTable *table, const CatalogEntry *entry, char **error) {
+static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char **error) {
     Connection *connection = table->table.connection;
     View *view = &table->view;
     int rc = view_open(view, connection, entry, error);
@@ -257,7 +260,7 @@ static int view_table_create(sqlite3 *db, void *connection, int argc, const char
 static int view_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                         sqlite3_vtab **out, char **error) {
     (void)db;
-    return view_table_construct(connection, argc, argv, out, connect, error);
+    return view_table_construct(connection, argc, argv, out, connect_stored_view, error);
 }
 
 static int view_destroy(sqlite3_vtab *base) {
@@ -274,7 +277,7 @@ static int view_rename(sqlite3_vtab *base, const char *name) {
     return shadow_rename(&view->shadow, SHADOW_VIEW, name, table_error(table));
 }
 
-static int view_table_is_shadow_name(const char *suffix) {
+static int view_is_shadow_name(const char *suffix) {
     return shadow_has_suffix(SHADOW_VIEW, suffix);
 }
 
@@ -293,6 +296,6 @@ const CheckedModule VIEW_MODULE = {
     .methods.xColumn = view_cursor_column,
     .methods.xRowid = view_cursor_rowid,
     .methods.xRename = view_rename,
-    .methods.xShadowName = view_table_is_shadow_name,
+    .methods.xShadowName = view_is_shadow_name,
     INTEGRITY_METHOD = table_integrity,
 };
