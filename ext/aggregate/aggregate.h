@@ -27,12 +27,13 @@ static inline const Value *cells_row(Cells cells, int64_t index) {
 }
 
 /*
-** A placeholder stands for rows that are not in memory. Its first cell is a VALUE_FOLD, whose bytes
+** A placeholder stands for rows that are not in memory. Its first cell is a VALUE_PARTIAL, whose
+*bytes
 ** are the states of the monoids over those rows, or NULL if it adds nothing. Its other cells are
 ** NULL. So every row needs at least one cell.
 */
 static inline bool row_is_placeholder(const Value *row) {
-    return RARELY(row->type == VALUE_FOLD);
+    return RARELY(row->type == VALUE_PARTIAL);
 }
 
 /* Some consecutive rows, perhaps without one of them. */
@@ -99,11 +100,11 @@ typedef struct {
 struct Term {
     const Monoid *monoid;
     const BagType *bag;
-    const void *context; /* for a monoid that the host registered */
-    size_t offset, size; /* of a monoid's state, among the others */
-    size_t fold_offset;  /* of the same state among a placeholder's */
-    double parameter;    /* a constant argument that the states depend on, such as a half-life */
-    int filter;          /* a cell that is NULL in the rows to pass over, or NO_CELL */
+    const void *context;   /* for a monoid that the host registered */
+    size_t offset, size;   /* of a monoid's state, among the others */
+    size_t partial_offset; /* of the same state among a placeholder's */
+    double parameter;      /* a constant argument that the states depend on, such as a half-life */
+    int filter;            /* a cell that is NULL in the rows to pass over, or NO_CELL */
     int arg_count;
     int args[MAX_ARGS];
     Collation collation;
@@ -137,7 +138,7 @@ static inline bool term_takes(const Term *term, const Value *row) {
             if (term_takes(term, row))                                                             \
                 add_row(term, state, row);                                                         \
         } else if (row->bytes) {                                                                   \
-            merge(term, state, row->bytes + term->fold_offset);                                    \
+            merge(term, state, row->bytes + term->partial_offset);                                 \
         }                                                                                          \
     }                                                                                              \
     static inline FLATTEN void name##_add(const Term *term, void *restrict state, Cells cells,     \

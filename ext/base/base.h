@@ -438,8 +438,8 @@ size_t text_distance(Text a, Text b);
 
 /* In SQL's sort order. */
 typedef enum {
-    VALUE_FOLD = -2,  /* no SQL value: a cell that stands for many rows; see aggregate.h */
-    VALUE_ERROR = -1, /* an expression that raised; the bytes are its message */
+    VALUE_PARTIAL = -2, /* no SQL value: a cell that stands for many rows; see aggregate.h */
+    VALUE_ERROR = -1,   /* an expression that raised; the bytes are its message */
     VALUE_NULL = 0,
     VALUE_INTEGER,
     VALUE_REAL,
@@ -853,25 +853,25 @@ static inline bool lies_before_start(const Scan *scan, Position at) {
 ** Makes digests, which are partial aggregates of consecutive rows in bytes that only their maker
 ** can read. A source may keep them, so that a wide range does not have to be read row by row.
 */
-typedef struct Digester Digester;
-struct Digester {
+typedef struct Aggregator Aggregator;
+struct Aggregator {
     uint64_t name; /* two digesters with one name make the same digest of the same rows */
     /* These add to the digest being made, in range order. Neither re-enters the source. */
-    int (*add_row)(Digester *digester, const Row *row, char **error);
-    int (*add_digest)(Digester *digester, Slice digest, char **error);
+    int (*add_row)(Aggregator *aggregator, const Row *row, char **error);
+    int (*add_partial)(Aggregator *aggregator, Slice digest, char **error);
     /* Appends the digest to `out`, unless that is NULL, and starts an empty one. */
-    int (*finish)(Digester *digester, Bytes *out);
+    int (*finish)(Aggregator *aggregator, Bytes *out);
 };
 
 /* Rows that a scan may pass over in one step, and then those that it did pass over. */
 typedef struct {
-    Digester *digester;
+    Aggregator *aggregator;
     Position bound;    /* no row may lie beyond this, in the direction of the scan */
     int64_t most_rows; /* nor may there be more than this */
 
     int64_t rows;  /* 0 if there was no digest for the next rows */
     Position last; /* the farthest of them, in the direction of the scan */
-    Slice digest;  /* valid until the source is next used */
+    Slice partial; /* valid until the source is next used */
 } Skip;
 
 /* A cursor over one key's rows, in range order or its reverse. */

@@ -40,16 +40,16 @@ enum {
     RESTORE_ROWS = TUNE(256 << 10, 100),
 
     /* Rows in a stored digest, and digests in one of the level above. */
-    DIGEST_ROWS = TUNE(128, 3),
-    DIGEST_FANOUT = TUNE(16, 3),
+    TREE_LEAF_ROWS = TUNE(128, 3),
+    TREE_FANOUT = TUNE(16, 3),
     /* A key with fewer rows than this in a run has no digests there. */
-    LEAST_DIGEST_ROWS = TUNE(32, 2),
+    TREE_LEAST_ROWS = TUNE(32, 2),
     /* Digests held in memory: beside the file, and where there is no file to keep them. */
-    DIGEST_CACHE_BYTES = TUNE(2 << 20, 2000),
-    DIGEST_MEMORY_BYTES = TUNE(16 << 20, 100000),
+    TREE_CACHE_BYTES = TUNE(2 << 20, 2000),
+    TREE_MEMORY_BYTES = TUNE(16 << 20, 100000),
     /* Digested rows that are worth a write to the file: after a transaction, and at any time. */
-    DIGEST_REST_ROWS = TUNE(32 << 10, 10),
-    DIGEST_PAUSE_ROWS = TUNE(512 << 10, 100),
+    TREE_REST_ROWS = TUNE(32 << 10, 10),
+    TREE_PAUSE_ROWS = TUNE(512 << 10, 100),
 
     /* Rows settled at once, unless the last settle showed that more at once is cheaper. */
     CHUNK_ROWS = TUNE(16384, 5),
@@ -69,7 +69,7 @@ enum {
     /* Rows kept at the edge of a folded range, in one fold, and read before digests are tried. */
     EDGE_ROWS = TUNE(96, 2),
     PARTIAL_ROWS = TUNE(256, 3),
-    UNDIGESTED_ROWS = TUNE(256, 1),
+    ROWS_BEFORE_TREE = TUNE(256, 1),
     /* Unwanted rows that are cheaper to read than to seek past. */
     SKIP_ROWS = TUNE(32, 1),
     /* Rows between the partial aggregates that a slider keeps. */

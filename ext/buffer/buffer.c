@@ -240,7 +240,7 @@ bool buffer_is_in_place(const Buffer *buffer) {
 
 void buffer_rest(Buffer *buffer) {
     runs_rest(&buffer->state->runs);
-    digest_store_save(&buffer->state->digests, DIGEST_REST_ROWS);
+    digest_store_save(&buffer->state->digests, TREE_REST_ROWS);
 }
 
 int buffer_catch_up(Buffer *buffer, int64_t after, char **error) {
@@ -344,7 +344,7 @@ FLATTEN static int cursor_next_row(Source *source, const Row **out, char **error
 static void cursor_pause(Source *source) {
     BufferState *state = ((BufferCursor *)source)->buffer->state;
     block_store_pause(&state->runs.store);
-    digest_store_save(&state->digests, DIGEST_PAUSE_ROWS);
+    digest_store_save(&state->digests, TREE_PAUSE_ROWS);
 }
 
 static int cursor_skip(Source *source, Skip *skip, char **error) {

@@ -482,7 +482,7 @@ static int take_if_allowed(Attempt *attempt, const DigestNode *node) {
         return SQLITE_OK;
     skip->rows = node->rows;
     skip->last = last;
-    skip->digest = node->digest;
+    skip->partial = node->digest;
     attempt->lane->state = LANE_WAITING;
     attempt->lane->next = walk_step(attempt->walk, last);
     return SQLITE_OK;
@@ -552,7 +552,7 @@ static int consider_tree(Attempt *attempt) {
     DigestStore *store = attempt->tree.store;
     size_t count = reader->entries.count;
     bool all_here = reader->first.hash != walk->hash && reader->last.hash != walk->hash;
-    if (all_here && count < LEAST_DIGEST_ROWS) {
+    if (all_here && count < TREE_LEAST_ROWS) {
         lane->digest_from = walk_end(walk);
         return SQLITE_OK;
     }
@@ -585,7 +585,7 @@ OUT_OF_LINE static int try_lane(Reading *reading, DigestStore *store, Lane *lane
     Walk *walk = &reading->rows;
     Position bound = walk_precedes(walk, skip->bound, reading->end) ? skip->bound : reading->end;
     DigestTree tree =
-        digest_tree(store, walk->index, lane->run, reading->wanted.key, skip->digester);
+        digest_tree(store, walk->index, lane->run, reading->wanted.key, skip->aggregator);
     Attempt attempt = {reading, walk, lane, skip, bound, tree, error};
     if (lane->digests == DIGESTS_UNSOUGHT) {
         lane->digests = DIGESTS_SOUGHT;

@@ -86,7 +86,7 @@ static int digest_store_put(DigestStore *store, const BlockKey *key, Slice page,
 }
 
 static bool holds_digests(PartName part) {
-    return (part.owner & PART_KIND_MASK) == PART_DIGESTS;
+    return (part.owner & PART_KIND_MASK) == PART_TREE;
 }
 
 static bool count_digests(void *count, uint64_t stream, PartName part) {
@@ -123,9 +123,9 @@ void digest_store_save(DigestStore *store, int64_t least_rows) {
 /* Where the runs themselves are in memory, their digests may grow with them. */
 static size_t cache_limit(const DigestStore *store) {
     if (uses_file(store))
-        return DIGEST_CACHE_BYTES;
+        return TREE_CACHE_BYTES;
     const Manifest *manifest = store->runs->manifest;
-    size_t limit = DIGEST_MEMORY_BYTES;
+    size_t limit = TREE_MEMORY_BYTES;
     for (size_t i = 0; !store->runs->store.shared && i < manifest->count; i++)
         limit += 4 * (size_t)manifest->items[i].rows;
     return limit;
@@ -133,7 +133,7 @@ static size_t cache_limit(const DigestStore *store) {
 
 void digest_store_trim(DigestStore *store) {
     if (store->erasures == store->runs->head->erasures &&
-        (store->arena.used <= DIGEST_CACHE_BYTES || store->arena.used <= cache_limit(store)))
+        (store->arena.used <= TREE_CACHE_BYTES || store->arena.used <= cache_limit(store)))
         return;
     digest_store_save(store, 0);
     digest_store_clear(store);
@@ -156,8 +156,9 @@ void digest_store_free(DigestStore *store) {
 /* ---- Digest tree ----------------------------------------------------------------------------- */
 
 /*
-** The digests of one key's rows in one run. A node of level 0 covers DIGEST_ROWS consecutive rows,
-** and one of a higher level DIGEST_FANOUT nodes of the level below, which make up one page. A last
+** The digests of one key's rows in one run. A node of level 0 covers TREE_LEAF_ROWS consecutive
+*rows,
+** and one of a higher level TREE_FANOUT nodes of the level below, which make up one page. A last
 ** page holds the root alone. Runs never change, so neither does a tree.
 */
 
@@ -175,22 +176,22 @@ enum { LEVELS = 24, MAX_DIGEST_BYTES = 32 << 10 };
 enum { BLOCKS_PER_LOCK = 16 };
 
 DigestTree digest_tree(DigestStore *store, const Index *index, const Run *run, Key key,
-                       Digester *digester) {
-    uint64_t shape = hash_integer(DIGEST_ROWS << 8 | DIGEST_FANOUT, index->name);
-    uint64_t name = hash_integer(run->name, hash_integer(digester->name, shape));
+                       Aggregator *aggregator) {
+    uint64_t shape = hash_integer(TREE_LEAF_ROWS << 8 | TREE_FANOUT, index->name);
+    uint64_t name = hash_integer(run->name, hash_integer(aggregator->name, shape));
     /* The key's own hash will not do, as keys that differ only in case or spelling share one. */
     return (DigestTree){store,
                         index,
                         run,
                         key,
-                        digester,
-                        {name, part_owner(run->name, PART_DIGESTS), 0},
+                        aggregator,
+                        {name, part_owner(run->name, PART_TREE), 0},
                         {hash_bytes(key.bytes, 1), hash_bytes(key.bytes, name)}};
 }
 
 /* The root page has the number 0. */
 static int64_t page_number(int level, int64_t start) {
-    return (int64_t)(level + 1) << 48 | start / DIGEST_FANOUT;
+    return (int64_t)(level + 1) << 48 | start / TREE_FANOUT;
 }
 
 static BlockKey page_key(const DigestTree *tree, int64_t number) {
@@ -216,7 +217,7 @@ int digest_tree_root(const DigestTree *tree, DigestPage *out) {
 int digest_tree_children(const DigestTree *tree, const DigestPage *page, size_t index,
                          DigestPage *out) {
     int level = page->level - 1;
-    out->start = (page->start + (int64_t)index) * DIGEST_FANOUT;
+    out->start = (page->start + (int64_t)index) * TREE_FANOUT;
     TRY(load_page(tree, page_number(level, out->start), out));
     return out->level == level && out->count > 0 ? SQLITE_OK : SQLITE_NOTFOUND;
 }
@@ -246,7 +247,7 @@ typedef struct {
 
 typedef struct {
     const DigestTree *tree;
-    DigestNode node; /* covers what the digester has been given */
+    DigestNode node; /* covers what the aggregator has been given */
     Level levels[LEVELS];
     Bytes page;
     RunReader reader;
@@ -275,13 +276,13 @@ static int store_page(DigestBuilder *builder, int level, int64_t number, DigestP
     return digest_store_put(builder->tree->store, &key, out->bytes, rows, builder->error);
 }
 
-/* Makes a node at this level of what the digester has been given. */
+/* Makes a node at this level of what the aggregator has been given. */
 static int end_node(DigestBuilder *builder, int level) {
-    Digester *digester = builder->tree->digester;
+    Aggregator *aggregator = builder->tree->aggregator;
     Level *to = &builder->levels[level];
     const DigestNode *node = &builder->node;
     size_t start = to->digests.count;
-    TRY(digester->finish(digester, &to->digests));
+    TRY(aggregator->finish(aggregator, &to->digests));
     if (to->digests.count - start > MAX_DIGEST_BYTES || level == LEVELS - 1)
         return SQLITE_TOOBIG;
     uint8_t *at = bytes_room(&to->nodes, NODE_BYTES);
@@ -297,25 +298,25 @@ static int end_node(DigestBuilder *builder, int level) {
 
 /* Stores the page that is being filled at this level, and makes its node at the level above. */
 static int end_page(DigestBuilder *builder, int level) {
-    Digester *digester = builder->tree->digester;
+    Aggregator *aggregator = builder->tree->aggregator;
     DigestPage page;
     TRY(store_page(builder, level, page_number(level, builder->levels[level].count - 1), &page));
     for (size_t i = 0; i < page.count; i++) {
         DigestNode child = digest_page_node(&page, i);
-        TRY(digester->add_digest(digester, child.digest, builder->error));
+        TRY(aggregator->add_partial(aggregator, child.digest, builder->error));
         extend_node(&builder->node, &child);
     }
     return end_node(builder, level + 1);
 }
 
 static int add_row(DigestBuilder *builder, const Row *row) {
-    Digester *digester = builder->tree->digester;
-    TRY(digester->add_row(digester, row, builder->error));
+    Aggregator *aggregator = builder->tree->aggregator;
+    TRY(aggregator->add_row(aggregator, row, builder->error));
     extend_node(&builder->node, &(DigestNode){row->at, row->at, 1, row->at.id, {0}});
-    if (builder->node.rows < DIGEST_ROWS)
+    if (builder->node.rows < TREE_LEAF_ROWS)
         return SQLITE_OK;
     TRY(end_node(builder, 0));
-    for (int level = 0; builder->levels[level].count % DIGEST_FANOUT == 0; level++)
+    for (int level = 0; builder->levels[level].count % TREE_FANOUT == 0; level++)
         TRY(end_page(builder, level));
     return SQLITE_OK;
 }
@@ -368,8 +369,8 @@ static int build(DigestBuilder *builder) {
 ** passed on. A root page with no node saves trying again.
 */
 static int give_up(DigestBuilder *builder, int rc) {
-    Digester *digester = builder->tree->digester;
-    int cleared = digester->finish(digester, NULL);
+    Aggregator *aggregator = builder->tree->aggregator;
+    int cleared = aggregator->finish(aggregator, NULL);
     if (error_is_fatal(rc) || rc == SQLITE_NOTFOUND)
         return rc;
     TRY(cleared);

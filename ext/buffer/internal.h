@@ -260,8 +260,9 @@ void digest_store_free(DigestStore *store);
 /* ---- Digest tree ----------------------------------------------------------------------------- */
 
 /*
-** The digests of one key's rows in one run. A node of level 0 covers DIGEST_ROWS consecutive rows,
-** and one of a higher level DIGEST_FANOUT nodes of the level below, which make up one page. A last
+** The digests of one key's rows in one run. A node of level 0 covers TREE_LEAF_ROWS consecutive
+*rows,
+** and one of a higher level TREE_FANOUT nodes of the level below, which make up one page. A last
 ** page holds the root alone. Runs never change, so neither does a tree.
 */
 
@@ -270,14 +271,14 @@ typedef struct {
     const Index *index;
     const Run *run;
     Key key;
-    Digester *digester;
+    Aggregator *aggregator;
 
     PartName part;
     uint64_t key_names[2];
 } DigestTree;
 
 DigestTree digest_tree(DigestStore *store, const Index *index, const Run *run, Key key,
-                       Digester *digester);
+                       Aggregator *aggregator);
 
 typedef struct {
     Position first, last;

@@ -55,7 +55,7 @@ static int load_range(Job *job, int index, Position first, Position last) {
     const RangeDef *range = &job->engine->question->ranges[index];
     Interval lows, highs;
     TRY(find_edges(job, range, first, last, &lows, &highs));
-    if (position_less(lows.to, highs.from) && program_folds(job->engine->program, index)) {
+    if (position_less(lows.to, highs.from) && program_uses_partials(job->engine->program, index)) {
         TRY(load(job, highs.from, highs.to, highs.to));
         TRY(load(job, lows.from, lows.to, highs.from));
     } else {

@@ -66,7 +66,8 @@ static bool may_fold(Strip *strip, int64_t index) {
     for (int range = 0; range < strip->program->question->range_count; range++) {
         const Edges *edges = strip_edges(strip, range);
         if (is_near(index, edges->low) || is_near(index, edges->high) ||
-            (index >= edges->low && index < edges->high && !program_folds(strip->program, range)))
+            (index >= edges->low && index < edges->high &&
+             !program_uses_partials(strip->program, range)))
             return false;
     }
     const Gap *gap = strip_gap_at(strip, strip_at(strip, index));
@@ -108,7 +109,7 @@ static int partial_stretch(Strip *strip, int64_t low, int64_t high) {
 int tidy_fold(Strip *strip) {
     bool folds = false;
     for (int range = 0; range < strip->program->question->range_count; range++)
-        folds |= program_folds(strip->program, range);
+        folds |= program_uses_partials(strip->program, range);
     for (int64_t high = folds ? strip->count - 1 : 0; high > 0;) {
         int64_t low = high;
         while (low > 0 && may_fold(strip, low - 1))

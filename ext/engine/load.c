@@ -33,7 +33,7 @@ static int walk_next(Job *job, Position from, Position to, const Row **out) {
 
 /* The digests that a source keeps are encoded folds. */
 typedef struct {
-    Digester digester;
+    Aggregator aggregator;
     Job *job;
     Partial *fold;
 } FoldDigester;
@@ -42,8 +42,8 @@ static int open_fold(FoldDigester *self) {
     return self->fold ? SQLITE_OK : partial_new(self->job->engine->program, &self->fold);
 }
 
-static int digest_row(Digester *digester, const Row *row, char **error) {
-    FoldDigester *self = (FoldDigester *)digester;
+static int digest_row(Aggregator *aggregator, const Row *row, char **error) {
+    FoldDigester *self = (FoldDigester *)aggregator;
     Engine *engine = self->job->engine;
     TRY(open_fold(self));
     TRY(job_worked(self->job, 1));
@@ -52,14 +52,14 @@ static int digest_row(Digester *digester, const Row *row, char **error) {
     return partial_add_row(engine->program, self->fold, row, error);
 }
 
-static int digest_digest(Digester *digester, Slice digest, char **error) {
-    FoldDigester *self = (FoldDigester *)digester;
+static int digest_digest(Aggregator *aggregator, Slice digest, char **error) {
+    FoldDigester *self = (FoldDigester *)aggregator;
     TRY(open_fold(self));
     return partial_add_encoded(self->job->engine->program, self->fold, digest, error);
 }
 
-static int digest_finish(Digester *digester, Bytes *out) {
-    FoldDigester *self = (FoldDigester *)digester;
+static int digest_finish(Aggregator *aggregator, Bytes *out) {
+    FoldDigester *self = (FoldDigester *)aggregator;
     const Program *program = self->job->engine->program;
     TRY(open_fold(self));
     int rc = out ? partial_encode(program, self->fold, out) : SQLITE_OK;
@@ -87,9 +87,9 @@ typedef struct {
     Partial *fold;
 } LoadPass;
 
-static int pass_digest(LoadPass *pass, FoldDigester *digester, bool *passed) {
+static int pass_digest(LoadPass *pass, FoldDigester *aggregator, bool *passed) {
     Job *job = pass->job;
-    Skip skip = {.digester = &digester->digester,
+    Skip skip = {.aggregator = &aggregator->aggregator,
                  .bound = pass->backward ? pass->from : position_before(pass->to),
                  .most_rows = pass->rows_left};
     TRY(job->source->skip(job->source, &skip, job->error));
@@ -99,11 +99,11 @@ static int pass_digest(LoadPass *pass, FoldDigester *digester, bool *passed) {
     pass->rows_left -= skip.rows;
     pass->last = skip.last;
     return pass->fold
-               ? partial_add_encoded(job->engine->program, pass->fold, skip.digest, job->error)
+               ? partial_add_encoded(job->engine->program, pass->fold, skip.partial, job->error)
                : SQLITE_OK;
 }
 
-static int pass_rows(LoadPass *pass, FoldDigester *digester) {
+static int pass_rows(LoadPass *pass, FoldDigester *aggregator) {
     Job *job = pass->job;
     const Question *question = job->engine->question;
     /* A digest counts all of its rows, which will not do where only members are to be counted. */
@@ -111,8 +111,8 @@ static int pass_rows(LoadPass *pass, FoldDigester *digester) {
     TRY(walk_start(job, pass->from, pass->to, pass->backward));
     for (int64_t read = 0; pass->rows_left > 0; read++) {
         bool passed = false;
-        if (skips && read >= UNDIGESTED_ROWS)
-            TRY(pass_digest(pass, digester, &passed));
+        if (skips && read >= ROWS_BEFORE_TREE)
+            TRY(pass_digest(pass, aggregator, &passed));
         if (passed)
             continue;
         const Row *row;
@@ -128,10 +128,10 @@ static int pass_rows(LoadPass *pass, FoldDigester *digester) {
 }
 
 static int run_pass(LoadPass *pass) {
-    FoldDigester digester = partial_digester(pass->job);
-    int rc = pass_rows(pass, &digester);
+    FoldDigester aggregator = partial_digester(pass->job);
+    int rc = pass_rows(pass, &aggregator);
     pass->job->source->pause(pass->job->source);
-    partial_free(digester.fold);
+    partial_free(aggregator.fold);
     return rc;
 }
 
@@ -141,7 +141,7 @@ static int walk_fold(Job *job, Position from, Position to, Partial **out) {
     *out = NULL;
     TRY(partial_new(job->engine->program, &pass.fold));
     int rc = run_pass(&pass);
-    if (rc == SQLITE_OK && fold_rows(pass.fold) > 0)
+    if (rc == SQLITE_OK && partial_rows(pass.fold) > 0)
         *out = pass.fold;
     else
         partial_free(pass.fold);
@@ -202,7 +202,7 @@ static int load_gap(Job *job, size_t index, Position from, Position rows_to, Pos
     Gap gap = job->strip->gaps.items[index];
     Loading loading = {gap, position_max(from, gap.from), rows_to, position_min(to, gap.to), from};
     /* A small fold is cheaper to load whole than to make again in parts. */
-    if (gap.fold && fold_rows(gap.fold) <= 2 * (int64_t)PARTIAL_ROWS)
+    if (gap.fold && partial_rows(gap.fold) <= 2 * (int64_t)PARTIAL_ROWS)
         loading = (Loading){gap, gap.from, gap.to, gap.to, from};
     else
         job->unfolded |= gap.fold != NULL;
@@ -243,9 +243,9 @@ OUT_OF_LINE int load_gaps(Job *job, Position from, Position rows_to, Position to
 /* Counts the rows of a gap that lie between two positions, from one end. */
 static int count_gap(Job *job, const Gap *gap, Position from, Position to, bool backward,
                      int64_t *rows, Position *last) {
-    if (gap->fold && fold_rows(gap->fold) < *rows && !position_less(gap->from, from) &&
+    if (gap->fold && partial_rows(gap->fold) < *rows && !position_less(gap->from, from) &&
         !position_less(to, gap->to)) {
-        *rows -= fold_rows(gap->fold);
+        *rows -= partial_rows(gap->fold);
         return SQLITE_OK;
     }
     return walk_count(job, position_max(from, gap->from), position_min(to, gap->to), backward, rows,

@@ -251,7 +251,7 @@ void strip_count_folds(Strip *strip) {
     for (size_t i = 0; i < strip->gaps.count; i++) {
         Gap *gap = &strip->gaps.items[i];
         gap->index = strip_find(strip, gap->from, gap->index);
-        gap->hidden = hidden += gap->fold ? fold_rows(gap->fold) - 1 : 0;
+        gap->hidden = hidden += gap->fold ? partial_rows(gap->fold) - 1 : 0;
     }
 }
 

@@ -82,7 +82,7 @@ static Interval interval_of(const Job *job, const Window *window) {
 static int find_span(Job *job, Interval interval, Span *out) {
     Strip *strip = job->strip;
     Edges *edges = strip_edges(strip, 0);
-    bool folds = program_folds(job->engine->program, 0);
+    bool folds = program_uses_partials(job->engine->program, 0);
     TRY(load(job, interval.from, folds ? interval.from : interval.to, interval.to));
     if (strip->folded)
         strip_count_folds(strip);

@@ -31,7 +31,7 @@ typedef struct {
 } PartName;
 
 /* The low bits of an owner. The others are the top bits of the name of what the part came from. */
-typedef enum { PART_INDEX = 1, PART_DIGESTS, PART_KIND_MASK = 3 } PartKind;
+typedef enum { PART_INDEX = 1, PART_TREE, PART_KIND_MASK = 3 } PartKind;
 
 static inline uint32_t part_owner(uint64_t source, PartKind kind) {
     return ((uint32_t)(source >> 32) & ~(uint32_t)PART_KIND_MASK) | kind;

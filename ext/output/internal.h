@@ -88,7 +88,7 @@ static inline bool slot_is_gap(const Slot *slot) {
 }
 
 /* The fold that a placeholder was made with. */
-const Partial *slot_fold(const Slot *placeholder);
+const Partial *slot_partial(const Slot *placeholder);
 
 /* ---- Functions ------------------------------------------------------------------------------- */
 

@@ -248,7 +248,7 @@ static inline bool program_output_is_unstable(const Program *program, int output
 /*
 ** True if every call on the range can be answered from folds. If not, it must hold no placeholder.
 */
-static inline bool program_folds(const Program *program, int range) {
+static inline bool program_uses_partials(const Program *program, int range) {
     return program->plan.ranges[range].folds;
 }
 
@@ -361,7 +361,8 @@ static inline int program_finish(Program *program, Summaries *summaries, size_t 
 
 /*
 ** A fold holds the partial aggregates of some consecutive rows, so that the rows themselves need
-** not be in memory. It has a state for each term of every range for which program_folds() is true,
+** not be in memory. It has a state for each term of every range for which program_uses_partials()
+*is true,
 ** and its own copy of any text that those states keep.
 **
 ** Rows are added in range order: each addition lies after all that the fold has. After a failure
@@ -378,7 +379,7 @@ void partial_free(Partial *fold);
 
 void partial_clear(const Program *program, Partial *fold);
 
-int64_t fold_rows(const Partial *fold);
+int64_t partial_rows(const Partial *fold);
 size_t partial_bytes(const Partial *fold);
 
 /*

@@ -101,7 +101,7 @@ static int add_to_partial(Plan *plan, Layout *layout) {
         Term *term = &layout->items[i];
         const Term *shared;
         TRY(layout_share(&plan->fold, term, term->size, &shared));
-        term->fold_offset = shared->offset;
+        term->partial_offset = shared->offset;
     }
     return SQLITE_OK;
 }
@@ -163,7 +163,7 @@ int plan_complete(Plan *plan) {
     plan->partial_name = hash_columns(plan->members.def, PARTIAL_VERSION);
     for (size_t i = 0; i < plan->fold.count; i++) {
         Term *term = &plan->fold.items[i];
-        term->fold_offset = term->offset;
+        term->partial_offset = term->offset;
         plan->partial_name = hash_term(plan, term, plan->partial_name);
     }
     return SQLITE_OK;

@@ -156,7 +156,8 @@ int program_anchor(Program *program, Position at, Slice record, bool has_time, c
 
 /*
 ** A fold holds the partial aggregates of some consecutive rows, so that the rows themselves need
-** not be in memory. It has a state for each term of every range for which program_folds() is true,
+** not be in memory. It has a state for each term of every range for which program_uses_partials()
+*is true,
 ** and its own copy of any text that those states keep.
 **
 ** Rows are added in range order: each addition lies after all that the fold has. After a failure
@@ -212,7 +213,7 @@ void partial_clear(const Program *program, Partial *fold) {
     memset(fold->states, 0, program->plan.fold.size);
 }
 
-int64_t fold_rows(const Partial *fold) {
+int64_t partial_rows(const Partial *fold) {
     return fold->rows;
 }
 
@@ -267,7 +268,7 @@ static int own_text(Program *program, Partial *fold) {
     return owns_text(program, fold) ? SQLITE_OK : copy_text_in(program, fold);
 }
 
-const Partial *slot_fold(const Slot *placeholder) {
+const Partial *slot_partial(const Slot *placeholder) {
     const uint8_t *states = placeholder->cells[0].bytes;
     return states ? (const Partial *)(states - offsetof(Partial, states)) : NULL;
 }
@@ -275,13 +276,13 @@ const Partial *slot_fold(const Slot *placeholder) {
 void slot_make_gap(const Program *program, Slot *slot, Position at, const Partial *fold) {
     slot->at = at;
     memset(slot->cells, 0, sizeof(Value) * program->plan.members.count);
-    slot->cells[0] = (Value){.type = VALUE_FOLD, .bytes = fold ? fold->states : NULL};
+    slot->cells[0] = (Value){.type = VALUE_PARTIAL, .bytes = fold ? fold->states : NULL};
 }
 
 static int64_t rows_in(const Slot *slot) {
     if (!slot_is_gap(slot))
         return 1;
-    return slot_fold(slot) ? slot_fold(slot)->rows : 0;
+    return slot_partial(slot) ? slot_partial(slot)->rows : 0;
 }
 
 int partial_add_slots(Program *program, Partial *fold, Cells cells, int64_t low, int64_t high) {

@@ -5,11 +5,11 @@
 
 /*
 ** Digests of a table's rows of one key, made as they are needed, so that a wide range at any point
-** costs the log of its width. A node of level 0 covers DIGEST_ROWS rows, and any other covers
-** DIGEST_FANOUT nodes. Each starts at a multiple of its own size.
+** costs the log of its width. A node of level 0 covers TREE_LEAF_ROWS rows, and any other covers
+** TREE_FANOUT nodes. Each starts at a multiple of its own size.
 */
 
-/* All zero is empty. It serves one digester. */
+/* All zero is empty. It serves one aggregator. */
 typedef struct {
     Slice *nodes; /* of one level after another; `data` is NULL until a node is made */
     Arena arena;
@@ -19,32 +19,34 @@ typedef struct {
 typedef struct {
     KeyDigests *digests;
     const ArraySource *rows;
-    Digester *digester;
+    Aggregator *aggregator;
     char **error;
 } Tree;
 
 static Slice *node_at(const Tree *tree, size_t start, size_t size) {
     size_t index = start / size;
-    for (size_t lower = DIGEST_ROWS; lower < size; lower *= DIGEST_FANOUT)
+    for (size_t lower = TREE_LEAF_ROWS; lower < size; lower *= TREE_FANOUT)
         index += tree->rows->count / lower;
     return &tree->digests->nodes[index];
 }
 
-/* A digester makes one digest at a time, so all the children are made before the first is added. */
+/* A aggregator makes one digest at a time, so all the children are made before the first is added.
+ */
 static int make_node(const Tree *tree, size_t start, size_t size) {
-    Digester *digester = tree->digester;
+    Aggregator *aggregator = tree->aggregator;
     Bytes *room = &tree->digests->room;
     Slice *node = node_at(tree, start, size);
-    size_t step = size == DIGEST_ROWS ? 1 : size / DIGEST_FANOUT;
+    size_t step = size == TREE_LEAF_ROWS ? 1 : size / TREE_FANOUT;
     if (node->data)
         return SQLITE_OK;
     for (size_t i = start; step > 1 && i < start + size; i += step)
         TRY(make_node(tree, i, step));
     for (size_t i = start; i < start + size; i += step)
-        TRY(step == 1 ? digester->add_row(digester, sorted_row(&tree->rows->rows[i]), tree->error)
-                      : digester->add_digest(digester, *node_at(tree, i, step), tree->error));
+        TRY(step == 1
+                ? aggregator->add_row(aggregator, sorted_row(&tree->rows->rows[i]), tree->error)
+                : aggregator->add_partial(aggregator, *node_at(tree, i, step), tree->error));
     room->count = 0;
-    TRY(digester->finish(digester, room));
+    TRY(aggregator->finish(aggregator, room));
     *node = (Slice){arena_copy(&tree->digests->arena, room->items, room->count), room->count};
     return node->data ? SQLITE_OK : SQLITE_NOMEM;
 }
@@ -65,19 +67,19 @@ static bool can_skip(const ArraySource *rows, const Skip *skip, size_t size) {
 
 /* Does the work of Source.skip for a source whose scan takes every one of its rows. */
 static int key_digests_skip(KeyDigests *digests, ArraySource *rows, Skip *skip, char **error) {
-    Tree tree = {digests, rows, skip->digester, error};
-    size_t size = DIGEST_ROWS;
+    Tree tree = {digests, rows, skip->aggregator, error};
+    size_t size = TREE_LEAF_ROWS;
     if (!can_skip(rows, skip, size))
         return SQLITE_OK;
-    while (can_skip(rows, skip, size * DIGEST_FANOUT))
-        size *= DIGEST_FANOUT;
+    while (can_skip(rows, skip, size * TREE_FANOUT))
+        size *= TREE_FANOUT;
     if (!digests->nodes)
-        digests->nodes = allocate_zeroed(2 * (rows->count / DIGEST_ROWS) * sizeof(Slice));
+        digests->nodes = allocate_zeroed(2 * (rows->count / TREE_LEAF_ROWS) * sizeof(Slice));
     size_t start = rows->scan.backward ? rows->at - size : rows->at;
     TRY(digests->nodes ? make_node(&tree, start, size) : SQLITE_NOMEM);
     skip->rows = (int64_t)size;
     skip->last = key_rows_far_end(rows, size);
-    skip->digest = *node_at(&tree, start, size);
+    skip->partial = *node_at(&tree, start, size);
     rows->at = rows->scan.backward ? start : start + size;
     return SQLITE_OK;
 }

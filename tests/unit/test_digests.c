@@ -14,7 +14,7 @@ typedef struct {
 } Polynomial;
 
 typedef struct {
-    Digester digester;
+    Aggregator aggregator;
     const StreamDef *def;
     Polynomial made;
     int64_t rows_added;
@@ -27,29 +27,29 @@ static Polynomial join(Polynomial a, Polynomial b) {
     return (Polynomial){a.sum * b.power + b.sum, a.power * b.power};
 }
 
-static Polynomial single(const Digester *digester, int64_t id, int64_t x) {
-    return (Polynomial){hash_integer((uint64_t)x, (uint64_t)id), 1000003 + 2 * digester->name};
+static Polynomial single(const Aggregator *aggregator, int64_t id, int64_t x) {
+    return (Polynomial){hash_integer((uint64_t)x, (uint64_t)id), 1000003 + 2 * aggregator->name};
 }
 
-static int add_row(Digester *digester, const Row *row, char **error) {
-    Hasher *hasher = (Hasher *)digester;
+static int add_row(Aggregator *aggregator, const Row *row, char **error) {
+    Hasher *hasher = (Hasher *)aggregator;
     int64_t x = x_of(hasher->def, row);
     hasher->rows_added++;
-    hasher->made = join(hasher->made, single(digester, row->at.id, x));
+    hasher->made = join(hasher->made, single(aggregator, row->at.id, x));
     return x == hasher->bad_x ? fail(error, SQLITE_ERROR, "a bad row") : SQLITE_OK;
 }
 
-static int add_digest(Digester *digester, Slice digest, char **error) {
+static int add_partial(Aggregator *aggregator, Slice digest, char **error) {
     (void)error;
-    Hasher *hasher = (Hasher *)digester;
+    Hasher *hasher = (Hasher *)aggregator;
     assert_int_equal(digest.size, 16);
     hasher->made =
         join(hasher->made, (Polynomial){get_fixed(digest.data), get_fixed(digest.data + 8)});
     return SQLITE_OK;
 }
 
-static int finish(Digester *digester, Bytes *out) {
-    Hasher *hasher = (Hasher *)digester;
+static int finish(Aggregator *aggregator, Bytes *out) {
+    Hasher *hasher = (Hasher *)aggregator;
     uint8_t bytes[16];
     put_fixed(put_fixed(bytes, hasher->made.sum), hasher->made.power);
     hasher->made = EMPTY;
@@ -57,18 +57,18 @@ static int finish(Digester *digester, Bytes *out) {
 }
 
 static Hasher hasher_of(const StreamDef *def, uint64_t name) {
-    return (Hasher){{name, add_row, add_digest, finish}, def, EMPTY, 0, -1};
+    return (Hasher){{name, add_row, add_partial, finish}, def, EMPTY, 0, -1};
 }
 
 static void assert_skipped(const Scan *scan, const Skip *skip, const Expected *rows) {
     Polynomial want = EMPTY;
     for (int64_t i = 0; i < skip->rows; i++) {
         const Expected *row = &rows[scan->backward ? skip->rows - 1 - i : i];
-        want = join(want, single(skip->digester, row->at.id, row->x));
+        want = join(want, single(skip->aggregator, row->at.id, row->x));
     }
-    assert_int_equal(skip->digest.size, 16);
-    assert_int_equal(get_fixed(skip->digest.data), want.sum);
-    assert_int_equal(get_fixed(skip->digest.data + 8), want.power);
+    assert_int_equal(skip->partial.size, 16);
+    assert_int_equal(get_fixed(skip->partial.data), want.sum);
+    assert_int_equal(get_fixed(skip->partial.data + 8), want.power);
     assert_int_equal(skip->last.id, rows[skip->rows - 1].at.id);
     assert_int_equal(skip->last.time, rows[skip->rows - 1].at.time);
     assert_in_range(skip->rows, 1, skip->most_rows);
@@ -88,7 +88,7 @@ static int check_scan(LoggedStream *s, Hasher *hasher, int text, const Scan *sca
     CHECK(source->seek(source, scan, &message));
     int steps = 0;
     for (size_t done = 0;; steps++) {
-        Skip skip = {.digester = &hasher->digester, .most_rows = INT64_MAX};
+        Skip skip = {.aggregator = &hasher->aggregator, .most_rows = INT64_MAX};
         skip.bound = scan->backward ? start_of(INT64_MIN) : end_of(INT64_MAX);
         if (seed && count && random_below(seed, 4) == 0)
             skip.bound = expected[random_below(seed, (int)count)].at;
@@ -246,7 +246,7 @@ TEST(rot_in_a_digest_is_caught_by_its_checksum) {
     Scan all = {start_of(0), INT64_MAX, false, 1, INT64_MAX, false};
     Polynomial root = EMPTY;
     for (int i = 1; i <= RUN_ROWS; i++)
-        root = join(root, single(&hasher.digester, i, i));
+        root = join(root, single(&hasher.aggregator, i, i));
     check_scan(s, &hasher, 1, &all, NULL);
     logged_reconnect(s, SQLITE_OPEN_READWRITE);
     rot(s, root.sum);

@@ -64,7 +64,7 @@ static Cells cells_of(const Bench *b) {
 static void release_slots(Bench *b, int low, int high) {
     for (int i = low; i < high; i++) {
         if (slot_is_gap(slot_at(b, i)))
-            partial_free((Partial *)slot_fold(slot_at(b, i)));
+            partial_free((Partial *)slot_partial(slot_at(b, i)));
         slot_release(&b->program, slot_at(b, i), &b->summaries.totals);
     }
 }
@@ -165,7 +165,7 @@ static void replace_with_fold(Bench *b, int low, int high, uint64_t *seed) {
     for (const Datum *d = b->data + b->starts[split]; d < b->data + b->starts[high]; d++)
         ok(b,
            partial_add_row(&b->program, fold, row_of(b, 0, value_integer(d->x), d->s), &b->error));
-    assert_int_equal(fold_rows(fold), b->starts[high] - b->starts[low]);
+    assert_int_equal(partial_rows(fold), b->starts[high] - b->starts[low]);
     release_slots(b, low, high);
     move_rest(b, low, high - low, 1, 0);
     slot_make_gap(&b->program, slot_at(b, low), (Position){0},
@@ -183,7 +183,7 @@ static void change_slots(Bench *b, uint64_t *seed) {
     } else if (choice < 14 && index < b->count && !slot_is_gap(slot_at(b, index))) {
         summaries_removing(&b->summaries, &b->program, cells_of(b), index);
         replace_with_rows(b, index, 1, 0, seed);
-    } else if (choice < 17 && removed && program_folds(&b->program, 0)) {
+    } else if (choice < 17 && removed && program_uses_partials(&b->program, 0)) {
         replace_with_fold(b, index, index + removed, seed);
     } else {
         int added = has_room ? random_below(seed, 6) : 0;
@@ -339,7 +339,7 @@ TEST(a_damaged_or_foreign_encoding_is_refused) {
                          SQLITE_CORRUPT_VTAB);
         bytes.items[i] ^= 1;
     }
-    assert_int_equal(fold_rows(fold), 1);
+    assert_int_equal(partial_rows(fold), 1);
     partial_free(fold);
     ok(other, partial_new(&other->program, &fold));
     assert_int_equal(partial_add_encoded(&other->program, fold, bytes_slice(&bytes), &other->error),
@@ -401,7 +401,8 @@ TEST(only_built_in_monoids_over_sqlites_own_functions_fold) {
         Bench *b = bench_open();
         register_function(b, "mine");
         ok(b, try_compile(b, ROWS, NULL, view));
-        if (program_folds(&b->program, 0) != CASES[i].folds || !program_folds(&b->program, 1) ||
+        if (program_uses_partials(&b->program, 0) != CASES[i].folds ||
+            !program_uses_partials(&b->program, 1) ||
             program_varies(&b->program) != CASES[i].varies)
             fail_msg("%s", view);
         bench_free(b);
