@@ -232,7 +232,9 @@ static int follow(Stream *stream, const Head *old, bool comparable, int64_t *int
         TRY(same_runs ? adjust_tail(stream, old, &matches, error)
                       : has_only_grown(stream, old, &matches, error));
     *intact = !matches ? 0 : head->applied < old->last_id ? head->applied : old->last_id;
-    if (!matches || head->last_id != old->last_id || head->sealed < old->sealed)
+    /* The keys' clocks leave out rows that a later clock or expiry line made irrelevant. */
+    if (!matches || head->last_id != old->last_id || head->sealed < old->sealed ||
+        head->clock < old->clock || head->line < old->line)
         clocks_free(&stream->clocks);
     if (same_runs && matches)
         return SQLITE_OK;
@@ -260,7 +262,7 @@ static int read_again(Stream *stream, char **error) {
     stream->observer(stream, rc == SQLITE_OK ? intact : 0);
     TRY(rc);
     stream->saved = stream->buffer.tail.count;
-    if (!stream_is_joined(stream))
+    if (!stream_is_joined(stream) || head_least_time(&head) < stream->purged)
         stream->purged = head_least_time(&head);
     stream->freshness.trust = TRUST_LOADED;
     return SQLITE_OK;
