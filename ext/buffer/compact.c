@@ -36,14 +36,11 @@ static int write_tail(BufferState *state, const Run *run, char **error) {
     return SQLITE_OK;
 }
 
-/* The head's history has a hash of every entry, unless version 0.1 was the last to write it. */
+/* The head's history has a hash of every entry. */
 static Run describe_tail(const Buffer *buffer) {
     const Rows *tail = &buffer->tail;
     Run run = run_of(buffer->manifest.covered + 1, buffer->head->last_id);
-    uint64_t history = buffer->head->history;
-    if (history == 0)
-        sqlite3_randomness(sizeof history, &history);
-    run.name = hash_integer(history, (uint64_t)run.first_id);
+    run.name = hash_integer(buffer->head->history, (uint64_t)run.first_id);
     for (size_t i = 0; i < tail->count; i++)
         run_count_row(&run, &tail->items[i]);
     return run;

@@ -16,7 +16,7 @@ static Stream *joined_at(const Database *database, size_t index) {
     return stream_is_joined(stream) ? stream : NULL;
 }
 
-int transaction_join(Stream *stream, char **error) {
+int transaction_begin(Stream *stream, char **error) {
     Member *member = member_of(stream);
     int top_level = -1;
     if (stream_is_joined(stream))
@@ -29,6 +29,11 @@ int transaction_join(Stream *stream, char **error) {
     if (member->views == VIEWS_READY)
         member->views = VIEWS_OPEN;
     return stream_join(stream, top_level, error);
+}
+
+int transaction_join(Stream *stream, char **error) {
+    TRY(transaction_begin(stream, error));
+    return upgrade_stream(stream, error);
 }
 
 int transaction_savepoint(Database *database, int level, char **error) {

@@ -179,8 +179,15 @@ static inline Stream *view_writer_partner(const ViewWriter *writer, const Stream
 ** called more than once.
 */
 
-/* Call with the write lock held, before the first write to the stream. */
+/* Makes the stream part of the transaction, and writes nothing. Call with the write lock held. */
+int transaction_begin(Stream *stream, char **error);
+
+/* Call before writing to the stream or its views. It also upgrades those of an older format. */
 int transaction_join(Stream *stream, char **error);
+
+/* The steps of that upgrade: all of it, and only the views of a stream that is entered. */
+int upgrade_stream(Stream *stream, char **error);
+int upgrade_views(Stream *stream, char **error);
 
 int transaction_savepoint(Database *database, int level, char **error);
 void transaction_release(Database *database, int level);

@@ -455,21 +455,25 @@ typedef struct {
 } LifeDef;
 
 /*
-** Some built-ins came after the first release, when an application may already have had a function
-** or a hook of the same name. The application's then wins, and a view keeps the meaning that each
-** name had when the view was made. All zero means that no name is the application's.
+** An application may have a function or a hook with the name of a built-in. Apart from a few
+** reserved names, the application's then wins. A view stores which of its calls meant a built-in
+** when it was made, so no function or built-in that comes later changes it.
 */
 typedef struct {
-    bool all_own; /* for a view that is older than every one of them */
-    uint32_t own; /* a bit for each name; views store it */
+    const char *builtins; /* the names, each followed by a space; NULL stands for every name */
 } Meanings;
 
-/* The name's bit, or 0 if it is not one that an application may take. */
-uint32_t meaning_bit(Text name);
+/* Adds a name to such a list, which has no terminator yet. */
+int builtin_list_add(Bytes *list, Text name);
 
-static inline bool meaning_is_own(const Meanings *meanings, Text name) {
-    return (meaning_bit(name) & (meanings->all_own ? UINT32_MAX : meanings->own)) != 0;
-}
+/* True for the built-ins that always take precedence. */
+bool name_is_reserved(Text name);
+
+/* True if a call by this name is left to the application. */
+bool meaning_is_own(const Meanings *meanings, Text name);
+
+/* True for lag and lead. */
+bool call_is_neighbour(const CallSyntax *call);
 
 /* An output, as it is written. */
 typedef struct {

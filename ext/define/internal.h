@@ -80,9 +80,6 @@ int range_def_parse(const Definition *definition, const TimeScale *scale, RangeD
 
 bool range_def_equal(const RangeDef *a, const RangeDef *b);
 
-/* True if the call is named lag or lead. */
-bool call_is_neighbour(const CallSyntax *call);
-
 /*
 ** Reads the call's OVER clause, in either spelling. PARTITION BY and ORDER BY may only repeat the
 ** key and the time of `rows`.

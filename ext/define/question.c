@@ -9,19 +9,30 @@
 
 /* ---- Names that an application may take ------------------------------------------------------ */
 
-/* A name's place in this list is its stored bit, so names can only be added at the end. */
-static const char *const LATER_BUILTINS[] = {
-    "lag",        "lead",      "ewma",           "ema",      "time_avg", "increase", "rate",
-    "covar_samp", "covar_pop", "regr_intercept", "skewness", "kurtosis", "mode",     "top_k",
-};
+int builtin_list_add(Bytes *list, Text name) {
+    TRY(bytes_append(list, (Slice){(const uint8_t *)name.data, name.size}));
+    return bytes_append(list, (Slice){(const uint8_t *)" ", 1});
+}
 
-_Static_assert(COUNT_OF(LATER_BUILTINS) <= 32, "each name has a bit");
+static bool builtin_list_has(const char *list, Text name) {
+    for (const char *end; (end = strchr(list, ' ')); list = end + 1)
+        if ((size_t)(end - list) == name.size &&
+            sqlite3_strnicmp(list, name.data, (int)name.size) == 0)
+            return true;
+    return false;
+}
 
-uint32_t meaning_bit(Text name) {
-    for (size_t i = 0; i < COUNT_OF(LATER_BUILTINS); i++)
-        if (text_is(name, LATER_BUILTINS[i]))
-            return (uint32_t)1 << i;
-    return 0;
+/* This list is closed: a name that was added to it would change views that exist. */
+bool name_is_reserved(Text name) {
+    return builtin_list_has("count sum total avg min max arg_min arg_max first last var_samp "
+                            "variance var_pop stddev_samp stddev stddev_pop corr regr_slope "
+                            "median percentile ",
+                            name);
+}
+
+bool meaning_is_own(const Meanings *meanings, Text name) {
+    return meanings->builtins && !builtin_list_has(meanings->builtins, name) &&
+           !name_is_reserved(name);
 }
 
 /* ---- Outputs --------------------------------------------------------------------------------- */

@@ -226,7 +226,6 @@ static int rewind_all(Stream *stream, void *argument, char **error) {
     if (stream->head.clock <= rewinding->time && stream->head.greatest <= rewinding->time)
         return SQLITE_OK;
     TRY(source_refuse_rewind(stream, rewinding->time, error));
-    TRY(stream_raise_format(stream, error));
     TRY(rewrite_start(rewrite));
     TRY(rewrite_log(rewrite, filter_entry, rewinding));
     TRY(rewind_head(stream, rewinding->time, rewinding->request->moved, error));

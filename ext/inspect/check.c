@@ -27,27 +27,24 @@ static int check_dropped(Stream *stream, BlockCursor *cursor, char **error) {
 }
 
 static int sum_corrections(BlockCursor *cursor, int64_t line, uint64_t *out, char **error) {
-    cursor_start(cursor, 1);
-    for (;;) {
-        Row row;
-        TRY(log_next(cursor, &row, error));
-        if (row.at.id == 0)
+    for (Correction correction;; *out += correction_hash(correction)) {
+        TRY(log_next_correction(cursor, line, &correction, error));
+        if (correction.id == 0)
             return SQLITE_OK;
-        if (row.at.time >= line && (row.kind == KIND_DELETE || row.kind == KIND_REVISE))
-            *out += fix_hash(row_target(&row), row.at.id, row.at.time);
     }
 }
 
-/* The index has no checksums. Expired corrections leave it and the log at different times. */
+/* Expired corrections leave the index and the log at different times, so they are passed over. */
 static int check_corrections(Stream *stream, char **error) {
+    const Head *head = &stream->head;
     uint64_t logged = 0, indexed = 0;
+    if (head->outdated && head->corrections == 0) /* format 1 has no index */
+        return SQLITE_OK;
     BlockCursor cursor = block_cursor(&stream->log.rows);
-    int rc = stream->head.corrections ? sum_corrections(&cursor, stream->head.line, &logged, error)
-                                      : SQLITE_OK;
+    int rc = head->corrections ? sum_corrections(&cursor, head->line, &logged, error) : SQLITE_OK;
     cursor_free(&cursor);
     TRY(rc);
-    if (stream->format > 1)
-        TRY(corrections_sum(&stream->log.corrections, stream->head.line, &indexed, error));
+    TRY(corrections_sum(&stream->log.corrections, head->line, &indexed, error));
     return logged == indexed
                ? SQLITE_OK
                : shadow_damaged(&stream->log.shadow,
@@ -178,7 +175,7 @@ static bool same_outputs(const Checker *checker, const Finding *finding, const R
     unsigned by_chance = program_varies(&checker->program) ? RESULT_ERROR : 0;
     if (finding->flags || outcome)
         return (finding->flags | by_chance) == (outcome | by_chance);
-    values_decode(result->outputs, checker->values, finding->count, view_packing(checker->view));
+    values_decode(result->outputs, checker->values, finding->count, PACK_OUTPUTS);
     for (int i = 0; i < finding->count; i++) {
         Value fresh = finding_value(finding, i);
         if (!program_output_is_unstable(&checker->program, i) &&

@@ -5,29 +5,50 @@
 
 /* Decides between a newer built-in and the application's function or hook of the same name. */
 
-static int look_at(Host *host, Functions *functions, Tokens tokens, Meanings *out, char **error) {
-    for (int at = 0; at < tokens.count; at++) {
-        uint32_t bit = call_starts_at(tokens, at) ? meaning_bit(tokens.items[at].value) : 0;
-        if (!bit)
-            continue;
-        CallSyntax call;
-        TRY(call_parse(tokens, at, &call, error));
-        bool own = hook_find(host->hooks, call.name, call.arg_count) != NULL;
-        if (!own)
-            TRY(functions_has_own(functions, call.name, call.arg_count, &own, error));
-        out->own |= own ? bit : 0;
+/* The application takes a name if it has a function or a hook that fits any call by that name. */
+static int is_taken(Host *host, Functions *functions, const Outputs *outputs, Text name, bool *out,
+                    char **error) {
+    *out = false;
+    for (int i = 0; i < outputs->count; i++) {
+        Tokens tokens = outputs->items[i].expression;
+        for (int at = 0; at < tokens.count && !*out; at++) {
+            CallSyntax call;
+            if (!call_starts_at(tokens, at) || !text_is(tokens.items[at].value, name.data))
+                continue;
+            TRY(call_parse(tokens, at, &call, error));
+            *out = hook_find(host->hooks, name, call.arg_count) != NULL;
+            if (!*out)
+                TRY(functions_has_own(functions, name, call.arg_count, out, error));
+        }
     }
     return SQLITE_OK;
 }
 
-int meanings_find(Host *host, const Outputs *outputs, Meanings *out, char **error) {
+static int list_builtins(Host *host, Functions *functions, const Outputs *outputs, Tokens tokens,
+                         Bytes *list, char **error) {
+    for (int at = 0; at < tokens.count; at++) {
+        Text name = tokens.items[at].value;
+        bool taken;
+        if (!call_starts_at(tokens, at) || name_is_reserved(name) ||
+            !(builtin_named(name) || call_is_neighbour(&(CallSyntax){.name = name})))
+            continue;
+        TRY(is_taken(host, functions, outputs, name, &taken, error));
+        if (!taken)
+            TRY(builtin_list_add(list, name));
+    }
+    return SQLITE_OK;
+}
+
+int meanings_find(Host *host, const Outputs *outputs, Arena *arena, Meanings *out, char **error) {
     Functions functions = {.db = host->db};
+    Bytes list = {0};
     int rc = SQLITE_OK;
-    *out = (Meanings){0};
     for (int i = 0; rc == SQLITE_OK && i < outputs->count; i++)
-        rc = look_at(host, &functions, outputs->items[i].expression, out, error);
+        rc = list_builtins(host, &functions, outputs, outputs->items[i].expression, &list, error);
+    out->builtins = arena_text(arena, list.count ? (const char *)list.items : "", list.count);
+    array_free(&list);
     functions_free(&functions);
-    return rc;
+    return rc == SQLITE_OK && !out->builtins ? SQLITE_NOMEM : rc;
 }
 
 /* ---- Compile --------------------------------------------------------------------------------- */
@@ -264,7 +285,7 @@ static Compiler compiler_of(Program *program, char **error) {
     bool anchors_apart = question && question->shape != SHAPE_ROWS;
     return (Compiler){.program = program,
                       .plan = plan,
-                      .meanings = question ? question->meanings : (Meanings){.all_own = true},
+                      .meanings = question ? question->meanings : (Meanings){""},
                       .functions = {.db = db},
                       .inner = {&program->feed, &plan->members, .columns = sqlite3_str_new(db)},
                       .outer = {&program->outer_feed,

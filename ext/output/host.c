@@ -182,14 +182,9 @@ Host *host_find(sqlite3 *db) {
     return host;
 }
 
-/* An application may still take the name of a built-in that came after the first release. */
-static bool is_reserved(Text name) {
-    return builtin_named(name) && !meaning_bit(name);
-}
-
 static int add_hook(sqlite3 *db, const char *name, const Hook *fields) {
     Host *host = host_find(db);
-    if (!host || !name || !*name || is_reserved(text_of(name)) || fields->arg_count < -1 ||
+    if (!host || !name || !*name || name_is_reserved(text_of(name)) || fields->arg_count < -1 ||
         fields->arg_count > RANGEOVER_MAX_ARGS ||
         (fields->flags & ~(SQLITE_INNOCUOUS | SQLITE_DIRECTONLY)))
         return SQLITE_MISUSE;

@@ -219,8 +219,8 @@ typedef struct {
     sqlite3_stmt *poll;
 } Program;
 
-/* Finds which of the outputs' names the application has given to a function or a hook. */
-int meanings_find(Host *host, const Outputs *outputs, Meanings *out, char **error);
+/* Finds which of the outputs' calls mean a built-in. The list is in the arena. */
+int meanings_find(Host *host, const Outputs *outputs, Arena *arena, Meanings *out, char **error);
 
 /* Checks and compiles. The question must outlive the program, and neither may move. */
 int program_compile(Program *program, Host *host, const Question *question, char **error);

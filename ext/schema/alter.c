@@ -59,7 +59,6 @@ static int hand_over(Stream *stream, const char *definition, char **error) {
     Stream *successor;
     TRY(schema_close_views(connection, shadow, error));
     TRY(stream_save(stream, error));
-    TRY(stream_raise_format(stream, error));
     TRY(catalog_store_definition(shadow, definition, error));
     TRY(shadow_force_reconnect(shadow, error));
     CatalogEntry entry = {TABLE_STREAM, shadow->schema, shadow->name, definition, .id = stream->id};

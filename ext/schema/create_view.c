@@ -46,18 +46,13 @@ int view_define(View *view, Connection *connection, const CatalogEntry *entry, c
                               error));
         TRY(new_view_describe(view->other, &view->origin.other));
     }
-    TRY(meanings_find(&connection->host, &view->def.outputs, &meanings, error));
-    view->origin.format = FORMAT_VERSION;
-    view->origin.own_names = meanings.own;
+    TRY(meanings_find(&connection->host, &view->def.outputs, &view->def.arena, &meanings, error));
+    view->origin.format = view->origin.made_in = FORMAT_VERSION;
+    TRY(bytes_assign(&view->origin.builtins,
+                     (Slice){(const uint8_t *)meanings.builtins, strlen(meanings.builtins)}));
     return view_resolve(view, &connection->definitions, error);
 }
 
-static int raise_format(Stream *stream, void *unused, char **error) {
-    (void)unused;
-    return stream_raise_format(stream, error);
-}
-
-/* A stream that version 0.1 wrote to would leave this view, or those of its sink, out of date. */
 static int adopt_sink(ViewWriter *writer, char **error) {
     const View *view = &writer->view;
     const char *schema = view->def.sink.schema;
@@ -72,8 +67,7 @@ static int adopt_sink(ViewWriter *writer, char **error) {
     sink_pause(&writer->sink);
     if (rc != SQLITE_OK || !writer->sink.stream)
         return rc;
-    TRY(transaction_join(writer->sink.stream, error));
-    return stream_with(writer->sink.stream, USE_WRITE, raise_format, NULL, error);
+    return transaction_join(writer->sink.stream, error);
 }
 
 static int new_view_fill(Stream *stream, void *name, char **error) {
@@ -98,7 +92,7 @@ static int prepare_parent(Stream *stream, void *argument, char **error) {
     TRY(stream_save(stream, error));
     TRY(upkeep_apply(stream, error));
     parent->least_time = head_least_time(&stream->head);
-    return view->other ? stream_raise_format(stream, error) : SQLITE_OK;
+    return SQLITE_OK;
 }
 
 /*

@@ -99,6 +99,8 @@ static int settle_partners(Stream *stream, void *unused, char **error) {
 static int orphan_views(Stream *stream, void *unused, char **error) {
     (void)unused;
     const ViewWriters *writers = &member_of(stream)->writers;
+    if (stream->head.outdated)
+        TRY(upgrade_views(stream, error));
     TRY(commit_stream(stream, error));
     for (size_t i = 0; i < writers->count; i++)
         TRY(upkeep_with_partner(writers->items[i], stream, orphan, error));

@@ -32,22 +32,43 @@ enum {
 _Static_assert(BLOCK_BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of its statements");
 
 static const char *const MARK_NAMES[MARK_COUNT] = {"due", "ripe", "closing"};
-static const char *const MORE_COLUMNS[] = {"", ", least, due", ", least, due, ripe, closing, hash"};
 
 /* Where the columns stand in a SELECT. The parameters that store them are numbered one higher. */
 enum { ID, DATA, BLOCK_LEAST, FIRST_MARK, HASH = FIRST_MARK + MARK_COUNT };
 
 static int mark_count(const BlockTable *table) {
-    return table->columns == BLOCKS_MARKED ? MARK_COUNT : table->columns == BLOCKS_DUE;
+    return table->columns == BLOCKS_MARKED ? MARK_COUNT : 0;
+}
+
+static const char *summary_columns(const BlockTable *table) {
+    return table->columns == BLOCKS_PLAIN ? ""
+           : table->format_1              ? ", least, due, NULL, NULL, 0"
+                                          : ", least, due, ripe, closing, hash";
 }
 
 void blocks_close(BlockTable *table) {
     for (int i = 0; i < BLOCK_STATEMENTS; i++)
-        sqlite3_finalize(table->statements[i]);
+        sql_finalize(&table->statements[i]);
+    sql_finalize(&table->is_upgraded);
     array_free(&table->last.entries);
-    BlockTable *log = table->log;
-    *table = block_table(table->shadow, table->suffix, table->columns);
-    table->log = log;
+    table->knows_last = false;
+    table->usual_span = 0;
+}
+
+/*
+** Comes before each use of the table's name or statements. An upgrade moves the results of format 1
+** to another table, and may do so in the middle of a statement that is reading them.
+*/
+static int locate(BlockTable *table, char **error) {
+    bool moved = false;
+    if (table->format_1)
+        TRY(legacy_is_upgraded(table, &moved, error));
+    if (moved) {
+        blocks_close(table);
+        table->suffix = MOVED_RESULTS_SUFFIX;
+        table->format_1 = false;
+    }
+    return SQLITE_OK;
 }
 
 int blocks_generation(const BlockTable *table) {
@@ -79,7 +100,9 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, 
     TRY(sql_blob(row, DATA, &entries));
     if (id <= 0 || !checksum_strip(&entries, (uint64_t)id))
         return blocks_damaged(table, id, error);
-    TRY(bytes_assign(&out->entries, entries));
+    int rc = table->format_1 ? legacy_translate_block(entries, &out->entries)
+                             : bytes_assign(&out->entries, entries);
+    TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc);
     out->id = id;
     return SQLITE_OK;
 }
@@ -106,9 +129,10 @@ static int fetch(BlockTable *table, int which, const char *condition, int64_t id
     out->id = out->parked = 0;
     out->entries.count = 0;
     out->last = (Position){0};
+    TRY(locate(table, error));
     TRY(shadow_prepare(table->shadow, &table->statements[which], error,
                        "SELECT id, data%s FROM " BLOCK_TABLE " WHERE %s",
-                       with_summaries ? MORE_COLUMNS[table->columns] : "", BLOCK_NAME_OF(table),
+                       with_summaries ? summary_columns(table) : "", BLOCK_NAME_OF(table),
                        condition));
     sqlite3_stmt *statement = table->statements[which];
     TRY(step_from(table, statement, id, &row, error));
@@ -137,13 +161,14 @@ int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool 
     sqlite3_stmt **statement = &table->statements[which];
     const char *key = hash ? "hash = ?3 AND " : "", *beyond = backward ? "<" : ">";
     const char *order = backward ? " DESC" : "";
+    TRY(locate(table, error));
     TRY(shadow_prepare(
         table->shadow, statement, error,
         "SELECT id, data%s FROM " BLOCK_TABLE " WHERE id = coalesce("
         "(SELECT id FROM " BLOCK_TABLE " WHERE %sleast = ?2 AND id %s ?1 ORDER BY id%s), "
         "(SELECT id FROM " BLOCK_TABLE " WHERE %sleast %s ?2 ORDER BY least%s, id%s))",
-        MORE_COLUMNS[table->columns], BLOCK_NAME_OF(table), BLOCK_NAME_OF(table), key, beyond,
-        order, BLOCK_NAME_OF(table), key, beyond, order, order));
+        summary_columns(table), BLOCK_NAME_OF(table), BLOCK_NAME_OF(table), key, beyond, order,
+        BLOCK_NAME_OF(table), key, beyond, order, order));
     sqlite3_bind_int64(*statement, 2, from.time);
     if (hash)
         sqlite3_bind_int64(*statement, 3, (int64_t)*hash);
@@ -177,6 +202,7 @@ int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error
 
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {
     bool row;
+    TRY(locate(table, error));
     TRY(shadow_prepare(table->shadow, &table->statements[NEXT_ID], error,
                        "SELECT id FROM " BLOCK_TABLE " WHERE " UP_TO_LAST_BLOCK,
                        BLOCK_NAME_OF(table)));
@@ -228,7 +254,7 @@ static bool same_data(const Block *a, const Block *b) {
 }
 
 static int write_row(BlockTable *table, Block *block, const Block *old, char **error) {
-    static const char *const MORE_VALUES[] = {"", ", ?, ?", ", ?, ?, ?, ?, ?"};
+    static const char *const MORE_VALUES[] = {"", ", ?, ?, ?, ?, ?"};
     /* Leaving the summaries alone leaves the pages of their indexes out of the commit. */
     if (old && same_summaries(table, old, block)) {
         if (same_data(old, block))
@@ -240,8 +266,7 @@ static int write_row(BlockTable *table, Block *block, const Block *old, char **e
     }
     TRY(shadow_prepare(table->shadow, &table->statements[PUT], error,
                        "REPLACE INTO " BLOCK_TABLE "(id, data%s) VALUES (?, ?%s)",
-                       BLOCK_NAME_OF(table), MORE_COLUMNS[table->columns],
-                       MORE_VALUES[table->columns]));
+                       BLOCK_NAME_OF(table), summary_columns(table), MORE_VALUES[table->columns]));
     bind_summaries(table, table->statements[PUT], block);
     return store_block(table->statements[PUT], block, error);
 }
@@ -267,6 +292,8 @@ static int write_block(BlockTable *table, Block *block, const Block *old, char *
 }
 
 int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
+    TRY(locate(table, error));
+    ASSERT(!table->format_1);
     int rc = write_block(table, block, old, error);
     bool is_last = table->knows_last && block->id >= table->last.id && block->id != HEAD_ID;
     if (is_last)
@@ -284,6 +311,7 @@ int blocks_remove(BlockTable *table, const Block *old, char **error) {
 }
 
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error) {
+    TRY(locate(table, error));
     table->knows_last &= last < table->last.id || first > LAST_BLOCK_ID;
     TRY(shadow_prepare(table->shadow, &table->statements[ERASE], error,
                        "DELETE FROM " BLOCK_TABLE " WHERE id BETWEEN ? AND ?",
@@ -308,6 +336,7 @@ static int list_ids(BlockTable *table, sqlite3_stmt *statement, int64_t bound, S
 
 int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error) {
     sqlite3_stmt **statement = &table->statements[MARKED + mark];
+    TRY(locate(table, error));
     TRY(shadow_prepare(table->shadow, statement, error,
                        "SELECT id FROM " BLOCK_TABLE " WHERE %s <= ?", BLOCK_NAME_OF(table),
                        MARK_NAMES[mark]));
@@ -315,6 +344,7 @@ int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out,
 }
 
 int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error) {
+    TRY(locate(table, error));
     TRY(shadow_prepare(table->shadow, &table->statements[REACH], error,
                        "SELECT id FROM " BLOCK_TABLE " WHERE least <= ?", BLOCK_NAME_OF(table)));
     return list_ids(table, table->statements[REACH], time, out, error);
@@ -329,12 +359,12 @@ static int run_mark_due(BlockTable *table, sqlite3_stmt *statement, char **error
 /* min() leaves a NULL as it is. */
 int blocks_mark_due(BlockTable *table, int64_t id, char **error) {
     sqlite3_stmt **statement = &table->statements[MARK_DUE_NOW];
-    const char *more = ", ripe = min(ripe, ?1), closing = min(closing, ?1)";
+    TRY(locate(table, error));
     TRY(shadow_prepare(table->shadow, statement, error,
-                       "UPDATE " BLOCK_TABLE " SET due = min(due, ?1)%s "
+                       "UPDATE " BLOCK_TABLE " SET due = min(due, ?1), ripe = min(ripe, ?1), "
+                       "closing = min(closing, ?1) "
                        "WHERE id = (SELECT max(id) FROM " BLOCK_TABLE " WHERE id <= ?2)",
-                       BLOCK_NAME_OF(table), table->columns == BLOCKS_MARKED ? more : "",
-                       BLOCK_NAME_OF(table)));
+                       BLOCK_NAME_OF(table), BLOCK_NAME_OF(table)));
     sqlite3_bind_int64(*statement, 2, id);
     return run_mark_due(table, *statement, error);
 }
@@ -354,6 +384,7 @@ int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char *
 
 int blocks_mark_all_due(BlockTable *table, char **error) {
     sqlite3_int64 now = (int64_t)AT_ONCE;
+    TRY(locate(table, error));
     table->knows_last = false;
     for (int mark = 0; mark < mark_count(table) && mark != MARK_CLOSING; mark++) {
         int rc = sql_exec(table->shadow->db, error,

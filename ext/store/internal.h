@@ -13,6 +13,8 @@
                            (error)))
 int shadow_prepared(const Shadow *shadow, int rc, char **error);
 
+int shadow_has_table(const Shadow *shadow, const char *suffix, bool *out, char **error);
+
 /* ---- Blocks ---------------------------------------------------------------------------------- */
 
 /* How often SQLite has prepared blocks_find() again, as it does after any change of schema. */
@@ -27,3 +29,25 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
 
 /* Deletes a block that was read. */
 int blocks_remove(BlockTable *table, const Block *old, char **error);
+
+/* ---- Corrections ----------------------------------------------------------------------------- */
+
+/* The name is one that no program is likely to have used before format 2 added the table. */
+#define CORRECTIONS_SUFFIX "rangefix"
+
+/* Finalizes its statements. It can be used again. */
+void corrections_close(Corrections *index);
+
+/* ---- Formats 1 and 2 ------------------------------------------------------------------------- */
+
+/* A history for the head that the log has just read, if that has none. */
+uint64_t legacy_history(const Log *log, int generation);
+
+/* Turns format 2's bits, for the names that the application had taken, into a list of the rest. */
+int legacy_builtins(uint64_t taken, Bytes *out);
+
+/* Says whether the view of a table of format 1 has been upgraded since it was opened. */
+int legacy_is_upgraded(BlockTable *table, bool *out, char **error);
+
+/* Gives the entries of such a table in the present form, or fails with SQLITE_CORRUPT_VTAB. */
+int legacy_translate_block(Slice entries, Bytes *out);

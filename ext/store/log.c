@@ -32,9 +32,11 @@ static int head_encode(const Head *head, Bytes *out) {
     const int64_t *counts[] = COUNTS(head), *times[] = TIMES(head);
     out->count = 0;
     uint8_t *at =
-        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 3) * MAX_VARINT);
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 4) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
+    *at++ = FORMAT_VERSION;
+    at = put_fixed(at, UINT64_MAX); /* where an earlier release looks for a rowid, and finds none */
     *at++ = head->has_clock;
     /* Fixed in size, so that SQLite can overwrite the row where it lies. */
     for (size_t i = 0; i < COUNT_OF(counts); i++)
@@ -50,10 +52,15 @@ static int head_encode(const Head *head, Bytes *out) {
 
 /* False if the bytes are damaged. */
 static bool head_decode(Slice bytes, Head *out) {
+    *out = (Head){0};
     int64_t *counts[] = COUNTS(out), *times[] = TIMES(out);
     Reader reader = reader_of(bytes);
     uint64_t all_counts = 0;
-    out->has_clock = read_byte(&reader);
+    uint8_t first = read_byte(&reader); /* `has_clock`, in the earlier formats */
+    out->outdated = first <= 1;
+    if (!out->outdated && (first != FORMAT_VERSION || read_fixed(&reader) != UINT64_MAX))
+        return false;
+    out->has_clock = out->outdated ? first : read_byte(&reader);
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         *counts[i] = (int64_t)read_fixed(&reader);
         all_counts |= (uint64_t)*counts[i];
@@ -62,109 +69,13 @@ static bool head_decode(Slice bytes, Head *out) {
         *times[i] = (int64_t)read_fixed(&reader);
     for (int i = 0; i < DROP_REWOUND; i++)
         out->dropped[i] = read_count(&reader);
-    bool short_form = reader_done(&reader); /* as version 0.1 writes it */
-    out->dropped[DROP_REWOUND] = short_form ? 0 : read_count(&reader);
-    out->corrections = short_form ? 0 : read_count(&reader);
-    out->history = short_form ? 0 : read_fixed(&reader);
+    if (!out->outdated || !reader_done(&reader)) { /* version 0.1 stopped here */
+        out->dropped[DROP_REWOUND] = read_count(&reader);
+        out->corrections = read_count(&reader);
+        out->history = read_fixed(&reader);
+    }
     return !reader.bad && all_counts < (uint64_t)1 << 55 && out->sealed <= out->last_id &&
            out->flushed <= out->sealed && out->applied <= out->sealed;
-}
-
-/* ---- Fixes ----------------------------------------------------------------------------------- */
-
-/*
-** The index of a stream's corrections: for each row that was updated or deleted, the rowids of the
-** entries that did it. It lets a read by rowid find a row's latest record without a search.
-*/
-
-#define LOG_TABLE "\"%w\".\"%w_rangefix\""
-#define LOG_NAME_OF(corrections) (corrections)->shadow->schema, (corrections)->shadow->name
-
-enum { MOST_VALUES = 3 };
-
-static void bind_all(sqlite3_stmt *statement, const int64_t *values) {
-    for (int i = 0; i < MOST_VALUES && i < sqlite3_bind_parameter_count(statement); i++)
-        sqlite3_bind_int64(statement, i + 1, values[i]);
-}
-
-/* Leaves *out as it is if there is no row. */
-static int select_one(const Corrections *corrections, sqlite3_stmt *statement,
-                      const int64_t *values, int64_t *out, char **error) {
-    bool row;
-    bind_all(statement, values);
-    TRY(shadow_prepared(corrections->shadow, sql_step(statement, &row, error), error));
-    if (row)
-        *out = sqlite3_column_int64(statement, 0);
-    sqlite3_reset(statement);
-    return SQLITE_OK;
-}
-
-int corrections_add(Corrections *corrections, int64_t id, int64_t entry, int64_t time,
-                    char **error) {
-    TRY(shadow_prepare(corrections->shadow, &corrections->add, error,
-                       "REPLACE INTO " LOG_TABLE " VALUES (?, ?, ?)", LOG_NAME_OF(corrections)));
-    bind_all(corrections->add, (int64_t[MOST_VALUES]){id, entry, time});
-    return sql_run(corrections->add, error);
-}
-
-int corrections_next(Corrections *corrections, int64_t id, int64_t *out, char **error) {
-    *out = INT64_MAX;
-    TRY(shadow_prepare(corrections->shadow, &corrections->next, error,
-                       "SELECT id FROM " LOG_TABLE " WHERE id >= ? ORDER BY id",
-                       LOG_NAME_OF(corrections)));
-    return select_one(corrections, corrections->next, (int64_t[MOST_VALUES]){id}, out, error);
-}
-
-int corrections_latest(Corrections *corrections, int64_t id, int64_t last_entry, int64_t *out,
-                       char **error) {
-    *out = 0;
-    TRY(shadow_prepare(corrections->shadow, &corrections->latest, error,
-                       "SELECT entry FROM " LOG_TABLE
-                       " WHERE id = ? AND entry <= ? ORDER BY entry DESC",
-                       LOG_NAME_OF(corrections)));
-    return select_one(corrections, corrections->latest, (int64_t[MOST_VALUES]){id, last_entry}, out,
-                      error);
-}
-
-int corrections_erase(Corrections *corrections, int64_t first, int64_t last, int64_t time,
-                      char **error) {
-    TRY(shadow_prepare(corrections->shadow, &corrections->erase, error,
-                       "DELETE FROM " LOG_TABLE " WHERE id BETWEEN ? AND ? AND time <= ?",
-                       LOG_NAME_OF(corrections)));
-    bind_all(corrections->erase, (int64_t[MOST_VALUES]){first, last, time});
-    return sql_run(corrections->erase, error);
-}
-
-int corrections_count(const Corrections *corrections, int64_t time, int64_t *out, char **error) {
-    int rc = sql_integer(corrections->shadow->db, out, error,
-                         "SELECT count(*) FROM " LOG_TABLE " WHERE time >= %lld",
-                         LOG_NAME_OF(corrections), (sqlite3_int64)time);
-    return shadow_prepared(corrections->shadow, rc, error);
-}
-
-uint64_t fix_hash(int64_t id, int64_t entry, int64_t time) {
-    return hash_integer((uint64_t)id, hash_integer((uint64_t)entry, (uint64_t)time));
-}
-
-int corrections_sum(const Corrections *corrections, int64_t time, uint64_t *out, char **error) {
-    sqlite3_stmt *all = NULL;
-    bool row;
-    int rc = shadow_prepare(corrections->shadow, &all, error,
-                            "SELECT id, entry, time FROM " LOG_TABLE " WHERE time >= %lld",
-                            LOG_NAME_OF(corrections), (sqlite3_int64)time);
-    for (*out = 0; rc == SQLITE_OK && (rc = sql_step(all, &row, error)) == SQLITE_OK && row;)
-        *out += fix_hash(sqlite3_column_int64(all, 0), sqlite3_column_int64(all, 1),
-                         sqlite3_column_int64(all, 2));
-    sqlite3_finalize(all);
-    return rc;
-}
-
-/* Finalizes its statements. It can be used again. */
-static void corrections_close(Corrections *corrections) {
-    sql_finalize(&corrections->add);
-    sql_finalize(&corrections->next);
-    sql_finalize(&corrections->latest);
-    sql_finalize(&corrections->erase);
 }
 
 /* ---- Log ------------------------------------------------------------------------------------- */
@@ -194,6 +105,7 @@ void log_free(Log *log) {
 }
 
 static int put_head(Log *log, const Head *head, const Block *old, char **error) {
+    ASSERT(!head->outdated);
     log->head.id = HEAD_ID;
     TRY(head_encode(head, &log->head.entries));
     return blocks_put(&log->rows, &log->head, old, error);
@@ -202,6 +114,8 @@ static int put_head(Log *log, const Head *head, const Block *old, char **error) 
 int log_create(Log *log, uint64_t id, char **error) {
     Head head = head_empty();
     TRY(shadow_create(&log->shadow, SHADOW_STREAM, "", error));
+    sqlite3_randomness(sizeof head.history, &head.history);
+    TRY(corrections_replace(&log->corrections, NULL, 0, error));
     TRY(config_put_id(&log->shadow, id, error));
     TRY(manifest_save(&(Manifest){0}, &log->shadow, error));
     TRY(log_write_settings(log, &log->def->settings, error));
@@ -214,6 +128,9 @@ int log_read_head(Log *log, Head *out, int *generation, char **error) {
     if (log->head.id != HEAD_ID || !head_decode(bytes_slice(&log->head.entries), out))
         return shadow_damaged(&log->shadow, "its head is missing or damaged", error);
     *generation = blocks_generation(&log->rows);
+    if (out->outdated && out->history == 0)
+        out->history = legacy_history(log, *generation);
+    log->corrections.unlinked = out->outdated;
     return SQLITE_OK;
 }
 
@@ -286,11 +203,14 @@ int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char *
 }
 
 int log_erase_parked(const Shadow *stream, const Shadow *view, char **error) {
-    int rc = sql_exec(stream->db, error,
-                      "DELETE FROM \"%w\".\"%w_log\" WHERE id > %lld AND id < %lld AND id = "
-                      "(SELECT data FROM \"%w\".\"%w_results\" ORDER BY id DESC LIMIT 1)",
-                      stream->schema, stream->name, (sqlite3_int64)LAST_BLOCK_ID,
-                      (sqlite3_int64)HEAD_ID, view->schema, view->name);
+    bool moved;
+    TRY(shadow_has_table(view, MOVED_RESULTS_SUFFIX, &moved, error));
+    int rc =
+        sql_exec(stream->db, error,
+                 "DELETE FROM \"%w\".\"%w_log\" WHERE id > %lld AND id < %lld AND id = "
+                 "(SELECT data FROM \"%w\".\"%w_%s\" ORDER BY id DESC LIMIT 1)",
+                 stream->schema, stream->name, (sqlite3_int64)LAST_BLOCK_ID, (sqlite3_int64)HEAD_ID,
+                 view->schema, view->name, moved ? MOVED_RESULTS_SUFFIX : "results");
     return shadow_prepared(view, rc, error);
 }
 
@@ -330,6 +250,16 @@ int log_next(BlockCursor *cursor, Row *out, char **error) {
     if (entry.at.id == 0 || row_decode(&entry, out))
         return SQLITE_OK;
     return blocks_damaged(cursor->table, cursor->block.id, error);
+}
+
+int log_next_correction(BlockCursor *cursor, int64_t line, Correction *out, char **error) {
+    Row row;
+    do
+        TRY(log_next(cursor, &row, error));
+    while (row.at.id &&
+           (row.at.time < line || (row.kind != KIND_DELETE && row.kind != KIND_REVISE)));
+    *out = row.at.id ? (Correction){row_target(&row), row.at.id, row.at.time} : (Correction){0};
+    return SQLITE_OK;
 }
 
 /* Each dropped row is a block by itself, whose entry has the clock for its time. */

@@ -8,7 +8,7 @@
 ** holds it under a name that depends on those rows, and it is used only if the manifest lists it.
 */
 
-/* Stands in the place of a run's count of rows. Format 1 has no such runs. */
+/* Stands in the place of a run's count of rows. */
 enum { HAS_CORRECTIONS = 0 };
 
 static int decode_manifest(Manifest *manifest, Reader *reader) {

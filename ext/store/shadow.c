@@ -7,19 +7,16 @@
 
 #define CONFIG_COLUMNS "(name TEXT PRIMARY KEY, value) WITHOUT ROWID"
 #define BLOCK_COLUMNS "(id INTEGER PRIMARY KEY, data BLOB)"
-#define FIX_COLUMNS                                                                                \
-    "(id INTEGER, entry INTEGER, time INTEGER, PRIMARY KEY(id, entry)) WITHOUT ROWID"
+#define CORRECTION_COLUMNS                                                                         \
+    "(id INTEGER, entry INTEGER, link BLOB, PRIMARY KEY(id, entry)) WITHOUT ROWID"
 /* UNIQUE, because the indexes that it makes are renamed along with the table. */
 #define RESULT_COLUMNS                                                                             \
     "(id INTEGER PRIMARY KEY, least INTEGER, due INTEGER, data BLOB, ripe INTEGER, "               \
     "closing INTEGER, hash INTEGER, UNIQUE(least, id)%s)"
 
-/* A stream of format 1 lacks this table. The name is one that no program is likely to have used. */
-#define CORRECTIONS_TABLE "rangefix"
-
 static const char *const SUFFIXES[][5] = {
-    [SHADOW_STREAM] = {"config", "log", "dropped", CORRECTIONS_TABLE, NULL},
-    [SHADOW_VIEW] = {"config", "results", NULL},
+    [SHADOW_STREAM] = {"config", "log", "dropped", CORRECTIONS_SUFFIX, NULL},
+    [SHADOW_VIEW] = {"config", "results", MOVED_RESULTS_SUFFIX, NULL},
 };
 
 int shadow_init(Shadow *shadow, sqlite3 *db, const char *schema, const char *name) {
@@ -49,7 +46,7 @@ bool shadow_has_suffix(ShadowKind kind, const char *suffix) {
     return false;
 }
 
-static int has_table(const Shadow *shadow, const char *suffix, bool *out, char **error) {
+int shadow_has_table(const Shadow *shadow, const char *suffix, bool *out, char **error) {
     int64_t count;
     TRY(sql_integer(shadow->db, &count, error,
                     "SELECT count(*) FROM \"%w\".sqlite_master WHERE name = '%q_%s' COLLATE NOCASE",
@@ -65,50 +62,53 @@ static int create_table(const Shadow *shadow, const char *suffix, const char *co
                       shadow->name, suffix, columns);
     if (rc != SQLITE_ERROR)
         return rc;
-    TRY(has_table(shadow, suffix, &taken, error));
+    TRY(shadow_has_table(shadow, suffix, &taken, error));
     if (!taken)
         return rc;
     return fail(error, rc, "%s: the name %s_%s is reserved for its storage, but is in use already",
                 shadow->name, shadow->name, suffix);
 }
 
-static int put_format(const Shadow *shadow, char **error) {
+int config_put_format(const Shadow *shadow, char **error) {
     return sql_exec(shadow->db, error, "REPLACE INTO \"%w\".\"%w_config\" VALUES ('format', %d)",
                     shadow->schema, shadow->name, FORMAT_VERSION);
 }
 
-int shadow_raise_format(const Shadow *shadow, char **error) {
-    TRY(create_table(shadow, CORRECTIONS_TABLE, FIX_COLUMNS, error));
-    return put_format(shadow, error);
+int shadow_create_corrections(const Shadow *shadow, char **error) {
+    return create_table(shadow, CORRECTIONS_SUFFIX, CORRECTION_COLUMNS, error);
+}
+
+int shadow_create_results(const Shadow *shadow, const char *suffix, const char *indexes,
+                          char **error) {
+    char columns[512];
+    sqlite3_snprintf(sizeof columns, columns, RESULT_COLUMNS, indexes);
+    return create_table(shadow, suffix, columns, error);
 }
 
 int shadow_force_reconnect(const Shadow *shadow, char **error) {
     static const char RENAME[] = "ALTER TABLE \"%w\".\"%w_%s\" RENAME TO \"%w_%s\"";
     const char *schema = shadow->schema, *name = shadow->name;
-    TRY(sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_TABLE, name,
-                 CORRECTIONS_TABLE "_moved"));
-    return sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_TABLE "_moved", name,
-                    CORRECTIONS_TABLE);
+    TRY(sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_SUFFIX, name,
+                 CORRECTIONS_SUFFIX "_moved"));
+    return sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_SUFFIX "_moved", name,
+                    CORRECTIONS_SUFFIX);
 }
 
 int shadow_create(const Shadow *shadow, ShadowKind kind, const char *indexes, char **error) {
     TRY(create_table(shadow, "config", CONFIG_COLUMNS, error));
-    if (kind == SHADOW_STREAM) {
-        TRY(create_table(shadow, "log", BLOCK_COLUMNS, error));
-        TRY(create_table(shadow, "dropped", BLOCK_COLUMNS, error));
-        return shadow_raise_format(shadow, error);
-    }
-    char columns[512];
-    sqlite3_snprintf(sizeof columns, columns, RESULT_COLUMNS, indexes);
-    TRY(create_table(shadow, "results", columns, error));
-    return put_format(shadow, error);
+    TRY(config_put_format(shadow, error));
+    if (kind == SHADOW_VIEW)
+        return shadow_create_results(shadow, "results", indexes, error);
+    TRY(create_table(shadow, "log", BLOCK_COLUMNS, error));
+    TRY(create_table(shadow, "dropped", BLOCK_COLUMNS, error));
+    return shadow_create_corrections(shadow, error);
 }
 
-/* Only the table that came with format 2 may be absent without damage. */
+/* Only the tables that an upgrade adds may be absent without damage. */
 static int is_absent(const Shadow *shadow, const char *suffix, bool *out, char **error) {
     bool present = true;
-    if (strcmp(suffix, CORRECTIONS_TABLE) == 0)
-        TRY(has_table(shadow, suffix, &present, error));
+    if (strcmp(suffix, CORRECTIONS_SUFFIX) == 0 || strcmp(suffix, MOVED_RESULTS_SUFFIX) == 0)
+        TRY(shadow_has_table(shadow, suffix, &present, error));
     *out = !present;
     return SQLITE_OK;
 }
@@ -282,109 +282,4 @@ int config_put_id(const Shadow *shadow, uint64_t id, char **error) {
     uint8_t bytes[8];
     put_fixed(bytes, id);
     return config_put(shadow, "id", (Slice){bytes, sizeof bytes}, error);
-}
-
-/* ---- View config ----------------------------------------------------------------------------- */
-
-/* What a view stores beside its results. */
-
-static int damaged(const Shadow *shadow, char **error) {
-    return shadow_damaged(shadow, "its configuration is damaged", error);
-}
-
-/* Each record is some numbers, and then text. */
-static int load_item(const Shadow *shadow, const char *item, int64_t *numbers, size_t count,
-                     Bytes *text, char **error) {
-    TRY(config_get(shadow, item, text, error));
-    Reader reader = reader_of(bytes_slice(text));
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = read_signed(&reader);
-    Slice rest = read_rest(&reader);
-    if (reader.bad)
-        return damaged(shadow, error);
-    memmove(text->items, rest.data, rest.size);
-    text->count = rest.size;
-    return SQLITE_OK;
-}
-
-static int save_item(const Shadow *shadow, const char *item, const int64_t *numbers, size_t count,
-                     const Bytes *text, char **error) {
-    Bytes bytes = {0};
-    uint8_t *at = bytes_room(&bytes, count * MAX_VARINT + text->count);
-    if (!at)
-        return SQLITE_NOMEM;
-    for (size_t i = 0; i < count; i++)
-        at = put_signed(at, numbers[i]);
-    bytes_end(&bytes, put_slice(at, bytes_slice(text)));
-    int rc = config_put(shadow, item, bytes_slice(&bytes), error);
-    array_free(&bytes);
-    return rc;
-}
-
-int origin_load(Origin *origin, const Shadow *shadow, char **error) {
-    int64_t numbers[3];
-    TRY(config_check_format(shadow, &origin->format, error));
-    TRY(load_item(shadow, "stream", numbers, 2, &origin->stream.definition, error));
-    origin->stream.id = (uint64_t)numbers[0];
-    origin->stream.least_time = numbers[1];
-    if (origin->format == 1)
-        return SQLITE_OK;
-    TRY(load_item(shadow, "traits", numbers, 3, &origin->other.definition, error));
-    origin->own_names = (uint32_t)numbers[0];
-    origin->other.id = (uint64_t)numbers[1];
-    origin->other.least_time = numbers[2];
-    return SQLITE_OK;
-}
-
-int origin_save(const Origin *origin, const Shadow *shadow, char **error) {
-    const Parent *stream = &origin->stream, *other = &origin->other;
-    TRY(config_put_id(shadow, stream->id, error));
-    TRY(save_item(shadow, "stream", (int64_t[]){(int64_t)stream->id, stream->least_time}, 2,
-                  &stream->definition, error));
-    return save_item(shadow, "traits",
-                     (int64_t[]){origin->own_names, (int64_t)other->id, other->least_time}, 3,
-                     &other->definition, error);
-}
-
-void origin_free(Origin *origin) {
-    array_free(&origin->stream.definition);
-    array_free(&origin->other.definition);
-}
-
-int view_mark_orphaned(const Shadow *shadow, char **error) {
-    return config_put(shadow, "orphaned", (Slice){0}, error);
-}
-
-int view_is_orphaned(const Shadow *shadow, bool *out, char **error) {
-    return config_has(shadow, "orphaned", out, error);
-}
-
-int tally_load(Tally *tally, const Shadow *shadow, char **error) {
-    int64_t numbers[2];
-    TRY(load_item(shadow, "tally", numbers, 2, &tally->last_error, error));
-    if ((uint64_t)(numbers[0] | numbers[1]) >= COUNT_LIMIT)
-        return shadow_damaged(shadow, "its counts are damaged", error);
-    tally->past_cutoff = numbers[0];
-    tally->counted = numbers[1];
-    return SQLITE_OK;
-}
-
-int tally_save(const Tally *tally, const Shadow *shadow, char **error) {
-    int64_t numbers[] = {tally->past_cutoff, tally->counted};
-    return save_item(shadow, "tally", numbers, 2, &tally->last_error, error);
-}
-
-int progress_load(Progress *progress, const Shadow *shadow, char **error) {
-    int64_t numbers[3];
-    Bytes rest = {0};
-    int rc = load_item(shadow, "progress", numbers, 3, &rest, error);
-    array_free(&rest);
-    TRY(rc);
-    *progress = (Progress){numbers[0], numbers[1], numbers[2]};
-    return (uint64_t)(numbers[0] | numbers[1]) < COUNT_LIMIT ? SQLITE_OK : damaged(shadow, error);
-}
-
-int progress_save(const Progress *progress, const Shadow *shadow, char **error) {
-    int64_t numbers[] = {progress->last_window, progress->applied, progress->late_clock};
-    return save_item(shadow, "progress", numbers, 3, &(Bytes){0}, error);
 }

@@ -7,7 +7,7 @@
 
 /* The shadow tables of one stream or view. docs/format.md describes what they hold. */
 
-enum { FORMAT_VERSION = 2 };
+enum { FORMAT_VERSION = 3 };
 
 typedef enum { SHADOW_STREAM, SHADOW_VIEW } ShadowKind;
 
@@ -27,14 +27,16 @@ bool shadow_has_suffix(ShadowKind kind, const char *suffix);
 /* `indexes` is more of the definition of a view's results, such as ", UNIQUE(due, id)". */
 int shadow_create(const Shadow *shadow, ShadowKind kind, const char *indexes, char **error);
 
-/*
-** Brings a stream of format 1 up to date. This changes the schema, which is what makes a connection
-** with an older rangeover look at the format again.
-*/
-int shadow_raise_format(const Shadow *shadow, char **error);
+/* The upgrade of format 1 moves a view's results to a table with this suffix. */
+#define MOVED_RESULTS_SUFFIX "rangeresults"
+
+/* The tables that an upgrade from format 1 adds. */
+int shadow_create_results(const Shadow *shadow, const char *suffix, const char *indexes,
+                          char **error);
+int shadow_create_corrections(const Shadow *shadow, char **error);
 
 /*
-** Makes every connection, this one too, connect to a stream of format 2 again, and so read its
+** Makes every connection, this one too, connect to a stream again, and so read its
 ** columns afresh. Of the changes to a schema, only ALTER TABLE does that to the one that makes it.
 */
 int shadow_force_reconnect(const Shadow *shadow, char **error);
@@ -53,6 +55,8 @@ int shadow_damaged(const Shadow *shadow, const char *what, char **error);
 
 /* Refuses a newer format by name. */
 int config_check_format(const Shadow *shadow, int *out, char **error);
+
+int config_put_format(const Shadow *shadow, char **error);
 
 /* The named items of the _config table, which carry checksums. */
 int config_get(const Shadow *shadow, const char *item, Bytes *out, char **error);
@@ -108,8 +112,7 @@ typedef struct {
 /* Which columns a table has beside `id` and `data`. */
 typedef enum {
     BLOCKS_PLAIN,
-    BLOCKS_DUE,    /* least and due: results of format 1 */
-    BLOCKS_MARKED, /* also ripe, closing and hash */
+    BLOCKS_MARKED, /* least, the marks, and hash */
 } BlockColumns;
 
 enum { BLOCK_STATEMENTS = 18 };
@@ -119,7 +122,8 @@ typedef struct BlockTable {
     const char *suffix;
     BlockColumns columns;
     struct BlockTable *log; /* where it may park a block, or NULL */
-    sqlite3_stmt *statements[BLOCK_STATEMENTS];
+    bool format_1;          /* it has the results of a view that has not been upgraded yet */
+    sqlite3_stmt *statements[BLOCK_STATEMENTS], *is_upgraded;
     Block last; /* a copy, as each small commit adds to it */
     bool knows_last;
     int64_t usual_span; /* the rowids in a full block, or 0; only a hint for cursors */
@@ -332,35 +336,38 @@ void cursor_free(BlockCursor *cursor);
 ** entries that did it. It lets a read by rowid find a row's latest record without a search.
 */
 
+typedef struct {
+    int64_t id;    /* of the row */
+    int64_t entry; /* the rowid of the KIND_DELETE or KIND_REVISE that corrects it */
+    int64_t time;
+} Correction;
+
 /* All zero, apart from `shadow`, is ready for use. */
 typedef struct {
     const Shadow *shadow;
-    sqlite3_stmt *add, *next, *latest, *erase;
+    bool unlinked; /* it is of format 2, and has no checksums */
+    sqlite3_stmt *after, *before, *put, *remove;
 } Corrections;
 
-/* `entry` is of KIND_DELETE or KIND_REVISE. */
-int corrections_add(Corrections *corrections, int64_t id, int64_t entry, int64_t time,
-                    char **error);
+/* Makes the index afresh, from corrections in order of `id` and `entry`. */
+int corrections_replace(Corrections *index, const Correction *sorted, size_t count, char **error);
 
-/* The first rowid from this one on that has been corrected, or INT64_MAX. */
-int corrections_next(Corrections *corrections, int64_t id, int64_t *out, char **error);
-
-/* The last entry up to `last_entry` that corrects the row, or 0. */
-int corrections_latest(Corrections *corrections, int64_t id, int64_t last_entry, int64_t *out,
-                       char **error);
+int corrections_add(Corrections *index, int64_t id, int64_t entry, int64_t time, char **error);
 
 /* Forgets those of the rows in this interval whose times are at most `time`. */
-int corrections_erase(Corrections *corrections, int64_t first, int64_t last, int64_t time,
-                      char **error);
+int corrections_erase(Corrections *index, int64_t first, int64_t last, int64_t time, char **error);
 
-/* How many there are with at least this time. */
-int corrections_count(const Corrections *corrections, int64_t time, int64_t *out, char **error);
+/* The first rowid from this one on that has been corrected, or INT64_MAX. */
+int corrections_next(Corrections *index, int64_t id, int64_t *out, char **error);
 
-/* What one of them adds to corrections_sum(). */
-uint64_t fix_hash(int64_t id, int64_t entry, int64_t time);
+/* The last entry up to `last_entry` that corrects the row, or 0. */
+int corrections_latest(Corrections *index, int64_t id, int64_t last_entry, int64_t *out,
+                       char **error);
 
-/* Sums up those with at least this time, so that they can be compared with the log. */
-int corrections_sum(const Corrections *corrections, int64_t time, uint64_t *out, char **error);
+/* How many there are with at least this time, and the sum of their correction_hash(). */
+int corrections_count(Corrections *index, int64_t time, int64_t *out, char **error);
+int corrections_sum(Corrections *index, int64_t time, uint64_t *out, char **error);
+uint64_t correction_hash(Correction correction);
 
 /* ---- Head ------------------------------------------------------------------------------------ */
 
@@ -382,6 +389,7 @@ typedef enum {
 const char *drop_name(Drop drop);
 
 typedef struct {
+    bool outdated;   /* the stream has format 1 or 2, and must be upgraded before it is written */
     int64_t last_id; /* the last rowid used */
     int64_t sealed;  /* the last of the last finished batch */
     int64_t flushed; /* the last at the last flush */
@@ -396,7 +404,7 @@ typedef struct {
     int64_t revision; /* drawn anew whenever the manifest or the settings change */
     int64_t erasures; /* changes when rows are forgotten or rewound */
 
-    uint64_t history;    /* the sum of its saved entries' hashes, from a random start; or 0 */
+    uint64_t history;    /* the sum of its saved entries' hashes, from a random start */
     int64_t accepted;    /* rows */
     int64_t corrections; /* entries of the other kinds */
     int64_t kept_drops;  /* rows in the table of dropped rows */
@@ -464,6 +472,9 @@ int log_read(Log *log, LogRange *stretch, Rows *out, char **error);
 
 /* The next entry of a cursor on the log, without its hash. Its rowid is 0 at the end. */
 int log_next(BlockCursor *cursor, Row *out, char **error);
+
+/* The next correction whose row is not before `line`. Its `id` is 0 at the end. */
+int log_next_correction(BlockCursor *cursor, int64_t line, Correction *out, char **error);
 
 /* A dropped row. Its values are in the order of the definition's `columns`. */
 typedef struct {
@@ -597,15 +608,19 @@ typedef struct {
 
 /* What was fixed when a view was made. All zero is empty. */
 typedef struct {
-    int format;
+    int format;  /* as it was when this was loaded */
+    int made_in; /* the format in which the view was made */
     Parent stream;
-    Parent other;       /* of a join; else its definition is empty */
-    uint32_t own_names; /* which names of built-ins were the application's; see Meanings */
+    Parent other;   /* of a join; else its definition is empty */
+    Bytes builtins; /* which of its calls meant a built-in; see builtin_list_add() */
 } Origin;
 
 int origin_load(Origin *origin, const Shadow *shadow, char **error);
 int origin_save(const Origin *origin, const Shadow *shadow, char **error);
 void origin_free(Origin *origin);
+
+/* The table that has the view's results. */
+BlockTable origin_results(const Origin *origin, const Shadow *shadow);
 
 /* Notes that a stream of the view was dropped. Without the note, a missing stream is damage. */
 int view_mark_orphaned(const Shadow *shadow, char **error);
@@ -647,7 +662,7 @@ int progress_save(const Progress *progress, const Shadow *shadow, char **error);
 typedef struct {
     Run *items; /* in order of time */
     size_t count, capacity;
-    /* The list holds only while these are current. Version 0.1 does not keep it up. */
+    /* The list holds only while these are current. */
     int64_t removed; /* how many entries had left the runs */
     int64_t erasures;
 } Segments;

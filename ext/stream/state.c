@@ -84,8 +84,6 @@ static FLATTEN uint64_t history_from(const Rows *entries, size_t first) {
 /* Adds the entries that are not yet `saved` to the history, and counts them as saved. */
 static void stream_extend_history(Stream *stream) {
     const Rows *tail = &stream->buffer.tail;
-    if (stream->saved < tail->count && stream->head.history == 0)
-        sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
     stream->head.history += history_from(tail, stream->saved);
     stream->saved = tail->count;
 }
@@ -123,13 +121,6 @@ int stream_rewrite_history(Stream *stream, char **error) {
     return stream_revise(stream, error);
 }
 
-int stream_raise_format(Stream *stream, char **error) {
-    if (stream->format < FORMAT_VERSION)
-        TRY(shadow_raise_format(&stream->log.shadow, error));
-    stream->format = FORMAT_VERSION;
-    return SQLITE_OK;
-}
-
 OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
     TRY(stream_revise(stream, error));
     int rc = buffer_make_run(&stream->buffer, lazily, error);
@@ -161,18 +152,18 @@ static int identify(Stream *stream, char **error) {
                    ? rc
                    : fail(error, SQLITE_ERROR, "the stream %s is gone", stream_name(stream));
     error_clear(error);
-    TRY(config_check_format(&stream->log.shadow, &stream->format, error));
+    TRY(config_check_format(&stream->log.shadow, &(int){0}, error));
     TRY(stream_is_current(stream, &exists, error));
     return exists ? SQLITE_OK
                   : fail(error, SQLITE_ERROR, "the columns of %s changed while it was in use",
                          stream_name(stream));
 }
 
-static int read_head(Stream *stream, Head *head, bool *same_schema, char **error) {
+static int read_head(Stream *stream, Head *head, char **error) {
     int generation = -1;
     int rc = log_read_head(&stream->log, head, &generation, error);
-    *same_schema = rc == SQLITE_OK && generation == stream->freshness.generation;
-    if (*same_schema || (rc != SQLITE_OK && rc != SQLITE_CORRUPT_VTAB))
+    bool same_schema = rc == SQLITE_OK && generation == stream->freshness.generation;
+    if (same_schema || (rc != SQLITE_OK && rc != SQLITE_CORRUPT_VTAB))
         return rc;
     stream->freshness.generation = -1;
     TRY(identify(stream, error));
@@ -202,7 +193,7 @@ static int adjust_tail(Stream *stream, const Head *old, bool *matches, char **er
             return SQLITE_OK;
         history += history_after(&stream->buffer.tail, old->last_id);
     }
-    *matches = history == head->history || (old->history | head->history) == 0;
+    *matches = history == head->history;
     return SQLITE_OK;
 }
 
@@ -215,7 +206,7 @@ static int has_only_grown(Stream *stream, const Head *old, bool *matches, char *
     LogRange stretch = {old->last_id, head->last_id, INT64_MIN, SIZE_MAX, LONG_TAIL_BYTES};
     Rows added = {0};
     int rc = log_read(&stream->log, &stretch, &added, error);
-    *matches = old->history + history_after(&added, 0) == head->history && head->history != 0;
+    *matches = old->history + history_after(&added, 0) == head->history;
     rows_free(&added);
     return rc;
 }
@@ -246,19 +237,16 @@ static int read_again(Stream *stream, char **error) {
     stream_extend_history(stream); /* entries that a rollback left unsaved are taken out below */
     Head old = stream->head, head;
     Trust trust = stream->freshness.trust;
-    bool same_schema;
     int64_t intact = 0;
     stream->freshness.trust = TRUST_NONE;
     stream->freshness.generation = trust == TRUST_NONE ? -1 : stream->freshness.generation;
     stream->head_unsaved = false;
-    TRY(read_head(stream, &head, &same_schema, error));
+    TRY(read_head(stream, &head, error));
     stream->head = head;
-    /* Version 0.1 keeps no history, so its heads are believed only if nothing odd happened. */
-    bool comparable = old.history || head.history
-                          ? trust != TRUST_NONE
-                          : trust == TRUST_LOADED && same_schema && head.last_id >= old.last_id &&
-                                !is_in_memory_image(stream);
-    int rc = follow(stream, &old, comparable, &intact, error);
+    /* An upgrade comes before any change, so a rollback that has undone it has left none. */
+    if (head.outdated && stream_is_joined(stream))
+        stream->part.phase = PHASE_JOINED;
+    int rc = follow(stream, &old, trust != TRUST_NONE, &intact, error);
     stream->observer(stream, rc == SQLITE_OK ? intact : 0);
     TRY(rc);
     stream->saved = stream->buffer.tail.count;

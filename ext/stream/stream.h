@@ -150,7 +150,6 @@ struct Stream {
     Host *host;
     const StreamDef *def;
     uint64_t id;
-    int format;
     bool redefined; /* its definition is a stored one */
     Observer observer;
 
@@ -185,6 +184,12 @@ static inline bool stream_is_joined(const Stream *stream) {
     return stream->part.phase != PHASE_OUTSIDE;
 }
 
+/* True if it has joined the transaction, and is known to have the present format. */
+static inline bool stream_is_writable(const Stream *stream) {
+    return stream_is_joined(stream) && stream->freshness.trust == TRUST_LOADED &&
+           !stream->head.outdated;
+}
+
 /* Reads nothing yet. The definition must outlive it. Call stream_free() even if this fails. */
 int stream_init(Stream *stream, Host *host, const CatalogEntry *entry, const StreamDef *def,
                 StripCache *cache, BufferFiles *files);
@@ -216,9 +221,6 @@ int stream_revise(Stream *stream, char **error);
 
 /* The same before changing entries that were logged, which also spoils what was made from them. */
 int stream_rewrite_history(Stream *stream, char **error);
-
-/* Call before writing anything that version 0.1 would misread. */
-int stream_raise_format(Stream *stream, char **error);
 
 /* Makes the tail a run. With `lazily`, the run is only listed, and is built when it is read. */
 int stream_make_run(Stream *stream, bool lazily, char **error);

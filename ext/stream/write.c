@@ -56,7 +56,6 @@ static int append_correction(Stream *stream, Row row, bool revises, char **error
                  .hash = row.hash,
                  .key_size = row.key_size,
                  .kind = revises ? KIND_RETRACT : KIND_DELETE};
-    TRY(stream_raise_format(stream, error));
     TRY(clocks_read(&stream->clocks, stream->def, &stream->buffer, head, row_record(&row),
                     &entry.stamp.clock, error));
     int rc = rows_encode_entry(tail, &entry, row.at.id, row_record(&row));

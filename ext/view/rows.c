@@ -6,8 +6,7 @@
 ** from another stream must lie where range_forget() on that one can erase it.
 */
 static inline bool view_parks(const View *view) {
-    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
-           view->origin.format > 1 && view->stream->format > 1;
+    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view);
 }
 
 static int clear_answers(Updates *updates) {
@@ -85,8 +84,8 @@ static int spill_if_big(Updates *updates, size_t added, char **error) {
 }
 
 int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
-    const Answer *answer = answer_make(outcome, updates->view->def.outputs.count,
-                                       view_packing(updates->view), &updates->arena);
+    const Answer *answer =
+        answer_make(outcome, updates->view->def.outputs.count, PACK_OUTPUTS, &updates->arena);
     TRY(answer ? list_answer(updates, id, answer) : SQLITE_NOMEM);
     return spill_if_big(updates, 1, error);
 }
@@ -94,14 +93,13 @@ int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **err
 int updates_add_all(Updates *updates, PlainResults results, char **error) {
     size_t room = plain_answer_room(results.output_count);
     uint8_t *at = arena_room(&updates->arena, results.count * room);
-    Packing packing = view_packing(updates->view);
     if (!at)
         return SQLITE_NOMEM;
     for (size_t i = 0; i < results.count; i++) {
         Outcome outcome = {.values = results.outputs + i * results.output_count};
         ASSERT(values_room(outcome.values, results.output_count) + sizeof(Answer) == room);
         TRY(list_answer(updates, strip_at(results.strip, results.first++).id, (const Answer *)at));
-        at = put_answer(at, &outcome, (int)results.output_count, packing);
+        at = put_answer(at, &outcome, (int)results.output_count, PACK_OUTPUTS);
     }
     arena_end(&updates->arena, at);
     return spill_if_big(updates, results.count, error);

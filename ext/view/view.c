@@ -69,7 +69,7 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
 /* A view as it is stored: its definition and its results. */
 
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
-    *view = (View){.results = block_table(&view->shadow, "results", BLOCKS_MARKED)};
+    *view = (View){0};
     view->text_hash =
         hash_bytes((Slice){(const uint8_t *)entry->arguments, strlen(entry->arguments)}, 0);
     TRY(shadow_init(&view->shadow, db, entry->schema, entry->name));
@@ -83,11 +83,15 @@ static int share(SharedDefs *defs, const Parent *parent, const StreamDef **out, 
 
 int view_resolve(View *view, SharedDefs *defs, char **error) {
     const Origin *origin = &view->origin;
-    view->results.columns = origin->format > 1 ? BLOCKS_MARKED : BLOCKS_DUE;
+    view->results = origin_results(origin, &view->shadow);
+    view_set_streams(view, view->stream, view->other);
     TRY(share(defs, &origin->stream, &view->stream_def, error));
     if (origin->other.definition.count)
         TRY(share(defs, &origin->other, &view->other_def, error));
-    Meanings meanings = {.all_own = origin->format == 1, .own = origin->own_names};
+    const char *names = origin->builtins.count ? (const char *)origin->builtins.items : "";
+    Meanings meanings = {arena_text(&view->def.arena, names, origin->builtins.count)};
+    if (!meanings.builtins)
+        return SQLITE_NOMEM;
     return view_def_resolve(&view->def, view->stream_def, view->other_def, &meanings, error);
 }
 
@@ -166,7 +170,7 @@ bool view_values(const View *view, const Result *result, Status status, int outp
     }
     hidden[VIEW_TIME] = time;
     hidden[VIEW_STATUS] = value_string(VALUE_TEXT, text_of(status_name(status)));
-    return values_decode(result->outputs, outputs, (size_t)output_count, view_packing(view));
+    return values_decode(result->outputs, outputs, (size_t)output_count, PACK_OUTPUTS);
 }
 
 /* ---- Marks ----------------------------------------------------------------------------------- */

@@ -83,14 +83,10 @@ static inline bool view_has_sink(const View *view) {
     return view->def.sink.name != NULL;
 }
 
-/* True if it puts off computing the results that are not shown. Format 1 has no way to. */
+/* True if it puts off computing the results that are not shown. */
 static inline bool view_defers(const View *view) {
     const LifeDef *life = &view_question(view)->life;
-    return view->origin.format > 1 && (life->delay > 0 || life->emit == EMIT_FINAL);
-}
-
-static inline Packing view_packing(const View *view) {
-    return view->origin.format > 1 ? PACK_OUTPUTS : PACK_DECIMALS;
+    return life->delay > 0 || life->emit == EMIT_FINAL;
 }
 
 /* True if the clock alone can give it results to send or to remove. */

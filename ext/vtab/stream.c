@@ -326,7 +326,7 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
     Stream *stream = table->stream;
     const Command *command = member_of(stream)->command;
     member_of(stream)->command = NULL;
-    if (!stream_is_joined(stream))
+    if (!stream_is_writable(stream))
         TRY(transaction_join(stream, error));
     if (command)
         return stream_with(stream, USE_WRITE, command->run, command->argument, error);
@@ -340,7 +340,7 @@ static int stream_begin(sqlite3_vtab *base) {
     StreamTable *table = (StreamTable *)base;
     TRY(stream_table_open(table));
     table->table.database = database_of(table->stream);
-    return transaction_join(table->stream, table_error(table));
+    return transaction_begin(table->stream, table_error(table));
 }
 
 static int stream_is_shadow_name(const char *suffix) {

@@ -203,7 +203,7 @@ static int open_other(Query *query, Connection *connection, const CatalogEntry *
 static int compile_query(Query *query, Host *host, const StreamDef *def, Place place,
                          char **error) {
     Meanings meanings;
-    TRY(meanings_find(host, &query->outputs, &meanings, error));
+    TRY(meanings_find(host, &query->outputs, &query->arena, &meanings, error));
     TRY(question_parse(&query->options, place, query->outputs, def,
                        query->other ? query->other->def : NULL, &meanings, &query->arena,
                        &query->question, error));

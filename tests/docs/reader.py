@@ -153,6 +153,8 @@ def manifest(db, stream):
 def head(db, stream):
     [blob] = db.execute(f"SELECT data FROM {stream}_log WHERE id = ?", [MAX]).fetchone()
     data = checked(blob, MAX)
+    if data.rest[0] > 1:
+        assert data.take(9) == b"\x03" + b"\xff" * 8
     fields = {"has_clock": data.byte()}
     fields.update({name: data.fixed(signed=True) for name in HEAD_FIELDS})
     fields.update({f"dropped_{reason}": data.varint() for reason in REASONS[:6]})
@@ -160,6 +162,30 @@ def head(db, stream):
     fields.update(zip(["dropped_rewound", "corrections", "history"], more))
     assert not data.rest
     return fields
+
+
+def format_of(db, table):
+    return db.execute(f"SELECT value FROM {table}_config WHERE name = 'format'").fetchone()[0]
+
+
+def results_table(db, view):
+    moved = format_of(db, view) > 2 and config(db, view, "traits").signed() == 1
+    return f"{view}_rangeresults" if moved else f"{view}_results"
+
+
+def corrections(db, stream):
+    """The index of corrections: each one's target, its own rowid, and the time."""
+    stored = db.execute(f"SELECT * FROM {stream}_rangefix ORDER BY id, entry").fetchall()
+    if format_of(db, stream) == 2:
+        return stored
+    index, previous = [], (0, 0)
+    for target, entry, blob in stored:
+        link = checked(blob, (target * 0x9E3779B97F4A7C15 + entry) % 2**64)
+        index.append((target, entry, link.signed()))
+        assert (link.varint(), link.varint()) == previous
+        previous = target, entry
+    assert index.pop() == (MAX, 0, 0)
+    return index
 
 
 def parked(db, view, place):
@@ -177,7 +203,7 @@ def entries(db, table):
     for block, data in db.execute(f"SELECT id, data FROM {table} WHERE id < ? ORDER BY id",
                                   [FIRST_PARKED]):
         assert block > last
-        packed = (parked(db, table.removesuffix("_results"), data) if isinstance(data, int)
+        packed = (parked(db, table.rpartition("_")[0], data) if isinstance(data, int)
                   else checked(data, block))
         for rowid, time, body in packed.entries():
             assert rowid >= block and rowid > last
@@ -216,7 +242,7 @@ def dropped(clock, body, columns):
     return REASONS[body.byte()], clock if body.byte() else None, body.values(columns)
 
 
-def result(time, body, shown, place, outputs, version=2):
+def result(time, body, shown, place, outputs, version=3):
     size, flags = body.flagged_size()
     values = Bytes(body.take(size)).record(shown, time, place)
     assert not flags & (8 | 256 | 512)

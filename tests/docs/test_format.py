@@ -69,7 +69,7 @@ def test_the_head(plain, loaded, stream):
 
 def test_settings(plain, request):
     [format] = plain.execute("SELECT value FROM ticks_config WHERE name = 'format'").fetchone()
-    assert format == {"as kept": 1, "made now": 2}[request.node.callspec.params["path"]]
+    assert format == {"as kept": 1, "made now": 3}[request.node.callspec.params["path"]]
     assert reader.settings(plain, "payments") == (30 * MINUTE, 2 * DAY, 0, 20)
     assert reader.settings(plain, "readings") == (2**100, DAY // 1000, 1, 2**60)
 
@@ -84,18 +84,14 @@ def test_dropped_rows(plain, loaded, stream):
                              for *fields, row in listed]
 
 
-def format_of(db, view):
-    return db.execute(f"SELECT value FROM {view}_config WHERE name = 'format'").fetchone()[0]
-
-
 @pytest.mark.parametrize("view", VIEWS)
 def test_results(plain, loaded, view):
     stream, shown, place = VIEWS[view]
     selected = loaded.execute(f"SELECT rowid, _status, * FROM {view}")
     outputs = len(selected.description) - 2 - shown
-    stored = {}
+    stored, version = {}, reader.format_of(plain, view)
     for rowid, time, body in reader.entries(plain, f"{view}_results"):
-        flags, values = reader.result(time, body, shown, place, outputs, format_of(plain, view))
+        flags, values = reader.result(time, body, shown, place, outputs, version)
         if not flags & 2:
             stored[rowid] = flags, values
     for rowid, status, *values in selected:
@@ -108,13 +104,13 @@ def test_results(plain, loaded, view):
 
 
 @pytest.mark.parametrize("value", ["x" * 31, "x" * 32, "x" * 127, 4000, 12.34])
-def test_new_outputs_take_the_forms_of_their_views_format(plain, loaded, value):
+def test_new_outputs_take_the_present_forms(plain, loaded, value):
     loaded.execute("INSERT INTO readings VALUES (900000, 77, ?)", [value])
     loaded.execute("SELECT range_flush('readings')")
     assert loaded.execute("SELECT previous FROM neighbours WHERE device = 77").fetchall() == [
         (value,)]
-    *_, (_, time, body) = reader.entries(plain, "neighbours_results")
-    stored = reader.result(time, body, 2, 1, 2, format_of(plain, "neighbours"))
+    *_, (_, time, body) = reader.entries(plain, reader.results_table(plain, "neighbours"))
+    stored = reader.result(time, body, 2, 1, 2)
     assert stored == (0, [77, 900000, value, "[1,77]"])
 
 

@@ -32,8 +32,8 @@ def test_corrections_and_their_index(plain, loaded):
         rows, index = reader.rows(plain, stream, len(columns), place)
         assert rows == loaded.execute(
             f"SELECT rowid, _time, {', '.join(columns)} FROM {stream}").fetchall()
-        assert index == plain.execute(f"SELECT * FROM {stream}_rangefix WHERE time >= ?",
-                                      [reader.head(plain, stream)["line"]]).fetchall()
+        line = reader.head(plain, stream)["line"]
+        assert index == [each for each in reader.corrections(plain, stream) if each[2] >= line]
         assert index or stream == "pings"
     assert reader.head(plain, "quotes")["corrections"] == 2
     for _, first, last, count, _, _ in reader.manifest(plain, "trades")[1]:
@@ -42,6 +42,7 @@ def test_corrections_and_their_index(plain, loaded):
 
 
 def test_history(plain, loaded):
+    loaded.execute("INSERT INTO pings VALUES (13)")
     before = reader.head(plain, "pings")["history"]
     loaded.execute("INSERT INTO pings VALUES (14)")
     *_, (rowid, time, body) = reader.entries(plain, "pings_log")
@@ -89,13 +90,15 @@ def test_the_columns_beside_a_block(plain, loaded):
 
 
 def test_records(plain):
-    assert plain.execute("SELECT value FROM hops_config WHERE name = 'format'").fetchone() == (2,)
+    version = reader.format_of(plain, "hops")
+    if version == 3:
+        assert reader.config(plain, "delayed", "builtins").rest == b"mode top_k "
     assert reader.config(plain, "trades", "definition").rest.endswith(b", note TEXT")
     assert reader.config(plain, "quotes", "definition") is None
     assert reader.config(plain, "sales", "source").rest == b"0orders"
     traits = reader.config(plain, "slippage", "traits")
     assert (traits.signed(), traits.signed() % 2**64, traits.signed()) == (
-        0, reader.config(plain, "quotes", "id").fixed(), reader.MIN)
+        {2: 0, 3: 3}[version], reader.config(plain, "quotes", "id").fixed(), reader.MIN)
     assert b"bid REAL" in traits.rest
     assert (reader.config(plain, "hops", "progress").signed(),) == plain.execute(
         "SELECT max(id) FROM hops_results").fetchone()

@@ -63,7 +63,7 @@ def test_corrections_are_made_in_place(old, kept, db):
     with closing(connect(old)) as upgraded:
         assert contents(upgraded) == contents(db)
         assert not problems(upgraded)
-        assert [format_of(upgraded, name) for name in ("payments", "spend")] == [2, 1]
+        assert [format_of(upgraded, name) for name in ("payments", "spend")] == [3, 3]
 
 
 @pytest.mark.parametrize("undo", ["ROLLBACK", "ROLLBACK TO a; COMMIT"])
@@ -73,7 +73,7 @@ def test_a_correction_that_is_undone_leaves_the_format(old, undo):
         db.executescript(f"BEGIN; SAVEPOINT a; {CORRECTIONS} {undo}")
         assert (contents(db), format_of(db, "payments")) == (before, 1)
         db.executescript(CORRECTIONS)
-        assert format_of(db, "payments") == 2 and not problems(db)
+        assert format_of(db, "payments") == 3 and not problems(db)
 
 
 @pytest.fixture(scope="module")

@@ -422,8 +422,9 @@ TEST(the_applications_names_are_found) {
     register_function(b, "rate");
     register_function(b, "mode");
     ask(&b->asked, ROWS, NULL, "s, 1 + rate(x), lag(x), before = 1");
-    ok(b, meanings_find(&b->host, &b->asked.view.outputs, &meanings, &b->error));
-    assert_true(!meanings.all_own && meanings.own == meaning_bit(text_of("rate")));
+    ok(b,
+       meanings_find(&b->host, &b->asked.view.outputs, &b->asked.view.arena, &meanings, &b->error));
+    assert_string_equal(meanings.builtins, "lag ");
     bench_free(b);
 }
 

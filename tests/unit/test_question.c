@@ -76,18 +76,18 @@ TEST(lag_and_lead_are_shifted_count_ranges) {
 
 TEST(the_applications_lag_adds_no_range) {
     Asked a;
-    Meanings own = {.own = meaning_bit(text_of("LAG"))};
+    Meanings own = {"LEAD "};
     assert_int_equal(try_ask(&a, NUMERIC, NULL, "s, lag(x, g, 1), lead(x), before = 1", &own),
                      SQLITE_OK);
     assert_int_equal(a.view.question.range_count, 2);
     asked_free(&a);
 }
 
-TEST(the_stored_bits_of_meanings_never_move) {
-    assert_int_equal(meaning_bit(text_of("lag")), 1);
-    assert_int_equal(meaning_bit(text_of("rate")), 1 << 6);
-    assert_int_equal(meaning_bit(text_of("top_k")), 1 << 13);
-    assert_false(meaning_is_own(&(Meanings){.all_own = true}, text_of("sum")));
+TEST(only_listed_and_reserved_names_mean_builtins) {
+    assert_false(meaning_is_own(&(Meanings){"lag Rate "}, text_of("rate")));
+    assert_true(meaning_is_own(&(Meanings){"lag rate "}, text_of("rat")));
+    assert_true(meaning_is_own(&(Meanings){"lag rate "}, text_of("top_k")));
+    assert_false(meaning_is_own(&(Meanings){""}, text_of("sum")));
 }
 
 TEST(a_life_spans_all_the_ranges) {

@@ -1,0 +1,189 @@
+/*
+** Raises a stream of format 1 or 2, and all its views, to the present format. The first write does
+** this before it changes anything, in the same transaction, so a rollback undoes both.
+**
+** That write may come from a trigger, deep in a running statement. SQLite refuses DROP TABLE there,
+** and ALTER TABLE frees parts of the schema that the statement still points to. So the only change
+** of schema here is CREATE TABLE.
+**
+** To store something more at the first write, add a step to upgrade_records() or upgrade_view().
+*/
+#include "database/internal.h"
+
+#include <stdlib.h>
+
+/* ---- The results of format 1 ----------------------------------------------------------------- */
+
+/* Format 1 computed every result at once. Those that are now put off are no longer revised. */
+static int defer_if_unwanted(const View *view, Result *result, char **error) {
+    if (!view_defers(view) || (result->flags & RESULT_EXPIRED))
+        return SQLITE_OK;
+    Present present = view_present(view);
+    Moment now;
+    TRY(present_moment(&present, result->shown, &now, error));
+    Wanted wanted = wanted_at(view_question(view), &now);
+    if (result->at.time > wanted.through && result->at.id > wanted.flushed)
+        result_revise(result, view_has_sink(view), result->shown, (Slice){0}, RESULT_DEFERRED);
+    return SQLITE_OK;
+}
+
+static int move_block(View *view, int64_t id, BlockWriter *writer, char **error) {
+    Block *old = &writer->old;
+    TRY(blocks_find(&view->results, id, old, error));
+    writer_start(writer);
+    old->id = 0; /* it is not the row that the writer replaces */
+    EntryReader reader = entries_of(bytes_slice(&old->entries));
+    for (Entry entry; read_entry(&reader, &entry);) {
+        Result result;
+        Marks marks = NO_MARKS;
+        TRY(view_result(view, &entry, &result, error));
+        TRY(defer_if_unwanted(view, &result, error));
+        if (view_has_marks(view))
+            TRY(view_marks(view, &result, &marks, error));
+        TRY(result_write(&result, writer, &marks, SIZE_MAX, error));
+    }
+    return writer_finish(writer, error);
+}
+
+/* A damaged block leaves an empty row in its place, which still reads as damaged. */
+static int move_blocks(View *view, BlockWriter *writer, char **error) {
+    for (int64_t id = 0;;) {
+        TRY(blocks_next_id(&view->results, id, &id, error));
+        if (id == HEAD_ID)
+            return SQLITE_OK;
+        int rc = move_block(view, id, writer, error);
+        if (rc != SQLITE_CORRUPT_VTAB) {
+            TRY(rc);
+            continue;
+        }
+        error_clear(error);
+        TRY(sql_exec(view->shadow.db, error,
+                     "REPLACE INTO \"%w\".\"%w_" MOVED_RESULTS_SUFFIX "\"(id, least, due) "
+                     "SELECT id, least, due FROM \"%w\".\"%w_results\" WHERE id = %lld",
+                     view->shadow.schema, view->shadow.name, view->shadow.schema, view->shadow.name,
+                     (sqlite3_int64)id));
+    }
+}
+
+/* Their table lacks columns and cannot be altered, so they move to a new one. */
+static int move_results(View *view, char **error) {
+    BlockTable moved = block_table(&view->shadow, MOVED_RESULTS_SUFFIX, BLOCKS_MARKED);
+    BlockWriter writer = block_writer(&moved);
+    TRY(shadow_create_results(&view->shadow, moved.suffix, view_indexes(view).text, error));
+    int rc = move_blocks(view, &writer, error);
+    writer_free(&writer);
+    blocks_close(&moved);
+    TRY(rc);
+    return sql_exec(view->shadow.db, error, "DELETE FROM \"%w\".\"%w_results\"",
+                    view->shadow.schema, view->shadow.name);
+}
+
+/* ---- Views ----------------------------------------------------------------------------------- */
+
+static int upgrade_view(Stream *stream, View *view, char **error) {
+    if (view->origin.format == 1) { /* which has no joins */
+        view_set_streams(view, stream, NULL);
+        TRY(move_results(view, error));
+    }
+    TRY(origin_save(&view->origin, &view->shadow, error));
+    return config_put_format(&view->shadow, error);
+}
+
+static int upgrade_if_fed(Stream *stream, const CatalogEntry *entry, char **error) {
+    Shadow shadow = catalog_shadow(stream_db(stream), entry);
+    Origin origin = {0};
+    int rc = origin_load(&origin, &shadow, error);
+    bool fed = origin.stream.id == stream->id ||
+               (origin.other.definition.count && origin.other.id == stream->id);
+    bool outdated = origin.format < FORMAT_VERSION;
+    origin_free(&origin);
+    if (rc != SQLITE_OK || !fed || !outdated)
+        return rc;
+    View view;
+    rc = view_load(&view, shadow.db, entry, &database_of(stream)->connection->definitions, error);
+    if (rc == SQLITE_OK)
+        rc = upgrade_view(stream, &view, error);
+    view_free(&view);
+    return rc;
+}
+
+/* A view that is too damaged to open stays as it is, and fails when it is used. */
+int upgrade_views(Stream *stream, char **error) {
+    CatalogEntries views = {0};
+    Arena arena = {0};
+    ASSERT(stream->use == USE_WRITE);
+    int rc = catalog_list(stream_db(stream), stream->log.shadow.schema, TABLE_VIEW, &arena, &views,
+                          error);
+    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++) {
+        rc = upgrade_if_fed(stream, &views.items[i], error);
+        if (rc == SQLITE_CORRUPT_VTAB) {
+            error_clear(error);
+            rc = SQLITE_OK;
+        }
+    }
+    array_free(&views);
+    arena_free(&arena);
+    return rc;
+}
+
+/* ---- The stream ------------------------------------------------------------------------------ */
+
+typedef ARRAY(Correction) CorrectionList;
+
+static int compare_corrections(const void *first, const void *second) {
+    const Correction *a = first, *b = second;
+    int64_t difference = a->id != b->id ? a->id - b->id : a->entry - b->entry;
+    return (difference > 0) - (difference < 0);
+}
+
+/* The old index has no checksums, so the new one is made from the log. */
+static int list_corrections(Stream *stream, CorrectionList *out, char **error) {
+    BlockCursor cursor = block_cursor(&stream->log.rows);
+    Correction found;
+    int rc;
+    while ((rc = log_next_correction(&cursor, stream->head.line, &found, error)) == SQLITE_OK &&
+           found.id && (rc = array_push(out, found)) == SQLITE_OK)
+        continue;
+    cursor_free(&cursor);
+    if (out->count)
+        qsort(out->items, out->count, sizeof *out->items, compare_corrections);
+    return rc;
+}
+
+static int upgrade_records(Stream *stream, const CorrectionList *corrections, char **error) {
+    const Shadow *shadow = &stream->log.shadow;
+    int format;
+    TRY(config_check_format(shadow, &format, error));
+    if (format == 1)
+        TRY(shadow_create_corrections(shadow, error));
+    TRY(config_put_format(shadow, error));
+    return corrections_replace(&stream->log.corrections, corrections->items, corrections->count,
+                               error);
+}
+
+/*
+** The head is written last. An earlier release reads it before each use of the stream, fails to
+** decode it, and so looks at the format again, even on a connection that was already open.
+*/
+static int upgrade_if_outdated(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    if (!stream->head.outdated)
+        return SQLITE_OK;
+    CorrectionList corrections = {0};
+    int rc = stream->head.corrections ? list_corrections(stream, &corrections, error) : SQLITE_OK;
+    if (rc == SQLITE_OK)
+        rc = upgrade_views(stream, error);
+    if (rc == SQLITE_OK)
+        rc = upgrade_records(stream, &corrections, error);
+    array_free(&corrections);
+    TRY(stream_end_writes(stream, rc));
+    stream->head.outdated = false;
+    return stream_rewrite_history(stream, error);
+}
+
+int upgrade_stream(Stream *stream, char **error) {
+    ASSERT(stream_is_joined(stream));
+    if (stream_is_writable(stream) || stream->use != USE_NONE)
+        return SQLITE_OK;
+    return stream_with(stream, USE_WRITE, upgrade_if_outdated, NULL, error);
+}
