@@ -1,9 +1,19 @@
-/* database/names: mentions, callers, names. */
+/*
+** Finds the table that a function's argument names. SQL that is stored in an attached file must
+** stay within that file, so this depends on whose SQL made the call.
+**
+** SQLite does not say. A table function has one instance, which belongs to the main database, and
+** neither it nor a scalar is told which view or trigger a call came from. SQLITE_VTAB_DIRECTONLY
+** would shut out every file's views alike, and the authorizer is the host's. But the text of each
+** running statement is known, and so is each stored definition. So we follow the names in the
+** statements through the views and triggers, and collect every call that could have passed this
+** name. The true caller is always among those found.
+*/
 #include "database/database.h"
 
-/* ---- Mentions -------------------------------------------------------------------------------- */
+/* ---- What a text of SQL names and calls ------------------------------------------------------ */
 
-/* What a text of SQL names and calls, judged by its tokens. Any doubt counts as a yes. */
+/* This is judged by tokens alone, and any doubt counts as a yes. */
 
 /* Goes through the words and the quoted texts, as each of them may be the name of a table. */
 typedef struct {
@@ -12,7 +22,7 @@ typedef struct {
     Text qualifier; /* the name before its dot, or empty */
 } References;
 
-static inline References references_of(const char *sql) {
+static References references_of(const char *sql) {
     return (References){.rest = text_of(sql)};
 }
 
@@ -27,7 +37,7 @@ enum {
 static const struct {
     const char *name;
     int argument, calls;
-} FUNCTIONS[] = {
+} NAMING_FUNCTIONS[] = {
     {"range_over", 0, CALLS_TABLE_FUNCTION | CALLS_WITH_OUTPUTS},
     {"range_at", 0, CALLS_TABLE_FUNCTION | CALLS_WITH_OUTPUTS},
     {"range_dropped", 0, CALLS_TABLE_FUNCTION},
@@ -43,7 +53,7 @@ static const struct {
 };
 
 /* The next token, which is empty at the end. */
-static Text caller_take(Text *rest) {
+static Text take_token(Text *rest) {
     TokenKind kind;
     Text token;
     token_scan(rest, &kind, &token);
@@ -77,20 +87,18 @@ static bool reference_is(Text token, const char *name) {
 }
 
 /* Says whether a table's definition has a foreign key on this parent. */
-static bool mentions_parent(const char *sql, const char *parent) {
+static bool has_foreign_key_on(const char *sql, const char *parent) {
     Text rest = text_of(sql);
-    for (Text token; (token = caller_take(&rest)).size;)
-        if (text_is(token, "REFERENCES") && reference_is(caller_take(&rest), parent))
+    for (Text token; (token = take_token(&rest)).size;)
+        if (text_is(token, "REFERENCES") && reference_is(take_token(&rest), parent))
             return true;
     return false;
 }
 
-/*
-** True if the text has a parameter such as $a('), which SQLite cuts up in another way than we do.
-*/
-static bool references_are_obscured(const char *sql) {
+/* True if the text has a parameter such as $a('), which SQLite tokenizes differently from us. */
+static bool is_obscured(const char *sql) {
     Text rest = text_of(sql);
-    for (Text token; (token = caller_take(&rest)).size;)
+    for (Text token; (token = take_token(&rest)).size;)
         if (strchr("$@:#", token.data[0]) && rest.data[strcspn(rest.data, "( \t\n\r")] == '(')
             return true;
     return false;
@@ -99,7 +107,7 @@ static bool references_are_obscured(const char *sql) {
 /* Moves past this many arguments. False if the call has no more than those. */
 static bool skip_arguments(Text *rest, int count) {
     for (int depth = 0; count > 0;) {
-        Text token = caller_take(rest);
+        Text token = take_token(rest);
         depth += text_is(token, "(") - text_is(token, ")");
         if (token.size == 0 || depth < 0)
             return false;
@@ -118,9 +126,9 @@ static bool is_ascii(Text text) {
 
 /* `rest` follows the name of a function. Only a lone literal can rule out the name. */
 static bool may_pass(Text rest, int argument, const char *name) {
-    if (!text_is(caller_take(&rest), "(") || !skip_arguments(&rest, argument))
+    if (!text_is(take_token(&rest), "(") || !skip_arguments(&rest, argument))
         return false;
-    Text first = caller_take(&rest), second = caller_take(&rest);
+    Text first = take_token(&rest), second = take_token(&rest);
     bool is_literal = first.size && first.data[0] == '\'' && is_ascii(first) &&
                       (text_is(second, ",") || text_is(second, ")"));
     return !is_literal || reference_is(first, name);
@@ -139,33 +147,23 @@ static bool may_pass_indirectly(const char *sql) {
 }
 
 /* The ways in which the text may pass `name` to one of our functions. */
-static int references_calls(const char *sql, const char *name) {
+static int calls_in(const char *sql, const char *name) {
     int calls = 0;
     for (References all = references_of(sql); references_next(&all);) {
-        for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++) {
-            if (!reference_is(all.name, FUNCTIONS[i].name))
+        for (size_t i = 0; i < COUNT_OF(NAMING_FUNCTIONS); i++) {
+            if (!reference_is(all.name, NAMING_FUNCTIONS[i].name))
                 continue;
-            bool passes = may_pass(all.rest, FUNCTIONS[i].argument, name) ||
-                          (FUNCTIONS[i].calls & CALLS_TABLE_FUNCTION && may_pass_indirectly(sql));
-            calls |= passes ? FUNCTIONS[i].calls : FUNCTIONS[i].calls & CALLS_WITH_OUTPUTS;
+            bool passes =
+                may_pass(all.rest, NAMING_FUNCTIONS[i].argument, name) ||
+                (NAMING_FUNCTIONS[i].calls & CALLS_TABLE_FUNCTION && may_pass_indirectly(sql));
+            calls |=
+                passes ? NAMING_FUNCTIONS[i].calls : NAMING_FUNCTIONS[i].calls & CALLS_WITH_OUTPUTS;
         }
     }
     return calls;
 }
 
-/* ---- Callers --------------------------------------------------------------------------------- */
-
-/*
-** Works out whose SQL has passed a table's name to one of our functions: the host's, or SQL that is
-** stored in an attached file and so must stay within that file.
-**
-** SQLite does not say. A table function has one instance, which belongs to the main database, and
-** neither it nor a scalar is told which view or trigger a call came from. SQLITE_VTAB_DIRECTONLY
-** would shut out every file's views alike, and the authorizer is the host's. But the text of each
-** running statement is known, and so is each stored definition. So we follow the names in the
-** statements through the views and triggers, and collect every call that could have passed this
-** name. The true caller is always among those found.
-*/
+/* ---- Who may have made the call -------------------------------------------------------------- */
 
 typedef struct {
     bool host;         /* a statement of the program's, or SQL stored in main or TEMP */
@@ -174,7 +172,7 @@ typedef struct {
 } Callers;
 
 /* SQLite's numbers for its databases. */
-enum { NO_SCHEMA = -1, MAIN, TEMP, FIRST_ATTACHED };
+enum { NO_SCHEMA = -1, MAIN_SCHEMA, TEMP_SCHEMA, FIRST_ATTACHED };
 
 typedef enum { STORED_TABLE, STORED_VIEW, STORED_TRIGGER, STORED_INDEX } StoredKind;
 
@@ -184,15 +182,17 @@ typedef struct {
     StoredKind kind;
     const char *table; /* its name, or that of the table that it is on */
     const char *sql;
-    int calls;
-    bool obscured, reached, followed;
-} Stored;
+    int calls;     /* CALLS_ flags */
+    bool obscured; /* its tokens cannot be trusted */
+    bool reached;  /* a running statement may run it */
+    bool followed; /* what it names has been marked as reached in turn */
+} StoredSql;
 
 typedef struct {
     sqlite3 *db;
     const char *name;
     Arena arena;
-    ARRAY(Stored) stored;
+    ARRAY(StoredSql) stored;
     bool writing; /* a running statement writes, so triggers may fire */
 } CallerSearch;
 
@@ -210,17 +210,15 @@ static int copy_column(CallerSearch *search, sqlite3_stmt *row, int column, cons
 }
 
 static int add_stored(CallerSearch *search, int schema, sqlite3_stmt *row) {
-    Stored stored = {.schema = schema, .kind = (StoredKind)sqlite3_column_int(row, 0)};
+    StoredSql stored = {.schema = schema, .kind = (StoredKind)sqlite3_column_int(row, 0)};
     TRY(copy_column(search, row, 1, &stored.table));
     TRY(copy_column(search, row, 2, &stored.sql));
-    stored.obscured = schema >= FIRST_ATTACHED && references_are_obscured(stored.sql);
-    stored.calls = stored.obscured ? CALLS_ANYTHING : references_calls(stored.sql, search->name);
+    stored.obscured = schema >= FIRST_ATTACHED && is_obscured(stored.sql);
+    stored.calls = stored.obscured ? CALLS_ANYTHING : calls_in(stored.sql, search->name);
     return array_push(&search->stored, stored);
 }
 
-/*
-** SQLite checks the type and the names against the SQL, but for their case, when it opens a file.
-*/
+/* These columns can be trusted: SQLite checks them against the SQL when it opens a file. */
 static int read_schema(CallerSearch *search, int schema, char **error) {
     const char *name = sqlite3_db_name(search->db, schema);
     if (sqlite3_db_readonly(search->db, name) < 0)
@@ -241,16 +239,16 @@ static int read_schema(CallerSearch *search, int schema, char **error) {
 /* The database in which a statement, or SQL stored in TEMP, would find this name. */
 static int schema_of(const CallerSearch *search, const References *reference) {
     if (reference->qualifier.size) {
-        for (int i = TEMP; sqlite3_db_name(search->db, i); i++)
+        for (int i = TEMP_SCHEMA; sqlite3_db_name(search->db, i); i++)
             if (reference_is(reference->qualifier, sqlite3_db_name(search->db, i)))
                 return i;
-        return MAIN;
+        return MAIN_SCHEMA;
     }
     int found = NO_SCHEMA;
     for (size_t i = 0; i < search->stored.count; i++) {
-        const Stored *stored = &search->stored.items[i];
-        bool sooner = found == NO_SCHEMA || stored->schema == TEMP ||
-                      (found != TEMP && stored->schema < found);
+        const StoredSql *stored = &search->stored.items[i];
+        bool sooner = found == NO_SCHEMA || stored->schema == TEMP_SCHEMA ||
+                      (found != TEMP_SCHEMA && stored->schema < found);
         if (sooner && stored->kind <= STORED_VIEW && reference_is(reference->name, stored->table))
             found = stored->schema;
     }
@@ -258,18 +256,18 @@ static int schema_of(const CallerSearch *search, const References *reference) {
 }
 
 /* A TEMP trigger may be on a table of any database. */
-static bool may_run(const CallerSearch *search, const Stored *stored, int schema) {
+static bool may_run(const CallerSearch *search, const StoredSql *stored, int schema) {
     if (stored->kind != STORED_TRIGGER)
         return stored->schema == schema;
-    return search->writing && (stored->schema == schema || stored->schema == TEMP);
+    return search->writing && (stored->schema == schema || stored->schema == TEMP_SCHEMA);
 }
 
 /* SQL that is stored in a file names only that file's tables. */
-static void reach_mentioned(CallerSearch *search, const char *sql, int home) {
+static void reach_referenced(CallerSearch *search, const char *sql, int home) {
     for (References reference = references_of(sql); references_next(&reference);) {
-        int schema = home == TEMP ? schema_of(search, &reference) : home;
+        int schema = home == TEMP_SCHEMA ? schema_of(search, &reference) : home;
         for (size_t i = 0; i < search->stored.count; i++) {
-            Stored *stored = &search->stored.items[i];
+            StoredSql *stored = &search->stored.items[i];
             stored->reached |=
                 may_run(search, stored, schema) && reference_is(reference.name, stored->table);
         }
@@ -277,14 +275,14 @@ static void reach_mentioned(CallerSearch *search, const char *sql, int home) {
 }
 
 /* A write goes on to the tables whose foreign keys refer to this one, and fires their triggers. */
-static void reach_children(CallerSearch *search, const Stored *parent) {
+static void reach_children(CallerSearch *search, const StoredSql *parent) {
     for (size_t i = 0; i < search->stored.count; i++) {
-        const Stored *child = &search->stored.items[i];
+        const StoredSql *child = &search->stored.items[i];
         if (child->schema != parent->schema || child->kind != STORED_TABLE ||
-            !(child->obscured || mentions_parent(child->sql, parent->table)))
+            !(child->obscured || has_foreign_key_on(child->sql, parent->table)))
             continue;
         for (size_t j = 0; j < search->stored.count; j++) {
-            Stored *stored = &search->stored.items[j];
+            StoredSql *stored = &search->stored.items[j];
             stored->reached |= may_run(search, stored, child->schema) &&
                                sqlite3_stricmp(stored->table, child->table) == 0;
         }
@@ -295,12 +293,12 @@ static void reach_children(CallerSearch *search, const Stored *parent) {
 static bool follow_reached(CallerSearch *search) {
     bool any = false;
     for (size_t i = 0; i < search->stored.count; i++) {
-        Stored *stored = &search->stored.items[i];
+        StoredSql *stored = &search->stored.items[i];
         if (!stored->reached || stored->followed)
             continue;
         any = stored->followed = true;
         if (stored->kind == STORED_VIEW || stored->kind == STORED_TRIGGER)
-            reach_mentioned(search, stored->sql, stored->schema);
+            reach_referenced(search, stored->sql, stored->schema);
         else if (stored->kind == STORED_TABLE && search->writing)
             reach_children(search, stored);
     }
@@ -322,7 +320,7 @@ static void add_caller(sqlite3 *db, int schema, Callers *callers) {
 ** statement calls a scalar, its text may have come from the definition of any stream or view, or
 ** from the outputs of any range_over or range_at that has been reached.
 */
-static bool is_caller(const Stored *stored, bool scalar_is_running) {
+static bool is_caller(const StoredSql *stored, bool scalar_is_running) {
     if (!stored->reached)
         return scalar_is_running && stored->kind == STORED_TABLE && stored->calls & CALLS_SCALAR;
     return stored->calls & (scalar_is_running ? CALLS_ANYTHING : ~CALLS_WITH_OUTPUTS);
@@ -334,8 +332,8 @@ static void collect_callers(CallerSearch *search, Callers *out) {
     for (sqlite3_stmt *running = NULL; (running = next_running(db, running));)
         search->writing |= !sqlite3_stmt_readonly(running);
     for (sqlite3_stmt *running = NULL; (running = next_running(db, running));) {
-        calls |= references_calls(sqlite3_sql(running), search->name);
-        reach_mentioned(search, sqlite3_sql(running), TEMP);
+        calls |= calls_in(sqlite3_sql(running), search->name);
+        reach_referenced(search, sqlite3_sql(running), TEMP_SCHEMA);
     }
     while (follow_reached(search))
         continue;
@@ -353,8 +351,8 @@ static int search_for_callers(CallerSearch *search, Callers *out, char **error) 
         out->host &= search->stored.items[i].calls == 0;
     if (out->host)
         return SQLITE_OK;
-    TRY(read_schema(search, MAIN, error));
-    TRY(read_schema(search, TEMP, error));
+    TRY(read_schema(search, MAIN_SCHEMA, error));
+    TRY(read_schema(search, TEMP_SCHEMA, error));
     collect_callers(search, out);
     return SQLITE_OK;
 }
@@ -376,12 +374,7 @@ uintptr_t callers_mark(sqlite3 *db) {
     return mark;
 }
 
-/* ---- Names ----------------------------------------------------------------------------------- */
-
-/*
-** Finds what a function's argument names. A call that is stored in an attached file finds only
-** that file's tables. A function that takes a name must be listed in mentions.c.
-*/
+/* ---- Finding the table ----------------------------------------------------------------------- */
 
 /* Looks in one database, or if that is NULL, in each. The kind may be TABLE_NONE. */
 static int find_within(sqlite3 *db, const char *within, const Value *name, Arena *arena,

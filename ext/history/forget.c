@@ -1,6 +1,9 @@
 /*
-** The key's own results are taken out without a word to the sinks. Other results that its rows had
-** a part in, under another key or in a join, are then computed afresh.
+** range_forget: erases one key from a stream and its views.
+**
+** The key's entries leave the log and the list of dropped rows, and its own results are taken out
+** without a word to the sinks. Other results that its rows had a part in, under another key or in a
+** join, are then computed afresh. With secure_delete on, stray copies are scrubbed from both files.
 */
 #include "database/database.h"
 #include "history/internal.h"
@@ -17,14 +20,14 @@ typedef struct {
 } Erasing;
 
 /* Where a column of the stream's key stands among the first `count` of an anchor, or NO_COLUMN. */
-static int find_column(const View *view, int key_column, int count) {
+static int find_key_column(const View *view, int key_column, int count) {
     return columns_find(view_question(view)->anchors->columns, count,
                         text_of(view->stream->def->columns[key_column].name));
 }
 
 static bool holds_stream_key(const View *view, int count) {
     for (int i = 0; i < view->stream->def->key_count; i++)
-        if (find_column(view, i, count) == NO_COLUMN)
+        if (find_key_column(view, i, count) == NO_COLUMN)
             return false;
     return true;
 }
@@ -59,7 +62,7 @@ static int note_id(Erasing *erasing, int64_t id) {
                               : SQLITE_OK;
 }
 
-static int forget_trace(Erasing *erasing, const Row *entry) {
+static int trace_erased(Erasing *erasing, const Row *entry) {
     for (size_t i = 0; i < erasing->rewrite.views.count; i++) {
         Rebuild *rebuild = &erasing->rewrite.views.items[i];
         if (mixes_keys(&rebuild->writer->view, erasing->rewrite.stream))
@@ -84,7 +87,7 @@ static int filter_row(void *context, Entry *entry, bool *keep) {
         return SQLITE_OK;
     erasing->forget->removed += (row.kind == KIND_ROW) - (row.kind == KIND_DELETE);
     row.hash = erasing->forget->key.hash;
-    return row.at.id <= stream->head.applied ? forget_trace(erasing, &row) : SQLITE_OK;
+    return row.at.id <= stream->head.applied ? trace_erased(erasing, &row) : SQLITE_OK;
 }
 
 static int filter_dropped(void *context, Entry *entry, bool *keep) {
@@ -110,7 +113,7 @@ static int shows_key(const Erasing *erasing, const Result *result, bool *out) {
     *out = true;
     for (int i = 0; i < def->key_count && *out; i++) {
         Value value = read_value(&key);
-        *out = value_compare(&value, &shown[find_column(view, i, shown_count(view))],
+        *out = value_compare(&value, &shown[find_key_column(view, i, shown_count(view))],
                              def->columns[i].collation) == 0;
     }
     return SQLITE_OK;
@@ -164,15 +167,13 @@ static int erase_own_results(Erasing *erasing) {
     return blocks_erase(&rewrite->stream->log.rows, LAST_BLOCK_ID + 1, HEAD_ID - 1, rewrite->error);
 }
 
-/*
-** A join's results have the key of the rows that they were made from, even if those have expired.
-*/
-static int tell_view(const Erasing *erasing, Rebuild *rebuild) {
+/* A join's results have the key of the rows that they came from, even if those have expired. */
+static int describe_erasure(const Erasing *erasing, Rebuild *rebuild) {
     const Stream *stream = erasing->rewrite.stream;
     const View *view = &rebuild->writer->view;
     int64_t line = head_least_time(&stream->head);
     bool joins_expired = view->other == stream && line != INT64_MIN;
-    rebuild->unquote = erasing->found || joins_expired;
+    rebuild->clears_error = erasing->found || joins_expired;
     return joins_expired ? traces_add_expired(&rebuild->removed, view, erasing->forget->key, line)
                          : SQLITE_OK;
 }
@@ -191,7 +192,7 @@ static int tell_sinks(Erasing *erasing) {
 }
 
 /* Even if nothing was found: the key's rows may have expired, and left stray copies behind. */
-static int scrub(Erasing *erasing) {
+static int scrub_files(Erasing *erasing) {
     Rewrite *rewrite = &erasing->rewrite;
     Stream *stream = rewrite->stream;
     const Shadow *shadow = &stream->log.shadow;
@@ -207,7 +208,7 @@ static int scrub(Erasing *erasing) {
     return buffer_wipe(&stream->buffer, error);
 }
 
-static int erase(Stream *stream, void *argument, char **error) {
+static int erase_key(Stream *stream, void *argument, char **error) {
     Erasing *erasing = argument;
     Rewrite *rewrite = &erasing->rewrite;
     TRY(rewrite_start(rewrite));
@@ -217,15 +218,15 @@ static int erase(Stream *stream, void *argument, char **error) {
     TRY(blocks_filter(&stream->log.dropped, 1, HEAD_ID, filter_dropped, erasing, error));
     TRY(erase_own_results(erasing));
     for (size_t i = 0; i < rewrite->views.count; i++)
-        TRY(tell_view(erasing, &rewrite->views.items[i]));
+        TRY(describe_erasure(erasing, &rewrite->views.items[i]));
     TRY(rewrite_views(rewrite));
-    return scrub(erasing);
+    return scrub_files(erasing);
 }
 
 int stream_forget(Stream *stream, void *forget, char **error) {
     Erasing erasing = {.rewrite = {.stream = stream, .error = error}, .forget = forget};
     TRY(source_refuse_forget(stream, erasing.forget->key, error));
-    int rc = view_writers_with(stream, erase, &erasing, error);
+    int rc = view_writers_with(stream, erase_key, &erasing, error);
     rewrite_free(&erasing.rewrite);
     array_free(&erasing.ids);
     return rc;

@@ -1,28 +1,31 @@
-/* The interface of history/. */
+/*
+** The two commands that change a stream's past: range_rewind and range_forget.
+**
+** Everything else only appends to the log. These filter it in place. Since results follow from the
+** entries and their stamps alone, each view is then computed afresh in a scratch copy, and only the
+** differences are stored, so that its sink gets just those.
+**
+** A result whose range has partly expired cannot be computed again. It stays as it is, unless a
+** removed row may have been part of it, and then it is withdrawn.
+**
+** Each runs as a Command, so it is atomic. Its cost grows with the whole stream.
+*/
 #pragma once
 
 #include "stream/stream.h"
-
-/* ---- Rewind ---------------------------------------------------------------------------------- */
-
-/* Undoes what a wrong clock has done to a stream and its views. */
 
 typedef struct {
     sqlite3_value *time;
     int64_t moved; /* set to how many rows were later than that */
 } Rewind;
 
-/* The command of range_rewind. Its argument is a Rewind. */
+/* Undoes what a wrong clock has done to a stream and its views. The argument is a Rewind. */
 int stream_rewind(Stream *stream, void *request, char **error);
-
-/* ---- Forget ---------------------------------------------------------------------------------- */
-
-/* Erases one key from a stream and its views. */
 
 typedef struct {
     Key key;
     int64_t removed; /* set to how many retained rows it had */
 } Forget;
 
-/* The command of range_forget. Its argument is a Forget. */
+/* Erases one key from a stream and its views. The argument is a Forget. */
 int stream_forget(Stream *stream, void *forget, char **error);

@@ -6,9 +6,10 @@
 
 /* ---- Traces ---------------------------------------------------------------------------------- */
 
-/* The keys and times of some entries, which tell the results that they can have had a part in. */
-
-/* All zero is empty. */
+/*
+** The keys and times of entries that were removed or changed. They tell which results may differ
+** now. All zero is empty.
+*/
 typedef struct {
     Map keys; /* under the view's key */
     Arena arena;
@@ -24,7 +25,7 @@ int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line);
 
 void traces_free(Traces *traces);
 
-/* ---- Scratch --------------------------------------------------------------------------------- */
+/* ---- The scratch copy ------------------------------------------------------------------------ */
 
 /*
 ** A second copy of a view, filled from the retained rows just as a new view is. It is kept in a
@@ -49,24 +50,19 @@ int scratch_fill(Scratch *scratch, const ViewWriter *original, ScratchPurpose pu
 
 void scratch_free(Scratch *scratch);
 
-/* ---- Rebuild state --------------------------------------------------------------------------- */
+/* ---- Rebuilding a view ----------------------------------------------------------------------- */
 
-/* A view that is being rebuilt, and what has changed in its past. See rebuild.h. */
-
+/* A view that is being rebuilt, and what has changed in its past. */
 typedef struct {
     ViewWriter *writer;
     int64_t past_cutoff; /* the part of the view's tally that its retained rows made up */
 
     /* The caller says what has changed. */
     Traces removed, restamped;
-    bool rewound;   /* a clock has moved back, so any result may have another status */
-    int64_t latest; /* no row of the view's own stream is later than this any more */
-    bool unquote;   /* the last error may quote a row that has gone */
+    bool rewound;      /* a clock has moved back, so any result may have another status */
+    int64_t latest;    /* no row of the view's own stream is later than this any more */
+    bool clears_error; /* the view's last error may quote a row that has gone */
 } Rebuild;
-
-/* ---- Reconcile ------------------------------------------------------------------------------- */
-
-/* Decides, one result at a time, what a view that is being rebuilt should store. */
 
 /*
 ** `stored` is the view's result for an anchor and `fresh` is the scratch copy's. Either may be
@@ -76,15 +72,7 @@ typedef struct {
 int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
                      Result *out, bool *keep, char **error);
 
-/* ---- Rebuild --------------------------------------------------------------------------------- */
-
-/*
-** Brings a view into line with a log whose past has been rewritten. The view is computed afresh in
-** a scratch copy, and only the differences are stored, so its sink gets just those. A result that
-** no changed entry can have reached keeps its outputs, which might not come out the same again.
-*/
-
-/* For both of these, the view's streams are entered, settled and saved. */
+/* For both of these, the view's streams are entered and saved, and the view is up to date. */
 
 /* Call before the log is changed. Call rebuild_free() even if this fails. */
 int rebuild_start(Rebuild *rebuild, ViewWriter *writer, char **error);
@@ -94,9 +82,7 @@ int rebuild_finish(Rebuild *rebuild, char **error);
 
 void rebuild_free(Rebuild *rebuild);
 
-/* ---- Rewrite --------------------------------------------------------------------------------- */
-
-/* What forgetting and rewinding share: changing a stream's past, and rebuilding its views. */
+/* ---- Rewriting a log ------------------------------------------------------------------------- */
 
 /* All zero, apart from `stream` and `error`, is ready to start. */
 typedef struct {
@@ -105,13 +91,15 @@ typedef struct {
     ARRAY(Rebuild) views;
 } Rewrite;
 
-/* Settles the stream and those that it is joined with, and puts all of its entries in runs. */
+/*
+** Updates the views of the stream and of its partners in joins, and puts all its entries in runs.
+*/
 int rewrite_start(Rewrite *rewrite);
 
 /* Passes each entry of the log through the filter, in rowid order. */
 int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context);
 
-/* Call for each entry that the filter takes out. */
+/* Call for each entry that the filter takes out, to keep the index of corrections in step. */
 int rewrite_unindex(Rewrite *rewrite, const Row *entry);
 
 /* Rebuilds the views, once each has been told what changed. */

@@ -1,13 +1,13 @@
-/* history/rebuild: rebuild_rows, rebuild_windows, rebuild. */
+/*
+** Brings a view into line with a log whose past has been rewritten.
+**
+** The view is computed afresh in a scratch copy, and the two are merged: by rowid if there is a
+** result for each row, and by key and start for windows. reconcile.c decides what becomes of each
+** pair. The view's tally is corrected last.
+*/
 #include "history/internal.h"
 
-static inline bool traces_are_empty(const Traces *traces) {
-    return traces->keys.count == 0;
-}
-
-/* ---- Rebuild rows ---------------------------------------------------------------------------- */
-
-/* Rebuilds a view that has a result for each row. Results are matched by rowid. */
+/* ---- Merging results of rows ----------------------------------------------------------------- */
 
 typedef struct {
     Rebuild *rebuild;
@@ -104,9 +104,7 @@ static int rebuild_rows(Rebuild *rebuild, View *scratch, char **error) {
     return rc;
 }
 
-/* ---- Rebuild windows ------------------------------------------------------------------------- */
-
-/* Rebuilds a view of windows or sessions. Results are matched by key and start. */
+/* ---- Merging windows ------------------------------------------------------------------------- */
 
 typedef struct {
     Rebuild *rebuild;
@@ -163,7 +161,7 @@ static int write_window(WindowMerge *merge, const Result *result, bool keep) {
 }
 
 /* Fresh sessions that have expired are never matched, and stay to tell window_has_expired() so. */
-static int merge_stored(WindowMerge *merge) {
+static int merge_stored_window(WindowMerge *merge) {
     Result stored, fresh = {0}, result;
     bool expired, keep, sessions = view_question(merge->view)->shape == SHAPE_SESSIONS;
     TRY(window_block_result(merge->view, &merge->writer.old, &stored, merge->error));
@@ -183,7 +181,7 @@ static int merge_stored(WindowMerge *merge) {
 }
 
 /* The bounds of a session that has expired are not its true ones. */
-static int add_fresh(WindowMerge *merge, Progress *progress) {
+static int add_fresh_window(WindowMerge *merge, Progress *progress) {
     Result fresh, result;
     bool keep;
     TRY(window_block_result(merge->scratch, &merge->block, &fresh, merge->error));
@@ -198,13 +196,13 @@ static int add_fresh(WindowMerge *merge, Progress *progress) {
     return write_window(merge, &result, true);
 }
 
-static int merge_all(WindowMerge *merge) {
+static int merge_windows(WindowMerge *merge) {
     ViewWriter *writer = merge->rebuild->writer;
     Block *old = &merge->writer.old;
     do {
         TRY(blocks_after(&merge->view->results, old->id, old, merge->error));
         if (old->id)
-            TRY(merge_stored(merge));
+            TRY(merge_stored_window(merge));
     } while (old->id);
     TRY(view_writer_load_progress(writer, merge->error));
     Progress progress = writer->progress;
@@ -212,7 +210,7 @@ static int merge_all(WindowMerge *merge) {
         TRY(blocks_after(&merge->scratch->results, id, &merge->block, merge->error));
         if (merge->block.id == 0)
             return view_writer_save_progress(writer, progress, merge->error);
-        TRY(add_fresh(merge, &progress));
+        TRY(add_fresh_window(merge, &progress));
     }
 }
 
@@ -220,19 +218,13 @@ static int merge_all(WindowMerge *merge) {
 static int rebuild_windows(Rebuild *rebuild, View *scratch, char **error) {
     View *view = &rebuild->writer->view;
     WindowMerge merge = {rebuild, view, scratch, error, .writer = block_writer(&view->results)};
-    int rc = merge_all(&merge);
+    int rc = merge_windows(&merge);
     writer_free(&merge.writer);
     array_free(&merge.block.entries);
     return rc;
 }
 
-/* ---- Rebuild --------------------------------------------------------------------------------- */
-
-/*
-** Brings a view into line with a log whose past has been rewritten. The view is computed afresh in
-** a scratch copy, and only the differences are stored, so its sink gets just those. A result that
-** no changed entry can have reached keeps its outputs, which might not come out the same again.
-*/
+/* ---- The whole view -------------------------------------------------------------------------- */
 
 static int count_past_cutoff(const ViewWriter *writer, int64_t *out, char **error) {
     Scratch scratch;
@@ -263,7 +255,7 @@ static int save_tally(const Rebuild *rebuild, const Tally *fresh, char **error) 
     int rc = tally_load(&tally, shadow, error);
     tally.past_cutoff =
         saturate(wide_max(0, (Wide)tally.past_cutoff - rebuild->past_cutoff) + fresh->past_cutoff);
-    if (rc == SQLITE_OK && (rebuild->unquote || tally.last_error.count == 0))
+    if (rc == SQLITE_OK && (rebuild->clears_error || tally.last_error.count == 0))
         rc = bytes_assign(&tally.last_error, bytes_slice(&fresh->last_error));
     if (rc == SQLITE_OK)
         rc = tally_save(&tally, shadow, error);
@@ -271,7 +263,7 @@ static int save_tally(const Rebuild *rebuild, const Tally *fresh, char **error) 
     return rc;
 }
 
-static int rebuild_recompute(Rebuild *rebuild, Scratch *scratch, char **error) {
+static int recompute_view(Rebuild *rebuild, Scratch *scratch, char **error) {
     View *copy = &scratch->writer.view;
     TRY(scratch_fill(scratch, rebuild->writer, SCRATCH_RESULTS, error));
     TRY(question_has_windows(view_question(copy)) ? rebuild_windows(rebuild, copy, error)
@@ -280,9 +272,9 @@ static int rebuild_recompute(Rebuild *rebuild, Scratch *scratch, char **error) {
 }
 
 int rebuild_finish(Rebuild *rebuild, char **error) {
-    if (rebuild->rewound || !traces_are_empty(&rebuild->removed)) {
+    if (rebuild->rewound || rebuild->removed.keys.count > 0) {
         Scratch scratch;
-        int rc = rebuild_recompute(rebuild, &scratch, error);
+        int rc = recompute_view(rebuild, &scratch, error);
         scratch_free(&scratch);
         return rc;
     }

@@ -1,9 +1,13 @@
-/* history/reconcile: traces, scratch, reconcile. */
+/*
+** Decides, one result at a time, what a view that is being rebuilt should store.
+**
+** It compares the stored result with a fresh one from a scratch copy of the view. The fresh one
+** wins only if the traces show that a changed entry can have reached it. Any other result keeps its
+** outputs, since those might not come out the same again, and its sink hears nothing.
+*/
 #include "history/internal.h"
 
 /* ---- Traces ---------------------------------------------------------------------------------- */
-
-/* The keys and times of some entries, which tell the results that they can have had a part in. */
 
 typedef struct {
     MapNode node;
@@ -12,15 +16,15 @@ typedef struct {
     bool sorted, has_expired;
 } KeyTraces;
 
-static KeyTraces *scratch_find(const Traces *traces, const View *view, Key key) {
+static KeyTraces *find_key_traces(const Traces *traces, const View *view, Key key) {
     KeyTraces *found = map_first(&traces->keys, key.hash);
     while (found && !key_equal(view_question(view)->members, found->key, key.bytes))
         found = map_next(&found->node);
     return found;
 }
 
-static int find_or_add(Traces *traces, const View *view, Key key, KeyTraces **out) {
-    if ((*out = scratch_find(traces, view, key)))
+static int find_or_add_traces(Traces *traces, const View *view, Key key, KeyTraces **out) {
+    if ((*out = find_key_traces(traces, view, key)))
         return SQLITE_OK;
     KeyTraces *added = arena_object(&traces->arena, sizeof *added + key.bytes.size);
     if (!added)
@@ -42,26 +46,26 @@ int traces_add(Traces *traces, const View *view, const Row *entry) {
         entry = traces->rekeyed.items;
     }
     KeyTraces *key;
-    TRY(find_or_add(traces, view, key_of(entry), &key));
+    TRY(find_or_add_traces(traces, view, key_of(entry), &key));
     key->sorted = false;
     return array_push(&key->times, (Sortable){signed_key(entry->at.time), NULL});
 }
 
 int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line) {
     KeyTraces *found;
-    TRY(find_or_add(traces, view, key, &found));
+    TRY(find_or_add_traces(traces, view, key, &found));
     found->has_expired = true;
     traces->expired_before = line;
     return SQLITE_OK;
 }
 
-static KeyTraces *scratch_find_for(const Traces *traces, const View *view, const Result *result) {
-    return scratch_find(traces, view, record_key(view_question(view)->anchors, result->shown));
+static KeyTraces *traces_for_result(const Traces *traces, const View *view, const Result *result) {
+    return find_key_traces(traces, view, record_key(view_question(view)->anchors, result->shown));
 }
 
-/* Says whether one has the result's key. */
+/* True if some trace has the result's key. */
 static bool traces_have_key(const Traces *traces, const View *view, const Result *result) {
-    return scratch_find_for(traces, view, result) != NULL;
+    return traces_for_result(traces, view, result) != NULL;
 }
 
 /* Both bounds are inclusive. */
@@ -83,10 +87,10 @@ static bool reaches_row(const Traces *traces, const KeyTraces *key, const Questi
     return false;
 }
 
-/* Says whether one lies in the result's window, or in one of its ranges. */
+/* Says whether some trace lies in the result's window, or in one of its ranges. */
 static int traces_reach(Traces *traces, const View *view, const Result *result, bool *out) {
     const Question *question = view_question(view);
-    KeyTraces *key = scratch_find_for(traces, view, result);
+    KeyTraces *key = traces_for_result(traces, view, result);
     int64_t time = result->at.time, end;
     *out = false;
     if (!key)
@@ -104,22 +108,17 @@ static int traces_reach(Traces *traces, const View *view, const Result *result, 
     return SQLITE_OK;
 }
 
-static void release(void *key) {
+static void free_key_traces(void *key) {
     array_free(&((KeyTraces *)key)->times);
 }
 
 void traces_free(Traces *traces) {
-    map_free(&traces->keys, release);
+    map_free(&traces->keys, free_key_traces);
     arena_free(&traces->arena);
     rows_free(&traces->rekeyed);
 }
 
-/* ---- Scratch --------------------------------------------------------------------------------- */
-
-/*
-** A second copy of a view, filled from the retained rows just as a new view is. It is kept in a
-** temporary database of its own, has no sink, and removes no result for its age.
-*/
+/* ---- The scratch copy ------------------------------------------------------------------------ */
 
 /* The host's connection could not drop a table while the statement that called us is running. */
 static int scratch_open_database(Scratch *scratch, sqlite3 *host, char **error) {
@@ -147,7 +146,7 @@ static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose 
         copy->origin.other.least_time = head_least_time(&view->other->head);
 }
 
-static int create_tables(View *copy, const View *view, char **error) {
+static int create_scratch_tables(View *copy, const View *view, char **error) {
     Progress progress = {0};
     if (view->other)
         TRY(progress_load(&progress, &view->shadow, error));
@@ -163,7 +162,7 @@ int scratch_fill(Scratch *scratch, const ViewWriter *original, ScratchPurpose pu
     *scratch = (Scratch){.writer.strips.cache = original->strips.cache};
     TRY(scratch_open_database(scratch, view->shadow.db, error));
     copy_view(&writer->view, view, scratch->db, purpose);
-    TRY(create_tables(&writer->view, view, error));
+    TRY(create_scratch_tables(&writer->view, view, error));
     TRY(view_writer_compile(writer, view->stream->host, error));
     TRY(view_backfill(writer, error));
     return tally_load(&scratch->tally, &writer->view.shadow, error);
@@ -179,9 +178,7 @@ void scratch_free(Scratch *scratch) {
     sqlite3_close(scratch->db);
 }
 
-/* ---- Reconcile ------------------------------------------------------------------------------- */
-
-/* Decides, one result at a time, what a view that is being rebuilt should store. */
+/* ---- Reconciling one result ------------------------------------------------------------------ */
 
 /* What the clocks say, whatever the result's flags do. */
 static int anchor_status(const View *view, const Result *result, Status *out, char **error) {
@@ -190,7 +187,8 @@ static int anchor_status(const View *view, const Result *result, Status *out, ch
 }
 
 /* A result that would have been removed by now is not sent again. A window may leave a marker. */
-static int adopt(const View *view, const Result *fresh, Result *out, bool *keep, char **error) {
+static int adopt_fresh(const View *view, const Result *fresh, Result *out, bool *keep,
+                       char **error) {
     Present present = view_present(view);
     Status status;
     TRY(anchor_status(view, fresh, &status, error));
@@ -206,7 +204,7 @@ static int adopt(const View *view, const Result *fresh, Result *out, bool *keep,
     return SQLITE_OK;
 }
 
-/* It stays only for a sink to be told. */
+/* Marks the result as gone. True if it must still be stored, until its sink has been told. */
 static bool take_away(const View *view, Result *result) {
     if (result->flags & RESULT_RETIRED)
         return false;
@@ -214,7 +212,7 @@ static bool take_away(const View *view, Result *result) {
     return result->flags & RESULT_REVISED;
 }
 
-/* It cannot be computed again, so it stays as it is unless it may hold a row that has gone. */
+/* A result that has expired cannot be computed again. It stays unless it may hold a removed row. */
 static int keep_or_withdraw(Rebuild *rebuild, const Result *fresh, Result *result, bool *keep) {
     const View *view = &rebuild->writer->view;
     Shape shape = view_question(view)->shape;
@@ -245,7 +243,7 @@ static int may_differ(Rebuild *rebuild, const Result *result, bool *out) {
     return *out ? SQLITE_OK : traces_reach(&rebuild->restamped, view, result, out);
 }
 
-static int scratch_revise(Rebuild *rebuild, const Result *fresh, Result *result) {
+static int revise_if_reached(Rebuild *rebuild, const Result *fresh, Result *result) {
     const View *view = &rebuild->writer->view;
     bool differs = ((result->flags | fresh->flags) & (RESULT_DEFERRED | RESULT_GONE)) ||
                    !slice_equal(result->shown, fresh->shown);
@@ -279,12 +277,12 @@ int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh
     const View *view = &rebuild->writer->view;
     *keep = true;
     if (!stored || (fresh && !expired && (stored->flags & RESULT_RETIRED)))
-        return adopt(view, fresh, out, keep, error);
+        return adopt_fresh(view, fresh, out, keep, error);
     *out = *stored;
     if (expired)
         TRY(keep_or_withdraw(rebuild, fresh, out, keep));
     else if (fresh)
-        TRY(scratch_revise(rebuild, fresh, out));
+        TRY(revise_if_reached(rebuild, fresh, out));
     else
         *keep = take_away(view, out);
     return *keep ? prepare_for_sink(rebuild->writer, out, error) : SQLITE_OK;

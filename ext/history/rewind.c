@@ -1,14 +1,18 @@
-/* history/rewind: rewrite, rewind. */
+/*
+** range_rewind, and the rewriting of a log that it shares with range_forget.
+**
+** A rewind rewrites the log as if each row later than the time had only advanced the clock to it.
+** Those rows move to the dropped ones, and later entries get the stamps that they would then have
+** had.
+*/
 #include "database/database.h"
 #include "history/internal.h"
 #include "source/source.h"
 
-/* ---- Rewrite --------------------------------------------------------------------------------- */
+/* ---- Rewriting a log ------------------------------------------------------------------------- */
 
-/* What forgetting and rewinding share: changing a stream's past, and rebuilding its views. */
-
-static int settle_partner(Stream *stream, Stream *partner, char **error) {
-    stream->use = USE_READ; /* the join needs it, to settle the other */
+static int update_partner(Stream *stream, Stream *partner, char **error) {
+    stream->use = USE_READ; /* the join needs it, to update the other's views */
     int rc = transaction_join(partner, error);
     if (rc == SQLITE_OK)
         rc = stream_with(partner, USE_WRITE, upkeep_apply_and_save, NULL, error);
@@ -20,11 +24,12 @@ int rewrite_start(Rewrite *rewrite) {
     Stream *stream = rewrite->stream;
     char **error = rewrite->error;
     const ViewWriters *writers = &member_of(stream)->writers;
+    ASSERT(database_of(stream)->busy > 0);
     TRY(upkeep_apply_and_save(stream, NULL, error));
     for (size_t i = 0; i < writers->count; i++) {
         Stream *partner = view_writer_partner(writers->items[i], stream);
         if (partner)
-            TRY(settle_partner(stream, partner, error));
+            TRY(update_partner(stream, partner, error));
     }
     TRY(array_reserve(&rewrite->views, writers->count));
     for (size_t i = 0; i < writers->count; i++)
@@ -33,7 +38,7 @@ int rewrite_start(Rewrite *rewrite) {
     return stream_make_run(stream, true, error);
 }
 
-/* A run that is emptied leaves the list. */
+/* Runs are counted from the end, since one that is emptied leaves the list. */
 int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context) {
     Buffer *buffer = &rewrite->stream->buffer;
     for (size_t left = buffer->manifest.count; left > 0; left--)
@@ -48,7 +53,7 @@ int rewrite_unindex(Rewrite *rewrite, const Row *entry) {
                                                        INT64_MAX, rewrite->error);
 }
 
-static int rewind_finish(Stream *partner, void *rebuild, char **error) {
+static int finish_with_partner(Stream *partner, void *rebuild, char **error) {
     (void)partner;
     return rebuild_finish(rebuild, error);
 }
@@ -58,7 +63,7 @@ int rewrite_views(Rewrite *rewrite) {
     for (size_t i = 0; i < rewrite->views.count; i++) {
         Rebuild *rebuild = &rewrite->views.items[i];
         Stream *partner = view_writer_partner(rebuild->writer, rewrite->stream);
-        TRY(partner ? stream_with(partner, USE_READ, rewind_finish, rebuild, rewrite->error)
+        TRY(partner ? stream_with(partner, USE_READ, finish_with_partner, rebuild, rewrite->error)
                     : rebuild_finish(rebuild, rewrite->error));
     }
     return SQLITE_OK;
@@ -70,12 +75,7 @@ void rewrite_free(Rewrite *rewrite) {
     array_free(&rewrite->views);
 }
 
-/* ---- Rewind ---------------------------------------------------------------------------------- */
-
-/*
-** The log is rewritten as if each row later than the time had only advanced the clock to it. Since
-** results follow from the entries and their stamps alone, the views can then be computed afresh.
-*/
+/* ---- Rewinding ------------------------------------------------------------------------------- */
 
 typedef struct {
     Rewrite rewrite;
@@ -123,12 +123,12 @@ static int latest_clock(Rewinding *rewinding, const Row *entry, int64_t *out) {
     return SQLITE_OK;
 }
 
-static int rewind_trace(Rewinding *rewinding, const Row *entry, bool removed) {
+static int trace_rewound(Rewinding *rewinding, const Row *entry, bool removed) {
     const Stream *stream = rewinding->rewrite.stream;
     for (size_t i = 0; i < rewinding->rewrite.views.count; i++) {
         Rebuild *rebuild = &rewinding->rewrite.views.items[i];
         const View *view = &rebuild->writer->view;
-        rebuild->unquote |= removed;
+        rebuild->clears_error |= removed;
         if (view_members(view) == stream && entry->at.id <= stream->head.applied)
             TRY(traces_add(removed ? &rebuild->removed : &rebuild->restamped, view, entry));
     }
@@ -145,7 +145,7 @@ static int filter_entry(void *context, Entry *entry, bool *keep) {
     if (!*keep) {
         TRY(move_to_dropped(rewinding, &row));
         TRY(rewrite_unindex(&rewinding->rewrite, &row));
-        return rewind_trace(rewinding, &row, true);
+        return trace_rewound(rewinding, &row, true);
     }
     TRY(latest_clock(rewinding, &row, &clock));
     if (row.stamp.clock <= clock)
@@ -154,7 +154,7 @@ static int filter_entry(void *context, Entry *entry, bool *keep) {
     rows_clear(&rewinding->restamped);
     TRY(rows_encode_entry(&rewinding->restamped, &row, row_target(&row), row_record(&row)));
     *entry = row_entry(rewinding->restamped.items);
-    return rewind_trace(rewinding, &row, false);
+    return trace_rewound(rewinding, &row, false);
 }
 
 static void lower_to(int64_t *value, int64_t most) {
@@ -195,7 +195,7 @@ static int rewind_late_clock(ViewWriter *writer, int64_t time, char **error) {
     return view_writer_save_progress(writer, progress, error);
 }
 
-static int rewind_tell_view(Rewinding *rewinding, Rebuild *rebuild) {
+static int describe_rewind(Rewinding *rewinding, Rebuild *rebuild) {
     const Stream *stream = rewinding->rewrite.stream;
     View *view = &rebuild->writer->view;
     rebuild->rewound = true;
@@ -230,7 +230,7 @@ static int rewind_all(Stream *stream, void *argument, char **error) {
     TRY(rewrite_log(rewrite, filter_entry, rewinding));
     TRY(rewind_head(stream, rewinding->time, rewinding->request->moved, error));
     for (size_t i = 0; i < rewrite->views.count; i++)
-        TRY(rewind_tell_view(rewinding, &rewrite->views.items[i]));
+        TRY(describe_rewind(rewinding, &rewrite->views.items[i]));
     return rewrite_views(rewrite);
 }
 

@@ -1,9 +1,14 @@
-/* query/inference: column_use, inference. */
+/*
+** Tells from its cells whether a table's column of text holds numbers, as after a CSV import.
+**
+** A column is numeric if its first SAMPLE_VALUES values are all numbers. Two checks keep that from
+** giving a wrong result silently. A whole number that is too long for 64 bits, in any row, keeps
+** its column as text. And a column that stays text, though most of it is numbers, may not be
+** ordered by min, max or their kin.
+*/
 #include "query/internal.h"
 
-/* ---- Column use ------------------------------------------------------------------------------ */
-
-/* What outputs do with a column, as far as their tokens tell before they are compiled. */
+/* ---- What the outputs do with a column ------------------------------------------------------- */
 
 /* In an expression, neither a string nor the name of a function is a column. */
 static bool is_column(Tokens tokens, int index, Text column) {
@@ -12,7 +17,7 @@ static bool is_column(Tokens tokens, int index, Text column) {
 }
 
 /* The words in OVER (before = 1 day) are no columns, though a table may have one called day. */
-static bool reads(Tokens tokens, Text column) {
+static bool tokens_read_column(Tokens tokens, Text column) {
     for (int i = 0; i < tokens.count; i++) {
         if (token_is(tokens, i, "OVER") && token_is(tokens, i + 1, "("))
             i += 1 + tokens.items[i + 1].span;
@@ -24,7 +29,7 @@ static bool reads(Tokens tokens, Text column) {
 
 bool outputs_read(const Outputs *outputs, Text column) {
     for (int i = 0; i < outputs->count; i++)
-        if (reads(outputs->items[i].expression, column))
+        if (tokens_read_column(outputs->items[i].expression, column))
             return true;
     return false;
 }
@@ -33,20 +38,20 @@ bool outputs_read(const Outputs *outputs, Text column) {
 typedef struct {
     const char *name;
     uint8_t arguments;
-} InferredFunction;
+} FunctionArguments;
 
-static const InferredFunction ORDERING[] = {
+static const FunctionArguments ORDERING_FUNCTIONS[] = {
     {"min", 0xff}, {"max", 0xff}, {"arg_min", 2}, {"arg_max", 2}, {0}};
 
 /* These give back one of their arguments, and text stays text. */
-static const InferredFunction PASSING[] = {{"coalesce", 0xff}, {"ifnull", 3},  {"nullif", 1},
-                                           {"iif", 6},         {"trim", 1},    {"ltrim", 1},
-                                           {"rtrim", 1},       {"replace", 1}, {0}};
+static const FunctionArguments PASSING_FUNCTIONS[] = {
+    {"coalesce", 0xff}, {"ifnull", 3}, {"nullif", 1},  {"iif", 6}, {"trim", 1},
+    {"ltrim", 1},       {"rtrim", 1},  {"replace", 1}, {0}};
 
 static bool passes_on(Tokens expression, Text column);
 
 /* True if one of these functions is called at the index, with the column where it counts. */
-static bool is_given(const InferredFunction *functions, Tokens tokens, int index, Text column) {
+static bool is_given(const FunctionArguments *functions, Tokens tokens, int index, Text column) {
     while (functions->name && !text_is(tokens.items[index].value, functions->name))
         functions++;
     if (!functions->name || !token_is(tokens, index + 1, "("))
@@ -71,22 +76,21 @@ static bool passes_on(Tokens expression, Text column) {
         return is_column(bare, 0, column);
     if (bare.items[0].span == bare.count - 1)
         return passes_on(tokens_inside(bare, 0), column);
-    return bare.items[1].span == bare.count - 2 && is_given(PASSING, bare, 0, column);
+    return bare.items[1].span == bare.count - 2 && is_given(PASSING_FUNCTIONS, bare, 0, column);
 }
 
-bool outputs_order(const Outputs *outputs, Text column) {
+/* True if min, max, arg_min or arg_max compares the column's values as they are. */
+static bool outputs_order(const Outputs *outputs, Text column) {
     for (int i = 0; i < outputs->count; i++) {
         Tokens tokens = outputs->items[i].expression;
         for (int index = 0; index < tokens.count; index++)
-            if (is_given(ORDERING, tokens, index, column))
+            if (is_given(ORDERING_FUNCTIONS, tokens, index, column))
                 return true;
     }
     return false;
 }
 
-/* ---- Inference ------------------------------------------------------------------------------- */
-
-/* Tells from its cells whether a table's column of text holds numbers, as after a CSV import. */
+/* ---- Kinds of cell --------------------------------------------------------------------------- */
 
 enum { SAMPLE_VALUES = 100 };
 
@@ -106,7 +110,7 @@ static bool is_zero_padded(Text text) {
 }
 
 /* A CELL_NUMBER is left in *cell as a number. */
-static CellKind classify(const Nulls *nulls, Value *cell) {
+static CellKind classify_cell(const Nulls *nulls, Value *cell) {
     if (cell->type == VALUE_NULL || nulls_match(nulls, *cell))
         return CELL_MISSING;
     if (cell->type != VALUE_TEXT)
@@ -131,7 +135,7 @@ static CellKind classify(const Nulls *nulls, Value *cell) {
 
 /* 1,5 counts as a number here, so that the query fails and says why rather than compare text. */
 static void sample_cell(Sample *sample, const Nulls *nulls, Value cell) {
-    CellKind kind = classify(sample->is_time ? NULL : nulls, &cell);
+    CellKind kind = classify_cell(sample->is_time ? NULL : nulls, &cell);
     if (kind == CELL_MISSING)
         return;
     sample->has_text = kind != CELL_NUMBER && kind != CELL_COMMA;
@@ -239,46 +243,46 @@ static bool is_all_digits(Text text) {
     return digits == text.size;
 }
 
-static void tally_cell(CellCounts *tally, const Nulls *nulls, const Value *cell) {
+static void count_cell(CellCounts *counts, const Nulls *nulls, const Value *cell) {
     Value copy = *cell;
-    CellKind kind = classify(nulls, &copy);
+    CellKind kind = classify_cell(nulls, &copy);
     if (kind == CELL_MISSING)
         return;
-    if (kind > tally->worst) {
-        tally->worst = kind;
-        tally->example = value_quote(cell);
+    if (kind > counts->worst) {
+        counts->worst = kind;
+        counts->example = value_quote(cell);
     }
-    tally->beyond_digits |= cell->type != VALUE_TEXT || !is_all_digits(value_text(cell));
-    tally->uneven |= tally->numeric && cell->size != tally->width;
-    tally->width = cell->size;
+    counts->beyond_digits |= cell->type != VALUE_TEXT || !is_all_digits(value_text(cell));
+    counts->uneven |= counts->numeric && cell->size != counts->width;
+    counts->width = cell->size;
     if (kind == CELL_TEXT)
-        tally->other++;
+        counts->other++;
     else
-        tally->numeric++;
+        counts->numeric++;
 }
 
 /* Digits with leading zeros are codes, and long ids of one width sort the same either way. */
-static bool misleads(const CellCounts *tally) {
-    return tally->numeric > tally->other &&
-           (tally->beyond_digits || (tally->worst == CELL_LONG && tally->uneven));
+static bool misleads(const CellCounts *counts) {
+    return counts->numeric > counts->other &&
+           (counts->beyond_digits || (counts->worst == CELL_LONG && counts->uneven));
 }
 
-static int refuse_order(const Inference *inference, const Column *column, const CellCounts *tally,
+static int refuse_order(const Inference *inference, const Column *column, const CellCounts *counts,
                         char **error) {
-    const char *why = tally->worst == CELL_PADDED ? "has a leading zero"
-                      : tally->worst == CELL_LONG ? "is a whole number beyond 64 bits"
-                                                  : "is not a number";
-    const char *remedy = tally->worst == CELL_TEXT        ? ""
-                         : tally->worst == CELL_DECORATED ? "take the number out in the output, "
-                                                          : "declare the column REAL, ";
+    const char *why = counts->worst == CELL_PADDED ? "has a leading zero"
+                      : counts->worst == CELL_LONG ? "is a whole number beyond 64 bits"
+                                                   : "is not a number";
+    const char *remedy = counts->worst == CELL_TEXT        ? ""
+                         : counts->worst == CELL_DECORATED ? "take the number out in the output, "
+                                                           : "declare the column REAL, ";
     return fail(error, SQLITE_ERROR,
                 "%s.%s is mostly numbers but would be ordered as text, because %s %s; %slist cells "
                 "that stand for NULL in nulls = (...), or declare the column TEXT to order it so",
-                inference->table->name, column->name, tally->example.text, why, remedy);
+                inference->table->name, column->name, counts->example.text, why, remedy);
 }
 
 static int check_order(const Inference *inference, const Sample *sample, char **error) {
-    CellCounts tally = {0};
+    CellCounts counts = {0};
     for (;;) {
         bool row;
         Value cell;
@@ -286,9 +290,9 @@ static int check_order(const Inference *inference, const Sample *sample, char **
         if (!row)
             break;
         TRY(value_from_sqlite(sqlite3_column_value(inference->rows, sample->source), &cell));
-        tally_cell(&tally, inference->nulls, &cell);
+        count_cell(&counts, inference->nulls, &cell);
     }
-    return misleads(&tally) ? refuse_order(inference, sample->column, &tally, error) : SQLITE_OK;
+    return misleads(&counts) ? refuse_order(inference, sample->column, &counts, error) : SQLITE_OK;
 }
 
 static void make_numeric(Column *column, Affinity affinity) {
@@ -317,7 +321,7 @@ int inference_run(Inference *inference, bool *guesses, char **error) {
             conclude_time(sample);
         else if (!sample->has_text)
             make_numeric(sample->column, AFFINITY_INFERRED);
-        else if (sample->is_ordered)
+        else if (outputs_order(inference->outputs, text_of(sample->column->name)))
             TRY(check_order(inference, sample, error));
     }
     return SQLITE_OK;

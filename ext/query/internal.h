@@ -52,9 +52,6 @@ int key_rows_add(KeyRows *key, const Row *fields, Slice record);
 /* Gives all of the rows in range order. They last as long as the key's. */
 int key_rows_sort(KeyRows *key, Engine *engine, const Sortable **out, char **error);
 
-/* Call a little before the rows are read, as each key's lie apart from the others'. */
-void key_rows_prefetch(const KeyRows *key);
-
 void key_rows_free(KeyRows *key);
 
 /* Reads the rows in the order in which they came. */
@@ -91,19 +88,14 @@ typedef struct {
 
 KeySource key_source(KeyRows *key, Engine *engine);
 
-/* ---- Column use ------------------------------------------------------------------------------ */
+/* ---- Reading an ordinary table or an SQL view ------------------------------------------------ */
 
-/* What outputs do with a column, as far as their tokens tell before they are compiled. */
+/* Says whether the host's authorizer lets a column's values be read. */
+int column_is_readable(sqlite3 *db, const char *schema, const char *table, const char *column,
+                       bool *out, char **error);
 
-/* True if an output may read the column. */
+/* True if an output may read the column, as far as its tokens tell before it is compiled. */
 bool outputs_read(const Outputs *outputs, Text column);
-
-/* True if min, max, arg_min or arg_max compares the column's values as they are. */
-bool outputs_order(const Outputs *outputs, Text column);
-
-/* ---- Inference ------------------------------------------------------------------------------- */
-
-/* Tells from its cells whether a table's column of text holds numbers, as after a CSV import. */
 
 /* A column to look at, and what its first cells were. */
 typedef struct {
@@ -112,7 +104,6 @@ typedef struct {
     int source;              /* its place in the rows */
     bool is_time;
     bool is_declared; /* a numeric time column, which is looked at only for its hint */
-    bool is_ordered;  /* an output takes the least or the greatest of its values */
 
     int numbers;
     bool has_text, has_fractions;
@@ -121,6 +112,7 @@ typedef struct {
 
 typedef struct {
     const CatalogEntry *table;
+    const Outputs *outputs;
     bool in_full; /* every row is searched for a whole number that is too long to be one */
     sqlite3_stmt *rows;
     const Nulls *nulls;
@@ -128,17 +120,14 @@ typedef struct {
 } Inference;
 
 /*
-** Gives the columns that hold numbers a numeric affinity. Fails if one that is ordered stays text
-** though it is mostly numbers. The rows are left reset. It is a guess if a search was left out.
+** Gives the columns that hold numbers a numeric affinity. Fails if one that an output orders stays
+** text though it is mostly numbers. Sets *guesses if only `in_full` would make sure. The rows are
+** left reset.
 */
 int inference_run(Inference *inference, bool *guesses, char **error);
 
-/* ---- Table shape ----------------------------------------------------------------------------- */
-
 /* A column that holds the row's rowid, or its position if it has none. */
 enum { SOURCE_ANCHOR = -1 };
-
-/* ---- Table reader ---------------------------------------------------------------------------- */
 
 /* Takes a row, which is encoded. Its anchor is its rowid, or else its position from 1. */
 typedef int (*RowTaker)(void *context, const Candidate *row, int64_t anchor, char **error);

@@ -1,12 +1,17 @@
-/* query/key_rows: key_digests, key_rows. */
+/*
+** The rows that a table has for one key, packed in memory in the order in which they came.
+**
+** The engine normally reads them once, in that order, straight from the packs. Only if it asks for
+** a range again are they unpacked and sorted by time. A tree of partial aggregates is then built
+** over them as it is needed, so that a wide range costs the logarithm of its width.
+*/
 #include "query/internal.h"
 
-/* ---- Key digests ----------------------------------------------------------------------------- */
+/* ---- The tree of partial aggregates ---------------------------------------------------------- */
 
 /*
-** Digests of a table's rows of one key, made as they are needed, so that a wide range at any point
-** costs the log of its width. A node of level 0 covers TREE_LEAF_ROWS rows, and any other covers
-** TREE_FANOUT nodes. Each starts at a multiple of its own size.
+** A leaf covers TREE_LEAF_ROWS rows, and any other node covers TREE_FANOUT nodes. Each starts at a
+** multiple of its own size.
 */
 
 /* All zero is empty. It serves one aggregator. */
@@ -14,27 +19,26 @@ typedef struct {
     Slice *nodes; /* of one level after another; `data` is NULL until a node is made */
     Arena arena;
     Bytes room;
-} KeyDigests;
+} KeyPartials;
 
 typedef struct {
-    KeyDigests *digests;
+    KeyPartials *partials;
     const ArraySource *rows;
     Aggregator *aggregator;
     char **error;
-} Tree;
+} PartialTree;
 
-static Slice *node_at(const Tree *tree, size_t start, size_t size) {
+static Slice *node_at(const PartialTree *tree, size_t start, size_t size) {
     size_t index = start / size;
     for (size_t lower = TREE_LEAF_ROWS; lower < size; lower *= TREE_FANOUT)
         index += tree->rows->count / lower;
-    return &tree->digests->nodes[index];
+    return &tree->partials->nodes[index];
 }
 
-/* A aggregator makes one digest at a time, so all the children are made before the first is added.
- */
-static int make_node(const Tree *tree, size_t start, size_t size) {
+/* An aggregator makes one partial at a time, so all the children are made before any is added. */
+static int make_node(const PartialTree *tree, size_t start, size_t size) {
     Aggregator *aggregator = tree->aggregator;
-    Bytes *room = &tree->digests->room;
+    Bytes *room = &tree->partials->room;
     Slice *node = node_at(tree, start, size);
     size_t step = size == TREE_LEAF_ROWS ? 1 : size / TREE_FANOUT;
     if (node->data)
@@ -47,12 +51,12 @@ static int make_node(const Tree *tree, size_t start, size_t size) {
                 : aggregator->add_partial(aggregator, *node_at(tree, i, step), tree->error));
     room->count = 0;
     TRY(aggregator->finish(aggregator, room));
-    *node = (Slice){arena_copy(&tree->digests->arena, room->items, room->count), room->count};
+    *node = (Slice){arena_copy(&tree->partials->arena, room->items, room->count), room->count};
     return node->data ? SQLITE_OK : SQLITE_NOMEM;
 }
 
 /* The position of the farthest of the scan's next rows. */
-static Position key_rows_far_end(const ArraySource *rows, size_t size) {
+static Position farthest_position(const ArraySource *rows, size_t size) {
     return sorted_row(&rows->rows[rows->scan.backward ? rows->at - size : rows->at + size - 1])->at;
 }
 
@@ -61,39 +65,37 @@ static bool can_skip(const ArraySource *rows, const Skip *skip, size_t size) {
     if (rows->at % size != 0 || size > (backward ? rows->at : rows->count - rows->at) ||
         (int64_t)size > skip->most_rows)
         return false;
-    return backward ? !position_less(key_rows_far_end(rows, size), skip->bound)
-                    : !position_less(skip->bound, key_rows_far_end(rows, size));
+    return backward ? !position_less(farthest_position(rows, size), skip->bound)
+                    : !position_less(skip->bound, farthest_position(rows, size));
 }
 
 /* Does the work of Source.skip for a source whose scan takes every one of its rows. */
-static int key_digests_skip(KeyDigests *digests, ArraySource *rows, Skip *skip, char **error) {
-    Tree tree = {digests, rows, skip->aggregator, error};
+static int skip_by_tree(KeyPartials *partials, ArraySource *rows, Skip *skip, char **error) {
+    PartialTree tree = {partials, rows, skip->aggregator, error};
     size_t size = TREE_LEAF_ROWS;
     if (!can_skip(rows, skip, size))
         return SQLITE_OK;
     while (can_skip(rows, skip, size * TREE_FANOUT))
         size *= TREE_FANOUT;
-    if (!digests->nodes)
-        digests->nodes = allocate_zeroed(2 * (rows->count / TREE_LEAF_ROWS) * sizeof(Slice));
+    if (!partials->nodes)
+        partials->nodes = allocate_zeroed(2 * (rows->count / TREE_LEAF_ROWS) * sizeof(Slice));
     size_t start = rows->scan.backward ? rows->at - size : rows->at;
-    TRY(digests->nodes ? make_node(&tree, start, size) : SQLITE_NOMEM);
+    TRY(partials->nodes ? make_node(&tree, start, size) : SQLITE_NOMEM);
     skip->rows = (int64_t)size;
-    skip->last = key_rows_far_end(rows, size);
+    skip->last = farthest_position(rows, size);
     skip->partial = *node_at(&tree, start, size);
     rows->at = rows->scan.backward ? start : start + size;
     return SQLITE_OK;
 }
 
-static void key_digests_free(KeyDigests *digests) {
-    sqlite3_free(digests->nodes);
-    arena_free(&digests->arena);
-    array_free(&digests->room);
-    digests->nodes = NULL;
+static void key_partials_free(KeyPartials *partials) {
+    sqlite3_free(partials->nodes);
+    arena_free(&partials->arena);
+    array_free(&partials->room);
+    partials->nodes = NULL;
 }
 
-/* ---- Key rows -------------------------------------------------------------------------------- */
-
-/* The rows that a table has for one key, packed in memory in the order in which they came. */
+/* ---- Packs ----------------------------------------------------------------------------------- */
 
 /* Some rows, each as the steps from the last one's position, its clock, and its record. */
 typedef struct Pack {
@@ -105,7 +107,7 @@ typedef struct Pack {
 typedef struct Unpacked {
     Rows rows;
     Sortables by_time;
-    KeyDigests digests;
+    KeyPartials partials;
 } Unpacked;
 
 /*
@@ -169,21 +171,11 @@ int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
     return SQLITE_OK;
 }
 
-void key_rows_prefetch(const KeyRows *key) {
-    enum { MOST_BYTES = 1024 };
-    if (!key->last)
-        return;
-    size_t used = (size_t)(key->next - (const uint8_t *)key->last);
-    prefetch_all(key->first, 128);
-    prefetch_all(key->last, used < MOST_BYTES ? used : MOST_BYTES);
-}
-
 static void read_row(KeyReader *reader, Row *out) {
     if (*reader->rest.at == 0) {
         const Pack *pack = reader->next_pack;
         reader->rest = reader_of((Slice){pack->bytes, pack->room});
         reader->next_pack = pack->next;
-        prefetch_all(pack->next, 256);
     }
     Position at = reader->last = read_steps(&reader->rest, reader->last);
     int64_t clock = (int64_t)((uint64_t)at.time - (uint64_t)read_signed(&reader->rest));
@@ -214,6 +206,8 @@ int key_read(KeyReader *reader, size_t most, Engine *engine, Rows *rows, Sortabl
     return SQLITE_OK;
 }
 
+/* ---- Sorted rows, as a Source ---------------------------------------------------------------- */
+
 static int unpack(const KeyRows *key, Engine *engine, Unpacked *out, char **error) {
     KeyReader reader = key_reader(key);
     Sortables *by_time = &out->by_time;
@@ -226,7 +220,7 @@ static void free_unpacked(KeyRows *key) {
         return;
     rows_free(&key->unpacked->rows);
     array_free(&key->unpacked->by_time);
-    key_digests_free(&key->unpacked->digests);
+    key_partials_free(&key->unpacked->partials);
     sqlite3_free(key->unpacked);
     key->unpacked = NULL;
 }
@@ -271,7 +265,7 @@ static int key_skip(Source *source, Skip *skip, char **error) {
     skip->rows = 0;
     if (self->sorted.scan.last_id < self->key->latest.id)
         return SQLITE_OK;
-    return key_digests_skip(&self->key->unpacked->digests, &self->sorted, skip, error);
+    return skip_by_tree(&self->key->unpacked->partials, &self->sorted, skip, error);
 }
 
 KeySource key_source(KeyRows *key, Engine *engine) {

@@ -97,26 +97,38 @@ typedef struct {
     Slice key;     /* as its first row has it; for the owner to set */
 } KeyRows;
 
-/* ---- Table column ---------------------------------------------------------------------------- */
+/* ---- The authorizer -------------------------------------------------------------------------- */
 
-/* What the schema says about a column of an ordinary table or an SQL view. */
+/* Fails with SQLITE_AUTH if the host's authorizer denies or ignores one of a table's columns. */
+int columns_check_access(sqlite3 *db, const char *schema, const char *table,
+                         const char *const *columns, int count, char **error);
+
+/* The same for one of a stream's columns, by its index, with an answer in place of the failure. */
+int stream_column_is_readable(const Stream *stream, int column, bool *out, char **error);
+
+/*
+** The same for every column that a compiled question reads from its streams: the key, the time,
+** those in its outputs, and for a view the unique columns that it shows. `own` is NULL if the rows
+** are a table's, which are read by SQL, and `other` is NULL except in a join.
+*/
+int program_check_access(const Program *program, const Stream *own, const Stream *other,
+                         bool for_view, char **error);
+
+/* ---- Reading an ordinary table or an SQL view ------------------------------------------------ */
 
 /* Sets the type, the affinity and the collation. The name is the table's own for the column. */
 int table_column_describe(sqlite3 *db, const CatalogEntry *table, const char *name, Column *out,
                           char **error);
 
-/* ---- Table shape ----------------------------------------------------------------------------- */
-
-/* Works out how to read an ordinary table or view as a stream: which columns, and of what types. */
-
+/* How to read a table as a stream: which columns, of what types, and with what statement. */
 typedef struct {
     StreamDef def;      /* of the columns that are used */
     sqlite3_stmt *rows; /* in the order to take them */
     int *sources;       /* for each column as declared, its place in `rows`, or SOURCE_ANCHOR */
     const char *schema, *name;
+    const char *star;  /* SQL for all the columns: `*`, or a list with NULL for the denied ones */
     const char *rowid; /* its name, if it has one; `rows` then has the columns, and the rowid */
-    bool
-        guesses; /* only some cells were looked at, so if a row is refused, find it again in full */
+    bool guesses; /* the types come from a sample, so if a row is refused, try with `in_full` */
 } TableShape;
 
 #define TAKE_FUNCTION "range_internal_take"
@@ -126,10 +138,6 @@ int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
                      const Definition *options, const Outputs *outputs, bool in_full, char **error);
 
 void table_shape_free(TableShape *shape);
-
-/* ---- Table reader ---------------------------------------------------------------------------- */
-
-/* Reads a table's rows, in order, as a stream of its shape would take them. */
 
 /*
 ** The SQL function TAKE_FUNCTION(reader, cell, ..., rowid), which a shape's statement has in its

@@ -310,8 +310,6 @@ static int table_compute_rows(TableReplay *replay, const Pinned *other) {
     engine->taker = (Taker){replay, table_take_result, take_results};
     for (size_t i = 0; i < table->keys.count; i++) {
         KeyRows *key = table->keys.items[i];
-        if (i + 1 < table->keys.count)
-            key_rows_prefetch(table->keys.items[i + 1]);
         TRY(read_clocks(replay, key));
         TRY(other->stream || is_shuffled(key) ? table_replay_key(replay, key, other)
                                               : table_settle_key(replay, key));

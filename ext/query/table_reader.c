@@ -1,4 +1,10 @@
-/* Reads a table's rows, in order, as a stream of its shape would take them. */
+/*
+** Reads a table's rows, in order, and converts them as a stream of its shape would.
+**
+** Where it can, the shape's statement hands each row to table_take() from its WHERE clause, which
+** costs far less than returning it. Otherwise the statement is stepped. A row of nothing but blanks
+** is passed over, and any other bad row fails the query.
+*/
 #include "query/internal.h"
 
 static const char READER_POINTER_TYPE[] = "rangeover-reader";
@@ -53,8 +59,8 @@ static int row_is_blank(TableReader *reader, sqlite3_value **cells, bool *blank,
     if (!*blank)
         return SQLITE_OK;
     TRY(sql_prepare(sqlite3_db_handle(shape->rows), &reader->whole_row, error,
-                    "SELECT * FROM \"%w\".\"%w\" WHERE %s = ?", shape->schema, shape->name,
-                    shape->rowid));
+                    "SELECT %s FROM \"%w\".\"%w\" WHERE %s = ?", shape->star, shape->schema,
+                    shape->name, shape->rowid));
     sqlite3_reset(reader->whole_row);
     sqlite3_bind_int64(reader->whole_row, 1, reader->anchor);
     TRY(sql_step(reader->whole_row, &row, error));
@@ -91,9 +97,7 @@ OUT_OF_LINE static int take_unless_blank(TableReader *reader, sqlite3_value **ce
     return reader->take(reader->context, &reader->candidate, reader->anchor, error);
 }
 
-/*
-** A blank row has no time, so only one that fails need be looked at, unless its rowid is the time.
-*/
+/* A blank row has no time and so fails to be read, unless the time is its rowid. */
 static int take_row(TableReader *reader, sqlite3_value **cells) {
     int rc = read_cells(reader, cells, reader->error);
     if (rc != SQLITE_OK || reader->timed_by_anchor)
@@ -101,7 +105,7 @@ static int take_row(TableReader *reader, sqlite3_value **cells) {
     return reader->take(reader->context, &reader->candidate, reader->anchor, reader->error);
 }
 
-/* A row that fails is returned, which stops the scan. */
+/* It is true only for a row that fails, which the statement then returns, ending the scan. */
 FLATTEN void table_take(sqlite3_context *context, int argc, sqlite3_value **argv) {
     TableReader *reader = sqlite3_get_auxdata(context, 0); /* quicker than checking the pointer */
     if (!reader && argc && (reader = sqlite3_value_pointer(argv[0], READER_POINTER_TYPE)))

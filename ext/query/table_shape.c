@@ -1,9 +1,14 @@
-/* query/table_shape: table_column, table_shape. */
+/*
+** Works out how to read an ordinary table or an SQL view as a stream.
+**
+** Only the columns that the query names are read. Each gets its type from the query's own
+** declaration, or else from the schema, or else from its cells (inference.c). The result is a
+** StreamDef, and a statement that gives those columns in rowid order. Tables often come from the
+** shell's .import, so the usual ways in which a CSV file goes wrong get messages of their own.
+*/
 #include "query/internal.h"
 
-/* ---- Table column ---------------------------------------------------------------------------- */
-
-/* What the schema says about a column of an ordinary table or an SQL view. */
+/* ---- What the schema says about a column ----------------------------------------------------- */
 
 static Affinity affinity_of_declared(const char *type) {
     return type && sqlite3_stricmp(type, "ANY") != 0 ? affinity_of(type) : AFFINITY_BLOB;
@@ -54,8 +59,8 @@ static int find_affinity(sqlite3 *db, const CatalogEntry *table, const char *nam
 }
 
 /* A compound's column takes its collation from the first part, which here gives no rows. */
-static int shape_find_collation(sqlite3 *db, const CatalogEntry *table, const char *name,
-                                Collation *out, char **error) {
+static int find_column_collation(sqlite3 *db, const CatalogEntry *table, const char *name,
+                                 Collation *out, char **error) {
     int64_t found;
     TRY(sql_integer(db, &found, error,
                     "SELECT CASE WHEN x = 'A' THEN %d WHEN x = 'a ' THEN %d END FROM "
@@ -68,15 +73,13 @@ static int shape_find_collation(sqlite3 *db, const CatalogEntry *table, const ch
 int table_column_describe(sqlite3 *db, const CatalogEntry *table, const char *name, Column *out,
                           char **error) {
     /* Only the affinity matters, and a declared type can say anything, even HIDDEN. */
-    static const char *const TYPES[] = {"", "TEXT", "NUMERIC", "INTEGER", "REAL"};
+    static const char *const AFFINITY_TYPES[] = {"", "TEXT", "NUMERIC", "INTEGER", "REAL"};
     TRY(find_affinity(db, table, name, &out->affinity, error));
-    out->type = TYPES[out->affinity];
-    return shape_find_collation(db, table, name, &out->collation, error);
+    out->type = AFFINITY_TYPES[out->affinity];
+    return find_column_collation(db, table, name, &out->collation, error);
 }
 
-/* ---- Table shape ----------------------------------------------------------------------------- */
-
-/* Works out how to read an ordinary table or view as a stream: which columns, and of what types. */
+/* ---- The columns that a query uses ----------------------------------------------------------- */
 
 static const char *const ROWID_NAMES[] = {"rowid", "oid", "_rowid_"};
 
@@ -86,7 +89,7 @@ typedef struct {
     const char *joined;      /* the SQL for a time that is in two columns */
     int source;
     bool typed; /* by the query itself */
-} Used;
+} UsedColumn;
 
 typedef struct {
     TableShape *shape;
@@ -97,11 +100,11 @@ typedef struct {
     char **error;
     sqlite3_stmt *all; /* SELECT * */
     ARRAY(Column) columns;
-    ARRAY(Used) used;
+    ARRAY(UsedColumn) used;
     Inference inference;
 } ShapeFinder;
 
-static bool shape_references(Tokens tokens, Text name) {
+static bool tokens_have_name(Tokens tokens, Text name) {
     for (int i = 0; i < tokens.count; i++)
         if (token_is_name(tokens, i) && text_same(tokens.items[i].value, name))
             return true;
@@ -109,20 +112,20 @@ static bool shape_references(Tokens tokens, Text name) {
 }
 
 static bool option_mentions(const ShapeFinder *finder, Option option, const char *name) {
-    return shape_references(finder->options.options[option], text_of(name));
+    return tokens_have_name(finder->options.options[option], text_of(name));
 }
 
 static bool is_used(const ShapeFinder *finder, Text name) {
     const Definition *options = &finder->options;
-    bool used = shape_references(options->options[OPTION_TIME], name) ||
-                shape_references(options->options[OPTION_KEY], name) ||
-                shape_references(options->options[OPTION_REQUIRE], name);
+    bool used = tokens_have_name(options->options[OPTION_TIME], name) ||
+                tokens_have_name(options->options[OPTION_KEY], name) ||
+                tokens_have_name(options->options[OPTION_REQUIRE], name);
     for (int i = 0; i < options->item_count && !used; i++)
-        used = shape_references(tokens_slice(options->items[i], 0, 1), name);
+        used = tokens_have_name(tokens_slice(options->items[i], 0, 1), name);
     return used || outputs_read(finder->outputs, name);
 }
 
-static int add_column(ShapeFinder *finder, Text name, Column column, Used used) {
+static int add_column(ShapeFinder *finder, Text name, Column column, UsedColumn used) {
     if (columns_find(finder->columns.items, (int)finder->columns.count, name) != NO_COLUMN)
         return SQLITE_OK;
     column.name = arena_text(&finder->shape->def.arena, name.data, name.size);
@@ -172,7 +175,7 @@ static int add_joined_time(ShapeFinder *finder) {
     if (option->count != 5 || option->items[0].span != 4 || !token_is_name(*option, 1) ||
         !token_is(*option, 2, ",") || !token_is_name(*option, 3))
         return SQLITE_OK;
-    Used used = {.source = sqlite3_column_count(finder->all), .typed = true};
+    UsedColumn used = {.source = sqlite3_column_count(finder->all), .typed = true};
     TRY(join_columns(finder, tokens_inside(*option, 0), &used.joined));
     Text name = tokens_text(*option);
     TRY(add_column(finder, name, (Column){.type = "TEXT", .affinity = AFFINITY_TEXT}, used));
@@ -195,14 +198,14 @@ static int list_columns(ShapeFinder *finder) {
             Text name = trimmed ? text_trim_cell(text_of(source)) : text_of(source);
             if (is_used(finder, name))
                 TRY(add_column(finder, name, (Column){0},
-                               (Used){.source_name = source, .source = i}));
+                               (UsedColumn){.source_name = source, .source = i}));
         }
     }
     for (size_t i = 0; i < COUNT_OF(ROWID_NAMES); i++)
         if (is_used(finder, text_of(ROWID_NAMES[i])))
             TRY(add_column(finder, text_of(ROWID_NAMES[i]),
                            (Column){.type = "INTEGER", .affinity = AFFINITY_INTEGER},
-                           (Used){.source = SOURCE_ANCHOR, .typed = true}));
+                           (UsedColumn){.source = SOURCE_ANCHOR, .typed = true}));
     return SQLITE_OK;
 }
 
@@ -225,6 +228,8 @@ static int apply_type(ShapeFinder *finder, Tokens item) {
     return SQLITE_OK;
 }
 
+/* ---- The statement and the definition -------------------------------------------------------- */
+
 /* A name for the rowid that no column has taken, or NULL. */
 static const char *rowid_name(const ShapeFinder *finder) {
     for (size_t i = 0; finder->table->has_rowid && i < COUNT_OF(ROWID_NAMES); i++) {
@@ -242,9 +247,9 @@ static const char *rowid_name(const ShapeFinder *finder) {
 static int list_cells(ShapeFinder *finder, const char **out) {
     const char *rowid = finder->shape->rowid;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
-    sqlite3_str_appendall(sql, rowid ? "" : "*");
+    sqlite3_str_appendall(sql, rowid ? "" : finder->shape->star);
     for (size_t i = 0; i < finder->used.count; i++) {
-        Used *used = &finder->used.items[i];
+        UsedColumn *used = &finder->used.items[i];
         if (used->joined)
             sqlite3_str_appendf(sql, rowid ? "%s, " : ", %s", used->joined);
         else if (rowid)
@@ -285,7 +290,7 @@ static int prepare_rows(ShapeFinder *finder) {
 }
 
 /* A key keeps its text, and so does a time that has a format. */
-static bool is_inferred(const ShapeFinder *finder, const Column *column, const Used *used) {
+static bool is_inferred(const ShapeFinder *finder, const Column *column, const UsedColumn *used) {
     if (used->typed || column->affinity > AFFINITY_TEXT)
         return false;
     if (option_mentions(finder, OPTION_TIME, column->name))
@@ -299,23 +304,20 @@ static int infer_types(ShapeFinder *finder) {
     TRY(nulls_parse(&finder->options, &finder->shape->def.arena, &inference->nulls, finder->error));
     for (size_t i = 0; i < finder->used.count; i++) {
         Column *column = &finder->columns.items[i];
-        const Used *used = &finder->used.items[i];
+        const UsedColumn *used = &finder->used.items[i];
         bool is_time = option_mentions(finder, OPTION_TIME, column->name);
         bool is_declared = is_time && used->source_name && column->affinity >= AFFINITY_INTEGER;
         if (is_declared || is_inferred(finder, column, used))
-            TRY(array_push(
-                &inference->samples,
-                (Sample){.column = column,
-                         .source_name = used->source_name,
-                         .source = used->source,
-                         .is_time = is_time,
-                         .is_declared = is_declared,
-                         .is_ordered = outputs_order(finder->outputs, text_of(column->name))}));
+            TRY(array_push(&inference->samples, (Sample){.column = column,
+                                                         .source_name = used->source_name,
+                                                         .source = used->source,
+                                                         .is_time = is_time,
+                                                         .is_declared = is_declared}));
     }
     return inference_run(inference, &finder->shape->guesses, finder->error);
 }
 
-static int shape_define(ShapeFinder *finder) {
+static int define_shape(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     shape->sources = arena_object(&shape->def.arena, sizeof(int) * finder->used.count);
     if (!shape->sources)
@@ -346,9 +348,7 @@ static int check_line_ends(const ShapeFinder *finder) {
                 finder->shape->name);
 }
 
-/*
-** A title above the header, or a header that was not split, is why a CSV file lacks every column.
-*/
+/* A CSV file lacks every column if it has a title above its header, or another separator. */
 static int explain_missing(const ShapeFinder *finder, int rc) {
     if (rc != SQLITE_ERROR || !*finder->error || finder->columns.count ||
         !strstr(*finder->error, "no such column"))
@@ -361,6 +361,52 @@ static int explain_missing(const ShapeFinder *finder, int rc) {
                 *finder->error, finder->table->name, sqlite3_column_name(finder->all, 0));
 }
 
+static int append_if_readable(const ShapeFinder *finder, sqlite3_stmt *listing, sqlite3_str *sql) {
+    enum { NAME = 1 };
+    const char *name;
+    bool readable;
+    TRY(sql_text(listing, NAME, &name));
+    TRY(column_is_readable(finder->db, finder->table->schema, finder->table->name, name, &readable,
+                           finder->error));
+    sqlite3_str_appendf(sql, "%s%s\"%w\"", sqlite3_str_length(sql) ? ", " : "",
+                        readable ? "" : "NULL AS ", name);
+    return SQLITE_OK;
+}
+
+/* A denied column that the query does use is refused later, when its collation is looked up. */
+static int spell_out_star(ShapeFinder *finder) {
+    TableShape *shape = finder->shape;
+    sqlite3_stmt *listing = NULL;
+    bool row;
+    const char *list;
+    TRY(sql_prepare(finder->db, &listing, finder->error, "PRAGMA \"%w\".table_xinfo(%Q)",
+                    shape->schema, shape->name));
+    sqlite3_str *sql = sqlite3_str_new(finder->db);
+    int rc = SQLITE_OK;
+    while (rc == SQLITE_OK && (rc = sql_step(listing, &row, finder->error)) == SQLITE_OK && row)
+        rc = append_if_readable(finder, listing, sql);
+    sqlite3_finalize(listing);
+    int finished = arena_finish_text(&shape->def.arena, sql, &list);
+    TRY(rc == SQLITE_OK ? finished : rc);
+    shape->star = *list ? list : "*"; /* the authorizer may have ignored the pragma */
+    return SQLITE_OK;
+}
+
+/* The host's authorizer may deny some columns, which must not stop a query on the others. */
+static int prepare_star(ShapeFinder *finder) {
+    static const char SELECT_STAR[] = "SELECT %s FROM \"%w\".\"%w\"";
+    TableShape *shape = finder->shape;
+    shape->star = "*";
+    int rc = sql_prepare(finder->db, &finder->all, finder->error, SELECT_STAR, shape->star,
+                         shape->schema, shape->name);
+    if (rc != SQLITE_AUTH)
+        return rc;
+    error_clear(finder->error);
+    TRY(spell_out_star(finder));
+    return sql_prepare(finder->db, &finder->all, finder->error, SELECT_STAR, shape->star,
+                       shape->schema, shape->name);
+}
+
 static int find_shape(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     const CatalogEntry *table = finder->table;
@@ -368,15 +414,14 @@ static int find_shape(ShapeFinder *finder) {
     shape->name = arena_text(&shape->def.arena, table->name, strlen(table->name));
     if (!shape->schema || !shape->name)
         return SQLITE_NOMEM;
-    TRY(sql_prepare(finder->db, &finder->all, finder->error, "SELECT * FROM \"%w\".\"%w\"",
-                    shape->schema, shape->name));
+    TRY(prepare_star(finder));
     TRY(check_line_ends(finder));
     TRY(list_columns(finder));
     for (int i = 0; i < finder->options.item_count; i++)
         TRY(apply_type(finder, finder->options.items[i]));
     TRY(prepare_rows(finder));
     TRY(infer_types(finder));
-    return shape_define(finder);
+    return define_shape(finder);
 }
 
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
@@ -389,7 +434,7 @@ int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
                           *options,
                           outputs,
                           error,
-                          .inference = {.table = table, .in_full = in_full}};
+                          .inference = {.table = table, .outputs = outputs, .in_full = in_full}};
     int rc = explain_missing(&finder, find_shape(&finder));
     sqlite3_finalize(finder.all);
     array_free(&finder.columns);

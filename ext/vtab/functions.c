@@ -99,19 +99,21 @@ static void on_stream(sqlite3_context *context, sqlite3_value **argv, Action act
     report(context, rc, error);
 }
 
-static int run_advance(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
-                       char **error) {
+static int advance_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                          char **error) {
     TRY(transaction_command(stream, (Command){upkeep_advance, argv[1]}, error));
     sqlite3_result_int64(context, stream->head.clock);
     return SQLITE_OK;
 }
 
-static int run_flush(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int flush_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                        char **error) {
     (void)context, (void)argv;
     return transaction_command(stream, (Command){upkeep_flush, NULL}, error);
 }
 
-static int run_alter(sqlite3_context *context, Stream *stream, sqlite3_value **argv, char **error) {
+static int alter_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                        char **error) {
     (void)context;
     Value options;
     TRY(value_from_sqlite(argv[1], &options));
@@ -121,8 +123,8 @@ static int run_alter(sqlite3_context *context, Stream *stream, sqlite3_value **a
     return alter_stream(stream, value_text(&options), error);
 }
 
-static int run_resync(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
-                      char **error) {
+static int resync_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                         char **error) {
     (void)argv;
     int64_t count = 0;
     TRY(transaction_command(stream, (Command){source_resync, &count}, error));
@@ -130,8 +132,8 @@ static int run_resync(sqlite3_context *context, Stream *stream, sqlite3_value **
     return SQLITE_OK;
 }
 
-static int run_forget(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
-                      char **error) {
+static int forget_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                         char **error) {
     if (stream->def->key_count == 0)
         return fail(error, SQLITE_ERROR, "%s has no key to forget rows by", stream_name(stream));
     GivenKey key = given_key(stream_db(stream), stream->def);
@@ -147,8 +149,8 @@ static int run_forget(sqlite3_context *context, Stream *stream, sqlite3_value **
     return rc;
 }
 
-static int run_rewind(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
-                      char **error) {
+static int rewind_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                         char **error) {
     Rewind request = {.time = argv[1]};
     TRY(transaction_command(stream, (Command){stream_rewind, &request}, error));
     sqlite3_result_int64(context, request.moved);
@@ -157,32 +159,32 @@ static int run_rewind(sqlite3_context *context, Stream *stream, sqlite3_value **
 
 static void range_advance(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, run_advance);
+    on_stream(context, argv, advance_action);
 }
 
 static void range_flush(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, run_flush);
+    on_stream(context, argv, flush_action);
 }
 
 static void range_alter(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, run_alter);
+    on_stream(context, argv, alter_action);
 }
 
 static void range_resync(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, run_resync);
+    on_stream(context, argv, resync_action);
 }
 
 static void range_forget(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, run_forget);
+    on_stream(context, argv, forget_action);
 }
 
 static void range_rewind(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, run_rewind);
+    on_stream(context, argv, rewind_action);
 }
 
 /* ---- The other functions --------------------------------------------------------------------- */

@@ -19,6 +19,7 @@ typedef struct {
     Stream *stream;
     BlockCursor blocks;
     int64_t last_id;
+    bool readable[MAX_COLUMNS]; /* a column that the authorizer withholds is shown as NULL */
     Dropped dropped;
     Value values[];
 } DroppedListing;
@@ -47,6 +48,8 @@ static int open_listing(FunctionCursor *cursor, sqlite3_value *name, char **erro
     listing->blocks = block_cursor(&stream->log.dropped);
     cursor->work = listing;
     cursor->free_work = listing_free;
+    for (int i = 0; i < stream->def->column_count; i++)
+        TRY(stream_column_is_readable(stream, i, &listing->readable[i], error));
     Use outer;
     TRY(stream_enter_saved(stream, &outer, error));
     listing->last_id = stream->head.last_id;
@@ -98,21 +101,23 @@ static int result_row(const DroppedListing *listing, sqlite3_context *context) {
     for (int position = 0; position < def->column_count; position++) {
         int column = def->declared[position];
         json_append_member(json, (size_t)position, def->columns[column].name,
-                           &listing->values[column]);
+                           listing->readable[column] ? &listing->values[column] : &(Value){0});
     }
     sqlite3_str_appendchar(json, 1, '}');
     return json_result(context, json);
 }
 
 static int dropped_column(sqlite3_vtab_cursor *cursor, sqlite3_context *context, int column) {
-    const Dropped *dropped = &listing_of(cursor)->dropped;
+    const DroppedListing *listing = listing_of(cursor);
+    const Dropped *dropped = &listing->dropped;
     if (column == DROPPED_ROW)
-        return result_row(listing_of(cursor), context);
+        return result_row(listing, context);
     if (column == DROPPED_ANCHOR)
         sqlite3_result_int64(context, dropped->id);
     else if (column == DROPPED_REASON)
         sqlite3_result_text(context, drop_name(dropped->reason), -1, SQLITE_STATIC);
-    else if (!function_argument((FunctionCursor *)cursor, context, column) && dropped->has_clock)
+    else if (!function_argument((FunctionCursor *)cursor, context, column) && dropped->has_clock &&
+             listing->readable[listing->stream->def->time])
         sqlite3_result_int64(context, dropped->clock);
     return SQLITE_OK;
 }

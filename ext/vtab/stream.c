@@ -254,6 +254,28 @@ static int stream_rename(sqlite3_vtab *base, const char *name) {
 /* The arguments of xUpdate. A DELETE has only the first, and an INSERT has NULL there. */
 enum { OLD_ROWID, NEW_ROWID, FIRST_COLUMN };
 
+static int refuse_hidden_time(const char *stream, char **error) {
+    return fail(error, SQLITE_ERROR, "%s: _time follows from the time column, and cannot be set",
+                stream);
+}
+
+/*
+** An UPDATE gives NULL for _time unless it sets it. But UPDATE ... FROM in older releases of SQLite
+** gives the row's present value, so that is let through.
+*/
+static int check_hidden_time(Stream *stream, int64_t id, sqlite3_value *given, char **error) {
+    if (sqlite3_value_type(given) == SQLITE_NULL)
+        return SQLITE_OK;
+    Versions versions = versions_entered(stream, stream->head.last_id);
+    Row row;
+    int rc = versions_row(&versions, id, &row, error);
+    versions_free(&versions);
+    TRY(rc);
+    bool unchanged = row.at.id == 0 || (sqlite3_value_type(given) == SQLITE_INTEGER &&
+                                        sqlite3_value_int64(given) == row.at.time);
+    return unchanged ? SQLITE_OK : refuse_hidden_time(stream_name(stream), error);
+}
+
 /* These refusals are not SQLITE_CONSTRAINT, which OR IGNORE would swallow. */
 static int check_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
     const char *name = table->shadow.name;
@@ -263,10 +285,8 @@ static int check_write(StreamTable *table, bool inserts, int argc, sqlite3_value
         (!inserts && sqlite3_value_int64(argv[NEW_ROWID]) != sqlite3_value_int64(argv[OLD_ROWID])))
         return fail(table_error(table), SQLITE_ERROR,
                     "%s: the rowid is the arrival number, and cannot be set", name);
-    if (sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL)
-        return fail(table_error(table), SQLITE_ERROR,
-                    "%s: _time follows from the time column, and cannot be set", name);
-    return SQLITE_OK;
+    bool sets_time = inserts && sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL;
+    return sets_time ? refuse_hidden_time(name, table_error(table)) : SQLITE_OK;
 }
 
 /* Only a function's command, or one of the triggers, may write to a stream that has a source. */
@@ -310,6 +330,7 @@ static int write_user_row(Stream *stream, bool inserts, int argc, sqlite3_value 
     int64_t id = sqlite3_value_int64(argv[OLD_ROWID]);
     if (argc == 1)
         return stream_delete(stream, id, error);
+    TRY(check_hidden_time(stream, id, argv[argc - 1], error));
     int rc = stream_update(stream, id, argv + FIRST_COLUMN, conflict, error);
     if (rc == SQLITE_CONSTRAINT && conflict == CONFLICT_IGNORE)
         error_clear(error);

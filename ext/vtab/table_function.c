@@ -209,7 +209,7 @@ static int compile_query(Query *query, Host *host, const StreamDef *def, Place p
                        &query->question, error));
     TRY(program_compile(&query->program, host, &query->question, error));
     query->engine = engine_of(&query->program);
-    return SQLITE_OK;
+    return program_check_access(&query->program, query->stream, query->other, false, error);
 }
 
 static int read_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
