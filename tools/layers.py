@@ -14,9 +14,9 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 # From the bottom up. The files directly in ext/ come last.
-FOLDERS = ["base", "time", "define", "store", "kv", "buffer", "aggregate", "output", "engine",
-           "stream", "view", "lookup", "query", "database", "source", "schema", "history",
-           "inspect", "vtab", "."]
+FOLDERS = ["base", "row", "time", "define", "store", "kv", "buffer", "aggregate", "output",
+           "engine", "stream", "view", "lookup", "query", "database", "source", "schema",
+           "history", "inspect", "vtab", "."]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 NOT_CODE = re.compile(r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
                       r"|__attribute__\(\(.*?\)\) ?", re.DOTALL)

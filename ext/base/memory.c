@@ -1,9 +1,13 @@
-/* base/memory: memory, map. */
+/*
+** Allocation, all through SQLite, so that the host's limits and statistics cover it: growable
+** arrays, arenas, and a hash table with chaining.
+**
+** An arena is a list of chunks, the newest first. They double in size up to LARGEST_CHUNK, and a
+** bigger allocation gets a chunk of its own.
+*/
 #include "base/base.h"
 
-/* ---- Memory ---------------------------------------------------------------------------------- */
-
-/* Allocation, all through SQLite: zeroed objects, growable arrays and arenas. */
+/* ---- Arrays and arenas ----------------------------------------------------------------------- */
 
 enum { FIRST_CHUNK = 1 << 10, LARGEST_CHUNK = 64 << 10 };
 
@@ -49,7 +53,7 @@ int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
     return SQLITE_OK;
 }
 
-int arena_grow(Arena *arena, size_t size) {
+OUT_OF_LINE static int arena_grow(Arena *arena, size_t size) {
     size_t room = arena->chunks ? arena->chunks->size * 2 : FIRST_CHUNK;
     if (room > LARGEST_CHUNK)
         room = LARGEST_CHUNK;
@@ -64,6 +68,26 @@ int arena_grow(Arena *arena, size_t size) {
     arena->next = chunk->bytes;
     arena->left = room;
     return SQLITE_OK;
+}
+
+inline uint8_t *arena_room(Arena *arena, size_t size) {
+    if (size >= arena->left && arena_grow(arena, size) != SQLITE_OK)
+        return NULL;
+    return arena->next;
+}
+
+void arena_end(Arena *arena, uint8_t *end) {
+    size_t size = (size_t)(end - arena->next);
+    arena->next = end;
+    arena->left -= size;
+    arena->used += size;
+}
+
+uint8_t *arena_bytes(Arena *arena, size_t size) {
+    uint8_t *bytes = arena_room(arena, size);
+    if (bytes)
+        arena_end(arena, bytes + size);
+    return bytes;
 }
 
 void arena_rewind(Arena *arena, const uint8_t *allocation, size_t size) {
@@ -131,9 +155,26 @@ void arena_free(Arena *arena) {
     *arena = (Arena){0};
 }
 
-/* ---- Map ------------------------------------------------------------------------------------- */
+/* ---- Hash tables ----------------------------------------------------------------------------- */
 
-/* A hash table of objects that the caller owns. Several may share a hash. */
+/* By the top bits, so that look-ups in order of hash go through the table in order. */
+MapNode **map_slot(const Map *map, uint64_t hash) {
+    return &map->slots[hash >> (__builtin_clzll(map->size) + 1)];
+}
+
+static void *map_match(MapNode *node, uint64_t hash) {
+    while (node && node->hash != hash)
+        node = node->next;
+    return node;
+}
+
+void *map_first(const Map *map, uint64_t hash) {
+    return map->size ? map_match(*map_slot(map, hash), hash) : NULL;
+}
+
+void *map_next(const MapNode *node) {
+    return map_match(node->next, node->hash);
+}
 
 static void link_node(Map *map, MapNode *node) {
     MapNode **slot = map_slot(map, node->hash);

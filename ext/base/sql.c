@@ -1,14 +1,14 @@
-/* base/sql: error, sql. */
+/*
+** Error messages, and the running of SQL on the host's connection.
+**
+** A failure of SQLite's is copied into the caller's message at once, as the connection's own is
+** lost at the next call.
+*/
 #include "base/base.h"
 
 #include <stdarg.h>
 
-/* ---- Error ----------------------------------------------------------------------------------- */
-
-/*
-** Functions that can fail return an SQLite result code. Those with something to say also take
-** `char **error`, which holds NULL or a message from sqlite3_malloc.
-*/
+/* ---- Errors ---------------------------------------------------------------------------------- */
 
 OUT_OF_LINE void error_set(char **error, const char *format, ...) {
     va_list args;
@@ -45,9 +45,7 @@ bool error_is_fatal(int rc) {
     }
 }
 
-/* ---- Sql ------------------------------------------------------------------------------------- */
-
-/* Running SQL on the host's connection. Formats are sqlite3_mprintf's: quote with %w and %Q. */
+/* ---- Statements ------------------------------------------------------------------------------ */
 
 OUT_OF_LINE int sql_error(sqlite3 *db, int rc, char **error) {
     if (rc == SQLITE_OK || rc == SQLITE_NOMEM)

@@ -1,12 +1,27 @@
-/* base/text: text, number, json. */
+/*
+** Text that is not terminated: comparing and trimming it, and reading numbers from it. Nothing here
+** depends on the locale.
+**
+** A number is first split into a Literal. That gives either an exact scaled integer or the nearest
+** double.
+*/
 #include "base/base.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 /* ---- Text ------------------------------------------------------------------------------------ */
 
-/* Text that is not terminated, read without regard to the locale. */
+Text text_of(const char *string) {
+    return (Text){string, strlen(string)};
+}
+
+bool is_space(char c) {
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+char lower(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
+}
 
 bool text_same(Text a, Text b) {
     if (a.size != b.size)
@@ -15,6 +30,10 @@ bool text_same(Text a, Text b) {
         if (lower(a.data[i]) != lower(b.data[i]))
             return false;
     return true;
+}
+
+bool text_is(Text text, const char *word) {
+    return text_same(text, text_of(word));
 }
 
 Text text_trim(Text text) {
@@ -46,7 +65,7 @@ Text text_trim_cell(Text text) {
     }
 }
 
-static size_t number_least(size_t a, size_t b) {
+static size_t cheaper(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
@@ -62,18 +81,16 @@ size_t text_distance(Text a, Text b) {
                 continue;
             }
             char x = lower(a.data[i - 1]), y = lower(b.data[j - 1]);
-            cost[i][j] = number_least(number_least(cost[i - 1][j], cost[i][j - 1]) + 1,
-                                      cost[i - 1][j - 1] + (x != y));
+            cost[i][j] =
+                cheaper(cheaper(cost[i - 1][j], cost[i][j - 1]) + 1, cost[i - 1][j - 1] + (x != y));
             if (i > 1 && j > 1 && x == lower(b.data[j - 2]) && y == lower(a.data[i - 2]))
-                cost[i][j] = number_least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = cheaper(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[a.size][b.size];
 }
 
-/* ---- Number ---------------------------------------------------------------------------------- */
-
-/* Numbers written as text. */
+/* ---- Numbers --------------------------------------------------------------------------------- */
 
 /* No digit after this many can change how a double rounds, except by being non-zero. */
 enum { DECIDING_DIGITS = 780, LARGEST_EXPONENT = 100000000 };
@@ -85,7 +102,7 @@ typedef struct {
     int64_t exponent;
 } Literal;
 
-static bool number_take(Text *text, char c) {
+static bool take_char(Text *text, char c) {
     if (text->size == 0 || lower(text->data[0]) != c)
         return false;
     *text = (Text){text->data + 1, text->size - 1};
@@ -101,7 +118,7 @@ static Text take_digits(Text *text) {
 }
 
 static bool take_sign(Text *text) {
-    return !number_take(text, '+') && number_take(text, '-');
+    return !take_char(text, '+') && take_char(text, '-');
 }
 
 static bool take_exponent(Text *text, int64_t *out) {
@@ -114,17 +131,17 @@ static bool take_exponent(Text *text, int64_t *out) {
     return digits.size > 0;
 }
 
-static bool scan(Text text, Literal *out) {
+static bool split_literal(Text text, Literal *out) {
     if (text.size == 0)
         return false;
     *out = (Literal){.negative = take_sign(&text)};
     out->whole = take_digits(&text);
     out->plain = text.size == 0;
-    if (number_take(&text, '.'))
+    if (take_char(&text, '.'))
         out->fraction = take_digits(&text);
     if (out->whole.size + out->fraction.size == 0)
         return false;
-    return (!number_take(&text, 'e') || take_exponent(&text, &out->exponent)) && text.size == 0;
+    return (!take_char(&text, 'e') || take_exponent(&text, &out->exponent)) && text.size == 0;
 }
 
 static char digit_at(const Literal *literal, size_t i) {
@@ -132,7 +149,7 @@ static char digit_at(const Literal *literal, size_t i) {
     return (char)(i < split ? literal->whole.data[i] : literal->fraction.data[i - split]);
 }
 
-static Wide scaled(const Literal *literal, int scale) {
+static Wide literal_scaled(const Literal *literal, int scale) {
     int64_t count = (int64_t)(literal->whole.size + literal->fraction.size);
     int64_t kept = (int64_t)literal->whole.size + literal->exponent + scale;
     Wide value = 0;
@@ -150,7 +167,7 @@ static Wide scaled(const Literal *literal, int scale) {
 }
 
 /* strtod() takes its decimal point from the locale, so it is given digits and an exponent only. */
-static double to_double(const Literal *literal) {
+static double literal_to_double(const Literal *literal) {
     char digits[DECIDING_DIGITS + 32];
     size_t count = literal->whole.size + literal->fraction.size, zeros = 0, used = 0;
     while (zeros + 1 < count && digit_at(literal, zeros) == '0')
@@ -169,21 +186,21 @@ static double to_double(const Literal *literal) {
 
 OUT_OF_LINE bool number_parse(Text text, Value *out) {
     Literal literal;
-    if (!scan(text, &literal))
+    if (!split_literal(text, &literal))
         return false;
-    Wide whole = literal.plain ? scaled(&literal, 0) : UNBOUNDED;
+    Wide whole = literal.plain ? literal_scaled(&literal, 0) : UNBOUNDED;
     if (whole == saturate(whole))
         *out = value_integer((int64_t)whole);
     else
-        *out = value_real(to_double(&literal));
+        *out = value_real(literal_to_double(&literal));
     return true;
 }
 
 bool number_parse_scaled(Text text, int scale, Wide *out) {
     Literal literal;
-    if (!scan(text, &literal))
+    if (!split_literal(text, &literal))
         return false;
-    *out = scaled(&literal, scale);
+    *out = literal_scaled(&literal, scale);
     return true;
 }
 
@@ -201,9 +218,9 @@ bool number_has_comma(Text text) {
     while (take_digits(&text).size) {
         if (text.size == 0)
             return comma;
-        if (number_take(&text, ','))
+        if (take_char(&text, ','))
             comma = true;
-        else if (!number_take(&text, '.') && !number_take(&text, ' '))
+        else if (!take_char(&text, '.') && !take_char(&text, ' '))
             return false;
     }
     return false;
@@ -211,9 +228,9 @@ bool number_has_comma(Text text) {
 
 bool number_is_too_long(Text text) {
     Literal literal;
-    if (!scan(text, &literal) || !literal.plain)
+    if (!split_literal(text, &literal) || !literal.plain)
         return false;
-    Wide whole = scaled(&literal, 0);
+    Wide whole = literal_scaled(&literal, 0);
     return whole != saturate(whole);
 }
 
@@ -249,7 +266,7 @@ bool number_is_decorated(Text text) {
         word++;
     Text digits = {text.data + start, end - start};
     return start <= LONGEST_PREFIX && text.size - end <= LONGEST_SUFFIX &&
-           (scan(digits, &(Literal){0}) || number_has_comma(digits)) &&
+           (split_literal(digits, &(Literal){0}) || number_has_comma(digits)) &&
            is_unit((Text){text.data + word, text.size - word}, word == end);
 }
 
@@ -257,82 +274,4 @@ const char *number_hint(Text text) {
     if (!number_has_comma(text))
         return "";
     return "; it has a decimal comma or a thousands separator: write it like 1234.5";
-}
-
-/* ---- Json ------------------------------------------------------------------------------------ */
-
-/* Values written as JSON. */
-
-static void append_string(sqlite3_str *out, Text text) {
-    static const char SPECIAL[] = "\"\\\b\f\n\r\t", ESCAPE[] = "\"\\bfnrt";
-    sqlite3_str_appendchar(out, 1, '"');
-    for (size_t i = 0; i < text.size; i++) {
-        char c = text.data[i];
-        const char *special = c ? strchr(SPECIAL, c) : NULL;
-        if (special)
-            sqlite3_str_appendf(out, "\\%c", ESCAPE[special - SPECIAL]);
-        else if ((unsigned char)c < 0x20)
-            sqlite3_str_appendf(out, "\\u%04x", c);
-        else
-            sqlite3_str_appendchar(out, 1, c);
-    }
-    sqlite3_str_appendchar(out, 1, '"');
-}
-
-/* With the fewest digits that read back as the same number. */
-static void append_real(sqlite3_str *out, double real) {
-    if (isinf(real)) {
-        sqlite3_str_appendall(out, real < 0 ? "-9.0e+999" : "9.0e+999");
-        return;
-    }
-    char digits[48];
-    for (int precision = 15; precision <= 20; precision++) {
-        Value back;
-        sqlite3_snprintf(sizeof digits, digits, "%!.*g", precision, real);
-        if (number_parse(text_of(digits), &back) && value_double(&back) == real)
-            break;
-    }
-    sqlite3_str_appendall(out, digits);
-}
-
-static void append_blob(sqlite3_str *out, const Value *value) {
-    sqlite3_str_appendall(out, "\"x'");
-    for (uint32_t i = 0; i < value->size; i++)
-        sqlite3_str_appendf(out, "%02x", value->bytes[i]);
-    sqlite3_str_appendall(out, "'\"");
-}
-
-void json_append(sqlite3_str *out, const Value *value) {
-    if (value->type == VALUE_INTEGER)
-        sqlite3_str_appendf(out, "%lld", (sqlite3_int64)value->integer);
-    else if (value->type == VALUE_REAL)
-        append_real(out, value->real);
-    else if (value->type == VALUE_TEXT && value->json)
-        sqlite3_str_append(out, (const char *)value->bytes, (int)value->size);
-    else if (value->type == VALUE_TEXT)
-        append_string(out, value_text(value));
-    else if (value->type == VALUE_BLOB)
-        append_blob(out, value);
-    else
-        sqlite3_str_appendall(out, "null");
-}
-
-void json_append_member(sqlite3_str *out, size_t index, const char *name, const Value *value) {
-    if (index > 0)
-        sqlite3_str_appendchar(out, 1, ',');
-    append_string(out, text_of(name));
-    sqlite3_str_appendchar(out, 1, ':');
-    json_append(out, value);
-}
-
-int json_result(sqlite3_context *context, sqlite3_str *json) {
-    int rc = sqlite3_str_errcode(json);
-    if (rc == SQLITE_OK) {
-        Text text = {sqlite3_str_value(json), (size_t)sqlite3_str_length(json)};
-        Value value = value_string(VALUE_TEXT, text);
-        value.json = true;
-        value_result(context, &value);
-    }
-    sqlite3_free(sqlite3_str_finish(json));
-    return rc;
 }

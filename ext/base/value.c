@@ -1,12 +1,18 @@
-/* base/value: hash, value, value_sqlite. */
+/*
+** SQL values in memory: how they compare and hash, who owns their bytes, how they pass to and from
+** SQLite, and how they are written as JSON. Their stored form is in codec.c.
+**
+** Comparison agrees with SQLite's for its three collations. Hashes are stored, so none may ever
+** change.
+*/
 #include "base/base.h"
 
-/* ---- Hash ------------------------------------------------------------------------------------ */
-
-/* Hashes and checksums: XXH3, whose output is fixed for good. */
+#include <math.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+/* ---- Hashes and checksums -------------------------------------------------------------------- */
 
 OUT_OF_LINE static uint64_t hash_many_bytes(Slice bytes, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
@@ -41,24 +47,48 @@ bool checksum_strip(Slice *bytes, uint64_t seed) {
     return get_fixed(bytes->data + bytes->size) == hash_bytes(*bytes, seed);
 }
 
-/* ---- Value ----------------------------------------------------------------------------------- */
+/* ---- Values ---------------------------------------------------------------------------------- */
 
-/* SQL values: comparison, hashing, stored form, and passage to and from SQLite. */
+Value value_string(ValueType type, Text text) {
+    return (Value){
+        .type = (int16_t)type, .size = (uint32_t)text.size, .bytes = (const uint8_t *)text.data};
+}
 
-static const char *const COLLATIONS[] = {"BINARY", "NOCASE", "RTRIM"};
+Value value_of_bytes(ValueType type, Slice bytes, bool json) {
+    return (Value){
+        .type = (int16_t)type, .json = json, .size = (uint32_t)bytes.size, .bytes = bytes.data};
+}
+
+Text value_text(const Value *value) {
+    return (Text){(const char *)value->bytes, value->size};
+}
+
+uint64_t real_bits(double real) {
+    uint64_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    return bits;
+}
+
+static const char *const COLLATION_NAMES[] = {"BINARY", "NOCASE", "RTRIM"};
 
 const char *collation_name(Collation collation) {
-    return COLLATIONS[collation];
+    return COLLATION_NAMES[collation];
 }
 
 bool collation_find(Text name, Collation *out) {
-    for (size_t i = 0; i < COUNT_OF(COLLATIONS); i++) {
-        if (text_is(name, COLLATIONS[i])) {
+    for (size_t i = 0; i < COUNT_OF(COLLATION_NAMES); i++) {
+        if (text_is(name, COLLATION_NAMES[i])) {
             *out = (Collation)i;
             return true;
         }
     }
     return false;
+}
+
+inline Wide floor_divide(Wide value, Wide divisor) {
+    if (value == (int64_t)value && divisor == (int64_t)divisor)
+        return (int64_t)value / (int64_t)divisor - ((int64_t)value % (int64_t)divisor < 0);
+    return value / divisor - (value % divisor < 0);
 }
 
 bool real_is_integer(double real, int64_t *out) {
@@ -89,7 +119,7 @@ static int compare_numbers(const Value *a, const Value *b) {
 }
 
 static Text without_trailing_spaces(Text text) {
-    while (RARELY(text.size && text.data[text.size - 1] == ' '))
+    while (text.size && text.data[text.size - 1] == ' ')
         text.size--;
     return text;
 }
@@ -110,7 +140,7 @@ static int compare_strings(Text a, Text b, Collation collation) {
 }
 
 /* Not inlined, so that the loops around its callers' quick cases stay small. */
-OUT_OF_LINE int value_compare_any(const Value *a, const Value *b, Collation collation) {
+OUT_OF_LINE static int value_compare_any(const Value *a, const Value *b, Collation collation) {
     if (value_is_number(a) && value_is_number(b))
         return compare_numbers(a, b);
     if (a->type != b->type || !value_present(a))
@@ -120,19 +150,25 @@ OUT_OF_LINE int value_compare_any(const Value *a, const Value *b, Collation coll
     return compare_strings(collated(a, collation), collated(b, collation), collation);
 }
 
-enum { FOLDED_PIECE = 64 };
+inline int value_compare(const Value *a, const Value *b, Collation collation) {
+    if (a->type == VALUE_REAL && b->type == VALUE_REAL)
+        return (a->real > b->real) - (a->real < b->real);
+    return value_compare_any(a, b, collation);
+}
+
+enum { LOWER_CASE_PIECE = 64 };
 
 OUT_OF_LINE static uint64_t hash_in_lower_case(Text text, uint64_t seed) {
-    uint8_t folded[FOLDED_PIECE];
+    uint8_t piece[LOWER_CASE_PIECE];
     size_t filled = 0;
     for (size_t i = 0; i < text.size; i++) {
-        folded[filled++] = (uint8_t)lower(text.data[i]);
-        if (filled == sizeof folded) {
-            seed = hash_bytes((Slice){folded, filled}, seed);
+        piece[filled++] = (uint8_t)lower(text.data[i]);
+        if (filled == sizeof piece) {
+            seed = hash_bytes((Slice){piece, filled}, seed);
             filled = 0;
         }
     }
-    return hash_bytes((Slice){folded, filled}, seed);
+    return hash_bytes((Slice){piece, filled}, seed);
 }
 
 /* Adding to seven bits of each byte carries into its top one, which makes eight tests at once. */
@@ -156,13 +192,12 @@ static bool has_capital(Slice text) {
 }
 
 uint64_t text_hash_loosely(Text text, Collation collation, uint64_t seed) {
-    if (RARELY(collation == COLLATE_NOCASE)) /* which stops comparing at a NUL byte */
+    if (collation == COLLATE_NOCASE) /* which stops comparing at a NUL byte */
         text.size = strnlen(text.data, text.size);
     text = without_trailing_spaces(text);
     Slice bytes = {(const uint8_t *)text.data, text.size};
-    return USUALLY(bytes.size < FOLDED_PIECE && !has_capital(bytes))
-               ? hash_bytes(bytes, seed)
-               : hash_in_lower_case(text, seed);
+    return bytes.size < LOWER_CASE_PIECE && !has_capital(bytes) ? hash_bytes(bytes, seed)
+                                                                : hash_in_lower_case(text, seed);
 }
 
 uint64_t value_hash(const Value *value, Collation collation, uint64_t seed) {
@@ -183,6 +218,17 @@ uint64_t value_hash(const Value *value, Collation collation, uint64_t seed) {
     default:
         return seed;
     }
+}
+
+size_t value_room(const Value *value) {
+    return 1 + MAX_VARINT + (size_t)value->size;
+}
+
+size_t values_room(const Value *values, size_t count) {
+    size_t room = 0;
+    for (size_t i = 0; i < count; i++)
+        room += value_room(&values[i]);
+    return room;
 }
 
 int value_keep(Value *value, Arena *arena) {
@@ -226,9 +272,7 @@ Quoted value_quote(const Value *value) {
     return out;
 }
 
-/* ---- Value sqlite ---------------------------------------------------------------------------- */
-
-/* The passage of values to and from SQLite. */
+/* ---- To and from SQLite ---------------------------------------------------------------------- */
 
 enum { JSON_SUBTYPE = 'J' };
 
@@ -237,7 +281,7 @@ int value_from_sqlite_string(sqlite3_value *source, ValueType type, Value *out) 
         type == VALUE_TEXT ? (const void *)sqlite3_value_text(source) : sqlite3_value_blob(source);
     size_t size = (size_t)sqlite3_value_bytes(source);
     /* Only an empty blob has no address. A failed conversion may also have made the value NULL. */
-    if (RARELY(!bytes) && (type == VALUE_TEXT || size || sqlite3_value_type(source) != SQLITE_BLOB))
+    if (!bytes && (type == VALUE_TEXT || size || sqlite3_value_type(source) != SQLITE_BLOB))
         return SQLITE_NOMEM;
     *out = value_of_bytes(type, (Slice){bytes ? bytes : "", size}, false);
     return SQLITE_OK;
@@ -300,4 +344,80 @@ void value_result(sqlite3_context *context, const Value *value) {
     default:
         sqlite3_result_null(context);
     }
+}
+
+/* ---- JSON ------------------------------------------------------------------------------------ */
+
+static void append_string(sqlite3_str *out, Text text) {
+    static const char SPECIAL[] = "\"\\\b\f\n\r\t", ESCAPE[] = "\"\\bfnrt";
+    sqlite3_str_appendchar(out, 1, '"');
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        const char *special = c ? strchr(SPECIAL, c) : NULL;
+        if (special)
+            sqlite3_str_appendf(out, "\\%c", ESCAPE[special - SPECIAL]);
+        else if ((unsigned char)c < 0x20)
+            sqlite3_str_appendf(out, "\\u%04x", c);
+        else
+            sqlite3_str_appendchar(out, 1, c);
+    }
+    sqlite3_str_appendchar(out, 1, '"');
+}
+
+/* With the fewest digits that read back as the same number. */
+static void append_real(sqlite3_str *out, double real) {
+    if (isinf(real)) {
+        sqlite3_str_appendall(out, real < 0 ? "-9.0e+999" : "9.0e+999");
+        return;
+    }
+    char digits[48];
+    for (int precision = 15; precision <= 20; precision++) {
+        Value back;
+        sqlite3_snprintf(sizeof digits, digits, "%!.*g", precision, real);
+        if (number_parse(text_of(digits), &back) && value_double(&back) == real)
+            break;
+    }
+    sqlite3_str_appendall(out, digits);
+}
+
+static void append_blob(sqlite3_str *out, const Value *value) {
+    sqlite3_str_appendall(out, "\"x'");
+    for (uint32_t i = 0; i < value->size; i++)
+        sqlite3_str_appendf(out, "%02x", value->bytes[i]);
+    sqlite3_str_appendall(out, "'\"");
+}
+
+void json_append(sqlite3_str *out, const Value *value) {
+    if (value->type == VALUE_INTEGER)
+        sqlite3_str_appendf(out, "%lld", (sqlite3_int64)value->integer);
+    else if (value->type == VALUE_REAL)
+        append_real(out, value->real);
+    else if (value->type == VALUE_TEXT && value->json)
+        sqlite3_str_append(out, (const char *)value->bytes, (int)value->size);
+    else if (value->type == VALUE_TEXT)
+        append_string(out, value_text(value));
+    else if (value->type == VALUE_BLOB)
+        append_blob(out, value);
+    else
+        sqlite3_str_appendall(out, "null");
+}
+
+void json_append_member(sqlite3_str *out, size_t index, const char *name, const Value *value) {
+    if (index > 0)
+        sqlite3_str_appendchar(out, 1, ',');
+    append_string(out, text_of(name));
+    sqlite3_str_appendchar(out, 1, ':');
+    json_append(out, value);
+}
+
+int json_result(sqlite3_context *context, sqlite3_str *json) {
+    int rc = sqlite3_str_errcode(json);
+    if (rc == SQLITE_OK) {
+        Text text = {sqlite3_str_value(json), (size_t)sqlite3_str_length(json)};
+        Value value = value_string(VALUE_TEXT, text);
+        value.json = true;
+        value_result(context, &value);
+    }
+    sqlite3_free(sqlite3_str_finish(json));
+    return rc;
 }

@@ -1,136 +1,62 @@
-/* base/row: sort, row. */
-#include "base/base.h"
+/*
+** Rows in memory: the header of an entry of the log, lists of rows that own their bytes, and a
+** Source over a sorted list.
+**
+** A row's body is a header and then its record. The header has the key's size, and the stamp as
+** distances from the row's own time and rowid, which are mostly zero. docs/format-blocks.md gives
+** the bytes.
+*/
+#include "row/row.h"
+
+/* ---- Headers --------------------------------------------------------------------------------- */
+
+/* A row's flags: the kind of entry, and which parts of the stamp follow. */
+enum { ROW_KIND_MASK = 0x0f, ROW_HAS_SEALED = 0x10, ROW_HAS_FLUSHED = 0x20 };
+enum { ROW_HEADER_ROOM = 1 + 4 * MAX_VARINT + 8 };
 
 /* A size, and flags that take a byte only if any is set. */
-static inline uint8_t *put_flagged_size(uint8_t *out, size_t size, uint8_t flags) {
+static uint8_t *put_flagged_size(uint8_t *out, size_t size, uint8_t flags) {
     out = put_varint(out, (uint64_t)size << 1 | (flags != 0));
     if (flags)
         *out++ = flags;
     return out;
 }
 
-static inline uint64_t read_flagged_size(Reader *reader, uint8_t *flags) {
+static uint64_t read_flagged_size(Reader *reader, uint8_t *flags) {
     uint64_t value = read_varint(reader);
     *flags = value & 1 ? read_byte(reader) : 0;
     return value >> 1;
 }
 
-/* ---- Sort ------------------------------------------------------------------------------------ */
-
-/*
-** Items are dealt into buckets by where their key lies between the least and the greatest, and
-** each bucket is sorted in turn. Every level narrows the keys by at least four bits.
-*/
-
-enum { FEW = 24, MOST_BUCKET_BITS = 11 };
-
-/*
-** Sorts items that are few or nearly in order, as rows that are a little late leave them. Otherwise
-** it soon gives up, and returns false. Equal items stay in their order either way.
-*/
-static bool insertion_sort(Sortable *items, size_t count) {
-    size_t moves = 0, allowance = count <= FEW ? FEW * FEW : 2 * FEW;
-    for (size_t i = 1; i < count; i++) {
-        if (items[i - 1].key <= items[i].key)
-            continue;
-        if (moves > allowance + 2 * i)
-            return false;
-        Sortable item = items[i];
-        size_t j = i;
-        for (; j > 0 && items[j - 1].key > item.key; j--)
-            items[j] = items[j - 1];
-        items[j] = item;
-        moves += i - j;
-    }
-    return true;
+Slice row_record(const Row *row) {
+    return (Slice){row->body + row->record_start, row->size - row->record_start};
 }
 
-static int bit_length(uint64_t value) {
-    return value ? 64 - __builtin_clzll(value) : 0;
+Slice row_key(const Row *row) {
+    return (Slice){row->body + row->record_start, row->key_size};
 }
 
-typedef struct {
-    uint64_t least;
-    int shift;
-    size_t count;
-} Buckets;
-
-static Buckets plan_buckets(const Sortable *items, size_t count) {
-    uint64_t least = UINT64_MAX, greatest = 0;
-    for (size_t i = 0; i < count; i++) {
-        least = items[i].key < least ? items[i].key : least;
-        greatest = items[i].key > greatest ? items[i].key : greatest;
-    }
-    int bits = bit_length(count) < MOST_BUCKET_BITS ? bit_length(count) : MOST_BUCKET_BITS;
-    int spread = bit_length(greatest - least);
-    int shift = spread > bits ? spread - bits : 0;
-    return (Buckets){least, shift, (size_t)((greatest - least) >> shift) + 1};
+Slice row_after_key(const Row *row) {
+    size_t start = (size_t)row->record_start + row->key_size;
+    return (Slice){row->body + start, row->size - start};
 }
 
-static size_t bucket_of(const Buckets *buckets, const Sortable *item) {
-    return (size_t)((item->key - buckets->least) >> buckets->shift);
+int64_t row_target(const Row *row) {
+    return row->kind == KIND_ROW ? row->at.id
+                                 : (int64_t)get_fixed(row->body + row->record_start - 8);
 }
 
-/* Not inlined, so that the recursion does not hold a table of counts at every level. */
-OUT_OF_LINE static void deal(const Buckets *buckets, Sortable *items, size_t count,
-                             Sortable *scratch) {
-    enum { AHEAD = 4 };
-    uint32_t starts[(1 << MOST_BUCKET_BITS) + 1];
-    memset(starts, 0, (buckets->count + 1) * sizeof starts[0]);
-    for (size_t i = 0; i < count; i++)
-        starts[bucket_of(buckets, &items[i]) + 1]++;
-    for (size_t b = 1; b < buckets->count; b++)
-        starts[b] += starts[b - 1];
-    for (size_t i = 0; i < count; i++) {
-        size_t place = starts[bucket_of(buckets, &items[i])]++;
-        scratch[place] = items[i];
-        if (place + AHEAD < count) /* the processor cannot follow so many buckets by itself */
-            prefetch(&scratch[place + AHEAD], 1);
-    }
-    memcpy(items, scratch, count * sizeof *items);
+Position row_place(const Row *row) {
+    return (Position){row->at.time, row_target(row)};
 }
 
-void sort_with_room(Sortable *items, size_t count, Sortable *scratch) {
-    if (insertion_sort(items, count))
-        return;
-    Buckets buckets = plan_buckets(items, count);
-    deal(&buckets, items, count, scratch);
-    for (size_t start = 0, end = 0; buckets.shift > 0 && start < count; start = end) {
-        size_t bucket = bucket_of(&buckets, &items[start]);
-        for (end = start + 1; end < count && bucket_of(&buckets, &items[end]) == bucket;)
-            end++;
-        sort_with_room(items + start, end - start, scratch);
-    }
+bool row_removes(const Row *row) {
+    return row->kind == KIND_DELETE || row->kind == KIND_RETRACT;
 }
 
-int sort_stable(Sortable *items, size_t count) {
-    if (insertion_sort(items, count))
-        return SQLITE_OK;
-    Sortable *scratch = sqlite3_malloc64(count * sizeof *items);
-    if (!scratch)
-        return SQLITE_NOMEM;
-    sort_with_room(items, count, scratch);
-    sqlite3_free(scratch);
-    return SQLITE_OK;
+Entry row_entry(const Row *row) {
+    return (Entry){row->at, {row->body, row->size}};
 }
-
-int sort_distinct(Sortables *list) {
-    TRY(sort_stable(list->items, list->count));
-    size_t kept = 0;
-    for (size_t i = 0; i < list->count; i++)
-        if (kept == 0 || list->items[i].key != list->items[kept - 1].key)
-            list->items[kept++] = list->items[i];
-    list->count = kept;
-    return SQLITE_OK;
-}
-
-/* ---- Row ------------------------------------------------------------------------------------- */
-
-/* An accepted row, and the cursor through which the engine reads one key's rows. */
-
-/* A row's flags: the kind of entry, and which parts of the stamp follow. */
-enum { KIND_MASK = 0x0f, HAS_SEALED = 0x10, HAS_FLUSHED = 0x20 };
-enum { ROW_HEADER_ROOM = 1 + 4 * MAX_VARINT + 8 };
 
 bool row_decode(const Entry *entry, Row *out) {
     Reader reader = reader_of(entry->body);
@@ -138,8 +64,8 @@ bool row_decode(const Entry *entry, Row *out) {
     uint64_t key_size = read_flagged_size(&reader, &flags);
     out->at = entry->at;
     out->stamp.clock = (int64_t)((uint64_t)entry->at.time - (uint64_t)read_signed(&reader));
-    out->stamp.sealed = entry->at.id - 1 - (flags & HAS_SEALED ? read_count(&reader) : 0);
-    out->stamp.flushed = flags & HAS_FLUSHED ? read_count(&reader) : 0;
+    out->stamp.sealed = entry->at.id - 1 - (flags & ROW_HAS_SEALED ? read_count(&reader) : 0);
+    out->stamp.flushed = flags & ROW_HAS_FLUSHED ? read_count(&reader) : 0;
     out->kind = flags & 3;
     uint64_t target = out->kind == KIND_ROW ? 0 : read_fixed(&reader);
     if (out->kind != KIND_ROW && (target == 0 || target >= (uint64_t)entry->at.id))
@@ -148,14 +74,14 @@ bool row_decode(const Entry *entry, Row *out) {
     out->size = (uint32_t)entry->body.size;
     out->key_size = key_size & 0x3fffffff;
     out->record_start = (uint8_t)(reader.at - entry->body.data);
-    return !reader.bad && (flags & KIND_MASK) == out->kind && out->size == entry->body.size &&
+    return !reader.bad && (flags & ROW_KIND_MASK) == out->kind && out->size == entry->body.size &&
            key_size <= read_rest(&reader).size;
 }
 
 static uint8_t *put_row_header(uint8_t *out, const Row *row, int64_t target) {
     int64_t in_batch = row->at.id - 1 - row->stamp.sealed;
     uint8_t flags =
-        row->kind | (in_batch ? HAS_SEALED : 0) | (row->stamp.flushed ? HAS_FLUSHED : 0);
+        row->kind | (in_batch ? ROW_HAS_SEALED : 0) | (row->stamp.flushed ? ROW_HAS_FLUSHED : 0);
     out = put_flagged_size(out, row->key_size, flags);
     out = put_signed(out, (int64_t)((uint64_t)row->at.time - (uint64_t)row->stamp.clock));
     if (in_batch)
@@ -164,6 +90,8 @@ static uint8_t *put_row_header(uint8_t *out, const Row *row, int64_t target) {
         out = put_varint(out, (uint64_t)row->stamp.flushed);
     return row->kind == KIND_ROW ? out : put_fixed(out, (uint64_t)target);
 }
+
+/* ---- Lists of rows --------------------------------------------------------------------------- */
 
 int rows_encode(Rows *rows, const Row *fields, Slice record) {
     return rows_encode_entry(rows, fields, 0, record);
@@ -193,6 +121,7 @@ uint8_t *rows_start_entry(Rows *rows, const Row *fields, int64_t target, size_t 
 
 void rows_end_entry(Rows *rows, uint8_t *end) {
     Row *row = &rows->items[rows->count++];
+    ASSERT(end <= row->body + row->size);
     row->size = (uint32_t)(end - row->body);
     arena_end(&rows->bytes, end);
 }
@@ -249,6 +178,13 @@ void rows_free(Rows *rows) {
     array_free(rows);
 }
 
+inline void rows_prefetch(const Sortable *rows, size_t index, size_t count) {
+    if (index + 32 >= count)
+        return;
+    prefetch(rows[index + 32].item, offsetof(Row, stamp));
+    prefetch(sorted_row(&rows[index + 16])->body, 16);
+}
+
 int rows_sort_by_time(Sortable *rows, size_t count) {
     for (size_t i = 0; i < count; i++) {
         rows_prefetch(rows, i, count);
@@ -263,6 +199,12 @@ int rows_sort_by_hash(const Row *rows, size_t count, Sortables *out) {
         out->items[i] = (Sortable){rows[i].hash, &rows[i]};
     out->count = count;
     return sort_stable(out->items, count);
+}
+
+/* ---- A source over an array ------------------------------------------------------------------ */
+
+bool lies_before_start(const Scan *scan, Position at) {
+    return scan->backward ? !position_less(scan->from, at) : position_less(at, scan->from);
 }
 
 static int array_seek(Source *source, const Scan *scan, char **error) {
