@@ -1,6 +1,8 @@
 """Checks the structure of ext/.
 
 - A file includes headers of its own folder, and the public header of folders below it.
+- Only base/os.c reaches the operating system. Other files of the library keep to the headers of
+  ISO C that have no use for one, and to those of the libraries that it depends on.
 - No source files use each other's functions in a circle.
 - No two files of one program give the same name to different things, so that the library also
   compiles as one unit.
@@ -18,6 +20,12 @@ FOLDERS = ["base", "row", "time", "define", "store", "kv", "buffer", "aggregate"
            "engine", "stream", "view", "lookup", "query", "database", "source", "schema",
            "history", "inspect", "vtab", "."]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+SYSTEM_INCLUDE = re.compile(r"^\s*#\s*include\s*<([^>]+)\.h>", re.MULTILINE)
+PURE_HEADERS = {"float", "inttypes", "limits", "math", "setjmp", "stdalign", "stdarg", "stdatomic",
+                "stdbool", "stddef", "stdint", "stdlib", "string"}
+LIBRARY_HEADERS = {"lmdb", "rangeover", "sqlite3", "sqlite3ext", "xxhash"}
+# What <stdlib.h> has that is not pure.
+IMPURE_CALL = re.compile(r"(?<![\w.>])(getenv|system|abort|exit|atexit)\(")
 NOT_CODE = re.compile(r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
                       r"|__attribute__\(\(.*?\)\) ?", re.DOTALL)
 # These rely on the layout that clang-format keeps: only a definition starts in the first column.
@@ -49,6 +57,16 @@ def include_problems(root: Path, source: Path) -> Iterator[str]:
             yield f"{source} includes {header}, which is in a folder above its own"
         elif header.stem != other:
             yield f"{source} includes {header}, which is not the public header of its folder"
+
+
+def system_problems(root: Path, source: Path) -> Iterator[str]:
+    if source == root / "base/os.c":
+        return
+    for name in SYSTEM_INCLUDE.findall(source.read_text(encoding="utf-8")):
+        if name not in PURE_HEADERS | LIBRARY_HEADERS:
+            yield f"{source} includes <{name}.h>; only base/os.c may use the operating system"
+    for name in IMPURE_CALL.findall(code_of(source)):
+        yield f"{source} calls {name}(); only base/os.c may use the operating system"
 
 
 def circles(code: dict[Path, str]) -> Iterator[str]:
@@ -96,6 +114,7 @@ def problems(root: Path) -> Iterator[str]:
     library = sorted([*root.glob("*.[ch]"), *root.glob("*/*.[ch]")])
     for source in library:
         yield from include_problems(root, source)
+        yield from system_problems(root, source)
     yield from program_problems(library)
     for connector in sorted(root.glob("connectors/*/")):
         yield from program_problems(sorted(connector.glob("*.[ch]")))

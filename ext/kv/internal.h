@@ -1,20 +1,12 @@
-/* What the files of kv/ share with each other, and with no other folder. */
+/* What the files of kv/ share: kv.c uses the file store of lmdb.c, which uses pages.c's checks. */
 #pragma once
 
 #include "kv/kv.h"
 
 #include <lmdb.h>
 #include <setjmp.h>
-#include <sys/stat.h>
 
-/* ---- Block key ------------------------------------------------------------------------------- */
-
-static inline PartName part_of_key(const uint8_t *key) {
-    uint32_t owner = (uint32_t)get_big_endian(key + KEY_OWNER - 8);
-    return (PartName){get_big_endian(key + KEY_STREAM), owner, 0};
-}
-
-/* Blocks to store together: each is its key, its size as 8 bytes, and its bytes. */
+/* Takes the next block from a batch. False at the end. */
 static inline bool read_keyed_block(Reader *batch, Slice *key, Slice *block) {
     *key = read_slice(batch, KEY_BYTES);
     *block = read_slice(batch, read_fixed(batch));
@@ -23,50 +15,66 @@ static inline bool read_keyed_block(Reader *batch, Slice *key, Slice *block) {
 
 /* The key needs only its first KEY_OWNER bytes. */
 static inline bool collector_keeps(const Collector *collector, const uint8_t *key) {
-    return collector->keeps(collector->context, get_big_endian(key), part_of_key(key));
+    PartName part = {get_big_endian(key + KEY_STREAM),
+                     (uint32_t)get_big_endian(key + KEY_OWNER - 8), 0};
+    return collector->keeps(collector->context, get_big_endian(key), part);
 }
 
-/* ---- Guard ----------------------------------------------------------------------------------- */
+/* ---- Checks of LMDB's pages ------------------------------------------------------------------ */
+
+enum { MAX_TREE_DEPTH = 16 };
+
+/* The mapped file, for as long as one transaction holds its lock. */
+typedef struct {
+    const uint8_t *file;
+    const struct LmdbMeta *meta;
+    size_t page_size, count;
+    size_t readable[MAX_TREE_DEPTH]; /* the page that was last found readable, at each height */
+} Pages;
+
+/* False if LMDB cannot safely open this file, or begin a transaction on it. */
+bool pages_open(Pages *pages, Slice file);
+
+/* How many bytes LMDB must map. */
+size_t pages_extent(const Pages *pages);
+
+/* False if LMDB cannot safely seek this key. */
+bool pages_check_read(Pages *pages, Slice key);
+
+/* What has been checked for one write transaction. */
+typedef struct {
+    const Pages *pages;
+    uint8_t *claimed;              /* a bit for each page that has a known use */
+    ARRAY(struct TreeLeaf) leaves; /* of the main tree, in order */
+    ARRAY(size_t) first_leaves;    /* the indexes of those that start a branch, until checked */
+    size_t run_left, run_right;    /* the changed leaves around the last deletion */
+} WriteCheck;
+
+typedef enum { WRITE_SEEK, WRITE_PUT, WRITE_DELETE } WriteStep;
 
 /*
-** Guards the buffer file, which LMDB maps and trusts.
-**
-** The lock file beside it serves two ends. It is locked with flock() around each short LMDB
-** transaction, which lets every connection have an LMDB environment of its own. And it holds the
-** buffer file's fingerprint as of the last write, so a file that was truncated, overwritten,
-** swapped or left half written is known for what it is before LMDB reads a byte of it.
+** Call write_check_start() before the transaction, write_check_step() before each use of its
+** cursor, and write_check_free() in any case. Deletions must come before the puts of blocks. The
+** result is 0, MDB_CORRUPTED or SQLITE_NOMEM.
 */
+int write_check_start(WriteCheck *check, const Pages *pages);
+int write_check_step(WriteCheck *check, Slice key, WriteStep step);
+void write_check_free(WriteCheck *check);
 
-typedef struct {
-    uint64_t inode, size, seconds, nanos;
-} Fingerprint;
-
-typedef struct {
-    char *database, *path, *lock_path;
-    int lock;         /* a descriptor, or -1 */
-    Fingerprint seen; /* the last that was found good */
-} Guard;
-
-/* Call guard_free() even if this fails. */
-int guard_init(Guard *guard, const char *database);
-void guard_free(Guard *guard);
-
-/* Removes both files. False if the buffer file is still there. */
-bool guard_remove(Guard *guard);
-
-/* ---- File store ------------------------------------------------------------------------------ */
+/* ---- The file store -------------------------------------------------------------------------- */
 
 /* Blocks in the LMDB file. It is a cache: any call may fail, and then says so and no more. */
-
-/* It must not move. */
 typedef struct {
-    Guard guard;
+    char *database, *path, *lock_path;
     bool read_only;
-    bool damaged; /* the next write starts a new file */
-    MDB_env *env;
-    int descriptor;
-    size_t map_size;
-    MDB_txn *txn; /* the lock is held while there is one */
+    OsFile lock, data;
+    bool damaged; /* `data` is read no more, and the next write replaces it. */
+    Slice map;    /* of `data`, for the checks */
+    Pages pages;
+    WriteCheck check;
+    MDB_env *env; /* It points back here, so the store must not move. */
+    size_t env_page_size, env_map_size;
+    MDB_txn *txn; /* The lock is held while there is one. */
     MDB_cursor *cursor;
     jmp_buf escape;
 } FileStore;
@@ -75,23 +83,19 @@ typedef struct {
 int file_store_init(FileStore *store, const char *database, bool read_only);
 void file_store_free(FileStore *store);
 
-/* The first block from this key on. It lasts until file_store_pause(), which releases the lock. */
-bool file_store_get(FileStore *store, const BlockKey *from, BlockKey *key, Slice *block);
+/* The first key from this one on. Both last until file_store_pause(), which releases the lock. */
+bool file_store_seek(FileStore *store, Slice from, Slice *key, Slice *value);
 void file_store_pause(FileStore *store);
 
 typedef struct {
     Slice batch;
     const Collector *collector; /* or NULL to delete nothing */
     bool may_create;            /* a file, in the place of one that is missing or damaged */
-    bool unsynced;              /* the database does not guard against power loss either */
-
-    /*
-    ** The file notes how many erasures each stream has had. A reader whose snapshot has fewer is
-    ** turned away, lest it bring forgotten rows back. A writer's count is the true one.
-    */
     uint64_t stream;
+
+    /* As in BlockStore. */
     int64_t erasures;
-    bool is_writer;
+    bool is_writer, unsynced;
 } FileWrite;
 
 bool file_store_write(FileStore *store, const FileWrite *write);

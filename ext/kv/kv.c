@@ -1,9 +1,10 @@
-/* kv/kv: memory_store, block_store. */
+/*
+** The block store: looks for a block in memory and then in the buffer file, and writes it to the
+** file if it can. It also makes and checks the blocks' checksums.
+*/
 #include "kv/internal.h"
 
-/* ---- Memory store ---------------------------------------------------------------------------- */
-
-/* Blocks in the heap: for databases with no file, and for parts that the file cannot take. */
+/* ---- Blocks in memory ------------------------------------------------------------------------ */
 
 /* Each block is its key and then its bytes. */
 typedef struct MemoryPart {
@@ -12,14 +13,14 @@ typedef struct MemoryPart {
     uint8_t prefix[KEY_OWNER];
 } MemoryPart;
 
-static MemoryPart *find_part(const MemoryStore *store, const uint8_t *key) {
+static MemoryPart *find_memory_part(const MemoryStore *store, const uint8_t *key) {
     for (size_t i = store->count; i-- > 0;)
         if (memcmp(store->items[i].prefix, key, KEY_OWNER) == 0)
             return &store->items[i];
     return NULL;
 }
 
-static size_t find_block(const MemoryPart *part, const uint8_t *key) {
+static size_t find_memory_block(const MemoryPart *part, const uint8_t *key) {
     size_t low = 0;
     SKIP_WHILE(low, part->blocks.count, memcmp(part->blocks.items[low].data, key, KEY_BYTES) < 0);
     return low;
@@ -28,8 +29,8 @@ static size_t find_block(const MemoryPart *part, const uint8_t *key) {
 /* The first block from this key on, in the same part. It lasts until the store changes. */
 static bool memory_store_get(const MemoryStore *store, const BlockKey *from, BlockKey *key,
                              Slice *block) {
-    const MemoryPart *part = find_part(store, from->bytes);
-    size_t index = part ? find_block(part, from->bytes) : 0;
+    const MemoryPart *part = find_memory_part(store, from->bytes);
+    size_t index = part ? find_memory_block(part, from->bytes) : 0;
     if (!part || index == part->blocks.count)
         return false;
     Slice stored = part->blocks.items[index];
@@ -38,20 +39,20 @@ static bool memory_store_get(const MemoryStore *store, const BlockKey *from, Blo
     return true;
 }
 
-static void empty_part(MemoryPart *part) {
+static void empty_memory_part(MemoryPart *part) {
     array_free(&part->blocks);
     arena_free(&part->bytes);
 }
 
-static int kv_add_block(MemoryStore *store, Slice key, Slice block) {
-    MemoryPart *part = find_part(store, key.data);
+static int memory_store_add(MemoryStore *store, Slice key, Slice block) {
+    MemoryPart *part = find_memory_part(store, key.data);
     if (!part) {
         TRY(array_push(store, (MemoryPart){0}));
         part = &store->items[store->count - 1];
         memcpy(part->prefix, key.data, KEY_OWNER);
     }
-    if (find_block(part, key.data) < part->blocks.count)
-        empty_part(part);
+    if (find_memory_block(part, key.data) < part->blocks.count)
+        empty_memory_part(part);
     uint8_t *copy = arena_bytes(&part->bytes, key.size + block.size);
     if (!copy)
         return SQLITE_NOMEM;
@@ -63,7 +64,7 @@ static int kv_add_block(MemoryStore *store, Slice key, Slice block) {
 static int memory_store_write(MemoryStore *store, Slice batch) {
     Reader reader = reader_of(batch);
     for (Slice key, block; read_keyed_block(&reader, &key, &block);)
-        TRY(kv_add_block(store, key, block));
+        TRY(memory_store_add(store, key, block));
     return SQLITE_OK;
 }
 
@@ -73,21 +74,14 @@ void memory_store_collect(MemoryStore *store, const Collector *collector) {
         if (collector && collector_keeps(collector, store->items[i].prefix))
             store->items[kept++] = store->items[i];
         else
-            empty_part(&store->items[i]);
+            empty_memory_part(&store->items[i]);
     }
     store->count = kept;
     if (kept == 0)
         array_free(store);
 }
 
-/* ---- Block store ----------------------------------------------------------------------------- */
-
-/*
-** Where one stream's blocks are kept: in the LMDB file if there can be one, and else in memory.
-**
-** Any block may be missing, at any time. The functions that read and write them then return
-** SQLITE_NOTFOUND, which never leaves the buffer: what is missing is rebuilt from the log.
-*/
+/* ---- Opening and closing --------------------------------------------------------------------- */
 
 /* A copy of a block that was read from the file. */
 typedef struct {
@@ -109,7 +103,7 @@ static void forget_recent(SharedFile *shared) {
     shared->recent = NULL;
 }
 
-static void release_file(SharedFile *shared) {
+static void release_shared_file(SharedFile *shared) {
     if (!shared || --shared->references > 0)
         return;
     SharedFile **link = shared->list;
@@ -121,7 +115,8 @@ static void release_file(SharedFile *shared) {
     sqlite3_free(shared);
 }
 
-static int add_file(SharedFile **files, const char *database, bool read_only, SharedFile **out) {
+static int add_shared_file(SharedFile **files, const char *database, bool read_only,
+                           SharedFile **out) {
     SharedFile *shared = sqlite3_malloc64(sizeof *shared);
     if (!shared)
         return SQLITE_NOMEM;
@@ -131,7 +126,7 @@ static int add_file(SharedFile **files, const char *database, bool read_only, Sh
     if (rc == SQLITE_OK)
         *out = shared;
     else
-        release_file(shared);
+        release_shared_file(shared);
     return rc;
 }
 
@@ -141,31 +136,33 @@ int block_store_init(BlockStore *store, SharedFile **files, uint64_t stream, con
     if (!database)
         return SQLITE_OK;
     for (SharedFile *shared = *files; shared; shared = shared->next) {
-        if (shared->file.read_only == read_only &&
-            strcmp(shared->file.guard.database, database) == 0) {
+        if (shared->file.read_only == read_only && strcmp(shared->file.database, database) == 0) {
             shared->references++;
             store->shared = shared;
             return SQLITE_OK;
         }
     }
-    return add_file(files, database, read_only, &store->shared);
+    return add_shared_file(files, database, read_only, &store->shared);
 }
 
 void block_store_free(BlockStore *store) {
-    release_file(store->shared);
+    release_shared_file(store->shared);
     memory_store_collect(&store->memory, NULL);
     *store = (BlockStore){0};
 }
 
 const char *block_store_database(const BlockStore *store) {
-    return store->shared ? store->shared->file.guard.database : NULL;
+    return store->shared ? store->shared->file.database : NULL;
 }
 
 bool block_store_is_writable(const BlockStore *store) {
     return store->shared && !store->shared->file.read_only;
 }
 
-static uint64_t seed_of(const uint8_t *key) {
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+/* The checksum depends on the key, so a block is of no use under another. */
+static uint64_t checksum_seed(const uint8_t *key) {
     return hash_bytes((Slice){key, KEY_BYTES}, 0);
 }
 
@@ -173,7 +170,7 @@ static uint64_t seed_of(const uint8_t *key) {
 static int copy_from_file(BlockStore *store, const BlockKey *key, Slice stored, Bytes *block) {
     TRY(bytes_assign(block, stored));
     Slice copy = bytes_slice(block);
-    if (!checksum_strip(&copy, seed_of(key->bytes))) {
+    if (!checksum_strip(&copy, checksum_seed(key->bytes))) {
         store->shared->file.damaged = true;
         return SQLITE_NOTFOUND;
     }
@@ -181,28 +178,39 @@ static int copy_from_file(BlockStore *store, const BlockKey *key, Slice stored, 
     return SQLITE_OK;
 }
 
+/* The file's first block from this key on, if its key starts with so many of the same bytes. */
+static bool find_in_file(BlockStore *store, const BlockKey *from, size_t same_bytes, BlockKey *key,
+                         Slice *stored) {
+    Slice found;
+    if (!store->shared ||
+        !file_store_seek(&store->shared->file, (Slice){from->bytes, KEY_BYTES}, &found, stored) ||
+        found.size != KEY_BYTES)
+        return false;
+    memcpy(key->bytes, found.data, KEY_BYTES);
+    return memcmp(key->bytes, from->bytes, same_bytes) == 0;
+}
+
 int block_store_get(BlockStore *store, const BlockKey *from, BlockKey *key, Bytes *block) {
     Slice stored;
-    bool in_memory = memory_store_get(&store->memory, from, key, &stored);
-    if (!in_memory && !(store->shared && file_store_get(&store->shared->file, from, key, &stored)))
-        return SQLITE_NOTFOUND;
+    if (!memory_store_get(&store->memory, from, key, &stored))
+        return find_in_file(store, from, KEY_SECTION, key, &stored)
+                   ? copy_from_file(store, key, stored, block)
+                   : SQLITE_NOTFOUND;
     if (memcmp(key->bytes, from->bytes, KEY_SECTION) != 0)
         return SQLITE_NOTFOUND;
-    return in_memory ? bytes_assign(block, (Slice){stored.data, stored.size - CHECKSUM_BYTES})
-                     : copy_from_file(store, key, stored, block);
+    return bytes_assign(block, (Slice){stored.data, stored.size - CHECKSUM_BYTES});
 }
 
 int block_store_get_exact(BlockStore *store, const BlockKey *key, Bytes *block) {
     BlockKey found;
     Slice stored;
-    if (!store->shared || !file_store_get(&store->shared->file, key, &found, &stored) ||
-        memcmp(found.bytes, key->bytes, KEY_BYTES) != 0)
+    if (!find_in_file(store, key, KEY_BYTES, &found, &stored))
         return SQLITE_NOTFOUND;
     return block ? copy_from_file(store, key, stored, block) : SQLITE_OK;
 }
 
 /* A block starts with the first spot that it covers, and its key ends with the last. */
-static bool kv_covers(const RecentBlock *recent, const BlockKey *from) {
+static bool recent_block_covers(const RecentBlock *recent, const BlockKey *from) {
     const uint8_t *spot = from->bytes + KEY_SECTION;
     return recent->block.count >= SPOT_BYTES &&
            memcmp(recent->key.bytes, from->bytes, KEY_SECTION) == 0 &&
@@ -220,7 +228,7 @@ int block_store_get_recent(BlockStore *store, const BlockKey *from, BlockKey *ke
         return SQLITE_NOMEM;
     Slice part_and_hash = {from->bytes, KEY_SECTION + sizeof(uint64_t)};
     RecentBlock *recent = &shared->recent[hash_bytes(part_and_hash, 0) % RECENT_BLOCKS];
-    if (kv_covers(recent, from)) {
+    if (recent_block_covers(recent, from)) {
         *key = recent->key;
         return bytes_assign(block, bytes_slice(&recent->block));
     }
@@ -236,14 +244,16 @@ void block_store_pause(BlockStore *store) {
         file_store_pause(&store->shared->file);
 }
 
+/* ---- Writing --------------------------------------------------------------------------------- */
+
 int batch_end_block(Bytes *batch, size_t start) {
     size_t body = start + KEY_BYTES + 8;
-    TRY(checksum_append(batch, body, seed_of(batch->items + start)));
+    TRY(checksum_append(batch, body, checksum_seed(batch->items + start)));
     put_fixed(batch->items + start + KEY_BYTES, batch->count - body);
     return SQLITE_OK;
 }
 
-static FileWrite file_write(const BlockStore *store, Slice batch, const Collector *collector) {
+static FileWrite file_write_of(const BlockStore *store, Slice batch, const Collector *collector) {
     return (FileWrite){.batch = batch,
                        .collector = collector,
                        .unsynced = store->unsynced,
@@ -255,7 +265,7 @@ int block_store_write(BlockStore *store, Slice batch, const Collector *collector
         memory_store_collect(&store->memory, collector);
     if (!store->shared || store->avoid_file)
         return memory_store_write(&store->memory, batch);
-    FileWrite write = file_write(store, batch, collector);
+    FileWrite write = file_write_of(store, batch, collector);
     write.may_create = true;
     write.erasures = store->erasures;
     write.is_writer = store->is_writer;
@@ -267,18 +277,19 @@ int block_store_write(BlockStore *store, Slice batch, const Collector *collector
 
 bool block_store_offer(BlockStore *store, Slice batch, const Collector *collector,
                        int64_t erasures) {
-    FileWrite write = file_write(store, batch, collector);
+    FileWrite write = file_write_of(store, batch, collector);
     write.erasures = erasures;
     return store->shared && file_store_write(&store->shared->file, &write);
 }
 
+/* ---- Removing -------------------------------------------------------------------------------- */
+
 bool block_store_close(BlockStore *store) {
-    struct stat file;
     memory_store_collect(&store->memory, NULL);
     if (!store->shared)
         return false;
     file_store_close(&store->shared->file);
-    return lstat(store->shared->file.guard.path, &file) == 0;
+    return os_kind(store->shared->file.path) != OS_NOTHING;
 }
 
 int block_store_remove(BlockStore *store, char **error) {
@@ -288,13 +299,35 @@ int block_store_remove(BlockStore *store, char **error) {
         return SQLITE_OK;
     forget_recent(shared);
     if (!file_store_remove(&shared->file))
-        return fail(error, SQLITE_PERM, "cannot erase the buffer file %s", shared->file.guard.path);
+        return fail(error, SQLITE_PERM, "cannot erase the buffer file %s", shared->file.path);
     return SQLITE_OK;
 }
 
 void block_store_remove_files(const char *database) {
-    Guard guard;
-    if (guard_init(&guard, database) == SQLITE_OK)
-        guard_remove(&guard);
-    guard_free(&guard);
+    FileStore file;
+    if (file_store_init(&file, database, false) == SQLITE_OK)
+        file_store_remove(&file);
+    file_store_free(&file);
+}
+
+static FileHolding probe_file(FileStore *file, uint64_t stream) {
+    if (os_kind(file->path) == OS_NOTHING)
+        return FILE_IS_MISSING;
+    uint8_t id[KEY_STREAM];
+    put_big_endian(id, stream);
+    Slice key, value;
+    /* A seek that fails but leaves its transaction open has only passed the last key. */
+    if (!file_store_seek(file, (Slice){id, sizeof id}, &key, &value))
+        return file->txn ? FILE_LACKS_STREAM : FILE_MAY_HOLD_STREAM;
+    bool is_own = key.size >= sizeof id && memcmp(key.data, id, sizeof id) == 0;
+    return is_own ? FILE_MAY_HOLD_STREAM : FILE_LACKS_STREAM;
+}
+
+FileHolding block_store_probe_file(const char *database, uint64_t stream) {
+    FileStore file;
+    int rc = file_store_init(&file, database, true);
+    FileHolding holding = rc == SQLITE_OK ? probe_file(&file, stream) : FILE_MAY_HOLD_STREAM;
+    file_store_close(&file);
+    file_store_free(&file);
+    return holding;
 }

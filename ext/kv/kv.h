@@ -1,11 +1,22 @@
-/* The interface of kv/. */
+/*
+** The block store: where the buffer keeps a stream's blocks, under keys that sort as bytes. That is
+** an LMDB file beside the database if there can be one, and otherwise the heap.
+**
+** - It is a cache. Any block may be missing at any time, and a damaged one counts as missing. Reads
+**   and writes then return SQLITE_NOTFOUND, and the caller rebuilds the block from the log.
+** - Nothing here knows of SQLite's transactions. A part's name must depend on all that it holds, so
+**   that a block which a rollback, a restore or a power cut left behind is right or is never asked
+*for.
+** - Reading takes a shared lock on the file and keeps it. Call block_store_pause() before running
+*SQL.
+**
+** docs/format-buffer.md describes the keys and the file.
+*/
 #pragma once
 
 #include "base/base.h"
 
-/* ---- Block key ------------------------------------------------------------------------------- */
-
-/* The keys under which the buffer's blocks are stored. They sort as bytes. */
+/* ---- Keys ------------------------------------------------------------------------------------ */
 
 /* A place in a part's order. */
 typedef struct {
@@ -27,7 +38,7 @@ static inline bool spot_less(Spot a, Spot b) {
 typedef struct {
     uint64_t name;
     uint32_t owner;  /* 0 under a run's own name */
-    uint8_t section; /* 0 or 1, as version 0.1 may share the file and would not pass over more */
+    uint8_t section; /* Parts that differ only in this are kept and deleted together. */
 } PartName;
 
 /* The low bits of an owner. The others are the top bits of the name of what the part came from. */
@@ -81,24 +92,15 @@ typedef struct {
     bool all_streams; /* otherwise it is asked only about the writing stream's parts */
 } Collector;
 
-/* ---- Memory store ---------------------------------------------------------------------------- */
+/* ---- Blocks in memory ------------------------------------------------------------------------ */
 
-/* Blocks in the heap: for databases with no file, and for parts that the file cannot take. */
-
-/* All zero is empty. */
+/* For databases with no file, and for parts that the file cannot take. All zero is empty. */
 typedef ARRAY(struct MemoryPart) MemoryStore;
 
 /* Drops the parts that the collector does not keep, or all if it is NULL. */
 void memory_store_collect(MemoryStore *store, const Collector *collector);
 
-/* ---- Block store ----------------------------------------------------------------------------- */
-
-/*
-** Where one stream's blocks are kept: in the LMDB file if there can be one, and else in memory.
-**
-** Any block may be missing, at any time. The functions that read and write them then return
-** SQLITE_NOTFOUND, which never leaves the buffer: what is missing is rebuilt from the log.
-*/
+/* ---- The store ------------------------------------------------------------------------------- */
 
 /*
 ** The streams of one database share the file within a connection. That saves descriptors, and lets
@@ -110,11 +112,15 @@ typedef struct {
     uint64_t stream;
     SharedFile *shared; /* or NULL */
     MemoryStore memory;
-    bool avoid_file; /* write to memory for now */
+    bool avoid_file; /* Write to memory for now. */
+    bool unsynced;   /* The database does not guard against loss of power, so the file need not. */
 
-    /* See FileWrite. */
+    /*
+    ** The file notes how many erasures each stream has had. A reader whose snapshot has fewer may
+    ** not write, or it would bring erased rows back. A writer's count is the true one.
+    */
     int64_t erasures;
-    bool is_writer, unsynced;
+    bool is_writer;
 } BlockStore;
 
 /*
@@ -143,7 +149,10 @@ int block_store_get_exact(BlockStore *store, const BlockKey *key, Bytes *block);
 /* Releases the file's lock, which reading takes and keeps. */
 void block_store_pause(BlockStore *store);
 
-/* Ends the block that starts at this offset of a batch, after its key and room for its size. */
+/*
+** Blocks are written in batches, in which each is its key, its size as 8 bytes, and its bytes. This
+** ends the one that starts at this offset: it fills in the size, and adds a checksum.
+*/
 int batch_end_block(Bytes *batch, size_t start);
 
 /* Deletes what the collector, if there is one, does not keep, and stores the batch. */
@@ -164,3 +173,7 @@ int block_store_remove(BlockStore *store, char **error);
 
 /* Removes the files that belong to the database with this path. */
 void block_store_remove_files(const char *database);
+
+/* Looks for a stream's blocks in the file of the database with this path. */
+typedef enum { FILE_IS_MISSING, FILE_LACKS_STREAM, FILE_MAY_HOLD_STREAM } FileHolding;
+FileHolding block_store_probe_file(const char *database, uint64_t stream);

@@ -42,6 +42,9 @@ SOUND = {"base/base.h": "", "base/internal.h": include("base/base.h"),
     ({"view/d.c": function("a_one", prefix="static ")}, "a_one is defined in ext/base/a.c and"),
     ({"view/d.c": "#define SECOND 1\n"}, "SECOND is defined in ext/view/d.c and"),
     ({"view/d.c": "typedef struct {\n    int x;\n} FIRST;\n"}, "FIRST is defined in"),
+    ({"base/os.c": "#include <unistd.h>\n" + function("os_one", calls="getenv")}, ""),
+    ({"view/d.c": "#include <time.h>\n"}, "ext/view/d.c includes <time.h>; only base/os.c"),
+    ({"view/d.c": function("d_one", calls="getenv")}, "ext/view/d.c calls getenv(); only"),
     ({"new/e.c": include("base/base.h")}, "ext/new has no place"),
 ])
 def test_a_fault_is_named(tmp_path, changes, message):
