@@ -38,9 +38,16 @@ int connection_descend(Connection *connection, char **error) {
 ** cursor or function holds one of its streams.
 */
 
+static void free_source_table(SourceTable *source) {
+    sqlite3_finalize(source->watch);
+    sqlite3_finalize(source->by_key);
+    sqlite3_finalize(source->by_rowid);
+    arena_free(&source->arena);
+}
+
 static void free_member(Member *member) {
     const StreamDef *def = member->stream.def;
-    source_free(&member->source);
+    free_source_table(&member->source);
     stream_free(&member->stream);
     stream_def_release(def);
     array_free(&member->writers);
@@ -383,8 +390,11 @@ int view_writers_open(Stream *stream, char **error) {
         ListedView *listed = &database->views.items[i];
         if (listed->entry.id != stream->id && listed->other_id != stream->id)
             continue;
-        TRY(open_view_writer(stream, listed, error));
-        TRY(array_push(&member->writers, listed->writer));
+        int rc = open_view_writer(stream, listed, error);
+        if (rc == SQLITE_CORRUPT_VTAB && member->being_dropped)
+            error_clear(error);
+        else
+            TRY(rc == SQLITE_OK ? array_push(&member->writers, listed->writer) : rc);
     }
     member->views = VIEWS_OPEN;
     return SQLITE_OK;

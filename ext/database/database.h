@@ -34,9 +34,7 @@ static inline void connection_ascend(Connection *connection) {
 
 /* ---- Source table ---------------------------------------------------------------------------- */
 
-/* A stream's source as one connection holds it: which table it is, and how to read its rows. */
-
-/* All zero has not been looked at yet. */
+/* A stream's source as one connection holds it, for source/. All zero has not been looked at. */
 typedef struct {
     sqlite3_stmt *watch; /* what is below holds until SQLite has to prepare this again */
     int generation;
@@ -46,28 +44,6 @@ typedef struct {
     CatalogEntry entry;
     sqlite3_stmt *by_key, *by_rowid;
 } SourceTable;
-
-/*
-** The table that has the name in the definition; or else the one that the triggers are on; or else
-** the one that they were last known to be on. The kind may be TABLE_NONE.
-*/
-int source_locate(const Stream *stream, Arena *arena, CatalogEntry *out, char **error);
-
-/* Brings `sound` and `entry` up to date. If it is not sound, *error says why, and what to do. */
-int source_refresh(SourceTable *source, const Stream *stream, char **error);
-
-/* Stores the table's name, and whether a write to it has been missed. */
-int source_mark(const Stream *stream, const CatalogEntry *table, bool missed, char **error);
-
-/* Prepares to read every row: the stream's columns in the order declared, then the rowid or 0. */
-int source_scan(const SourceTable *source, const Stream *stream, sqlite3_stmt **out, char **error);
-
-/*
-** Gives a statement like that which stands on the row with this key, or NULL. Reset it after use.
-** `key` is in the order of `unique`. A key that has a NULL names no row, so then the rowid is used.
-*/
-int source_find(SourceTable *source, const Stream *stream, const Value *key, int64_t rowid,
-                sqlite3_stmt **out, char **error);
 
 /* ---- Database -------------------------------------------------------------------------------- */
 
@@ -98,6 +74,7 @@ typedef struct {
     const Command *command; /* for its next INSERT to run */
 
     ViewsState views;
+    bool being_dropped;  /* a view that is too damaged to open is then left out of `writers` */
     ViewWriters writers; /* the views that have it as either of their streams */
     Chunk chunk;
     SourceTable source; /* if its definition has one */
@@ -282,28 +259,11 @@ int view_read(View *view, int (*read)(View *, void *, char **), void *argument, 
 int view_open_and_read(Connection *connection, const CatalogEntry *entry,
                        int (*read)(View *, void *, char **), void *argument, char **error);
 
-/* ---- Callers --------------------------------------------------------------------------------- */
-
-/*
-** Works out whose SQL has passed a table's name to one of our functions: the host's, or SQL that is
-** stored in an attached file and so must stay within that file.
-**
-** SQLite does not say. A table function has one instance, which belongs to the main database, and
-** neither it nor a scalar is told which view or trigger a call came from. SQLITE_VTAB_DIRECTONLY
-** would shut out every file's views alike, and the authorizer is the host's. But the text of each
-** running statement is known, and so is each stored definition. So we follow the names in the
-** statements through the views and triggers, and collect every call that could have passed this
-** name. The true caller is always among those found.
-*/
-
-/* While this stays the same, so do the callers of any name. */
-uintptr_t callers_mark(sqlite3 *db);
-
 /* ---- Names ----------------------------------------------------------------------------------- */
 
 /*
 ** Finds what a function's argument names. A call that is stored in an attached file finds only
-** that file's tables. A function that takes a name must be listed in mentions.c.
+** that file's tables. A function that takes a name must be listed in names.c.
 */
 
 /* Takes the text as a table's name, or failing that as `schema.name`. It must exist. */
@@ -315,23 +275,5 @@ int name_find_ours(sqlite3 *db, sqlite3_value *name, Arena *arena, CatalogEntry 
 /* It must be a stream. */
 int name_open_stream(Connection *connection, sqlite3_value *name, Stream **out, char **error);
 
-/* ---- Source triggers ------------------------------------------------------------------------- */
-
-/*
-** The three triggers through which a stream follows its source. Each only tells the stream which
-** key to look at, by an INSERT of the key. For a key that a row has now, _time is the row's rowid,
-** or 0 if the table has none. For a key that a row used to have, _time is text.
-*/
-
-/* `stream` names the stream throughout. This replaces any triggers that it has. */
-int triggers_create(const Shadow *stream, const StreamDef *def, const CatalogEntry *table,
-                    bool has_generated, char **error);
-
-int triggers_drop(const Shadow *stream, char **error);
-
-/* The table that they are on, whatever it has been renamed to. The kind may be TABLE_NONE. */
-int triggers_find_table(const Shadow *stream, Arena *arena, CatalogEntry *out, char **error);
-
-/* Says whether the table has all three, just as they would be made to write to `target`. */
-int triggers_are_whole(const Shadow *stream, const char *target, const StreamDef *def,
-                       const CatalogEntry *table, bool *out, char **error);
+/* While this stays the same, so does the table that any name means. */
+uintptr_t callers_mark(sqlite3 *db);

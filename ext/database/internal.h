@@ -3,10 +3,6 @@
 
 #include "database/database.h"
 
-/* ---- Source table ---------------------------------------------------------------------------- */
-
-void source_free(SourceTable *source);
-
 /* ---- Database -------------------------------------------------------------------------------- */
 
 /* The same by its id, in one schema. *out is NULL if there is no such stream. */

@@ -1,5 +1,6 @@
 /* The figures of range_stats. */
 #include "inspect/inspect.h"
+#include "query/query.h"
 
 static int stats_add(Stats *stats, const char *prefix, const char *name, Value value) {
     char text[32];
@@ -12,8 +13,11 @@ static int stats_add(Stats *stats, const char *prefix, const char *name, Value v
 static int add_stream(Stream *stream, void *stats, char **error) {
     const Head *head = &stream->head;
     int64_t retained;
+    bool readable;
+    TRY(stream_column_is_readable(stream, stream->def->time, &readable, error));
     TRY(retention_count(stream, &retained, error));
-    TRY(stats_add(stats, "", "clock", head->has_clock ? value_integer(head->clock) : (Value){0}));
+    TRY(stats_add(stats, "", "clock",
+                  head->has_clock && readable ? value_integer(head->clock) : (Value){0}));
     TRY(stats_add(stats, "", "accepted", value_integer(head->accepted)));
     TRY(stats_add(stats, "", "retained", value_integer(retained)));
     for (int drop = 0; drop < DROP_COUNT; drop++)
@@ -78,6 +82,13 @@ static int count_anchors(View *view, Counts *counts, char **error) {
     return rc;
 }
 
+/* An error may quote any of a row's values, so the authorizer must allow them all. */
+static int may_quote(const Stream *stream, bool *allowed, char **error) {
+    for (int i = 0; stream && *allowed && i < stream->def->column_count; i++)
+        TRY(stream_column_is_readable(stream, i, allowed, error));
+    return SQLITE_OK;
+}
+
 static int add_counts(View *view, const Tally *tally, Stats *stats, char **error) {
     static const Status LISTED[] = {STATUS_PENDING, STATUS_OPEN, STATUS_FINAL, STATUS_PAST_CUTOFF,
                                     STATUS_ERROR};
@@ -87,8 +98,10 @@ static int add_counts(View *view, const Tally *tally, Stats *stats, char **error
         TRY(stats_add(stats, "", status_name(LISTED[i]),
                       value_integer(counts.statuses[LISTED[i]])));
     Text message = {(const char *)tally->last_error.items, tally->last_error.count};
-    TRY(stats_add(stats, "", "last_error",
-                  message.size ? value_string(VALUE_TEXT, message) : (Value){0}));
+    bool shown = message.size > 0;
+    TRY(may_quote(view->stream, &shown, error));
+    TRY(may_quote(view->other, &shown, error));
+    TRY(stats_add(stats, "", "last_error", shown ? value_string(VALUE_TEXT, message) : (Value){0}));
     TRY(stats_add(stats, "", "orphaned", value_integer(view->stream == NULL)));
     if (!view->other_def)
         return SQLITE_OK;

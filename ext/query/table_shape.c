@@ -368,8 +368,9 @@ static int append_if_readable(const ShapeFinder *finder, sqlite3_stmt *listing, 
     TRY(sql_text(listing, NAME, &name));
     TRY(column_is_readable(finder->db, finder->table->schema, finder->table->name, name, &readable,
                            finder->error));
-    sqlite3_str_appendf(sql, "%s%s\"%w\"", sqlite3_str_length(sql) ? ", " : "",
-                        readable ? "" : "NULL AS ", name);
+    sqlite3_str_appendall(sql, sqlite3_str_length(sql) ? ", " : "");
+    sqlite3_str_appendf(sql, readable ? "\"%w\"" : "NULL", name);
+    sqlite3_str_appendf(sql, " AS \"%w\"", name);
     return SQLITE_OK;
 }
 

@@ -1,4 +1,9 @@
-/* Takes a stream's columns and its unique value from the table that is its source. */
+/*
+** Takes a stream's columns and its unique value from the table that is its source.
+**
+** The table's columns and primary key are listed through pragmas. A new stream's definition is then
+** written out in full and stored, so that it can be parsed later whatever has become of the table.
+*/
 #include "query/query.h"
 #include "source/internal.h"
 
@@ -17,7 +22,7 @@ typedef struct {
     int key_count;
 } SourceListing;
 
-static TableColumn *source_find_column(const SourceListing *listing, const char *name) {
+static TableColumn *find_listed_column(const SourceListing *listing, const char *name) {
     for (size_t i = 0; i < listing->columns.count; i++)
         if (sqlite3_stricmp(listing->columns.items[i].column.name, name) == 0)
             return &listing->columns.items[i];
@@ -46,7 +51,7 @@ static int take_key_collation(SourceListing *listing, sqlite3_stmt *row) {
     const char *name, *collation;
     TRY(sql_text(row, NAME, &name));
     TRY(sql_text(row, COLLATION, &collation));
-    TableColumn *found = sqlite3_column_int(row, IS_KEY) ? source_find_column(listing, name) : NULL;
+    TableColumn *found = sqlite3_column_int(row, IS_KEY) ? find_listed_column(listing, name) : NULL;
     if (!found || (collation_find(text_of(collation), &found->column.collation) &&
                    found->column.collation != COLLATE_RTRIM))
         return SQLITE_OK;
@@ -55,8 +60,8 @@ static int take_key_collation(SourceListing *listing, sqlite3_stmt *row) {
                 listing->table->name, collation);
 }
 
-static int each_row(SourceListing *listing, const char *pragma, const char *name,
-                    int (*take)(SourceListing *, sqlite3_stmt *)) {
+static int each_pragma_row(SourceListing *listing, const char *pragma, const char *name,
+                           int (*take)(SourceListing *, sqlite3_stmt *)) {
     sqlite3_stmt *rows = NULL;
     bool row;
     int rc = sql_prepare(listing->db, &rows, listing->error, "PRAGMA \"%w\".%s(%Q)",
@@ -72,8 +77,9 @@ static int take_index(SourceListing *listing, sqlite3_stmt *row) {
     const char *name, *origin;
     TRY(sql_text(row, NAME, &name));
     TRY(sql_text(row, ORIGIN, &origin));
-    return strcmp(origin, "pk") == 0 ? each_row(listing, "index_xinfo", name, take_key_collation)
-                                     : SQLITE_OK;
+    return strcmp(origin, "pk") == 0
+               ? each_pragma_row(listing, "index_xinfo", name, take_key_collation)
+               : SQLITE_OK;
 }
 
 static int check_kind(const SourceListing *listing) {
@@ -86,17 +92,17 @@ static int check_kind(const SourceListing *listing) {
     return fail(listing->error, SQLITE_ERROR, "source: %s is not an ordinary table", table->name);
 }
 
-static int source_list_columns(SourceListing *listing) {
+static int list_table_columns(SourceListing *listing) {
     const char *name = listing->table->name;
     TRY(check_kind(listing));
-    TRY(each_row(listing, "table_xinfo", name, take_column));
+    TRY(each_pragma_row(listing, "table_xinfo", name, take_column));
     if (listing->key_count == 0)
         return fail(listing->error, SQLITE_ERROR, "source: %s must be a table with a primary key",
                     name);
-    return each_row(listing, "index_list", name, take_index);
+    return each_pragma_row(listing, "index_list", name, take_index);
 }
 
-static int source_finish(SourceListing *listing, int rc) {
+static int finish_listing(SourceListing *listing, int rc) {
     array_free(&listing->columns);
     arena_free(&listing->arena);
     return rc;
@@ -111,7 +117,7 @@ static int refuse_missing(const SourceListing *listing, const char *name) {
 static int declare_listed(SourceListing *listing, Tokens item, sqlite3_str *out) {
     Column listed;
     TRY(column_parse(item, &listing->arena, &listed, listing->error));
-    TableColumn *found = source_find_column(listing, listed.name);
+    TableColumn *found = find_listed_column(listing, listed.name);
     if (!found)
         return refuse_missing(listing, listed.name);
     if (listed.fallback.count)
@@ -135,8 +141,8 @@ static int declare_listed(SourceListing *listing, Tokens item, sqlite3_str *out)
 int source_declare_column(sqlite3 *db, const CatalogEntry *table, Tokens item, sqlite3_str *out,
                           char **error) {
     SourceListing listing = {db, table, error, .key_count = 0};
-    int rc = source_list_columns(&listing);
-    return source_finish(&listing, rc == SQLITE_OK ? declare_listed(&listing, item, out) : rc);
+    int rc = list_table_columns(&listing);
+    return finish_listing(&listing, rc == SQLITE_OK ? declare_listed(&listing, item, out) : rc);
 }
 
 static bool is_allowed_name(const char *name) {
@@ -171,8 +177,9 @@ static void declare_unique(const SourceListing *listing, sqlite3_str *out) {
     sqlite3_str_appendchar(out, 1, ')');
 }
 
-static int spell_out(SourceListing *listing, const Definition *definition, sqlite3_str *out) {
-    TRY(source_list_columns(listing));
+static int spell_out_definition(SourceListing *listing, const Definition *definition,
+                                sqlite3_str *out) {
+    TRY(list_table_columns(listing));
     TRY(declare_columns(listing, definition, out));
     sqlite3_str_appendf(out, "source = \"%w\"", listing->table->name);
     for (Option option = 0; option < OPTION_COUNT; option++)
@@ -209,7 +216,7 @@ int source_define(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error)
     TRY(find_table(db, stream->schema, &definition, arena, &table, error));
     SourceListing listing = {db, &table, error, .key_count = 0};
     sqlite3_str *text = sqlite3_str_new(NULL);
-    int rc = source_finish(&listing, spell_out(&listing, &definition, text));
+    int rc = finish_listing(&listing, spell_out_definition(&listing, &definition, text));
     int finished = arena_finish_text(arena, text, &stream->arguments);
     return rc == SQLITE_OK ? finished : rc;
 }
@@ -218,7 +225,7 @@ static bool has_same_key(const SourceListing *listing, const StreamDef *def) {
     bool same = listing->key_count == def->unique_count;
     for (int i = 0; same && i < def->unique_count; i++) {
         const Column *own = &def->columns[def->unique[i]];
-        const TableColumn *found = source_find_column(listing, own->name);
+        const TableColumn *found = find_listed_column(listing, own->name);
         same = found->key_place && found->column.affinity == own->affinity &&
                found->column.collation == own->collation;
     }
@@ -226,10 +233,10 @@ static bool has_same_key(const SourceListing *listing, const StreamDef *def) {
 }
 
 static int check_columns(SourceListing *listing, const StreamDef *def, bool *has_generated) {
-    TRY(source_list_columns(listing));
+    TRY(list_table_columns(listing));
     *has_generated = false;
     for (int i = 0; i < def->column_count; i++) {
-        const TableColumn *found = source_find_column(listing, def->columns[i].name);
+        const TableColumn *found = find_listed_column(listing, def->columns[i].name);
         if (!found)
             return refuse_missing(listing, def->columns[i].name);
         *has_generated |= found->generated;
@@ -244,5 +251,5 @@ static int check_columns(SourceListing *listing, const StreamDef *def, bool *has
 int source_check_columns(sqlite3 *db, const CatalogEntry *table, const StreamDef *def,
                          bool *has_generated, char **error) {
     SourceListing listing = {db, table, error, .key_count = 0};
-    return source_finish(&listing, check_columns(&listing, def, has_generated));
+    return finish_listing(&listing, check_columns(&listing, def, has_generated));
 }

@@ -85,13 +85,23 @@ int shadow_create_results(const Shadow *shadow, const char *suffix, const char *
     return create_table(shadow, suffix, columns, error);
 }
 
-int shadow_force_reconnect(const Shadow *shadow, char **error) {
+static int rename_there_and_back(const Shadow *shadow, char **error) {
     static const char RENAME[] = "ALTER TABLE \"%w\".\"%w_%s\" RENAME TO \"%w_%s\"";
     const char *schema = shadow->schema, *name = shadow->name;
     TRY(sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_SUFFIX, name,
                  CORRECTIONS_SUFFIX "_moved"));
     return sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_SUFFIX "_moved", name,
                     CORRECTIONS_SUFFIX);
+}
+
+/* Only a legacy ALTER TABLE leaves unchecked the SQL views and triggers, which may be stale. */
+int shadow_force_reconnect(const Shadow *shadow, char **error) {
+    int was_on = 0;
+    sqlite3_db_config(shadow->db, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, -1, &was_on);
+    sqlite3_db_config(shadow->db, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, 1, NULL);
+    int rc = rename_there_and_back(shadow, error);
+    sqlite3_db_config(shadow->db, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, was_on, NULL);
+    return rc;
 }
 
 int shadow_create(const Shadow *shadow, ShadowKind kind, const char *indexes, char **error) {

@@ -192,7 +192,7 @@ static int view_disconnect(sqlite3_vtab *base) {
 /* A view that is too damaged to have a question still needs some columns, to be dropped. */
 static int view_table_declare(sqlite3 *db, const View *view, char **error) {
     sqlite3_str *sql = sqlite3_str_new(db);
-    sqlite3_str_appendall(sql, "CREATE TABLE x(");
+    sqlite3_str_appendall(sql, view ? "CREATE TABLE x(" : "CREATE TABLE x(damaged, ");
     for (int i = 0; view && i < view_hidden_column(view, 0); i++) {
         if (i < view_anchor_columns(view))
             column_declare(sql, view_column_name(view, i),
@@ -271,10 +271,7 @@ static int view_destroy(sqlite3_vtab *base) {
 
 static int view_rename(sqlite3_vtab *base, const char *name) {
     ViewTable *table = (ViewTable *)base;
-    View *view = &table->view;
-    TRY(schema_close_views(table->table.connection, &view->shadow, table_error(table)));
-    blocks_close(&view->results);
-    return shadow_rename(&view->shadow, SHADOW_VIEW, name, table_error(table));
+    return schema_rename_view(table->table.connection, &table->view, name, table_error(table));
 }
 
 static int view_is_shadow_name(const char *suffix) {

@@ -111,16 +111,17 @@ SELECT range_check('events'), range_check('recent events');
 
 -- A view whose stream is dropped stays readable, as it stood.
 DROP TABLE events;
+ALTER TABLE "recent events" RENAME TO archive;
 CREATE VIRTUAL TABLE events USING range_stream(k TEXT, t INTEGER, key = k, time = t);
 INSERT INTO events VALUES ('a', 500);
-SELECT rowid, *, _status FROM "recent events";
+SELECT rowid, *, _status FROM archive;
 --> 2|b|105|1|final
 --> 4|b|120|1|open
 --> 9|a|118|1|open
 --> 10|a|121|2|open
 
 -- DROP leaves nothing behind.
-DROP TABLE "recent events";
+DROP TABLE archive;
 DROP TABLE events;
 DROP TABLE s;
 DROP TABLE c;

@@ -1,18 +1,23 @@
-/* database/source_table: source_triggers, source_table. */
-#include "database/internal.h"
-
-/* ---- Source triggers ------------------------------------------------------------------------- */
-
 /*
-** The three triggers through which a stream follows its source. Each only tells the stream which
-** key to look at, by an INSERT of the key. For a key that a row has now, _time is the row's rowid,
-** or 0 if the table has none. For a key that a row used to have, _time is text.
+** A stream's hold on its source: the triggers, which table it is, and how to read its rows.
+**
+** Each of the three triggers only tells the stream which key to look at, by an INSERT of the key.
+** For a key that a row has now, _time is the row's rowid, or 0 if the table has none. For a key
+** that a row used to have, _time is text.
+**
+** Whenever the schema changes, the table is found again and its triggers are compared with what
+** they should be. The stream's `source` record keeps the table's last name, and whether a write to
+** it has been missed.
 */
+#include "query/query.h"
+#include "source/internal.h"
+
+/* ---- The triggers ---------------------------------------------------------------------------- */
 
 /* An UPDATE that names no followed column is passed over, unless one of them is generated. */
-typedef enum { ON_INSERT, ON_DELETE, ON_UPDATE_OF, ON_ANY_UPDATE } Event;
+typedef enum { ON_INSERT, ON_DELETE, ON_UPDATE_OF, ON_ANY_UPDATE } TriggerEvent;
 
-static const char *const EVENTS[] = {"insert", "delete", "update", "update"};
+static const char *const TRIGGER_EVENTS[] = {"insert", "delete", "update", "update"};
 
 typedef struct {
     const Shadow *stream;
@@ -36,7 +41,7 @@ static void append_insert(sqlite3_str *sql, const Triggers *triggers, const char
         sqlite3_str_appendf(sql, ", %s.\"%w\"", row, key_name(def, i));
 }
 
-static void append_body(sqlite3_str *sql, const Triggers *triggers, Event event) {
+static void append_body(sqlite3_str *sql, const Triggers *triggers, TriggerEvent event) {
     const StreamDef *def = triggers->def;
     if (event != ON_INSERT) {
         append_insert(sql, triggers, "old", "'old'");
@@ -52,11 +57,12 @@ static void append_body(sqlite3_str *sql, const Triggers *triggers, Event event)
 }
 
 /* What follows CREATE TRIGGER. Setting the rowid by any of its names may change the primary key. */
-static int source_describe(const Triggers *triggers, Event event, Arena *arena, const char **out) {
+static int trigger_text(const Triggers *triggers, TriggerEvent event, Arena *arena,
+                        const char **out) {
     const StreamDef *def = triggers->def;
     sqlite3_str *sql = sqlite3_str_new(NULL);
-    sqlite3_str_appendf(sql, "\"%w_range_%s\" AFTER %s", triggers->stream->name, EVENTS[event],
-                        EVENTS[event]);
+    sqlite3_str_appendf(sql, "\"%w_range_%s\" AFTER %s", triggers->stream->name,
+                        TRIGGER_EVENTS[event], TRIGGER_EVENTS[event]);
     if (event == ON_UPDATE_OF) {
         sqlite3_str_appendall(sql, " OF rowid, oid, _rowid_");
         for (int position = 0; position < def->column_count; position++)
@@ -68,11 +74,11 @@ static int source_describe(const Triggers *triggers, Event event, Arena *arena, 
     return arena_finish_text(arena, sql, out);
 }
 
-static int source_create(const Triggers *triggers, Event event, char **error) {
+static int create_trigger(const Triggers *triggers, TriggerEvent event, char **error) {
     const Shadow *stream = triggers->stream;
     Arena arena = {0};
     const char *text;
-    int rc = source_describe(triggers, event, &arena, &text);
+    int rc = trigger_text(triggers, event, &arena, &text);
     if (rc == SQLITE_OK)
         rc = sql_exec(stream->db, error, "CREATE TRIGGER \"%w\".%s", stream->schema, text);
     arena_free(&arena);
@@ -83,15 +89,15 @@ int triggers_create(const Shadow *stream, const StreamDef *def, const CatalogEnt
                     bool has_generated, char **error) {
     Triggers triggers = {stream, stream->name, def, table};
     TRY(triggers_drop(stream, error));
-    TRY(source_create(&triggers, ON_INSERT, error));
-    TRY(source_create(&triggers, ON_DELETE, error));
-    return source_create(&triggers, has_generated ? ON_ANY_UPDATE : ON_UPDATE_OF, error);
+    TRY(create_trigger(&triggers, ON_INSERT, error));
+    TRY(create_trigger(&triggers, ON_DELETE, error));
+    return create_trigger(&triggers, has_generated ? ON_ANY_UPDATE : ON_UPDATE_OF, error);
 }
 
 int triggers_drop(const Shadow *stream, char **error) {
-    for (Event event = ON_INSERT; event <= ON_UPDATE_OF; event++)
+    for (TriggerEvent event = ON_INSERT; event <= ON_UPDATE_OF; event++)
         TRY(sql_exec(stream->db, error, "DROP TRIGGER IF EXISTS \"%w\".\"%w_range_%s\"",
-                     stream->schema, stream->name, EVENTS[event]));
+                     stream->schema, stream->name, TRIGGER_EVENTS[event]));
     return SQLITE_OK;
 }
 
@@ -117,8 +123,8 @@ int triggers_find_table(const Shadow *stream, Arena *arena, CatalogEntry *out, c
 
 static int count_whole(const Triggers *triggers, Arena *arena, int64_t *out, char **error) {
     const char *texts[ON_ANY_UPDATE + 1];
-    for (Event event = ON_INSERT; event <= ON_ANY_UPDATE; event++)
-        TRY(source_describe(triggers, event, arena, &texts[event]));
+    for (TriggerEvent event = ON_INSERT; event <= ON_ANY_UPDATE; event++)
+        TRY(trigger_text(triggers, event, arena, &texts[event]));
     return sql_integer(triggers->stream->db, out, error,
                        "SELECT count(*) FROM \"%w\".sqlite_master WHERE type = 'trigger' AND "
                        "sql COLLATE NOCASE IN ('CREATE TRIGGER %q', 'CREATE TRIGGER %q', "
@@ -137,9 +143,7 @@ int triggers_are_whole(const Shadow *stream, const char *target, const StreamDef
     return rc;
 }
 
-/* ---- Source table ---------------------------------------------------------------------------- */
-
-/* A stream's source as one connection holds it: which table it is, and how to read its rows. */
+/* ---- Finding and reading the table ----------------------------------------------------------- */
 
 /* The record is text: a digit, which is 1 if a write was missed, and then the name. */
 int source_mark(const Stream *stream, const CatalogEntry *table, bool missed, char **error) {
@@ -190,12 +194,24 @@ static sqlite3_str *start_select(const SourceTable *source, const Stream *stream
     return sql;
 }
 
+/* A column that the authorizer ignores would be copied as NULL, and stay so for every reader. */
+static int check_source_access(const SourceTable *source, const Stream *stream, char **error) {
+    const char *columns[MAX_COLUMNS];
+    for (int i = 0; i < stream->def->column_count; i++)
+        columns[i] = stream->def->columns[i].name;
+    return columns_check_access(stream_db(stream), source->entry.schema, source->entry.name,
+                                columns, stream->def->column_count, error);
+}
+
 int source_scan(const SourceTable *source, const Stream *stream, sqlite3_stmt **out, char **error) {
+    ASSERT(source->sound);
+    TRY(check_source_access(source, stream, error));
     return sql_prepare_built(stream_db(stream), out, start_select(source, stream), error);
 }
 
 static int prepare_by_key(SourceTable *source, const Stream *stream, char **error) {
     const StreamDef *def = stream->def;
+    TRY(check_source_access(source, stream, error));
     sqlite3_str *sql = start_select(source, stream);
     for (int i = 0; i < def->unique_count; i++) {
         const Column *column = &def->columns[def->unique[i]];
@@ -218,6 +234,8 @@ int source_find(SourceTable *source, const Stream *stream, const Value *key, int
                 sqlite3_stmt **out, char **error) {
     bool whole = true, row;
     *out = NULL;
+    if (!source->by_key)
+        TRY(prepare_by_key(source, stream, error));
     for (int i = 0; i < stream->def->unique_count; i++) {
         whole &= value_present(&key[i]);
         TRY(value_bind(source->by_key, i + 1, &key[i]));
@@ -230,53 +248,53 @@ int source_find(SourceTable *source, const Stream *stream, const Value *key, int
     return SQLITE_OK;
 }
 
-static int explain(const Stream *stream, const char *table, const char *problem,
-                   const char *first_step, char **error) {
+/* Sets the message but succeeds, since only a reader fails on a stream that is not sound. */
+static int explain_unsound(const Stream *stream, const char *table, const char *problem,
+                           const char *first_step, char **error) {
     error_set(error, "%s no longer follows its source: %s %s; %srun range_resync(%Q)",
               stream_name(stream), table, problem, first_step, stream_name(stream));
     return *error ? SQLITE_OK : SQLITE_NOMEM;
 }
 
-static int explain_column(const SourceTable *source, const Stream *stream, char **error) {
-    const CatalogEntry *table = &source->entry;
+/* Gives the first of the stream's columns that the table lacks, or NULL. */
+static int find_missing_column(const CatalogEntry *table, const Stream *stream, const char **out) {
     for (int i = 0; i < stream->def->column_count; i++) {
-        const char *name = stream->def->columns[i].name;
-        int rc = sqlite3_table_column_metadata(stream_db(stream), table->schema, table->name, name,
+        *out = stream->def->columns[i].name;
+        int rc = sqlite3_table_column_metadata(stream_db(stream), table->schema, table->name, *out,
                                                NULL, NULL, NULL, NULL, NULL);
-        if (rc != SQLITE_ERROR) {
-            TRY(rc);
-            continue;
-        }
-        error_set(error, "lacks the column %s", name);
-        return *error ? explain(stream, table->name, *error, "add it again and ", error)
-                      : SQLITE_NOMEM;
+        if (rc != SQLITE_OK)
+            return rc == SQLITE_ERROR ? SQLITE_OK : rc;
     }
-    return SQLITE_ERROR;
+    *out = NULL;
+    return SQLITE_OK;
 }
 
-static int inspect(SourceTable *source, const Stream *stream, char **error) {
+static int inspect_source(SourceTable *source, const Stream *stream, char **error) {
     const CatalogEntry *table = &source->entry;
-    const char *marked;
+    const char *marked, *missing;
     bool whole, missed;
     TRY(source_locate(stream, &source->arena, &source->entry, error));
     if (table->kind != TABLE_ORDINARY)
-        return explain(stream, stream->def->source, "is gone", "make it again and ", error);
-    int rc = prepare_by_key(source, stream, error);
-    if (rc != SQLITE_OK)
-        return rc == SQLITE_ERROR ? explain_column(source, stream, error) : rc;
+        return explain_unsound(stream, stream->def->source, "is gone", "make it again and ", error);
+    TRY(find_missing_column(table, stream, &missing));
+    if (missing) {
+        error_set(error, "lacks the column %s", missing);
+        return *error ? explain_unsound(stream, table->name, *error, "add it again and ", error)
+                      : SQLITE_NOMEM;
+    }
     TRY(triggers_are_whole(&stream->log.shadow, stream_name(stream), stream->def, table, &whole,
                            error));
     if (!whole)
-        return explain(stream, table->name, "lacks the stream's triggers", "", error);
+        return explain_unsound(stream, table->name, "lacks the stream's triggers", "", error);
     TRY(read_mark(stream, &source->arena, &marked, &missed, error));
     if (missed)
-        return explain(stream, table->name, "was written to during a migration", "", error);
+        return explain_unsound(stream, table->name, "was written to during a migration", "", error);
     source->marked = strcmp(marked, table->name) == 0;
     source->sound = true;
     return SQLITE_OK;
 }
 
-static void source_forget(SourceTable *source) {
+static void reset_source(SourceTable *source) {
     source->sound = false;
     sql_finalize(&source->by_key);
     sql_finalize(&source->by_rowid);
@@ -291,12 +309,6 @@ int source_refresh(SourceTable *source, const Stream *stream, char **error) {
     if (source->sound && sql_generation(source->watch) == source->generation)
         return SQLITE_OK;
     source->generation = sql_generation(source->watch);
-    source_forget(source);
-    return inspect(source, stream, error);
-}
-
-void source_free(SourceTable *source) {
-    source_forget(source);
-    sqlite3_finalize(source->watch);
-    arena_free(&source->arena);
+    reset_source(source);
+    return inspect_source(source, stream, error);
 }

@@ -1,14 +1,67 @@
-/* schema/alter: add_column, alter. */
+/*
+** Creates, alters, renames and drops streams.
+**
+** A Stream has one definition for life. So adding a column saves the one in hand and opens its
+** successor, which takes over its part in the transaction. A rollback undoes the stored definition,
+** and that alone decides which of the two is the stream.
+*/
 #include "schema/internal.h"
 #include "source/source.h"
 
-/* ---- Add column ------------------------------------------------------------------------------ */
+/* ---- Creating -------------------------------------------------------------------------------- */
 
-/*
-** Adds columns to a stream. A Stream has one definition for life, so this saves the one in hand and
-** opens its successor, which takes over its part in the transaction. A rollback undoes the stored
-** definition, and that alone decides which of the two is the stream.
-*/
+/* A DEFAULT is evaluated once here, so that one that can never work is refused at once. */
+static int check_default(Connection *connection, const char *name, const StreamDef *def,
+                         char **error) {
+    const Column *column = &def->columns[def->time];
+    sqlite3_stmt *statement = NULL;
+    bool row = false;
+    if (column->fallback.count == 0)
+        return SQLITE_OK;
+    int rc = constant_prepare(&connection->host, column->fallback, &statement, error);
+    if (rc == SQLITE_OK)
+        rc = sql_step(statement, &row, error);
+    if (row && sqlite3_column_type(statement, 0) != SQLITE_NULL)
+        rc = admit_time(def, name, sqlite3_column_value(statement, 0), &(Value){0}, &(int64_t){0},
+                        error);
+    sqlite3_finalize(statement);
+    return error_prefix(error, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc, "DEFAULT");
+}
+
+int schema_create_stream(Connection *connection, const char *schema, const char *name,
+                         const StreamDef *def, char **error) {
+    TRY(views_check_name(connection->host.db, schema, name, error));
+    TRY(check_default(connection, name, def, error));
+    uint64_t id;
+    sqlite3_randomness(sizeof id, &id);
+    Log log;
+    int rc = log_init(&log, connection->host.db, schema, name, def);
+    if (rc == SQLITE_OK)
+        rc = log_create(&log, id, error);
+    if (rc == SQLITE_OK && def->source)
+        rc = catalog_store_definition(&log.shadow, stream_def_text(def).data, error);
+    log_free(&log);
+    return rc;
+}
+
+static int load_from_source(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    TRY(source_attach(stream, false, &(int64_t){0}, error));
+    return stream_save(stream, error);
+}
+
+/* If this fails, SQLite forgets the table, and so never tells it how the transaction ended. */
+int schema_start_stream(Stream *stream, char **error) {
+    TRY(transaction_join(stream, error));
+    int rc = stream->def->source ? stream_with(stream, USE_WRITE, load_from_source, NULL, error)
+                                 : SQLITE_OK;
+    stream->part.unheard = true;
+    if (rc != SQLITE_OK)
+        stream_rollback(stream);
+    return rc;
+}
+
+/* ---- range_alter ----------------------------------------------------------------------------- */
 
 /* True for an item of range_alter such as `add country TEXT`. */
 static bool is_addition(Tokens item) {
@@ -31,8 +84,8 @@ static int append_column(Stream *stream, Tokens item, Arena *arena, sqlite3_str 
     return SQLITE_OK;
 }
 
-static int alter_extend(Stream *stream, const Tokens *items, int count, Arena *arena,
-                        const char **out, char **error) {
+static int extend_definition(Stream *stream, const Tokens *items, int count, Arena *arena,
+                             const char **out, char **error) {
     sqlite3_str *text = sqlite3_str_new(NULL);
     int rc = SQLITE_OK;
     sqlite3_str_appendall(text, stream_def_text(stream->def).data);
@@ -76,31 +129,11 @@ static int add_columns(Stream *stream, const Tokens *items, int count, char **er
     Arena arena = {0};
     const char *definition;
     TRY(source_require_sound(stream, error));
-    int rc = alter_extend(stream, items, count, &arena, &definition, error);
+    int rc = extend_definition(stream, items, count, &arena, &definition, error);
     rc = rc == SQLITE_OK ? hand_over(stream, definition, error)
                          : error_prefix(error, rc, stream_name(stream));
     arena_free(&arena);
     return rc;
-}
-
-/* ---- Alter ----------------------------------------------------------------------------------- */
-
-/* Changes a stream's settings and columns, and keeps its retention long enough for its views. */
-
-int retention_check(const Stream *stream, const View *view, Wide retention, char **error) {
-    const Question *question = view_question(view);
-    const TimeScale *scale = &stream->def->scale;
-    bool is_other = stream == view->other;
-    Wide needed = is_other ? question_other_retention(question) : question_retention(question);
-    if (is_unbounded(retention) || retention >= needed)
-        return SQLITE_OK;
-    const char *hint = is_unbounded(needed) ? question_retention_advice(question) : "";
-    return fail(error, SQLITE_ERROR,
-                "the view %s needs retention = %s, or expiry would change its results, but %s's is "
-                "%s%s%s",
-                view->shadow.name, time_scale_describe(scale, needed).text,
-                view->other ? stream_name(stream) : "the stream",
-                time_scale_describe(scale, retention).text, *hint ? "; " : "", hint);
 }
 
 static int change_settings(Stream *stream, void *argument, char **error) {
@@ -115,7 +148,7 @@ static int change_settings(Stream *stream, void *argument, char **error) {
     return log_write_settings(&stream->log, settings, error);
 }
 
-static int alter_alter(Stream *stream, void *argument, char **error) {
+static int apply_changes(Stream *stream, void *argument, char **error) {
     const Definition *changes = argument;
     Settings settings = stream->settings;
     TRY(settings_parse(changes, &stream->def->scale, &settings, error));
@@ -139,10 +172,54 @@ int alter_stream(Stream *stream, Text changes, char **error) {
     Arena arena = {0};
     int rc = parse_changes(changes, &arena, &definition, error);
     if (rc == SQLITE_OK)
-        rc = transaction_command(stream, (Command){alter_alter, &definition}, error);
+        rc = transaction_command(stream, (Command){apply_changes, &definition}, error);
     /* It has a successor now, so whatever still holds it must find that out. */
     if (rc == SQLITE_OK && definition.item_count)
         stream->freshness.trust = TRUST_NONE;
     arena_free(&arena);
     return rc;
+}
+
+/* ---- Renaming and dropping ------------------------------------------------------------------- */
+
+static int close_views_of(Stream *stream, char **error) {
+    if (stream->use != USE_NONE)
+        return refuse_in_use(stream_name(stream), error);
+    return schema_close_views(database_of(stream)->connection, &stream->log.shadow, error);
+}
+
+int schema_rename_stream(Stream *stream, const char *name, char **error) {
+    TRY(close_views_of(stream, error));
+    if (stream_is_joined(stream) && stream->freshness.trust == TRUST_LOADED)
+        TRY(stream_save(stream, error));
+    log_close(&stream->log);
+    stream->freshness.generation = -1;
+    stream->freshness.version = -1;
+    if (stream->def->source)
+        return source_rename_stream(stream, name, error);
+    return shadow_rename(&stream->log.shadow, SHADOW_STREAM, name, error);
+}
+
+static int count_streams(const Shadow *shadow, size_t *count, char **error) {
+    CatalogEntries streams = {0};
+    Arena arena = {0};
+    int rc = catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, error);
+    *count = streams.count;
+    array_free(&streams);
+    arena_free(&arena);
+    return rc;
+}
+
+int schema_drop_stream(const Shadow *shadow, Stream *stream, char **error) {
+    size_t others;
+    if (stream) {
+        TRY(close_views_of(stream, error));
+        TRY(views_orphan(stream, error));
+    }
+    TRY(views_reserve_name(shadow, error));
+    TRY(shadow_drop(shadow, SHADOW_STREAM, error));
+    TRY(count_streams(shadow, &others, error));
+    if (others == 0)
+        buffer_remove_files(shadow);
+    return stream ? buffer_remove_runs(&stream->buffer, error) : SQLITE_OK;
 }

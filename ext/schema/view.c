@@ -1,0 +1,390 @@
+/*
+** Creates, renames and drops views, and orphans those of a stream that is dropped.
+**
+** A new view is filled from its stream's retained rows inside a Command on that stream. An orphaned
+** view keeps its results, and no longer changes. It would look like a live view of any new stream
+** with the old one's name, so it reserves that name until it is itself renamed or dropped.
+*/
+#include "query/query.h"
+#include "schema/internal.h"
+#include "source/source.h"
+
+int schema_close_views(Connection *connection, const Shadow *changing, char **error) {
+    Database *database = database_find(connection, changing->schema);
+    if (database && database->busy)
+        return refuse_in_use(changing->name, error);
+    if (database)
+        database_close_views(database);
+    return SQLITE_OK;
+}
+
+int retention_check(const Stream *stream, const View *view, Wide retention, char **error) {
+    const Question *question = view_question(view);
+    const TimeScale *scale = &stream->def->scale;
+    bool is_other = stream == view->other;
+    Wide needed = is_other ? question_other_retention(question) : question_retention(question);
+    if (is_unbounded(retention) || retention >= needed)
+        return SQLITE_OK;
+    const char *hint = is_unbounded(needed) ? question_retention_advice(question) : "";
+    return fail(error, SQLITE_ERROR,
+                "the view %s needs retention = %s, or expiry would change its results, but %s's is "
+                "%s%s%s",
+                view->shadow.name, time_scale_describe(scale, needed).text,
+                view->other ? stream_name(stream) : "the stream",
+                time_scale_describe(scale, retention).text, *hint ? "; " : "", hint);
+}
+
+/* ---- Creating -------------------------------------------------------------------------------- */
+
+static int refuse_stream_name(sqlite3 *db, TableName name, const char *role, Arena *arena,
+                              char **error) {
+    CatalogEntry found;
+    TRY(catalog_find(db, name.schema, name.name, arena, &found, error));
+    if (found.kind == TABLE_NONE)
+        return fail(error, SQLITE_ERROR, "%sno such stream: %s", role, name.name);
+    if (found.kind != TABLE_STREAM)
+        return fail(error, SQLITE_ERROR, "%s%s is not a stream%s", role, name.name,
+                    *role ? "" : "; range_over() can read it");
+    return fail(error, SQLITE_ERROR, "%sa view must be in the same database as its stream, %s.%s",
+                role, found.schema, found.name);
+}
+
+int stream_open_named(Connection *connection, const char *schema, TableName name, const char *role,
+                      Stream **out, char **error) {
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = catalog_find(connection->host.db, schema, name.name, &arena, &entry, error);
+    bool elsewhere = name.schema && sqlite3_stricmp(name.schema, schema) != 0;
+    if (rc == SQLITE_OK)
+        rc = entry.kind == TABLE_STREAM && !elsewhere
+                 ? stream_open(connection, &entry, out, error)
+                 : refuse_stream_name(connection->host.db, name, role, &arena, error);
+    arena_free(&arena);
+    return rc;
+}
+
+static int describe_parent(const Stream *stream, Parent *parent) {
+    Text text = stream_def_text(stream->def);
+    parent->id = stream->id;
+    return bytes_assign(&parent->definition, (Slice){(const uint8_t *)text.data, text.size});
+}
+
+int view_define(View *view, Connection *connection, const CatalogEntry *entry, char **error) {
+    Meanings meanings;
+    TRY(view_init(view, connection->host.db, entry, error));
+    Stream *own;
+    TRY(stream_open_named(connection, entry->schema, view->def.stream, "", &own, error));
+    view_set_streams(view, own, NULL);
+    TRY(describe_parent(view->stream, &view->origin.stream));
+    if (view->def.other.name) {
+        TRY(stream_open_named(connection, entry->schema, view->def.other, "from: ", &view->other,
+                              error));
+        TRY(describe_parent(view->other, &view->origin.other));
+    }
+    TRY(meanings_find(&connection->host, &view->def.outputs, &view->def.arena, &meanings, error));
+    view->origin.format = view->origin.made_in = FORMAT_VERSION;
+    TRY(bytes_assign(&view->origin.builtins,
+                     (Slice){(const uint8_t *)meanings.builtins, strlen(meanings.builtins)}));
+    return view_resolve(view, &connection->definitions, error);
+}
+
+static int adopt_sink(ViewWriter *writer, char **error) {
+    const View *view = &writer->view;
+    const char *schema = view->def.sink.schema;
+    if (schema && sqlite3_stricmp(schema, view->shadow.schema) != 0)
+        return fail(error, SQLITE_ERROR, "the sink must be in the same database as the view");
+    TRY(error_prefix(error, source_check_sink(view->stream, view->def.sink.name, error), "sink"));
+    if (writer->sink.stream) {
+        chain_start(database_of(view->stream));
+        TRY(error_prefix(error, chain_add(writer->sink.stream, error), "sink"));
+    }
+    int rc = sink_open(&writer->sink, view, error);
+    sink_pause(&writer->sink);
+    if (rc != SQLITE_OK || !writer->sink.stream)
+        return rc;
+    return transaction_join(writer->sink.stream, error);
+}
+
+static int fill_new_view(Stream *stream, void *name, char **error) {
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (size_t i = 0; i < writers->count; i++) {
+        ViewWriter *writer = writers->items[i];
+        if (sqlite3_stricmp(writer->view.shadow.name, name) != 0)
+            continue;
+        if (view_has_sink(&writer->view))
+            TRY(adopt_sink(writer, error));
+        TRY(view_writer_compile(writer, stream->host, error));
+        TRY(program_check_access(&writer->program, stream, writer->view.other, true, error));
+        return upkeep_with_partner(writer, stream, view_backfill, error);
+    }
+    return fail(error, SQLITE_ERROR, "the view %s cannot be found", (const char *)name);
+}
+
+/* The other views are updated first, while the new one has no shadow tables and is not listed. */
+static int prepare_parent(Stream *stream, void *argument, char **error) {
+    View *view = argument;
+    Parent *parent = stream == view->other ? &view->origin.other : &view->origin.stream;
+    TRY(retention_check(stream, view, stream->settings.retention, error));
+    TRY(stream_save(stream, error));
+    TRY(upkeep_apply(stream, error));
+    parent->least_time = head_least_time(&stream->head);
+    return SQLITE_OK;
+}
+
+/* If the other stream of a join may have had entries past the cutoff, assume that it just has. */
+static Progress first_progress(const View *view) {
+    const Stream *other = view->other;
+    bool on_time = !other || (other->head.corrections == 0 &&
+                              view_question(view)->life.cutoff >= other->def->grace);
+    return (Progress){.late_clock = on_time ? NO_CLOCK : other->head.clock};
+}
+
+static int create_view_tables(Stream *stream, void *argument, char **error) {
+    View *view = argument;
+    Connection *connection = database_of(stream)->connection;
+    TRY(schema_close_views(connection, &view->shadow, error));
+    TRY(prepare_parent(stream, view, error));
+    if (view->other) {
+        stream->use =
+            USE_READ; /* a join between the two may need it, to update the other's views */
+        int rc = transaction_join(view->other, error);
+        if (rc == SQLITE_OK)
+            rc = stream_with(view->other, USE_WRITE, prepare_parent, view, error);
+        stream->use = USE_WRITE;
+        TRY(rc);
+    }
+    Progress progress = first_progress(view);
+    TRY(shadow_create(&view->shadow, SHADOW_VIEW, view_indexes(view).text, error));
+    TRY(origin_save(&view->origin, &view->shadow, error));
+    TRY(tally_save(&(Tally){0}, &view->shadow, error));
+    if (view_question(view)->shape != SHAPE_ROWS)
+        TRY(progress_save(&progress, &view->shadow, error));
+    TRY(schema_close_views(connection, &view->shadow, error));
+    int rc = view_writers_with(stream, fill_new_view, view->shadow.name, error);
+    if (rc != SQLITE_OK) /* the new view is about to be rolled back */
+        database_close_views(database_of(stream));
+    return rc;
+}
+
+int view_create(View *view, char **error) {
+    return transaction_command(view->stream, (Command){create_view_tables, view}, error);
+}
+
+/* ---- Orphaning ------------------------------------------------------------------------------- */
+
+/* Reads everything that updating the view might. */
+static int read_whole_view(ViewWriter *writer, char **error) {
+    View *view = &writer->view;
+    BlockCursor cursor = block_cursor(&view->results);
+    Tally tally = {0};
+    Entry entry;
+    int rc = tally_load(&tally, &view->shadow, error);
+    if (rc == SQLITE_OK && view_question(view)->shape != SHAPE_ROWS)
+        rc = progress_load(&(Progress){0}, &view->shadow, error);
+    while (rc == SQLITE_OK && (rc = cursor_next(&cursor, HEAD_ID, &entry, error)) == SQLITE_OK &&
+           entry.at.id)
+        continue;
+    array_free(&tally.last_error);
+    cursor_free(&cursor);
+    return rc;
+}
+
+/* A stream's views are updated together, so a damaged one would keep new rows from them all. */
+static int leave_out_damaged(Stream *stream, char **error) {
+    ViewWriters *writers = &member_of(stream)->writers;
+    size_t kept = 0;
+    for (size_t i = 0; i < writers->count; i++) {
+        ViewWriter *writer = writers->items[i];
+        const Stream *partner = view_writer_partner(writer, stream);
+        bool has_work = stream_is_joined(stream) || (partner && stream_is_joined(partner));
+        int rc = has_work ? upkeep_with_partner(writer, stream, read_whole_view, error) : SQLITE_OK;
+        if (rc == SQLITE_OK)
+            writers->items[kept++] = writer;
+        TRY(ignore_damage(rc, error));
+    }
+    writers->count = kept;
+    return SQLITE_OK;
+}
+
+static int orphan_view(ViewWriter *writer, char **error) {
+    return sweep(writer, SWEEP_ORPHAN, error);
+}
+
+/* A damaged view is not marked as orphaned, and so goes on reading as damaged. */
+static int orphan_each_view(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    const ViewWriters *writers = &member_of(stream)->writers;
+    if (stream->head.outdated)
+        TRY(upgrade_views(stream, error));
+    TRY(leave_out_damaged(stream, error));
+    TRY(commit_stream(stream, error));
+    for (size_t i = 0; i < writers->count; i++)
+        TRY(ignore_damage(upkeep_with_partner(writers->items[i], stream, orphan_view, error),
+                          error));
+    return SQLITE_OK;
+}
+
+/* A join must first have its other stream's new rows. */
+static int finish_views(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (size_t i = 0; i < writers->count; i++) {
+        Stream *partner = view_writer_partner(writers->items[i], stream);
+        if (partner)
+            TRY(ignore_damage(upkeep_catch_up(partner, error), error));
+    }
+    return stream_with(stream, USE_WRITE, orphan_each_view, NULL, error);
+}
+
+int views_orphan(Stream *stream, char **error) {
+    member_of(stream)->being_dropped = true;
+    int rc = view_writers_with(stream, finish_views, NULL, error);
+    member_of(stream)->being_dropped = false;
+    stream->freshness.trust = TRUST_NONE;
+    database_close_views(database_of(stream));
+    return ignore_damage(rc, error);
+}
+
+/* ---- Reserved names -------------------------------------------------------------------------- */
+
+/* A view's record of the names that it reserves, each followed by a zero byte. */
+#define RESERVED_RECORD "reserved"
+
+typedef int (*ViewVisitor)(const Shadow *view, const CatalogEntry *entry, const void *argument,
+                           char **error);
+
+/* Passes over any view whose records are damaged. */
+static int each_view(sqlite3 *db, const char *schema, ViewVisitor visit, const void *argument,
+                     char **error) {
+    CatalogEntries views = {0};
+    Arena arena = {0};
+    int rc = catalog_list(db, schema, TABLE_VIEW, &arena, &views, error);
+    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++) {
+        Shadow view = catalog_shadow(db, &views.items[i]);
+        rc = ignore_damage(visit(&view, &views.items[i], argument, error), error);
+    }
+    array_free(&views);
+    arena_free(&arena);
+    return rc;
+}
+
+static int append_name(Bytes *names, const char *name) {
+    return name ? bytes_append(names, (Slice){(const uint8_t *)name, strlen(name) + 1}) : SQLITE_OK;
+}
+
+typedef struct {
+    uint64_t id;
+    const char *name;
+} DroppedStream;
+
+static int reserve_if_fed(const Shadow *view, const CatalogEntry *entry, const void *argument,
+                          char **error) {
+    const DroppedStream *stream = argument;
+    Origin origin = {0};
+    int rc = origin_load(&origin, view, error);
+    bool fed =
+        entry->id == stream->id || (origin.other.definition.count && origin.other.id == stream->id);
+    origin_free(&origin);
+    if (rc != SQLITE_OK || !fed)
+        return rc;
+    Bytes names = {0};
+    bool has_record;
+    TRY(config_has(view, RESERVED_RECORD, &has_record, error));
+    if (has_record) /* from the other stream of a join */
+        rc = config_get(view, RESERVED_RECORD, &names, error);
+    if (rc == SQLITE_OK)
+        rc = append_name(&names, stream->name);
+    if (rc == SQLITE_OK)
+        rc = config_put(view, RESERVED_RECORD, bytes_slice(&names), error);
+    array_free(&names);
+    return rc;
+}
+
+int views_reserve_name(const Shadow *stream, char **error) {
+    DroppedStream dropped = {.name = stream->name};
+    int rc = config_get_id(stream, &dropped.id, error);
+    return rc == SQLITE_OK ? each_view(stream->db, stream->schema, reserve_if_fed, &dropped, error)
+                           : ignore_damage(rc, error);
+}
+
+/* A view that an earlier release orphaned has no record, and reserves the names that it uses. */
+static int load_reserved(const Shadow *view, const CatalogEntry *entry, Bytes *names,
+                         char **error) {
+    bool has_record, orphaned;
+    TRY(config_has(view, RESERVED_RECORD, &has_record, error));
+    if (has_record)
+        return config_get(view, RESERVED_RECORD, names, error);
+    TRY(view_is_orphaned(view, &orphaned, error));
+    if (!orphaned)
+        return SQLITE_OK;
+    ViewDef def;
+    int rc = view_def_parse(text_of(entry->arguments), &def, error);
+    if (rc == SQLITE_OK)
+        rc = append_name(names, def.stream.name);
+    if (rc == SQLITE_OK)
+        rc = append_name(names, def.other.name);
+    view_def_free(&def);
+    return rc;
+}
+
+static int refuse_if_reserved(const Shadow *view, const CatalogEntry *entry, const void *name,
+                              char **error) {
+    Bytes names = {0};
+    int rc = load_reserved(view, entry, &names, error);
+    for (size_t start = 0, end = 0; rc == SQLITE_OK && end < names.count; end++) {
+        if (names.items[end])
+            continue;
+        if (sqlite3_stricmp((const char *)names.items + start, name) == 0)
+            rc = fail(error, SQLITE_ERROR,
+                      "%s is a view of the stream %s that was dropped, and would not follow a new "
+                      "one; drop or rename the view first",
+                      view->name, (const char *)name);
+        start = end + 1;
+    }
+    array_free(&names);
+    return rc;
+}
+
+int views_check_name(sqlite3 *db, const char *schema, const char *name, char **error) {
+    return each_view(db, schema, refuse_if_reserved, name, error);
+}
+
+static int release_names(const Shadow *view, char **error) {
+    bool has_record, orphaned;
+    TRY(config_has(view, RESERVED_RECORD, &has_record, error));
+    TRY(view_is_orphaned(view, &orphaned, error));
+    return has_record || orphaned ? config_put(view, RESERVED_RECORD, (Slice){0}, error)
+                                  : SQLITE_OK;
+}
+
+/* ---- Renaming and dropping ------------------------------------------------------------------- */
+
+int schema_rename_view(Connection *connection, View *view, const char *name, char **error) {
+    TRY(schema_close_views(connection, &view->shadow, error));
+    blocks_close(&view->results);
+    TRY(ignore_damage(release_names(&view->shadow, error), error));
+    return shadow_rename(&view->shadow, SHADOW_VIEW, name, error);
+}
+
+/*
+** Erases the view's blocks that are parked in its stream's log. Either may be too damaged to open.
+*/
+static int erase_parked(const Shadow *view, Arena *arena, char **error) {
+    uint64_t id;
+    CatalogEntry stream;
+    TRY(config_get_id(view, &id, error));
+    TRY(catalog_find_stream(view->db, view->schema, id, arena, &stream, error));
+    if (stream.kind != TABLE_STREAM)
+        return SQLITE_OK;
+    Shadow shadow = catalog_shadow(view->db, &stream);
+    return log_erase_parked(&shadow, view, error);
+}
+
+int schema_drop_view(Connection *connection, const Shadow *view, char **error) {
+    Arena arena = {0};
+    TRY(schema_close_views(connection, view, error));
+    int rc = erase_parked(view, &arena, error);
+    arena_free(&arena);
+    TRY(ignore_damage(rc, error));
+    return shadow_drop(view, SHADOW_VIEW, error);
+}
