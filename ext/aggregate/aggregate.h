@@ -1,18 +1,29 @@
-/* The interface of aggregate/. */
+/*
+** The built-in aggregates, and the structures that slide any incremental aggregate along a key's
+** rows.
+**
+** An incremental aggregate has one of two shapes:
+**
+** - A *monoid* summarises consecutive rows in a state of fixed size, and merges the states of two
+**   neighbouring stretches. Nothing is ever subtracted, so a value that has left the range leaves
+**   no trace. A Slider gives its state for any interval.
+** - A *bag* holds the range's values themselves, for the answers that no such state can give. A
+**   Tracker keeps it filled.
+**
+** Rows are seen here only as Cells, by their index. States may point at the bytes of those cells,
+** and sliders and trackers remember indexes, so both must be told of every change to the rows
+** before they are next used.
+**
+** States of built-in monoids are stored in the buffer. Raise PARTIAL_VERSION if one changes in
+** layout or in meaning.
+*/
 #pragma once
 
 #include "base/base.h"
 
-/* ---- Aggregate ------------------------------------------------------------------------------- */
+enum { PARTIAL_VERSION = 1 };
 
-/*
-** The two shapes that an incremental aggregate can have.
-**
-** A monoid summarises consecutive rows in a state of fixed size, and joins two summaries. Nothing
-** is ever subtracted, so a value that has left the range leaves no trace.
-**
-** A bag holds the range's values themselves, for the answers that no summary can give.
-*/
+/* ---- Rows, as aggregates see them ------------------------------------------------------------ */
 
 enum { MAX_ARGS = 16, NO_CELL = -1 };
 
@@ -33,14 +44,14 @@ static inline const Value *cells_row(Cells cells, int64_t index) {
 ** NULL. So every row needs at least one cell.
 */
 static inline bool row_is_placeholder(const Value *row) {
-    return RARELY(row->type == VALUE_PARTIAL);
+    return row->type == VALUE_PARTIAL;
 }
 
 /* Some consecutive rows, perhaps without one of them. */
 typedef struct {
     int64_t low, high;
     int64_t skipped; /* NO_ROW, or an index from `low` up to `high` */
-    int64_t rows;    /* how many it holds, with those in folds and without the skipped one */
+    int64_t rows;    /* how many it holds, with those behind placeholders, less the skipped one */
 } Span;
 
 enum { NO_ROW = -1 };
@@ -50,9 +61,12 @@ static inline Span span_between(int64_t low, int64_t high) {
     return (Span){low, high, NO_ROW, high - low};
 }
 
+/* ---- Monoids and bags ------------------------------------------------------------------------ */
+
 /*
-** Spans that are each a known suffix, and then one prefix that grows from span to span. A term
-** finds its own states at its offset, and the states of a list are `stride` bytes apart.
+** A slider's request for the states of some spans. Each span is a suffix whose state is known,
+** followed by a prefix that grows from one span to the next. A term finds its own state at its
+** offset, and the states of a list are `stride` bytes apart.
 */
 typedef struct {
     Cells cells;
@@ -81,7 +95,7 @@ typedef struct {
     void (*extend)(const Term *term, uint8_t *state, size_t stride, Cells cells, int64_t end,
                    int64_t step, int64_t count);
 
-    /* Passed by address, as copying a struct that has just been filled makes the processor wait. */
+    /* Writes the state of each of the slide's spans. */
     void (*slide)(const Term *term, const Slide *slide);
 } Monoid;
 
@@ -100,7 +114,7 @@ typedef struct {
 struct Term {
     const Monoid *monoid;
     const BagType *bag;
-    const void *context;   /* for a monoid that the host registered */
+    const void *context;   /* what else the monoid needs, such as its hook */
     size_t offset, size;   /* of a monoid's state, among the others */
     size_t partial_offset; /* of the same state among a placeholder's */
     double parameter;      /* a constant argument that the states depend on, such as a half-life */
@@ -168,7 +182,7 @@ static inline bool term_takes(const Term *term, const Value *row) {
         uint8_t *restrict out = slide.out + term->offset;                                          \
         const uint8_t *suffixes = slide.suffixes + term->offset;                                   \
         for (const Span *span = slide.spans; slide.count--; span++, out += slide.stride) {         \
-            if (USUALLY(span->high == slide.end + 1)) /* no loop for one row */                    \
+            if (span->high == slide.end + 1) /* no loop for one row */                             \
                 name##_add(term, prefix, slide.cells, slide.end, slide.end + 1);                   \
             else                                                                                   \
                 name##_add(term, prefix, slide.cells, slide.end, span->high);                      \
@@ -179,6 +193,8 @@ static inline bool term_takes(const Term *term, const Value *row) {
         }                                                                                          \
     }                                                                                              \
     const Monoid name = {state_size, values, name##_add, merge, name##_extend, name##_slide}
+
+/* ---- The built-ins --------------------------------------------------------------------------- */
 
 /* Gives the answer from a state or a bag. `parameter` is the call's, such as a percentage. */
 typedef Value (*Finish)(void *state, double parameter);
@@ -201,7 +217,110 @@ static inline void finish_each(Finish finish, Finishing batch) {
 /* As Finish, for an answer whose bytes go in the arena. A bag's own may not last long enough. */
 typedef int (*Write)(void *bag, double parameter, Arena *arena, Value *out);
 
-/* ---- Tracker --------------------------------------------------------------------------------- */
+/* A built-in's flags. */
+enum {
+    TAKES_NUMBERS = 1,  /* text that reads as a number is converted, and anything else raises */
+    COMPARES = 2,       /* by the collation of the last argument that is read from rows */
+    IS_DISTINCT = 4,    /* written with DISTINCT */
+    READS_TIME = 8,     /* its term has the row's _time as one more argument */
+    SHAPES_STATES = 16, /* its states depend on the parameter, and not just its answer */
+    CANCELS = 32,       /* an answer near 0 carries the rounding of far greater terms */
+};
+
+/*
+** A number that is the same for the whole range. Those from PARAMETER_PERCENT on are written as the
+** last argument.
+*/
+typedef enum {
+    NO_PARAMETER,
+    PARAMETER_SECOND, /* how many _time steps make a second */
+    PARAMETER_PERCENT,
+    PARAMETER_K,
+    PARAMETER_SPAN,      /* from 1 to LONGEST_SPAN */
+    PARAMETER_HALF_LIFE, /* in whole _time steps, from 1 to LONGEST_HALF_LIFE */
+} Parameter;
+
+#define LONGEST_SPAN 1e15
+#define LONGEST_HALF_LIFE 0x1p62
+
+typedef struct {
+    const char *name;
+    int arg_count;
+    int flags;
+    Parameter parameter;
+    const Monoid *monoid;
+    const BagType *bag;
+    Finish finish;
+    void (*finish_all)(const Finishing *); /* the same for a batch; only the commonest have it */
+    Write write;                           /* for a bag, in place of `finish` */
+} Builtin;
+
+/* How many of its arguments are read from each row. */
+static inline int builtin_row_args(const Builtin *builtin) {
+    return builtin->arg_count - (builtin->parameter >= PARAMETER_PERCENT);
+}
+
+const Builtin *builtin_find(Text name, int arg_count, bool distinct);
+
+/* Any built-in with this name, or NULL. */
+const Builtin *builtin_named(Text name);
+
+/* ---- Sliders --------------------------------------------------------------------------------- */
+
+/*
+** Summarises any interval of a key's rows, in constant amortised time while the intervals advance.
+*/
+
+/* Monoid terms whose states lie side by side. */
+typedef struct {
+    Term *items;
+    size_t count, capacity;
+    size_t size; /* of all the states */
+} Layout;
+
+/* Adds a term whose state has this size. */
+int layout_add(Layout *layout, Term term, size_t size);
+
+/* These do to every term what the monoids' `add` and `merge` do to one. */
+void layout_add_rows(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high);
+void layout_merge(const Layout *layout, uint8_t *state, const uint8_t *later);
+
+/* States that grow from the pivot by one step, or one row, at a time. */
+typedef struct {
+    Bytes states;
+    int64_t count; /* how many are valid */
+} StateList;
+
+/* All zero is a slider with no pivot. slider.c explains the fields. */
+typedef struct {
+    bool placed;
+    int64_t pivot;
+    StateList prefixes, suffixes; /* the n-th covers n steps */
+    Bytes running;                /* the prefix last used */
+    int64_t running_rows;         /* its length, or -1 */
+    StateList detail;             /* the n-th covers `detail_steps` steps and n rows */
+    int64_t detail_steps;
+} Slider;
+
+/* A short span is added up row by row, and leaves the slider alone. */
+static inline bool span_is_short(const Span *span) {
+    return span->high - span->low <= SHORT_SPAN_ROWS;
+}
+
+/* Writes the states of each span, one after the other. It does not leave out a skipped row. */
+int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,
+                     size_t count, uint8_t *out);
+
+/*
+** The `removed` rows at this index were replaced by `added` others; either number may be 0. Every
+** state that does not reach across that place is kept.
+*/
+void slider_spliced(Slider *slider, int64_t index, int64_t removed, int64_t added);
+
+size_t slider_bytes(const Slider *slider);
+void slider_free(Slider *slider);
+
+/* ---- Trackers -------------------------------------------------------------------------------- */
 
 /* Keeps a bag filled with an interval of a key's rows, by adding and removing at the ends. */
 
@@ -239,123 +358,3 @@ void tracker_spliced(Tracker *tracker, const Term *term, int64_t index, int64_t 
 size_t tracker_bytes(const Tracker *tracker);
 
 void tracker_free(Tracker *tracker, const Term *term);
-
-/* ---- Builtin --------------------------------------------------------------------------------- */
-
-/* The built-in aggregates, by name. */
-
-enum {
-    TAKES_NUMBERS = 1,  /* text that reads as a number is converted, and anything else raises */
-    COMPARES = 2,       /* by the collation of the last argument that is read from rows */
-    IS_DISTINCT = 4,    /* written with DISTINCT */
-    READS_TIME = 8,     /* its term has the row's _time as one more argument */
-    SHAPES_STATES = 16, /* its states depend on the parameter, and not just its answer */
-    CANCELS = 32,       /* an answer near 0 carries the rounding of far greater terms */
-};
-
-/* A number that is the same for the whole range. Those from PARAMETER_PERCENT on are written as the
- * last argument. */
-typedef enum {
-    NO_PARAMETER,
-    PARAMETER_SECOND, /* how many _time steps make one */
-    PARAMETER_PERCENT,
-    PARAMETER_K,
-    PARAMETER_SPAN,
-    PARAMETER_HALF_LIFE, /* in _time steps */
-} Parameter;
-
-typedef struct {
-    const char *name;
-    int arg_count;
-    int flags;
-    Parameter parameter;
-    const Monoid *monoid;
-    const BagType *bag;
-    Finish finish;
-    void (*finish_all)(const Finishing *); /* the same for a batch; only the commonest have it */
-    Write write;                           /* for a bag, in place of `finish` */
-} Builtin;
-
-/* How many of its arguments are read from each row. */
-static inline int builtin_row_args(const Builtin *builtin) {
-    return builtin->arg_count - (builtin->parameter >= PARAMETER_PERCENT);
-}
-
-const Builtin *builtin_find(Text name, int arg_count, bool distinct);
-
-/* Any built-in with this name, or NULL. */
-const Builtin *builtin_named(Text name);
-
-/* ---- Slider ---------------------------------------------------------------------------------- */
-
-/*
-** Summarises any interval of a key's rows, in constant amortised time while the intervals advance.
-**
-** The slider fixes a pivot inside the interval, and keeps partial summaries outward from it:
-** suffixes to its left and prefixes to its right. An interval that straddles the pivot is one of
-** each, merged. The pivot moves only when an interval leaves it behind.
-**
-** Only every SLIDER_STEP-th partial is kept, plus the few in use, so a slider stays small.
-*/
-
-/* Monoid terms whose states lie side by side. */
-typedef struct {
-    Term *items;
-    size_t count, capacity;
-    size_t size; /* of all the states */
-} Layout;
-
-/* Adds a term whose state has this size. */
-int layout_add(Layout *layout, Term term, size_t size);
-
-/* These do to every term what the monoids' `add` and `merge` do to one. */
-void layout_add_rows(const Layout *layout, uint8_t *state, Cells cells, int64_t low, int64_t high);
-void layout_merge(const Layout *layout, uint8_t *state, const uint8_t *later);
-
-/* Partial summaries that grow from the pivot by one step, or one row, at a time. */
-typedef struct {
-    Bytes states;
-    int64_t count; /* how many are valid */
-} Partials;
-
-/* All zero is a slider with no pivot. */
-typedef struct {
-    bool placed;
-    int64_t pivot;
-    Partials prefixes, suffixes; /* the n-th covers n steps */
-    Bytes running;               /* the prefix last used */
-    int64_t running_rows;        /* its length, or -1 */
-    Partials detail;             /* the n-th covers `detail_steps` steps and n rows */
-    int64_t detail_steps;
-} Slider;
-
-/* A short span is added up row by row, and leaves the slider alone. */
-static inline bool span_is_short(const Span *span) {
-    return span->high - span->low <= SHORT_SPAN_ROWS;
-}
-
-/* Writes the summary of each span, one after the other. It does not leave out a skipped row. */
-int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Span *spans,
-                     size_t count, uint8_t *out);
-
-/*
-** The `removed` rows at this index were replaced by `added` others; either number may be 0. Every
-** partial summary that does not reach across that place is kept.
-*/
-void slider_spliced(Slider *slider, int64_t index, int64_t removed, int64_t added);
-
-size_t slider_bytes(const Slider *slider);
-void slider_free(Slider *slider);
-
-/* ---- Decay ----------------------------------------------------------------------------------- */
-
-/* The means in which older rows count for less: ewma by their age, and ema by their place. */
-
-/* Its arguments are a number and the row's _time. Its parameter is the half-life, a whole number
-** of _time steps from 1 to LONGEST_HALF_LIFE. */
-extern const Monoid EWMA_MONOID;
-#define LONGEST_HALF_LIFE 0x1p62
-
-/* Its parameter is the span, from 1 to LONGEST_SPAN. */
-extern const Monoid EMA_MONOID;
-#define LONGEST_SPAN 1e15

@@ -1,6 +1,14 @@
-/* The built-in aggregates, by name. */
+/*
+** The table of built-in aggregates. Each names the monoid or bag that holds its state, and the
+** function that gives its answer. Calls with the same monoid and arguments, such as sum(x) and
+** avg(x), share one state.
+**
+** A new built-in is listed here and in docs/aggregates.md, and has its exact answer in
+** tests/property/exact.py.
+*/
 #include "aggregate/internal.h"
 
+/* The commonest answers have a loop each, into which the compiler puts their function. */
 FLATTEN static void finish_sums(const Finishing *batch) {
     finish_each(finish_sum, *batch);
 }

@@ -1,46 +1,50 @@
-/* aggregate/distinct: tally, distinct, mode. */
+/*
+** The bags that count how often each value occurs: count(DISTINCT x), mode and top_k.
+**
+** Both rest on a hash table with linear probing, which owns a copy of each value and keeps a number
+** beside it. For count(DISTINCT x) that number is the count itself. For the others it leads to a
+** place in a heap.
+*/
 #include "aggregate/internal.h"
 
-/* ---- Tally ----------------------------------------------------------------------------------- */
-
-/* A hash table with linear probing. */
+/* ---- The hash table -------------------------------------------------------------------------- */
 
 typedef struct {
     Value value;
     uint32_t hash;
     uint32_t number; /* 0 in a free slot */
-} DistinctTally;
+} ValueTally;
 
 /* All zero is empty. Every call must give the same collation. */
 typedef struct {
-    DistinctTally *slots;
+    ValueTally *slots;
     size_t size, used;
 } Tallies;
 
-static uint32_t hash_of(const Value *value, Collation collation) {
+static uint32_t tally_hash(const Value *value, Collation collation) {
     return (uint32_t)value_hash(value, collation, 0);
 }
 
 /* The value's slot, or the free one where it belongs. */
-static DistinctTally *distinct_find(const Tallies *tallies, const Value *value, Collation collation,
-                                    uint32_t hash) {
+static ValueTally *tallies_probe(const Tallies *tallies, const Value *value, Collation collation,
+                                 uint32_t hash) {
     for (size_t i = hash;; i++) {
-        DistinctTally *slot = &tallies->slots[i & (tallies->size - 1)];
+        ValueTally *slot = &tallies->slots[i & (tallies->size - 1)];
         if (slot->number == 0 ||
             (slot->hash == hash && value_compare(&slot->value, value, collation) == 0))
             return slot;
     }
 }
 
-static int distinct_grow(Tallies *tallies, Collation collation) {
+static int tallies_grow(Tallies *tallies, Collation collation) {
     Tallies grown = {.size = tallies->size ? tallies->size * 2 : 8, .used = tallies->used};
-    grown.slots = allocate_zeroed(grown.size * sizeof(DistinctTally));
+    grown.slots = allocate_zeroed(grown.size * sizeof(ValueTally));
     if (!grown.slots)
         return SQLITE_NOMEM;
     for (size_t i = 0; i < tallies->size; i++) {
-        const DistinctTally *slot = &tallies->slots[i];
+        const ValueTally *slot = &tallies->slots[i];
         if (slot->number)
-            *distinct_find(&grown, &slot->value, collation, slot->hash) = *slot;
+            *tallies_probe(&grown, &slot->value, collation, slot->hash) = *slot;
     }
     sqlite3_free(tallies->slots);
     *tallies = grown;
@@ -49,29 +53,24 @@ static int distinct_grow(Tallies *tallies, Collation collation) {
 
 /* Finds or adds the value's tally. A new one has the number 0, which the caller must replace. */
 static int tallies_add(Tallies *tallies, const Value *value, Collation collation,
-                       DistinctTally **out) {
+                       ValueTally **out) {
     if (tallies->used * 2 >= tallies->size)
-        TRY(distinct_grow(tallies, collation));
-    uint32_t hash = hash_of(value, collation);
-    DistinctTally *slot = *out = distinct_find(tallies, value, collation, hash);
+        TRY(tallies_grow(tallies, collation));
+    uint32_t hash = tally_hash(value, collation);
+    ValueTally *slot = *out = tallies_probe(tallies, value, collation, hash);
     if (slot->number)
         return SQLITE_OK;
-    *slot = (DistinctTally){*value, hash, 0};
+    *slot = (ValueTally){*value, hash, 0};
     TRY(value_own(&slot->value));
     tallies->used++;
     return SQLITE_OK;
 }
 
 /* The tally of a value that has one. It stays in its place until the next is added or removed. */
-static DistinctTally *tallies_find(const Tallies *tallies, const Value *value,
-                                   Collation collation) {
-    return distinct_find(tallies, value, collation, hash_of(value, collation));
-}
-
-static void tallies_prefetch(const Tallies *tallies, const Value *value, Collation collation) {
-    if (tallies->size >= PREFETCHED_TALLIES)
-        prefetch(&tallies->slots[hash_of(value, collation) & (tallies->size - 1)],
-                 2 * sizeof(DistinctTally));
+static ValueTally *tallies_find(const Tallies *tallies, const Value *value, Collation collation) {
+    ValueTally *tally = tallies_probe(tallies, value, collation, tally_hash(value, collation));
+    ASSERT(tally->number != 0);
+    return tally;
 }
 
 /* Moves back the values that probed past the hole, so that no search stops short at it. */
@@ -86,13 +85,14 @@ static void close_hole(Tallies *tallies, size_t hole) {
     tallies->slots[hole].number = 0;
 }
 
-static void tallies_remove(Tallies *tallies, DistinctTally *tally) {
+static void tallies_remove(Tallies *tallies, ValueTally *tally) {
     value_release(&tally->value);
     close_hole(tallies, (size_t)(tally - tallies->slots));
     tallies->used--;
 }
 
-static void tallies_clear(Tallies *tallies) {
+static void tallies_clear(void *bag) {
+    Tallies *tallies = bag;
     for (size_t i = 0; i < tallies->size; i++)
         if (tallies->slots[i].number)
             value_release(&tallies->slots[i].value);
@@ -100,32 +100,29 @@ static void tallies_clear(Tallies *tallies) {
     *tallies = (Tallies){0};
 }
 
-/* ---- Distinct -------------------------------------------------------------------------------- */
-
-/* count(DISTINCT x), from a bag that counts each value's occurrences. */
+/* ---- count(DISTINCT x) ----------------------------------------------------------------------- */
 
 static int distinct_add(const Term *term, void *bag, const Value *value) {
-    DistinctTally *tally;
+    ValueTally *tally;
     TRY(tallies_add(bag, value, term->collation, &tally));
     tally->number++;
     return SQLITE_OK;
 }
 
 static void distinct_remove(const Term *term, void *bag, const Value *value) {
-    DistinctTally *tally = tallies_find(bag, value, term->collation);
+    ValueTally *tally = tallies_find(bag, value, term->collation);
     if (--tally->number == 0)
         tallies_remove(bag, tally);
 }
 
-static void distinct_clear(void *bag) {
-    tallies_clear(bag);
-}
-
 static void distinct_prefetch(const Term *term, const void *bag, const Value *value) {
-    tallies_prefetch(bag, value, term->collation);
+    const Tallies *tallies = bag;
+    if (tallies->size >= PREFETCHED_TALLIES)
+        prefetch(&tallies->slots[tally_hash(value, term->collation) & (tallies->size - 1)],
+                 2 * sizeof(ValueTally));
 }
 
-const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, distinct_clear,
+const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, tallies_clear,
                               distinct_prefetch};
 
 Value finish_distinct(void *bag, double parameter) {
@@ -133,11 +130,11 @@ Value finish_distinct(void *bag, double parameter) {
     return value_integer((int64_t)((const Tallies *)bag)->used);
 }
 
-/* ---- Mode ------------------------------------------------------------------------------------ */
+/* ---- mode and top_k -------------------------------------------------------------------------- */
 
 /*
-** A hash table leads from a value to its group, and a binary heap keeps the groups commonest first,
-** so adding or removing a value costs the logarithm of their number.
+** Equal values make a group. A binary heap keeps the groups commonest first, so adding or removing
+** a value costs the logarithm of their number.
 */
 
 /*
@@ -154,22 +151,22 @@ typedef struct {
     Spelling spellings; /* the first has its tally's bytes, and stays when its count is 0 */
     uint32_t count;
     uint32_t place; /* in the heap */
-} Group;
+} ValueGroup;
 
 typedef struct {
     Tallies tallies; /* each has the index of its group, plus 1 */
-    ARRAY(Group) groups;
+    ARRAY(ValueGroup) groups;
     ARRAY(uint32_t) heap; /* indexes: the `size` groups in use, and then the spare ones */
     size_t size;
     Collation collation;
 } Ranking;
 
-static Group *group_at(const Ranking *bag, size_t place) {
+static ValueGroup *group_at(const Ranking *bag, size_t place) {
     return &bag->groups.items[bag->heap.items[place]];
 }
 
 static bool outranks(const Ranking *bag, size_t place, size_t other) {
-    const Group *a = group_at(bag, place), *b = group_at(bag, other);
+    const ValueGroup *a = group_at(bag, place), *b = group_at(bag, other);
     if (a->count != b->count)
         return a->count > b->count;
     return value_compare(&a->spellings.value, &b->spellings.value, bag->collation) < 0;
@@ -183,12 +180,12 @@ static void swap_places(Ranking *bag, size_t a, size_t b) {
     group_at(bag, b)->place = (uint32_t)b;
 }
 
-static void distinct_rise(Ranking *bag, size_t place) {
+static void sift_up(Ranking *bag, size_t place) {
     for (; place > 0 && outranks(bag, place, (place - 1) / 2); place = (place - 1) / 2)
         swap_places(bag, place, (place - 1) / 2);
 }
 
-static void sink(Ranking *bag, size_t place) {
+static void sift_down(Ranking *bag, size_t place) {
     for (size_t child = 2 * place + 1; child < bag->size; place = child, child = 2 * place + 1) {
         child += child + 1 < bag->size && outranks(bag, child + 1, child);
         if (!outranks(bag, child, place))
@@ -201,8 +198,8 @@ static void sink(Ranking *bag, size_t place) {
 static void take_out(Ranking *bag, size_t place) {
     swap_places(bag, place, --bag->size);
     if (place < bag->size) {
-        distinct_rise(bag, place);
-        sink(bag, place);
+        sift_up(bag, place);
+        sift_down(bag, place);
     }
 }
 
@@ -218,7 +215,7 @@ static int compare_spellings(const Value *a, const Value *b) {
 }
 
 /* The link that leads to a spelling other than the first, or else the NULL that ends the list. */
-static Spelling **find_spelling(Group *group, const Value *value) {
+static Spelling **find_spelling(ValueGroup *group, const Value *value) {
     Spelling **link = &group->spellings.next;
     while (*link && compare_spellings(&(*link)->value, value) != 0)
         link = &(*link)->next;
@@ -232,7 +229,7 @@ static void drop_spelling(Spelling **link) {
     sqlite3_free(spelling);
 }
 
-static int add_spelling(Group *group, const Value *value) {
+static int add_spelling(ValueGroup *group, const Value *value) {
     if (compare_spellings(&group->spellings.value, value) == 0) {
         group->spellings.count++;
         return SQLITE_OK;
@@ -249,7 +246,7 @@ static int add_spelling(Group *group, const Value *value) {
     return value_own(&(*link)->value);
 }
 
-static void remove_spelling(Group *group, const Value *value) {
+static void remove_spelling(ValueGroup *group, const Value *value) {
     Spelling **link = find_spelling(group, value);
     if (!*link)
         group->spellings.count--;
@@ -257,7 +254,7 @@ static void remove_spelling(Group *group, const Value *value) {
         drop_spelling(link);
 }
 
-static const Value *least_spelling(const Group *group) {
+static const Value *least_spelling(const ValueGroup *group) {
     const Spelling *least = &group->spellings;
     for (const Spelling *other = least->next; other; other = other->next)
         if (least->count == 0 || compare_spellings(&other->value, &least->value) < 0)
@@ -268,35 +265,35 @@ static const Value *least_spelling(const Group *group) {
 static int keep_a_spare_group(Ranking *bag) {
     if (bag->size < bag->heap.count)
         return SQLITE_OK;
-    TRY(array_push(&bag->groups, (Group){0}));
+    TRY(array_push(&bag->groups, (ValueGroup){0}));
     return array_push(&bag->heap, (uint32_t)bag->size);
 }
 
 static int ranking_add(const Term *term, void *state, const Value *value) {
     Ranking *bag = state;
-    DistinctTally *tally;
+    ValueTally *tally;
     bag->collation = term->collation;
     TRY(keep_a_spare_group(bag));
     TRY(tallies_add(&bag->tallies, value, bag->collation, &tally));
     if (tally->number == 0) {
         size_t place = bag->size++;
         tally->number = bag->heap.items[place] + 1;
-        *group_at(bag, place) = (Group){{.value = tally->value}, .place = (uint32_t)place};
+        *group_at(bag, place) = (ValueGroup){{.value = tally->value}, .place = (uint32_t)place};
     }
-    Group *group = &bag->groups.items[tally->number - 1];
+    ValueGroup *group = &bag->groups.items[tally->number - 1];
     TRY(add_spelling(group, value));
     group->count++;
-    distinct_rise(bag, group->place);
+    sift_up(bag, group->place);
     return SQLITE_OK;
 }
 
 static void ranking_remove(const Term *term, void *state, const Value *value) {
     Ranking *bag = state;
-    DistinctTally *tally = tallies_find(&bag->tallies, value, term->collation);
-    Group *group = &bag->groups.items[tally->number - 1];
+    ValueTally *tally = tallies_find(&bag->tallies, value, term->collation);
+    ValueGroup *group = &bag->groups.items[tally->number - 1];
     remove_spelling(group, value);
     if (--group->count > 0) {
-        sink(bag, group->place);
+        sift_down(bag, group->place);
     } else {
         take_out(bag, group->place);
         tallies_remove(&bag->tallies, tally);
@@ -333,7 +330,7 @@ static void append_commonest(Ranking *bag, double k, sqlite3_str *json) {
         take_out(bag, 0);
     }
     while (bag->size < size)
-        distinct_rise(bag, bag->size++);
+        sift_up(bag, bag->size++);
 }
 
 int write_top_k(void *bag, double k, Arena *arena, Value *out) {

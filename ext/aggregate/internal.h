@@ -1,11 +1,14 @@
-/* What the files of aggregate/ share with each other, and with no other folder. */
+/*
+** The monoids and bags behind the built-ins, which builtin.c lists, and the exact arithmetic that
+** they share.
+*/
 #pragma once
 
 #include "aggregate/aggregate.h"
 
 #include <math.h>
 
-/* ---- Precise --------------------------------------------------------------------------------- */
+/* ---- Exact arithmetic ------------------------------------------------------------------------ */
 
 /* Numbers of about 32 digits, each kept as two doubles, so that long sums do not drift. */
 
@@ -36,9 +39,7 @@ static inline void precise_add(Precise *sum, Precise other) {
 #define HUGE_ADDEND 0x1p900
 #define SCALE_DOWN 0x1p-128
 
-/* ---- Sum ------------------------------------------------------------------------------------- */
-
-/* count, sum, total and avg. */
+/* ---- basic.c --------------------------------------------------------------------------------- */
 
 /* All zero is the sum of no numbers. */
 typedef struct {
@@ -61,11 +62,16 @@ Value finish_sum(void *state, double parameter);
 Value finish_total(void *state, double parameter);
 Value finish_avg(void *state, double parameter);
 
-/* ---- Moments --------------------------------------------------------------------------------- */
+extern const Monoid MIN_MONOID, MAX_MONOID, ARG_MIN_MONOID, ARG_MAX_MONOID;
+extern const Monoid FIRST_MONOID, LAST_MONOID;
 
-/* Variances, deviations, covariances, correlation and the least-squares line. */
+Value finish_extreme(void *state, double parameter);
+Value finish_arg_extreme(void *state, double parameter);
+Value finish_end(void *state, double parameter);
 
-extern const Monoid SPREAD_MONOID, PAIRS_MONOID;
+/* ---- moments.c ------------------------------------------------------------------------------- */
+
+extern const Monoid SPREAD_MONOID, PAIRS_MONOID, SHAPE_MONOID;
 
 Value finish_var_samp(void *state, double parameter);
 Value finish_var_pop(void *state, double parameter);
@@ -76,65 +82,34 @@ Value finish_covar_pop(void *state, double parameter);
 Value finish_corr(void *state, double parameter);
 Value finish_regr_slope(void *state, double parameter);
 Value finish_regr_intercept(void *state, double parameter);
-
-/* ---- Shape ----------------------------------------------------------------------------------- */
-
-/* skewness and kurtosis. */
-
-extern const Monoid SHAPE_MONOID;
-
 Value finish_skewness(void *state, double parameter);
 Value finish_kurtosis(void *state, double parameter);
 
-/* ---- Series ---------------------------------------------------------------------------------- */
-
-/* The aggregates of the steps from each value to the next: time_avg, increase and rate. */
+/* ---- series.c -------------------------------------------------------------------------------- */
 
 /* The arguments of each are a number and the row's _time. */
-extern const Monoid HOLD_MONOID, COUNTER_MONOID;
+extern const Monoid HOLD_MONOID, COUNTER_MONOID, EWMA_MONOID;
+
+/* Its one argument is a number. */
+extern const Monoid EMA_MONOID;
 
 Value finish_time_avg(void *state, double parameter);
 Value finish_increase(void *state, double parameter);
 Value finish_rate(void *state, double steps_per_second);
-
-/* ---- Decay ----------------------------------------------------------------------------------- */
-
 Value finish_ewma(void *state, double half_life);
 Value finish_ema(void *state, double span);
 
-/* ---- Pick ------------------------------------------------------------------------------------ */
-
-/* The aggregates whose answer is one row's value: min, max, arg_min, arg_max, first and last. */
-
-extern const Monoid MIN_MONOID, MAX_MONOID, ARG_MIN_MONOID, ARG_MAX_MONOID;
-extern const Monoid FIRST_MONOID, LAST_MONOID;
-
-Value finish_extreme(void *state, double parameter);
-Value finish_arg_extreme(void *state, double parameter);
-Value finish_end(void *state, double parameter);
-
-/* ---- Quantile -------------------------------------------------------------------------------- */
-
-/* median and percentile, from a bag that keeps its numbers in order. */
+/* ---- quantile.c ------------------------------------------------------------------------------ */
 
 extern const BagType SORTED_BAG;
 
 Value finish_median(void *bag, double parameter);
 Value finish_percentile(void *state, double percent);
 
-/* ---- Distinct -------------------------------------------------------------------------------- */
+/* ---- distinct.c ------------------------------------------------------------------------------ */
 
-/* count(DISTINCT x), from a bag that counts each value's occurrences. */
-
-extern const BagType DISTINCT_BAG;
+extern const BagType DISTINCT_BAG, RANKED_BAG;
 
 Value finish_distinct(void *bag, double parameter);
-
-/* ---- Mode ------------------------------------------------------------------------------------ */
-
-/* mode and top_k, from a bag that ranks values by how often they occur. */
-
-extern const BagType RANKED_BAG;
-
 int write_mode(void *state, double parameter, Arena *arena, Value *out);
 int write_top_k(void *bag, double k, Arena *arena, Value *out);

@@ -1,22 +1,25 @@
-/* aggregate/moments: moments, shape. */
+/*
+** The monoids of central moments: variances, covariances, correlation, the least-squares line,
+** skewness and kurtosis.
+**
+** States are merged by pairwise formulas, which never subtract one large sum from another. The mean
+** is kept as a distance from the first value, so values that are large but close together keep
+** their digits.
+*/
 #include "aggregate/internal.h"
 
-/* ---- Moments --------------------------------------------------------------------------------- */
+/* ---- Second moments -------------------------------------------------------------------------- */
 
-/*
-** Summaries are joined by the pairwise formulas of Chan, Golub and LeVeque, which only ever add
-** squares. The mean is kept as a distance from the first value, so values that are large but close
-** together keep their digits.
-*/
+/* These follow Chan, Golub and LeVeque. */
 
 /* An axis that holds a huge value is kept scaled down, so that its squares cannot overflow. */
 #define HUGE_TERM 0x1p480
-enum { SCALE_BITS = 560 };
+enum { AXIS_SCALE_BITS = 560 };
 
 typedef struct {
     double origin, offset; /* the mean is their sum */
     double squares;        /* of the distances from the mean; NaN once there is an infinity */
-    int shift;             /* 0 or SCALE_BITS */
+    int shift;             /* 0 or AXIS_SCALE_BITS */
 } Axis;
 
 typedef struct {
@@ -36,20 +39,20 @@ static Axis axis_of(const Value *number) {
         return (Axis){real, precise_of(number).low, 0, 0};
     if (fabs(real) <= HUGE_TERM)
         return (Axis){real, 0, 0, 0};
-    return (Axis){ldexp(real, -SCALE_BITS), 0, isinf(real) ? NAN : 0, SCALE_BITS};
+    return (Axis){ldexp(real, -AXIS_SCALE_BITS), 0, isinf(real) ? NAN : 0, AXIS_SCALE_BITS};
 }
 
 /* Returns by how many bits the axis was scaled down. */
 static int match_scale(Axis *axis, const Axis *other) {
     if (axis->shift >= other->shift)
         return 0;
-    *axis = (Axis){ldexp(axis->origin, -SCALE_BITS), ldexp(axis->offset, -SCALE_BITS),
-                   ldexp(axis->squares, -2 * SCALE_BITS), SCALE_BITS};
-    return SCALE_BITS;
+    *axis = (Axis){ldexp(axis->origin, -AXIS_SCALE_BITS), ldexp(axis->offset, -AXIS_SCALE_BITS),
+                   ldexp(axis->squares, -2 * AXIS_SCALE_BITS), AXIS_SCALE_BITS};
+    return AXIS_SCALE_BITS;
 }
 
 /* `share` is the later part's fraction of the rows. Returns the distance between the means. */
-static double moments_join(Axis *axis, const Axis *later, double count, double share) {
+static double join_axis(Axis *axis, const Axis *later, double count, double share) {
     double gap = (later->origin - axis->origin) + (later->offset - axis->offset);
     axis->offset += gap * share;
     axis->squares += later->squares + gap * gap * (count * share);
@@ -64,8 +67,7 @@ static void spread_merge(const Term *term, void *state, const void *later) {
     } else if (other.count > 0) {
         match_scale(&spread->x, &other.x);
         match_scale(&other.x, &spread->x);
-        moments_join(&spread->x, &other.x, spread->count,
-                     other.count / (spread->count + other.count));
+        join_axis(&spread->x, &other.x, spread->count, other.count / (spread->count + other.count));
         spread->count += other.count;
     }
 }
@@ -93,8 +95,8 @@ static void pairs_merge(const Term *term, void *state, const void *later) {
         match_scales(pairs, &other);
         match_scales(&other, pairs);
         double share = other.count / (pairs->count + other.count);
-        double x_gap = moments_join(&pairs->x, &other.x, pairs->count, share);
-        double y_gap = moments_join(&pairs->y, &other.y, pairs->count, share);
+        double x_gap = join_axis(&pairs->x, &other.x, pairs->count, share);
+        double y_gap = join_axis(&pairs->y, &other.y, pairs->count, share);
         pairs->products += other.products + x_gap * y_gap * (pairs->count * share);
         pairs->count += other.count;
     }
@@ -114,7 +116,8 @@ static Value dispersion(const Spread *spread, int lost, bool root) {
         return (Value){0};
     double variance = spread->x.squares / (spread->count - lost);
     double result = root ? sqrt(variance) : variance;
-    return value_real(spread->x.shift ? ldexp(result, root ? SCALE_BITS : 2 * SCALE_BITS) : result);
+    return value_real(spread->x.shift ? ldexp(result, root ? AXIS_SCALE_BITS : 2 * AXIS_SCALE_BITS)
+                                      : result);
 }
 
 Value finish_var_samp(void *state, double parameter) {
@@ -170,7 +173,7 @@ static bool has_line(const Pairs *pairs) {
 }
 
 /* How far the line rises over `run` times 2 to the power of `bits`, in the axes' own scales. */
-static double moments_rise(const Pairs *pairs, double run, int bits) {
+static double line_rise(const Pairs *pairs, double run, int bits) {
     int above, below, along; /* set apart, so that only the last step can overflow */
     double ratio = frexp(pairs->products, &above) / frexp(pairs->x.squares, &below);
     ratio *= frexp(run, &along);
@@ -182,7 +185,7 @@ Value finish_regr_slope(void *state, double parameter) {
     const Pairs *pairs = state;
     if (!has_line(pairs))
         return (Value){0};
-    return value_real(moments_rise(pairs, 1, pairs->y.shift - pairs->x.shift));
+    return value_real(line_rise(pairs, 1, pairs->y.shift - pairs->x.shift));
 }
 
 Value finish_regr_intercept(void *state, double parameter) {
@@ -190,24 +193,23 @@ Value finish_regr_intercept(void *state, double parameter) {
     const Pairs *pairs = state;
     if (!has_line(pairs))
         return (Value){0};
-    double risen = moments_rise(pairs, pairs->x.origin + pairs->x.offset, 0);
+    double risen = line_rise(pairs, pairs->x.origin + pairs->x.offset, 0);
     return value_real(ldexp(pairs->y.origin + pairs->y.offset - risen, pairs->y.shift));
 }
 
-/* ---- Shape ----------------------------------------------------------------------------------- */
+/* ---- Skewness and kurtosis ------------------------------------------------------------------- */
 
 /*
-** Summaries are joined by Pebay's pairwise formulas for central moments. As for a variance, the
-** mean is kept as a distance from the first value. Fourth powers would overflow or vanish for quite
-** ordinary doubles, so distances are measured in a unit near the greatest of them. Both answers are
-** ratios, in which the unit cancels.
+** These follow Pebay. Fourth powers would overflow or vanish for quite ordinary doubles, so
+** distances are measured in a unit near the greatest of them. Both answers are ratios, in which the
+** unit cancels.
 */
 
 /* Values are shrunk by this, so that the distance between any two is finite. */
-#define SHRINK 0.125
+#define SHAPE_SHRINK 0.125
 
 /* The unit changes only when a distance is this many times as long. */
-#define SLACK 0x1p64
+#define UNIT_SLACK 0x1p64
 
 typedef struct {
     double count;
@@ -227,7 +229,7 @@ static void change_unit(Moments *moments, double unit) {
 /* Gives both a unit that suits them and the distance between their means, which it converts. */
 static double match_units(Moments *a, Moments *b, double gap) {
     double unit = a->unit > b->unit ? a->unit : b->unit;
-    if (fabs(gap) > unit * SLACK)
+    if (fabs(gap) > unit * UNIT_SLACK)
         unit = ldexp(1, ilogb(gap));
     if (a->unit != unit)
         change_unit(a, unit);
@@ -263,21 +265,21 @@ static void shape_add(const Term *term, void *state, const Value *row) {
     if (!value_is_number(x))
         return;
     Precise number = precise_of(x);
-    double offset = isinf(number.high) ? NAN : number.low * SHRINK;
+    double offset = isinf(number.high) ? NAN : number.low * SHAPE_SHRINK;
     shape_merge(term, state,
-                &(Moments){.count = 1, .origin = number.high * SHRINK, .offset = offset});
+                &(Moments){.count = 1, .origin = number.high * SHAPE_SHRINK, .offset = offset});
 }
 
 DEFINE_MONOID(SHAPE_MONOID, sizeof(Moments), shape_add, shape_merge);
 
-static bool has_shape(const Moments *moments, int least_count) {
+static bool has_moments(const Moments *moments, int least_count) {
     return moments->count >= least_count && moments->m2 > 0 && !isnan(moments->offset);
 }
 
 Value finish_skewness(void *state, double parameter) {
     (void)parameter;
     const Moments *moments = state;
-    if (!has_shape(moments, 3))
+    if (!has_moments(moments, 3))
         return (Value){0};
     double n = moments->count, m2 = moments->m2;
     return value_real(n * sqrt(n - 1) / (n - 2) * (moments->m3 / (m2 * sqrt(m2))));
@@ -286,7 +288,7 @@ Value finish_skewness(void *state, double parameter) {
 Value finish_kurtosis(void *state, double parameter) {
     (void)parameter;
     const Moments *moments = state;
-    if (!has_shape(moments, 4))
+    if (!has_moments(moments, 4))
         return (Value){0};
     double n = moments->count, ratio = n * moments->m4 / (moments->m2 * moments->m2);
     return value_real((n - 1) / ((n - 2) * (n - 3)) * ((n + 1) * ratio - 3 * (n - 1)));

@@ -1,20 +1,26 @@
-/* aggregate/series: series, decay, pick. */
+/*
+** The monoids that depend on the order and the times of the rows: time_avg, increase, rate, ewma
+** and ema.
+**
+** Their weights can differ by hundreds of orders of magnitude, so the weighted sums are kept in two
+** doubles each, and scaled down if they might overflow.
+*/
 #include "aggregate/internal.h"
 
-#include <math.h>
+/* ---- Weighted sums --------------------------------------------------------------------------- */
 
-static inline Precise precise_product(Precise a, Precise b) {
+static Precise precise_product(Precise a, Precise b) {
     double high = a.high * b.high;
     return (Precise){high, fma(a.high, b.high, -high) + (a.high * b.low + a.low * b.high)};
 }
 
-static inline Precise precise_quotient(Precise a, Precise b) {
+static Precise precise_quotient(Precise a, Precise b) {
     double high = a.high / b.high;
     return (Precise){high, (fma(-high, b.high, a.high) + a.low - high * b.low) / b.high};
 }
 
 /* Divides by 2 to the power of `bits`, which is exact until it underflows. */
-static inline Precise precise_halved(Precise number, uint64_t bits) {
+static Precise precise_halved(Precise number, uint64_t bits) {
     enum { BIAS = 1023, FRACTION_BITS = 52, ALL_GONE = 2200 };
     if (bits >= ALL_GONE)
         return isfinite(number.high) ? (Precise){0, 0} : number;
@@ -32,13 +38,13 @@ typedef struct {
     bool scaled;
 } Weighted;
 
-static inline Weighted weighted_of(double value, double weight) {
+static Weighted weighted_of(double value, double weight) {
     bool huge = fabs(value) > HUGE_ADDEND;
     double factor = huge ? value * SCALE_DOWN : value, high = factor * weight;
     return (Weighted){{high, fma(factor, weight, -high)}, huge};
 }
 
-static inline void weighted_add(Weighted *total, Weighted other) {
+static void weighted_add(Weighted *total, Weighted other) {
     if (total->scaled != other.scaled) {
         Precise *unscaled = total->scaled ? &other.sum : &total->sum;
         *unscaled = (Precise){unscaled->high * SCALE_DOWN, unscaled->low * SCALE_DOWN};
@@ -48,14 +54,14 @@ static inline void weighted_add(Weighted *total, Weighted other) {
 }
 
 /* `weight` is the sum of the weights. The mean of equal values is exactly that value. */
-static inline double weighted_mean(Weighted total, Precise weight) {
+static double weighted_mean(Weighted total, Precise weight) {
     if (!isfinite(total.sum.high))
         return total.sum.high;
     Precise mean = precise_quotient(total.sum, weight);
     return (mean.high + mean.low) / (total.scaled ? SCALE_DOWN : 1);
 }
 
-/* ---- Series ---------------------------------------------------------------------------------- */
+/* ---- time_avg, increase and rate ------------------------------------------------------------- */
 
 /* A state has its first and last readings, so a merge can add the one step between two states. */
 
@@ -71,11 +77,11 @@ static Ends ends_of(const Term *term, const Value *row) {
     return (Ends){*x, *x, time, time};
 }
 
-static bool has_rows(const Ends *ends) {
+static bool ends_have_rows(const Ends *ends) {
     return value_is_number(&ends->first);
 }
 
-static void series_extend(Ends *ends, const Ends *later) {
+static void extend_ends(Ends *ends, const Ends *later) {
     ends->last = later->last;
     ends->end = later->end;
 }
@@ -93,9 +99,9 @@ static void hold_merge(const Term *term, void *state, const void *later) {
     (void)term;
     Hold *hold = state;
     const Hold *other = later;
-    if (!has_rows(&other->ends))
+    if (!ends_have_rows(&other->ends))
         return;
-    if (!has_rows(&hold->ends)) {
+    if (!ends_have_rows(&hold->ends)) {
         *hold = *other;
         return;
     }
@@ -103,7 +109,7 @@ static void hold_merge(const Term *term, void *state, const void *later) {
     if (held > 0) /* even an infinity has no effect if it holds for no time */
         weighted_add(&hold->area, weighted_of(value_double(&hold->ends.last), held));
     weighted_add(&hold->area, other->area);
-    series_extend(&hold->ends, &other->ends);
+    extend_ends(&hold->ends, &other->ends);
 }
 
 static void hold_add(const Term *term, void *state, const Value *row) {
@@ -115,7 +121,7 @@ DEFINE_MONOID_WITH_VALUES(HOLD_MONOID, sizeof(Hold), 2, hold_add, hold_merge);
 Value finish_time_avg(void *state, double parameter) {
     (void)parameter;
     const Hold *hold = state;
-    if (!has_rows(&hold->ends))
+    if (!ends_have_rows(&hold->ends))
         return (Value){0};
     double span = elapsed(hold->ends.start, hold->ends.end);
     return value_real(span > 0 ? weighted_mean(hold->area, (Precise){span, 0})
@@ -143,15 +149,15 @@ static void counter_merge(const Term *term, void *state, const void *later) {
     (void)term;
     Counter *counter = state;
     const Counter *other = later;
-    if (!has_rows(&other->ends))
+    if (!ends_have_rows(&other->ends))
         return;
-    if (!has_rows(&counter->ends)) {
+    if (!ends_have_rows(&counter->ends)) {
         *counter = *other;
         return;
     }
     add_step(&counter->growth, &counter->ends.last, &other->ends.first);
     sum_join(&counter->growth, &other->growth);
-    series_extend(&counter->ends, &other->ends);
+    extend_ends(&counter->ends, &other->ends);
 }
 
 /* One value has grown by a zero of its own type. */
@@ -173,9 +179,7 @@ Value finish_rate(void *state, double steps_per_second) {
     return seconds > 0 ? value_real(sum_divided(&counter->growth, seconds)) : (Value){0};
 }
 
-/* ---- Decay ----------------------------------------------------------------------------------- */
-
-/* The means in which older rows count for less: ewma by their age, and ema by their place. */
+/* ---- ewma and ema ---------------------------------------------------------------------------- */
 
 /*
 ** Only the ratios of the weights matter, so a row at time t weighs 2^(t / half-life). The whole
@@ -292,130 +296,4 @@ Value finish_ema(void *state, double span) {
     Weighted values = faded(weighted_of(ema->first, weight), ema->fade);
     weighted_add(&values, ema->values);
     return value_real(weighted_mean(values, (Precise){weight, 0}));
-}
-
-/* ---- Pick ------------------------------------------------------------------------------------ */
-
-/* The aggregates whose answer is one row's value: min, max, arg_min, arg_max, first and last. */
-
-enum { SERIES_LEAST = -1, GREATEST = 1 };
-
-/* A tie goes to the earlier row, whose value is `best`. */
-static inline bool beats(const Term *term, const Value *value, const Value *best, int direction) {
-    if (value->type == VALUE_REAL && best->type == VALUE_REAL)
-        return direction == SERIES_LEAST ? value->real < best->real : value->real > best->real;
-    if (value->type == VALUE_INTEGER && best->type == VALUE_INTEGER)
-        return direction == SERIES_LEAST ? value->integer < best->integer
-                                         : value->integer > best->integer;
-    if (!value_present(value))
-        return false;
-    if (!value_present(best))
-        return true;
-    int order = value_compare(value, best, term->collation);
-    return direction == SERIES_LEAST ? order < 0 : order > 0;
-}
-
-/* Which of two numbers wins is random, so it is chosen with no branch. */
-static inline void keep_best(const Term *term, Value *best, const Value *value, int direction) {
-    if (value->type == VALUE_REAL && best->type == VALUE_REAL)
-        best->real = beats(term, value, best, direction) ? value->real : best->real;
-    else if (value->type == VALUE_INTEGER && best->type == VALUE_INTEGER)
-        best->integer = beats(term, value, best, direction) ? value->integer : best->integer;
-    else if (beats(term, value, best, direction))
-        *best = *value;
-}
-
-static void min_merge(const Term *term, void *state, const void *later) {
-    keep_best(term, state, later, SERIES_LEAST);
-}
-
-static void max_merge(const Term *term, void *state, const void *later) {
-    keep_best(term, state, later, GREATEST);
-}
-
-static void min_add(const Term *term, void *state, const Value *row) {
-    min_merge(term, state, term_arg(term, row, 0));
-}
-
-static void max_add(const Term *term, void *state, const Value *row) {
-    max_merge(term, state, term_arg(term, row, 0));
-}
-
-DEFINE_MONOID_WITH_VALUES(MIN_MONOID, sizeof(Value), 1, min_add, min_merge);
-DEFINE_MONOID_WITH_VALUES(MAX_MONOID, sizeof(Value), 1, max_add, max_merge);
-
-Value finish_extreme(void *state, double parameter) {
-    (void)parameter;
-    return *(const Value *)state;
-}
-
-typedef struct {
-    Value value, by;
-} Ranked;
-
-static Ranked ranked_of(const Term *term, const Value *row) {
-    return (Ranked){*term_arg(term, row, 0), *term_arg(term, row, 1)};
-}
-
-static void series_offer(const Term *term, Ranked *best, Ranked other, int direction) {
-    if (beats(term, &other.by, &best->by, direction))
-        *best = other;
-}
-
-static void arg_min_add(const Term *term, void *state, const Value *row) {
-    series_offer(term, state, ranked_of(term, row), SERIES_LEAST);
-}
-
-static void arg_max_add(const Term *term, void *state, const Value *row) {
-    series_offer(term, state, ranked_of(term, row), GREATEST);
-}
-
-static void arg_min_merge(const Term *term, void *state, const void *later) {
-    series_offer(term, state, *(const Ranked *)later, SERIES_LEAST);
-}
-
-static void arg_max_merge(const Term *term, void *state, const void *later) {
-    series_offer(term, state, *(const Ranked *)later, GREATEST);
-}
-
-DEFINE_MONOID_WITH_VALUES(ARG_MIN_MONOID, sizeof(Ranked), 2, arg_min_add, arg_min_merge);
-DEFINE_MONOID_WITH_VALUES(ARG_MAX_MONOID, sizeof(Ranked), 2, arg_max_add, arg_max_merge);
-
-Value finish_arg_extreme(void *state, double parameter) {
-    (void)parameter;
-    return ((const Ranked *)state)->value;
-}
-
-/* One end of the rows. Its value may be NULL, so that cannot stand for "no rows". */
-typedef struct {
-    Value value;
-    bool found;
-} End;
-
-static void first_merge(const Term *term, void *state, const void *later) {
-    (void)term;
-    if (!((End *)state)->found)
-        *(End *)state = *(const End *)later;
-}
-
-static void last_merge(const Term *term, void *state, const void *later) {
-    (void)term;
-    if (((const End *)later)->found)
-        *(End *)state = *(const End *)later;
-}
-
-static void first_add(const Term *term, void *state, const Value *row) {
-    first_merge(term, state, &(End){*term_arg(term, row, 0), true});
-}
-
-static void last_add(const Term *term, void *state, const Value *row) {
-    *(End *)state = (End){*term_arg(term, row, 0), true};
-}
-
-DEFINE_MONOID_WITH_VALUES(FIRST_MONOID, sizeof(End), 1, first_add, first_merge);
-DEFINE_MONOID_WITH_VALUES(LAST_MONOID, sizeof(End), 1, last_add, last_merge);
-
-Value finish_end(void *state, double parameter) {
-    (void)parameter;
-    return ((const End *)state)->value;
 }

@@ -1,19 +1,28 @@
-/* aggregate/slider: slider, tracker. */
+/*
+** Moves an aggregate along a key's rows: a slider for monoids, and a tracker for a bag.
+**
+** A slider fixes a pivot inside the interval, and keeps states outward from it: suffixes to its
+** left and prefixes to its right. An interval that straddles the pivot is one of each, merged. The
+** pivot moves only when an interval leaves it behind.
+**
+**       rows      . . . . . . . . . . . . . . . . . . . . . .
+**       suffixes          <-------<-------|
+**       detail        <-<-|               |
+**       prefixes                          |------->
+**       running                           |----------->
+**                    low                pivot        high
+**
+** Only every SLIDER_STEP-th state is kept, so a slider stays small. The `detail` has the suffixes
+** between two of those, and `running` is the prefix last used.
+**
+** A tracker adds and removes values at the two ends of its interval, or starts again if that is
+** less work.
+*/
 #include "aggregate/aggregate.h"
 
 #include <stdlib.h>
 
-/* ---- Slider ---------------------------------------------------------------------------------- */
-
-/*
-** Summarises any interval of a key's rows, in constant amortised time while the intervals advance.
-**
-** The slider fixes a pivot inside the interval, and keeps partial summaries outward from it:
-** suffixes to its left and prefixes to its right. An interval that straddles the pivot is one of
-** each, merged. The pivot moves only when an interval leaves it behind.
-**
-** Only every SLIDER_STEP-th partial is kept, plus the few in use, so a slider stays small.
-*/
+/* ---- Layouts --------------------------------------------------------------------------------- */
 
 /* An empty layout has no array, and C allows no arithmetic on its NULL. */
 static inline const Term *end_of_terms(const Layout *layout) {
@@ -38,39 +47,41 @@ void layout_add_rows(const Layout *layout, uint8_t *state, Cells cells, int64_t 
         term->monoid->add(term, state + term->offset, cells, low, high);
 }
 
-static int64_t slider_least(int64_t a, int64_t b) {
+/* ---- Sliders --------------------------------------------------------------------------------- */
+
+static int64_t fewer_of(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static uint8_t *partial(const Partials *partials, const Layout *layout, int64_t index) {
-    return partials->states.items + (size_t)index * layout->size;
+static uint8_t *state_at(const StateList *list, const Layout *layout, int64_t index) {
+    return list->states.items + (size_t)index * layout->size;
 }
 
-static int make_room(Partials *partials, const Layout *layout, int64_t last) {
-    return array_reserve(&partials->states, ((size_t)last + 1) * layout->size);
+static int reserve_states(StateList *list, const Layout *layout, int64_t last) {
+    return array_reserve(&list->states, ((size_t)last + 1) * layout->size);
 }
 
 /* Extends suffixes that end at `end` and grow by `step` rows, until the `last`-th is valid. */
-static int extend_left(Partials *partials, const Layout *layout, Cells cells, int64_t end,
+static int extend_left(StateList *list, const Layout *layout, Cells cells, int64_t end,
                        int64_t step, int64_t last) {
-    int64_t valid = partials->count - 1;
+    int64_t valid = list->count - 1;
     if (last <= valid)
         return SQLITE_OK;
-    TRY(make_room(partials, layout, last));
+    TRY(reserve_states(list, layout, last));
     for (const Term *term = layout->items; term != end_of_terms(layout); term++)
-        term->monoid->extend(term, partial(partials, layout, valid) + term->offset, layout->size,
+        term->monoid->extend(term, state_at(list, layout, valid) + term->offset, layout->size,
                              cells, end - valid * step, step, last - valid);
-    partials->count = last + 1;
+    list->count = last + 1;
     return SQLITE_OK;
 }
 
-static int start_partials(Partials *partials, const Layout *layout, const uint8_t *first) {
-    TRY(make_room(partials, layout, 0));
+static int start_states(StateList *list, const Layout *layout, const uint8_t *first) {
+    TRY(reserve_states(list, layout, 0));
     if (first)
-        memcpy(partials->states.items, first, layout->size);
+        memcpy(list->states.items, first, layout->size);
     else
-        memset(partials->states.items, 0, layout->size);
-    partials->count = 1;
+        memset(list->states.items, 0, layout->size);
+    list->count = 1;
     return SQLITE_OK;
 }
 
@@ -79,29 +90,29 @@ static int find_suffix(Slider *slider, const Layout *layout, Cells cells, int64_
     int64_t steps = length / SLIDER_STEP, rest = length % SLIDER_STEP;
     if (slider->detail.count == 0 || slider->detail_steps != steps) {
         TRY(extend_left(&slider->suffixes, layout, cells, slider->pivot, SLIDER_STEP, steps));
-        TRY(start_partials(&slider->detail, layout, partial(&slider->suffixes, layout, steps)));
+        TRY(start_states(&slider->detail, layout, state_at(&slider->suffixes, layout, steps)));
         slider->detail_steps = steps;
     }
     return extend_left(&slider->detail, layout, cells, slider->pivot - length + rest, 1, rest);
 }
 
 /* Makes the running prefix this long, starting from the nearest one that is valid. */
-static int run_prefix(Slider *slider, const Layout *layout, Cells cells, int64_t length) {
-    Partials *prefixes = &slider->prefixes;
+static int advance_prefix(Slider *slider, const Layout *layout, Cells cells, int64_t length) {
+    StateList *prefixes = &slider->prefixes;
     uint8_t *running = slider->running.items;
-    int64_t nearest = slider_least(length / SLIDER_STEP, prefixes->count - 1),
+    int64_t nearest = fewer_of(length / SLIDER_STEP, prefixes->count - 1),
             rows = slider->running_rows;
     if (length >= prefixes->count * SLIDER_STEP)
-        TRY(make_room(prefixes, layout, length / SLIDER_STEP));
+        TRY(reserve_states(prefixes, layout, length / SLIDER_STEP));
     if (rows > length || rows < nearest * SLIDER_STEP) {
-        memcpy(running, partial(prefixes, layout, nearest), layout->size);
+        memcpy(running, state_at(prefixes, layout, nearest), layout->size);
         rows = nearest * SLIDER_STEP;
     }
     while (rows < length) {
-        int64_t mark = prefixes->count * SLIDER_STEP, next = slider_least(length, mark);
+        int64_t mark = prefixes->count * SLIDER_STEP, next = fewer_of(length, mark);
         layout_add_rows(layout, running, cells, slider->pivot + rows, slider->pivot + next);
         if (next == mark)
-            memcpy(partial(prefixes, layout, prefixes->count++), running, layout->size);
+            memcpy(state_at(prefixes, layout, prefixes->count++), running, layout->size);
         rows = next;
     }
     slider->running_rows = rows;
@@ -111,8 +122,8 @@ static int run_prefix(Slider *slider, const Layout *layout, Cells cells, int64_t
 /* The pivot stays behind the newest rows, so a slightly late one spoils only short prefixes. */
 static int place_pivot(Slider *slider, const Layout *layout, int64_t low, int64_t high) {
     slider->placed = false;
-    TRY(start_partials(&slider->prefixes, layout, NULL));
-    TRY(start_partials(&slider->suffixes, layout, NULL));
+    TRY(start_states(&slider->prefixes, layout, NULL));
+    TRY(start_states(&slider->suffixes, layout, NULL));
     TRY(array_reserve(&slider->running, layout->size));
     slider->pivot = high - (high - low) / 4;
     slider->running_rows = -1;
@@ -121,21 +132,22 @@ static int place_pivot(Slider *slider, const Layout *layout, int64_t low, int64_
     return SQLITE_OK;
 }
 
-/* Gets the partials ready for the first span, and takes as many spans as they serve. */
+/* Gets the states ready for the first span, and takes as many spans as they serve. */
 static int plan_slide(Slider *slider, const Layout *layout, Slide *slide) {
     const Span *spans = slide->spans;
     if (!slider->placed || spans->low > slider->pivot || spans->high < slider->pivot)
         TRY(place_pivot(slider, layout, spans->low, spans->high));
+    ASSERT(spans->low <= slider->pivot && slider->pivot <= spans->high);
     TRY(find_suffix(slider, layout, slide->cells, slider->pivot - spans->low));
-    TRY(run_prefix(slider, layout, slide->cells, spans->high - slider->pivot));
+    TRY(advance_prefix(slider, layout, slide->cells, spans->high - slider->pivot));
     slide->suffixes = slider->detail.states.items;
     slide->start = slider->pivot - slider->detail_steps * SLIDER_STEP;
     slide->prefix = slider->running.items;
     slide->end = spans->high;
 
-    /* The prefix stops short of the next that has to be kept. */
-    int64_t limit = slider_least(spans->high + 2 * (int64_t)SLIDER_STEP,
-                                 slider->pivot + slider->prefixes.count * SLIDER_STEP);
+    /* The running prefix must stop short of the next state that has to be kept. */
+    int64_t limit = fewer_of(spans->high + 2 * (int64_t)SLIDER_STEP,
+                             slider->pivot + slider->prefixes.count * SLIDER_STEP);
     size_t count = 1;
     while (count < slide->count && spans[count].high >= spans[count - 1].high &&
            spans[count].high < limit &&
@@ -161,6 +173,7 @@ int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Sp
                      size_t count, uint8_t *out) {
     for (size_t done = 0; done < count;) {
         const Span *span = &spans[done];
+        ASSERT(span->low <= span->high);
         uint8_t *state = out + done * layout->size;
         if (span_is_short(span)) {
             summarise_short(layout, cells, span, done++ ? span - 1 : NULL, state);
@@ -177,14 +190,14 @@ int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Sp
 
 /* Keeps only the suffixes of at most this many rows. */
 static void limit_suffixes(Slider *slider, int64_t rows) {
-    slider->suffixes.count = slider_least(slider->suffixes.count, rows / SLIDER_STEP + 1);
+    slider->suffixes.count = fewer_of(slider->suffixes.count, rows / SLIDER_STEP + 1);
     if (slider->detail_steps * SLIDER_STEP + slider->detail.count - 1 > rows)
         slider->detail.count = 0;
 }
 
 /* Keeps only the prefixes of at most this many rows. */
 static void limit_prefixes(Slider *slider, int64_t rows) {
-    slider->prefixes.count = slider_least(slider->prefixes.count, rows / SLIDER_STEP + 1);
+    slider->prefixes.count = fewer_of(slider->prefixes.count, rows / SLIDER_STEP + 1);
     if (slider->running_rows > rows)
         slider->running_rows = -1;
 }
@@ -215,25 +228,24 @@ void slider_free(Slider *slider) {
     *slider = (Slider){0};
 }
 
-/* ---- Tracker --------------------------------------------------------------------------------- */
+/* ---- Trackers -------------------------------------------------------------------------------- */
 
-/* Keeps a bag filled with an interval of a key's rows, by adding and removing at the ends. */
-
-static bool counts(const Term *term, const Value *row) {
+static bool bag_takes(const Term *term, const Value *row) {
     return term_takes(term, row) && value_present(term_arg(term, row, 0));
 }
 
 int tracker_add(Tracker *tracker, const Term *term, const Value *row) {
-    return counts(term, row) ? term->bag->add(term, tracker->bag, term_arg(term, row, 0))
-                             : SQLITE_OK;
+    ASSERT(!row_is_placeholder(row) || !row->bytes); /* a bag cannot take a partial aggregate */
+    return bag_takes(term, row) ? term->bag->add(term, tracker->bag, term_arg(term, row, 0))
+                                : SQLITE_OK;
 }
 
 void tracker_remove(Tracker *tracker, const Term *term, const Value *row) {
-    if (counts(term, row))
+    if (bag_takes(term, row))
         term->bag->remove(term, tracker->bag, term_arg(term, row, 0));
 }
 
-static void restart(Tracker *tracker, const Term *term, int64_t index) {
+static void tracker_restart(Tracker *tracker, const Term *term, int64_t index) {
     if (tracker->bag)
         term->bag->clear(tracker->bag);
     tracker->low = tracker->high = index;
@@ -250,7 +262,7 @@ int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, i
     if (!tracker->bag)
         return SQLITE_NOMEM;
     if (llabs(low - tracker->low) + llabs(high - tracker->high) > high - low + 2)
-        restart(tracker, term, low);
+        tracker_restart(tracker, term, low);
     low = step_towards(tracker->low, low);
     high = step_towards(tracker->high, high);
     while (tracker->high < high)
@@ -265,7 +277,7 @@ int tracker_move(Tracker *tracker, const Term *term, Cells cells, int64_t low, i
 }
 
 static void prefetch_row(const Tracker *tracker, const Term *term, const Value *row) {
-    if (counts(term, row))
+    if (bag_takes(term, row))
         term->bag->prefetch(term, tracker->bag, term_arg(term, row, 0));
 }
 
@@ -303,7 +315,7 @@ void tracker_spliced(Tracker *tracker, const Term *term, int64_t index, int64_t 
     if (index >= tracker->high)
         return;
     if (index + removed > tracker->low) {
-        restart(tracker, term, index);
+        tracker_restart(tracker, term, index);
         return;
     }
     tracker->low += added - removed;
@@ -315,7 +327,7 @@ size_t tracker_bytes(const Tracker *tracker) {
 }
 
 void tracker_free(Tracker *tracker, const Term *term) {
-    restart(tracker, term, 0);
+    tracker_restart(tracker, term, 0);
     sqlite3_free(tracker->bag);
     tracker->bag = NULL;
 }

@@ -194,7 +194,7 @@ int run_add(RunWriter *writer, uint64_t hash, const Entry *entry);
 int run_end_part(RunWriter *writer);
 
 /* Stores the finished blocks. Call it after the last part. */
-int run_flush(RunWriter *writer);
+int run_store_blocks(RunWriter *writer);
 
 /* ---- Build ----------------------------------------------------------------------------------- */
 

@@ -181,7 +181,7 @@ static void end_group(RunWriter *writer) {
     writer->group = 0;
 }
 
-int run_flush(RunWriter *writer) {
+int run_store_blocks(RunWriter *writer) {
     TRY(block_store_write(writer->store, bytes_slice(writer->batch), writer->collector));
     writer->collector = NULL;
     writer->batch->count = 0;
@@ -208,7 +208,7 @@ OUT_OF_LINE static int next_block(RunWriter *writer) {
         writer->first.at.id++;
     }
     if (writer->batch->count >= RUN_WRITE_BYTES)
-        TRY(run_flush(writer));
+        TRY(run_store_blocks(writer));
     return start_block(writer);
 }
 
@@ -319,7 +319,7 @@ static int write_rows(Build *build, const Rows *rows, size_t piece) {
     for (Section section = 0; section < SECTION_COUNT; section++)
         if (start_part(build, section, piece))
             TRY(write_section(build, section, rows));
-    return run_flush(&build->writer);
+    return run_store_blocks(&build->writer);
 }
 
 int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
@@ -389,7 +389,7 @@ static int merge_parts(Build *build, const Run *sources, size_t count) {
     }
     sqlite3_free(inputs);
     block_store_pause(store);
-    return rc == SQLITE_OK ? run_flush(&build->writer) : rc;
+    return rc == SQLITE_OK ? run_store_blocks(&build->writer) : rc;
 }
 
 int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,

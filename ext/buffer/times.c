@@ -84,7 +84,7 @@ static int write_note(const TimeSearch *search) {
     run_start_part(&writer, note_part(search));
     TRY(run_add(&writer, 0, &(Entry){.at = {search->complete, 1}}));
     TRY(run_end_part(&writer));
-    int rc = run_flush(&writer);
+    int rc = run_store_blocks(&writer);
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
 }
 

@@ -13,9 +13,6 @@
 ** around the calls is left to SQLite.
 */
 
-/* Raise this when any built-in's state changes in layout or in meaning. */
-enum { PARTIAL_VERSION = 1 };
-
 /* The fault monoid keeps the first error among some cells. Its term's context is their CellSet. */
 static void fault_merge(const Term *term, void *state, const void *later) {
     (void)term;
