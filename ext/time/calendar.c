@@ -1,11 +1,13 @@
-/* time/calendar: date, calendar, scanner, time_parts. */
+/*
+** What every spelling of a time is made of: dates of the Gregorian calendar as counts of days, the
+** moment that a set of written fields names, and a scanner for digits, names and offsets.
+*/
 #include "time/internal.h"
 
-/* ---- Date ------------------------------------------------------------------------------------ */
+/* ---- Dates, for years of any size ------------------------------------------------------------ */
 
-/* Dates of the Gregorian calendar as counts of days, for years of any size. */
-
-/* Years start in March here, so that a leap day comes last. An era is 400 of them. */
+/* Years start in March here, so that a leap day comes last. The calendar repeats in a cycle of 400.
+ */
 enum { DAYS_FROM_MARCH_OF_YEAR_0_TO_1970 = 719468 };
 
 int days_in_month(int64_t year, int month) {
@@ -15,8 +17,8 @@ int days_in_month(int64_t year, int month) {
     return days[month - 1];
 }
 
-static int days_before_year(int year_of_era) {
-    return year_of_era * 365 + year_of_era / 4 - year_of_era / 100 + year_of_era / 400;
+static int days_before_year(int year_of_cycle) {
+    return year_of_cycle * 365 + year_of_cycle / 4 - year_of_cycle / 100 + year_of_cycle / 400;
 }
 
 static int days_before_month(int months_since_march) {
@@ -25,29 +27,27 @@ static int days_before_month(int months_since_march) {
 
 int64_t date_to_days(Date date) {
     int64_t years = date.year - (date.month <= 2);
-    int64_t era = (int64_t)floor_divide(years, 400);
-    int day_of_era = days_before_year((int)(years - era * 400)) +
-                     days_before_month((date.month + 9) % 12) + date.day - 1;
-    return era * DAYS_IN_400_YEARS + day_of_era - DAYS_FROM_MARCH_OF_YEAR_0_TO_1970;
+    int64_t cycle = (int64_t)floor_divide(years, 400);
+    int day_of_cycle = days_before_year((int)(years - cycle * 400)) +
+                       days_before_month((date.month + 9) % 12) + date.day - 1;
+    return cycle * DAYS_IN_400_YEARS + day_of_cycle - DAYS_FROM_MARCH_OF_YEAR_0_TO_1970;
 }
 
 Date date_of_days(int64_t days) {
     days += DAYS_FROM_MARCH_OF_YEAR_0_TO_1970;
-    int64_t era = (int64_t)floor_divide(days, DAYS_IN_400_YEARS);
-    int day = (int)(days - era * DAYS_IN_400_YEARS);
+    int64_t cycle = (int64_t)floor_divide(days, DAYS_IN_400_YEARS);
+    int day = (int)(days - cycle * DAYS_IN_400_YEARS);
     int year = day / 365;
     if (days_before_year(year) > day)
         year--;
     day -= days_before_year(year);
     int months = (day * 5 + 2) / 153;
-    return (Date){.year = era * 400 + year + (months >= 10),
+    return (Date){.year = cycle * 400 + year + (months >= 10),
                   .month = (months + 2) % 12 + 1,
                   .day = day - days_before_month(months) + 1};
 }
 
-/* ---- Calendar -------------------------------------------------------------------------------- */
-
-/* The Gregorian calendar: from the fields of a written time to the moment that they name. */
+/* ---- From fields to a moment ----------------------------------------------------------------- */
 
 void calendar_set_day_of_year(CivilTime *time, int day) {
     int month = 1;
@@ -55,11 +55,6 @@ void calendar_set_day_of_year(CivilTime *time, int day) {
         day -= days_in_month(time->year, month);
     time->month = month;
     time->day = day;
-}
-
-static bool date_exists(const CivilTime *time) {
-    return time->month >= 1 && time->month <= 12 && time->day >= 1 &&
-           time->day <= days_in_month(time->year, time->month);
 }
 
 static bool hour_exists(const CivilTime *time) {
@@ -76,8 +71,21 @@ static int hour_of_day(const CivilTime *time) {
     return time->hour % 12 + (time->meridiem == MERIDIEM_PM ? 12 : 0);
 }
 
+/* Day 0 comes after the month before, as day 32 comes after its own. */
+static Instant end_of_month(const CivilTime *time) {
+    int days = time->day ? days_in_month(time->year, time->month) : 0;
+    int64_t next = date_to_days((Date){time->year, time->month, 1}) + days;
+    return (Instant){next * SECONDS_IN_DAY - time->offset, 0, !time->has_zone, .lacks_day = true};
+}
+
 TimeFault calendar_instant(const CivilTime *time, Instant *out) {
-    if (!date_exists(time) || !hour_exists(time) || time->minute > 59 || time->second > 60)
+    if (time->month < 1 || time->month > 12)
+        return TIME_NO_SUCH_DATE;
+    if (time->day < 1 || time->day > days_in_month(time->year, time->month)) {
+        *out = end_of_month(time);
+        return TIME_NO_SUCH_DATE;
+    }
+    if (!hour_exists(time) || time->minute > 59 || time->second > 60)
         return TIME_NO_SUCH_DATE;
     if (time->offset > MAX_WRITTEN_OFFSET || time->offset < -MAX_WRITTEN_OFFSET)
         return TIME_BAD_OFFSET;
@@ -88,13 +96,11 @@ TimeFault calendar_instant(const CivilTime *time, Instant *out) {
     /* A leap second ends an hour of UTC. Which hour is unknown, as a local time may lack a zone. */
     if (time->second == 60 && seconds % 3600 != 0)
         return TIME_NO_SUCH_DATE;
-    *out = (Instant){seconds, time->nanos, !time->has_zone};
+    *out = (Instant){seconds, time->nanos, .local = !time->has_zone};
     return TIME_OK;
 }
 
-/* ---- Scanner --------------------------------------------------------------------------------- */
-
-/* A position in unterminated text. A function that finds no match leaves the position alone. */
+/* ---- Scanning characters --------------------------------------------------------------------- */
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define NARROW_NO_BREAK_SPACE "\xe2\x80\xaf" /* browsers and Java put it before AM and PM */
@@ -167,9 +173,7 @@ bool scan_word(Scanner *in, const char *words) {
     return false;
 }
 
-/* ---- Time parts ------------------------------------------------------------------------------ */
-
-/* The pieces that all spellings of a time share. Each takes nothing unless it matches. */
+/* ---- Scanning the parts of a time ------------------------------------------------------------ */
 
 bool scan_month_name(Scanner *in, int *month) {
     static const char *const names[] = {

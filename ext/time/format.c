@@ -1,19 +1,23 @@
-/* Calendar time in a spelling that the user describes, in the manner of strptime(). */
+/*
+** The option time_format: calendar time in a spelling that the user describes, in the manner of
+** strptime(). A format is checked once, to see that it gives each field of one moment exactly once,
+** and is then walked item by item for each text.
+*/
 #include "time/internal.h"
 
-/* ---- A format, item by item ----------------------------------------------------------------- */
+/* ---- A format, item by item ------------------------------------------------------------------ */
 
 typedef struct {
     const char *at;
     const char *resume; /* where to go on after a shorthand such as %T, or NULL */
     char recent[2];     /* the letters of the last two items, the later one last */
-} Format;
+} FormatCursor;
 
 typedef struct {
     char letter; /* the directive's, which is 0 after a final %; or the literal character */
     bool is_directive;
     bool follows_minutes; /* after %M: a %f includes the seconds, as in SQLite's strftime() */
-} Item;
+} FormatItem;
 
 static const char *shorthand(char letter) {
     switch (letter) {
@@ -31,7 +35,7 @@ static const char *shorthand(char letter) {
 }
 
 /* The letter after a %. The - of %-d says that padding is optional, which it always is. */
-static char take_letter(Format *format) {
+static char take_letter(FormatCursor *format) {
     if (*format->at == '-')
         format->at++;
     if (!*format->at)
@@ -39,10 +43,10 @@ static char take_letter(Format *format) {
     return *format->at++;
 }
 
-static Item take_item(Format *format) {
+static FormatItem take_item(FormatCursor *format) {
     char first = *format->at++;
     if (first != '%')
-        return (Item){.letter = first};
+        return (FormatItem){.letter = first};
     char letter = take_letter(format);
     const char *expansion = shorthand(letter);
     if (expansion) {
@@ -50,10 +54,10 @@ static Item take_item(Format *format) {
         format->at = expansion + 2;
         letter = expansion[1];
     }
-    return (Item){.letter = letter, .is_directive = letter != '%'};
+    return (FormatItem){.letter = letter, .is_directive = letter != '%'};
 }
 
-static bool next_item(Format *format, Item *item) {
+static bool next_item(FormatCursor *format, FormatItem *item) {
     if (!*format->at && format->resume) {
         format->at = format->resume;
         format->resume = NULL;
@@ -67,21 +71,21 @@ static bool next_item(Format *format, Item *item) {
     return true;
 }
 
-/* ---- Checking ------------------------------------------------------------------------------- */
+/* ---- Checking -------------------------------------------------------------------------------- */
 
 enum {
-    YEAR = 1 << 0,
-    MONTH = 1 << 1,
-    FORMAT_DAY = 1 << 2,
-    FORMAT_HOUR = 1 << 3,
-    FORMAT_MINUTE = 1 << 4,
-    FORMAT_SECOND = 1 << 5,
-    FRACTION = 1 << 6,
-    HALF_DAY = 1 << 7,
-    WEEKDAY = 1 << 8,
-    OFFSET = 1 << 9,
-    ZONE_NAME = 1 << 10,
-    DATE = YEAR | MONTH | FORMAT_DAY,
+    FIELD_YEAR = 1 << 0,
+    FIELD_MONTH = 1 << 1,
+    FIELD_DAY = 1 << 2,
+    FIELD_HOUR = 1 << 3,
+    FIELD_MINUTE = 1 << 4,
+    FIELD_SECOND = 1 << 5,
+    FIELD_FRACTION = 1 << 6,
+    FIELD_HALF_DAY = 1 << 7,
+    FIELD_WEEKDAY = 1 << 8,
+    FIELD_OFFSET = 1 << 9,
+    FIELD_ZONE_NAME = 1 << 10,
+    FIELD_DATE = FIELD_YEAR | FIELD_MONTH | FIELD_DAY,
 };
 
 /* The fields that a directive sets, or 0 if there is no such directive. */
@@ -90,19 +94,20 @@ static int fields_of(char letter) {
         const char *letters;
         int fields;
     } directives[] = {
-        {"Yy", YEAR},
-        {"mbBh", MONTH},
-        {"de", FORMAT_DAY},
-        {"j", MONTH | FORMAT_DAY},
-        {"HI", FORMAT_HOUR},
-        {"M", FORMAT_MINUTE},
-        {"S", FORMAT_SECOND},
-        {"f", FRACTION},
-        {"p", HALF_DAY},
-        {"aA", WEEKDAY},
-        {"z", OFFSET},
-        {"Z", ZONE_NAME},
-        {"s", DATE | FORMAT_HOUR | FORMAT_MINUTE | FORMAT_SECOND | OFFSET | ZONE_NAME},
+        {"Yy", FIELD_YEAR},
+        {"mbBh", FIELD_MONTH},
+        {"de", FIELD_DAY},
+        {"j", FIELD_MONTH | FIELD_DAY},
+        {"HI", FIELD_HOUR},
+        {"M", FIELD_MINUTE},
+        {"S", FIELD_SECOND},
+        {"f", FIELD_FRACTION},
+        {"p", FIELD_HALF_DAY},
+        {"aA", FIELD_WEEKDAY},
+        {"z", FIELD_OFFSET},
+        {"Z", FIELD_ZONE_NAME},
+        {"s",
+         FIELD_DATE | FIELD_HOUR | FIELD_MINUTE | FIELD_SECOND | FIELD_OFFSET | FIELD_ZONE_NAME},
     };
     for (size_t i = 0; letter && i < sizeof directives / sizeof *directives; i++) {
         if (strchr(directives[i].letters, letter))
@@ -112,24 +117,24 @@ static int fields_of(char letter) {
 }
 
 static const char *check_fields(int fields, bool twelve_hours) {
-    if ((fields & DATE) != DATE)
+    if ((fields & FIELD_DATE) != FIELD_DATE)
         return "must give the year, the month and the day";
-    if (twelve_hours && !(fields & HALF_DAY))
+    if (twelve_hours && !(fields & FIELD_HALF_DAY))
         return "has %I without %p, so morning and afternoon look the same";
-    if (!twelve_hours && (fields & HALF_DAY))
+    if (!twelve_hours && (fields & FIELD_HALF_DAY))
         return "has %p, which needs %I for the hour";
-    if ((fields & FORMAT_MINUTE) && !(fields & FORMAT_HOUR))
+    if ((fields & FIELD_MINUTE) && !(fields & FIELD_HOUR))
         return "has minutes without an hour";
-    if ((fields & FORMAT_SECOND) && !(fields & FORMAT_MINUTE))
+    if ((fields & FIELD_SECOND) && !(fields & FIELD_MINUTE))
         return "has seconds without minutes";
-    if ((fields & FRACTION) && !(fields & FORMAT_SECOND))
+    if ((fields & FIELD_FRACTION) && !(fields & FIELD_SECOND))
         return "has %f without seconds";
     return NULL;
 }
 
 const char *time_format_check(const char *format) {
-    Format rest = {.at = format};
-    Item item;
+    FormatCursor rest = {.at = format};
+    FormatItem item;
     int seen = 0;
     bool twelve_hours = false;
     while (next_item(&rest, &item)) {
@@ -139,8 +144,8 @@ const char *time_format_check(const char *format) {
         if (!fields)
             return "has an unknown directive; the known ones are "
                    "%Y %y %m %b %B %h %d %e %j %a %A %H %I %p %M %S %f %z %Z %s %F %T %R %D %%";
-        if (fields == FRACTION && item.follows_minutes)
-            fields |= FORMAT_SECOND;
+        if (fields == FIELD_FRACTION && item.follows_minutes)
+            fields |= FIELD_SECOND;
         if (seen & fields)
             return "gives a field twice (%m is the month, %M the minute)";
         seen |= fields;
@@ -149,7 +154,15 @@ const char *time_format_check(const char *format) {
     return check_fields(seen, twelve_hours);
 }
 
-/* ---- Reading -------------------------------------------------------------------------------- */
+bool time_format_takes_integers(const char *format) {
+    FormatCursor rest = {.at = format + (*format == '-')};
+    for (FormatItem item; next_item(&rest, &item);)
+        if (!item.is_directive && item.letter > ' ' && !is_digit(item.letter))
+            return false;
+    return true;
+}
+
+/* ---- Reading --------------------------------------------------------------------------------- */
 
 typedef struct {
     Scanner in;
@@ -168,7 +181,7 @@ static bool follows_digit(const FormatReading *r) {
 }
 
 /* Padding is optional unless numbers touch: by %Y%m%d, 2024111 could be January or November. */
-static bool format_read_number(FormatReading *r, int width, int *value) {
+static bool read_field(FormatReading *r, int width, int *value) {
     return scan_digits(&r->in, follows_digit(r) ? width : 1, width, value);
 }
 
@@ -181,7 +194,7 @@ static bool read_short_year(FormatReading *r) {
 }
 
 static bool read_seconds_and_fraction(FormatReading *r) {
-    if (!format_read_number(r, 2, &r->time.second))
+    if (!read_field(r, 2, &r->time.second))
         return false;
     scan_fraction(&r->in, &r->time.nanos);
     return true;
@@ -205,7 +218,7 @@ static bool read_epoch(FormatReading *r) {
     return r->has_epoch;
 }
 
-static bool read_directive(FormatReading *r, Item item) {
+static bool read_directive(FormatReading *r, FormatItem item) {
     CivilTime *time = &r->time;
     switch (item.letter) {
     case 'Y':
@@ -213,7 +226,7 @@ static bool read_directive(FormatReading *r, Item item) {
     case 'y':
         return read_short_year(r);
     case 'm':
-        return format_read_number(r, 2, &time->month);
+        return read_field(r, 2, &time->month);
     case 'b':
     case 'B':
     case 'h':
@@ -221,21 +234,21 @@ static bool read_directive(FormatReading *r, Item item) {
     case 'd':
     case 'e':
         scan_blanks(&r->in);
-        return format_read_number(r, 2, &time->day);
+        return read_field(r, 2, &time->day);
     case 'j':
-        return format_read_number(r, 3, &r->day_of_year);
+        return read_field(r, 3, &r->day_of_year);
     case 'a':
     case 'A':
         return scan_weekday_name(&r->in);
     case 'H':
     case 'I':
-        return format_read_number(r, 2, &time->hour);
+        return read_field(r, 2, &time->hour);
     case 'p':
         return scan_meridiem(&r->in, &time->meridiem);
     case 'M':
-        return format_read_number(r, 2, &time->minute);
+        return read_field(r, 2, &time->minute);
     case 'S':
-        return format_read_number(r, 2, &time->second);
+        return read_field(r, 2, &time->second);
     case 'f':
         return item.follows_minutes ? read_seconds_and_fraction(r)
                                     : scan_nanos(&r->in, &time->nanos);
@@ -261,9 +274,10 @@ static bool read_literal(FormatReading *r, char literal) {
 }
 
 static TimeFault epoch_instant(const FormatReading *r, Instant *out) {
-    Instant instant = {r->before_epoch ? -r->epoch : r->epoch, r->time.nanos, false};
+    Instant instant = {r->before_epoch ? -r->epoch : r->epoch, .nanos = r->time.nanos};
     if (r->before_epoch && instant.nanos > 0)
-        instant = (Instant){instant.seconds - 1, 1000000000 - instant.nanos, false};
+        instant =
+            (Instant){instant.seconds - 1, .nanos = (int32_t)(NANOS_IN_SECOND - instant.nanos)};
     if (instant.seconds < FIRST_WRITTEN_SECOND || instant.seconds > LAST_WRITTEN_SECOND)
         return TIME_NO_SUCH_DATE;
     *out = instant;
@@ -274,8 +288,8 @@ TimeFault time_format_parse(const char *format, const char *text, size_t size, I
     if (size == 0)
         return TIME_UNREADABLE;
     FormatReading r = {.in = {text, text + size}, .start = text, .day_of_year = -1};
-    Format rest = {.at = format};
-    Item item;
+    FormatCursor rest = {.at = format};
+    FormatItem item;
     while (next_item(&rest, &item)) {
         if (!(item.is_directive ? read_directive(&r, item) : read_literal(&r, item.letter)))
             return TIME_UNREADABLE;

@@ -1,31 +1,30 @@
-/* time/grid: grid, grid_parse. */
-#include "time/internal.h"
-
-/* ---- Grid ------------------------------------------------------------------------------------ */
-
 /*
-** Where tumbling and hopping windows start and end, in steps of _time. Windows are numbered from
-** the one at the origin. Neither starts nor ends ever decrease, and a window on a day that its zone
-** skipped is empty. Times may be as far out as UNBOUNDED either way, where answers saturate.
+** The grid of tumbling and hopping windows: from a window's number to its start and end, and back.
+**
+** In elapsed time that is a multiplication or a division. On the calendar, an edge is worked out on
+** the zone's clocks and then placed at the first moment that reaches it, and a window is found by
+** guessing from the mean length and stepping.
 */
+#include "time/internal.h"
 
 enum { MAX_OVERLAPPING_WINDOWS = 10000 };
 
 /* Beyond any 64-bit time with a few of the longest durations added. The calendar stops here. */
-#define FAR ((Wide)1 << 70)
+#define CALENDAR_LIMIT ((Wide)1 << 70)
 
 static Wide clamp(Wide value, Wide limit) {
     return wide_max(-limit, wide_min(limit, value));
 }
 
-/* A length has at most 67 bits, so only an index far from any row needs the slow division. */
-static Wide times(Wide index, Wide length) {
+/* Multiplies, and saturates. A length has at most 67 bits, so only an index far from any row needs
+ * the slow division. */
+static Wide grid_distance(Wide index, Wide length) {
     if (index != clamp(index, (Wide)1 << 58))
         index = clamp(index, 2 * UNBOUNDED / length + 1);
     return index * length;
 }
 
-/* ---- On the calendar ------------------------------------------------------------------------ */
+/* ---- On the calendar ------------------------------------------------------------------------- */
 
 /* A day that the month lacks becomes its last. */
 static Wide add_months(const Grid *grid, Wide local, Wide months) {
@@ -55,7 +54,7 @@ static Wide local_end(const Grid *grid, Wide index) {
 }
 
 /* The first moment at which the zone's clocks show this time, or jump past it. */
-static Wide grid_first_reaching(const Grid *grid, Wide local) {
+static Wide moment_reaching(const Grid *grid, Wide local) {
     Wide second = floor_divide(local, grid->steps_per_second);
     Occurrences found = zone_occurrences(grid->zone, second);
     Wide fraction = found.count ? local - second * grid->steps_per_second : 0;
@@ -63,15 +62,16 @@ static Wide grid_first_reaching(const Grid *grid, Wide local) {
 }
 
 static Wide calendar_edge(const Grid *grid, Wide index, bool end) {
-    Wide distance = times(index, grid->every.steps);
-    if (distance != clamp(distance, 2 * FAR))
+    Wide distance = grid_distance(index, grid->every.steps);
+    if (distance != clamp(distance, 2 * CALENDAR_LIMIT))
         return distance < 0 ? -UNBOUNDED : UNBOUNDED;
-    return grid_first_reaching(grid, end ? local_end(grid, index) : local_start(grid, index));
+    return moment_reaching(grid, end ? local_end(grid, index) : local_start(grid, index));
 }
 
-/* The greatest index whose start, or end, is no later than the time. The guess is days off. */
+/* The greatest index whose start, or end, is no later than the time. The first guess is at most
+ * days off. */
 static Wide calendar_search(const Grid *grid, Wide time, bool end) {
-    time = clamp(time, FAR);
+    time = clamp(time, CALENDAR_LIMIT);
     Wide index =
         floor_divide(time - grid->origin - (end ? grid->size.steps : 0), grid->every.steps);
     while (calendar_edge(grid, index + 1, end) <= time)
@@ -81,18 +81,19 @@ static Wide calendar_search(const Grid *grid, Wide time, bool end) {
     return index;
 }
 
-/* ---- Either kind ---------------------------------------------------------------------------- */
+/* ---- Either kind ----------------------------------------------------------------------------- */
 
 Wide grid_start(const Grid *grid, Wide index) {
     if (grid->calendar)
         return calendar_edge(grid, index, false);
-    return clamp(grid->origin + times(index, grid->every.steps), UNBOUNDED);
+    return clamp(grid->origin + grid_distance(index, grid->every.steps), UNBOUNDED);
 }
 
 Wide grid_end(const Grid *grid, Wide index) {
     if (grid->calendar)
         return calendar_edge(grid, index, true);
-    return clamp(grid->origin + times(index, grid->every.steps) + grid->size.steps, UNBOUNDED);
+    return clamp(grid->origin + grid_distance(index, grid->every.steps) + grid->size.steps,
+                 UNBOUNDED);
 }
 
 Wide grid_last_starting_by(const Grid *grid, Wide time) {
@@ -122,9 +123,7 @@ Wide grid_longest(const Grid *grid) {
     return length + zone_greatest_fall(grid->zone) * second;
 }
 
-/* ---- Grid parse ------------------------------------------------------------------------------ */
-
-/* The options every, size and origin, checked and made into a grid. */
+/* ---- The options every, size and origin ------------------------------------------------------ */
 
 enum { SECONDS_IN_MEAN_MONTH = 2629746, MAX_MONTHS = 12 * 10000 };
 
@@ -133,9 +132,9 @@ typedef struct {
     Text text;
     GridLength length;
     bool on_calendar; /* written in days, weeks or months */
-} Written;
+} LengthOption;
 
-static int grid_refuse(const Written *written, const char *problem, char **error) {
+static int refuse_length(const LengthOption *written, const char *problem, char **error) {
     return fail(error, SQLITE_ERROR, "%s = %.*s: %s", written->option, TEXT_ARGS(written->text),
                 problem);
 }
@@ -149,7 +148,7 @@ static const char *read_months(const TimeScale *scale, Wide months, GridLength *
     return NULL;
 }
 
-static const char *read_length(const TimeScale *scale, Written *written) {
+static const char *read_length(const TimeScale *scale, LengthOption *written) {
     Period period;
     const char *problem = period_parse(written->text.data, written->text.size, &period);
     if (problem)
@@ -168,29 +167,30 @@ static const char *read_length(const TimeScale *scale, Written *written) {
     return *steps ? NULL : "must be more than 0";
 }
 
-static int parse_length(const TimeScale *scale, Written *written, char **error) {
+static int parse_length(const TimeScale *scale, LengthOption *written, char **error) {
     const char *problem = read_length(scale, written);
-    return problem ? grid_refuse(written, problem, error) : SQLITE_OK;
+    return problem ? refuse_length(written, problem, error) : SQLITE_OK;
 }
 
 /* Months added to every hour of January 30 and 31 would give ends that go backwards. */
-static bool kinds_clash(const TimeScale *scale, const Written *every, const Written *size) {
+static bool kinds_clash(const TimeScale *scale, const LengthOption *every,
+                        const LengthOption *size) {
     if (every->on_calendar == size->on_calendar)
         return false;
     Wide day = (Wide)SECONDS_IN_DAY * time_scale_second(scale);
     return zone_varies(scale->zone) || (size->length.months && every->length.steps % day != 0);
 }
 
-static int check_together(const TimeScale *scale, const Written *every, const Written *size,
-                          char **error) {
+static int check_together(const TimeScale *scale, const LengthOption *every,
+                          const LengthOption *size, char **error) {
     if (kinds_clash(scale, every, size))
         return fail(error, SQLITE_ERROR,
                     "every = %.*s and size = %.*s must be of one kind: days, weeks and months "
                     "follow the calendar, while hours and shorter units are elapsed time",
                     TEXT_ARGS(every->text), TEXT_ARGS(size->text));
     if (size->length.steps > every->length.steps * MAX_OVERLAPPING_WINDOWS)
-        return grid_refuse(size, "at most 10,000 windows may overlap; raise every or lower size",
-                           error);
+        return refuse_length(size, "at most 10,000 windows may overlap; raise every or lower size",
+                             error);
     return SQLITE_OK;
 }
 
@@ -218,8 +218,8 @@ static int parse_origin(const TimeScale *scale, Text text, Grid *grid, char **er
 
 int grid_parse(const TimeScale *scale, Text every, Text size, Text origin, Grid *out,
                char **error) {
-    Written apart = {.option = "every", .text = every};
-    Written length = {.option = "size", .text = size.size ? size : every};
+    LengthOption apart = {.option = "every", .text = every};
+    LengthOption length = {.option = "size", .text = size.size ? size : every};
     TRY(parse_length(scale, &apart, error));
     TRY(parse_length(scale, &length, error));
     TRY(check_together(scale, &apart, &length, error));

@@ -3,9 +3,25 @@
 
 #include "time/time.h"
 
-/* ---- Calendar -------------------------------------------------------------------------------- */
+#define NANOS_IN_SECOND INT64_C(1000000000)
 
-/* The Gregorian calendar: from the fields of a written time to the moment that they name. */
+/* ---- Dates, and the fields of a written time ------------------------------------------------- */
+
+enum {
+    SECONDS_IN_DAY = 86400,
+    DAYS_IN_400_YEARS = 146097, /* after which the dates and the weekdays repeat */
+};
+
+typedef struct {
+    int64_t year;
+    int month, day; /* both count from 1 */
+} Date;
+
+int days_in_month(int64_t year, int month);
+
+/* Days since 1970-01-01, and back. */
+int64_t date_to_days(Date date);
+Date date_of_days(int64_t days);
 
 /* No place has been further from UTC since the 1860s, in seconds. */
 enum { MAX_WRITTEN_OFFSET = 14 * 3600 };
@@ -15,6 +31,7 @@ typedef struct {
     int64_t seconds; /* since 1970, rounded down */
     int32_t nanos;   /* 0 to 999,999,999; finer digits are cut */
     bool local;      /* the text named no zone, and was read as if it named UTC */
+    bool lacks_day; /* with TIME_NO_SUCH_DATE: only the day is wrong, and this is the month's end */
 } Instant;
 
 typedef enum {
@@ -41,68 +58,12 @@ typedef struct {
 /* Sets the month and day from a day of the year. One out of range gives a date that is refused. */
 void calendar_set_day_of_year(CivilTime *time, int day);
 
-/* A leap second counts as the second after it, as in POSIX. */
+/* Gives the moment that the fields name. A leap second is the second after it, as in POSIX. */
 TimeFault calendar_instant(const CivilTime *time, Instant *out);
 
-/* ---- Timestamp ------------------------------------------------------------------------------- */
-
-/* Calendar time from text. Independent of the locale and of the machine's time zone. */
-
-/* Reads any spelling that is unambiguous. The text is trimmed already, and not terminated. */
-TimeFault timestamp_parse(const char *text, size_t size, Instant *out);
-
-/* True for 20240131, with any hour, minute and second after it, in the years 1900 to 2099. */
-bool digits_look_like_date(int64_t digits);
-
-/* ---- Zone rule ------------------------------------------------------------------------------- */
-
-bool zone_rule_parse(const char *text, size_t size, ZoneRule *out);
-
-/* ---- Zone ------------------------------------------------------------------------------------ */
-
-/* True if the offset is not the same at all times. */
-bool zone_varies(const Zone *zone);
-
-int32_t zone_offset(const Zone *zone, Wide time);
-
-/* The most by which the offset at one time exceeds that at a later one. */
-int32_t zone_greatest_fall(const Zone *zone);
-
-/* When the clocks show a local time. If they skip it, both times are the moment that they do. */
-typedef struct {
-    int count; /* 0 if it is skipped, 2 or more if it is repeated */
-    Wide first, last;
-} Occurrences;
-
-Occurrences zone_occurrences(const Zone *zone, Wide local);
-
-/* ---- Time scale ------------------------------------------------------------------------------ */
-
-/* Why a duration with units does not suit a column of numbers with no unit. */
-const char *time_scale_lacks_unit(const TimeScale *scale);
-
-/* ---- Date ------------------------------------------------------------------------------------ */
-
-enum {
-    SECONDS_IN_DAY = 86400,
-    DAYS_IN_400_YEARS = 146097, /* after which the dates and the weekdays repeat */
-};
-
-typedef struct {
-    int64_t year;
-    int month, day; /* both count from 1 */
-} Date;
-
-int days_in_month(int64_t year, int month);
-
-/* Days since 1970-01-01, and back. */
-int64_t date_to_days(Date date);
-Date date_of_days(int64_t days);
-
-/* ---- Scanner --------------------------------------------------------------------------------- */
+/* ---- Scanning text --------------------------------------------------------------------------- */
 
 /* A position in unterminated text. A function that finds no match leaves the position alone. */
-
 typedef struct {
     const char *at;
     const char *end;
@@ -155,10 +116,6 @@ bool scan_text(Scanner *in, const char *text);
 /* Takes one of the space-separated `words`, given in lower case, if no letter follows it. */
 bool scan_word(Scanner *in, const char *words);
 
-/* ---- Time parts ------------------------------------------------------------------------------ */
-
-/* The pieces that all spellings of a time share. Each takes nothing unless it matches. */
-
 /* An English name, in full or shortened. */
 bool scan_month_name(Scanner *in, int *month);
 bool scan_weekday_name(Scanner *in);
@@ -184,14 +141,30 @@ bool scan_us_zone_name(Scanner *in, int *offset);
 /* Anything shaped like a zone's name, such as CET or Europe/Paris. */
 bool scan_any_zone_name(Scanner *in);
 
-/* ---- Time format ----------------------------------------------------------------------------- */
+/* ---- Reading times --------------------------------------------------------------------------- */
 
-/* Reads trimmed text by a format that passed the check. */
+/* Reads any spelling that is unambiguous. The text is trimmed already, and not terminated. */
+TimeFault timestamp_parse(const char *text, size_t size, Instant *out);
+
+/* The same by a format that passed time_format_check(). */
 TimeFault time_format_parse(const char *format, const char *text, size_t size, Instant *out);
 
-/* ---- Duration -------------------------------------------------------------------------------- */
+/* False if no text that is an integer can match the format. */
+bool time_format_takes_integers(const char *format);
 
-/* Lengths of time from text: 10 minutes, 1h30m, 1.5 hours, PT10M, 250, unbounded. */
+/* True for 20240131, with any hour, minute and second after it, in the years 1900 to 2099. */
+bool digits_look_like_date(int64_t digits);
+
+/* The power of ten that time_scale_steps_per_number() gives. */
+int time_scale_decimals(const TimeScale *scale);
+
+/* An instant in UTC as steps. */
+Wide time_scale_steps(const TimeScale *scale, Instant instant);
+
+/* Why a duration with units does not suit a column of numbers with no unit. */
+const char *time_scale_lacks_unit(const TimeScale *scale);
+
+/* ---- Reading durations ----------------------------------------------------------------------- */
 
 typedef enum {
     DURATION_WORDED,    /* `amount` is in nanoseconds */
@@ -204,10 +177,7 @@ typedef struct {
     Wide amount; /* exact, and at most UNBOUNDED: a greater one saturates */
 } Duration;
 
-/*
-** NULL on success, else a constant phrase that follows the option's name and value in a message,
-** such as "must not be negative". The text has no quotes around it and is not terminated.
-*/
+/* The text has no quotes around it, and is not terminated. */
 const char *duration_parse(const char *text, size_t size, Duration *out);
 
 typedef enum {
@@ -225,7 +195,66 @@ typedef struct {
 /* Says how a window's length is written. It may be in months; if not, duration_parse() reads it. */
 const char *period_parse(const char *text, size_t size, Period *out);
 
-/* ---- Zone file ------------------------------------------------------------------------------- */
+/* ---- Zones ----------------------------------------------------------------------------------- */
 
-/* Sets all but the name. Fails with SQLITE_ERROR if the bytes are not a whole, sound file. */
-int zone_decode(Slice file, Arena *arena, Zone *out);
+/* Times here are in seconds since 1970. A local one counts as if the zone's clocks showed UTC. */
+
+/* No zone is further from UTC. */
+enum { MAX_ZONE_OFFSET = 26 * 3600 };
+
+typedef enum {
+    RULE_WEEKDAY_OF_MONTH, /* `day` counts from Sunday as 0, and week 5 is the last */
+    RULE_DAY_OF_YEAR,      /* `day` counts from 0 */
+    RULE_COMMON_DAY,       /* `day` counts from 1, and passes over February 29 */
+} RuleDayKind;
+
+/* When in each year the clocks change. */
+typedef struct {
+    RuleDayKind kind;
+    int month, week, day;
+    int32_t second; /* after that day's midnight, on the clocks as they were before the change */
+} RuleChange;
+
+/* The yearly rule that ends a zone's file, such as CET-1CEST,M3.5.0,M10.5.0/3 (RFC 8536, 3.3). */
+typedef struct {
+    int32_t standard_offset, summer_offset;
+    bool has_summer;
+    RuleChange summer_start, summer_end;
+} ZoneRule;
+
+typedef struct {
+    int64_t at;
+    int32_t offset; /* seconds east of UTC, from then on */
+} ZoneChange;
+
+/* What one file says about a zone. It holds from `from` until the next era starts. */
+typedef struct ZoneEra {
+    int64_t from; /* INT64_MIN in the first era, which has no start */
+    Slice file;   /* in the TZif format, which also has the zone's abbreviations */
+    int32_t first_offset;
+    const ZoneChange *changes; /* in order of time */
+    size_t change_count;
+    bool has_rule;
+    ZoneRule rule; /* holds from the last change on */
+} ZoneEra;
+
+bool zone_rule_parse(const char *text, size_t size, ZoneRule *out);
+
+/* Fails with SQLITE_ERROR if the bytes are not a whole, sound file. */
+int zone_era_decode(Slice file, Arena *arena, ZoneEra *out);
+
+/* True if the offset is not the same at all times. */
+bool zone_varies(const Zone *zone);
+
+int32_t zone_offset(const Zone *zone, Wide time);
+
+/* The most by which the offset at one time exceeds that at a later one. */
+int32_t zone_greatest_fall(const Zone *zone);
+
+/* When the clocks show a local time. If they skip it, both times are the moment that they do. */
+typedef struct {
+    int count; /* 0 if it is skipped, 2 or more if it is repeated */
+    Wide first, last;
+} Occurrences;
+
+Occurrences zone_occurrences(const Zone *zone, Wide local);

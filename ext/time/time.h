@@ -1,55 +1,67 @@
-/* The interface of time/. */
+/*
+** Times, durations, time zones and the grids of windows.
+**
+** Every time is an integer, the hidden column _time, which counts *steps*. A TimeScale says how
+** long a step is for one time column, and turns that column's values, and the durations in a
+** definition, into steps. Arithmetic on steps is done in Wide, so that it cannot wrap.
+**
+** Caveats:
+**   - Nothing here depends on the locale or on the machine's own zone. Only zone_load() and
+**     zone_record() read the system's zone database; a stream has its own copy of the rules.
+**   - The rules of a StoredZone can change, but only for times after all its stream's rows and
+**     windows. Keep a pointer to the Zone, never to anything inside it.
+**   - A function that returns a `const char *` gives NULL on success, or else a constant phrase
+**     that can follow an option's name and value in a message, such as "must not be negative".
+*/
 #pragma once
 
 #include "base/base.h"
 
-/* ---- Zone rule ------------------------------------------------------------------------------- */
+/* The years 0 to 9999, which are those that a time can be written in, as seconds since 1970. */
+#define FIRST_WRITTEN_SECOND INT64_C(-62167219200)
+#define LAST_WRITTEN_SECOND INT64_C(253402300799)
 
-/* The yearly rule that ends a zone's file, such as CET-1CEST,M3.5.0,M10.5.0/3 (RFC 8536, 3.3). */
+/* ---- Time zones ------------------------------------------------------------------------------ */
 
-typedef enum {
-    RULE_WEEKDAY_OF_MONTH, /* `day` counts from Sunday as 0, and week 5 is the last */
-    RULE_DAY_OF_YEAR,      /* `day` counts from 0 */
-    RULE_COMMON_DAY,       /* `day` counts from 1, and passes over February 29 */
-} RuleDayKind;
-
-/* When in each year the clocks change. */
-typedef struct {
-    RuleDayKind kind;
-    int month, week, day;
-    int32_t second; /* after that day's midnight, on the clocks as they were before the change */
-} RuleChange;
-
-typedef struct {
-    int32_t standard_offset, summer_offset;
-    bool has_summer;
-    RuleChange summer_start, summer_end;
-} ZoneRule;
-
-/* ---- Zone ------------------------------------------------------------------------------------ */
-
-/*
-** A time zone: which offset from UTC holds when. All times are in seconds since 1970; a local one
-** counts as if the zone's clocks showed UTC. A NULL zone is UTC.
-*/
-
-typedef struct {
-    int64_t at;
-    int32_t offset; /* seconds east of UTC, from then on */
-} ZoneChange;
-
+/* Which offset from UTC holds when. A NULL zone, or one with no eras, is UTC. */
 typedef struct {
     const char *name;
-    int32_t first_offset;
-    const ZoneChange *changes; /* in order of time */
-    size_t change_count;
-    bool has_rule;
-    ZoneRule rule; /* holds from the last change on */
+    const struct ZoneEra *eras; /* in order of time; one for each version of the rules in use */
+    size_t era_count;
+    Slice record;   /* what the rest was decoded from; empty until the rules are known */
+    uint64_t owner; /* identifies the stream of a StoredZone, and is otherwise 0 */
 } Zone;
 
-/* ---- Time scale ------------------------------------------------------------------------------ */
+/* Finds a zone by its IANA name, in any letter case, in the system's zone database. */
+int zone_load(Text name, Arena *arena, const Zone **out, char **error);
 
-/* How a time column's values and a definition's durations become steps of _time. */
+/* The zone of one stream, which all its definitions, views and collations in a connection share. */
+typedef struct StoredZone {
+    Zone zone;
+    struct StoredZone *next;
+    Arena rules;
+    bool saved;          /* the database holds this record; older formats have none */
+    int64_t check_after; /* when to look again for later rules, by os_steady_micros() */
+    char name[];
+} StoredZone;
+
+/* Finds the owner's zone in the list, or adds one whose rules are not known yet. */
+int stored_zone_open(StoredZone **list, uint64_t owner, const char *name, StoredZone **out);
+void stored_zones_free(StoredZone *list);
+
+/* Replaces the rules. Fails with SQLITE_ERROR, and changes nothing, if the record is unsound. */
+int stored_zone_set(StoredZone *stored, Slice record);
+
+/*
+** Makes the record that a stream stores: the zone's own rules, if they are known, before the second
+** `from`, and the system's from then on.
+*/
+int zone_record(const Zone *zone, int64_t from, Bytes *out, char **error);
+
+/* Says whether the system's zone database is of a later version than the zone's newest rules. */
+int zone_is_outdated(const Zone *zone, bool *out);
+
+/* ---- Time scales ----------------------------------------------------------------------------- */
 
 typedef enum { SCALE_CALENDAR, SCALE_INTEGER, SCALE_REAL } ScaleKind;
 
@@ -64,6 +76,12 @@ typedef enum {
     HINT_DAY_NUMBERS, /* its numbers look like a spreadsheet's dates, such as 45352.5 */
 } TimeHint;
 
+/* What a number with no unit may have been meant as. */
+TimeHint time_hint_of(double number);
+
+/* Checks a time_format, which describes a spelling in the manner of strptime(). */
+const char *time_format_check(const char *format);
+
 typedef struct {
     ScaleKind kind;
     int64_t unit;       /* nanoseconds in a number that the column holds; 0 if not said */
@@ -73,15 +91,12 @@ typedef struct {
     TimeHint hint;
 } TimeScale;
 
-/* Nanoseconds in one step; 0 for numbers with no unit. */
+/* Nanoseconds in one step, and steps in one second. Both are 0 for numbers with no unit. */
 int64_t time_scale_step(const TimeScale *scale);
-
-/* Steps in one second; 0 for numbers with no unit. */
 int64_t time_scale_second(const TimeScale *scale);
 
-/* Steps in the number 1 in the column, which is a power of ten; and which power. */
+/* Steps in the number 1 in the column, which is a power of ten. */
 int64_t time_scale_steps_per_number(const TimeScale *scale);
-int time_scale_decimals(const TimeScale *scale);
 
 /* The _time of a value that has had the column's affinity. Fails with SQLITE_CONSTRAINT. */
 int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, char **error);
@@ -92,6 +107,12 @@ int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, ch
 */
 int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *out, char **error);
 
+/* True if a time names no zone and the scale has none either, so that UTC is only a guess. */
+bool time_scale_guesses_zone(const TimeScale *scale, const Value *value);
+
+/* True if a time on this scale may be a number, or text that SQL would take for one. */
+bool time_scale_takes_numbers(const TimeScale *scale);
+
 enum { TIME_TEXT_BYTES = 48 };
 
 /*
@@ -100,24 +121,60 @@ enum { TIME_TEXT_BYTES = 48 };
 */
 Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]);
 
-/* NULL, or a constant phrase that says why the text is no duration on this scale. */
-const char *time_scale_duration(const TimeScale *scale, Text text, Wide *out);
+/* ---- Durations ------------------------------------------------------------------------------- */
 
-/* The same, but a minus may come first. */
+/* Reads a duration as steps, or as UNBOUNDED. The second also takes a minus. */
+const char *time_scale_duration(const TimeScale *scale, Text text, Wide *out);
 const char *time_scale_signed_duration(const TimeScale *scale, Text text, Wide *out);
 
-/* What a number with no unit may have been meant as. */
-TimeHint time_hint_of(double number);
+/*
+** Refuses 6M, which is minutes to the functions above and months to pandas. Every duration must
+** pass this too, unless it is part of a definition that is stored already.
+*/
+const char *duration_check_new(Text text);
 
 /* Writes a duration as a definition could. */
 Quoted time_scale_describe(const TimeScale *scale, Wide steps);
 
-/* ---- Grid ------------------------------------------------------------------------------------ */
+/* ---- Comparing text as times ----------------------------------------------------------------- */
+
+/* The collation of a text time column. It lasts as long as its connection. */
+typedef struct TimeCollation {
+    struct TimeCollation *next, *const *list;
+    TimeScale scale;
+    bool of_windows; /* the column holds what time_scale_write() gives, whatever the format */
+    char name[32];
+    char format[];
+} TimeCollation;
+
+#define TIME_COLLATION_PREFIX "range_time_"
 
 /*
-** Where tumbling and hopping windows start and end, in steps of _time. Windows are numbered from
-** the one at the origin. Neither starts nor ends ever decrease, and a window on a day that its zone
-** skipped is empty. Times may be as far out as UNBOUNDED either way, where answers saturate.
+** Finds the scale's collation in the list, or else adds it and registers it with SQLite. Any zone
+** must be a StoredZone's. A scale of numbers has no collation, and gives NULL.
+*/
+int time_collation_open(TimeCollation **list, sqlite3 *db, const TimeScale *scale, bool of_windows,
+                        const TimeCollation **out);
+void time_collations_free(TimeCollation *list);
+
+/* True if the collation with this name orders all text as this one does. */
+bool time_collation_agrees(const TimeCollation *collation, const char *name);
+
+/* The most by which the _time of a value in the column can exceed the time that it compares as. */
+Wide time_collation_slack(const TimeCollation *collation);
+
+/*
+** Gives the nearest steps at or below the text, and at or above it. They differ for a day that its
+** month lacks. False if the text is no time.
+*/
+bool time_collation_place(const TimeCollation *collation, Text text, Wide *below, Wide *above);
+
+/* ---- Grids ----------------------------------------------------------------------------------- */
+
+/*
+** Where tumbling and hopping windows start and end, in steps. Windows are numbered from the one at
+** the origin. Neither starts nor ends ever decrease, and a window on a day that its zone skipped is
+** empty. Times may be as far out as UNBOUNDED either way, where answers saturate.
 */
 
 typedef struct {
@@ -149,25 +206,3 @@ Wide grid_first_ending_after(const Grid *grid, Wide time);
 
 /* No window is longer. Unless `calendar` is set, all are this long. */
 Wide grid_longest(const Grid *grid);
-
-/* ---- Date ------------------------------------------------------------------------------------ */
-
-/* Dates of the Gregorian calendar as counts of days, for years of any size. */
-
-/* The years 0 to 9999, which are those that a time can be written in, as seconds since 1970. */
-#define FIRST_WRITTEN_SECOND INT64_C(-62167219200)
-#define LAST_WRITTEN_SECOND INT64_C(253402300799)
-
-/* ---- Time format ----------------------------------------------------------------------------- */
-
-/* Calendar time in a spelling that the user describes, in the manner of strptime(). */
-
-/* NULL if the format can be used, else a constant phrase that says what is wrong with it. */
-const char *time_format_check(const char *format);
-
-/* ---- Zone file ------------------------------------------------------------------------------- */
-
-/* Zones from the system's database, whose files are in the TZif format (RFC 8536). */
-
-/* Finds a zone by its IANA name, in any letter case, in $TZDIR or else /usr/share/zoneinfo. */
-int zone_load(Text name, Arena *arena, const Zone **out, char **error);

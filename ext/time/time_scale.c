@@ -1,16 +1,15 @@
-/* time/time_scale: time_scale, time_write. */
+/*
+** Converts between a time column's values and steps of _time, and between durations and steps.
+**
+** An INTEGER column steps by 1, a REAL one with no unit by a millionth, and any other by a
+** microsecond, or by a nanosecond with unit = ns. Every refusal names the value and its remedy.
+*/
 #include "time/internal.h"
 
 #include <math.h>
 
-/* ---- Time scale ------------------------------------------------------------------------------ */
-
-/* How a time column's values and a definition's durations become steps of _time. */
-
-#define BILLION 1000000000LL
-
 /* Longer than the distance between any two times, yet finite. */
-#define LONGEST ((Wide)1 << 66)
+#define LONGEST_DURATION ((Wide)1 << 66)
 
 #define IF_DATE_DIGITS "for dates in digits, set time_format, as in '%Y%m%d'; else "
 #define IF_DAY_NUMBERS "for a spreadsheet's day numbers, export them as dates; else "
@@ -23,7 +22,7 @@ int64_t time_scale_step(const TimeScale *scale) {
 
 int64_t time_scale_second(const TimeScale *scale) {
     int64_t step = time_scale_step(scale);
-    return step ? BILLION / step : 0;
+    return step ? NANOS_IN_SECOND / step : 0;
 }
 
 int64_t time_scale_steps_per_number(const TimeScale *scale) {
@@ -39,13 +38,15 @@ int time_scale_decimals(const TimeScale *scale) {
     return digits;
 }
 
-static int scale_refuse(const char *format, const Value *value, char **error) {
+/* ---- Reading times --------------------------------------------------------------------------- */
+
+static int refuse_time(const char *format, const Value *value, char **error) {
     return fail(error, SQLITE_CONSTRAINT, format, value_quote(value).text);
 }
 
-static int narrow(Wide steps, const Value *value, int64_t *out, char **error) {
+static int fit_time(Wide steps, const Value *value, int64_t *out, char **error) {
     *out = saturate(steps);
-    return *out == steps ? SQLITE_OK : scale_refuse("%s is out of range for a time", value, error);
+    return *out == steps ? SQLITE_OK : refuse_time("%s is out of range for a time", value, error);
 }
 
 static Wide number_steps(const TimeScale *scale, const Value *number) {
@@ -59,33 +60,33 @@ static Wide number_steps(const TimeScale *scale, const Value *number) {
     return (Wide)(int64_t)whole * factor + llround((number->real - whole) * (double)factor);
 }
 
-static int scale_read_number(const TimeScale *scale, const Value *value, int64_t *out,
+static int read_numeric_time(const TimeScale *scale, const Value *value, int64_t *out,
                              char **error) {
     if (!value_is_number(value))
-        return scale_refuse("%s is not a number", value, error);
+        return refuse_time("%s is not a number", value, error);
     if (scale->kind == SCALE_INTEGER && value->type == VALUE_REAL &&
         value->real != trunc(value->real))
-        return scale_refuse("%s is not a whole number; declare the column REAL", value, error);
-    return narrow(number_steps(scale, value), value, out, error);
+        return refuse_time("%s is not a whole number; declare the column REAL", value, error);
+    return fit_time(number_steps(scale, value), value, out, error);
 }
 
-static int scale_refuse_text(const TimeScale *scale, TimeFault fault, const Value *value,
-                             char **error) {
+static int refuse_spelling(const TimeScale *scale, TimeFault fault, const Value *value,
+                           char **error) {
     if (fault == TIME_AMBIGUOUS)
-        return scale_refuse("cannot tell day from month in %s; set time_format", value, error);
+        return refuse_time("cannot tell day from month in %s; set time_format", value, error);
     if (fault == TIME_NO_SUCH_DATE)
-        return scale_refuse("there is no such date or time as %s", value, error);
+        return refuse_time("there is no such date or time as %s", value, error);
     if (fault == TIME_BAD_OFFSET)
-        return scale_refuse(
+        return refuse_time(
             "%s ends in a span of hours, or an offset that no zone has; give one time", value,
             error);
     if (fault == TIME_UNKNOWN_ZONE)
-        return scale_refuse("cannot tell the time zone in %s; write an offset such as +01:00",
-                            value, error);
+        return refuse_time("cannot tell the time zone in %s; write an offset such as +01:00", value,
+                           error);
     if (scale->format)
         return fail(error, SQLITE_CONSTRAINT, "%s does not match time_format %Q",
                     value_quote(value).text, scale->format);
-    return scale_refuse(
+    return refuse_time(
         "cannot read %s as a time; write it like 2026-03-01 12:00:00 or set time_format", value,
         error);
 }
@@ -109,11 +110,11 @@ static int refuse_unitless(const TimeScale *scale, const Value *value, Wide step
                 value_quote(value).text, OTHER_REMEDIES[hint]);
 }
 
-static int scale_read_epoch(const TimeScale *scale, const Value *value, Wide steps, int64_t *out,
+static int read_epoch_count(const TimeScale *scale, const Value *value, Wide steps, int64_t *out,
                             char **error) {
     if (!scale->unit)
         return refuse_unitless(scale, value, steps, error);
-    return narrow(scale->hint == HINT_NO_TIMES ? saturate(steps) : steps, value, out, error);
+    return fit_time(scale->hint == HINT_NO_TIMES ? saturate(steps) : steps, value, out, error);
 }
 
 static int refuse_local(const TimeScale *scale, const char *format, const Value *value,
@@ -136,46 +137,54 @@ static int place_in_zone(const TimeScale *scale, Instant *instant, const Value *
     return SQLITE_OK;
 }
 
+Wide time_scale_steps(const TimeScale *scale, Instant instant) {
+    int64_t step = time_scale_step(scale);
+    if (step == 1000) /* the usual step, in a division that compiles well */
+        return (Wide)instant.seconds * 1000000 + instant.nanos / 1000;
+    ASSERT(step > 0);
+    return (Wide)instant.seconds * time_scale_second(scale) + instant.nanos / step;
+}
+
 static int read_instant(const TimeScale *scale, Instant instant, const Value *value, int64_t *out,
                         char **error) {
     if (instant.local && scale->zone)
         TRY(place_in_zone(scale, &instant, value, error));
-    if (time_scale_step(scale) == 1000) /* the usual step, in a division that compiles well */
-        return narrow((Wide)instant.seconds * 1000000 + instant.nanos / 1000, value, out, error);
-    Wide steps = (Wide)instant.seconds * time_scale_second(scale);
-    return narrow(steps + instant.nanos / time_scale_step(scale), value, out, error);
+    return fit_time(time_scale_steps(scale, instant), value, out, error);
 }
 
-static int read_text(const TimeScale *scale, Text text, const Value *value, int64_t *out,
-                     char **error) {
+static TimeFault parse_by_scale(const TimeScale *scale, Text text, Instant *out) {
+    return scale->format ? time_format_parse(scale->format, text.data, text.size, out)
+                         : timestamp_parse(text.data, text.size, out);
+}
+
+static int read_text_time(const TimeScale *scale, Text text, const Value *value, int64_t *out,
+                          char **error) {
     Instant instant;
-    TimeFault fault = scale->format
-                          ? time_format_parse(scale->format, text.data, text.size, &instant)
-                          : timestamp_parse(text.data, text.size, &instant);
+    TimeFault fault = parse_by_scale(scale, text, &instant);
     if (fault == TIME_OK)
         return read_instant(scale, instant, value, out, error);
     Wide steps;
     bool takes_numbers = !scale->format || (scale->unit && fault == TIME_UNREADABLE);
     if (takes_numbers && number_parse_scaled(text, time_scale_decimals(scale), &steps))
-        return scale_read_epoch(scale, value, steps, out, error);
-    return scale_refuse_text(scale, fault, value, error);
+        return read_epoch_count(scale, value, steps, out, error);
+    return refuse_spelling(scale, fault, value, error);
 }
 
 OUT_OF_LINE static int convert_time(const TimeScale *scale, const Value *value, int64_t *out,
                                     char **error) {
     if (!value_present(value))
-        return scale_refuse("the time is %s", value, error);
+        return refuse_time("the time is %s", value, error);
     if (scale->kind != SCALE_CALENDAR)
-        return scale_read_number(scale, value, out, error);
+        return read_numeric_time(scale, value, out, error);
     if (value->type == VALUE_TEXT)
-        return read_text(scale, text_trim_cell(value_text(value)), value, out, error);
+        return read_text_time(scale, text_trim_cell(value_text(value)), value, out, error);
     if (value->type == VALUE_BLOB)
-        return scale_refuse("%s is not a time", value, error);
+        return refuse_time("%s is not a time", value, error);
     if (scale->format && value->type == VALUE_INTEGER) { /* such as 20240305 in a DATE column */
         Quoted digits = value_quote(value);
-        return read_text(scale, text_of(digits.text), value, out, error);
+        return read_text_time(scale, text_of(digits.text), value, out, error);
     }
-    return scale_read_epoch(scale, value, number_steps(scale, value), out, error);
+    return read_epoch_count(scale, value, number_steps(scale, value), out, error);
 }
 
 int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, char **error) {
@@ -193,14 +202,30 @@ int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *o
     if (scale->kind != SCALE_CALENDAR && number_parse(text, &number))
         return time_scale_read(scale, &number, out, error);
     if (!time_scale_step(scale))
-        return scale_refuse("%s is not a number, and the time column has no unit", value, error);
+        return refuse_time("%s is not a number, and the time column has no unit", value, error);
     Instant instant;
     if (scale->format &&
         time_format_parse(scale->format, text.data, text.size, &instant) == TIME_UNREADABLE &&
         timestamp_parse(text.data, text.size, &instant) == TIME_OK)
         return read_instant(scale, instant, value, out, error);
-    return read_text(scale, text, value, out, error);
+    return read_text_time(scale, text, value, out, error);
 }
+
+bool time_scale_guesses_zone(const TimeScale *scale, const Value *value) {
+    if (scale->kind != SCALE_CALENDAR || scale->zone)
+        return false;
+    Quoted digits = value_quote(value);
+    Text text = value->type == VALUE_TEXT ? value_text(value) : text_of(digits.text);
+    Instant instant;
+    return parse_by_scale(scale, text_trim_cell(text), &instant) == TIME_OK && instant.local;
+}
+
+bool time_scale_takes_numbers(const TimeScale *scale) {
+    return scale->kind != SCALE_CALENDAR || scale->unit ||
+           (scale->format && time_format_takes_integers(scale->format));
+}
+
+/* ---- Reading durations ----------------------------------------------------------------------- */
 
 const char *time_scale_lacks_unit(const TimeScale *scale) {
 #define LACKS_UNIT(other)                                                                          \
@@ -223,12 +248,13 @@ const char *time_scale_duration(const TimeScale *scale, Text text, Wide *out) {
     bool bare = duration.kind == DURATION_BARE;
     if (bare && scale->kind == SCALE_CALENDAR && scale->hint != HINT_NO_TIMES)
         return "a duration on calendar time needs a unit, as in 10 minutes";
-    int64_t step = bare ? BILLION / time_scale_steps_per_number(scale) : time_scale_step(scale);
+    int64_t step =
+        bare ? NANOS_IN_SECOND / time_scale_steps_per_number(scale) : time_scale_step(scale);
     if (step == 0)
         return time_scale_lacks_unit(scale);
     if (duration.amount < UNBOUNDED && duration.amount % step != 0)
         return "is not a whole number of _time steps";
-    *out = wide_min(duration.amount / step, LONGEST);
+    *out = wide_min(duration.amount / step, LONGEST_DURATION);
     return NULL;
 }
 
@@ -246,11 +272,7 @@ const char *time_scale_signed_duration(const TimeScale *scale, Text text, Wide *
     return NULL;
 }
 
-/* ---- Time write ------------------------------------------------------------------------------ */
-
-/* Times and durations written out: as a column's value, and in messages. */
-
-#define NANOS_IN_SECOND 1000000000LL
+/* ---- Writing times and durations ------------------------------------------------------------- */
 
 /* Cuts the zeros that end a fraction, and then the point if nothing follows it. */
 static char *trim_fraction(char *text) {
@@ -268,7 +290,7 @@ static void write_offset(char *out, int room, int offset) {
                      offset < 0 ? '-' : '+', size / 3600, size / 60 % 60, size % 60);
 }
 
-static Value write_text(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
+static Value write_text_time(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
     int64_t per_second = time_scale_second(scale);
     int64_t seconds = (int64_t)floor_divide(time, per_second);
     int nanos = (int)((time - (Wide)seconds * per_second) * time_scale_step(scale));
@@ -292,7 +314,7 @@ static Value write_text(const TimeScale *scale, int64_t time, char buffer[TIME_T
 
 Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
     if (scale->kind == SCALE_CALENDAR)
-        return write_text(scale, time, buffer);
+        return write_text_time(scale, time, buffer);
     if (scale->kind == SCALE_INTEGER)
         return value_integer(time);
     /* A time that no double holds is divided in two parts, so that it is rounded only once. */

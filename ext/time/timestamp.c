@@ -1,4 +1,9 @@
-/* Calendar time from text. Independent of the locale and of the machine's time zone. */
+/*
+** Reads calendar time in any spelling that is unambiguous: ISO 8601, and what mail, web servers,
+*Go,
+** JavaScript and people write. docs/spellings.md lists them. The form of the date is told from its
+** first digits, and a time of day and a zone may follow. What could be misread is refused.
+*/
 #include "time/internal.h"
 
 /* What has been read of one text. A function that returns false has found it unreadable. */
@@ -10,7 +15,7 @@ typedef struct {
     bool is_span;      /* what stands where the offset should is a second time of day */
 } TimestampReading;
 
-/* ---- Zones ---------------------------------------------------------------------------------- */
+/* ---- Zones ----------------------------------------------------------------------------------- */
 
 /*
 ** After an offset a name only repeats it, as in +0100 CET. +0100 UTC contradicts itself. Where a
@@ -31,7 +36,7 @@ static bool read_name_after_offset(TimestampReading *r) {
     return !is_utc || r->time.offset == 0;
 }
 
-static bool timestamp_read_zone_name(TimestampReading *r) {
+static bool read_named_zone(TimestampReading *r) {
     if (scan_utc_name(&r->in)) {
         bool is_z = (r->in.at[-1] | 0x20) == 'z';
         if (!is_z)
@@ -54,7 +59,7 @@ static bool read_optional_zone(TimestampReading *r) {
         r->time.has_zone = true;
         return read_name_after_offset(r);
     }
-    r->time.has_zone = timestamp_read_zone_name(r);
+    r->time.has_zone = read_named_zone(r);
     if (!r->time.has_zone)
         r->in = start;
     return true;
@@ -97,7 +102,7 @@ static bool read_ending(TimestampReading *r) {
     return read_optional_comment(r) && scan_done(&r->in);
 }
 
-/* ---- Times of day --------------------------------------------------------------------------- */
+/* ---- Times of day ---------------------------------------------------------------------------- */
 
 static bool read_optional_meridiem(TimestampReading *r) {
     Scanner ahead = r->in;
@@ -181,7 +186,7 @@ static bool read_after_date(TimestampReading *r) {
     return read_ending(r);
 }
 
-/* ---- Dates ---------------------------------------------------------------------------------- */
+/* ---- Dates ----------------------------------------------------------------------------------- */
 
 static bool is_date_mark(int c) {
     return c == '-' || c == '/' || c == '.';
@@ -299,7 +304,7 @@ static bool read_any_spelling(TimestampReading *r) {
     }
 }
 
-/* ---- The usual spelling --------------------------------------------------------------------- */
+/* ---- The usual spelling ---------------------------------------------------------------------- */
 
 /* Negative unless both bytes are digits. */
 static int two_digits(const char *text) {

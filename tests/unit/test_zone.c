@@ -24,12 +24,12 @@ TEST(dates_agree_with_the_c_library) {
 }
 
 static Zone ruled(const char *rule) {
-    Zone zone = {.has_rule = true};
+    static ZoneEra era = {.has_rule = true};
     char *copy = unterminated(rule, strlen(rule));
-    if (!zone_rule_parse(copy, strlen(rule), &zone.rule))
+    if (!zone_rule_parse(copy, strlen(rule), &era.rule))
         fail_msg("%s", rule);
     free(copy);
-    return zone;
+    return (Zone){.eras = &era, .era_count = 1};
 }
 
 static void expect_change(const char *rule, int64_t at, int64_t before, int64_t after) {
@@ -90,7 +90,9 @@ static const uint8_t OLD_FILE[] = {
 
 static int decode(const uint8_t *bytes, size_t size, Arena *arena, Zone *zone) {
     char *copy = unterminated((const char *)bytes, size);
-    int rc = zone_decode((Slice){(const uint8_t *)copy, size}, arena, zone);
+    static ZoneEra era;
+    int rc = zone_era_decode((Slice){(const uint8_t *)copy, size}, arena, &era);
+    *zone = (Zone){.eras = &era, .era_count = 1};
     free(copy);
     return rc;
 }

@@ -38,9 +38,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!db)
         db = fuzz_open();
     Arena arena = {0};
-    Zone zone;
-    if (zone_decode((Slice){data, size}, &arena, &zone) == SQLITE_OK)
-        check_zone(&zone);
+    ZoneEra era;
+    if (zone_era_decode((Slice){data, size}, &arena, &era) == SQLITE_OK)
+        check_zone(&(Zone){.eras = &era, .era_count = 1});
     arena_free(&arena);
     return 0;
 }
