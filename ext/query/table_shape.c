@@ -380,16 +380,16 @@ static int spell_out_star(ShapeFinder *finder) {
     sqlite3_stmt *listing = NULL;
     bool row;
     const char *list;
-    TRY(sql_prepare(finder->db, &listing, finder->error, "PRAGMA \"%w\".table_xinfo(%Q)",
-                    shape->schema, shape->name));
     sqlite3_str *sql = sqlite3_str_new(finder->db);
-    int rc = SQLITE_OK;
+    int rc = sql_prepare(finder->db, &listing, finder->error, "PRAGMA \"%w\".table_xinfo(%Q)",
+                         shape->schema, shape->name);
     while (rc == SQLITE_OK && (rc = sql_step(listing, &row, finder->error)) == SQLITE_OK && row)
         rc = append_if_readable(finder, listing, sql);
     sqlite3_finalize(listing);
     int finished = arena_finish_text(&shape->def.arena, sql, &list);
-    TRY(rc == SQLITE_OK ? finished : rc);
-    shape->star = *list ? list : "*"; /* the authorizer may have ignored the pragma */
+    TRY(rc == SQLITE_OK || rc == SQLITE_AUTH ? finished : rc);
+    error_clear(finder->error);
+    shape->star = *list ? list : "*"; /* the authorizer may have refused the pragma too */
     return SQLITE_OK;
 }
 

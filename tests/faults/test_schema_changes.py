@@ -22,7 +22,8 @@ CHANGES = [
     "ALTER TABLE events RENAME TO renamed; INSERT INTO renamed VALUES ('k1', 900, 1, 'gone')",
     "ALTER TABLE sums RENAME TO renamed; 20",
     "ALTER TABLE sums RENAME TO x; ALTER TABLE recent RENAME TO sums; 20",
-    "DROP TABLE events; CREATE VIRTUAL TABLE events USING range_stream(t INTEGER, time = t);"
+    "DROP TABLE events; ALTER TABLE sums RENAME TO x; ALTER TABLE recent RENAME TO y;"
+    "CREATE VIRTUAL TABLE events USING range_stream(t INTEGER, time = t);"
     "INSERT INTO events VALUES (900)",
     f"{LATER}; 20; SELECT * FROM later",
     f"{OTHER}; INSERT INTO other VALUES (1)",
