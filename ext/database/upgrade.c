@@ -114,13 +114,8 @@ int upgrade_views(Stream *stream, char **error) {
     ASSERT(stream->use == USE_WRITE);
     int rc = catalog_list(stream_db(stream), stream->log.shadow.schema, TABLE_VIEW, &arena, &views,
                           error);
-    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++) {
-        rc = upgrade_if_fed(stream, &views.items[i], error);
-        if (rc == SQLITE_CORRUPT_VTAB) {
-            error_clear(error);
-            rc = SQLITE_OK;
-        }
-    }
+    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++)
+        rc = ignore_damage(upgrade_if_fed(stream, &views.items[i], error), error);
     array_free(&views);
     arena_free(&arena);
     return rc;

@@ -1,13 +1,18 @@
-/* inspect/check: check, check_view, check. */
+/*
+** range_check, and SQLite's integrity check. A stream is checked against its own records and its
+** buffer. A view is checked twice: each block against the columns beside it, and then each result
+** against a replay of the stream.
+**
+** Only damage may give SQLITE_CORRUPT_VTAB. So an output is compared only as closely as two sound
+** computations of it must agree, even on different versions of SQLite.
+*/
 #include "inspect/inspect.h"
 #include "query/query.h"
 #include "source/source.h"
 
 #include <math.h>
 
-/* ---- Check ----------------------------------------------------------------------------------- */
-
-/* Checks a stream's stored state. Damage is SQLITE_CORRUPT_VTAB, with a message that says what. */
+/* ---- A stream -------------------------------------------------------------------------------- */
 
 static int check_dropped(Stream *stream, BlockCursor *cursor, char **error) {
     cursor_start(cursor, 1);
@@ -61,21 +66,29 @@ static int check_stream_records(Stream *stream, char **error) {
     return log_read_settings(&stream->log, &(Settings){0}, error);
 }
 
-/* The log, the dropped rows and the buffer. The stream is entered, and saved. */
+static int check_parked(Stream *stream, char **error) {
+    int64_t strays;
+    TRY(catalog_count_strays(&stream->log.shadow, &strays, error));
+    return strays == 0
+               ? SQLITE_OK
+               : shadow_damaged(&stream->log.shadow,
+                                "its log has a parked block that belongs to no view", error);
+}
+
+/* For stream_read(). */
 static int check_stream(Stream *stream, void *unused, char **error) {
     (void)unused;
     TRY(check_stream_records(stream, error));
     TRY(buffer_check(&stream->buffer, error));
     TRY(check_corrections(stream, error));
+    TRY(check_parked(stream, error));
     BlockCursor cursor = block_cursor(&stream->log.dropped);
     int rc = check_dropped(stream, &cursor, error);
     cursor_free(&cursor);
     return rc;
 }
 
-/* ---- Check view ------------------------------------------------------------------------------ */
-
-/* Checks a view's stored results against themselves, and against a fresh computation. */
+/* ---- A view's blocks ------------------------------------------------------------------------- */
 
 typedef struct {
     View *view;
@@ -91,6 +104,7 @@ typedef struct {
     Value *values;
     Versions versions;
     int64_t unmatched; /* stored windows that the replay must give, and has not yet */
+    double *slack;     /* for each member cell, once find_slack() has been needed */
 } Checker;
 
 /* Marks may be early, which only costs a visit. With a key_lag they depend on the key's clock. */
@@ -114,7 +128,7 @@ static bool replay_must_give(const View *view, const Result *window) {
            (line == INT64_MIN || view_question(view)->shape != SHAPE_SESSIONS);
 }
 
-/* The replay leaves out deleted rows and empty windows, so it would not miss their results. */
+/* A replay leaves out deleted rows and empty windows, so their results are looked for here. */
 static int check_anchor_exists(Checker *checker, const Result *result) {
     const View *view = checker->view;
     Row last = {0};
@@ -163,27 +177,129 @@ static int check_blocks(Checker *checker) {
     }
 }
 
-/* Sums taken in another order differ in their last digits. */
-static bool nearly_equal(const Value *a, const Value *b) {
-    if (a->type == VALUE_REAL && b->type == VALUE_REAL && isfinite(a->real - b->real))
-        return fabs(a->real - b->real) <= 1e-9 * fmax(1, fabs(a->real));
-    return value_compare(a, b, COLLATE_BINARY) == 0;
+/* ---- Comparing outputs ----------------------------------------------------------------------- */
+
+/* The bounds of docs/aggregates.md: on a result, and on the magnitudes of the terms of a sum. */
+#define RESULT_TOLERANCE 1e-9
+#define TERM_TOLERANCE 1e-13
+
+static const Call *whole_call(const Program *program, int output) {
+    int call = program->plan.outputs[output].call;
+    return call < 0 ? NULL : &program->plan.calls.items[call];
 }
 
-static bool same_outputs(const Checker *checker, const Finding *finding, const Result *result) {
-    unsigned outcome = result->flags & RESULT_OUTCOME;
-    unsigned by_chance = program_varies(&checker->program) ? RESULT_ERROR : 0;
-    if (finding->flags || outcome)
-        return (finding->flags | by_chance) == (outcome | by_chance);
-    values_decode(result->outputs, checker->values, finding->count, PACK_OUTPUTS);
-    for (int i = 0; i < finding->count; i++) {
-        Value fresh = finding_value(finding, i);
-        if (!program_output_is_unstable(&checker->program, i) &&
-            !nearly_equal(&fresh, &checker->values[i]))
-            return false;
-    }
-    return true;
+/*
+** True if SQLite has a part in the output's value. Its versions differ in how they round, add up,
+** turn numbers into text and read JSON, and a connection's limits decide what raises.
+*/
+static bool depends_on_sqlite(const Program *program, int output) {
+    const Call *call = whole_call(program, output);
+    const Cell *cells = program->plan.members.items;
+    if (call && call->kind == CALL_ROWS)
+        return false;
+    if (!call || (call->kind != CALL_MONOID && call->kind != CALL_BAG) ||
+        call->term.filter != NO_CELL || !call->builtin || call->builtin->write)
+        return true;
+    for (int i = 0; i < call->term.arg_count; i++)
+        if (cells[call->term.args[i]].sql)
+            return true;
+    return false;
 }
+
+static bool may_raise_elsewhere(const Program *program) {
+    for (int i = 0; i < program->output_count; i++)
+        if (depends_on_sqlite(program, i))
+            return true;
+    return false;
+}
+
+/* A result is no older than its anchor's row, or than the entry that touched its window. */
+static bool is_from_this_sqlite(const View *view, const Result *result) {
+    int64_t id = result->flags & RESULT_WINDOW ? result->touched : result->at.id;
+    return id >= view->stream->head.same_sqlite_from &&
+           (!view->other || view->other->head.same_sqlite_from == 0);
+}
+
+static int add_slack(Checker *checker, const Row *row, Rows *rekeyed, Slot *slot) {
+    Program *program = &checker->program;
+    SlotTotals totals = {0};
+    bool has_key;
+    rows_clear(rekeyed);
+    TRY(rows_add_rekeyed(rekeyed, view_members(checker->view)->def, checker->question.members, row,
+                         &has_key));
+    if (!has_key)
+        return SQLITE_OK;
+    TRY(slot_fill(program, slot, &rekeyed->items[0], &totals, checker->error));
+    for (size_t i = 0; i < program->plan.members.count; i++) {
+        const Value *cell = &slot->cells[i];
+        if (cell->type == VALUE_INTEGER || (cell->type == VALUE_REAL && isfinite(cell->real)))
+            checker->slack[i] +=
+                TERM_TOLERANCE *
+                fabs(cell->type == VALUE_REAL ? cell->real : (double)cell->integer);
+    }
+    slot_release(program, slot, &totals);
+    return SQLITE_OK;
+}
+
+/*
+** Where great terms cancel, what is left depends on the order in which they were added. This bounds
+** that error for any range, from the magnitudes of all the terms in the log.
+*/
+static int find_slack(Checker *checker) {
+    Stream *members = view_members(checker->view);
+    BlockCursor cursor = block_cursor(&members->log.rows);
+    Rows rekeyed = {0};
+    Slot *slot = allocate_zeroed(slot_size(&checker->program));
+    checker->slack = allocate_zeroed(sizeof(double) * checker->program.plan.members.count);
+    int rc = slot && checker->slack ? SQLITE_OK : SQLITE_NOMEM;
+    for (Row row; rc == SQLITE_OK && (rc = log_next(&cursor, &row, checker->error)) == SQLITE_OK &&
+                  row.at.id;)
+        rc = add_slack(checker, &row, &rekeyed, slot);
+    program_pause(&checker->program);
+    sqlite3_free(slot);
+    rows_free(&rekeyed);
+    cursor_free(&cursor);
+    return rc;
+}
+
+static int compare_output(Checker *checker, int output, Value fresh, const Value *stored,
+                          bool *same) {
+    if (fresh.type != VALUE_REAL || stored->type != VALUE_REAL || fresh.real == stored->real) {
+        *same = value_compare(&fresh, stored, COLLATE_BINARY) == 0;
+        return SQLITE_OK;
+    }
+    const Call *call = whole_call(&checker->program, output);
+    double apart = fabs(fresh.real - stored->real);
+    *same = isfinite(apart) && apart <= RESULT_TOLERANCE * fmax(1, fabs(fresh.real));
+    if (*same || !call || call->kind != CALL_MONOID || !(call->numeric_for || call->hook) ||
+        call->term.arg_count == 0)
+        return SQLITE_OK;
+    if (!checker->slack)
+        TRY(find_slack(checker));
+    *same = apart <= 2 * checker->slack[call->term.args[0]];
+    return SQLITE_OK;
+}
+
+static int compare_outputs(Checker *checker, const Finding *finding, const Result *result,
+                           bool *same) {
+    const Program *program = &checker->program;
+    unsigned outcome = result->flags & RESULT_OUTCOME;
+    if (finding->flags || outcome) {
+        unsigned ignored = may_raise_elsewhere(program) ? RESULT_ERROR : 0;
+        *same = (finding->flags | ignored) == (outcome | ignored);
+        return SQLITE_OK;
+    }
+    bool same_sqlite = is_from_this_sqlite(checker->view, result);
+    values_decode(result->outputs, checker->values, finding->count, PACK_OUTPUTS);
+    *same = true;
+    for (int i = 0; *same && i < finding->count; i++)
+        if (!program_output_is_unstable(program, i) &&
+            (same_sqlite || !depends_on_sqlite(program, i)))
+            TRY(compare_output(checker, i, finding_value(finding, i), &checker->values[i], same));
+    return SQLITE_OK;
+}
+
+/* ---- A view against a replay ----------------------------------------------------------------- */
 
 /* A window may have been made by a row that spelled its key in another way. */
 static bool same_anchor(const Question *question, const Entry *anchor, const Result *result) {
@@ -194,9 +310,13 @@ static bool same_anchor(const Question *question, const Entry *anchor, const Res
            window_record_end(question, result->shown, &stored_end) && end == stored_end;
 }
 
-/* NULL if the stored result, which is NULL if there is none, is what the replay gave. */
+/*
+** Says what is wrong with the stored result, which is NULL if there is none, apart from its
+*outputs.
+** Sets *comparable if those should equal the replay's.
+*/
 static const char *find_fault(const Checker *checker, const Entry *anchor, const Finding *finding,
-                              const Result *result) {
+                              const Result *result, bool *comparable) {
     const Question *question = &checker->question;
     bool exists = finding->drop == DROP_NONE && finding->status != STATUS_PAST_CUTOFF;
     bool lost = finding->flags & (RESULT_DEFERRED | RESULT_EXPIRED);
@@ -211,11 +331,9 @@ static const char *find_fault(const Checker *checker, const Entry *anchor, const
         return NULL;
     if (result->at.time != anchor->at.time || !same_anchor(question, anchor, result))
         return "is another row's";
-    if ((result->flags & RESULT_DEFERRED) && finding->status == STATUS_PENDING)
-        return NULL;
-    return lost || !checker->compares || same_outputs(checker, finding, result)
-               ? NULL
-               : "differs from what its range gives";
+    *comparable = checker->compares && !lost &&
+                  !((result->flags & RESULT_DEFERRED) && finding->status == STATUS_PENDING);
+    return NULL;
 }
 
 static int find_row_result(Checker *checker, const Entry *anchor, Result *out, bool *found) {
@@ -249,7 +367,12 @@ static int check_anchor(Checker *checker, const Entry *anchor, const Finding *fi
     TRY(windows ? find_window_result(checker, anchor, &result, &found)
                 : find_row_result(checker, anchor, &result, &found));
     checker->unmatched -= windows && found && replay_must_give(view, &result);
-    const char *fault = find_fault(checker, anchor, finding, found ? &result : NULL);
+    bool comparable = false, same = true;
+    const char *fault = find_fault(checker, anchor, finding, found ? &result : NULL, &comparable);
+    if (comparable)
+        TRY(compare_outputs(checker, finding, &result, &same));
+    if (!same)
+        fault = "differs from what its range gives";
     if (!fault)
         return SQLITE_OK;
     return fail(checker->error, SQLITE_CORRUPT_VTAB, "%s is corrupt: the result for %s %lld %s",
@@ -257,8 +380,8 @@ static int check_anchor(Checker *checker, const Entry *anchor, const Finding *fi
                 (sqlite3_int64)(windows ? anchor->at.time : anchor->at.id), fault);
 }
 
-/* Without the functions that the outputs need, it can still see which results should exist. */
-static int inspect_compile(Checker *checker) {
+/* If the outputs do not compile here, a replay without them still shows which results exist. */
+static int compile_for_check(Checker *checker) {
     Host *host = checker->view->stream->host;
     checker->question = *view_question(checker->view);
     host_renew_feeds(host);
@@ -272,10 +395,10 @@ static int inspect_compile(Checker *checker) {
     return program_compile(&checker->program, host, &checker->question, checker->error);
 }
 
-static int inspect_recompute(Checker *checker) {
+static int check_against_replay(Checker *checker) {
     const View *view = checker->view;
     Findings *findings = &checker->findings;
-    TRY(inspect_compile(checker));
+    TRY(compile_for_check(checker));
     checker->engine = engine_of(&checker->program);
     TRY(replay_open(&checker->replay, &checker->engine, view->stream, view->other,
                     &database_of(view->stream)->connection->cache, checker->error));
@@ -302,7 +425,7 @@ static int check_view_records(const View *view, char **error) {
     return config_get_id(&view->shadow, &(uint64_t){0}, error);
 }
 
-/* For view_read(). Damage is SQLITE_CORRUPT_VTAB, with a message that says what is wrong. */
+/* For view_read(). */
 static int check_view(View *view, void *unused, char **error) {
     (void)unused;
     Checker checker = {view, error, .results = block_cursor(&view->results)};
@@ -313,7 +436,7 @@ static int check_view(View *view, void *unused, char **error) {
     if (rc == SQLITE_OK)
         rc = check_blocks(&checker);
     if (rc == SQLITE_OK && view->stream)
-        rc = inspect_recompute(&checker);
+        rc = check_against_replay(&checker);
     array_free(&checker.block.entries);
     cursor_free(&checker.results);
     versions_free(&checker.versions);
@@ -322,12 +445,11 @@ static int check_view(View *view, void *unused, char **error) {
     engine_free(&checker.engine);
     program_free(&checker.program);
     sqlite3_free(checker.values);
+    sqlite3_free(checker.slack);
     return rc;
 }
 
-/* ---- Check ----------------------------------------------------------------------------------- */
-
-/* range_check. Damage is SQLITE_CORRUPT_VTAB, with a message that says what is wrong. */
+/* ---- A stream with its views and its source -------------------------------------------------- */
 
 static int check_views(Stream *stream, char **error) {
     CatalogEntries views = {0};
@@ -346,8 +468,7 @@ static int check_source(Stream *stream, char **error) {
     Use outer;
     if (!stream->def->source)
         return SQLITE_OK;
-    int rc = source_require_sound(stream, error);
-    TRY(rc == SQLITE_ERROR ? SQLITE_CORRUPT_VTAB : rc);
+    TRY(source_check_sound(stream, error));
     TRY(stream_enter_saved(stream, &outer, error));
     return stream_leave(stream, outer, source_check_rows(stream, error), error);
 }

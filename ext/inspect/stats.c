@@ -1,8 +1,11 @@
-/* The figures of range_stats. */
+/*
+** The figures of range_stats. A stream's come from its head. No status is stored, so a view's are
+** counted by reading every result against the clocks; only what has left no result is in its tally.
+*/
 #include "inspect/inspect.h"
 #include "query/query.h"
 
-static int stats_add(Stats *stats, const char *prefix, const char *name, Value value) {
+static int add_stat(Stats *stats, const char *prefix, const char *name, Value value) {
     char text[32];
     sqlite3_snprintf(sizeof text, text, "%s%s", prefix, name);
     Stat stat = {arena_text(&stats->arena, text, strlen(text)), value};
@@ -10,28 +13,28 @@ static int stats_add(Stats *stats, const char *prefix, const char *name, Value v
     return array_push(stats, stat);
 }
 
-static int add_stream(Stream *stream, void *stats, char **error) {
+static int add_stream_stats(Stream *stream, void *stats, char **error) {
     const Head *head = &stream->head;
     int64_t retained;
     bool readable;
     TRY(stream_column_is_readable(stream, stream->def->time, &readable, error));
     TRY(retention_count(stream, &retained, error));
-    TRY(stats_add(stats, "", "clock",
-                  head->has_clock && readable ? value_integer(head->clock) : (Value){0}));
-    TRY(stats_add(stats, "", "accepted", value_integer(head->accepted)));
-    TRY(stats_add(stats, "", "retained", value_integer(retained)));
+    TRY(add_stat(stats, "", "clock",
+                 head->has_clock && readable ? value_integer(head->clock) : (Value){0}));
+    TRY(add_stat(stats, "", "accepted", value_integer(head->accepted)));
+    TRY(add_stat(stats, "", "retained", value_integer(retained)));
     for (int drop = 0; drop < DROP_COUNT; drop++)
-        TRY(stats_add(stats, "dropped_", drop_name(drop), value_integer(head->dropped[drop])));
+        TRY(add_stat(stats, "dropped_", drop_name(drop), value_integer(head->dropped[drop])));
     return SQLITE_OK;
 }
 
 typedef struct {
     int64_t statuses[STATUS_COUNT];
     int64_t anchor_expired; /* a join's results that were made final by their own row's expiry */
-} Counts;
+} StatusCounts;
 
 static int count_expired_anchor(const View *view, const Present *present, const Result *result,
-                                Counts *counts, char **error) {
+                                StatusCounts *counts, char **error) {
     int64_t clock;
     if (!present || !view->other || result->at.time >= present->own.head->line)
         return SQLITE_OK;
@@ -40,7 +43,7 @@ static int count_expired_anchor(const View *view, const Present *present, const 
     return SQLITE_OK;
 }
 
-static int count_results(View *view, BlockCursor *cursor, Counts *counts, char **error) {
+static int count_results(View *view, BlockCursor *cursor, StatusCounts *counts, char **error) {
     Present attached = view->stream ? view_present(view) : (Present){0};
     const Present *present = view->stream ? &attached : NULL;
     for (;;) {
@@ -59,7 +62,8 @@ static int count_results(View *view, BlockCursor *cursor, Counts *counts, char *
 }
 
 /* The rows of a batch that has not ended have no results yet. */
-static int count_waiting(const View *view, BlockCursor *cursor, Counts *counts, char **error) {
+static int count_waiting(const View *view, BlockCursor *cursor, StatusCounts *counts,
+                         char **error) {
     cursor_start(cursor, view->stream->head.applied + 1);
     for (;;) {
         Row row;
@@ -71,7 +75,7 @@ static int count_waiting(const View *view, BlockCursor *cursor, Counts *counts, 
     }
 }
 
-static int count_anchors(View *view, Counts *counts, char **error) {
+static int count_anchors(View *view, StatusCounts *counts, char **error) {
     BlockCursor cursor = block_cursor(&view->results);
     int rc = count_results(view, &cursor, counts, error);
     if (rc == SQLITE_OK && view->stream && !question_has_windows(view_question(view))) {
@@ -92,24 +96,23 @@ static int may_quote(const Stream *stream, bool *allowed, char **error) {
 static int add_counts(View *view, const Tally *tally, Stats *stats, char **error) {
     static const Status LISTED[] = {STATUS_PENDING, STATUS_OPEN, STATUS_FINAL, STATUS_PAST_CUTOFF,
                                     STATUS_ERROR};
-    Counts counts = {.statuses[STATUS_PAST_CUTOFF] = tally->past_cutoff};
+    StatusCounts counts = {.statuses[STATUS_PAST_CUTOFF] = tally->past_cutoff};
     TRY(count_anchors(view, &counts, error));
     for (size_t i = 0; i < COUNT_OF(LISTED); i++)
-        TRY(stats_add(stats, "", status_name(LISTED[i]),
-                      value_integer(counts.statuses[LISTED[i]])));
+        TRY(add_stat(stats, "", status_name(LISTED[i]), value_integer(counts.statuses[LISTED[i]])));
     Text message = {(const char *)tally->last_error.items, tally->last_error.count};
     bool shown = message.size > 0;
     TRY(may_quote(view->stream, &shown, error));
     TRY(may_quote(view->other, &shown, error));
-    TRY(stats_add(stats, "", "last_error", shown ? value_string(VALUE_TEXT, message) : (Value){0}));
-    TRY(stats_add(stats, "", "orphaned", value_integer(view->stream == NULL)));
+    TRY(add_stat(stats, "", "last_error", shown ? value_string(VALUE_TEXT, message) : (Value){0}));
+    TRY(add_stat(stats, "", "orphaned", value_integer(view->stream == NULL)));
     if (!view->other_def)
         return SQLITE_OK;
-    TRY(stats_add(stats, "", "range_expired", value_integer(counts.statuses[STATUS_EXPIRED])));
-    return stats_add(stats, "", "anchor_expired", value_integer(counts.anchor_expired));
+    TRY(add_stat(stats, "", "range_expired", value_integer(counts.statuses[STATUS_EXPIRED])));
+    return add_stat(stats, "", "anchor_expired", value_integer(counts.anchor_expired));
 }
 
-static int stats_add_view(View *view, void *stats, char **error) {
+static int add_view_stats(View *view, void *stats, char **error) {
     Tally tally = {0};
     int rc = tally_load(&tally, &view->shadow, error);
     if (rc == SQLITE_OK)
@@ -122,7 +125,7 @@ static int collect_stream(Connection *connection, const CatalogEntry *entry, Sta
                           char **error) {
     Stream *stream;
     TRY(stream_open(connection, entry, &stream, error));
-    int rc = stream_read(stream, add_stream, out, error);
+    int rc = stream_read(stream, add_stream_stats, out, error);
     stream_release(stream);
     return rc;
 }
@@ -130,9 +133,9 @@ static int collect_stream(Connection *connection, const CatalogEntry *entry, Sta
 int stats_collect(Connection *connection, const CatalogEntry *entry, Stats *out, char **error) {
     TRY(entry->kind == TABLE_STREAM
             ? collect_stream(connection, entry, out, error)
-            : view_open_and_read(connection, entry, stats_add_view, out, error));
-    TRY(stats_add(out, "cache_", "hits", value_integer(connection->cache.hits)));
-    return stats_add(out, "cache_", "misses", value_integer(connection->cache.misses));
+            : view_open_and_read(connection, entry, add_view_stats, out, error));
+    TRY(add_stat(out, "cache_", "hits", value_integer(connection->cache.hits)));
+    return add_stat(out, "cache_", "misses", value_integer(connection->cache.misses));
 }
 
 void stats_free(Stats *stats) {

@@ -3,14 +3,6 @@
 
 #include "schema/schema.h"
 
-/* Turns SQLITE_CORRUPT_VTAB into success, for a step that damage must not stop. */
-static inline int ignore_damage(int rc, char **error) {
-    if (rc != SQLITE_CORRUPT_VTAB)
-        return rc;
-    error_clear(error);
-    return SQLITE_OK;
-}
-
 static inline int refuse_in_use(const char *name, char **error) {
     return fail(error, SQLITE_LOCKED, "%s is in use", name);
 }

@@ -125,7 +125,7 @@ static int prepare_parent(Stream *stream, void *argument, char **error) {
     View *view = argument;
     Parent *parent = stream == view->other ? &view->origin.other : &view->origin.stream;
     TRY(retention_check(stream, view, stream->settings.retention, error));
-    TRY(stream_save(stream, error));
+    TRY(stream_revise(stream, error)); /* so that the head notes which SQLite fills the view */
     TRY(upkeep_apply(stream, error));
     parent->least_time = head_least_time(&stream->head);
     return SQLITE_OK;
@@ -366,25 +366,8 @@ int schema_rename_view(Connection *connection, View *view, const char *name, cha
     return shadow_rename(&view->shadow, SHADOW_VIEW, name, error);
 }
 
-/*
-** Erases the view's blocks that are parked in its stream's log. Either may be too damaged to open.
-*/
-static int erase_parked(const Shadow *view, Arena *arena, char **error) {
-    uint64_t id;
-    CatalogEntry stream;
-    TRY(config_get_id(view, &id, error));
-    TRY(catalog_find_stream(view->db, view->schema, id, arena, &stream, error));
-    if (stream.kind != TABLE_STREAM)
-        return SQLITE_OK;
-    Shadow shadow = catalog_shadow(view->db, &stream);
-    return log_erase_parked(&shadow, view, error);
-}
-
 int schema_drop_view(Connection *connection, const Shadow *view, char **error) {
-    Arena arena = {0};
     TRY(schema_close_views(connection, view, error));
-    int rc = erase_parked(view, &arena, error);
-    arena_free(&arena);
-    TRY(ignore_damage(rc, error));
+    TRY(catalog_erase_strays(view->db, view->schema, error));
     return shadow_drop(view, SHADOW_VIEW, error);
 }

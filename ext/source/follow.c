@@ -10,12 +10,19 @@
 
 /* ---- One row --------------------------------------------------------------------------------- */
 
-int source_require_sound(Stream *stream, char **error) {
-    if (!stream || !stream->def->source)
-        return SQLITE_OK;
+static int fail_unless_sound(Stream *stream, int failure, char **error) {
     SourceTable *source = &member_of(stream)->source;
     TRY(source_refresh(source, stream, error));
-    return source->sound ? SQLITE_OK : SQLITE_ERROR;
+    return source->sound ? SQLITE_OK : failure;
+}
+
+int source_require_sound(Stream *stream, char **error) {
+    return stream && stream->def->source ? fail_unless_sound(stream, SQLITE_ERROR, error)
+                                         : SQLITE_OK;
+}
+
+int source_check_sound(Stream *stream, char **error) {
+    return fail_unless_sound(stream, SQLITE_CORRUPT_VTAB, error);
 }
 
 /* A key that a column changes, as it does the text 'NA' to NULL, could be taken for another. */

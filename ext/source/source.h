@@ -50,6 +50,9 @@ int triggers_drop(const Shadow *stream, char **error);
 /* Fails, naming range_resync, if the stream has a source that it has lost track of. */
 int source_require_sound(Stream *stream, char **error);
 
+/* The same for range_check, which reports it as SQLITE_CORRUPT_VTAB. The stream has a source. */
+int source_check_sound(Stream *stream, char **error);
+
 /* Acts on the INSERT of one of the triggers, whose values are the columns and then _time. */
 int source_on_trigger(Stream *stream, sqlite3_value **values, char **error);
 

@@ -1,21 +1,23 @@
-/* store/block_io: block_cursor, block_writer, result. */
+/*
+** Entries on their way out of blocks and into them: a cursor that reads a table by rowid, a writer
+** that packs entries into new blocks or rewrites an old one, and the encoding of a view's result,
+** which the writer packs without a copy. blocks.c has the SQL beneath.
+*/
 #include "store/internal.h"
 
-/* ---- Block cursor ---------------------------------------------------------------------------- */
-
-/* Reads a block table's entries by rowid. It holds no statement open, so the table may change. */
+/* ---- The cursor ------------------------------------------------------------------------------ */
 
 void cursor_start(BlockCursor *cursor, int64_t id) {
     cursor->placed = false;
     cursor->passed = id > 0 ? id - 1 : 0;
 }
 
-static void rewind_to(BlockCursor *cursor, int64_t id) {
+static void rewind_block(BlockCursor *cursor, int64_t id) {
     cursor->entries = entries_of(bytes_slice(&cursor->block.entries));
     skip_entries(&cursor->entries, id);
 }
 
-static int place(BlockCursor *cursor, int64_t id, char **error) {
+static int place_cursor(BlockCursor *cursor, int64_t id, char **error) {
     cursor->placed = false;
     TRY(blocks_find_entries(cursor->table, id < LAST_BLOCK_ID ? id : LAST_BLOCK_ID, &cursor->block,
                             error));
@@ -23,18 +25,15 @@ static int place(BlockCursor *cursor, int64_t id, char **error) {
     return SQLITE_OK;
 }
 
-/* Places the cursor only if the block that it finds is the right one. */
+/* Places the cursor only if the guess is right. Damage may be in a block that is not wanted. */
 static int guess_place(BlockCursor *cursor, int64_t id, char **error) {
     int rc =
         blocks_entries_after(cursor->table, id - cursor->table->usual_span, &cursor->block, error);
-    if (rc == SQLITE_CORRUPT_VTAB) { /* the damage may be in another block than the one wanted */
-        error_clear(error);
-        return SQLITE_OK;
-    }
-    TRY(rc);
+    if (rc != SQLITE_OK)
+        return ignore_damage(rc, error);
     if (cursor->block.id == 0 || cursor->block.id > id)
         return SQLITE_OK;
-    rewind_to(cursor, id);
+    rewind_block(cursor, id);
     cursor->placed = !reader_done(&cursor->entries.rest);
     return SQLITE_OK;
 }
@@ -53,20 +52,20 @@ static int64_t span_of_block(const BlockCursor *cursor) {
 ** Blocks that fill a page mostly cover much the same number of rowids, so the first block after a
 ** rowid that much earlier is nearly always the same one, and takes one page to find.
 */
-static int block_seek(BlockCursor *cursor, int64_t id, char **error) {
+static int seek_entry(BlockCursor *cursor, int64_t id, char **error) {
     cursor->placed = false;
     if (cursor->table->usual_span)
         TRY(guess_place(cursor, id, error));
     if (cursor->placed)
         return SQLITE_OK;
-    TRY(place(cursor, id, error));
-    rewind_to(cursor, id);
+    TRY(place_cursor(cursor, id, error));
+    rewind_block(cursor, id);
     cursor->table->usual_span = span_of_block(cursor);
     return SQLITE_OK;
 }
 
 /* Reads the next entry of the block in hand. */
-static int block_take(BlockCursor *cursor, Entry *out, char **error) {
+static int take_entry(BlockCursor *cursor, Entry *out, char **error) {
     if (read_entry(&cursor->entries, out) && out->at.id >= cursor->block.id)
         return SQLITE_OK;
     bool damaged = cursor->entries.rest.bad || out->at.id;
@@ -79,7 +78,7 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
     if (cursor->passed >= last)
         return SQLITE_OK;
     if (!cursor->placed)
-        TRY(block_seek(cursor, cursor->passed + 1, error));
+        TRY(seek_entry(cursor, cursor->passed + 1, error));
     while (reader_done(&cursor->entries.rest)) {
         int64_t id = cursor->block.id;
         cursor->placed = false;
@@ -89,9 +88,9 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
         if (cursor->block.id <= id)
             return blocks_damaged(cursor->table, id, error);
         cursor->placed = true;
-        rewind_to(cursor, cursor->passed + 1);
+        rewind_block(cursor, cursor->passed + 1);
     }
-    TRY(block_take(cursor, out, error));
+    TRY(take_entry(cursor, out, error));
     if (out->at.id <= cursor->passed)
         return blocks_damaged(cursor->table, cursor->block.id, error);
     cursor->passed = out->at.id;
@@ -106,10 +105,10 @@ int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
     if (near && cursor->entries.last.id < id)
         skip_entries(&cursor->entries, id);
     else if (near)
-        rewind_to(cursor, id);
+        rewind_block(cursor, id);
     if (!near || reader_done(&cursor->entries.rest))
-        TRY(block_seek(cursor, id, error));
-    TRY(block_take(cursor, out, error));
+        TRY(seek_entry(cursor, id, error));
+    TRY(take_entry(cursor, out, error));
     if (out->at.id != id)
         out->at.id = 0;
     return SQLITE_OK;
@@ -119,12 +118,12 @@ int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
     out->at.id = 0;
     for (; id > 0 && out->at.id == 0; id = cursor->block.id - 1) {
         if (!cursor->placed || cursor->block.id > id)
-            TRY(place(cursor, id, error));
+            TRY(place_cursor(cursor, id, error));
         if (cursor->block.id > id)
             return blocks_damaged(cursor->table, id, error);
-        for (rewind_to(cursor, 0);;) {
+        for (rewind_block(cursor, 0);;) {
             Entry entry = {0};
-            TRY(block_take(cursor, &entry, error));
+            TRY(take_entry(cursor, &entry, error));
             if (entry.at.id == 0 || entry.at.id > id)
                 break;
             *out = entry;
@@ -138,11 +137,9 @@ void cursor_free(BlockCursor *cursor) {
     cursor->placed = false;
 }
 
-/* ---- Block writer ---------------------------------------------------------------------------- */
+/* ---- The writer ------------------------------------------------------------------------------ */
 
-/* Packs entries into blocks: new ones, or in place of one that was read. */
-
-static void block_start_block(BlockWriter *writer, int64_t id) {
+static void begin_block(BlockWriter *writer, int64_t id) {
     Block *block = &writer->block;
     block->id = id;
     block->parked = 0;
@@ -153,7 +150,7 @@ static void block_start_block(BlockWriter *writer, int64_t id) {
 }
 
 void writer_start(BlockWriter *writer) {
-    block_start_block(writer, writer->old.id);
+    begin_block(writer, writer->old.id);
     writer->block.hash = writer->old.hash;
 }
 
@@ -182,7 +179,7 @@ bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest) {
            block->last.time == rest->last.time && size <= writer_rewrite_limit();
 }
 
-/* At random, so that the views of one stream need know nothing of each other. */
+/* The row's id is drawn at random, so that the views of one stream need not know of each other. */
 void writer_park(BlockWriter *writer) {
     Block *block = &writer->block;
     if (block->entries.count > SMALL_BLOCK_BYTES + ENTRY_HEADER_ROOM)
@@ -205,13 +202,14 @@ OUT_OF_LINE int writer_finish(BlockWriter *writer, char **error) {
                       error);
 }
 
-/* The same, but the caller then writes the body, of this size, at *body. */
+/* Adds an entry whose body, of this size, the caller then writes at *body. */
 static int writer_reserve(BlockWriter *writer, Position at, size_t size, const Marks *marks,
                           size_t limit, uint8_t **body, char **error) {
     Block *block = &writer->block;
+    ASSERT(at.id > block->last.id && at.id >= block->id);
     if (block->entries.count + size > limit && block->entries.count) {
         TRY(writer_finish(writer, error));
-        block_start_block(writer, 0);
+        begin_block(writer, 0);
     }
     uint8_t *header = bytes_room(&block->entries, ENTRY_HEADER_ROOM + size);
     if (!header)
@@ -278,9 +276,7 @@ int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter fi
     return rc;
 }
 
-/* ---- Result ---------------------------------------------------------------------------------- */
-
-/* One stored result: an entry in a view's blocks. */
+/* ---- Results --------------------------------------------------------------------------------- */
 
 bool result_decode(const Entry *entry, Result *out) {
     Reader reader = reader_of(entry->body);
@@ -328,4 +324,28 @@ int result_write(const Result *result, BlockWriter *writer, const Marks *marks, 
         at = put_sized(at, result->sent_shown);
     put_slice(at, result->outputs);
     return SQLITE_OK;
+}
+
+Result result_as_sent(const Result *result) {
+    Result sent = *result;
+    sent.outputs = result->flags & RESULT_REVISED ? result->sent : result->outputs;
+    sent.shown = result->flags & RESULT_MOVED ? result->sent_shown : result->shown;
+    return sent;
+}
+
+void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs, unsigned outcome) {
+    unsigned changes = 0;
+    if (has_sink && !(result->flags & RESULT_UNSENT)) {
+        Result sent = result_as_sent(result);
+        result->sent = sent.outputs;
+        result->sent_shown = sent.shown;
+        if (!slice_equal(sent.shown, shown))
+            changes = RESULT_MOVED | RESULT_REVISED;
+        else if (!slice_equal(sent.outputs, outputs) || (outcome & ~(unsigned)RESULT_ERROR))
+            changes = RESULT_REVISED;
+    }
+    result->flags =
+        (result->flags & (RESULT_UNSENT | RESULT_WINDOW | RESULT_HIDDEN)) | outcome | changes;
+    result->shown = shown;
+    result->outputs = outputs;
 }

@@ -1,40 +1,39 @@
 /*
-** A shadow table of packed blocks. Each row holds entries in rowid order and a checksum, under an
-** id that is no greater than its first entry's and greater than any in the block before.
-**
-** A view's last block may be *parked*: its entries are in a row of the stream's log, and its own
-** row has that row's id for its data. A small commit then writes one page, and not another for
-** each view.
+** All the SQL on a table of blocks: finding a block by rowid, by time or by its marks, and storing
+** and deleting one. A block's checksum is verified as it is copied out of SQLite, and no statement
+** is left running between calls. A parked block is fetched from the log and stored there, so that
+** callers see it as any other.
 */
 #include "store/internal.h"
 
 #define BLOCK_TABLE "\"%w\".\"%w_%s\""
 #define BLOCK_NAME_OF(table) (table)->shadow->schema, (table)->shadow->name, (table)->suffix
-#define AT_OR_BEFORE "id <= ? ORDER BY id DESC"
+#define BLOCK_AT_OR_BEFORE "id <= ? ORDER BY id DESC"
 /* The number is LAST_BLOCK_ID, so a scan of the log meets no parked block and not its head. */
-#define UP_TO_LAST_BLOCK "id > ? AND id <= 0x3fffffffffffffff ORDER BY id"
+#define BLOCK_AFTER "id > ? AND id <= 0x3fffffffffffffff ORDER BY id"
 
+/* A table's statements, each of which is prepared when it is first needed. */
 enum {
-    FIND,
-    AFTER,
-    FIND_ENTRIES,
-    ENTRIES_AFTER,
-    NEXT_ID,
-    PUT,
-    UPDATE,
-    ERASE,
-    REACH,
-    MARK_DUE_NOW,
-    MARK_HASH_DUE_NOW,
-    MARKED,                             /* one for each mark */
-    BLOCK_BY_TIME = MARKED + MARK_COUNT /* one for each direction, without a hash and with one */
+    SQL_FIND,
+    SQL_AFTER,
+    SQL_FIND_ENTRIES,
+    SQL_ENTRIES_AFTER,
+    SQL_NEXT_ID,
+    SQL_PUT,
+    SQL_UPDATE,
+    SQL_ERASE,
+    SQL_REACHING_BACK,
+    SQL_MARK_DUE,
+    SQL_MARK_HASH_DUE,
+    SQL_MARKED,                           /* one for each mark */
+    SQL_BY_TIME = SQL_MARKED + MARK_COUNT /* one for each direction, without a hash and with one */
 };
-_Static_assert(BLOCK_BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of its statements");
+_Static_assert(SQL_BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of its statements");
 
 static const char *const MARK_NAMES[MARK_COUNT] = {"due", "ripe", "closing"};
 
 /* Where the columns stand in a SELECT. The parameters that store them are numbered one higher. */
-enum { ID, DATA, BLOCK_LEAST, FIRST_MARK, HASH = FIRST_MARK + MARK_COUNT };
+enum { BLOCK_ID, BLOCK_DATA, BLOCK_LEAST, BLOCK_MARKS, BLOCK_HASH = BLOCK_MARKS + MARK_COUNT };
 
 static int mark_count(const BlockTable *table) {
     return table->columns == BLOCKS_MARKED ? MARK_COUNT : 0;
@@ -59,7 +58,7 @@ void blocks_close(BlockTable *table) {
 ** Comes before each use of the table's name or statements. An upgrade moves the results of format 1
 ** to another table, and may do so in the middle of a statement that is reading them.
 */
-static int locate(BlockTable *table, char **error) {
+static int locate_table(BlockTable *table, char **error) {
     bool moved = false;
     if (table->format_1)
         TRY(legacy_is_upgraded(table, &moved, error));
@@ -72,13 +71,15 @@ static int locate(BlockTable *table, char **error) {
 }
 
 int blocks_generation(const BlockTable *table) {
-    return sql_generation(table->statements[FIND]);
+    return sql_generation(table->statements[SQL_FIND]);
 }
 
 int blocks_damaged(const BlockTable *table, int64_t id, char **error) {
     return fail(error, SQLITE_CORRUPT_VTAB, "%s is corrupt: block %lld of %s_%s is damaged",
                 table->shadow->name, (sqlite3_int64)id, table->shadow->name, table->suffix);
 }
+
+/* ---- Reading --------------------------------------------------------------------------------- */
 
 /* The block's own row is still being read, so the two rows come from one snapshot. */
 static int copy_parked(const BlockTable *table, int64_t id, int64_t parked, Block *out,
@@ -93,11 +94,11 @@ static int copy_parked(const BlockTable *table, int64_t id, int64_t parked, Bloc
 }
 
 static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, char **error) {
-    int64_t id = sqlite3_column_int64(row, ID);
-    if (table->log && sqlite3_column_type(row, DATA) == SQLITE_INTEGER)
-        return copy_parked(table, id, sqlite3_column_int64(row, DATA), out, error);
+    int64_t id = sqlite3_column_int64(row, BLOCK_ID);
+    if (table->log && sqlite3_column_type(row, BLOCK_DATA) == SQLITE_INTEGER)
+        return copy_parked(table, id, sqlite3_column_int64(row, BLOCK_DATA), out, error);
     Slice entries;
-    TRY(sql_blob(row, DATA, &entries));
+    TRY(sql_blob(row, BLOCK_DATA, &entries));
     if (id <= 0 || !checksum_strip(&entries, (uint64_t)id))
         return blocks_damaged(table, id, error);
     int rc = table->format_1 ? legacy_translate_block(entries, &out->entries)
@@ -110,26 +111,27 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, 
 static void copy_summaries(const BlockTable *table, sqlite3_stmt *row, Block *out) {
     out->least =
         table->columns == BLOCKS_PLAIN ? INT64_MIN : sqlite3_column_int64(row, BLOCK_LEAST);
-    out->hash = table->columns == BLOCKS_MARKED ? (uint64_t)sqlite3_column_int64(row, HASH) : 0;
+    out->hash =
+        table->columns == BLOCKS_MARKED ? (uint64_t)sqlite3_column_int64(row, BLOCK_HASH) : 0;
     out->marks = NO_MARKS;
     for (int mark = 0; mark < mark_count(table); mark++)
-        if (sqlite3_column_type(row, FIRST_MARK + mark) != SQLITE_NULL)
-            out->marks.at[mark] = sqlite3_column_int64(row, FIRST_MARK + mark);
+        if (sqlite3_column_type(row, BLOCK_MARKS + mark) != SQLITE_NULL)
+            out->marks.at[mark] = sqlite3_column_int64(row, BLOCK_MARKS + mark);
 }
 
 static int step_from(const BlockTable *table, sqlite3_stmt *statement, int64_t id, bool *row,
                      char **error) {
     sqlite3_bind_int64(statement, 1, id);
-    return shadow_prepared(table->shadow, sql_step(statement, row, error), error);
+    return shadow_error(table->shadow, sql_step(statement, row, error), error);
 }
 
-static int fetch(BlockTable *table, int which, const char *condition, int64_t id, Block *out,
-                 char **error) {
-    bool row, with_summaries = which != FIND_ENTRIES && which != ENTRIES_AFTER;
+static int fetch_block(BlockTable *table, int which, const char *condition, int64_t id, Block *out,
+                       char **error) {
+    bool row, with_summaries = which != SQL_FIND_ENTRIES && which != SQL_ENTRIES_AFTER;
     out->id = out->parked = 0;
     out->entries.count = 0;
     out->last = (Position){0};
-    TRY(locate(table, error));
+    TRY(locate_table(table, error));
     TRY(shadow_prepare(table->shadow, &table->statements[which], error,
                        "SELECT id, data%s FROM " BLOCK_TABLE " WHERE %s",
                        with_summaries ? summary_columns(table) : "", BLOCK_NAME_OF(table),
@@ -144,11 +146,11 @@ static int fetch(BlockTable *table, int which, const char *condition, int64_t id
 }
 
 int blocks_find(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, FIND, AT_OR_BEFORE, id, out, error);
+    return fetch_block(table, SQL_FIND, BLOCK_AT_OR_BEFORE, id, out, error);
 }
 
 int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, FIND_ENTRIES, AT_OR_BEFORE, id, out, error);
+    return fetch_block(table, SQL_FIND_ENTRIES, BLOCK_AT_OR_BEFORE, id, out, error);
 }
 
 /*
@@ -157,11 +159,11 @@ int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error)
 */
 int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool backward,
                    Block *out, char **error) {
-    int which = BLOCK_BY_TIME + backward + 2 * (hash != NULL);
+    int which = SQL_BY_TIME + backward + 2 * (hash != NULL);
     sqlite3_stmt **statement = &table->statements[which];
     const char *key = hash ? "hash = ?3 AND " : "", *beyond = backward ? "<" : ">";
     const char *order = backward ? " DESC" : "";
-    TRY(locate(table, error));
+    TRY(locate_table(table, error));
     TRY(shadow_prepare(
         table->shadow, statement, error,
         "SELECT id, data%s FROM " BLOCK_TABLE " WHERE id = coalesce("
@@ -172,7 +174,7 @@ int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool 
     sqlite3_bind_int64(*statement, 2, from.time);
     if (hash)
         sqlite3_bind_int64(*statement, 3, (int64_t)*hash);
-    TRY(fetch(table, which, NULL, from.id, out, error));
+    TRY(fetch_block(table, which, NULL, from.id, out, error));
     Position found = {out->least, out->id};
     bool moved = backward ? position_less(found, from) : position_less(from, found);
     return out->id == 0 || moved ? SQLITE_OK : blocks_damaged(table, out->id, error);
@@ -193,26 +195,27 @@ int blocks_last(BlockTable *table, Block *out, char **error) {
 }
 
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, AFTER, UP_TO_LAST_BLOCK, id, out, error);
+    return fetch_block(table, SQL_AFTER, BLOCK_AFTER, id, out, error);
 }
 
 int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error) {
-    return fetch(table, ENTRIES_AFTER, UP_TO_LAST_BLOCK, id, out, error);
+    return fetch_block(table, SQL_ENTRIES_AFTER, BLOCK_AFTER, id, out, error);
 }
 
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {
     bool row;
-    TRY(locate(table, error));
-    TRY(shadow_prepare(table->shadow, &table->statements[NEXT_ID], error,
-                       "SELECT id FROM " BLOCK_TABLE " WHERE " UP_TO_LAST_BLOCK,
-                       BLOCK_NAME_OF(table)));
-    TRY(step_from(table, table->statements[NEXT_ID], id, &row, error));
-    *out = row ? sqlite3_column_int64(table->statements[NEXT_ID], 0) : HEAD_ID;
-    sqlite3_reset(table->statements[NEXT_ID]);
+    TRY(locate_table(table, error));
+    TRY(shadow_prepare(table->shadow, &table->statements[SQL_NEXT_ID], error,
+                       "SELECT id FROM " BLOCK_TABLE " WHERE " BLOCK_AFTER, BLOCK_NAME_OF(table)));
+    TRY(step_from(table, table->statements[SQL_NEXT_ID], id, &row, error));
+    *out = row ? sqlite3_column_int64(table->statements[SQL_NEXT_ID], 0) : HEAD_ID;
+    sqlite3_reset(table->statements[SQL_NEXT_ID]);
     return *out > id ? SQLITE_OK : blocks_damaged(table, *out, error);
 }
 
-static int store_block(sqlite3_stmt *statement, Block *block, char **error) {
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+static int run_with_block(sqlite3_stmt *statement, Block *block, char **error) {
     sqlite3_bind_int64(statement, 1, block->id);
     if (block->parked) {
         sqlite3_bind_int64(statement, 2, block->parked);
@@ -239,12 +242,12 @@ static void bind_summaries(const BlockTable *table, sqlite3_stmt *statement, con
     if (table->columns != BLOCKS_PLAIN)
         sqlite3_bind_int64(statement, 1 + BLOCK_LEAST, block->least);
     if (table->columns == BLOCKS_MARKED)
-        sqlite3_bind_int64(statement, 1 + HASH, (int64_t)block->hash);
+        sqlite3_bind_int64(statement, 1 + BLOCK_HASH, (int64_t)block->hash);
     for (int mark = 0; mark < mark_count(table); mark++) {
         if (block->marks.at[mark] == NEVER)
-            sqlite3_bind_null(statement, 1 + FIRST_MARK + mark);
+            sqlite3_bind_null(statement, 1 + BLOCK_MARKS + mark);
         else
-            sqlite3_bind_int64(statement, 1 + FIRST_MARK + mark, (int64_t)block->marks.at[mark]);
+            sqlite3_bind_int64(statement, 1 + BLOCK_MARKS + mark, (int64_t)block->marks.at[mark]);
     }
 }
 
@@ -253,47 +256,48 @@ static bool same_data(const Block *a, const Block *b) {
            (a->parked || slice_equal(bytes_slice(&a->entries), bytes_slice(&b->entries)));
 }
 
-static int write_row(BlockTable *table, Block *block, const Block *old, char **error) {
+static int write_block_row(BlockTable *table, Block *block, const Block *old, char **error) {
     static const char *const MORE_VALUES[] = {"", ", ?, ?, ?, ?, ?"};
     /* Leaving the summaries alone leaves the pages of their indexes out of the commit. */
     if (old && same_summaries(table, old, block)) {
         if (same_data(old, block))
             return SQLITE_OK;
-        TRY(shadow_prepare(table->shadow, &table->statements[UPDATE], error,
+        TRY(shadow_prepare(table->shadow, &table->statements[SQL_UPDATE], error,
                            "UPDATE " BLOCK_TABLE " SET data = ?2 WHERE id = ?1",
                            BLOCK_NAME_OF(table)));
-        return store_block(table->statements[UPDATE], block, error);
+        return run_with_block(table->statements[SQL_UPDATE], block, error);
     }
-    TRY(shadow_prepare(table->shadow, &table->statements[PUT], error,
+    TRY(shadow_prepare(table->shadow, &table->statements[SQL_PUT], error,
                        "REPLACE INTO " BLOCK_TABLE "(id, data%s) VALUES (?, ?%s)",
                        BLOCK_NAME_OF(table), summary_columns(table), MORE_VALUES[table->columns]));
-    bind_summaries(table, table->statements[PUT], block);
-    return store_block(table->statements[PUT], block, error);
+    bind_summaries(table, table->statements[SQL_PUT], block);
+    return run_with_block(table->statements[SQL_PUT], block, error);
 }
 
-static int park(BlockTable *log, Block *block, const Block *old, char **error) {
+static int park_block(BlockTable *log, Block *block, const Block *old, char **error) {
     Block row = {.id = block->parked, .entries = block->entries};
     bool replaces = old && old->parked == block->parked;
-    int rc = write_row(log, &row, replaces ? &(Block){.entries = old->entries} : NULL, error);
+    int rc = write_block_row(log, &row, replaces ? &(Block){.entries = old->entries} : NULL, error);
     block->entries = row.entries; /* the checksum may have moved them */
     return rc;
 }
 
-static int vacate(BlockTable *table, const Block *old, char **error) {
+static int erase_parked_row(BlockTable *table, const Block *old, char **error) {
     return old->parked ? blocks_erase(table->log, old->parked, old->parked, error) : SQLITE_OK;
 }
 
 /* In this order, a failure never leaves a row that points at nothing. */
 static int write_block(BlockTable *table, Block *block, const Block *old, char **error) {
     if (block->parked)
-        TRY(park(table->log, block, old, error));
-    TRY(write_row(table, block, old, error));
-    return old && old->parked != block->parked ? vacate(table, old, error) : SQLITE_OK;
+        TRY(park_block(table->log, block, old, error));
+    TRY(write_block_row(table, block, old, error));
+    return old && old->parked != block->parked ? erase_parked_row(table, old, error) : SQLITE_OK;
 }
 
 int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
-    TRY(locate(table, error));
-    ASSERT(!table->format_1);
+    TRY(locate_table(table, error));
+    ASSERT(!table->format_1 && block->id > 0);
+    ASSERT(!block->parked || (table->log && block->parked > LAST_BLOCK_ID));
     int rc = write_block(table, block, old, error);
     bool is_last = table->knows_last && block->id >= table->last.id && block->id != HEAD_ID;
     if (is_last)
@@ -307,19 +311,21 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) 
 
 int blocks_remove(BlockTable *table, const Block *old, char **error) {
     TRY(blocks_erase(table, old->id, old->id, error));
-    return vacate(table, old, error);
+    return erase_parked_row(table, old, error);
 }
 
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error) {
-    TRY(locate(table, error));
+    TRY(locate_table(table, error));
     table->knows_last &= last < table->last.id || first > LAST_BLOCK_ID;
-    TRY(shadow_prepare(table->shadow, &table->statements[ERASE], error,
+    TRY(shadow_prepare(table->shadow, &table->statements[SQL_ERASE], error,
                        "DELETE FROM " BLOCK_TABLE " WHERE id BETWEEN ? AND ?",
                        BLOCK_NAME_OF(table)));
-    sqlite3_bind_int64(table->statements[ERASE], 1, first);
-    sqlite3_bind_int64(table->statements[ERASE], 2, last);
-    return sql_run(table->statements[ERASE], error);
+    sqlite3_bind_int64(table->statements[SQL_ERASE], 1, first);
+    sqlite3_bind_int64(table->statements[SQL_ERASE], 2, last);
+    return sql_run(table->statements[SQL_ERASE], error);
 }
+
+/* ---- Marks ----------------------------------------------------------------------------------- */
 
 static int list_ids(BlockTable *table, sqlite3_stmt *statement, int64_t bound, Sortables *out,
                     char **error) {
@@ -335,8 +341,8 @@ static int list_ids(BlockTable *table, sqlite3_stmt *statement, int64_t bound, S
 }
 
 int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error) {
-    sqlite3_stmt **statement = &table->statements[MARKED + mark];
-    TRY(locate(table, error));
+    sqlite3_stmt **statement = &table->statements[SQL_MARKED + mark];
+    TRY(locate_table(table, error));
     TRY(shadow_prepare(table->shadow, statement, error,
                        "SELECT id FROM " BLOCK_TABLE " WHERE %s <= ?", BLOCK_NAME_OF(table),
                        MARK_NAMES[mark]));
@@ -344,10 +350,10 @@ int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out,
 }
 
 int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error) {
-    TRY(locate(table, error));
-    TRY(shadow_prepare(table->shadow, &table->statements[REACH], error,
+    TRY(locate_table(table, error));
+    TRY(shadow_prepare(table->shadow, &table->statements[SQL_REACHING_BACK], error,
                        "SELECT id FROM " BLOCK_TABLE " WHERE least <= ?", BLOCK_NAME_OF(table)));
-    return list_ids(table, table->statements[REACH], time, out, error);
+    return list_ids(table, table->statements[SQL_REACHING_BACK], time, out, error);
 }
 
 static int run_mark_due(BlockTable *table, sqlite3_stmt *statement, char **error) {
@@ -358,8 +364,8 @@ static int run_mark_due(BlockTable *table, sqlite3_stmt *statement, char **error
 
 /* min() leaves a NULL as it is. */
 int blocks_mark_due(BlockTable *table, int64_t id, char **error) {
-    sqlite3_stmt **statement = &table->statements[MARK_DUE_NOW];
-    TRY(locate(table, error));
+    sqlite3_stmt **statement = &table->statements[SQL_MARK_DUE];
+    TRY(locate_table(table, error));
     TRY(shadow_prepare(table->shadow, statement, error,
                        "UPDATE " BLOCK_TABLE " SET due = min(due, ?1), ripe = min(ripe, ?1), "
                        "closing = min(closing, ?1) "
@@ -370,7 +376,7 @@ int blocks_mark_due(BlockTable *table, int64_t id, char **error) {
 }
 
 int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char **error) {
-    sqlite3_stmt **statement = &table->statements[MARK_HASH_DUE_NOW];
+    sqlite3_stmt **statement = &table->statements[SQL_MARK_HASH_DUE];
     TRY(shadow_prepare(
         table->shadow, statement, error,
         "UPDATE " BLOCK_TABLE " SET due = min(due, ?1), ripe = min(ripe, ?1) WHERE id IN ("
@@ -384,13 +390,13 @@ int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char *
 
 int blocks_mark_all_due(BlockTable *table, char **error) {
     sqlite3_int64 now = (int64_t)AT_ONCE;
-    TRY(locate(table, error));
+    TRY(locate_table(table, error));
     table->knows_last = false;
     for (int mark = 0; mark < mark_count(table) && mark != MARK_CLOSING; mark++) {
         int rc = sql_exec(table->shadow->db, error,
                           "UPDATE " BLOCK_TABLE " SET %s = %lld WHERE %s > %lld",
                           BLOCK_NAME_OF(table), MARK_NAMES[mark], now, MARK_NAMES[mark], now);
-        TRY(shadow_prepared(table->shadow, rc, error));
+        TRY(shadow_error(table->shadow, rc, error));
     }
     return SQLITE_OK;
 }

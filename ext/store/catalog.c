@@ -1,12 +1,17 @@
 /*
 ** Finds streams, views and other tables in sqlite_schema, which holds the only copy of their names.
 ** So a rename, a rollback or a restored dump leaves no list of ours out of date.
+**
+** A table's kind and arguments are read from the text of its CREATE statement, without connecting
+** to it. What ties a view to its stream is the id in their config tables.
 */
-#include "store/store.h"
+#include "store/internal.h"
 
 #define SELECT_TABLES                                                                              \
     "SELECT name, sql, type = 'table', rootpage = 0 FROM \"%w\".sqlite_master "                    \
     "WHERE type IN ('table', 'view') AND "
+
+/* ---- Reading sqlite_schema ------------------------------------------------------------------- */
 
 static bool names_module(Text token, TokenKind kind, const char *module) {
     if (kind == TOKEN_QUOTED || kind == TOKEN_STRING)
@@ -90,10 +95,10 @@ static int find_in(sqlite3 *db, const char *schema, const char *name, Arena *are
 
 int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena, CatalogEntry *out,
                  char **error) {
-    enum { TEMP = 1 };
+    enum { TEMP_SCHEMA = 1 }; /* which SQL searches before main, at 0 */
     *out = (CatalogEntry){.kind = TABLE_NONE};
     for (int i = 0; out->kind == TABLE_NONE; i++) {
-        int index = i > TEMP ? i : TEMP - i;
+        int index = i > TEMP_SCHEMA ? i : TEMP_SCHEMA - i;
         const char *candidate = sqlite3_db_name(db, index);
         if (!candidate)
             break;
@@ -105,17 +110,8 @@ int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena
     return SQLITE_OK;
 }
 
-static int add_if_readable(sqlite3 *db, CatalogEntry *entry, CatalogEntries *out, char **error) {
-    Shadow shadow = catalog_shadow(db, entry);
-    int rc = config_get_id(&shadow, &entry->id, error);
-    if (rc != SQLITE_CORRUPT_VTAB)
-        return rc == SQLITE_OK ? array_push(out, *entry) : rc;
-    error_clear(error);
-    return SQLITE_OK;
-}
-
-int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, CatalogEntries *out,
-                 char **error) {
+static int list_tables(sqlite3 *db, const char *schema, TableKind kind, Arena *arena,
+                       CatalogEntries *out, char **error) {
     sqlite3_stmt *statement = NULL;
     bool row;
     int rc = sql_prepare(db, &statement, error, SELECT_TABLES "rootpage = 0", schema);
@@ -123,10 +119,25 @@ int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, 
         CatalogEntry entry;
         rc = read_entry_row(statement, schema, arena, &entry);
         if (rc == SQLITE_OK && entry.kind == kind)
-            rc = add_if_readable(db, &entry, out, error);
+            rc = array_push(out, entry);
     }
     sqlite3_finalize(statement);
     return rc;
+}
+
+int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, CatalogEntries *out,
+                 char **error) {
+    size_t kept = out->count;
+    TRY(list_tables(db, schema, kind, arena, out, error));
+    for (size_t i = kept; i < out->count; i++) {
+        Shadow shadow = catalog_shadow(db, &out->items[i]);
+        int rc = config_get_id(&shadow, &out->items[i].id, error);
+        if (rc == SQLITE_OK)
+            out->items[kept++] = out->items[i];
+        TRY(ignore_damage(rc, error));
+    }
+    out->count = kept;
+    return SQLITE_OK;
 }
 
 int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *arena,
@@ -134,12 +145,14 @@ int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *are
     CatalogEntries streams = {0};
     int rc = catalog_list(db, schema, TABLE_STREAM, arena, &streams, error);
     *out = (CatalogEntry){.kind = TABLE_NONE};
-    for (size_t i = 0; i < streams.count; i++)
+    for (size_t i = 0; rc == SQLITE_OK && i < streams.count; i++)
         if (streams.items[i].id == id)
             *out = streams.items[i];
     array_free(&streams);
     return rc;
 }
+
+/* ---- Stored definitions ---------------------------------------------------------------------- */
 
 bool catalog_has_source(const CatalogEntry *stream) {
     Text rest = text_of(stream->arguments), token;
@@ -165,10 +178,12 @@ int catalog_store_definition(const Shadow *stream, const char *definition, char 
                       (Slice){(const uint8_t *)definition, strlen(definition)}, error);
 }
 
+/* ---- Shadow tables --------------------------------------------------------------------------- */
+
 /* This pragma connects every table and ignores their errors, even one that has rolled back. */
 static int ask_if_shadow(sqlite3 *db, const char *schema, const char *name, bool *out,
                          char **error) {
-    enum { TYPE = 2 };
+    enum { TYPE_COLUMN = 2 };
     int state = sqlite3_txn_state(db, schema);
     sqlite3_stmt *listing = NULL;
     const char *type = "";
@@ -177,7 +192,7 @@ static int ask_if_shadow(sqlite3 *db, const char *schema, const char *name, bool
     if (rc == SQLITE_OK)
         rc = sql_step(listing, &row, error);
     if (row)
-        rc = sql_text(listing, TYPE, &type);
+        rc = sql_text(listing, TYPE_COLUMN, &type);
     *out = strcmp(type, "shadow") == 0;
     sqlite3_finalize(listing);
     return rc == SQLITE_OK && sqlite3_txn_state(db, schema) < state ? SQLITE_ABORT_ROLLBACK : rc;
@@ -198,4 +213,72 @@ int catalog_is_shadow(sqlite3 *db, const char *schema, const char *name, bool *o
     return rc == SQLITE_OK && owner.kind == TABLE_FOREIGN
                ? ask_if_shadow(db, schema, name, out, error)
                : rc;
+}
+
+/* ---- Stray parked blocks --------------------------------------------------------------------- */
+
+/* Only a view's last block can be parked. Gives 0 if it is not. */
+static int find_parked(const Shadow *view, int64_t *out, char **error) {
+    bool moved;
+    *out = 0;
+    TRY(shadow_has_table(view, MOVED_RESULTS_SUFFIX, &moved, error));
+    int rc = sql_integer(view->db, out, error,
+                         "SELECT CASE typeof(data) WHEN 'integer' THEN data ELSE 0 END "
+                         "FROM \"%w\".\"%w_%s\" ORDER BY id DESC LIMIT 1",
+                         view->schema, view->name, moved ? MOVED_RESULTS_SUFFIX : "results");
+    return shadow_error(view, rc, error);
+}
+
+/*
+** Gives the SQL condition for the strays in any log of a schema. A damaged view may own any parked
+** block, so while there is one, the condition holds for none.
+*/
+static int describe_strays(sqlite3 *db, const char *schema, Arena *arena, const char **out,
+                           char **error) {
+    CatalogEntries views = {0};
+    sqlite3_str *sql = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(sql, "id > %lld AND id NOT IN (%lld", (sqlite3_int64)LAST_BLOCK_ID,
+                        (sqlite3_int64)HEAD_ID);
+    int rc = list_tables(db, schema, TABLE_VIEW, arena, &views, error);
+    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++) {
+        Shadow view = catalog_shadow(db, &views.items[i]);
+        int64_t parked;
+        rc = find_parked(&view, &parked, error);
+        sqlite3_str_appendf(sql, ", %lld", (sqlite3_int64)parked);
+    }
+    sqlite3_str_appendall(sql, ")");
+    array_free(&views);
+    TRY(arena_finish_text(arena, sql, out));
+    if (rc != SQLITE_OK)
+        *out = "0";
+    return ignore_damage(rc, error);
+}
+
+int catalog_count_strays(const Shadow *stream, int64_t *out, char **error) {
+    Arena arena = {0};
+    const char *strays;
+    int rc = describe_strays(stream->db, stream->schema, &arena, &strays, error);
+    if (rc == SQLITE_OK)
+        rc = sql_integer(stream->db, out, error, "SELECT count(*) FROM \"%w\".\"%w_log\" WHERE %s",
+                         stream->schema, stream->name, strays);
+    arena_free(&arena);
+    return shadow_error(stream, rc, error);
+}
+
+int catalog_erase_strays(sqlite3 *db, const char *schema, char **error) {
+    Arena arena = {0};
+    CatalogEntries streams = {0};
+    const char *strays;
+    int rc = describe_strays(db, schema, &arena, &strays, error);
+    if (rc == SQLITE_OK)
+        rc = list_tables(db, schema, TABLE_STREAM, &arena, &streams, error);
+    for (size_t i = 0; i < streams.count && rc == SQLITE_OK; i++) {
+        Shadow stream = catalog_shadow(db, &streams.items[i]);
+        rc = sql_exec(db, error, "DELETE FROM \"%w\".\"%w_log\" WHERE %s", schema, stream.name,
+                      strays);
+        rc = ignore_damage(shadow_error(&stream, rc, error), error);
+    }
+    array_free(&streams);
+    arena_free(&arena);
+    return rc;
 }

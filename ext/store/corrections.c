@@ -54,7 +54,7 @@ static int search_index(const Corrections *index, sqlite3_stmt *search, Correcti
                         bool *found, char **error) {
     sqlite3_bind_int64(search, 1, place.id);
     sqlite3_bind_int64(search, 2, place.entry);
-    TRY(shadow_prepared(index->shadow, sql_step(search, found, error), error));
+    TRY(shadow_error(index->shadow, sql_step(search, found, error), error));
     int rc = *found ? decode_link(index, search, out, error) : SQLITE_OK;
     sqlite3_reset(search);
     return rc;
@@ -98,7 +98,7 @@ static int remove_link(Corrections *index, Correction own, char **error) {
 int corrections_replace(Corrections *index, const Correction *sorted, size_t count, char **error) {
     Correction previous = {0};
     int rc = sql_exec(index->shadow->db, error, "DELETE FROM " INDEX_TABLE, INDEX_NAME_OF(index));
-    TRY(shadow_prepared(index->shadow, rc, error));
+    TRY(shadow_error(index->shadow, rc, error));
     index->unlinked = false;
     for (size_t i = 0; i < count; previous = sorted[i++])
         TRY(put_link(index, sorted[i], previous, error));

@@ -3,19 +3,26 @@
 
 #include "store/store.h"
 
-/* ---- Shadow ---------------------------------------------------------------------------------- */
+/* ---- shadow.c -------------------------------------------------------------------------------- */
 
-/* Prepares SQL that names shadow tables. If they lack a table or a column, they are damaged. */
-#define shadow_prepare(shadow, statement, error, ...)                                              \
-    (*(statement)                                                                                  \
-         ? SQLITE_OK                                                                               \
-         : shadow_prepared((shadow), sql_prepare((shadow)->db, (statement), (error), __VA_ARGS__), \
-                           (error)))
-int shadow_prepared(const Shadow *shadow, int rc, char **error);
+/* The name is one that no program is likely to have used before format 2 added the table. */
+#define CORRECTIONS_SUFFIX "rangefix"
 
 int shadow_has_table(const Shadow *shadow, const char *suffix, bool *out, char **error);
 
-/* ---- Blocks ---------------------------------------------------------------------------------- */
+/* Takes the result of SQL on shadow tables. A missing table or column becomes damage. */
+int shadow_error(const Shadow *shadow, int rc, char **error);
+
+/* Prepares SQL on shadow tables, unless the statement is prepared already. */
+#define shadow_prepare(shadow, statement, error, ...)                                              \
+    (*(statement)                                                                                  \
+         ? SQLITE_OK                                                                               \
+         : shadow_error((shadow), sql_prepare((shadow)->db, (statement), (error), __VA_ARGS__),    \
+                        (error)))
+
+int config_put_id(const Shadow *shadow, uint64_t id, char **error);
+
+/* ---- blocks.c -------------------------------------------------------------------------------- */
 
 /* How often SQLite has prepared blocks_find() again, as it does after any change of schema. */
 int blocks_generation(const BlockTable *table);
@@ -30,15 +37,12 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
 /* Deletes a block that was read. */
 int blocks_remove(BlockTable *table, const Block *old, char **error);
 
-/* ---- Corrections ----------------------------------------------------------------------------- */
-
-/* The name is one that no program is likely to have used before format 2 added the table. */
-#define CORRECTIONS_SUFFIX "rangefix"
+/* ---- corrections.c --------------------------------------------------------------------------- */
 
 /* Finalizes its statements. It can be used again. */
 void corrections_close(Corrections *index);
 
-/* ---- Formats 1 and 2 ------------------------------------------------------------------------- */
+/* ---- legacy.c -------------------------------------------------------------------------------- */
 
 /* A history for the head that the log has just read, if that has none. */
 uint64_t legacy_history(const Log *log, int generation);

@@ -40,7 +40,7 @@ int legacy_is_upgraded(BlockTable *table, bool *out, char **error) {
     TRY(shadow_prepare(table->shadow, &table->is_upgraded, error,
                        "SELECT 1 FROM \"%w\".\"%w_config\" WHERE name = 'format' AND value > 1",
                        table->shadow->schema, table->shadow->name));
-    TRY(shadow_prepared(table->shadow, sql_step(table->is_upgraded, out, error), error));
+    TRY(shadow_error(table->shadow, sql_step(table->is_upgraded, out, error), error));
     sqlite3_reset(table->is_upgraded);
     return SQLITE_OK;
 }

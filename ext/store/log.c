@@ -1,14 +1,16 @@
-/* store/log: head, fixes, log. */
+/*
+** A stream's stored truth: its entries in arrival order, its head, its settings and its dropped
+** rows. The entries are blocks of the table s_log. The head is that table's last row, so that it
+** shares a page with the newest block, and a small commit writes only that page.
+*/
 #include "store/internal.h"
 
-/* ---- Head ------------------------------------------------------------------------------------ */
-
-/* A stream's state apart from its rows. It is written with every commit that changes the stream. */
+/* ---- The head's encoding --------------------------------------------------------------------- */
 
 const char *drop_name(Drop drop) {
-    static const char *const NAMES[DROP_COUNT] = {"invalid", "null_key", "null_value", "duplicate",
-                                                  "late",    "expired",  "rewound"};
-    return NAMES[drop];
+    static const char *const DROP_NAMES[DROP_COUNT] = {
+        "invalid", "null_key", "null_value", "duplicate", "late", "expired", "rewound"};
+    return DROP_NAMES[drop];
 }
 
 Head head_empty(void) {
@@ -20,19 +22,19 @@ Head head_empty(void) {
 }
 
 /* In the order stored. */
-#define COUNTS(head)                                                                               \
+#define HEAD_COUNTS(head)                                                                          \
     {                                                                                              \
         &(head)->last_id, &(head)->sealed, &(head)->flushed, &(head)->applied, &(head)->revision,  \
             &(head)->erasures, &(head)->accepted, &(head)->kept_drops                              \
     }
-#define TIMES(head)                                                                                \
+#define HEAD_TIMES(head)                                                                           \
     { &(head)->clock, &(head)->line, &(head)->least, &(head)->greatest, &(head)->ceiling }
 
 static int head_encode(const Head *head, Bytes *out) {
-    const int64_t *counts[] = COUNTS(head), *times[] = TIMES(head);
+    const int64_t *counts[] = HEAD_COUNTS(head), *times[] = HEAD_TIMES(head);
     out->count = 0;
     uint8_t *at =
-        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 4) * MAX_VARINT);
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 6) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     *at++ = FORMAT_VERSION;
@@ -46,14 +48,15 @@ static int head_encode(const Head *head, Bytes *out) {
     for (int i = 0; i < DROP_COUNT; i++)
         at = put_varint(at, (uint64_t)head->dropped[i]);
     at = put_fixed(put_varint(at, (uint64_t)head->corrections), head->history);
-    bytes_end(out, at);
+    at = put_varint(at, (uint64_t)sqlite3_libversion_number());
+    bytes_end(out, put_varint(at, (uint64_t)head->same_sqlite_from));
     return SQLITE_OK;
 }
 
 /* False if the bytes are damaged. */
 static bool head_decode(Slice bytes, Head *out) {
     *out = (Head){0};
-    int64_t *counts[] = COUNTS(out), *times[] = TIMES(out);
+    int64_t *counts[] = HEAD_COUNTS(out), *times[] = HEAD_TIMES(out);
     Reader reader = reader_of(bytes);
     uint64_t all_counts = 0;
     uint8_t first = read_byte(&reader); /* `has_clock`, in the earlier formats */
@@ -74,13 +77,13 @@ static bool head_decode(Slice bytes, Head *out) {
         out->corrections = read_count(&reader);
         out->history = read_fixed(&reader);
     }
+    bool same_sqlite = !out->outdated && read_count(&reader) == sqlite3_libversion_number();
+    out->same_sqlite_from = same_sqlite ? read_count(&reader) : out->last_id + 1;
     return !reader.bad && all_counts < (uint64_t)1 << 55 && out->sealed <= out->last_id &&
            out->flushed <= out->sealed && out->applied <= out->sealed;
 }
 
-/* ---- Log ------------------------------------------------------------------------------------- */
-
-/* A stream's stored truth: its rows in arrival order, its head, settings and dropped rows. */
+/* ---- The log, its head and its settings ------------------------------------------------------ */
 
 int log_init(Log *log, sqlite3 *db, const char *schema, const char *name, const StreamDef *def) {
     *log = (Log){.def = def,
@@ -106,6 +109,8 @@ void log_free(Log *log) {
 
 static int put_head(Log *log, const Head *head, const Block *old, char **error) {
     ASSERT(!head->outdated);
+    ASSERT(head->applied <= head->sealed && head->flushed <= head->sealed &&
+           head->sealed <= head->last_id);
     log->head.id = HEAD_ID;
     TRY(head_encode(head, &log->head.entries));
     return blocks_put(&log->rows, &log->head, old, error);
@@ -122,7 +127,6 @@ int log_create(Log *log, uint64_t id, char **error) {
     return put_head(log, &head, NULL, error);
 }
 
-/* The head is the table's last row, so it shares a page with the newest block. */
 int log_read_head(Log *log, Head *out, int *generation, char **error) {
     TRY(blocks_find(&log->rows, HEAD_ID, &log->head, error));
     if (log->head.id != HEAD_ID || !head_decode(bytes_slice(&log->head.entries), out))
@@ -140,18 +144,19 @@ int log_write_head(Log *log, const Head *head, char **error) {
 }
 
 /* A duration in two parts, as it can exceed 64 bits. */
-static uint8_t *put_duration(uint8_t *out, Wide duration) {
+static uint8_t *put_stored_duration(uint8_t *out, Wide duration) {
     return put_varint(put_varint(out, (uint64_t)duration), (uint64_t)(duration >> 64));
 }
 
-static Wide log_read_duration(Reader *reader) {
+static Wide read_stored_duration(Reader *reader) {
     Wide low = read_varint(reader);
     return wide_min(low + ((Wide)read_count(reader) << 64), UNBOUNDED);
 }
 
 int log_write_settings(const Log *log, const Settings *settings, char **error) {
     uint8_t bytes[6 * MAX_VARINT];
-    uint8_t *at = put_duration(put_duration(bytes, settings->retention), settings->max_future);
+    uint8_t *at =
+        put_stored_duration(put_stored_duration(bytes, settings->retention), settings->max_future);
     *at++ = settings->refuse_drops;
     at = put_varint(at, (uint64_t)settings->keep_dropped);
     return config_put(&log->shadow, "settings", (Slice){bytes, (size_t)(at - bytes)}, error);
@@ -161,14 +166,16 @@ int log_read_settings(const Log *log, Settings *out, char **error) {
     Bytes bytes = {0};
     int rc = config_get(&log->shadow, "settings", &bytes, error);
     Reader reader = reader_of(bytes_slice(&bytes));
-    out->retention = log_read_duration(&reader);
-    out->max_future = log_read_duration(&reader);
+    out->retention = read_stored_duration(&reader);
+    out->max_future = read_stored_duration(&reader);
     out->refuse_drops = read_byte(&reader);
     out->keep_dropped = saturate(wide_min(read_varint(&reader), ALL_ROWS));
     array_free(&bytes);
     TRY(rc);
     return reader.bad ? shadow_damaged(&log->shadow, "its settings are damaged", error) : SQLITE_OK;
 }
+
+/* ---- Entries --------------------------------------------------------------------------------- */
 
 /* Goes on with the last block, leaving out what an append that failed may have added to it. */
 static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
@@ -185,8 +192,7 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
     return writer->old.id ? writer_keep_before(writer, id, &old) : SQLITE_OK;
 }
 
-FLATTEN static int log_write_rows(BlockWriter *writer, const Row *rows, size_t count,
-                                  char **error) {
+FLATTEN static int add_log_rows(BlockWriter *writer, const Row *rows, size_t count, char **error) {
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += rows[i].size;
@@ -197,34 +203,22 @@ FLATTEN static int log_write_rows(BlockWriter *writer, const Row *rows, size_t c
 }
 
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {
+    ASSERT(count > 0 && rows[0].at.id > boundary && rows[count - 1].at.id <= LAST_BLOCK_ID);
     TRY(reopen_block(log, rows[0].at.id, boundary, error));
-    TRY(log_write_rows(&log->writer, rows, count, error));
+    TRY(add_log_rows(&log->writer, rows, count, error));
     return writer_finish(&log->writer, error);
 }
 
-int log_erase_parked(const Shadow *stream, const Shadow *view, char **error) {
-    bool moved;
-    TRY(shadow_has_table(view, MOVED_RESULTS_SUFFIX, &moved, error));
-    int rc =
-        sql_exec(stream->db, error,
-                 "DELETE FROM \"%w\".\"%w_log\" WHERE id > %lld AND id < %lld AND id = "
-                 "(SELECT data FROM \"%w\".\"%w_%s\" ORDER BY id DESC LIMIT 1)",
-                 stream->schema, stream->name, (sqlite3_int64)LAST_BLOCK_ID, (sqlite3_int64)HEAD_ID,
-                 view->schema, view->name, moved ? MOVED_RESULTS_SUFFIX : "results");
-    return shadow_prepared(view, rc, error);
-}
-
-static int log_read_rows(Log *log, BlockCursor *cursor, LogRange *stretch, Rows *out,
-                         char **error) {
+static int read_log_rows(Log *log, BlockCursor *cursor, LogRange *range, Rows *out, char **error) {
     Row row = {0};
     for (size_t rows = 0, bytes = 0;
-         (rows < stretch->max_rows && bytes < stretch->max_bytes) || row.kind == KIND_RETRACT;) {
+         (rows < range->max_rows && bytes < range->max_bytes) || row.kind == KIND_RETRACT;) {
         Entry entry;
-        TRY(cursor_next(cursor, stretch->last, &entry, error));
-        stretch->after = entry.at.id ? entry.at.id : stretch->last;
+        TRY(cursor_next(cursor, range->last, &entry, error));
+        range->after = entry.at.id ? entry.at.id : range->last;
         if (entry.at.id == 0)
             break;
-        if (entry.at.time < stretch->least_time)
+        if (entry.at.time < range->least_time)
             continue;
         if (!record_load(log->def, &entry, &row))
             return blocks_damaged(&log->rows, cursor->block.id, error);
@@ -235,10 +229,10 @@ static int log_read_rows(Log *log, BlockCursor *cursor, LogRange *stretch, Rows 
     return SQLITE_OK;
 }
 
-int log_read(Log *log, LogRange *stretch, Rows *out, char **error) {
+int log_read(Log *log, LogRange *range, Rows *out, char **error) {
     BlockCursor cursor = block_cursor(&log->rows);
-    cursor_start(&cursor, stretch->after + 1);
-    int rc = log_read_rows(log, &cursor, stretch, out, error);
+    cursor_start(&cursor, range->after + 1);
+    int rc = read_log_rows(log, &cursor, range, out, error);
     cursor_free(&cursor);
     return rc;
 }
@@ -261,6 +255,8 @@ int log_next_correction(BlockCursor *cursor, int64_t line, Correction *out, char
     *out = row.at.id ? (Correction){row_target(&row), row.at.id, row.at.time} : (Correction){0};
     return SQLITE_OK;
 }
+
+/* ---- Dropped rows ---------------------------------------------------------------------------- */
 
 /* Each dropped row is a block by itself, whose entry has the clock for its time. */
 int log_add_dropped(Log *log, const Dropped *dropped, char **error) {

@@ -1,14 +1,12 @@
-/* store/manifest: manifest, bands. */
-#include "store/store.h"
-
-/* ---- Manifest -------------------------------------------------------------------------------- */
-
 /*
-** The list of a stream's runs. A run is the log's rows in an interval of rowids, sorted. The buffer
-** holds it under a name that depends on those rows, and it is used only if the manifest lists it.
+** The two lists that name what the buffer may hold for a stream: the manifest of its runs, and its
+** segments of expired time. Each is a config record, so it changes with the rows that it describes.
 */
+#include "store/internal.h"
 
-/* Stands in the place of a run's count of rows. */
+/* ---- The manifest ---------------------------------------------------------------------------- */
+
+/* In the place of a run's count of rows, this says that a count of corrections comes first. */
 enum { HAS_CORRECTIONS = 0 };
 
 static int decode_manifest(Manifest *manifest, Reader *reader) {
@@ -39,11 +37,8 @@ static int decode_manifest(Manifest *manifest, Reader *reader) {
 /* The sizes only guide merging, so they may be missing or out of date. */
 static int load_sizes(Manifest *manifest, const Shadow *shadow, Bytes *bytes, char **error) {
     int rc = config_get(shadow, "run_sizes", bytes, error);
-    if (rc == SQLITE_CORRUPT_VTAB) {
-        error_clear(error);
-        return SQLITE_OK;
-    }
-    TRY(rc);
+    if (rc != SQLITE_OK)
+        return ignore_damage(rc, error);
     size_t next = 0;
     for (Reader reader = reader_of(bytes_slice(bytes)); !reader_done(&reader);) {
         int64_t first_id = read_count(&reader), size = read_count(&reader);
@@ -88,6 +83,8 @@ int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error) 
     at = put_varint(put_varint(at, (uint64_t)manifest->covered), (uint64_t)manifest->accepted);
     for (size_t i = 0; i < manifest->count; i++) {
         const Run *run = &manifest->items[i];
+        ASSERT(run->rows > 0 && run->last_id <= manifest->covered);
+        ASSERT(i == 0 || run[-1].last_id < run->first_id);
         at = put_fixed(at, run->name);
         at = put_varint(put_varint(at, (uint64_t)run->first_id), (uint64_t)run->last_id);
         if (run->corrections)
@@ -104,6 +101,7 @@ int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error) 
 }
 
 void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run) {
+    ASSERT(count > 0 && index + count <= manifest->count);
     size_t kept = run.rows > 0;
     Run *at = &manifest->items[index];
     *at = run;
@@ -111,13 +109,9 @@ void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run) {
     manifest->count -= count - kept;
 }
 
-/* ---- Bands ----------------------------------------------------------------------------------- */
+/* ---- Segments -------------------------------------------------------------------------------- */
 
-/*
-** The list of a stream's bands. A band is an interval of time that has expired, so the results of
-** its rows never gain a member or change their key. The buffer indexes them under the band's name.
-** That is drawn at random, so two databases share it only if they share the past up to the band.
-*/
+#define SEGMENTS_RECORD "bands"
 
 static int decode_segments(Segments *segments, Reader *reader) {
     segments->removed = read_count(reader);
@@ -141,17 +135,14 @@ static int decode_segments(Segments *segments, Reader *reader) {
 int segments_load(Segments *segments, const Shadow *shadow, char **error) {
     Bytes bytes = {0};
     array_free(segments);
-    int rc = config_get(shadow, "bands", &bytes, error);
+    int rc = config_get(shadow, SEGMENTS_RECORD, &bytes, error);
     Reader reader = reader_of(bytes_slice(&bytes));
     if (rc == SQLITE_OK)
         rc = decode_segments(segments, &reader);
     array_free(&bytes);
     if (rc != SQLITE_OK || reader.bad)
         array_free(segments);
-    if (rc != SQLITE_CORRUPT_VTAB)
-        return rc;
-    error_clear(error);
-    return SQLITE_OK;
+    return ignore_damage(rc, error);
 }
 
 int segments_save(const Segments *segments, const Shadow *shadow, char **error) {
@@ -167,7 +158,7 @@ int segments_save(const Segments *segments, const Shadow *shadow, char **error) 
         at = put_signed(at, segment->greatest);
     }
     bytes_end(&bytes, at);
-    int rc = config_put(shadow, "bands", bytes_slice(&bytes), error);
+    int rc = config_put(shadow, SEGMENTS_RECORD, bytes_slice(&bytes), error);
     array_free(&bytes);
     return rc;
 }
@@ -189,7 +180,7 @@ static void cover_rowids(Run *segment, int64_t first_id, int64_t last_id) {
     segment->last_id = last_id > segment->last_id ? last_id : segment->last_id;
 }
 
-/* Joins the newest bands while they are of like size, so that a look-up has few to search. */
+/* Joins the newest segments while they are of like size, so that a look-up has few to search. */
 static void join_newest(Segments *segments) {
     for (; segments->count > 1; segments->count--) {
         Run *newer = &segments->items[segments->count - 1], *older = newer - 1;

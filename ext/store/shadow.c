@@ -1,20 +1,22 @@
-/* store/shadow: shadow, view_config. */
+/*
+** The shadow tables of a stream or a view, as tables: their names and columns, and creating,
+** renaming, scrubbing and dropping them. The second half reads and writes the config table, which
+** has the format's number and a named record, with a checksum, for each other item.
+*/
 #include "store/internal.h"
 
-/* ---- Shadow ---------------------------------------------------------------------------------- */
-
-/* The shadow tables of one stream or view. docs/format.md describes what they hold. */
+/* ---- The tables ------------------------------------------------------------------------------ */
 
 #define CONFIG_COLUMNS "(name TEXT PRIMARY KEY, value) WITHOUT ROWID"
 #define BLOCK_COLUMNS "(id INTEGER PRIMARY KEY, data BLOB)"
 #define CORRECTION_COLUMNS                                                                         \
     "(id INTEGER, entry INTEGER, link BLOB, PRIMARY KEY(id, entry)) WITHOUT ROWID"
-/* UNIQUE, because the indexes that it makes are renamed along with the table. */
+/* Indexes are written as UNIQUE constraints, because those are renamed along with the table. */
 #define RESULT_COLUMNS                                                                             \
     "(id INTEGER PRIMARY KEY, least INTEGER, due INTEGER, data BLOB, ripe INTEGER, "               \
     "closing INTEGER, hash INTEGER, UNIQUE(least, id)%s)"
 
-static const char *const SUFFIXES[][5] = {
+static const char *const SHADOW_SUFFIXES[][5] = {
     [SHADOW_STREAM] = {"config", "log", "dropped", CORRECTIONS_SUFFIX, NULL},
     [SHADOW_VIEW] = {"config", "results", MOVED_RESULTS_SUFFIX, NULL},
 };
@@ -40,7 +42,7 @@ void shadow_free(Shadow *shadow) {
 }
 
 bool shadow_has_suffix(ShadowKind kind, const char *suffix) {
-    for (const char *const *known = SUFFIXES[kind]; *known; known++)
+    for (const char *const *known = SHADOW_SUFFIXES[kind]; *known; known++)
         if (sqlite3_stricmp(*known, suffix) == 0)
             return true;
     return false;
@@ -69,11 +71,6 @@ static int create_table(const Shadow *shadow, const char *suffix, const char *co
                 shadow->name, shadow->name, suffix);
 }
 
-int config_put_format(const Shadow *shadow, char **error) {
-    return sql_exec(shadow->db, error, "REPLACE INTO \"%w\".\"%w_config\" VALUES ('format', %d)",
-                    shadow->schema, shadow->name, FORMAT_VERSION);
-}
-
 int shadow_create_corrections(const Shadow *shadow, char **error) {
     return create_table(shadow, CORRECTIONS_SUFFIX, CORRECTION_COLUMNS, error);
 }
@@ -86,12 +83,12 @@ int shadow_create_results(const Shadow *shadow, const char *suffix, const char *
 }
 
 static int rename_there_and_back(const Shadow *shadow, char **error) {
-    static const char RENAME[] = "ALTER TABLE \"%w\".\"%w_%s\" RENAME TO \"%w_%s\"";
+    static const char RENAME_TABLE[] = "ALTER TABLE \"%w\".\"%w_%s\" RENAME TO \"%w_%s\"";
     const char *schema = shadow->schema, *name = shadow->name;
-    TRY(sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_SUFFIX, name,
+    TRY(sql_exec(shadow->db, error, RENAME_TABLE, schema, name, CORRECTIONS_SUFFIX, name,
                  CORRECTIONS_SUFFIX "_moved"));
-    return sql_exec(shadow->db, error, RENAME, schema, name, CORRECTIONS_SUFFIX "_moved", name,
-                    CORRECTIONS_SUFFIX);
+    return sql_exec(shadow->db, error, RENAME_TABLE, schema, name, CORRECTIONS_SUFFIX "_moved",
+                    name, CORRECTIONS_SUFFIX);
 }
 
 /* Only a legacy ALTER TABLE leaves unchecked the SQL views and triggers, which may be stale. */
@@ -124,14 +121,14 @@ static int is_absent(const Shadow *shadow, const char *suffix, bool *out, char *
 }
 
 int shadow_drop(const Shadow *shadow, ShadowKind kind, char **error) {
-    for (const char *const *suffix = SUFFIXES[kind]; *suffix; suffix++)
+    for (const char *const *suffix = SHADOW_SUFFIXES[kind]; *suffix; suffix++)
         TRY(sql_exec(shadow->db, error, "DROP TABLE IF EXISTS \"%w\".\"%w_%s\"", shadow->schema,
                      shadow->name, *suffix));
     return SQLITE_OK;
 }
 
 int shadow_rename(Shadow *shadow, ShadowKind kind, const char *name, char **error) {
-    for (const char *const *suffix = SUFFIXES[kind]; *suffix; suffix++) {
+    for (const char *const *suffix = SHADOW_SUFFIXES[kind]; *suffix; suffix++) {
         bool absent;
         TRY(is_absent(shadow, *suffix, &absent, error));
         if (!absent)
@@ -141,8 +138,8 @@ int shadow_rename(Shadow *shadow, ShadowKind kind, const char *name, char **erro
     return shadow_set_name(shadow, name);
 }
 
-static int shadow_refill(const Shadow *shadow, const char *suffix, sqlite3_stmt **rows,
-                         sqlite3_stmt **insert, char **error) {
+static int refill_table(const Shadow *shadow, const char *suffix, sqlite3_stmt **rows,
+                        sqlite3_stmt **insert, char **error) {
     const char *schema = shadow->schema, *name = shadow->name;
     bool row, absent;
     TRY(is_absent(shadow, suffix, &absent, error));
@@ -167,24 +164,39 @@ static int shadow_refill(const Shadow *shadow, const char *suffix, sqlite3_stmt 
 
 int shadow_scrub(const Shadow *shadow, ShadowKind kind, char **error) {
     int rc = SQLITE_OK;
-    for (const char *const *suffix = SUFFIXES[kind]; *suffix && rc == SQLITE_OK; suffix++) {
+    for (const char *const *suffix = SHADOW_SUFFIXES[kind]; *suffix && rc == SQLITE_OK; suffix++) {
         sqlite3_stmt *rows = NULL, *insert = NULL;
-        rc = shadow_refill(shadow, *suffix, &rows, &insert, error);
+        rc = refill_table(shadow, *suffix, &rows, &insert, error);
         sqlite3_finalize(rows);
         sqlite3_finalize(insert);
     }
     return rc;
 }
 
+/* ---- Damage ---------------------------------------------------------------------------------- */
+
 int shadow_damaged(const Shadow *shadow, const char *what, char **error) {
     return fail(error, SQLITE_CORRUPT_VTAB, "%s is corrupt: %s", shadow->name, what);
 }
 
-int shadow_prepared(const Shadow *shadow, int rc, char **error) {
+/*
+** SQLite gives one code for a missing table or column and for much that is no damage, such as a
+** limit that the application has lowered. Only the message tells them apart.
+*/
+int shadow_error(const Shadow *shadow, int rc, char **error) {
+    static const char *const WRONG_SHAPE[] = {"no such table*", "no such column*",
+                                              "table * has *column*", "cannot modify *"};
     if (rc != SQLITE_ERROR)
         return rc;
-    return *error ? shadow_damaged(shadow, *error, error) : SQLITE_NOMEM;
+    if (!*error)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < COUNT_OF(WRONG_SHAPE); i++)
+        if (sqlite3_strglob(WRONG_SHAPE[i], *error) == 0)
+            return shadow_damaged(shadow, *error, error);
+    return rc;
 }
+
+/* ---- Config records -------------------------------------------------------------------------- */
 
 /* Leaves the statement on the item's row. */
 static int find_item(const Shadow *shadow, const char *item, sqlite3_stmt **statement,
@@ -193,7 +205,7 @@ static int find_item(const Shadow *shadow, const char *item, sqlite3_stmt **stat
     TRY(shadow_prepare(shadow, statement, error,
                        "SELECT value FROM \"%w\".\"%w_config\" WHERE name = %Q", shadow->schema,
                        shadow->name, item));
-    TRY(shadow_prepared(shadow, sql_step(*statement, &row, error), error));
+    TRY(shadow_error(shadow, sql_step(*statement, &row, error), error));
     return row ? SQLITE_OK
                : fail(error, SQLITE_CORRUPT_VTAB, "%s is corrupt: its %s record is missing",
                       shadow->name, item);
@@ -213,6 +225,11 @@ int config_check_format(const Shadow *shadow, int *out, char **error) {
                     shadow->name, format, FORMAT_VERSION);
     *out = (int)format;
     return format < 1 ? shadow_damaged(shadow, "its format number is damaged", error) : SQLITE_OK;
+}
+
+int config_put_format(const Shadow *shadow, char **error) {
+    return sql_exec(shadow->db, error, "REPLACE INTO \"%w\".\"%w_config\" VALUES ('format', %d)",
+                    shadow->schema, shadow->name, FORMAT_VERSION);
 }
 
 static uint64_t item_seed(const char *item) {
@@ -256,7 +273,7 @@ int config_has(const Shadow *shadow, const char *item, bool *out, char **error) 
                          "SELECT count(*) FROM \"%w\".\"%w_config\" WHERE name = %Q",
                          shadow->schema, shadow->name, item);
     *out = count > 0;
-    return shadow_prepared(shadow, rc, error);
+    return shadow_error(shadow, rc, error);
 }
 
 static int put_item(const Shadow *shadow, const char *item, Bytes *bytes, sqlite3_stmt **statement,

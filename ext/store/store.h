@@ -1,11 +1,29 @@
-/* The interface of store/. */
+/*
+** The shadow tables, which are the only truth about a stream or a view. docs/format.md and
+** docs/format-blocks.md give their bytes.
+**
+** A stream has a log of its entries in arrival order, a head with its counters and clocks, its
+** dropped rows, and an index of its corrections. A view has its results. Both have a config table
+*of
+** small named records. The entries of logs and the results of views are packed into blocks.
+**
+** Caveats:
+**
+** - Everything runs as SQL on the host's connection, so SQLite commits it or rolls it back. The one
+**   cache here is a table's last block, and the caller must say when that may be out of date.
+** - Every block and record has a checksum. Damage, which includes a missing table, column or
+*record,
+**   is SQLITE_CORRUPT_VTAB. No other failure is.
+** - Formats 1 and 2 are read as if they were the present one, but cannot be written. While a head
+*is
+**   `outdated`, its stream and the views must go through database/upgrade.c first.
+** - A stream keeps no list of its views. They are found in the catalog, by the stream's id.
+*/
 #pragma once
 
 #include "define/define.h"
 
-/* ---- Shadow ---------------------------------------------------------------------------------- */
-
-/* The shadow tables of one stream or view. docs/format.md describes what they hold. */
+/* ---- Shadow tables --------------------------------------------------------------------------- */
 
 enum { FORMAT_VERSION = 3 };
 
@@ -30,7 +48,7 @@ int shadow_create(const Shadow *shadow, ShadowKind kind, const char *indexes, ch
 /* The upgrade of format 1 moves a view's results to a table with this suffix. */
 #define MOVED_RESULTS_SUFFIX "rangeresults"
 
-/* The tables that an upgrade from format 1 adds. */
+/* Create the tables that an upgrade from format 1 adds. */
 int shadow_create_results(const Shadow *shadow, const char *suffix, const char *indexes,
                           char **error);
 int shadow_create_corrections(const Shadow *shadow, char **error);
@@ -53,12 +71,19 @@ int shadow_scrub(const Shadow *shadow, ShadowKind kind, char **error);
 /* Fails with SQLITE_CORRUPT_VTAB. */
 int shadow_damaged(const Shadow *shadow, const char *what, char **error);
 
-/* Refuses a newer format by name. */
-int config_check_format(const Shadow *shadow, int *out, char **error);
+/* For work that can do without what is damaged. Any other result is passed on. */
+static inline int ignore_damage(int rc, char **error) {
+    if (rc != SQLITE_CORRUPT_VTAB)
+        return rc;
+    error_clear(error);
+    return SQLITE_OK;
+}
 
+/* Reads the number of the format, and refuses a newer one with a message that says to upgrade. */
+int config_check_format(const Shadow *shadow, int *out, char **error);
 int config_put_format(const Shadow *shadow, char **error);
 
-/* The named items of the _config table, which carry checksums. */
+/* The named records of the config table. To get one that is missing is to find damage. */
 int config_get(const Shadow *shadow, const char *item, Bytes *out, char **error);
 int config_get_text(const Shadow *shadow, const char *item, Arena *arena, const char **out,
                     char **error);
@@ -67,9 +92,71 @@ int config_put(const Shadow *shadow, const char *item, Slice value, char **error
 
 /* The number that tells a stream from all others, whatever it is called. Its views have it too. */
 int config_get_id(const Shadow *shadow, uint64_t *id, char **error);
-int config_put_id(const Shadow *shadow, uint64_t id, char **error);
 
-/* ---- Blocks ---------------------------------------------------------------------------------- */
+/* ---- The catalog ----------------------------------------------------------------------------- */
+
+/* Finds streams, views and other tables in sqlite_schema, which has the only copy of their names.
+ */
+
+typedef enum {
+    TABLE_NONE,
+    TABLE_ORDINARY, /* a table or an SQL view */
+    TABLE_STREAM,
+    TABLE_VIEW,
+    TABLE_FOREIGN, /* another module's virtual table */
+} TableKind;
+
+/* The strings are in the arena that was given. */
+typedef struct {
+    TableKind kind;
+    const char *schema, *name;
+    const char *arguments; /* of a stream or a view */
+    bool redefined;        /* they are a stream's stored definition, not those in sqlite_schema */
+    bool has_rowid, is_sql_view;
+    uint64_t id; /* set by catalog_list() */
+} CatalogEntry;
+
+/* The entry's shadow tables, under names that are borrowed from it. */
+static inline Shadow catalog_shadow(sqlite3 *db, const CatalogEntry *entry) {
+    return (Shadow){db, (char *)entry->schema, (char *)entry->name};
+}
+
+typedef ARRAY(CatalogEntry) CatalogEntries;
+
+/* Looks in one schema, or if that is NULL, in each as SQL does. The kind may be TABLE_NONE. */
+int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena, CatalogEntry *out,
+                 char **error);
+
+/* The streams or the views of a schema, apart from those whose id cannot be read. */
+int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, CatalogEntries *out,
+                 char **error);
+
+/* The stream with this id. The kind may be TABLE_NONE. */
+int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *arena,
+                        CatalogEntry *out, char **error);
+
+/*
+** A stream that has a source or added columns stores its whole definition. This puts that in place
+** of the entry's arguments, if there is one.
+*/
+int catalog_load_definition(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error);
+int catalog_store_definition(const Shadow *stream, const char *definition, char **error);
+
+/* True if a stream's arguments have the option `source`. */
+bool catalog_has_source(const CatalogEntry *stream);
+
+/* Says whether the name is that of a shadow table, of ours or of another module. */
+int catalog_is_shadow(sqlite3 *db, const char *schema, const char *name, bool *out, char **error);
+
+/*
+** A stray is a parked block to which no view points, as one that is dropped leaves behind. These
+** count those in a stream's log, and delete those of a whole schema. While the results of any view
+** in the schema cannot be read, they find none.
+*/
+int catalog_count_strays(const Shadow *stream, int64_t *out, char **error);
+int catalog_erase_strays(sqlite3 *db, const char *schema, char **error);
+
+/* ---- Tables of blocks ------------------------------------------------------------------------ */
 
 /*
 ** A shadow table of packed blocks. Each row holds entries in rowid order and a checksum, under an
@@ -84,7 +171,7 @@ int config_put_id(const Shadow *shadow, uint64_t id, char **error);
 #define LAST_BLOCK_ID (((int64_t)1 << 62) - 1)
 #define HEAD_ID INT64_MAX
 
-/* A block of results is marked with when the first of them next needs attention, or with NEVER. */
+/* A block of results is marked with the first clock at which one needs each of these, or NEVER. */
 typedef enum {
     MARK_DUE,     /* the clock at which one is to be sent or removed */
     MARK_READY,   /* the clock at which one that was deferred is to be computed */
@@ -164,138 +251,19 @@ int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool 
 int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error);
 int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error);
 
-/* Each of these brings marks forward to AT_ONCE, apart from those that are NEVER. */
+/* Each of these brings the marks of some blocks forward to AT_ONCE, unless they are NEVER. */
 
-/* Of the block where this rowid belongs. */
+/* The block where this rowid belongs. */
 int blocks_mark_due(BlockTable *table, int64_t id, char **error);
-/* Of the blocks with this hash, as far as this clock has reached them. */
+/* The blocks with this hash that this clock has reached. */
 int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char **error);
-/* Of every block, apart from MARK_CLOSING. */
+/* Every block. MARK_CLOSING stays as it is. */
 int blocks_mark_all_due(BlockTable *table, char **error);
 
 /* Fails with SQLITE_CORRUPT_VTAB. */
 int blocks_damaged(const BlockTable *table, int64_t id, char **error);
 
-/* ---- Block writer ---------------------------------------------------------------------------- */
-
-/* Packs entries into blocks: new ones, or in place of one that was read. */
-
-typedef struct {
-    BlockTable *table;
-    Block old;   /* fill it before writer_start() */
-    Block block; /* being packed */
-} BlockWriter;
-
-static inline BlockWriter block_writer(BlockTable *table) {
-    return (BlockWriter){.table = table};
-}
-
-/* Starts to replace `old`, or if its id is 0, to write new blocks. */
-void writer_start(BlockWriter *writer);
-
-/*
-** Moves a reader of the old entries on to this rowid, and keeps those that it passes as they are.
-** They must have no marks. Once anything has been added, ask writer_can_keep() first.
-*/
-int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest);
-bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest);
-
-/* Adds an entry, which may have marks. It first stores a block that would pass `limit` bytes. */
-int writer_add(BlockWriter *writer, Entry entry, const Marks *marks, size_t limit, char **error);
-
-/* Has writer_finish() park the block, if it is small. It must be the last of its table. */
-void writer_park(BlockWriter *writer);
-
-/* Stores the last block, unless it is unchanged. An old block with no entries left is deleted. */
-int writer_finish(BlockWriter *writer, char **error);
-
-/* The limit for new entries, when there are about this many bytes to write. */
-size_t writer_limit(size_t bytes);
-
-/* The limit for entries that replace others, which leaves them some room to grow. */
-size_t writer_rewrite_limit(void);
-
-void writer_free(BlockWriter *writer);
-
-/*
-** Says whether to keep an entry, and may give it another body, which must last until the next call.
-** It is SQLITE_CORRUPT_VTAB if the entry is damaged.
-*/
-typedef int (*EntryFilter)(void *context, Entry *entry, bool *keep);
-
-/* Takes entries out of the blocks with ids in this interval. The blocks keep their marks. */
-int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,
-                  char **error);
-
-/* ---- Result ---------------------------------------------------------------------------------- */
-
-/* One stored result: an entry in a view's blocks. */
-
-enum {
-    RESULT_ERROR = 1,   /* an output raised */
-    RESULT_EXPIRED = 2, /* there is no result, as its range had expired; late rows may give one */
-    RESULT_UNSENT = 4,  /* a sink waits for it; so sending never makes a full block grow */
-    RESULT_REVISED = 8, /* the sink has had something else, whose outputs are kept in `sent` */
-    /* The status that it had when a stream was dropped. With neither, it was not shown. */
-    RESULT_LEFT_OPEN = 16,
-    RESULT_LEFT_FINAL = 32,
-    RESULT_DEFERRED = 64,  /* its outputs have not been computed yet */
-    RESULT_WINDOW = 128,   /* it is a window's, and has `touched` */
-    RESULT_MOVED = 256,    /* the sink has had other columns too, which are kept in `sent_shown` */
-    RESULT_GONE = 512,     /* it is kept only until the sink has had its delete */
-    RESULT_RETIRED = 1024, /* a window that was removed, kept so that no row makes it again */
-    RESULT_HIDDEN = 2048,  /* a rewind has hidden it since the sink had it, and until the sweep */
-
-    RESULT_OUTCOME = RESULT_ERROR | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
-};
-
-typedef struct {
-    Position at; /* the anchor's; for a window, its start and its own rowid */
-    unsigned flags;
-    Slice shown;   /* the start of the anchor's record: its key, time and unique value */
-    Slice outputs; /* without any NULLs at the end */
-    Slice sent, sent_shown;
-    int64_t touched; /* the rowid of an entry that came while the window was open */
-} Result;
-
-/* False if the entry is damaged. */
-bool result_decode(const Entry *entry, Result *out);
-
-/* Adds its entry, as writer_add() does. */
-int result_write(const Result *result, BlockWriter *writer, const Marks *marks, size_t limit,
-                 char **error);
-
-/* The result as its sink last had it. */
-static inline Result result_as_sent(const Result *result) {
-    Result sent = *result;
-    sent.outputs = result->flags & RESULT_REVISED ? result->sent : result->outputs;
-    sent.shown = result->flags & RESULT_MOVED ? result->sent_shown : result->shown;
-    return sent;
-}
-
-/*
-** Gives it new contents, with flags from RESULT_OUTCOME. A result that the sink has had keeps what
-** was sent, so that a change can be told from none.
-*/
-static inline void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs,
-                                 unsigned outcome) {
-    unsigned changes = 0;
-    if (has_sink && !(result->flags & RESULT_UNSENT)) {
-        Result sent = result_as_sent(result);
-        result->sent = sent.outputs;
-        result->sent_shown = sent.shown;
-        if (!slice_equal(sent.shown, shown))
-            changes = RESULT_MOVED | RESULT_REVISED;
-        else if (!slice_equal(sent.outputs, outputs) || (outcome & ~(unsigned)RESULT_ERROR))
-            changes = RESULT_REVISED;
-    }
-    result->flags =
-        (result->flags & (RESULT_UNSENT | RESULT_WINDOW | RESULT_HIDDEN)) | outcome | changes;
-    result->shown = shown;
-    result->outputs = outputs;
-}
-
-/* ---- Block cursor ---------------------------------------------------------------------------- */
+/* ---- Reading entries ------------------------------------------------------------------------- */
 
 /* Reads a block table's entries by rowid. It holds no statement open, so the table may change. */
 
@@ -329,7 +297,115 @@ int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error);
 
 void cursor_free(BlockCursor *cursor);
 
-/* ---- Fixes ----------------------------------------------------------------------------------- */
+/* ---- Writing entries ------------------------------------------------------------------------- */
+
+/* Packs entries into blocks: new ones, or in place of one that was read. */
+
+typedef struct {
+    BlockTable *table;
+    Block old;   /* fill it before writer_start() */
+    Block block; /* being packed */
+} BlockWriter;
+
+static inline BlockWriter block_writer(BlockTable *table) {
+    return (BlockWriter){.table = table};
+}
+
+/* Starts to replace `old`, or if its id is 0, to write new blocks. */
+void writer_start(BlockWriter *writer);
+
+/*
+** Moves a reader of the old entries on to this rowid, and keeps those that it passes as they are.
+** They must have no marks. Once anything has been added, ask writer_can_keep() first.
+*/
+int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest);
+bool writer_can_keep(const BlockWriter *writer, const EntryReader *rest);
+
+/* Adds an entry, which may have marks. It first stores a block that would pass `limit` bytes. */
+int writer_add(BlockWriter *writer, Entry entry, const Marks *marks, size_t limit, char **error);
+
+/* Has writer_finish() park the block, if it is small. It must be the last of its table. */
+void writer_park(BlockWriter *writer);
+
+/* Stores the last block, unless it is unchanged. An old block with no entries left is deleted. */
+int writer_finish(BlockWriter *writer, char **error);
+
+/* The `limit` for new entries, when there are about this many bytes to write. */
+size_t writer_limit(size_t bytes);
+
+/* The `limit` for entries that replace others, which leaves them some room to grow. */
+size_t writer_rewrite_limit(void);
+
+void writer_free(BlockWriter *writer);
+
+/*
+** Says whether to keep an entry, and may give it another body, which must last until the next call.
+** It is SQLITE_CORRUPT_VTAB if the entry is damaged.
+*/
+typedef int (*EntryFilter)(void *context, Entry *entry, bool *keep);
+
+/* Takes entries out of the blocks with ids in this interval. The blocks keep their marks. */
+int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,
+                  char **error);
+
+/* ---- A stream's head ------------------------------------------------------------------------- */
+
+/* A stream's state apart from its rows. It is written with every commit that changes the stream. */
+
+/* Stored by number, so new ones go at the end. */
+typedef enum {
+    DROP_NONE = -1,
+    DROP_INVALID,
+    DROP_NULL_KEY,
+    DROP_NULL_VALUE,
+    DROP_DUPLICATE,
+    DROP_LATE,
+    DROP_EXPIRED,
+    DROP_REWOUND,
+    DROP_COUNT
+} Drop;
+
+const char *drop_name(Drop drop);
+
+typedef struct {
+    bool outdated;   /* the stream has format 1 or 2, and must be upgraded before it is written */
+    int64_t last_id; /* the last rowid used */
+    int64_t sealed;  /* the last of the last finished batch */
+    int64_t flushed; /* the last at the last flush */
+    int64_t applied; /* the last that the views have taken in */
+
+    bool has_clock;
+    int64_t clock;
+    int64_t line;            /* rows before this time have expired */
+    int64_t least, greatest; /* of all the times ever accepted */
+    int64_t ceiling;         /* no applied row has a greater time */
+
+    int64_t revision; /* drawn anew whenever the manifest or the settings change */
+    int64_t erasures; /* changes when rows are forgotten or rewound */
+
+    uint64_t history;    /* the sum of its saved entries' hashes, from a random start */
+    int64_t accepted;    /* rows */
+    int64_t corrections; /* entries of the other kinds */
+    int64_t kept_drops;  /* rows in the table of dropped rows */
+    int64_t dropped[DROP_COUNT];
+
+    /* No other version of SQLite has written the stream or its views since this rowid was used. */
+    int64_t same_sqlite_from;
+} Head;
+
+Head head_empty(void);
+
+/* The expiry line if some row lies behind it, or else INT64_MIN. */
+static inline int64_t head_least_time(const Head *head) {
+    return head->least < head->line ? head->line : INT64_MIN;
+}
+
+/* How many entries have ever been logged. */
+static inline int64_t head_entries(const Head *head) {
+    return head->accepted + head->corrections;
+}
+
+/* ---- A stream's corrections ------------------------------------------------------------------ */
 
 /*
 ** The index of a stream's corrections: for each row that was updated or deleted, the rowids of the
@@ -369,65 +445,9 @@ int corrections_count(Corrections *index, int64_t time, int64_t *out, char **err
 int corrections_sum(Corrections *index, int64_t time, uint64_t *out, char **error);
 uint64_t correction_hash(Correction correction);
 
-/* ---- Head ------------------------------------------------------------------------------------ */
+/* ---- A stream's log -------------------------------------------------------------------------- */
 
-/* A stream's state apart from its rows. It is written with every commit that changes the stream. */
-
-/* Stored by number, so new ones go at the end. */
-typedef enum {
-    DROP_NONE = -1,
-    DROP_INVALID,
-    DROP_NULL_KEY,
-    DROP_NULL_VALUE,
-    DROP_DUPLICATE,
-    DROP_LATE,
-    DROP_EXPIRED,
-    DROP_REWOUND,
-    DROP_COUNT
-} Drop;
-
-const char *drop_name(Drop drop);
-
-typedef struct {
-    bool outdated;   /* the stream has format 1 or 2, and must be upgraded before it is written */
-    int64_t last_id; /* the last rowid used */
-    int64_t sealed;  /* the last of the last finished batch */
-    int64_t flushed; /* the last at the last flush */
-    int64_t applied; /* the last that the views have taken in */
-
-    bool has_clock;
-    int64_t clock;
-    int64_t line;            /* rows before this time have expired */
-    int64_t least, greatest; /* of all the times ever accepted */
-    int64_t ceiling;         /* no settled row has a greater time */
-
-    int64_t revision; /* drawn anew whenever the manifest or the settings change */
-    int64_t erasures; /* changes when rows are forgotten or rewound */
-
-    uint64_t history;    /* the sum of its saved entries' hashes, from a random start */
-    int64_t accepted;    /* rows */
-    int64_t corrections; /* entries of the other kinds */
-    int64_t kept_drops;  /* rows in the table of dropped rows */
-    int64_t dropped[DROP_COUNT];
-} Head;
-
-Head head_empty(void);
-
-/* The expiry line if some row lies behind it, or else INT64_MIN. */
-static inline int64_t head_least_time(const Head *head) {
-    return head->least < head->line ? head->line : INT64_MIN;
-}
-
-/* How many entries have ever been logged. */
-static inline int64_t head_entries(const Head *head) {
-    return head->accepted + head->corrections;
-}
-
-/* ---- Log ------------------------------------------------------------------------------------- */
-
-/* A stream's stored truth: its rows in arrival order, its head, settings and dropped rows. */
-
-/* It must not move. */
+/* It points into itself, so it must not move. */
 typedef struct {
     Shadow shadow;
     const StreamDef *def;
@@ -454,13 +474,13 @@ int log_write_head(Log *log, const Head *head, char **error);
 int log_read_settings(const Log *log, Settings *out, char **error);
 int log_write_settings(const Log *log, const Settings *settings, char **error);
 
-/* No block holds rows from both sides of `boundary`. It is safe to repeat after a failure. */
+/*
+** Adds entries. No block gets rowids from both sides of `boundary`, which is where the last run
+** ends, so that a run can be deleted as whole blocks. It is safe to repeat after a failure.
+*/
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error);
 
-/* Deletes the block that this view of the stream has parked in its log, if there is one. */
-int log_erase_parked(const Shadow *stream, const Shadow *view, char **error);
-
-/* A stretch of the log, to read in pieces. */
+/* An interval of the log, to read in pieces. */
 typedef struct {
     int64_t after, last; /* rowids. Reading moves `after` on, to `last` at the end. */
     int64_t least_time;  /* earlier rows are passed over */
@@ -468,7 +488,7 @@ typedef struct {
 } LogRange;
 
 /* Adds the next piece to `out`. It does not end between the halves of an UPDATE. */
-int log_read(Log *log, LogRange *stretch, Rows *out, char **error);
+int log_read(Log *log, LogRange *range, Rows *out, char **error);
 
 /* The next entry of a cursor on the log, without its hash. Its rowid is 0 at the end. */
 int log_next(BlockCursor *cursor, Row *out, char **error);
@@ -491,7 +511,7 @@ int log_trim_dropped(Log *log, int64_t oldest, char **error);
 /* False if the entry is damaged. */
 bool dropped_decode(const Entry *entry, Dropped *out);
 
-/* ---- Manifest -------------------------------------------------------------------------------- */
+/* ---- A stream's runs ------------------------------------------------------------------------- */
 
 /*
 ** The list of a stream's runs. A run is the log's rows in an interval of rowids, sorted. The buffer
@@ -538,66 +558,96 @@ int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error);
 /* Puts one run, or if it has no rows none, in the place of `count` runs. */
 void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run);
 
-/* ---- Catalog --------------------------------------------------------------------------------- */
+/* ---- A stream's segments --------------------------------------------------------------------- */
 
 /*
-** Finds streams, views and other tables in sqlite_schema, which holds the only copy of their names.
-** So a rename, a rollback or a restored dump leaves no list of ours out of date.
+** The list of a stream's segments. A segment is an interval of time that has expired, so the
+*results of
+** its rows never gain a member or change their key. The buffer indexes them under the segment's
+*name.
+** That is drawn at random, so two databases share it only if they share the past up to the segment.
 */
 
-typedef enum {
-    TABLE_NONE,
-    TABLE_ORDINARY, /* a table or an SQL view */
-    TABLE_STREAM,
-    TABLE_VIEW,
-    TABLE_FOREIGN, /* another module's virtual table */
-} TableKind;
-
-/* The strings are in the arena that was given. */
+/*
+** Each segment is given as a Run, with its times, rowids that cover all its rows, and roughly how
+*many
+** there were. Together they cover all time up to the last. All zero is empty.
+*/
 typedef struct {
-    TableKind kind;
-    const char *schema, *name;
-    const char *arguments; /* of a stream or a view */
-    bool redefined;        /* they are a stream's stored definition, not those in sqlite_schema */
-    bool has_rowid, is_sql_view;
-    uint64_t id; /* set by catalog_list() */
-} CatalogEntry;
+    Run *items; /* in order of time */
+    size_t count, capacity;
+    /* The list holds only while these are current. */
+    int64_t removed; /* how many entries had left the runs */
+    int64_t erasures;
+} Segments;
 
-/* The entry's shadow tables, under names that are borrowed from it. */
-static inline Shadow catalog_shadow(sqlite3 *db, const CatalogEntry *entry) {
-    return (Shadow){db, (char *)entry->schema, (char *)entry->name};
+int segments_load(Segments *segments, const Shadow *shadow, char **error);
+int segments_save(const Segments *segments, const Shadow *shadow, char **error);
+
+bool segments_are_current(const Segments *segments, const Manifest *manifest, const Head *head);
+
+/* The first time after the segments. The log still has every row from then on. */
+static inline int64_t segments_line(const Segments *segments) {
+    return segments->count ? segments->items[segments->count - 1].greatest + 1 : INT64_MIN;
 }
 
-typedef ARRAY(CatalogEntry) CatalogEntries;
+/*
+** Extends the segments to the expiry line, or with `afresh`, replaces them with one. Call it while
+*the
+** manifest still lists the rows that are to go, and call segments_count() once it does not.
+*/
+int segments_extend(Segments *segments, bool afresh, const Manifest *manifest, const Rows *tail,
+                    const Head *head);
+void segments_count(Segments *segments, const Manifest *manifest, const Head *head);
 
-/* Looks in one schema, or if that is NULL, in each as SQL does. The kind may be TABLE_NONE. */
-int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena, CatalogEntry *out,
+/* ---- A view's results ------------------------------------------------------------------------ */
+
+/* One stored result: an entry in a view's blocks. */
+
+enum {
+    RESULT_ERROR = 1,   /* an output raised */
+    RESULT_EXPIRED = 2, /* there is no result, as its range had expired; late rows may give one */
+    RESULT_UNSENT = 4,  /* the sink has not had it; clearing this never makes a block grow */
+    RESULT_REVISED = 8, /* the sink has had something else, whose outputs are kept in `sent` */
+    /* The status that it had when a stream was dropped. With neither, it was not shown. */
+    RESULT_LEFT_OPEN = 16,
+    RESULT_LEFT_FINAL = 32,
+    RESULT_DEFERRED = 64,  /* its outputs have not been computed yet */
+    RESULT_WINDOW = 128,   /* it is a window's, and has `touched` */
+    RESULT_MOVED = 256,    /* the sink has had other columns too, which are kept in `sent_shown` */
+    RESULT_GONE = 512,     /* it is kept only until the sink has had its delete */
+    RESULT_RETIRED = 1024, /* a window that was removed, kept so that no row makes it again */
+    RESULT_HIDDEN = 2048,  /* a rewind has hidden it since the sink had it, and until the sweep */
+
+    RESULT_OUTCOME = RESULT_ERROR | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
+};
+
+typedef struct {
+    Position at; /* the anchor's; for a window, its start and its own rowid */
+    unsigned flags;
+    Slice shown;   /* the start of the anchor's record: its key, time and unique value */
+    Slice outputs; /* without any NULLs at the end */
+    Slice sent, sent_shown;
+    int64_t touched; /* the rowid of an entry that came while the window was open */
+} Result;
+
+/* False if the entry is damaged. */
+bool result_decode(const Entry *entry, Result *out);
+
+/* Adds its entry, as writer_add() does. */
+int result_write(const Result *result, BlockWriter *writer, const Marks *marks, size_t limit,
                  char **error);
 
-/* The streams or the views of a schema, apart from those whose id cannot be read. */
-int catalog_list(sqlite3 *db, const char *schema, TableKind kind, Arena *arena, CatalogEntries *out,
-                 char **error);
-
-/* The stream with this id. The kind may be TABLE_NONE. */
-int catalog_find_stream(sqlite3 *db, const char *schema, uint64_t id, Arena *arena,
-                        CatalogEntry *out, char **error);
+/* The result as its sink last had it. */
+Result result_as_sent(const Result *result);
 
 /*
-** A stream that has a source or added columns stores its whole definition. This puts that in place
-** of the entry's arguments, if there is one.
+** Gives it new contents, with flags from RESULT_OUTCOME. A result that the sink has had keeps what
+** was sent, so that a change can be told from none.
 */
-int catalog_load_definition(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error);
-int catalog_store_definition(const Shadow *stream, const char *definition, char **error);
+void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs, unsigned outcome);
 
-/* True if a stream's arguments have the option `source`. */
-bool catalog_has_source(const CatalogEntry *stream);
-
-/* Says whether the name is that of a shadow table, of ours or of another module. */
-int catalog_is_shadow(sqlite3 *db, const char *schema, const char *name, bool *out, char **error);
-
-/* ---- View config ----------------------------------------------------------------------------- */
-
-/* What a view stores beside its results. */
+/* ---- A view's records ------------------------------------------------------------------------ */
 
 /* What a view knows of one of its streams, so that it can be read when the stream is gone. */
 typedef struct {
@@ -629,14 +679,14 @@ int view_is_orphaned(const Shadow *shadow, bool *out, char **error);
 /* What a view counts that its results do not show. */
 typedef struct {
     int64_t past_cutoff;
-    int64_t counted; /* the last rowid counted, so that a settle can be repeated */
+    int64_t counted; /* the last rowid counted, so that entries can be applied again */
     Bytes last_error;
 } Tally;
 
 int tally_load(Tally *tally, const Shadow *shadow, char **error);
 int tally_save(const Tally *tally, const Shadow *shadow, char **error);
 
-/* What the upkeep of windows and joins carries from one commit to the next. */
+/* What a view of windows, or a join, carries from one commit to the next. */
 typedef struct {
     int64_t last_window; /* the last rowid given to a window */
     int64_t applied;     /* the windows have taken in at least the entries up to this rowid */
@@ -646,41 +696,3 @@ typedef struct {
 
 int progress_load(Progress *progress, const Shadow *shadow, char **error);
 int progress_save(const Progress *progress, const Shadow *shadow, char **error);
-
-/* ---- Bands ----------------------------------------------------------------------------------- */
-
-/*
-** The list of a stream's bands. A band is an interval of time that has expired, so the results of
-** its rows never gain a member or change their key. The buffer indexes them under the band's name.
-** That is drawn at random, so two databases share it only if they share the past up to the band.
-*/
-
-/*
-** Each band is given as a Run, with its times, rowids that cover all its rows, and roughly how many
-** there were. Together they cover all time up to the last. All zero is empty.
-*/
-typedef struct {
-    Run *items; /* in order of time */
-    size_t count, capacity;
-    /* The list holds only while these are current. */
-    int64_t removed; /* how many entries had left the runs */
-    int64_t erasures;
-} Segments;
-
-int segments_load(Segments *segments, const Shadow *shadow, char **error);
-int segments_save(const Segments *segments, const Shadow *shadow, char **error);
-
-bool segments_are_current(const Segments *segments, const Manifest *manifest, const Head *head);
-
-/* The first time after the bands. The log still has every row from then on. */
-static inline int64_t segments_line(const Segments *segments) {
-    return segments->count ? segments->items[segments->count - 1].greatest + 1 : INT64_MIN;
-}
-
-/*
-** Extends the bands to the expiry line, or with `afresh`, replaces them with one. Call it while the
-** manifest still lists the rows that are to go, and call segments_count() once it does not.
-*/
-int segments_extend(Segments *segments, bool afresh, const Manifest *manifest, const Rows *tail,
-                    const Head *head);
-void segments_count(Segments *segments, const Manifest *manifest, const Head *head);

@@ -153,13 +153,16 @@ def manifest(db, stream):
 def head(db, stream):
     [blob] = db.execute(f"SELECT data FROM {stream}_log WHERE id = ?", [MAX]).fetchone()
     data = checked(blob, MAX)
-    if data.rest[0] > 1:
+    is_present = data.rest[0] > 1
+    if is_present:
         assert data.take(9) == b"\x03" + b"\xff" * 8
     fields = {"has_clock": data.byte()}
     fields.update({name: data.fixed(signed=True) for name in HEAD_FIELDS})
     fields.update({f"dropped_{reason}": data.varint() for reason in REASONS[:6]})
     more = (data.varint(), data.varint(), data.fixed()) if data.rest else (0, 0, 0)
     fields.update(zip(["dropped_rewound", "corrections", "history"], more))
+    if is_present:
+        fields.update(sqlite=data.varint(), same_sqlite_from=data.varint())
     assert not data.rest
     return fields
 

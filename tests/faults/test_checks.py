@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 import kinds
+from docs import reader
 from workload import one, opened
 
 UNSTEADY_OUTPUTS = [
@@ -98,9 +99,9 @@ def test_results_that_missed_a_change(path, shape, change):
 
 @pytest.mark.parametrize("damage", [
     "DELETE FROM events_rangefix WHERE entry = (SELECT max(entry) FROM events_rangefix)",
-    "UPDATE events_rangefix SET entry = entry - 1", "UPDATE events_rangefix SET time = time + 1",
-    "UPDATE events_rangefix SET id = id + 1000",
-    "INSERT INTO events_rangefix SELECT id, entry + 1000, time FROM events_rangefix",
+    "UPDATE events_rangefix SET entry = entry - 1", "UPDATE events_rangefix SET link = 7",
+    "UPDATE events_rangefix SET id = id + 1000 WHERE entry > 0",
+    "INSERT INTO events_rangefix SELECT id, entry + 1000, link FROM events_rangefix",
     "DROP TABLE events_rangefix",
 ])
 def test_the_index_of_corrections_is_compared_with_the_log(path, damage):
@@ -114,3 +115,129 @@ def test_the_index_of_corrections_is_compared_with_the_log(path, damage):
     with opened(path) as db:
         assert_corrupt(db, "events")
         db.execute("DROP TABLE events")
+
+
+@pytest.mark.parametrize("damage", [
+    "DELETE FROM s_rangefix WHERE entry = {}", "DELETE FROM s_rangefix WHERE entry >= {}",
+    "UPDATE s_rangefix SET id = id + 1 WHERE entry = {} AND entry > 0",
+    "UPDATE s_rangefix SET id = id - 1 WHERE entry = {}",
+    "UPDATE s_rangefix SET entry = entry + 1000 WHERE entry = {}",
+    "UPDATE s_rangefix SET link = zeroblob(length(link)) WHERE entry = {}",
+    "UPDATE s_rangefix SET link = 5 WHERE entry = {}",
+])
+def test_damage_to_the_index_never_shows_an_earlier_version(path, damage):
+    queries = [f"SELECT * FROM s {end}" for end in (
+        "", "ORDER BY rowid DESC", *(f"WHERE rowid = {rowid}" for rowid in range(1, 13)))]
+    with opened(path) as db:
+        create(db, "sum(x)", "before = 3")
+        fill(db, 12)
+        db.executescript("""UPDATE s SET n = 2 WHERE t % 4 = 0; UPDATE s SET n = 3 WHERE t = 4;
+                            DELETE FROM s WHERE t IN (5, 11)""")
+        answers = [db.execute(query).fetchall() for query in queries]
+        entries = db.execute("SELECT entry FROM s_rangefix").fetchall()
+        for entry, in entries:
+            db.executescript(f"BEGIN; {damage.format(entry)}")
+            for query, answer in zip(queries, answers):
+                try:
+                    assert db.execute(query).fetchall() == answer
+                except sqlite3.DatabaseError as error:
+                    assert "index of corrections" in str(error)
+            db.execute("ROLLBACK")
+
+
+def test_a_stray_parked_block_is_found(path):
+    with opened(path) as db:
+        create(db, "sum(x)", "before = 3")
+        fill(db, 2)
+        db.execute("INSERT INTO s_log SELECT id + 1, data FROM s_log "
+                   "WHERE id = (SELECT data FROM v_results)")
+        assert_corrupt(db, "s")
+
+
+@pytest.mark.parametrize("damage", ["DROP TABLE v_results", "DELETE FROM v_results",
+                                    "DELETE FROM v_config"])
+def test_a_damaged_view_that_is_dropped_leaves_no_stray(path, damage):
+    with opened(path) as db:
+        create(db, "sum(x)", "before = 3")
+        db.execute("CREATE VIRTUAL TABLE w USING range_view(s, count(*), before = 3)")
+        fill(db, 2)
+        db.execute(damage)
+    with opened(path) as db:
+        db.execute("DROP TABLE v")
+        assert one(db, "SELECT count(*) FROM s_log WHERE id >= ?", reader.FIRST_PARKED) == 2
+        assert_healthy(db, "s")
+
+
+@pytest.mark.parametrize("output", ["sum(x)", "avg(x * n)", "ewma(x, 1000000)", "ema(x, 1000)",
+                                    "increase(x)", "rate(x)", "time_avg(x)"])
+@pytest.mark.parametrize("shape", ["key = n, before = 11", "every = 12, size = 24",
+                                   "from = other, before = 11"])
+def test_sums_that_cancel_are_no_damage(shape, output):
+    terms = [1e300, 3e283, 7e266, 1.5, -1e300, 5e249, -3e283, -7e266, 2.25, -5e249, 1e200, -1e200]
+    with opened(":memory:") as db:
+        create(db, output, shape)
+        for t in (t * 37 % 96 for t in range(96)):
+            for stream in "other", "s":
+                db.execute(f"INSERT INTO {stream} VALUES (?, ?, 1)", (t, terms[t % 12]))
+        assert_healthy(db, "s")
+
+
+@pytest.mark.parametrize("limit", ["EXPR_DEPTH", "VARIABLE_NUMBER", "FUNCTION_ARG", "COLUMN",
+                                   "LIKE_PATTERN_LENGTH", "SQL_LENGTH", "COMPOUND_SELECT"])
+def test_a_lowered_limit_is_no_damage(path, limit):
+    with opened(path) as db:
+        db.executescript("""
+            CREATE TABLE p(id INTEGER PRIMARY KEY, t INTEGER, x TEXT);
+            CREATE VIRTUAL TABLE s USING range_stream(source = p, time = t);
+            CREATE VIRTUAL TABLE v USING range_view(s, sum(x LIKE 'abc%') + 1, before = 3);
+            CREATE VIRTUAL TABLE w USING range_view(s, max(x), every = 5);
+            INSERT INTO p VALUES (1, 1, 'abcd'), (2, 2, 'e'); UPDATE p SET x = 'f' WHERE id = 2""")
+    for value in range(1, 12):
+        with opened(path) as db:
+            db.execute("SELECT * FROM p")  # SQLite calls a schema that passes a limit malformed
+            db.setlimit(getattr(sqlite3, f"SQLITE_LIMIT_{limit}"),
+                        value * (40 if limit == "SQL_LENGTH" else 1))
+            try:
+                assert one(db, "SELECT range_check('s')") == "ok"
+            except sqlite3.DatabaseError as error:
+                assert error.sqlite_errorcode != sqlite3.SQLITE_CORRUPT_VTAB, error
+
+
+def pretend_another_sqlite_wrote(path, stream):
+    with closing(sqlite3.connect(path, isolation_level=None)) as plain:
+        head = one(plain, f"SELECT data FROM {stream}_log WHERE id = ?", reader.MAX)[:-8]
+        head = head[:-5] + bytes([head[-5] ^ 1]) + head[-4:]  # the version's lowest bit
+        plain.execute(f"UPDATE {stream}_log SET data = ? WHERE id = ?",
+                      (head + reader.xxh3(head, reader.MAX).to_bytes(8, "little"), reader.MAX))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_what_another_sqlite_evaluated_may_differ(path, shape):
+    def newer(db):
+        db.create_function("round", 1, lambda x: -1, deterministic=True)
+        return db
+
+    with opened(path) as db:
+        create(db, "max(round(x)), sum(n)", shape)
+        fill(db, 30)
+    with opened(path) as db:
+        assert_corrupt(newer(db), "v")
+    pretend_another_sqlite_wrote(path, "s")
+    with opened(path) as db:
+        assert_healthy(newer(db), "s")
+        db.execute("INSERT INTO s VALUES (100, 1, 1)")
+        assert_healthy(db, "s")
+    if "from" not in shape:
+        with opened(path) as db:
+            assert_corrupt(db, "v")  # the new result is this SQLite's, and is compared
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_plain_aggregates_are_compared_whichever_sqlite_wrote(path, shape):
+    with opened(path) as db:
+        create(db, "max(round(x)), sum(n)", shape)
+        fill(db, 30)
+    keep_stale(path, "UPDATE s SET n = 2 WHERE t = 20; UPDATE other SET n = 2")
+    pretend_another_sqlite_wrote(path, "s")
+    with opened(path) as db:
+        assert_corrupt(db, "v")

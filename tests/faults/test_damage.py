@@ -203,7 +203,7 @@ def test_damage_under_every_kind_of_view(path, folder, table, rng, scale, counts
 
 @pytest.mark.parametrize("name", ["events", "sums"])
 def test_a_newer_format_is_refused_by_name(path, answers, name):
-    tamper(path, f"UPDATE {name}_config SET value = 3 WHERE name = 'format'")
+    tamper(path, f"UPDATE {name}_config SET value = 4 WHERE name = 'format'")
     before = path.read_bytes()
     with opened(path) as db:
         for statement in (f"SELECT * FROM {name}", WRITES[0]):

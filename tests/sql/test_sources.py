@@ -152,6 +152,6 @@ def test_a_stream_of_format_1_gains_a_column(tmp_path):
             db.execute("SELECT range_alter(?, 'add extra TEXT')", [name])
             assert db.execute("SELECT range_check(?)", [name]).fetchone() == ("ok",)
             format_of = f"""SELECT value FROM "{name}_config" WHERE name = 'format'"""
-            assert db.execute(format_of).fetchone() == (2,)
+            assert db.execute(format_of).fetchone() == (3,)
         assert read(streams) == [[(*row, None) for row in table] for table in rows]
         assert read(views) == results
