@@ -111,7 +111,7 @@ static bool tokens_have_name(Tokens tokens, Text name) {
     return false;
 }
 
-static bool option_mentions(const ShapeFinder *finder, Option option, const char *name) {
+static bool option_names_column(const ShapeFinder *finder, Option option, const char *name) {
     return tokens_have_name(finder->options.options[option], text_of(name));
 }
 
@@ -293,9 +293,9 @@ static int prepare_rows(ShapeFinder *finder) {
 static bool is_inferred(const ShapeFinder *finder, const Column *column, const UsedColumn *used) {
     if (used->typed || column->affinity > AFFINITY_TEXT)
         return false;
-    if (option_mentions(finder, OPTION_TIME, column->name))
+    if (option_names_column(finder, OPTION_TIME, column->name))
         return !option_given(&finder->options, OPTION_TIME_FORMAT);
-    return !option_mentions(finder, OPTION_KEY, column->name);
+    return !option_names_column(finder, OPTION_KEY, column->name);
 }
 
 static int infer_types(ShapeFinder *finder) {
@@ -305,7 +305,7 @@ static int infer_types(ShapeFinder *finder) {
     for (size_t i = 0; i < finder->used.count; i++) {
         Column *column = &finder->columns.items[i];
         const UsedColumn *used = &finder->used.items[i];
-        bool is_time = option_mentions(finder, OPTION_TIME, column->name);
+        bool is_time = option_names_column(finder, OPTION_TIME, column->name);
         bool is_declared = is_time && used->source_name && column->affinity >= AFFINITY_INTEGER;
         if (is_declared || is_inferred(finder, column, used))
             TRY(array_push(&inference->samples, (Sample){.column = column,
@@ -361,13 +361,15 @@ static int explain_missing(const ShapeFinder *finder, int rc) {
                 *finder->error, finder->table->name, sqlite3_column_name(finder->all, 0));
 }
 
-static int append_if_readable(const ShapeFinder *finder, sqlite3_stmt *listing, sqlite3_str *sql) {
+static int append_if_readable(const ShapeFinder *finder, sqlite3_stmt *listing, sqlite3_str *sql,
+                              bool *any) {
     enum { NAME = 1 };
     const char *name;
     bool readable;
     TRY(sql_text(listing, NAME, &name));
     TRY(column_is_readable(finder->db, finder->table->schema, finder->table->name, name, &readable,
                            finder->error));
+    *any |= readable;
     sqlite3_str_appendall(sql, sqlite3_str_length(sql) ? ", " : "");
     sqlite3_str_appendf(sql, readable ? "\"%w\"" : "NULL", name);
     sqlite3_str_appendf(sql, " AS \"%w\"", name);
@@ -378,18 +380,18 @@ static int append_if_readable(const ShapeFinder *finder, sqlite3_stmt *listing, 
 static int spell_out_star(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     sqlite3_stmt *listing = NULL;
-    bool row;
+    bool row, any = false;
     const char *list;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
     int rc = sql_prepare(finder->db, &listing, finder->error, "PRAGMA \"%w\".table_xinfo(%Q)",
                          shape->schema, shape->name);
     while (rc == SQLITE_OK && (rc = sql_step(listing, &row, finder->error)) == SQLITE_OK && row)
-        rc = append_if_readable(finder, listing, sql);
+        rc = append_if_readable(finder, listing, sql, &any);
     sqlite3_finalize(listing);
     int finished = arena_finish_text(&shape->def.arena, sql, &list);
     TRY(rc == SQLITE_OK || rc == SQLITE_AUTH ? finished : rc);
     error_clear(finder->error);
-    shape->star = *list ? list : "*"; /* the authorizer may have refused the pragma too */
+    shape->star = any ? list : "*"; /* which fails again, and names a column */
     return SQLITE_OK;
 }
 
