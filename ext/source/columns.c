@@ -38,7 +38,11 @@ static int take_column(SourceListing *listing, sqlite3_stmt *row) {
     found.column.name = arena_text(&listing->arena, name, strlen(name));
     if (!found.column.name)
         return SQLITE_NOMEM;
-    TRY(table_column_describe(listing->db, listing->table, name, &found.column, listing->error));
+    int rc =
+        table_column_describe(listing->db, listing->table, name, &found.column, listing->error);
+    if (rc != SQLITE_AUTH) /* a denied column is refused later, if the stream follows it */
+        TRY(rc);
+    error_clear(listing->error);
     if (found.column.collation == COLLATE_RTRIM)
         found.column.collation = COLLATE_BINARY;
     listing->key_count += found.key_place > 0;

@@ -129,3 +129,5 @@ def test_a_stream_never_copies_null_from_its_source(db, withhold):
         with pytest.raises(sqlite3.DatabaseError, match=PROHIBITED):
             db.execute(sql).fetchall()
     assert db.execute("SELECT x, secret FROM f").fetchall() == [(2, 777)]
+    db.execute("CREATE VIRTUAL TABLE g USING range_stream(t, x, source = p, time = t)")
+    assert db.execute("SELECT x FROM g").fetchall() == [(2,)]
