@@ -39,9 +39,8 @@ static inline const Value *cells_row(Cells cells, int64_t index) {
 
 /*
 ** A placeholder stands for rows that are not in memory. Its first cell is a VALUE_PARTIAL, whose
-*bytes
-** are the states of the monoids over those rows, or NULL if it adds nothing. Its other cells are
-** NULL. So every row needs at least one cell.
+** bytes are the states of the monoids over those rows, or NULL if it adds nothing. Its other cells
+** are NULL. So every row needs at least one cell.
 */
 static inline bool row_is_placeholder(const Value *row) {
     return row->type == VALUE_PARTIAL;

@@ -1,59 +1,13 @@
-/* output/compile: own_names, compile. */
+/*
+** Puts a program together from a question.
+**
+** Each output is translated, which collects the plan's cells and calls. Then the statements are
+** prepared: one that computes the cells of a row, one for each call that scans its range, and one
+** for whatever stands around the calls. Last, the program gets the room to run a batch of anchors.
+*/
 #include "output/internal.h"
 
-/* ---- Own names ------------------------------------------------------------------------------- */
-
-/* Decides between a newer built-in and the application's function or hook of the same name. */
-
-/* The application takes a name if it has a function or a hook that fits any call by that name. */
-static int is_taken(Host *host, Functions *functions, const Outputs *outputs, Text name, bool *out,
-                    char **error) {
-    *out = false;
-    for (int i = 0; i < outputs->count; i++) {
-        Tokens tokens = outputs->items[i].expression;
-        for (int at = 0; at < tokens.count && !*out; at++) {
-            CallSyntax call;
-            if (!call_starts_at(tokens, at) || !text_is(tokens.items[at].value, name.data))
-                continue;
-            TRY(call_parse(tokens, at, &call, error));
-            *out = hook_find(host->hooks, name, call.arg_count) != NULL;
-            if (!*out)
-                TRY(functions_has_own(functions, name, call.arg_count, out, error));
-        }
-    }
-    return SQLITE_OK;
-}
-
-static int list_builtins(Host *host, Functions *functions, const Outputs *outputs, Tokens tokens,
-                         Bytes *list, char **error) {
-    for (int at = 0; at < tokens.count; at++) {
-        Text name = tokens.items[at].value;
-        bool taken;
-        if (!call_starts_at(tokens, at) || name_is_reserved(name) ||
-            !(builtin_named(name) || call_is_neighbour(&(CallSyntax){.name = name})))
-            continue;
-        TRY(is_taken(host, functions, outputs, name, &taken, error));
-        if (!taken)
-            TRY(builtin_list_add(list, name));
-    }
-    return SQLITE_OK;
-}
-
-int meanings_find(Host *host, const Outputs *outputs, Arena *arena, Meanings *out, char **error) {
-    Functions functions = {.db = host->db};
-    Bytes list = {0};
-    int rc = SQLITE_OK;
-    for (int i = 0; rc == SQLITE_OK && i < outputs->count; i++)
-        rc = list_builtins(host, &functions, outputs, outputs->items[i].expression, &list, error);
-    out->builtins = arena_text(arena, list.count ? (const char *)list.items : "", list.count);
-    array_free(&list);
-    functions_free(&functions);
-    return rc == SQLITE_OK && !out->builtins ? SQLITE_NOMEM : rc;
-}
-
-/* ---- Compile --------------------------------------------------------------------------------- */
-
-/* Puts a program together from a question, and prepares its statements. */
+/* ---- Outputs --------------------------------------------------------------------------------- */
 
 /* Sets *call if the expression is nothing but an aggregate call, which needs no statement. */
 static int find_whole_call(Compiler *compiler, Tokens expression, int *call) {
@@ -111,8 +65,29 @@ static int translate_outputs(Compiler *compiler, const Outputs *outputs, sqlite3
     return SQLITE_OK;
 }
 
+/* ---- Statements ------------------------------------------------------------------------------ */
+
+/*
+** SQLite reports a missing column in preference to the unknown function whose argument it is. So
+** this prepares the statement again with the other side's columns in reach, and fails with whatever
+** else is wrong.
+*/
+static int find_other_cause(Compiler *compiler, const char *select, const StreamDef *other) {
+    sqlite3 *db = compiler->program->host->db;
+    sqlite3_str *sql = sqlite3_str_new(db);
+    sqlite3_str_appendf(sql, "SELECT EXISTS (%s) FROM (SELECT NULL", select);
+    for (int i = 0; i < other->column_count; i++)
+        sqlite3_str_appendf(sql, ", NULL AS \"%w\"", other->columns[i].name);
+    sqlite3_str_appendchar(sql, 1, ')');
+    sqlite3_stmt *statement = NULL;
+    int rc = sql_prepare_built(db, &statement, sql, compiler->error);
+    sqlite3_finalize(statement);
+    return rc;
+}
+
 /* Where anchors and members differ, a column that was not found may be one of the other side's. */
-static int program_explain_column(const Compiler *compiler, const FeedBuilder *builder, int rc) {
+static int explain_missing_column(Compiler *compiler, const FeedBuilder *builder,
+                                  const char *select, int rc) {
     static const char MISSING[] = "no such column: ";
     const char *message = *compiler->error;
     if (rc != SQLITE_ERROR || !message || strncmp(message, MISSING, sizeof MISSING - 1) != 0)
@@ -122,6 +97,7 @@ static int program_explain_column(const Compiler *compiler, const FeedBuilder *b
     const StreamDef *other = (outside ? &compiler->inner : &compiler->outer)->cells->def;
     if (columns_find(other->columns, other->column_count, text_of(name)) == NO_COLUMN)
         return rc;
+    TRY(find_other_cause(compiler, select, other));
     bool windows = question_has_windows(compiler->program->question);
     if (outside)
         return fail(compiler->error, rc, "%s; outside an aggregate, %s; write last(%s) or the like",
@@ -137,8 +113,8 @@ static int program_explain_column(const Compiler *compiler, const FeedBuilder *b
 }
 
 /* Prepares nothing if there is nothing to select. */
-static int program_prepare(Compiler *compiler, FeedBuilder *builder, const char *select,
-                           const char *where, sqlite3_stmt **out) {
+static int prepare_over_feed(Compiler *compiler, FeedBuilder *builder, const char *select,
+                             const char *where, sqlite3_stmt **out) {
     Host *host = compiler->program->host;
     Feed *feed = builder->feed;
     if (!select || !*select)
@@ -148,9 +124,13 @@ static int program_prepare(Compiler *compiler, FeedBuilder *builder, const char 
         const char *columns = sqlite3_str_value(builder->columns);
         TRY(feed_register(feed, host, columns ? columns : ""));
     }
-    int rc = sql_prepare(host->db, out, compiler->error, "SELECT %s FROM main.%s(?1)%s%s", select,
-                         feed->table, where ? " WHERE " : "", where ? where : "");
-    return rc == SQLITE_OK ? feed_bind(feed, *out) : program_explain_column(compiler, builder, rc);
+    char *sql = sqlite3_mprintf("SELECT %s FROM main.%s(?1)%s%s", select, feed->table,
+                                where ? " WHERE " : "", where ? where : "");
+    int rc = sql ? sql_prepare(host->db, out, compiler->error, "%s", sql) : SQLITE_NOMEM;
+    rc = rc == SQLITE_OK ? feed_bind(feed, *out)
+                         : explain_missing_column(compiler, builder, sql, rc);
+    sqlite3_free(sql);
+    return rc;
 }
 
 /* With one range, a cell that raises spoils the same results whichever it is. */
@@ -163,10 +143,10 @@ static int prepare_cells(Compiler *compiler) {
             sqlite3_str_appendf(sql, "%s%s", computed++ ? ", " : "", plan->members.items[i].sql);
     const char *inputs;
     TRY(compiler_keep(compiler, sql, SQLITE_OK, &inputs));
-    TRY(program_prepare(compiler, &compiler->inner, inputs, NULL, &plan->inputs));
+    TRY(prepare_over_feed(compiler, &compiler->inner, inputs, NULL, &plan->inputs));
     for (size_t i = 0; plan->range_count > 1 && computed > 1 && i < plan->members.count; i++) {
         Cell *cell = &plan->members.items[i];
-        TRY(program_prepare(compiler, &compiler->inner, cell->sql, NULL, &cell->alone));
+        TRY(prepare_over_feed(compiler, &compiler->inner, cell->sql, NULL, &cell->alone));
     }
     return SQLITE_OK;
 }
@@ -196,14 +176,16 @@ static int prepare_calls(Compiler *compiler) {
     Plan *plan = compiler->plan;
     for (size_t i = 0; i < plan->calls.count; i++) {
         Call *call = &plan->calls.items[i];
-        TRY(program_prepare(compiler, &compiler->inner, call->select, call->where, &call->rows));
+        TRY(prepare_over_feed(compiler, &compiler->inner, call->select, call->where, &call->rows));
         if (call->kind != CALL_RANGE)
             continue;
-        TRY(program_prepare(compiler, &compiler->inner, call->select, NULL, &call->anchor));
+        TRY(prepare_over_feed(compiler, &compiler->inner, call->select, NULL, &call->anchor));
         TRY(match_anchor_cells(compiler));
     }
     return SQLITE_OK;
 }
+
+/* ---- The program ----------------------------------------------------------------------------- */
 
 static bool is_direct(const Plan *plan, int output_count) {
     bool direct = plan->calls.count == (size_t)output_count;
@@ -238,7 +220,7 @@ static int compile_outputs(Compiler *compiler, const Question *question) {
         TRY(cells_share(&plan->members, (Cell){.column = NO_COLUMN}, &(int){0}));
     TRY(prepare_cells(compiler));
     TRY(prepare_calls(compiler));
-    TRY(program_prepare(compiler, &compiler->outer, outer, NULL, &plan->outer));
+    TRY(prepare_over_feed(compiler, &compiler->outer, outer, NULL, &plan->outer));
     plan->direct = is_direct(plan, question->outputs.count);
     return plan_complete(plan);
 }
@@ -251,7 +233,7 @@ static int make_batch_room(Program *program) {
     size_t fit = 1 + BATCH_BYTES / (states_size + answers_size);
     program->batch_size = fit < BATCH_RANGES ? fit : BATCH_RANGES;
     program->answers = arena_object(&plan->arena, answers_size * program->batch_size);
-    program->spare = arena_object(&plan->arena, states_size + plan->fold.size);
+    program->spare = arena_object(&plan->arena, states_size + plan->partial.size);
     program->states = arena_object(&plan->arena, sizeof(uint8_t *) * (size_t)plan->range_count);
     uint8_t *states = arena_object(&plan->arena, states_size * program->batch_size);
     if (!program->answers || !program->spare || !program->states || !states)
@@ -263,7 +245,7 @@ static int make_batch_room(Program *program) {
     return SQLITE_OK;
 }
 
-static int program_make_room(Program *program) {
+static int make_program_room(Program *program) {
     Plan *plan = &program->plan;
     Arena *arena = &plan->arena;
     size_t columns = (size_t)plan->members.columns_read + (size_t)plan->anchors.columns_read;
@@ -311,7 +293,7 @@ int program_compile(Program *program, Host *host, const Question *question, char
     Compiler compiler = compiler_of(program, error);
     int rc = compile_outputs(&compiler, question);
     compiler_free(&compiler);
-    return rc == SQLITE_OK ? program_make_room(program) : rc;
+    return rc == SQLITE_OK ? make_program_room(program) : rc;
 }
 
 int constant_prepare(Host *host, Tokens expression, sqlite3_stmt **out, char **error) {

@@ -1,9 +1,17 @@
-/* output/evaluate: summaries, evaluate. */
+/*
+** Computes the outputs for a batch of anchors, over one key's slots.
+**
+** program_start() slides each range's monoids across the whole batch, and answers the calls that
+** cannot raise. If those are all the outputs, nothing more is needed. Otherwise each anchor is
+** finished in turn: its ranges are searched for a cell that raised, the other calls are answered,
+** and SQLite evaluates what stands around them.
+**
+** The sliders and trackers belong to the key, in its Summaries, so they carry on from one batch to
+** the next.
+*/
 #include "output/internal.h"
 
 /* ---- Summaries ------------------------------------------------------------------------------- */
-
-/* What is remembered about one key's slots from one anchor to the next. */
 
 static void splice_sliders(Summaries *summaries, const Plan *plan, int64_t index, int64_t removed,
                            int64_t added) {
@@ -77,9 +85,7 @@ void summaries_free(Summaries *summaries, const Program *program) {
     summaries->sliders = NULL;
 }
 
-/* ---- Evaluate -------------------------------------------------------------------------------- */
-
-/* Computes the outputs for anchors: what it can for a batch at once, and the rest one by one. */
+/* ---- The batch ------------------------------------------------------------------------------- */
 
 /* A range without its anchor is two intervals, and each has its own slider. */
 static int summarise_around(Program *program, Slider *sliders, const Layout *layout, Span span,
@@ -93,8 +99,8 @@ static int summarise_around(Program *program, Slider *sliders, const Layout *lay
     return SQLITE_OK;
 }
 
-static int summarise(Program *program, Slider *sliders, const Layout *layout, const Span *spans,
-                     size_t count, uint8_t *out) {
+static int summarise_spans(Program *program, Slider *sliders, const Layout *layout,
+                           const Span *spans, size_t count, uint8_t *out) {
     for (size_t start = 0, end = 0; start < count; start = ++end) {
         while (end < count && spans[end].skipped == NO_ROW)
             end++;
@@ -125,8 +131,9 @@ static int summarise_range(Program *program, Summaries *summaries, int index) {
     for (size_t i = 0; i < program->anchor_count && !summaries->sliders; i++)
         if (!span_is_short(&spans[i]))
             TRY(need_sliders(&program->plan, &summaries->sliders));
-    return summarise(program, summaries->sliders ? summaries->sliders + range->slider : untouched,
-                     &range->monoids, spans, program->anchor_count, program->states[index]);
+    return summarise_spans(program,
+                           summaries->sliders ? summaries->sliders + range->slider : untouched,
+                           &range->monoids, spans, program->anchor_count, program->states[index]);
 }
 
 static void answer_batch(const Program *program, const Call *call, Value *out) {
@@ -151,6 +158,7 @@ static void answer_batch(const Program *program, const Call *call, Value *out) {
 int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,
                   size_t count) {
     const Plan *plan = &program->plan;
+    ASSERT(count <= program->batch_size);
     program->feed.cells = cells;
     program->spans = spans;
     program->anchor_count = count;
@@ -162,6 +170,8 @@ int program_start(Program *program, Summaries *summaries, Cells cells, const Spa
             answer_batch(program, &plan->calls.items[i], &program->answers[i]);
     return SQLITE_OK;
 }
+
+/* ---- One anchor ------------------------------------------------------------------------------ */
 
 static int answer_from_bag(Program *program, Summaries *summaries, const Call *call, size_t index,
                            Value *out, char **error) {
@@ -187,8 +197,8 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
     return tracker_add(tracker, &call->term, cells_row(cells, span.skipped));
 }
 
-static int output_answer(Program *program, Summaries *summaries, const Call *call, size_t index,
-                         Value *out, char **error) {
+static int answer_call(Program *program, Summaries *summaries, const Call *call, size_t index,
+                       Value *out, char **error) {
     if (call->kind == CALL_MONOID) {
         size_t size = program->plan.ranges[call->range].monoids.size;
         uint8_t *state = program->states[call->range] + index * size + call->term.offset;
@@ -200,14 +210,14 @@ static int output_answer(Program *program, Summaries *summaries, const Call *cal
 }
 
 /* Looks in each range for a cell that raised, among those that the range's own calls read. */
-static int output_find_fault(Program *program, Summaries *summaries, size_t index, Value *raised) {
+static int find_raised_cell(Program *program, Summaries *summaries, size_t index, Value *raised) {
     const Plan *plan = &program->plan;
     TRY(need_sliders(plan, &summaries->fault_sliders));
     for (int i = 0; i < plan->range_count && raised->type != VALUE_ERROR; i++) {
         const RangePlan *range = &plan->ranges[i];
         if (range->faults.count)
-            TRY(summarise(program, summaries->fault_sliders + range->slider, &range->faults,
-                          spans_of(program, i) + index, 1, (uint8_t *)raised));
+            TRY(summarise_spans(program, summaries->fault_sliders + range->slider, &range->faults,
+                                spans_of(program, i) + index, 1, (uint8_t *)raised));
     }
     return SQLITE_OK;
 }
@@ -216,11 +226,10 @@ static int answer_other_calls(Program *program, Summaries *summaries, size_t ind
                               Value *raised, char **error) {
     const Plan *plan = &program->plan;
     if (summaries->totals.faults || program->partials_have_faults)
-        TRY(output_find_fault(program, summaries, index, raised));
+        TRY(find_raised_cell(program, summaries, index, raised));
     for (size_t i = 0; i < plan->calls.count && raised->type != VALUE_ERROR; i++) {
         if (!call_is_batched(&plan->calls.items[i]))
-            TRY(output_answer(program, summaries, &plan->calls.items[i], index, &answers[i],
-                              error));
+            TRY(answer_call(program, summaries, &plan->calls.items[i], index, &answers[i], error));
         if (answers[i].type == VALUE_ERROR)
             *raised = answers[i];
     }
@@ -246,6 +255,7 @@ static int collect_outputs(Program *program, const Value *answers, Value *raised
 int program_finish_any(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
                        Outcome *out, char **error) {
     const Plan *plan = &program->plan;
+    ASSERT(index < program->anchor_count);
     Value raised = {0}, *answers = program->answers + index * plan->calls.count;
     if (program->scratch.used)
         arena_clear(&program->scratch);

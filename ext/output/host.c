@@ -1,11 +1,14 @@
-/* output/host: hook, host, functions. */
+/*
+** The C API for hooks: aggregates that the application registers on a connection.
+**
+** A mergeable hook becomes a monoid. A range hook reads its rows through a cursor, which scan.c
+** supplies. Hooks are kept on the connection's Host, the latest first, and last until it closes.
+*/
 #include "output/internal.h"
 
 #include <stdatomic.h>
 
-/* ---- Hook ------------------------------------------------------------------------------------ */
-
-/* Aggregates that the host registered through the C API, and the calls into them. */
+/* ---- Calling hooks --------------------------------------------------------------------------- */
 
 _Static_assert(MAX_ARGS == RANGEOVER_MAX_ARGS, "a term holds all of a hook's arguments");
 
@@ -17,7 +20,7 @@ const Hook *hook_find(const Hook *hooks, Text name, int arg_count) {
     return NULL;
 }
 
-static rangeover_value exported(const Value *value) {
+static rangeover_value export_value(const Value *value) {
     switch (value->type) {
     case VALUE_INTEGER:
         return (rangeover_value){
@@ -36,14 +39,14 @@ static rangeover_value exported(const Value *value) {
 
 void hook_export(const Value *values, int count, rangeover_value *out) {
     for (int i = 0; i < count; i++)
-        out[i] = exported(&values[i]);
+        out[i] = export_value(&values[i]);
 }
 
 static void hook_add(const Term *term, void *state, const Value *row) {
     const Hook *hook = term->context;
     rangeover_value args[MAX_ARGS];
     for (int i = 0; i < term->arg_count; i++)
-        args[i] = exported(term_arg(term, row, i));
+        args[i] = export_value(term_arg(term, row, i));
     hook->mergeable.add(hook->user_data, state, term->arg_count, args);
 }
 
@@ -54,27 +57,28 @@ static void hook_merge(const Term *term, void *state, const void *later) {
 
 DEFINE_MONOID(HOOK_MONOID, 0, hook_add, hook_merge);
 
-static bool has_failed(const rangeover_result *result) {
+static bool hook_has_failed(const rangeover_result *result) {
     return result->rc != SQLITE_OK || result->value.type == VALUE_ERROR;
 }
 
-static void set_result(rangeover_result *result, Value value) {
-    if (!result || has_failed(result))
+static void set_hook_result(rangeover_result *result, Value value) {
+    if (!result || hook_has_failed(result))
         return;
     result->rc = value_keep(&value, result->arena);
     result->value = result->rc == SQLITE_OK ? value : (Value){0};
 }
 
 void rangeover_result_int64(rangeover_result *result, sqlite3_int64 value) {
-    set_result(result, value_integer(value));
+    set_hook_result(result, value_integer(value));
 }
 
 void rangeover_result_double(rangeover_result *result, double value) {
-    set_result(result, value_real(value));
+    set_hook_result(result, value_real(value));
 }
 
 void rangeover_result_error(rangeover_result *result, const char *message) {
-    set_result(result, value_string(VALUE_ERROR, text_of(message ? message : "the hook failed")));
+    set_hook_result(result,
+                    value_string(VALUE_ERROR, text_of(message ? message : "the hook failed")));
 }
 
 void rangeover_result_nomem(rangeover_result *result) {
@@ -86,14 +90,14 @@ void rangeover_result_value(rangeover_result *result, const rangeover_value *val
     int type = value ? value->type : SQLITE_NULL;
     bool string = type == SQLITE_TEXT || type == SQLITE_BLOB;
     if (type == SQLITE_NULL)
-        set_result(result, (Value){0});
+        set_hook_result(result, (Value){0});
     else if (type == SQLITE_INTEGER)
         rangeover_result_int64(result, value->integer);
     else if (type == SQLITE_FLOAT)
         rangeover_result_double(result, value->real);
     else if (string && (value->size == 0 || (value->size > 0 && value->bytes)))
-        set_result(result, value_string(type == SQLITE_TEXT ? VALUE_TEXT : VALUE_BLOB,
-                                        (Text){value->bytes, (size_t)value->size}));
+        set_hook_result(result, value_string(type == SQLITE_TEXT ? VALUE_TEXT : VALUE_BLOB,
+                                             (Text){value->bytes, (size_t)value->size}));
     else
         rangeover_result_error(result, "the hook's result is not a valid value");
 }
@@ -108,23 +112,21 @@ int rangeover_next(rangeover_cursor *cursor, const rangeover_row **row) {
         return SQLITE_MISUSE;
     }
     Value args[MAX_ARGS];
-    if (!has_failed(result) && cursor->step(cursor, args)) {
+    if (!hook_has_failed(result) && cursor->step(cursor, args)) {
         hook_export(args, cursor->row.arg_count, cursor->args);
         cursor->row.args = cursor->args;
         *row = &cursor->row;
         return SQLITE_ROW;
     }
     cursor->done = true;
-    if (!has_failed(result))
+    if (!hook_has_failed(result))
         return SQLITE_DONE;
     return result->rc != SQLITE_OK ? result->rc : SQLITE_ERROR;
 }
 
-/* ---- Host ------------------------------------------------------------------------------------ */
+/* ---- Registering them ------------------------------------------------------------------------ */
 
-/* What outputs need from one connection: its hooks, and the feeds that it has registered. */
-
-enum { MAX_STATE_BYTES = 65536 };
+enum { MAX_HOOK_STATE_BYTES = 65536 };
 
 /*
 ** SQLite 3.40 has no way to attach data to a connection, so the process keeps a list. The lock is
@@ -220,7 +222,7 @@ int rangeover_create_mergeable_aggregate(sqlite3 *db,
                                          const rangeover_mergeable_aggregate *aggregate) {
     if (!aggregate || aggregate->version != RANGEOVER_STRUCT_VERSION || !aggregate->add ||
         !aggregate->merge || !aggregate->result || aggregate->state_size == 0 ||
-        aggregate->state_size > MAX_STATE_BYTES)
+        aggregate->state_size > MAX_HOOK_STATE_BYTES)
         return SQLITE_MISUSE;
     Hook hook = {.arg_count = aggregate->arg_count,
                  .flags = aggregate->flags,
@@ -228,97 +230,4 @@ int rangeover_create_mergeable_aggregate(sqlite3 *db,
                  .destroy = aggregate->destroy,
                  .mergeable = *aggregate};
     return add_hook(db, aggregate->name, &hook);
-}
-
-/* ---- Functions ------------------------------------------------------------------------------- */
-
-/*
-** The connection's SQL functions: which are aggregates, and which a stored definition may call.
-**
-** SQLite treats the statements that an extension prepares as the application's own, so it does not
-** apply its rules for views to them. They are applied here instead.
-*/
-
-enum { HOST_NAME, BUILTIN, TYPE, ENCODING, ARG_COUNT, FLAGS };
-
-static int add_function(Functions *functions, sqlite3_stmt *row) {
-    const char *name, *type;
-    TRY(sql_text(row, HOST_NAME, &name));
-    TRY(sql_text(row, TYPE, &type));
-    Function function = {.name = arena_text(&functions->names, name, strlen(name)),
-                         .arg_count = sqlite3_column_int(row, ARG_COUNT),
-                         .flags = sqlite3_column_int(row, FLAGS),
-                         .aggregate = type[0] != 's',
-                         .builtin = sqlite3_column_int(row, BUILTIN)};
-    return function.name ? array_push(&functions->list, function) : SQLITE_NOMEM;
-}
-
-static int host_load(Functions *functions, char **error) {
-    sqlite3_stmt *statement = NULL;
-    bool row = true;
-    int rc = sql_prepare(functions->db, &statement, error, "PRAGMA function_list");
-    while (rc == SQLITE_OK && (rc = sql_step(statement, &row, error)) == SQLITE_OK && row)
-        rc = add_function(functions, statement);
-    sqlite3_finalize(statement);
-    TRY(rc);
-    if (functions->list.count == 0)
-        return fail(error, SQLITE_ERROR, "calls cannot be checked without PRAGMA function_list");
-    functions->loaded = true;
-    return SQLITE_OK;
-}
-
-int function_check_flags(sqlite3 *db, const char *name, int flags, char **error) {
-    int trusted = 0;
-    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, -1, &trusted);
-    if (flags & SQLITE_DIRECTONLY)
-        return fail(error, SQLITE_ERROR, "unsafe use of %s(): it is direct-only", name);
-    if (!trusted && !(flags & SQLITE_INNOCUOUS))
-        return fail(error, SQLITE_ERROR,
-                    "unsafe use of %s(): it is not innocuous, and trusted_schema is off", name);
-    return SQLITE_OK;
-}
-
-/* SQLite prefers the application's functions to its own, then an exact number of arguments. */
-static int preference(const Function *function, Text name, int arg_count) {
-    bool exact = function->arg_count == arg_count;
-    if (!text_is(name, function->name) || !(exact || function->arg_count < 0 || arg_count < 0))
-        return 0;
-    return 1 + exact + 2 * !function->builtin;
-}
-
-int functions_check(Functions *functions, Text name, int arg_count, const Function **out,
-                    char **error) {
-    if (!functions->loaded)
-        TRY(host_load(functions, error));
-    int best = 0;
-    *out = NULL;
-    for (size_t i = 0; i < functions->list.count; i++) {
-        const Function *function = &functions->list.items[i];
-        int rank = preference(function, name, arg_count);
-        /* A setting can reverse the preference, so every candidate has to pass. */
-        if (rank > 0)
-            TRY(function_check_flags(functions->db, function->name, function->flags, error));
-        if (rank > best) {
-            best = rank;
-            *out = function;
-        }
-    }
-    return SQLITE_OK;
-}
-
-int functions_has_own(Functions *functions, Text name, int arg_count, bool *out, char **error) {
-    if (!functions->loaded)
-        TRY(host_load(functions, error));
-    *out = false;
-    for (size_t i = 0; i < functions->list.count; i++) {
-        const Function *function = &functions->list.items[i];
-        *out |= !function->builtin && preference(function, name, arg_count) > 0;
-    }
-    return SQLITE_OK;
-}
-
-void functions_free(Functions *functions) {
-    array_free(&functions->list);
-    arena_free(&functions->names);
-    functions->loaded = false;
 }

@@ -1,11 +1,16 @@
-/* What the files of output/ share with each other, and with no other folder. */
+/*
+** What the files of output/ share.
+**
+** Compiling goes from names.c through translate.c and call.c to compile.c, which has plan.c
+** complete the plan. Running goes from scan.c through slot.c to evaluate.c.
+*/
 #pragma once
 
 #include "output/output.h"
 
 #include <rangeover.h>
 
-/* ---- Hook ------------------------------------------------------------------------------------ */
+/* ---- Hooks ----------------------------------------------------------------------------------- */
 
 /* The latest hook in the list that takes this many arguments (any, if negative), or NULL. */
 const Hook *hook_find(const Hook *hooks, Text name, int arg_count);
@@ -31,7 +36,7 @@ struct rangeover_cursor {
 /* Converts values for a callback. */
 void hook_export(const Value *values, int count, rangeover_value *out);
 
-/* ---- Feed ------------------------------------------------------------------------------------ */
+/* ---- Feeds ----------------------------------------------------------------------------------- */
 
 /* Makes sure that there is a table with these column definitions, and names it in `feed->table`. */
 int feed_register(Feed *feed, Host *host, const char *columns);
@@ -39,7 +44,7 @@ int feed_register(Feed *feed, Host *host, const char *columns);
 /* A statement reads the table as `FROM table(?1)`, and has the feed bound to that parameter. */
 int feed_bind(Feed *feed, sqlite3_stmt *statement);
 
-/* ---- Plan ------------------------------------------------------------------------------------ */
+/* ---- Plans ----------------------------------------------------------------------------------- */
 
 /* The columns that every stream has, beside those of its definition. */
 enum { COLUMN_ROWID = -2, COLUMN_TIME = -3 };
@@ -72,70 +77,27 @@ bool terms_equal(const Term *a, const Term *b);
 /* Finds a term like this one in the layout, or adds it with a state of this size. */
 int layout_share(Layout *layout, const Term *term, size_t size, const Term **out);
 
-/* Works out what follows from the cells and the calls: the ranges' faults, and the folds. */
+/* Works out what follows from the cells and the calls: the ranges' errors and partials. */
 int plan_complete(Plan *plan);
 
-/* ---- Program --------------------------------------------------------------------------------- */
+/* ---- Slots ----------------------------------------------------------------------------------- */
 
 static inline const Slot *slot_of(const Value *cells) {
     return (const Slot *)((const char *)cells - offsetof(Slot, cells));
 }
 
-/* ---- Fold ------------------------------------------------------------------------------------ */
-
 static inline bool slot_is_gap(const Slot *slot) {
     return row_is_placeholder(slot->cells);
 }
 
-/* The fold that a placeholder was made with. */
+/* The partial that a placeholder was made with. */
 const Partial *slot_partial(const Slot *placeholder);
 
-/* ---- Functions ------------------------------------------------------------------------------- */
+/* ---- Running --------------------------------------------------------------------------------- */
 
 /*
-** The connection's SQL functions: which are aggregates, and which a stored definition may call.
-**
-** SQLite treats the statements that an extension prepares as the application's own, so it does not
-** apply its rules for views to them. They are applied here instead.
-*/
-
-typedef struct {
-    const char *name;
-    int arg_count; /* negative for any */
-    int flags;
-    bool aggregate, builtin;
-} Function;
-
-/* All zero, apart from `db`, is a list that will be read when first needed. */
-typedef struct {
-    sqlite3 *db;
-    ARRAY(Function) list;
-    Arena names;
-    bool loaded;
-} Functions;
-
-/*
-** Fails unless an ordinary view could make this call. *out is NULL if there is no such function,
-** which SQLite will say itself when the call is prepared.
-*/
-int functions_check(Functions *functions, Text name, int arg_count, const Function **out,
-                    char **error);
-
-/* Says whether the application has registered a function that could take this call. */
-int functions_has_own(Functions *functions, Text name, int arg_count, bool *out, char **error);
-
-/* The rule of functions_check(), for a function with these flags. */
-int function_check_flags(sqlite3 *db, const char *name, int flags, char **error);
-
-void functions_free(Functions *functions);
-
-/* ---- Run ------------------------------------------------------------------------------------- */
-
-/*
-** Shared by the parts that run a program: slot.c, scan.c and evaluate.c.
-**
-** When an expression raises, these functions still return SQLITE_OK, and pass on a VALUE_ERROR
-** whose message is in the program's scratch arena.
+** When an expression raises, these still return SQLITE_OK, and pass on a VALUE_ERROR whose message
+** is in the program's scratch arena.
 */
 
 /* Makes *out a VALUE_ERROR. */
@@ -159,13 +121,27 @@ int run_finish(Program *program, const Call *call, void *state, double parameter
 /* Answers a call by reading every row of the span. */
 int scan_call(Program *program, const Call *call, Span span, Value *out, char **error);
 
-/* ---- Compiler -------------------------------------------------------------------------------- */
+/* ---- Compiling ------------------------------------------------------------------------------- */
 
-/* Shared by the parts that build a program: translate.c, call.c and compile.c. */
+/* One of the connection's SQL functions. */
+typedef struct {
+    const char *name;
+    int arg_count; /* negative for any */
+    int flags;
+    bool aggregate, builtin;
+} Function;
 
-/*
-** A feed's table while its columns are being collected, and the cells that bare names there read.
-*/
+/* All zero, apart from `db`, is a list that will be read when first needed. */
+typedef struct {
+    sqlite3 *db;
+    ARRAY(Function) list;
+    Arena names;
+    bool loaded;
+} Functions;
+
+void functions_free(Functions *functions);
+
+/* A feed's table while its columns are collected, and the cells that bare names there read. */
 typedef struct {
     Feed *feed;
     CellList *cells;
@@ -234,6 +210,9 @@ const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax);
 
 /* True for lag() and lead(). */
 bool call_reads_neighbour(const Compiler *compiler, const CallSyntax *syntax);
+
+/* Checks a token that is no call. Some operators and keywords call the function of their name. */
+int operator_check(Compiler *compiler, Tokens tokens, int index);
 
 /* Finds or adds an aggregate call. */
 int call_add(Compiler *compiler, const CallSyntax *syntax, int *index);

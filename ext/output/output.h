@@ -1,4 +1,19 @@
-/* The interface of output/. */
+/*
+** Compiles a question's outputs into a program, and evaluates them for anchors.
+**
+** Each row is reduced once to a *slot* of *cells*: the columns and the argument expressions that
+** the outputs need. Each aggregate call is answered from the cells of the rows in its range.
+** Whatever stands around the calls is left to SQLite. Rows that are not in memory can be stood in
+** for by a *partial aggregate*.
+**
+** - A program belongs to one connection, and must not move. Evaluating it may run the application's
+**   functions and hooks, which may re-enter the library.
+** - An expression that raises is no failure: it spoils the results whose ranges hold its row, and
+**   those carry its message.
+** - Statements are left running between rows. Call program_pause() before returning to SQLite.
+**
+** Other folders need little of "Inside a program", but hold a Program by value.
+*/
 #pragma once
 
 #include "aggregate/aggregate.h"
@@ -6,10 +21,9 @@
 
 #include <rangeover.h>
 
-/* ---- Hook ------------------------------------------------------------------------------------ */
+/* ---- A connection's hooks -------------------------------------------------------------------- */
 
-/* Aggregates that the host registered through the C API, and the calls into them. */
-
+/* An aggregate that the application registered through the C API. */
 typedef struct Hook {
     struct Hook *next;
     char *name;
@@ -21,10 +35,7 @@ typedef struct Hook {
     rangeover_mergeable_aggregate mergeable;
 } Hook;
 
-/* ---- Host ------------------------------------------------------------------------------------ */
-
-/* What outputs need from one connection: its hooks, and the feeds that it has registered. */
-
+/* What outputs need from one connection. */
 typedef struct Host {
     struct Host *next; /* among the process's connections that have rangeover */
     sqlite3 *db;
@@ -46,21 +57,15 @@ Host *host_find(sqlite3 *db);
 */
 void host_renew_feeds(Host *host);
 
-/* ---- Feed ------------------------------------------------------------------------------------ */
+/* ---- Inside a program ------------------------------------------------------------------------ */
 
-/*
-** A feed shows cells to SQLite as the rows of a virtual table, so that expressions see each
-** column's affinity and collation, and any aggregate can run over a range.
-**
-** A table's columns are fixed by its module, so one module is registered for each shape needed.
-*/
-
-/* Where one of the table's columns comes from. */
+/* Where one of a feed's columns comes from. */
 typedef struct {
     enum { FROM_ROW, FROM_ANCHOR, FROM_CALL } from;
     int index;
 } FeedColumn;
 
+/* Shows cells to SQLite as the rows of a virtual table. */
 typedef struct {
     ARRAY(FeedColumn) columns;
     char table[32];
@@ -79,16 +84,6 @@ typedef struct {
 
     int64_t at; /* the index of the row last shown from the span */
 } Feed;
-
-/* ---- Plan ------------------------------------------------------------------------------------ */
-
-/*
-** Outputs compiled for one connection. Nothing here changes once it is compiled.
-**
-** Each row is reduced once to its cells: the columns and the argument expressions that the outputs
-** need. Each aggregate call is answered from the cells of the rows in its range. Whatever stands
-** around the calls is left to SQLite.
-*/
 
 typedef struct {
     int column;                /* NO_COLUMN if it is computed */
@@ -139,10 +134,10 @@ typedef ARRAY(int) CellSet;
 /* What the calls on one range have in common. */
 typedef struct {
     Layout monoids;
-    CellSet fallible; /* the cells that they read, and that may raise */
-    Layout faults;    /* one term that finds the first of those that did; or none */
-    size_t slider;    /* its place among a key's sliders; a range without its anchor has two */
-    bool folds;       /* every call can be answered from folds */
+    CellSet fallible;   /* the cells that they read, and that may raise */
+    Layout faults;      /* one term that finds the first of those that did; or none */
+    size_t slider;      /* its place among a key's sliders; a range without its anchor has two */
+    bool uses_partials; /* see program_uses_partials() */
 } RangePlan;
 
 typedef struct {
@@ -155,6 +150,7 @@ typedef struct {
     bool unstable; /* see program_output_is_unstable() */
 } OutputPlan;
 
+/* Nothing here changes once it is compiled. */
 typedef struct {
     Arena arena;
 
@@ -168,7 +164,7 @@ typedef struct {
     size_t slider_count;
     ARRAY(BagPlan) bags;
 
-    Layout fold; /* the terms of all the ranges that fold */
+    Layout partial; /* the terms of all the ranges that use partials */
     uint64_t partial_name;
 
     OutputPlan *outputs;
@@ -179,9 +175,7 @@ typedef struct {
     sqlite3_stmt *outer;  /* the outputs that are more than a call */
 } Plan;
 
-/* ---- Program --------------------------------------------------------------------------------- */
-
-/* A program is a compiled plan, with the room that it needs to run. */
+/* ---- Compiling ------------------------------------------------------------------------------- */
 
 /* A row, or an anchor, as a program reads it. */
 typedef struct {
@@ -189,6 +183,7 @@ typedef struct {
     Value cells[];
 } Slot;
 
+/* A plan, with the room that it needs to run. */
 typedef struct {
     Host *host;
     const Question *question;
@@ -205,16 +200,16 @@ typedef struct {
     uint8_t **states; /* for each range, the states of its monoids for each anchor */
     Value *answers;
 
-    /* A strip's totals say whether its slots hold errors or any bytes. These say it of folds. */
+    /* A key's totals say whether its slots hold errors or any bytes. These say it of partials. */
     bool partials_have_faults;
-    bool direct; /* the plan is direct, and no fold has held either */
+    bool direct; /* the plan is direct, and no partial has held either */
 
     /* Room to work in. */
     Value *record, *values;
-    uint8_t *spare; /* the states of any one range, or of a fold */
-    Slot *member;   /* a row on its way into a fold, or an anchor seen as a member */
+    uint8_t *spare; /* the states of any one range, or of a partial */
+    Slot *member;   /* a row on its way into a partial, or an anchor seen as a member */
     Slot *anchor;   /* from program_anchor() */
-    Bytes anchor_record, fold_text;
+    Bytes anchor_record, partial_text;
     Arena scratch;
     sqlite3_stmt *poll;
 } Program;
@@ -245,19 +240,15 @@ static inline bool program_output_is_unstable(const Program *program, int output
     return program->plan.outputs[output].unstable;
 }
 
-/*
-** True if every call on the range can be answered from folds. If not, it must hold no placeholder.
-*/
+/* True if partial aggregates can answer every call on the range. If not, it needs all its rows. */
 static inline bool program_uses_partials(const Program *program, int range) {
-    return program->plan.ranges[range].folds;
+    return program->plan.ranges[range].uses_partials;
 }
 
 /* Checks an expression that uses no row, as it would in an output, and prepares its SELECT. */
 int constant_prepare(Host *host, Tokens expression, sqlite3_stmt **out, char **error);
 
-/* ---- Slot ------------------------------------------------------------------------------------ */
-
-/* Reduces a row to the cells that a program needs. */
+/* ---- Slots ----------------------------------------------------------------------------------- */
 
 static inline size_t slot_size(const Program *program) {
     return sizeof(Slot) + program->plan.members.count * sizeof(Value);
@@ -294,8 +285,8 @@ typedef struct {
 } Summaries;
 
 /*
-** Summaries point at the bytes of slots and folds, so they must hear of every change to the slots
-** before they are next used.
+** Summaries point at the bytes of slots and partials, so they must hear of every change to the
+** slots before they are next used.
 */
 
 /* A row now stands at this index, and the slots from there on have moved up by one. */
@@ -306,7 +297,7 @@ void summaries_removing(Summaries *summaries, const Program *program, Cells cell
 
 /*
 ** The `removed` slots at this index were replaced by `added` others; either number may be 0. A
-** placeholder whose fold has changed counts as replaced by itself.
+** placeholder whose partial has changed counts as replaced by itself.
 */
 void summaries_spliced(Summaries *summaries, const Program *program, int64_t index, int64_t removed,
                        int64_t added);
@@ -317,9 +308,7 @@ size_t summaries_bytes(const Summaries *summaries, const Program *program);
 void summaries_clear(Summaries *summaries, const Program *program);
 void summaries_free(Summaries *summaries, const Program *program);
 
-/* ---- Evaluate -------------------------------------------------------------------------------- */
-
-/* Computes the outputs for anchors: what it can for a batch at once, and the rest one by one. */
+/* ---- Evaluating ------------------------------------------------------------------------------ */
 
 /* Valid until the program is next used. */
 typedef struct {
@@ -339,7 +328,7 @@ int program_finish_any(Program *program, Summaries *summaries, size_t index, con
 
 /*
 ** The outputs of all of those anchors, one after the other; or NULL if each needs program_finish().
-** If no cell or fold has bytes, every output is a number or NULL: none has raised or is too big.
+** If no cell or partial has bytes, every output is a number or NULL: none has raised or is too big.
 */
 static inline const Value *program_outputs(const Program *program, const Summaries *summaries) {
     return program->direct && !summaries->totals.bytes ? program->answers : NULL;
@@ -357,54 +346,52 @@ static inline int program_finish(Program *program, Summaries *summaries, size_t 
     return SQLITE_OK;
 }
 
-/* ---- Fold ------------------------------------------------------------------------------------ */
+/* ---- Partial aggregates ---------------------------------------------------------------------- */
 
 /*
-** A fold holds the partial aggregates of some consecutive rows, so that the rows themselves need
-** not be in memory. It has a state for each term of every range for which program_uses_partials()
-*is true,
-** and its own copy of any text that those states keep.
+** A Partial stands for some consecutive rows, so that those need not be in memory. It serves every
+** range for which program_uses_partials() is true, and has its own copy of any text that it keeps.
 **
-** Rows are added in range order: each addition lies after all that the fold has. After a failure
-** the fold can only be cleared or freed.
+** Rows are added in range order: each addition lies after all that it has. After a failure it can
+** only be cleared or freed.
 */
 
 typedef struct Partial Partial;
 
-/* Makes a fold of no rows. It must be used only with this program. */
+/* Makes a partial of no rows. It must be used only with this program. */
 int partial_new(const Program *program, Partial **out);
 
 /* Harmless on NULL. */
-void partial_free(Partial *fold);
+void partial_free(Partial *partial);
 
-void partial_clear(const Program *program, Partial *fold);
+void partial_clear(const Program *program, Partial *partial);
 
-int64_t partial_rows(const Partial *fold);
-size_t partial_bytes(const Partial *fold);
+int64_t partial_rows(const Partial *partial);
+size_t partial_bytes(const Partial *partial);
+
+/* Adds rows and placeholders alike, from `low` up to `high`. None may be its own placeholder. */
+int partial_add_slots(Program *program, Partial *partial, Cells cells, int64_t low, int64_t high);
+
+int partial_add_row(Program *program, Partial *partial, const Row *row, char **error);
+
+/* Appends the partial as bytes that hold no pointer, but that only this kind of machine can read.
+ */
+int partial_encode(const Program *program, const Partial *partial, Bytes *out);
 
 /*
-** Adds rows and placeholders alike, from `low` up to `high`. None may be this fold's placeholder.
+** Fails with SQLITE_CORRUPT_VTAB, and leaves the partial as it was, if the bytes are damaged or
+** come from a program with another program_partial_name().
 */
-int partial_add_slots(Program *program, Partial *fold, Cells cells, int64_t low, int64_t high);
+int partial_add_encoded(Program *program, Partial *partial, Slice encoded, char **error);
 
-int partial_add_row(Program *program, Partial *fold, const Row *row, char **error);
-
-/* Appends the fold as bytes that hold no pointer, but that only this kind of machine can read. */
-int partial_encode(const Program *program, const Partial *fold, Bytes *out);
-
-/*
-** Fails with SQLITE_CORRUPT_VTAB, and leaves the fold as it was, if the bytes are damaged or come
-** from a program with another program_partial_name().
-*/
-int partial_add_encoded(Program *program, Partial *fold, Slice encoded, char **error);
-
-/* Equal only for programs whose folds mean the same, whatever their ranges' widths. */
+/* Equal only for programs whose partials mean the same, whatever their ranges' widths. */
 static inline uint64_t program_partial_name(const Program *program) {
     return program->plan.partial_name;
 }
 
 /*
-** Makes a slot the placeholder for rows that are not in memory. Monoids merge the fold there, which
-** must outlive the slot; with NULL they add nothing. The slot owns nothing, and may be released.
+** Makes a slot the placeholder for rows that are not in memory. Monoids merge the partial there,
+** which must outlive the slot; with NULL they add nothing. The slot owns nothing, and may be
+** released.
 */
-void slot_make_gap(const Program *program, Slot *slot, Position at, const Partial *fold);
+void slot_make_gap(const Program *program, Slot *slot, Position at, const Partial *partial);

@@ -1,17 +1,15 @@
-/* output/plan: plan, program, run. */
+/*
+** Completes a plan once its cells and calls are known, and frees it.
+**
+** Two things follow from the calls. A cell that raises must spoil just the results whose ranges
+** hold its row, so each range gets one more monoid, which finds the first error among the cells
+** that it reads. And the ranges that need nothing but built-in monoids can be answered from partial
+** aggregates. The layout of those is named by a hash of all that they depend on, so that stored
+** ones are used only by a program that would have made the same.
+*/
 #include "output/internal.h"
 
-#include <stdarg.h>
-
-/* ---- Plan ------------------------------------------------------------------------------------ */
-
-/*
-** Outputs compiled for one connection. Nothing here changes once it is compiled.
-**
-** Each row is reduced once to its cells: the columns and the argument expressions that the outputs
-** need. Each aggregate call is answered from the cells of the rows in its range. Whatever stands
-** around the calls is left to SQLite.
-*/
+/* ---- Terms and errors ------------------------------------------------------------------------ */
 
 /* The fault monoid keeps the first error among some cells. Its term's context is their CellSet. */
 static void fault_merge(const Term *term, void *state, const void *later) {
@@ -61,7 +59,7 @@ static bool range_reads(const Plan *plan, int range, int cell) {
     return false;
 }
 
-static bool sets_equal(const CellSet *a, const CellSet *b) {
+static bool cell_sets_equal(const CellSet *a, const CellSet *b) {
     return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof(int)) == 0;
 }
 
@@ -74,15 +72,18 @@ static int plan_faults(Plan *plan, int index) {
     }
     if (range->fallible.count == 0)
         return SQLITE_OK;
-    /* Ranges that read the same cells use one set, so that a fold has one term for them all. */
+    /* Ranges that read the same cells use one set, so that a partial has one term for all. */
     const RangePlan *first = plan->ranges;
-    while (!sets_equal(&first->fallible, &range->fallible))
+    while (!cell_sets_equal(&first->fallible, &range->fallible))
         first++;
     Term term = {.monoid = &FAULT_MONOID, .context = &first->fallible, .filter = NO_CELL};
     return layout_add(&range->faults, term, FAULT_MONOID.size);
 }
 
-static bool range_can_fold(const Plan *plan, int index) {
+/* ---- Partial aggregates ---------------------------------------------------------------------- */
+
+/* A cell that another connection might compute otherwise must not go into what is stored. */
+static bool can_use_partials(const Plan *plan, int index) {
     const CellSet *fallible = &plan->ranges[index].fallible;
     for (size_t i = 0; i < plan->calls.count; i++)
         if (plan->calls.items[i].range == index && !call_is_batched(&plan->calls.items[i]))
@@ -97,20 +98,20 @@ static int add_to_partial(Plan *plan, Layout *layout) {
     for (size_t i = 0; i < layout->count; i++) {
         Term *term = &layout->items[i];
         const Term *shared;
-        TRY(layout_share(&plan->fold, term, term->size, &shared));
+        TRY(layout_share(&plan->partial, term, term->size, &shared));
         term->partial_offset = shared->offset;
     }
     return SQLITE_OK;
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed) {
+static uint64_t hash_optional_text(const char *text, uint64_t seed) {
     return text ? hash_bytes((Slice){(const uint8_t *)text, strlen(text)}, seed)
                 : hash_integer(0, seed);
 }
 
 static uint64_t hash_columns(const StreamDef *def, uint64_t hash) {
     for (const Column *column = def->columns; column < def->columns + def->column_count; column++) {
-        hash = hash_text(column->name, hash);
+        hash = hash_optional_text(column->name, hash);
         hash = hash_integer(column->affinity, hash_integer(column->collation, hash));
     }
     hash = hash_integer((uint64_t)def->key_count, hash_integer((uint64_t)def->time, hash));
@@ -123,8 +124,9 @@ static uint64_t hash_cell(const Plan *plan, int index, uint64_t hash) {
         return hash_integer(0, hash);
     const Cell *cell = &plan->members.items[index];
     if (cell->sql)
-        hash = hash_text(cell->sql, hash_integer((uint64_t)sqlite3_libversion_number(), hash));
-    return hash_text(cell->numeric_for, hash_integer((uint64_t)cell->column, hash));
+        hash = hash_optional_text(cell->sql,
+                                  hash_integer((uint64_t)sqlite3_libversion_number(), hash));
+    return hash_optional_text(cell->numeric_for, hash_integer((uint64_t)cell->column, hash));
 }
 
 /* A monoid's address differs between processes, so it goes by the name of a call that uses it. */
@@ -136,7 +138,7 @@ static const char *monoid_name(const Plan *plan, const Monoid *monoid) {
 }
 
 static uint64_t hash_term(const Plan *plan, const Term *term, uint64_t hash) {
-    hash = hash_text(monoid_name(plan, term->monoid), hash_integer(term->size, hash));
+    hash = hash_optional_text(monoid_name(plan, term->monoid), hash_integer(term->size, hash));
     hash = hash_integer(term->collation, hash_integer(real_bits(term->parameter), hash));
     hash = hash_cell(plan, term->filter, hash);
     for (int i = 0; i < term->arg_count; i++)
@@ -151,15 +153,15 @@ int plan_complete(Plan *plan) {
     for (int i = 0; i < plan->range_count; i++) {
         RangePlan *range = &plan->ranges[i];
         TRY(plan_faults(plan, i));
-        range->folds = range_can_fold(plan, i);
-        if (!range->folds)
+        range->uses_partials = can_use_partials(plan, i);
+        if (!range->uses_partials)
             continue;
         TRY(add_to_partial(plan, &range->monoids));
         TRY(add_to_partial(plan, &range->faults));
     }
     plan->partial_name = hash_columns(plan->members.def, PARTIAL_VERSION);
-    for (size_t i = 0; i < plan->fold.count; i++) {
-        Term *term = &plan->fold.items[i];
+    for (size_t i = 0; i < plan->partial.count; i++) {
+        Term *term = &plan->partial.items[i];
         term->partial_offset = term->offset;
         plan->partial_name = hash_term(plan, term, plan->partial_name);
     }
@@ -185,14 +187,12 @@ static void plan_free(Plan *plan) {
     array_free(&plan->anchors);
     array_free(&plan->calls);
     array_free(&plan->bags);
-    array_free(&plan->fold);
+    array_free(&plan->partial);
     arena_free(&plan->arena);
     *plan = (Plan){0};
 }
 
-/* ---- Program --------------------------------------------------------------------------------- */
-
-/* A program is a compiled plan, with the room that it needs to run. */
+/* ---- Letting go ------------------------------------------------------------------------------ */
 
 void program_pause(Program *program) {
     sqlite3_reset(program->plan.inputs);
@@ -205,76 +205,7 @@ void program_free(Program *program) {
     array_free(&program->feed.columns);
     array_free(&program->outer_feed.columns);
     array_free(&program->anchor_record);
-    array_free(&program->fold_text);
+    array_free(&program->partial_text);
     arena_free(&program->scratch);
     *program = (Program){0};
-}
-
-/* ---- Run ------------------------------------------------------------------------------------- */
-
-/*
-** Shared by the parts that run a program: slot.c, scan.c and evaluate.c.
-**
-** When an expression raises, these functions still return SQLITE_OK, and pass on a VALUE_ERROR
-** whose message is in the program's scratch arena.
-*/
-
-int raise_value(Program *program, Value *out, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    char *message = sqlite3_vmprintf(format, args);
-    va_end(args);
-    Value raised = value_string(VALUE_ERROR, text_of(message ? message : ""));
-    int rc = message ? value_keep(&raised, &program->scratch) : SQLITE_NOMEM;
-    sqlite3_free(message);
-    *out = rc == SQLITE_OK ? raised : (Value){0};
-    return rc;
-}
-
-int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised, char **error) {
-    int rc = sql_step(statement, row, error);
-    if (rc == SQLITE_OK || error_is_fatal(rc))
-        return rc;
-    rc = *error ? raise_value(program, raised, "%s", *error) : SQLITE_NOMEM;
-    error_clear(error);
-    return rc;
-}
-
-int run_single(Program *program, Feed *feed, sqlite3_stmt *statement, const Value *row,
-               Value *raised, char **error) {
-    bool found;
-    feed->single = row;
-    feed->ready = true;
-    *raised = (Value){0};
-    TRY(run_step(program, statement, &found, raised, error));
-    if (found || raised->type == VALUE_ERROR)
-        return SQLITE_OK;
-    return fail(error, SQLITE_ERROR, "a table hides %s, which outputs need", feed->table);
-}
-
-int run_column(sqlite3_stmt *statement, int column, Value *out) {
-    return value_from_sqlite(sqlite3_column_value(statement, column), out);
-}
-
-int run_to_number(Program *program, const char *call, Value *value) {
-    if (value->type < VALUE_TEXT)
-        return SQLITE_OK;
-    Text text = value->type == VALUE_TEXT ? text_trim(value_text(value)) : text_of("");
-    if (number_parse(text, value))
-        return SQLITE_OK;
-    return raise_value(program, value, "%s: %s is not a number%s", call, value_quote(value).text,
-                       number_hint(text));
-}
-
-int run_finish(Program *program, const Call *call, void *state, double parameter, Value *out) {
-    if (call->builtin && call->builtin->write)
-        return call->builtin->write(state, parameter, &program->scratch, out);
-    if (call->builtin) {
-        *out = call->builtin->finish(state, parameter);
-        return SQLITE_OK;
-    }
-    rangeover_result result = {.arena = &program->scratch};
-    call->hook->mergeable.result(call->hook->user_data, state, &result);
-    *out = result.value;
-    return result.rc;
 }

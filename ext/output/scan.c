@@ -1,14 +1,19 @@
-/* output/scan: feed, scan. */
+/*
+** Has SQLite evaluate expressions, and answers the calls that must read every row of their range.
+**
+** A feed shows cells to SQLite as the rows of an eponymous virtual table, so that expressions see
+** each column's affinity and collation, and any aggregate can run over a range. A table's columns
+** are fixed by its module, so one module is registered for each set of columns, and a statement is
+** given its feed as a bound pointer.
+**
+** An expression that raises spoils only the results that depend on it. So its error is not
+** returned, but passed on as a VALUE_ERROR.
+*/
 #include "output/internal.h"
 
-/* ---- Feed ------------------------------------------------------------------------------------ */
+#include <stdarg.h>
 
-/*
-** A feed shows cells to SQLite as the rows of a virtual table, so that expressions see each
-** column's affinity and collation, and any aggregate can run over a range.
-**
-** A table's columns are fixed by its module, so one module is registered for each shape needed.
-*/
+/* ---- The virtual table ----------------------------------------------------------------------- */
 
 static const char FEED_POINTER_TYPE[] = "rangeover-feed";
 
@@ -138,12 +143,72 @@ int feed_bind(Feed *feed, sqlite3_stmt *statement) {
     return sqlite3_bind_pointer(statement, 1, feed, FEED_POINTER_TYPE, NULL);
 }
 
-/* ---- Scan ------------------------------------------------------------------------------------ */
+/* ---- Running statements ---------------------------------------------------------------------- */
 
-/* Answers the calls that must read every row of the range, through a statement over the feed. */
+int raise_value(Program *program, Value *out, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    char *message = sqlite3_vmprintf(format, args);
+    va_end(args);
+    Value raised = value_string(VALUE_ERROR, text_of(message ? message : ""));
+    int rc = message ? value_keep(&raised, &program->scratch) : SQLITE_NOMEM;
+    sqlite3_free(message);
+    *out = rc == SQLITE_OK ? raised : (Value){0};
+    return rc;
+}
 
-static int read_args(Program *program, const Call *call, sqlite3_stmt *statement, Value *args,
-                     Value *raised) {
+int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised, char **error) {
+    int rc = sql_step(statement, row, error);
+    if (rc == SQLITE_OK || error_is_fatal(rc))
+        return rc;
+    rc = *error ? raise_value(program, raised, "%s", *error) : SQLITE_NOMEM;
+    error_clear(error);
+    return rc;
+}
+
+int run_single(Program *program, Feed *feed, sqlite3_stmt *statement, const Value *row,
+               Value *raised, char **error) {
+    bool found;
+    feed->single = row;
+    feed->ready = true;
+    *raised = (Value){0};
+    TRY(run_step(program, statement, &found, raised, error));
+    if (found || raised->type == VALUE_ERROR)
+        return SQLITE_OK;
+    return fail(error, SQLITE_ERROR, "a table hides %s, which outputs need", feed->table);
+}
+
+int run_column(sqlite3_stmt *statement, int column, Value *out) {
+    return value_from_sqlite(sqlite3_column_value(statement, column), out);
+}
+
+int run_to_number(Program *program, const char *call, Value *value) {
+    if (value->type < VALUE_TEXT)
+        return SQLITE_OK;
+    Text text = value->type == VALUE_TEXT ? text_trim(value_text(value)) : text_of("");
+    if (number_parse(text, value))
+        return SQLITE_OK;
+    return raise_value(program, value, "%s: %s is not a number%s", call, value_quote(value).text,
+                       number_hint(text));
+}
+
+int run_finish(Program *program, const Call *call, void *state, double parameter, Value *out) {
+    if (call->builtin && call->builtin->write)
+        return call->builtin->write(state, parameter, &program->scratch, out);
+    if (call->builtin) {
+        *out = call->builtin->finish(state, parameter);
+        return SQLITE_OK;
+    }
+    rangeover_result result = {.arena = &program->scratch};
+    call->hook->mergeable.result(call->hook->user_data, state, &result);
+    *out = result.value;
+    return result.rc;
+}
+
+/* ---- Calls that scan ------------------------------------------------------------------------- */
+
+static int read_call_args(Program *program, const Call *call, sqlite3_stmt *statement, Value *args,
+                          Value *raised) {
     for (int i = 0; i < sqlite3_column_count(statement) - 1; i++) {
         TRY(run_column(statement, i, &args[i]));
         if (call->numeric_for)
@@ -154,7 +219,7 @@ static int read_args(Program *program, const Call *call, sqlite3_stmt *statement
     return SQLITE_OK;
 }
 
-static int keep_all(Program *program, Value *values, int count) {
+static int keep_in_scratch(Program *program, Value *values, int count) {
     for (int i = 0; i < count; i++)
         TRY(value_keep(&values[i], &program->scratch));
     return SQLITE_OK;
@@ -163,7 +228,7 @@ static int keep_all(Program *program, Value *values, int count) {
 static int accumulate_row(Program *program, const Call *call, void *state, Value *args) {
     if (call->term.bag)
         return tracker_add(&(Tracker){.bag = state}, &call->term, args);
-    TRY(keep_all(program, args, call->term.arg_count)); /* the state may point at them */
+    TRY(keep_in_scratch(program, args, call->term.arg_count)); /* the state may point at them */
     call->term.monoid->add(&call->term, state, (Cells){args, 0}, 0, 1);
     return SQLITE_OK;
 }
@@ -176,7 +241,7 @@ static int accumulate_rows(Program *program, const Call *call, void *state, Valu
         bool row;
         TRY(run_step(program, call->rows, &row, out, error));
         if (row)
-            TRY(read_args(program, call, call->rows, args, out));
+            TRY(read_call_args(program, call, call->rows, args, out));
         if (out->type == VALUE_ERROR)
             return SQLITE_OK;
         if (!row)
@@ -225,7 +290,7 @@ static bool step_range(rangeover_cursor *base, Value *args) {
     bool row;
     result->rc = run_step(program, call->rows, &row, &result->value, cursor->error);
     if (result->rc == SQLITE_OK && row)
-        result->rc = read_args(program, call, call->rows, args, &result->value);
+        result->rc = read_call_args(program, call, call->rows, args, &result->value);
     if (result->rc != SQLITE_OK || !row)
         return false;
     Position at = slot_of(cells_row(program->feed.cells, program->feed.at))->at;
@@ -245,19 +310,19 @@ static const Value *anchor_as_member(Program *program) {
     return cells;
 }
 
-static int read_anchor(Program *program, const Call *call, Value *args, Value *raised,
-                       char **error) {
+static int read_anchor_args(Program *program, const Call *call, Value *args, Value *raised,
+                            char **error) {
     TRY(run_single(program, &program->feed, call->anchor, anchor_as_member(program), raised,
                    error));
     if (raised->type == VALUE_ERROR)
         return SQLITE_OK;
-    TRY(read_args(program, call, call->anchor, args, raised));
-    return keep_all(program, args, call->term.arg_count);
+    TRY(read_call_args(program, call, call->anchor, args, raised));
+    return keep_in_scratch(program, args, call->term.arg_count);
 }
 
 static int scan_range(Program *program, const Call *call, Value *out, char **error) {
     Value values[MAX_ARGS] = {{0}};
-    int rc = read_anchor(program, call, values, out, error);
+    int rc = read_anchor_args(program, call, values, out, error);
     sqlite3_reset(call->anchor);
     if (rc != SQLITE_OK || out->type == VALUE_ERROR)
         return rc;
@@ -276,6 +341,7 @@ static int scan_range(Program *program, const Call *call, Value *out, char **err
 }
 
 int scan_call(Program *program, const Call *call, Span span, Value *out, char **error) {
+    ASSERT(!call_is_batched(call) && call->rows);
     program->feed.span = span;
     *out = (Value){0};
     program->feed.single = NULL;

@@ -1,14 +1,21 @@
-/* output/slot: slot, fold. */
+/*
+** Slots and partial aggregates: the two forms in which a program holds rows.
+**
+** A slot is one row cut down to the plan's cells, and owns the bytes of those. A partial aggregate
+** stands for many consecutive rows. It has a state for each term of every range that uses partials,
+** and one string with the bytes of all the values that those states keep.
+**
+** A partial is encoded as its number of rows, its states with their pointers zeroed, that string,
+** and a checksum that is seeded with the plan's name for its partials.
+*/
 #include "output/internal.h"
 
-/* ---- Slot ------------------------------------------------------------------------------------ */
-
-/* Reduces a row to the cells that a program needs. */
+/* ---- Slots ----------------------------------------------------------------------------------- */
 
 /* What the allocator adds to each string, roughly. */
-enum { OVERHEAD = 24 };
+enum { STRING_OVERHEAD = 24 };
 
-static Value column_value(const Program *program, int column, Position at) {
+static Value read_cell_column(const Program *program, int column, Position at) {
     if (column >= 0)
         return program->record[column];
     if (column == COLUMN_TIME)
@@ -24,7 +31,7 @@ static inline int read_columns(Program *program, const CellList *cells, Slot *sl
         return fail(error, SQLITE_CORRUPT_VTAB, "row %lld is damaged", (sqlite3_int64)at.id);
     slot->at = at;
     for (size_t i = 0; cells->mixed && i < cells->count; i++)
-        slot->cells[i] = column_value(program, cells->items[i].column, at);
+        slot->cells[i] = read_cell_column(program, cells->items[i].column, at);
     return SQLITE_OK;
 }
 
@@ -67,7 +74,7 @@ static int own_cell(Program *program, const Cell *cell, Value *value, SlotTotals
     if (!value_has_bytes(value))
         return SQLITE_OK;
     TRY(value_own(value));
-    totals->bytes += value->size + OVERHEAD;
+    totals->bytes += value->size + STRING_OVERHEAD;
     totals->faults |= value->type == VALUE_ERROR;
     return SQLITE_OK;
 }
@@ -75,7 +82,7 @@ static int own_cell(Program *program, const Cell *cell, Value *value, SlotTotals
 static void release_cells(Value *cells, size_t count, SlotTotals *totals) {
     for (size_t i = 0; i < count; i++) {
         if (value_has_bytes(&cells[i])) {
-            totals->bytes -= cells[i].size + OVERHEAD;
+            totals->bytes -= cells[i].size + STRING_OVERHEAD;
             value_release(&cells[i]);
         }
     }
@@ -101,8 +108,8 @@ OUT_OF_LINE static int complete_cells(Program *program, Slot *slot, SlotTotals *
     return SQLITE_OK;
 }
 
-OUT_OF_LINE static int fill_any(Program *program, Slot *slot, const Row *row, SlotTotals *totals,
-                                char **error) {
+OUT_OF_LINE static int fill_any_cells(Program *program, Slot *slot, const Row *row,
+                                      SlotTotals *totals, char **error) {
     const CellList *cells = &program->plan.members;
     bool complete = !program->plan.inputs;
     TRY(read_columns(program, cells, slot, row->at, row_record(row), error));
@@ -129,7 +136,7 @@ static bool fill_numbers(const CellList *cells, Slot *slot, const Row *row) {
 int slot_fill(Program *program, Slot *slot, const Row *row, SlotTotals *totals, char **error) {
     return fill_numbers(&program->plan.members, slot, row)
                ? SQLITE_OK
-               : fill_any(program, slot, row, totals, error);
+               : fill_any_cells(program, slot, row, totals, error);
 }
 
 void slot_release(const Program *program, Slot *slot, SlotTotals *totals) {
@@ -152,17 +159,7 @@ int program_anchor(Program *program, Position at, Slice record, bool has_time, c
     return SQLITE_OK;
 }
 
-/* ---- Fold ------------------------------------------------------------------------------------ */
-
-/*
-** A fold holds the partial aggregates of some consecutive rows, so that the rows themselves need
-** not be in memory. It has a state for each term of every range for which program_uses_partials()
-*is true,
-** and its own copy of any text that those states keep.
-**
-** Rows are added in range order: each addition lies after all that the fold has. After a failure
-** the fold can only be cleared or freed.
-*/
+/* ---- Partial aggregates ---------------------------------------------------------------------- */
 
 struct Partial {
     int64_t rows;
@@ -180,11 +177,11 @@ typedef struct {
 } KeptValues;
 
 static KeptValues kept_values(const Program *program, uint8_t *states) {
-    return (KeptValues){.layout = &program->plan.fold, .states = states};
+    return (KeptValues){.layout = &program->plan.partial, .states = states};
 }
 
 /* NULL after the last. */
-static Value *next_value(KeptValues *values) {
+static Value *next_kept_value(KeptValues *values) {
     for (; values->term < values->layout->count; values->term++, values->index = 0) {
         const Term *term = &values->layout->items[values->term];
         if (values->index < term->monoid->values)
@@ -194,47 +191,48 @@ static Value *next_value(KeptValues *values) {
 }
 
 int partial_new(const Program *program, Partial **out) {
-    *out = allocate_zeroed(sizeof(Partial) + program->plan.fold.size);
+    *out = allocate_zeroed(sizeof(Partial) + program->plan.partial.size);
     if (!*out)
         return SQLITE_NOMEM;
-    (*out)->size = program->plan.fold.size;
+    (*out)->size = program->plan.partial.size;
     return SQLITE_OK;
 }
 
-void partial_free(Partial *fold) {
-    if (fold)
-        array_free(&fold->text);
-    sqlite3_free(fold);
+void partial_free(Partial *partial) {
+    if (partial)
+        array_free(&partial->text);
+    sqlite3_free(partial);
 }
 
-void partial_clear(const Program *program, Partial *fold) {
-    fold->rows = 0;
-    fold->text.count = 0;
-    memset(fold->states, 0, program->plan.fold.size);
+void partial_clear(const Program *program, Partial *partial) {
+    partial->rows = 0;
+    partial->text.count = 0;
+    memset(partial->states, 0, program->plan.partial.size);
 }
 
-int64_t partial_rows(const Partial *fold) {
-    return fold->rows;
+int64_t partial_rows(const Partial *partial) {
+    return partial->rows;
 }
 
-size_t partial_bytes(const Partial *fold) {
-    return sizeof *fold + fold->size + fold->text.capacity;
+size_t partial_bytes(const Partial *partial) {
+    return sizeof *partial + partial->size + partial->text.capacity;
 }
 
-/* The quick way to finish a result assumes that every value is a number or NULL. */
+/* program_outputs() assumes that every value is a number or NULL. */
 static void note_value(Program *program, const Value *value) {
     program->partials_have_faults |= value->type == VALUE_ERROR;
     program->direct &= !value_has_bytes(value);
 }
 
-/* True if the states' values point at exactly the fold's own text, as they do between additions. */
-static bool owns_text(const Program *program, Partial *fold) {
-    KeptValues values = kept_values(program, fold->states);
+/* True if the states' values point at exactly the partial's own text, as they do between additions.
+ */
+static bool owns_text(const Program *program, Partial *partial) {
+    KeptValues values = kept_values(program, partial->states);
     size_t offset = 0;
-    for (const Value *value; (value = next_value(&values));) {
+    for (const Value *value; (value = next_kept_value(&values));) {
         if (!value_has_bytes(value))
             continue;
-        if (!fold->text.items || value->bytes != fold->text.items + offset)
+        if (!partial->text.items || value->bytes != partial->text.items + offset)
             return false;
         offset += value->size;
     }
@@ -242,20 +240,20 @@ static bool owns_text(const Program *program, Partial *fold) {
 }
 
 /* Some values may point into the old text, so the new one is put together elsewhere first. */
-static int copy_text_in(Program *program, Partial *fold) {
-    Bytes *gathered = &program->fold_text;
-    KeptValues values = kept_values(program, fold->states);
+static int copy_text_in(Program *program, Partial *partial) {
+    Bytes *gathered = &program->partial_text;
+    KeptValues values = kept_values(program, partial->states);
     gathered->count = 0;
-    for (const Value *value; (value = next_value(&values));) {
+    for (const Value *value; (value = next_kept_value(&values));) {
         note_value(program, value);
         if (value_has_bytes(value) && value->size)
             TRY(bytes_append(gathered, (Slice){value->bytes, value->size}));
     }
-    TRY(array_reserve(&fold->text, gathered->count + 1)); /* even empty text needs an address */
-    TRY(bytes_assign(&fold->text, bytes_slice(gathered)));
-    const uint8_t *next = fold->text.items;
-    values = kept_values(program, fold->states);
-    for (Value *value; (value = next_value(&values));) {
+    TRY(array_reserve(&partial->text, gathered->count + 1)); /* even empty text needs an address */
+    TRY(bytes_assign(&partial->text, bytes_slice(gathered)));
+    const uint8_t *next = partial->text.items;
+    values = kept_values(program, partial->states);
+    for (Value *value; (value = next_kept_value(&values));) {
         if (value_has_bytes(value)) {
             value->bytes = next;
             next += value->size;
@@ -264,8 +262,8 @@ static int copy_text_in(Program *program, Partial *fold) {
     return SQLITE_OK;
 }
 
-static int own_text(Program *program, Partial *fold) {
-    return owns_text(program, fold) ? SQLITE_OK : copy_text_in(program, fold);
+static int own_text(Program *program, Partial *partial) {
+    return owns_text(program, partial) ? SQLITE_OK : copy_text_in(program, partial);
 }
 
 const Partial *slot_partial(const Slot *placeholder) {
@@ -273,57 +271,57 @@ const Partial *slot_partial(const Slot *placeholder) {
     return states ? (const Partial *)(states - offsetof(Partial, states)) : NULL;
 }
 
-void slot_make_gap(const Program *program, Slot *slot, Position at, const Partial *fold) {
+void slot_make_gap(const Program *program, Slot *slot, Position at, const Partial *partial) {
     slot->at = at;
     memset(slot->cells, 0, sizeof(Value) * program->plan.members.count);
-    slot->cells[0] = (Value){.type = VALUE_PARTIAL, .bytes = fold ? fold->states : NULL};
+    slot->cells[0] = (Value){.type = VALUE_PARTIAL, .bytes = partial ? partial->states : NULL};
 }
 
-static int64_t rows_in(const Slot *slot) {
+static int64_t slot_rows(const Slot *slot) {
     if (!slot_is_gap(slot))
         return 1;
     return slot_partial(slot) ? slot_partial(slot)->rows : 0;
 }
 
-int partial_add_slots(Program *program, Partial *fold, Cells cells, int64_t low, int64_t high) {
-    for (int64_t i = low; i < high; i++)
-        fold->rows += rows_in(slot_of(cells_row(cells, i)));
-    layout_add_rows(&program->plan.fold, fold->states, cells, low, high);
-    return own_text(program, fold);
+int partial_add_slots(Program *program, Partial *partial, Cells cells, int64_t low, int64_t high) {
+    for (int64_t i = low; i < high; i++) {
+        const Slot *slot = slot_of(cells_row(cells, i));
+        ASSERT(!slot_is_gap(slot) || slot_partial(slot) != partial);
+        partial->rows += slot_rows(slot);
+    }
+    layout_add_rows(&program->plan.partial, partial->states, cells, low, high);
+    return own_text(program, partial);
 }
 
-int partial_add_row(Program *program, Partial *fold, const Row *row, char **error) {
-    if (program->plan.fold.count == 0) {
-        fold->rows++;
+int partial_add_row(Program *program, Partial *partial, const Row *row, char **error) {
+    if (program->plan.partial.count == 0) {
+        partial->rows++;
         return SQLITE_OK;
     }
     SlotTotals totals = {0};
     TRY(slot_fill(program, program->member, row, &totals, error));
-    int rc = partial_add_slots(program, fold, (Cells){program->member->cells, 0}, 0, 1);
+    int rc = partial_add_slots(program, partial, (Cells){program->member->cells, 0}, 0, 1);
     slot_release(program, program->member, &totals);
     return rc;
 }
 
-/*
-** The encoding is the number of rows, the states without their pointers, the text, and a checksum.
-*/
-int partial_encode(const Program *program, const Partial *fold, Bytes *out) {
+int partial_encode(const Program *program, const Partial *partial, Bytes *out) {
     size_t start = out->count;
-    uint8_t *at = bytes_room(out, MAX_VARINT + fold->size);
+    uint8_t *at = bytes_room(out, MAX_VARINT + partial->size);
     if (!at)
         return SQLITE_NOMEM;
-    at = put_varint(at, (uint64_t)fold->rows);
-    bytes_end(out, put_slice(at, (Slice){fold->states, fold->size}));
-    KeptValues values = kept_values(program, (uint8_t *)fold->states);
+    at = put_varint(at, (uint64_t)partial->rows);
+    bytes_end(out, put_slice(at, (Slice){partial->states, partial->size}));
+    KeptValues values = kept_values(program, (uint8_t *)partial->states);
     size_t text_size = 0;
-    for (const Value *value; (value = next_value(&values));) {
+    for (const Value *value; (value = next_kept_value(&values));) {
         if (!value_has_bytes(value))
             continue;
-        size_t offset = (size_t)((const uint8_t *)&value->bytes - fold->states);
+        size_t offset = (size_t)((const uint8_t *)&value->bytes - partial->states);
         memset(at + offset, 0, sizeof value->bytes);
         text_size += value->size;
     }
-    TRY(bytes_append(out, (Slice){fold->text.items, text_size}));
+    TRY(bytes_append(out, (Slice){partial->text.items, text_size}));
     return checksum_append(out, start, program->plan.partial_name);
 }
 
@@ -340,27 +338,27 @@ static bool attach_value(Value *value, Reader *text) {
 }
 
 /* Leaves the states in program->spare, pointing into the bytes. False if those are damaged. */
-static bool decode(Program *program, Slice encoded, int64_t *rows) {
+static bool decode_partial(Program *program, Slice encoded, int64_t *rows) {
     if (!checksum_strip(&encoded, program->plan.partial_name))
         return false;
     Reader reader = reader_of(encoded);
     *rows = read_count(&reader);
-    Slice states = read_slice(&reader, program->plan.fold.size);
+    Slice states = read_slice(&reader, program->plan.partial.size);
     if (reader.bad)
         return false;
     put_slice(program->spare, states);
     KeptValues values = kept_values(program, program->spare);
-    for (Value *value; (value = next_value(&values));)
+    for (Value *value; (value = next_kept_value(&values));)
         if (!attach_value(value, &reader))
             return false;
     return reader_done(&reader);
 }
 
-int partial_add_encoded(Program *program, Partial *fold, Slice encoded, char **error) {
+int partial_add_encoded(Program *program, Partial *partial, Slice encoded, char **error) {
     int64_t rows = 0;
-    if (!decode(program, encoded, &rows) || fold->rows + rows >= ALL_ROWS)
+    if (!decode_partial(program, encoded, &rows) || partial->rows + rows >= ALL_ROWS)
         return fail(error, SQLITE_CORRUPT_VTAB, "stored partial aggregates are damaged");
-    fold->rows += rows;
-    layout_merge(&program->plan.fold, fold->states, program->spare);
-    return own_text(program, fold);
+    partial->rows += rows;
+    layout_merge(&program->plan.partial, partial->states, program->spare);
+    return own_text(program, partial);
 }

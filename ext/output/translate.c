@@ -2,12 +2,10 @@
 ** Rewrites an expression's tokens as SQL over a feed.
 **
 ** Only tokens that were checked here ever reach SQLite. Each name that is a column becomes a cell
-** of the plan and a column of the feed. Each call is checked against the connection's functions.
-** Translation stops at an aggregate call, which is for call.c to plan.
+** of the plan and a column of the feed. Translation stops at an aggregate call, which is for call.c
+** to plan.
 */
 #include "output/internal.h"
-
-enum { ANY_ARGS = -1 };
 
 /* ---- Cells ----------------------------------------------------------------------------------- */
 
@@ -55,101 +53,6 @@ int cells_share(CellList *cells, Cell cell, int *index) {
 int compiler_keep(Compiler *compiler, sqlite3_str *sql, int rc, const char **out) {
     int kept = arena_finish_text(&compiler->plan->arena, sql, out);
     return rc == SQLITE_OK ? kept : rc;
-}
-
-/* ---- What a call means ----------------------------------------------------------------------- */
-
-/* Notes that a scalar function is used, and whether it may answer otherwise another time. */
-static void note_function(Compiler *compiler, const Function *function, bool varies) {
-    varies |= function && !(function->flags & SQLITE_DETERMINISTIC);
-    compiler->varies |= varies;
-    compiler->plan->varies |= varies;
-    compiler->foreign |= varies || (function && !function->builtin);
-}
-
-const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax) {
-    return hook_find(compiler->program->host->hooks, syntax->name, syntax->arg_count);
-}
-
-/* SQLite calls its date functions deterministic, though some calls read the clock or the zone. */
-static bool reads_clock_or_zone(const CallSyntax *syntax) {
-    static const char *const NAMES[] = {"date",      "time",      "datetime",
-                                        "julianday", "unixepoch", "strftime"};
-    bool is_date = false, reads = text_is(syntax->name, "strftime") && syntax->arg_count == 1;
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
-        is_date |= text_is(syntax->name, NAMES[i]);
-    for (int i = 0; is_date && i < syntax->args.count; i++)
-        reads |= token_is(syntax->args, i, "'localtime'") || token_is(syntax->args, i, "'utc'");
-    return reads;
-}
-
-/*
-** SQLite has no function for the call, so say why a built-in or a hook of that name does not fit.
-*/
-static int check_near_miss(Compiler *compiler, const CallSyntax *syntax) {
-    bool builtin =
-        builtin_named(syntax->name) && !meaning_is_own(&compiler->meanings, syntax->name);
-    if (builtin && (syntax->distinct || syntax->ordered))
-        return fail(compiler->error, SQLITE_ERROR, "%s() does not take %s", syntax->name.data,
-                    syntax->distinct ? "DISTINCT" : "ORDER BY");
-    if (builtin || hook_find(compiler->program->host->hooks, syntax->name, ANY_ARGS))
-        return fail(compiler->error, SQLITE_ERROR, "wrong number of arguments to function %s()",
-                    syntax->name.data);
-    if (syntax->has_over)
-        return fail(compiler->error, SQLITE_ERROR, "no such aggregate function: %s",
-                    syntax->name.data);
-    return SQLITE_OK;
-}
-
-int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggregate) {
-    const Function *function;
-    TRY(functions_check(&compiler->functions, syntax->name, syntax->arg_count, &function,
-                        compiler->error));
-    *aggregate = function && function->aggregate;
-    if (!function)
-        return check_near_miss(compiler, syntax);
-    if (*aggregate)
-        return SQLITE_OK;
-    if (syntax->has_over)
-        return fail(compiler->error, SQLITE_ERROR,
-                    "%.*s is no aggregate; put OVER right after the aggregate call that it is for",
-                    TEXT_ARGS(call_text(syntax)));
-    note_function(compiler, function, !syntax->arg_count || reads_clock_or_zone(syntax));
-    return SQLITE_OK;
-}
-
-bool call_reads_neighbour(const Compiler *compiler, const CallSyntax *syntax) {
-    const Question *question = compiler->program->question;
-    return question && question_reads_neighbour(question, syntax);
-}
-
-/* lag and lead have a range of one row, whose value last() gives. */
-const Builtin *call_builtin(const Compiler *compiler, const CallSyntax *syntax) {
-    if (call_reads_neighbour(compiler, syntax))
-        return builtin_find(text_of("last"), 1, false);
-    if (syntax->ordered || meaning_is_own(&compiler->meanings, syntax->name))
-        return NULL;
-    return builtin_find(syntax->name, syntax->arg_count, syntax->distinct);
-}
-
-int call_check(Compiler *compiler, const CallSyntax *syntax, bool *aggregate) {
-    const Hook *hook = call_hook(compiler, syntax);
-    *aggregate = true;
-    if (call_builtin(compiler, syntax))
-        return SQLITE_OK;
-    if (!hook && syntax->distinct && syntax->arg_count > 1 && text_is(syntax->name, "count"))
-        return fail(
-            compiler->error, SQLITE_ERROR,
-            "count(DISTINCT ...) takes one argument; write count(DISTINCT json_array(%.*s))",
-            TEXT_ARGS(tokens_text(syntax->args)));
-    if (!hook)
-        return call_check_function(compiler, syntax, aggregate);
-    if (syntax->distinct || syntax->ordered || syntax->arg_count > MAX_ARGS)
-        return fail(compiler->error, SQLITE_ERROR,
-                    "%s() takes at most %d arguments, and neither DISTINCT nor ORDER BY",
-                    hook->name, MAX_ARGS);
-    return function_check_flags(compiler->program->host->db, hook->name, hook->flags,
-                                compiler->error);
 }
 
 /* ---- Tokens ---------------------------------------------------------------------------------- */
@@ -228,28 +131,8 @@ static int offer_name(Compiler *compiler, const Token *token, Scope scope) {
                         (FeedColumn){FROM_ROW, cell});
 }
 
-/* Some operators and keywords call the function of the same name. */
-static int check_operator(Compiler *compiler, Tokens tokens, int index) {
-    static const char *const CALLERS[] = {"like",         "glob",         "regexp",
-                                          "match",        "->",           "->>",
-                                          "current_date", "current_time", "current_timestamp"};
-    for (size_t i = 0; i < COUNT_OF(CALLERS); i++) {
-        if (!token_is(tokens, index, CALLERS[i]))
-            continue;
-        const Function *function;
-        TRY(functions_check(&compiler->functions, text_of(CALLERS[i]), ANY_ARGS, &function,
-                            compiler->error));
-        note_function(compiler, function, false);
-    }
-    note_function(compiler, NULL, token_is(tokens, index, "'now'"));
-    Collation collation;
-    if (token_is(tokens, index - 1, "COLLATE"))
-        compiler->foreign |= !collation_find(tokens.items[index].value, &collation);
-    return SQLITE_OK;
-}
-
 /* SQLite would end a token such as 0x1like early, and so see an operator that we did not. */
-static bool is_number(Text text) {
+static bool is_number_token(Text text) {
     Value number;
     if (text.size < 3 || lower(text.data[1]) != 'x')
         return number_parse(text, &number);
@@ -274,9 +157,9 @@ static int check_token(Compiler *compiler, Tokens tokens, int index) {
         return fail(compiler->error, SQLITE_ERROR,
                     "no such column: %s.%s; only anchor. can qualify a name", token->value.data,
                     token_is_name(tokens, index + 2) ? tokens.items[index + 2].value.data : "");
-    if (token->kind == TOKEN_NUMBER && !is_number(token->value))
+    if (token->kind == TOKEN_NUMBER && !is_number_token(token->value))
         return fail(compiler->error, SQLITE_ERROR, "unrecognized token: %s", token->value.data);
-    return check_operator(compiler, tokens, index);
+    return operator_check(compiler, tokens, index);
 }
 
 int translate_to_aggregate(Compiler *compiler, Tokens tokens, int *index, Scope scope,

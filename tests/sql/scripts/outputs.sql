@@ -112,6 +112,14 @@ CREATE VIRTUAL TABLE x USING range_view(s, anchor.amuont AS a, before = 1);
 --> Error: x: no such column: anchor.amuont
 CREATE VIRTUAL TABLE x USING range_view(s, avrg(amount), before = 1);
 --> Error: x: no such function: avrg
+CREATE VIRTUAL TABLE x USING range_view(s, mean(amount), every = 9);
+--> Error: x: no such function: mean
+CREATE VIRTUAL TABLE x USING range_view(s, range(amount) / count(*), gap = 9);
+--> Error: x: no such function: range
+CREATE VIRTUAL TABLE x USING range_view(s, group_concat(amount, 1, 2), every = 9);
+--> Error: x: wrong number of arguments to function group_concat()
+CREATE VIRTUAL TABLE x USING range_view(s, abs(amount), every = 9);
+--> Error: x: no such column: amount; outside an aggregate, a window has only its key, window_start and window_end; write last(amount) or the like
 CREATE VIRTUAL TABLE x USING range_view(s, sum(amount) +, before = 1);
 --> Error: x: near ")": syntax error
 CREATE VIRTUAL TABLE x USING range_view(s, sum(amount, t), before = 1);
