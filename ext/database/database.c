@@ -1,9 +1,14 @@
-/* database/database: connection, database, followers. */
+/*
+** What a connection holds of each database file: its streams, shared by all that use them, and its
+** views, opened for writing or for reading.
+**
+** Nothing here is stored. A stream is known by its id and its definition, and its views are listed
+** from sqlite_schema. The list, and the writers opened from it, are thrown away whenever SQLite has
+** had to prepare a statement again, as that is how a change of schema shows.
+*/
 #include "database/internal.h"
 
-/* ---- Connection ------------------------------------------------------------------------------ */
-
-/* What rangeover keeps for one SQLite connection. */
+/* ---- The connection -------------------------------------------------------------------------- */
 
 Connection *connection_new(sqlite3 *db) {
     Connection *connection = allocate_zeroed(sizeof *connection);
@@ -31,12 +36,7 @@ int connection_descend(Connection *connection, char **error) {
     return SQLITE_OK;
 }
 
-/* ---- Database -------------------------------------------------------------------------------- */
-
-/*
-** One database file's streams and views, as a connection holds them. It lasts while any table,
-** cursor or function holds one of its streams.
-*/
+/* ---- Databases and their streams ------------------------------------------------------------- */
 
 static void free_source_table(SourceTable *source) {
     sqlite3_finalize(source->watch);
@@ -114,7 +114,7 @@ Database *database_find(const Connection *connection, const char *schema) {
     return database;
 }
 
-/* Gives a reference. */
+/* Takes a reference to it. NULL if memory ran out. */
 static Database *open_database(Connection *connection, const char *schema) {
     Database *database = database_find(connection, schema);
     if (!database && (database = allocate_zeroed(sizeof *database))) {
@@ -133,8 +133,12 @@ static Database *open_database(Connection *connection, const char *schema) {
     return NULL;
 }
 
-/* If the file was swapped for one with another history, it may have other views as well. */
-static void observe(Stream *stream, int64_t intact) {
+/*
+** Tells the stream's writers that it has been read again. If the file was swapped for one with
+*another
+** history, it may have other views as well.
+*/
+static void notice_reload(Stream *stream, int64_t intact) {
     Database *database = database_of(stream);
     for (size_t i = 0; i < database->views.count; i++) {
         ViewWriter *writer = database->views.items[i].writer;
@@ -160,7 +164,7 @@ static int add_member(Database *database, const CatalogEntry *entry, Member **ou
     }
     int rc = stream_init(&member->stream, &connection->host, entry, def, &connection->cache,
                          &connection->buffer_files);
-    member->stream.observer = observe;
+    member->stream.observer = notice_reload;
     member->database = database;
     if (rc != SQLITE_OK) {
         free_member(member);
@@ -170,7 +174,7 @@ static int add_member(Database *database, const CatalogEntry *entry, Member **ou
     return SQLITE_OK;
 }
 
-static bool is_same(const Stream *stream, const CatalogEntry *entry) {
+static bool is_stream_of(const Stream *stream, const CatalogEntry *entry) {
     return stream->id == entry->id &&
            strcmp(stream_def_text(stream->def).data, entry->arguments) == 0 &&
            buffer_is_in_place(&stream->buffer);
@@ -179,14 +183,15 @@ static bool is_same(const Stream *stream, const CatalogEntry *entry) {
 static int open_member(Database *database, const CatalogEntry *entry, Stream **out, char **error) {
     Member *member = NULL;
     for (size_t i = 0; i < database->members.count && !member; i++)
-        member =
-            is_same(&database->members.items[i]->stream, entry) ? database->members.items[i] : NULL;
+        member = is_stream_of(&database->members.items[i]->stream, entry)
+                     ? database->members.items[i]
+                     : NULL;
     if (!member)
         TRY(add_member(database, entry, &member, error));
     Stream *stream = &member->stream;
     if (stream->use == USE_NONE)
         TRY(stream_set_name(stream, entry->name));
-    stream->freshness.version = -1;
+    stream_recheck(stream);
     *out = stream_hold(stream);
     return SQLITE_OK;
 }
@@ -209,8 +214,9 @@ int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out,
     return rc;
 }
 
-int stream_open_id(Connection *connection, const char *schema, uint64_t id, Stream **out,
-                   char **error) {
+/* *out is NULL if the schema has no stream with this id. */
+static int stream_open_id(Connection *connection, const char *schema, uint64_t id, Stream **out,
+                          char **error) {
     Arena arena = {0};
     CatalogEntry entry;
     *out = NULL;
@@ -234,12 +240,7 @@ void stream_release(Stream *stream) {
     database_release(database_of(stream));
 }
 
-/* ---- Followers ------------------------------------------------------------------------------- */
-
-/*
-** Finds the views that a stream feeds. No list of them is stored: they are found in sqlite_schema
-** and matched by their streams' ids, so a rename or a restored dump leaves nothing out of date.
-*/
+/* ---- The views that a stream feeds ----------------------------------------------------------- */
 
 /* An image may be swapped for one with other views and the same count of schema changes. */
 static int take_fingerprint(Database *database, uint64_t *out, char **error) {
@@ -324,7 +325,7 @@ static int list_views(Database *database, char **error) {
     return rc;
 }
 
-/* A follower takes no hold on a stream: the database keeps its streams while its views are open. */
+/* A writer takes no hold on a stream: the database keeps its streams while its views are open. */
 static int find_parent(Stream *known, const View *view, uint64_t id, Stream **out, char **error) {
     *out = known;
     if (known->id == id)
@@ -400,8 +401,7 @@ int view_writers_open(Stream *stream, char **error) {
     return SQLITE_OK;
 }
 
-int view_writers_with(Stream *stream, int (*work)(Stream *, void *, char **), void *argument,
-                      char **error) {
+int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error) {
     Database *database = database_of(stream);
     TRY(view_writers_refresh(database, error));
     TRY(view_writers_open(stream, error));
@@ -420,6 +420,87 @@ static int compile_all(Stream *stream, void *unused, char **error) {
     return SQLITE_OK;
 }
 
-int view_writers_prepare(Stream *stream, char **error) {
+int view_writers_compile(Stream *stream, char **error) {
     return view_writers_with(stream, compile_all, NULL, error);
+}
+
+/* ---- A view that is being read --------------------------------------------------------------- */
+
+int view_open(View *view, Connection *connection, const CatalogEntry *entry, char **error) {
+    return view_load(view, connection->host.db, entry, &connection->definitions, error);
+}
+
+static void detach_view(View *view) {
+    stream_release(view->stream);
+    stream_release(view->other);
+    view_set_streams(view, NULL, NULL);
+}
+
+static bool is_attached(const View *view) {
+    return view->stream && !stream_may_be_gone(view->stream) &&
+           !(view->other && stream_may_be_gone(view->other));
+}
+
+static int find_streams(View *view, Connection *connection, Stream **own, Stream **other,
+                        char **error) {
+    const char *schema = view->shadow.schema;
+    bool orphaned;
+    TRY(view_is_orphaned(&view->shadow, &orphaned, error));
+    if (orphaned)
+        return SQLITE_OK;
+    TRY(stream_open_id(connection, schema, view->origin.stream.id, own, error));
+    if (view->other_def)
+        TRY(stream_open_id(connection, schema, view->origin.other.id, other, error));
+    if (!*own || (view->other_def && !*other))
+        return shadow_damaged(&view->shadow, "its stream is missing or damaged", error);
+    return SQLITE_OK;
+}
+
+int view_attach(View *view, Connection *connection, char **error) {
+    if (is_attached(view))
+        return SQLITE_OK;
+    Stream *own = NULL, *other = NULL;
+    int rc = find_streams(view, connection, &own, &other, error);
+    detach_view(view);
+    view_set_streams(view, own, other);
+    if (rc != SQLITE_OK)
+        detach_view(view);
+    return rc;
+}
+
+void view_close(View *view) {
+    detach_view(view);
+    view_free(view);
+}
+
+static int read_with_other(View *view, int (*read)(View *, void *, char **), void *argument,
+                           char **error) {
+    Use outer;
+    if (!view->other)
+        return read(view, argument, error);
+    TRY(stream_enter_saved(view->other, &outer, error));
+    return stream_leave(view->other, outer, read(view, argument, error), error);
+}
+
+int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error) {
+    Use outer;
+    if (!view->stream)
+        return read(view, argument, error);
+    if (view->other)
+        TRY(stream_apply_for_reader(view->other, error));
+    TRY(stream_apply_for_reader(view->stream, error));
+    TRY(stream_enter_saved(view->stream, &outer, error));
+    return stream_leave(view->stream, outer, read_with_other(view, read, argument, error), error);
+}
+
+int view_open_and_read(Connection *connection, const CatalogEntry *entry,
+                       int (*read)(View *, void *, char **), void *argument, char **error) {
+    View view;
+    int rc = view_open(&view, connection, entry, error);
+    if (rc == SQLITE_OK)
+        rc = view_attach(&view, connection, error);
+    if (rc == SQLITE_OK)
+        rc = view_read(&view, read, argument, error);
+    view_close(&view);
+    return rc;
 }

@@ -1,27 +1,38 @@
-/* The interface of database/. */
+/*
+** The streams and views of one database file, as a connection holds them together: finding them,
+** keeping the views up to date with the streams, and committing them all as one.
+**
+** - A Stream is shared by all that use it, and is kept by holds. Each Stream is the start of a
+**   Member, and each Member belongs to a Database.
+** - A stream keeps no list of its views. They are found in sqlite_schema and matched by the
+*stream's
+**   random id, so a rename or a restored dump leaves nothing out of date.
+** - A ViewWriter is freed when the schema changes. Use one only inside view_writers_with().
+** - Every write is inside a statement, so that SQLite undoes it if it fails. A function that writes
+**   runs as a Command.
+*/
 #pragma once
 
 #include "view/view.h"
 
-/* ---- Connection ------------------------------------------------------------------------------ */
-
-/* What rangeover keeps for one SQLite connection. */
+/* ---- The connection -------------------------------------------------------------------------- */
 
 typedef struct Database Database;
 
 typedef struct {
     Host host;
-    int references; /* from modules and functions */
+    int references; /* From modules and functions. */
     Database *databases;
     SharedDefs definitions;
     BufferFiles buffer_files;
     StripCache cache;
-    Database *adoptee; /* on its way to the keeper */
-    int depth;         /* of our own operations, one inside another through SQL */
+    Database *adoptee; /* The one that an INSERT on the keeper table is to hand over. */
+    int depth;         /* How many of our queries are running, one inside another through SQL. */
 } Connection;
 
 /* It starts with one reference. */
 Connection *connection_new(sqlite3 *db);
+
 /* Takes a void pointer, to serve as SQLite's destructor. */
 void connection_release(void *pointer);
 
@@ -32,62 +43,58 @@ static inline void connection_ascend(Connection *connection) {
     connection->depth--;
 }
 
-/* ---- Source table ---------------------------------------------------------------------------- */
+/* ---- A database and its streams -------------------------------------------------------------- */
 
-/* A stream's source as one connection holds it, for source/. All zero has not been looked at. */
+/* A write that a function asks for. */
 typedef struct {
-    sqlite3_stmt *watch; /* what is below holds until SQLite has to prepare this again */
-    int generation;
-    bool sound;  /* the table has the triggers and the columns, and no write has been missed */
-    bool marked; /* its name has been stored */
-    Arena arena;
-    CatalogEntry entry;
-    sqlite3_stmt *by_key, *by_rowid;
-} SourceTable;
-
-/* ---- Database -------------------------------------------------------------------------------- */
-
-/*
-** One database file's streams and views, as a connection holds them. It lasts while any table,
-** cursor or function holds one of its streams.
-*/
-
-/* A write that a function asks for. It runs inside an INSERT, and so inside a transaction. */
-typedef struct {
-    int (*run)(Stream *stream, void *argument, char **error);
+    StreamWork run;
     void *argument;
 } Command;
 
 /* How much is known of the views that a stream feeds. */
 typedef enum {
     VIEWS_UNKNOWN,
-    VIEWS_OPEN,  /* they are listed in `followers` */
-    VIEWS_READY, /* and this transaction has seen them compile */
+    VIEWS_OPEN,  /* They are listed in `writers`, */
+    VIEWS_READY, /* and this transaction has seen them compile. */
 } ViewsState;
+
+/* The table that a stream follows, for source/. All zero has not been looked at. */
+typedef struct {
+    sqlite3_stmt *watch; /* What is below holds until SQLite has to prepare this again. */
+    int generation;
+    bool sound;  /* The table has the triggers and the columns, and no write has been missed. */
+    bool marked; /* Its name has been stored. */
+    Arena arena;
+    CatalogEntry entry;
+    sqlite3_stmt *by_key, *by_rowid;
+} SourceTable;
 
 /* A stream, with what the database keeps about it. */
 typedef struct {
     Stream stream;
     Database *database;
     int holders;
-    int view_cursors;
-    const Command *command; /* for its next INSERT to run */
+    int view_cursors;       /* How many are open on its views. */
+    const Command *command; /* For its next INSERT to run. */
+    SourceTable source;
 
     ViewsState views;
-    bool being_dropped;  /* a view that is too damaged to open is then left out of `writers` */
-    ViewWriters writers; /* the views that have it as either of their streams */
+    ViewWriters writers; /* The views that have it as either of their streams. */
+    bool being_dropped;  /* A view that is too damaged to open is then left out of `writers`. */
     Chunk chunk;
-    SourceTable source; /* if its definition has one */
-    int visit;          /* used while the streams are put in order */
+
+    int place;    /* 1 + its index in the database's `order`, or 0 if it is not there. */
+    bool awaited; /* It is about to be advanced or flushed, or it feeds a stream that is. */
 } Member;
 
 /* A view in the schema. It is opened only when one of its streams is written. */
 typedef struct {
     CatalogEntry entry;
-    uint64_t other_id; /* the other stream of a join, or else `entry.id` again */
+    uint64_t other_id; /* The other stream of a join, or else `entry.id` again. */
     ViewWriter *writer;
 } ListedView;
 
+/* It lasts while any table, cursor or function holds one of its streams. */
 struct Database {
     Database *next;
     Connection *connection;
@@ -101,11 +108,12 @@ struct Database {
     bool listed;
     sqlite3_stmt *watch;
     int generation, hook_count;
-    sqlite3_stmt *definitions; /* these two are only for an image in memory */
+    sqlite3_stmt *definitions; /* These two are only for an image in memory. */
     uint64_t fingerprint;
 
-    int busy;              /* operations in progress that are using the views */
-    ARRAY(Member *) order; /* room for a commit's streams */
+    int busy;              /* How many operations in progress are keeping the views open. */
+    ARRAY(Member *) order; /* The streams of a commit, each after those that it feeds. */
+    bool delivering;       /* `order` is in use outside a commit. */
 };
 
 static inline Member *member_of(const Stream *stream) {
@@ -118,152 +126,24 @@ static inline Database *database_of(const Stream *stream) {
 
 /* Gives a hold on the stream in this catalog entry. */
 int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out, char **error);
-
 Stream *stream_hold(Stream *stream);
+
 /* Harmless on NULL. */
 void stream_release(Stream *stream);
-
-void database_release(Database *database);
-
-/* Closes the views, and the streams that nothing holds. They are opened again when needed. */
-void database_close_views(Database *database);
 
 /* The database with this name, if the connection has it open. */
 Database *database_find(const Connection *connection, const char *schema);
 
-/* ---- Followers ------------------------------------------------------------------------------- */
+/* Closes the views, and the streams that nothing holds. They are opened again when needed. */
+void database_close_views(Database *database);
+
+void database_release(Database *database);
+
+/* ---- Finding a table by the name that a function was given ----------------------------------- */
 
 /*
-** Finds the views that a stream feeds. No list of them is stored: they are found in sqlite_schema
-** and matched by their streams' ids, so a rename or a restored dump leaves nothing out of date.
-*/
-
-/* Runs `work` with the stream's views refreshed and open, and keeps them so until it returns. */
-int view_writers_with(Stream *stream, int (*work)(Stream *, void *, char **), void *argument,
-                      char **error);
-
-/* A join's stream that is not this one, or NULL. */
-static inline Stream *view_writer_partner(const ViewWriter *writer, const Stream *stream) {
-    return writer->view.stream == stream ? writer->view.other : writer->view.stream;
-}
-
-/* ---- Transaction ----------------------------------------------------------------------------- */
-
-/*
-** A database's part in SQLite's transactions. SQLite tells each table that was written to, and
-** whichever is told passes it on to every stream that has joined. That includes those which SQLite
-** does not know of: a stream that is a sink, and the other stream of a join. So any of these may be
-** called more than once.
-*/
-
-/* Makes the stream part of the transaction, and writes nothing. Call with the write lock held. */
-int transaction_begin(Stream *stream, char **error);
-
-/* Call before writing to the stream or its views. It also upgrades those of an older format. */
-int transaction_join(Stream *stream, char **error);
-
-/* The steps of that upgrade: all of it, and only the views of a stream that is entered. */
-int upgrade_stream(Stream *stream, char **error);
-int upgrade_views(Stream *stream, char **error);
-
-int transaction_savepoint(Database *database, int level, char **error);
-void transaction_release(Database *database, int level);
-void transaction_rollback_to(Database *database, int level);
-
-/* These end the transaction, and run no SQL. commit.h does the work that comes before. */
-void transaction_commit(Database *database);
-void transaction_rollback(Database *database);
-
-/* Runs a command inside an INSERT on the stream, so it is atomic and part of a transaction. */
-int transaction_command(Stream *stream, Command command, char **error);
-
-/* ---- Upkeep ---------------------------------------------------------------------------------- */
-
-/* Keeps a stream's views up to date, as a transaction writes to it and reads from them. */
-
-/* Settles the finished batches of a stream that is entered for writing. */
-int upkeep_apply(Stream *stream, char **error);
-
-/* The same, and saves the stream. It has the form that stream_with() runs. */
-int upkeep_apply_and_save(Stream *stream, void *unused, char **error);
-
-/* Does that to a stream that is not entered, if it has changed. */
-int upkeep_catch_up(Stream *stream, char **error);
-
-int upkeep_make_room(Stream *stream, char **error);
-
-/*
-** Call before each row is written to a stream that is entered. It refuses the write if a view
-** cannot be compiled, and settles often enough to keep the memory of a long transaction bounded.
-*/
-static inline int upkeep_before_write(Stream *stream, char **error) {
-    const Member *member = member_of(stream);
-    bool usual = member->views == VIEWS_READY && stream->buffer.tail.count % UPKEEP_ROWS != 0 &&
-                 stream->buffer.tail.bytes.used < LONG_TAIL_BYTES;
-    return usual ? SQLITE_OK : upkeep_make_room(stream, error);
-}
-
-/* Runs `work` on a view of a stream that is entered, with a join's other stream entered too. */
-int upkeep_with_partner(ViewWriter *writer, Stream *stream, int (*work)(ViewWriter *, char **),
-                        char **error);
-
-/* The commands of range_advance and range_flush. The first takes the sqlite3_value of a time. */
-int upkeep_advance(Stream *stream, void *time, char **error);
-int upkeep_flush(Stream *stream, void *unused, char **error);
-
-/* ---- Chain ----------------------------------------------------------------------------------- */
-
-/* The order of a database's streams, where a view of one has another as its sink. */
-
-/* The views must be kept open while the order is in use. */
-
-/*
-** Puts these streams, and all that they feed, in `database->order`: each after those that it feeds.
-** Afterwards each one's `visit` is 1 + its index there, and any other stream's is 0.
-*/
-void chain_start(Database *database);
-int chain_add(Stream *stream, char **error);
-
-/* ---- Commit ---------------------------------------------------------------------------------- */
-
-/* The work of a commit, which SQLite asks for in xSync. It may ask again after SQLITE_BUSY. */
-
-/*
-** Takes the streams that have changed in the order of their chains. For each it ends the batch,
-** settles the views and sends to their sinks. Then it expires rows and makes runs.
-*/
-int commit_database(Database *database, char **error);
-
-/* The same for one stream that is about to be dropped, and is entered with its views open. */
-int commit_stream(Stream *stream, char **error);
-
-/* Sends one view's changes to its sink. The view is up to date, and its streams are entered. */
-int commit_send(ViewWriter *writer, char **error);
-
-/* ---- Open view ------------------------------------------------------------------------------- */
-
-/* A view opened for reading. Unlike a follower, it holds its streams. */
-
-/* Reads the definition. Call view_close() even if this fails. */
-int view_open(View *view, Connection *connection, const CatalogEntry *entry, char **error);
-
-/* Finds its streams, unless it has them. It is left with neither if one has been dropped. */
-int view_attach(View *view, Connection *connection, char **error);
-
-void view_close(View *view);
-
-/* Runs `read` on an attached view that is up to date, with its streams entered. */
-int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
-
-/* All of the above, for a view that is read once. */
-int view_open_and_read(Connection *connection, const CatalogEntry *entry,
-                       int (*read)(View *, void *, char **), void *argument, char **error);
-
-/* ---- Names ----------------------------------------------------------------------------------- */
-
-/*
-** Finds what a function's argument names. A call that is stored in an attached file finds only
-** that file's tables. A function that takes a name must be listed in names.c.
+** A call that is stored in an attached file finds only that file's tables. A function that takes a
+** name must be listed in names.c.
 */
 
 /* Takes the text as a table's name, or failing that as `schema.name`. It must exist. */
@@ -277,3 +157,97 @@ int name_open_stream(Connection *connection, sqlite3_value *name, Stream **out, 
 
 /* While this stays the same, so does the table that any name means. */
 uintptr_t callers_mark(sqlite3 *db);
+
+/* ---- Reading a view -------------------------------------------------------------------------- */
+
+/* Reads the definition. Call view_close() even if this fails. */
+int view_open(View *view, Connection *connection, const CatalogEntry *entry, char **error);
+
+/* Takes a hold on its streams, unless it has them. It gets neither if one has been dropped. */
+int view_attach(View *view, Connection *connection, char **error);
+
+/* Runs `read` on an attached view that is up to date, with its streams entered. */
+int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
+
+void view_close(View *view);
+
+/* All of the above, for a view that is read once. */
+int view_open_and_read(Connection *connection, const CatalogEntry *entry,
+                       int (*read)(View *, void *, char **), void *argument, char **error);
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+/* Makes the stream part of the transaction, and writes nothing. Call with the write lock held. */
+int transaction_begin(Stream *stream, char **error);
+
+/* Call before writing to the stream or its views. It also upgrades those of an older format. */
+int transaction_join(Stream *stream, char **error);
+
+/* The steps of that upgrade: all of it, and only the views of a stream that is entered. */
+int upgrade_stream(Stream *stream, char **error);
+int upgrade_views(Stream *stream, char **error);
+
+/*
+** Call before each row is written to a stream that is entered. It refuses the write if a view
+*cannot
+** be compiled, and applies entries often enough to bound the memory of a long transaction.
+*/
+int stream_before_write(Stream *stream, char **error);
+
+/* Saves a stream that is entered for writing, and applies its finished batches to its views. */
+int stream_apply(Stream *stream, char **error);
+
+/* The same for one that is not entered. The second leaves alone one that is, or is up to date. */
+int stream_enter_and_apply(Stream *stream, char **error);
+int stream_apply_for_reader(Stream *stream, char **error);
+
+/* Does the work with the stream's views refreshed and open, and keeps them so until it returns. */
+int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error);
+
+/* A join's stream that is not this one, or NULL. */
+static inline Stream *view_writer_partner(const ViewWriter *writer, const Stream *stream) {
+    return writer->view.stream == stream ? writer->view.other : writer->view.stream;
+}
+
+/* Runs `work` on a view of a stream that is entered, with a join's other stream entered too. */
+int view_writer_with_partner(ViewWriter *writer, Stream *stream, int (*work)(ViewWriter *, char **),
+                             char **error);
+
+/* Refuses a new view whose sink is a stream, if that makes a cycle or would misread the results. */
+int chain_check_link(const ViewWriter *writer, char **error);
+
+/* ---- Commands -------------------------------------------------------------------------------- */
+
+/* Runs an INSERT on the stream, whose xUpdate finds the command and gives it to command_run(). */
+int transaction_command(Stream *stream, Command command, char **error);
+
+/* The stream has joined the transaction. It is entered for writing while the command runs. */
+int command_run(const Command *command, Stream *stream, char **error);
+
+/*
+** The commands of range_advance, which takes the sqlite3_value of a time, and of range_flush.
+*Before
+** either runs, the streams that feed this one send it what they hold.
+*/
+int command_advance(Stream *stream, void *time, char **error);
+int command_flush(Stream *stream, void *unused, char **error);
+
+/* ---- Savepoints and the commit --------------------------------------------------------------- */
+
+/* Any of a database's tables passes these on, for all of its streams. Each may come repeatedly. */
+int transaction_savepoint(Database *database, int level, char **error);
+void transaction_release(Database *database, int level);
+void transaction_rollback_to(Database *database, int level);
+
+/* The work of a commit, for xSync. SQLite may ask again after SQLITE_BUSY, or roll back. */
+int commit_database(Database *database, char **error);
+
+/* These end the transaction, and run no SQL. */
+void transaction_commit(Database *database);
+void transaction_rollback(Database *database);
+
+/* Gives the views of a stream that is being dropped what a commit would. It is entered. */
+int commit_stream(Stream *stream, char **error);
+
+/* Sends one view's changes to its sink. The view is up to date, and its streams are entered. */
+int commit_send(ViewWriter *writer, char **error);

@@ -3,19 +3,20 @@
 
 #include "database/database.h"
 
-/* ---- Database -------------------------------------------------------------------------------- */
-
-/* The same by its id, in one schema. *out is NULL if there is no such stream. */
-int stream_open_id(Connection *connection, const char *schema, uint64_t id, Stream **out,
-                   char **error);
-
-/* ---- Followers ------------------------------------------------------------------------------- */
-
 /* Closes the views if the schema, a function or a setting has changed since they were listed. */
 int view_writers_refresh(Database *database, char **error);
 
-/* Fills in the member's `followers`. They hold until the next refresh. */
+/* Fills in the member's `writers`. They hold until the next refresh. */
 int view_writers_open(Stream *stream, char **error);
 
 /* Refreshes, opens and compiles them, under the connection's functions as they are now. */
-int view_writers_prepare(Stream *stream, char **error);
+int view_writers_compile(Stream *stream, char **error);
+
+/* Fills in `order` with the streams that have changed, and all those that they feed. */
+int chain_order_changed(Database *database, char **error);
+
+/* Marks the stream as `awaited`, and those in that order which feed it, directly or not. */
+void chain_await(Stream *stream);
+
+/* True if the view's sink is one of those. */
+bool chain_is_awaited(const ViewWriter *writer);

@@ -186,7 +186,7 @@ static int tell_sinks(Erasing *erasing) {
         const View *view = &writer->view;
         if (view_has_sink(view) &&
             (erasing->owes_deletes || view->other || view_question(view)->rekeyed))
-            TRY(upkeep_with_partner(writer, rewrite->stream, commit_send, rewrite->error));
+            TRY(view_writer_with_partner(writer, rewrite->stream, commit_send, rewrite->error));
     }
     return SQLITE_OK;
 }

@@ -15,7 +15,7 @@ static int update_partner(Stream *stream, Stream *partner, char **error) {
     stream->use = USE_READ; /* the join needs it, to update the other's views */
     int rc = transaction_join(partner, error);
     if (rc == SQLITE_OK)
-        rc = stream_with(partner, USE_WRITE, upkeep_apply_and_save, NULL, error);
+        rc = stream_enter_and_apply(partner, error);
     stream->use = USE_WRITE;
     return rc;
 }
@@ -25,7 +25,7 @@ int rewrite_start(Rewrite *rewrite) {
     char **error = rewrite->error;
     const ViewWriters *writers = &member_of(stream)->writers;
     ASSERT(database_of(stream)->busy > 0);
-    TRY(upkeep_apply_and_save(stream, NULL, error));
+    TRY(stream_apply(stream, error));
     for (size_t i = 0; i < writers->count; i++) {
         Stream *partner = view_writer_partner(writers->items[i], stream);
         if (partner)

@@ -55,8 +55,9 @@ int schema_start_stream(Stream *stream, char **error) {
     TRY(transaction_join(stream, error));
     int rc = stream->def->source ? stream_with(stream, USE_WRITE, load_from_source, NULL, error)
                                  : SQLITE_OK;
-    stream->part.unheard = true;
-    if (rc != SQLITE_OK)
+    if (rc == SQLITE_OK)
+        stream_mark_created(stream);
+    else
         stream_rollback(stream);
     return rc;
 }
@@ -116,8 +117,9 @@ static int hand_over(Stream *stream, const char *definition, char **error) {
     TRY(shadow_force_reconnect(shadow, error));
     CatalogEntry entry = {TABLE_STREAM, shadow->schema, shadow->name, definition, .id = stream->id};
     TRY(stream_open(connection, &entry, &successor, error));
-    stream->part.phase = PHASE_JOINED;
-    int rc = transaction_join(successor, error);
+    int rc = stream_mark_finished(stream, error);
+    if (rc == SQLITE_OK)
+        rc = transaction_join(successor, error);
     if (rc == SQLITE_OK)
         rc = stream_with(successor, USE_WRITE, take_over, NULL, error);
     stream_release(successor);
@@ -175,7 +177,7 @@ int alter_stream(Stream *stream, Text changes, char **error) {
         rc = transaction_command(stream, (Command){apply_changes, &definition}, error);
     /* It has a successor now, so whatever still holds it must find that out. */
     if (rc == SQLITE_OK && definition.item_count)
-        stream->freshness.trust = TRUST_NONE;
+        stream_invalidate(stream);
     arena_free(&arena);
     return rc;
 }
@@ -190,11 +192,8 @@ static int close_views_of(Stream *stream, char **error) {
 
 int schema_rename_stream(Stream *stream, const char *name, char **error) {
     TRY(close_views_of(stream, error));
-    if (stream_is_joined(stream) && stream->freshness.trust == TRUST_LOADED)
-        TRY(stream_save(stream, error));
-    log_close(&stream->log);
-    stream->freshness.generation = -1;
-    stream->freshness.version = -1;
+    TRY(stream_save(stream, error));
+    stream_close_log(stream);
     if (stream->def->source)
         return source_rename_stream(stream, name, error);
     return shadow_rename(&stream->log.shadow, SHADOW_STREAM, name, error);

@@ -94,14 +94,11 @@ static int adopt_sink(ViewWriter *writer, char **error) {
     if (schema && sqlite3_stricmp(schema, view->shadow.schema) != 0)
         return fail(error, SQLITE_ERROR, "the sink must be in the same database as the view");
     TRY(error_prefix(error, source_check_sink(view->stream, view->def.sink.name, error), "sink"));
-    if (writer->sink.stream) {
-        chain_start(database_of(view->stream));
-        TRY(error_prefix(error, chain_add(writer->sink.stream, error), "sink"));
-    }
     int rc = sink_open(&writer->sink, view, error);
     sink_pause(&writer->sink);
     if (rc != SQLITE_OK || !writer->sink.stream)
         return rc;
+    TRY(error_prefix(error, chain_check_link(writer, error), "sink"));
     return transaction_join(writer->sink.stream, error);
 }
 
@@ -115,7 +112,7 @@ static int fill_new_view(Stream *stream, void *name, char **error) {
             TRY(adopt_sink(writer, error));
         TRY(view_writer_compile(writer, stream->host, error));
         TRY(program_check_access(&writer->program, stream, writer->view.other, true, error));
-        return upkeep_with_partner(writer, stream, view_backfill, error);
+        return view_writer_with_partner(writer, stream, view_backfill, error);
     }
     return fail(error, SQLITE_ERROR, "the view %s cannot be found", (const char *)name);
 }
@@ -126,7 +123,7 @@ static int prepare_parent(Stream *stream, void *argument, char **error) {
     Parent *parent = stream == view->other ? &view->origin.other : &view->origin.stream;
     TRY(retention_check(stream, view, stream->settings.retention, error));
     TRY(stream_revise(stream, error)); /* so that the head notes which SQLite fills the view */
-    TRY(upkeep_apply(stream, error));
+    TRY(stream_apply(stream, error));
     parent->least_time = head_least_time(&stream->head);
     return SQLITE_OK;
 }
@@ -197,7 +194,8 @@ static int leave_out_damaged(Stream *stream, char **error) {
         ViewWriter *writer = writers->items[i];
         const Stream *partner = view_writer_partner(writer, stream);
         bool has_work = stream_is_joined(stream) || (partner && stream_is_joined(partner));
-        int rc = has_work ? upkeep_with_partner(writer, stream, read_whole_view, error) : SQLITE_OK;
+        int rc =
+            has_work ? view_writer_with_partner(writer, stream, read_whole_view, error) : SQLITE_OK;
         if (rc == SQLITE_OK)
             writers->items[kept++] = writer;
         TRY(ignore_damage(rc, error));
@@ -219,7 +217,7 @@ static int orphan_each_view(Stream *stream, void *unused, char **error) {
     TRY(leave_out_damaged(stream, error));
     TRY(commit_stream(stream, error));
     for (size_t i = 0; i < writers->count; i++)
-        TRY(ignore_damage(upkeep_with_partner(writers->items[i], stream, orphan_view, error),
+        TRY(ignore_damage(view_writer_with_partner(writers->items[i], stream, orphan_view, error),
                           error));
     return SQLITE_OK;
 }
@@ -231,7 +229,7 @@ static int finish_views(Stream *stream, void *unused, char **error) {
     for (size_t i = 0; i < writers->count; i++) {
         Stream *partner = view_writer_partner(writers->items[i], stream);
         if (partner)
-            TRY(ignore_damage(upkeep_catch_up(partner, error), error));
+            TRY(ignore_damage(stream_apply_for_reader(partner, error), error));
     }
     return stream_with(stream, USE_WRITE, orphan_each_view, NULL, error);
 }
@@ -240,7 +238,7 @@ int views_orphan(Stream *stream, char **error) {
     member_of(stream)->being_dropped = true;
     int rc = view_writers_with(stream, finish_views, NULL, error);
     member_of(stream)->being_dropped = false;
-    stream->freshness.trust = TRUST_NONE;
+    stream_invalidate(stream);
     database_close_views(database_of(stream));
     return ignore_damage(rc, error);
 }

@@ -124,7 +124,7 @@ static int follow_key(Stream *stream, sqlite3_value **values, bool strict, char 
 int source_on_trigger(Stream *stream, sqlite3_value **values, char **error) {
     SourceTable *source = &member_of(stream)->source;
     int clause = sqlite3_vtab_on_conflict(stream_db(stream));
-    TRY(upkeep_before_write(stream, error));
+    TRY(stream_before_write(stream, error));
     TRY(source_refresh(source, stream, error));
     if (!source->sound)
         error_clear(error);
@@ -373,14 +373,14 @@ static int reconcile_rows(Comparison *comparison, bool keeps_rows) {
     TRY(stream_save(stream, error));
     TRY(compare_with_table(comparison));
     for (size_t i = 0; i < comparison->surplus.count; i++) {
-        TRY(upkeep_before_write(stream, error));
+        TRY(stream_before_write(stream, error));
         TRY(stream_delete(stream, (int64_t)comparison->surplus.items[i].key, error));
     }
     TRY(sort_stable(comparison->differences.items, comparison->differences.count));
     for (size_t i = 0; i < comparison->differences.count; i++) {
         const Difference *difference = comparison->differences.items[i].item;
         bool strict = stream->settings.refuse_drops || (keeps_rows && difference->in_stream);
-        TRY(upkeep_before_write(stream, error));
+        TRY(stream_before_write(stream, error));
         int rc = copy_table_row(stream, difference->key, difference->rowid, strict, error);
         if (rc != SQLITE_NOTFOUND)
             TRY(rc);

@@ -1,9 +1,12 @@
-/* stream/admit: admit, given_key. */
-#include "stream/stream.h"
+/*
+** Admits a row. Its values are converted to their columns' types and its time is read, with a
+** message that names the cause if it is a bad row. It is then judged by the clocks, and stamped
+*with
+** them. A key that a function is given is read here too, as it must be converted in the same way.
+*/
+#include "stream/internal.h"
 
-/* ---- Admit ----------------------------------------------------------------------------------- */
-
-/* The checks on a new row that need nothing but its values and the definition. */
+/* ---- Reading a new row ----------------------------------------------------------------------- */
 
 int candidate_init(Candidate *candidate, const StreamDef *def) {
     *candidate = (Candidate){.def = def, .packing = PACK_DECIMALS};
@@ -33,28 +36,27 @@ OUT_OF_LINE static int refuse_null(sqlite3_value *source, const char *rule, char
                 value_quote(&given).text);
 }
 
-static int admit_read_time(const StreamDef *def, sqlite3_value *source, Value *value, int64_t *time,
-                           char **error) {
+static int read_time_cell(const StreamDef *def, sqlite3_value *source, Value *value, int64_t *time,
+                          char **error) {
     TRY(column_convert(&def->columns[def->time], source, value, error));
-    if (RARELY(!value_present(value)))
+    if (!value_present(value))
         return refuse_null(source, "the time cannot be NULL", error);
     return time_scale_read(&def->scale, value, time, error);
 }
 
 int admit_time(const StreamDef *def, const char *table, sqlite3_value *source, Value *value,
                int64_t *time, char **error) {
-    int rc = admit_read_time(def, source, value, time, error);
+    int rc = read_time_cell(def, source, value, time, error);
     return column_blame(table, &def->columns[def->time], rc, error);
 }
 
-static inline int read_column(Candidate *candidate, int index, sqlite3_value *source,
-                              char **error) {
+static inline int read_cell(Candidate *candidate, int index, sqlite3_value *source, char **error) {
     const Column *column = &candidate->def->columns[index];
     Value *value = &candidate->values[index];
     if (index == candidate->def->time)
-        return admit_read_time(candidate->def, source, value, &candidate->time, error);
+        return read_time_cell(candidate->def, source, value, &candidate->time, error);
     TRY(column_convert(column, source, value, error));
-    if (USUALLY(value_present(value)))
+    if (value_present(value))
         return SQLITE_OK;
     candidate->has_null = true;
     return column->not_null ? refuse_null(source, "NOT NULL constraint failed", error) : SQLITE_OK;
@@ -74,7 +76,7 @@ static bool looks_like_header(const Candidate *candidate, bool is_first) {
     return all_names;
 }
 
-static bool is_blank(const Candidate *candidate, sqlite3_value **declared) {
+static bool row_is_blank(const Candidate *candidate, sqlite3_value **declared) {
     for (int position = 0; position < candidate->def->column_count; position++) {
         Value cell;
         if (value_from_sqlite(declared[position], &cell) != SQLITE_OK ||
@@ -97,7 +99,7 @@ static const char *import_hint(const Candidate *candidate, sqlite3_value **decla
         (memchr(first->bytes, ';', first->size) || memchr(first->bytes, '\t', first->size)))
         return " (the row was not split into cells: check the separator of the import)";
     if (!candidate->skips_blanks && def->column_count > 1 &&
-        (filled == 0 || first->type == VALUE_TEXT) && is_blank(candidate, declared))
+        (filled == 0 || first->type == VALUE_TEXT) && row_is_blank(candidate, declared))
         return " (the row is empty, as a blank line in an import would be)";
     return looks_like_header(candidate, is_first)
                ? " (if this is a header row, import with --skip 1)"
@@ -110,7 +112,7 @@ OUT_OF_LINE static int refuse_row(Candidate *candidate, sqlite3_value **declared
     const StreamDef *def = candidate->def;
     for (int position = bad + 1; position < def->column_count; position++) {
         char *ignored = NULL;
-        int rc = read_column(candidate, def->declared[position], declared[position], &ignored);
+        int rc = read_cell(candidate, def->declared[position], declared[position], &ignored);
         sqlite3_free(ignored);
         if (rc != SQLITE_CONSTRAINT)
             TRY(rc);
@@ -125,8 +127,8 @@ int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first
     const StreamDef *def = candidate->def;
     candidate->has_null = false;
     for (int position = 0, count = def->column_count; position < count; position++) {
-        int rc = read_column(candidate, def->declared[position], declared[position], error);
-        if (RARELY(rc != SQLITE_OK))
+        int rc = read_cell(candidate, def->declared[position], declared[position], error);
+        if (rc != SQLITE_OK)
             return rc == SQLITE_CONSTRAINT
                        ? refuse_row(candidate, declared, position, is_first, error)
                        : rc;
@@ -136,7 +138,7 @@ int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first
 
 Drop candidate_nulls(const Candidate *candidate, int *column) {
     const StreamDef *def = candidate->def;
-    if (USUALLY(!candidate->has_null))
+    if (!candidate->has_null)
         return DROP_NONE;
     for (*column = 0; *column < def->key_count; ++*column)
         if (!value_present(&candidate->values[*column]))
@@ -147,14 +149,52 @@ Drop candidate_nulls(const Candidate *candidate, int *column) {
     return DROP_NONE;
 }
 
-/* ---- Given key ------------------------------------------------------------------------------- */
+/* ---- Judging and stamping it ----------------------------------------------------------------- */
 
-/* Reads a key that a function was given: a value, or for a composite key a JSON array. */
+int gate_judge(Gate gate, const Candidate *candidate, Verdict *out, char **error) {
+    const StreamDef *def = candidate->def;
+    Key key = {key_hash(def, candidate->values), {candidate->record.items, candidate->key_size}};
+    *out = (Verdict){.key = key, .clock = gate.head->clock};
+    out->drop = candidate_nulls(candidate, &out->column);
+    if (out->drop != DROP_NONE)
+        return SQLITE_OK;
+    if (def->key_lag) {
+        TRY(clocks_load(gate.clocks, def, gate.buffer, out->key, &out->key_clock, error));
+        out->clock = key_clock_read(out->key_clock, def, gate.head);
+    }
+    out->column = def->time;
+    out->drop = candidate->time < out->clock - def->grace ? DROP_LATE
+                : candidate->time < gate.head->line       ? DROP_EXPIRED
+                                                          : DROP_NONE;
+    return SQLITE_OK;
+}
+
+Row gate_stamp(Gate gate, const Candidate *candidate, const Verdict *verdict) {
+    return (Row){.at = {candidate->time, gate.head->last_id + 1},
+                 .stamp = {verdict->clock, gate.head->sealed, gate.head->flushed},
+                 .hash = verdict->key.hash,
+                 .key_size = (uint32_t)candidate->key_size};
+}
+
+void gate_count(Gate gate, const Candidate *candidate, const Verdict *verdict) {
+    Head *head = gate.head;
+    int64_t time = candidate->time;
+    head->last_id++;
+    if (verdict->drop != DROP_NONE)
+        return;
+    if (verdict->key_clock)
+        key_clock_note(verdict->key_clock, head, time);
+    head->accepted++;
+    head->least = time < head->least ? time : head->least;
+    head->greatest = time > head->greatest ? time : head->greatest;
+}
+
+/* ---- Reading a key that a function was given ------------------------------------------------- */
 
 /* Text that a numeric column would refuse is a key that no row has. */
-static int read_part(GivenKey *key, int index, sqlite3_value *source, char **error) {
+static int read_key_part(GivenKey *key, int index, sqlite3_value *source, char **error) {
     Value *value = &key->values[index];
-    sqlite3_value *copy = sqlite3_value_dup(source); /* as converting may change it */
+    sqlite3_value *copy = sqlite3_value_dup(source); /* Converting may change it. */
     int rc = copy ? column_convert(&key->def->columns[index], copy, value, error) : SQLITE_NOMEM;
     if (rc == SQLITE_CONSTRAINT) {
         error_clear(error);
@@ -176,14 +216,14 @@ static int prepare_split(GivenKey *key, char **error) {
     return sql_prepare_built(key->db, &key->split, sql, error);
 }
 
-static int read_parts(GivenKey *key, sqlite3_value *source, bool *fits, char **error) {
+static int read_key_parts(GivenKey *key, sqlite3_value *source, bool *fits, char **error) {
     if (!key->split)
         TRY(prepare_split(key, error));
     TRY(sqlite3_bind_value(key->split, 1, source));
     TRY(sql_step(key->split, fits, error));
     int rc = SQLITE_OK;
     for (int i = 0; *fits && i < key->def->key_count && rc == SQLITE_OK; i++)
-        rc = read_part(key, i, sqlite3_column_value(key->split, i), error);
+        rc = read_key_part(key, i, sqlite3_column_value(key->split, i), error);
     sqlite3_reset(key->split);
     return rc;
 }
@@ -196,9 +236,9 @@ int given_key_try(GivenKey *key, sqlite3_value *source, bool *fits, char **error
     if (!key->values)
         return SQLITE_NOMEM;
     if (def->key_count == 1)
-        return read_part(key, 0, source, error);
+        return read_key_part(key, 0, source, error);
     bool has_parts = def->key_count > 1 && sqlite3_value_type(source) != SQLITE_NULL;
-    return has_parts ? read_parts(key, source, fits, error) : SQLITE_OK;
+    return has_parts ? read_key_parts(key, source, fits, error) : SQLITE_OK;
 }
 
 int given_key_read(GivenKey *key, sqlite3_value *source, bool *possible, char **error) {

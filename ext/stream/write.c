@@ -1,11 +1,55 @@
-/* stream/write: append, versions, write. */
-#include "stream/stream.h"
+/*
+** INSERT, UPDATE and DELETE on a stream. A write is checked whole before anything changes, because
+** SQLite opens no savepoint for a statement that writes one row.
+**
+** A row that is accepted becomes an entry in the tail, in memory. One that is dropped goes to the
+** table of dropped rows. The log only grows: a DELETE is one more entry, and an UPDATE is two,
+*which
+** retract the old values and give the new ones.
+*/
+#include "stream/internal.h"
 
-/* ---- Append ---------------------------------------------------------------------------------- */
+/* ---- Runs and revisions ---------------------------------------------------------------------- */
 
-/* Adds to a stream that is entered for writing. Each of these uses up rowids, and ends no batch. */
+/* The revision is random, so that two copies of a database that have diverged never share one. */
+int stream_revise(Stream *stream, char **error) {
+    uint64_t random;
+    sqlite3_randomness(sizeof random, &random);
+    stream->head.revision = (int64_t)(random >> 10);
+    stream_touch(stream);
+    return stream_save(stream, error);
+}
 
-/* The stream's candidate, which was judged fit. */
+int stream_rewrite_history(Stream *stream, char **error) {
+    sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
+    clocks_free(&stream->clocks);
+    stream->observer(stream, 0);
+    return stream_revise(stream, error);
+}
+
+OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
+    TRY(stream_revise(stream, error));
+    int rc = buffer_make_run(&stream->buffer, lazily, error);
+    stream->saved = stream->buffer.tail.count;
+    if (rc != SQLITE_OK)
+        stream_invalidate(stream);
+    return rc;
+}
+
+bool stream_tail_is_full(const Stream *stream) {
+    const Rows *tail = &stream->buffer.tail;
+    return tail->count >= LONG_TAIL_ROWS || tail->bytes.used >= LONG_TAIL_BYTES;
+}
+
+static int make_run_if_full(Stream *stream, char **error) {
+    return stream_tail_is_full(stream) ? stream_make_run(stream, false, error) : SQLITE_OK;
+}
+
+/* ---- Adding entries -------------------------------------------------------------------------- */
+
+/* Each of these uses up rowids, and ends no batch. */
+
+/* Adds the stream's candidate, which has been accepted. */
 static int append_row(Stream *stream, const Verdict *verdict) {
     ASSERT(verdict->drop == DROP_NONE);
     const Candidate *candidate = &stream->candidate;
@@ -45,8 +89,12 @@ static OUT_OF_LINE int append_dropped(Stream *stream, const Value *values, Drop 
     return stream_trim_dropped(stream, error);
 }
 
-/* Adds the entries of one correction, all or none. The last of them is what the index names. */
-static int append_correction(Stream *stream, Row row, bool revises, char **error) {
+/*
+** Deletes a retained row, or revises it to the candidate's record. The entries are added all or
+** none, and the index of corrections names the last. `row` is a copy, as the tail may move.
+*/
+static int append_correction(Stream *stream, Row row, EntryKind kind, char **error) {
+    bool revises = kind == KIND_REVISE;
     const Candidate *candidate = &stream->candidate;
     Head *head = &stream->head;
     Rows *tail = &stream->buffer.tail;
@@ -73,102 +121,16 @@ static int append_correction(Stream *stream, Row row, bool revises, char **error
     return rc;
 }
 
-/* `row` is a retained row as it now is. Its bytes may be the stream's own. */
-static int append_delete(Stream *stream, const Row *row, char **error) {
-    return append_correction(stream, *row, false, error);
-}
+/* ---- INSERT, UPDATE and DELETE --------------------------------------------------------------- */
 
-/* The row takes the candidate's record, which has the same key, time and unique value. */
-static int append_update(Stream *stream, const Row *row, char **error) {
-    return append_correction(stream, *row, true, error);
-}
-
-/* ---- Versions -------------------------------------------------------------------------------- */
-
-/* Reads rows by their rowid, as the corrections in the log have left them. */
-
-int versions_entry(Versions *versions, int64_t id, Row *out, char **error) {
-    const Rows *tail = versions->tail;
-    Entry entry;
-    *out = (Row){0};
-    if (id < 1 || id > versions->last_id)
-        return SQLITE_OK;
-    if (tail && tail->count && id >= tail->items[0].at.id) {
-        size_t index = rows_index(tail->items, tail->count, id);
-        if (index < tail->count)
-            *out = tail->items[index];
-        return SQLITE_OK;
-    }
-    TRY(cursor_get(&versions->blocks, id, &entry, error));
-    if (entry.at.id && !record_load(versions->log->def, &entry, out))
-        return blocks_damaged(versions->blocks.table, id, error);
-    return SQLITE_OK;
-}
-
-int versions_correction(Versions *versions, Position row, int64_t last_id, Row *out, char **error) {
-    Corrections *corrections = &versions->log->corrections;
-    int64_t entry = 0;
-    *out = (Row){0};
-    if (!versions->any)
-        return SQLITE_OK;
-    if (row.id < versions->clean_from || row.id > versions->clean_to || versions->clean_to == 0) {
-        TRY(corrections_next(corrections, row.id, &versions->clean_to, error));
-        versions->clean_from = row.id;
-    }
-    if (row.id == versions->clean_to)
-        TRY(corrections_latest(corrections, row.id, last_id, &entry, error));
-    if (entry == 0)
-        return SQLITE_OK;
-    TRY(versions_entry(versions, entry, out, error));
-    if (out->at.id && (out->kind == KIND_DELETE || out->kind == KIND_REVISE) &&
-        row_target(out) == row.id && out->at.time == row.time)
-        return SQLITE_OK;
-    return shadow_damaged(&versions->log->shadow, "its index of corrections is damaged", error);
-}
-
-int versions_correct(Versions *versions, Row *row, char **error) {
-    Row correction = {0};
-    if (row->at.id && row->kind == KIND_ROW)
-        TRY(versions_correction(versions, row->at, versions->last_id, &correction, error));
-    if (row->kind != KIND_ROW || correction.kind == KIND_DELETE)
-        row->at.id = 0;
-    else if (correction.at.id)
-        row_take_record(row, &correction);
-    return SQLITE_OK;
-}
-
-int versions_row(Versions *versions, int64_t id, Row *out, char **error) {
-    TRY(versions_entry(versions, id, out, error));
-    return versions_correct(versions, out, error);
-}
-
-void versions_free(Versions *versions) {
-    cursor_free(&versions->blocks);
-}
-
-/* ---- Write ----------------------------------------------------------------------------------- */
-
-/*
-** INSERT, UPDATE and DELETE on a stream that is entered for writing. Values are in the order
-** declared. A bad row fails with SQLITE_CONSTRAINT, and then nothing has changed.
-*/
-
-bool stream_tail_is_full(const Stream *stream) {
-    const Rows *tail = &stream->buffer.tail;
-    return tail->count >= LONG_TAIL_ROWS || tail->bytes.used >= LONG_TAIL_BYTES;
-}
-
-static int write_make_room(Stream *stream, char **error) {
-    return stream_tail_is_full(stream) ? stream_make_run(stream, false, error) : SQLITE_OK;
-}
-
+/* With batch = row, each write is a batch of its own. */
 static int end_write(Stream *stream, int rc) {
     if (!stream->def->batched)
         stream_end_batch(stream);
     return rc;
 }
 
-static int is_live(void *context, int64_t id, bool *live, char **error) {
+static int row_is_live(void *context, int64_t id, bool *live, char **error) {
     Stream *stream = context;
     Versions versions = versions_entered(stream, stream->head.last_id);
     Row row;
@@ -183,7 +145,7 @@ OUT_OF_LINE int stream_find_unique(Stream *stream, const Value *values, int64_t 
     if (!unique_present(stream->def, values))
         return SQLITE_OK;
     return buffer_find_unique(&stream->buffer, values, stream->head.line,
-                              stream->head.corrections ? is_live : NULL, stream, id, error);
+                              stream->head.corrections ? row_is_live : NULL, stream, id, error);
 }
 
 /* The statement stays on its row, whose value the candidate may point into, until it is reset. */
@@ -200,7 +162,7 @@ OUT_OF_LINE static int read_with_default(Stream *stream, sqlite3_value **values,
 }
 
 /* Reads and encodes the candidate. Follow with end_reading(). */
-static int write_read_row(Stream *stream, sqlite3_value **values, char **error) {
+static int read_candidate(Stream *stream, sqlite3_value **values, char **error) {
     Candidate *candidate = &stream->candidate;
     const Column *time = &stream->def->columns[stream->def->time];
     candidate->table = stream_name(stream);
@@ -216,7 +178,7 @@ static int end_reading(Stream *stream, int rc) {
     return rc;
 }
 
-static int check_future(Stream *stream, char **error) {
+static int check_candidate_time(Stream *stream, char **error) {
     const Candidate *candidate = &stream->candidate;
     return stream_check_future(stream, candidate->time, &candidate->values[stream->def->time],
                                error);
@@ -238,7 +200,7 @@ OUT_OF_LINE static int refuse_drop(const Stream *stream, const Verdict *verdict,
 }
 
 /* `original` is a row that has the candidate's unique value and is going to stay, or 0. */
-static int judge(Stream *stream, int64_t original, Verdict *verdict, char **error) {
+static int judge_candidate(Stream *stream, int64_t original, Verdict *verdict, char **error) {
     TRY(gate_judge(stream_gate(stream), &stream->candidate, verdict, error));
     if (original && verdict->drop != DROP_NULL_KEY && verdict->drop != DROP_NULL_VALUE) {
         verdict->drop = DROP_DUPLICATE;
@@ -252,7 +214,7 @@ static int delete_row(Stream *stream, int64_t id, char **error) {
     Row row;
     int rc = versions_row(&versions, id, &row, error);
     if (rc == SQLITE_OK && row.at.id && row.at.time >= stream->head.line)
-        rc = append_delete(stream, &row, error);
+        rc = append_correction(stream, row, KIND_DELETE, error);
     versions_free(&versions);
     return rc;
 }
@@ -261,21 +223,22 @@ static int delete_row(Stream *stream, int64_t id, char **error) {
 static int move_row(Stream *stream, const Row *row, Conflict conflict, int64_t *id, char **error) {
     Verdict verdict;
     int64_t other;
-    TRY(check_future(stream, error));
+    TRY(check_candidate_time(stream, error));
     TRY(stream_find_unique(stream, stream->candidate.values, &other, error));
     other = other == row->at.id ? 0 : other;
-    TRY(judge(stream, conflict == CONFLICT_REPLACE ? 0 : other, &verdict, error));
+    TRY(judge_candidate(stream, conflict == CONFLICT_REPLACE ? 0 : other, &verdict, error));
     if (verdict.drop != DROP_NONE)
         return refuse_drop(stream, &verdict, "in an update", error);
     /* With `batch = row`, each of these writes is a batch, so a session may close between them. */
-    TRY(end_write(stream, append_delete(stream, row, error)));
+    TRY(end_write(stream, append_correction(stream, *row, KIND_DELETE, error)));
     TRY(end_write(stream, delete_row(stream, other, error)));
     /* Deleting may have read other keys' clocks, and so have dropped this one's from memory. */
-    TRY(judge(stream, 0, &verdict, error));
+    TRY(judge_candidate(stream, 0, &verdict, error));
     *id = stream->head.last_id + 1;
     return append_row(stream, &verdict);
 }
 
+/* The row keeps its rowid only if its key, its time and its unique value stay the same. */
 static int revise_row(Stream *stream, const Row *row, Conflict conflict, int64_t *id,
                       char **error) {
     const Candidate *candidate = &stream->candidate;
@@ -287,7 +250,7 @@ static int revise_row(Stream *stream, const Row *row, Conflict conflict, int64_t
     verdict.drop = candidate_nulls(candidate, &verdict.column);
     if (verdict.drop != DROP_NONE)
         return refuse_drop(stream, &verdict, "in an update", error);
-    return record_same(old, new) ? SQLITE_OK : append_update(stream, row, error);
+    return record_same(old, new) ? SQLITE_OK : append_correction(stream, *row, KIND_REVISE, error);
 }
 
 /* Gives the row the candidate's values. *id follows the row, if it gets another rowid. */
@@ -315,6 +278,7 @@ static int keep_small_values(Stream *stream, sqlite3_value **values) {
     return SQLITE_OK;
 }
 
+/* Records the candidate as invalid. `rc` is how reading it failed. */
 OUT_OF_LINE static int drop_bad_row(Stream *stream, sqlite3_value **values, int rc, Inserted *out,
                                     char **error) {
     size_t size = 0;
@@ -330,9 +294,9 @@ OUT_OF_LINE static int drop_bad_row(Stream *stream, sqlite3_value **values, int 
 
 static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict, bool may_repeat,
                       Inserted *out, char **error) {
-    int rc = write_read_row(stream, values, error);
+    int rc = read_candidate(stream, values, error);
     if (rc == SQLITE_OK)
-        rc = check_future(stream, error);
+        rc = check_candidate_time(stream, error);
     if (is_bad_row(rc) && conflict == CONFLICT_IGNORE)
         return drop_bad_row(stream, values, rc, out, error);
     TRY(rc);
@@ -344,7 +308,7 @@ static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict,
         return update_row(stream, &out->rowid, conflict, error);
     }
     Verdict verdict;
-    TRY(judge(stream, original, &verdict, error));
+    TRY(judge_candidate(stream, original, &verdict, error));
     if (verdict.drop == DROP_NONE)
         return append_row(stream, &verdict);
     if (stream->settings.refuse_drops && conflict != CONFLICT_IGNORE)
@@ -357,20 +321,20 @@ static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict,
 
 FLATTEN int stream_insert(Stream *stream, sqlite3_value **values, Conflict conflict, Inserted *out,
                           char **error) {
-    TRY(write_make_room(stream, error));
+    TRY(make_run_if_full(stream, error));
     *out = (Inserted){.rowid = stream->head.last_id + 1};
     int rc = insert_row(stream, values, conflict, stream->def->unique_count > 0, out, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
 int stream_insert_new(Stream *stream, sqlite3_value **values, Conflict conflict, char **error) {
-    TRY(write_make_room(stream, error));
+    TRY(make_run_if_full(stream, error));
     int rc = insert_row(stream, values, conflict, false, &(Inserted){0}, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
 int stream_drop_invalid(Stream *stream, sqlite3_value **values, char **error) {
-    int rc = write_read_row(stream, values, error);
+    int rc = read_candidate(stream, values, error);
     if (rc == SQLITE_OK || is_bad_row(rc))
         rc = drop_bad_row(stream, values, rc, &(Inserted){0}, error);
     return end_write(stream, end_reading(stream, rc));
@@ -378,14 +342,14 @@ int stream_drop_invalid(Stream *stream, sqlite3_value **values, char **error) {
 
 int stream_update(Stream *stream, int64_t id, sqlite3_value **values, Conflict conflict,
                   char **error) {
-    TRY(write_make_room(stream, error));
-    int rc = write_read_row(stream, values, error);
+    TRY(make_run_if_full(stream, error));
+    int rc = read_candidate(stream, values, error);
     if (rc == SQLITE_OK)
         rc = update_row(stream, &id, conflict, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
 int stream_delete(Stream *stream, int64_t id, char **error) {
-    TRY(write_make_room(stream, error));
+    TRY(make_run_if_full(stream, error));
     return end_write(stream, delete_row(stream, id, error));
 }

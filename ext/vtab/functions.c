@@ -101,7 +101,7 @@ static void on_stream(sqlite3_context *context, sqlite3_value **argv, Action act
 
 static int advance_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
                           char **error) {
-    TRY(transaction_command(stream, (Command){upkeep_advance, argv[1]}, error));
+    TRY(transaction_command(stream, (Command){command_advance, argv[1]}, error));
     sqlite3_result_int64(context, stream->head.clock);
     return SQLITE_OK;
 }
@@ -109,7 +109,7 @@ static int advance_action(sqlite3_context *context, Stream *stream, sqlite3_valu
 static int flush_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
                         char **error) {
     (void)context, (void)argv;
-    return transaction_command(stream, (Command){upkeep_flush, NULL}, error);
+    return transaction_command(stream, (Command){command_flush, NULL}, error);
 }
 
 static int alter_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,

@@ -324,7 +324,7 @@ static int write_user_row(Stream *stream, bool inserts, int argc, sqlite3_value 
         return source_on_trigger(stream, argv + FIRST_COLUMN, error);
     /* Read this first, as any statement that we run changes it. */
     Conflict conflict = conflict_of(stream_db(stream));
-    TRY(upkeep_before_write(stream, error));
+    TRY(stream_before_write(stream, error));
     if (inserts)
         return insert_user_row(stream, argv + FIRST_COLUMN, conflict, rowid, error);
     int64_t id = sqlite3_value_int64(argv[OLD_ROWID]);
@@ -350,7 +350,7 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
     if (!stream_is_writable(stream))
         TRY(transaction_join(stream, error));
     if (command)
-        return stream_with(stream, USE_WRITE, command->run, command->argument, error);
+        return command_run(command, stream, error);
     Use outer;
     TRY(stream_enter(stream, USE_WRITE, &outer, error));
     return stream_leave(stream, outer, write_user_row(stream, inserts, argc, argv, rowid, error),

@@ -30,7 +30,8 @@ class Link:
         self.sent = set()
         time = "window_start AS t, " if self.view.has_windows else ""
         trial.run(f"CREATE VIRTUAL TABLE into_{target} USING range_view({source}, {time}"
-                  f"{self.value} AS v, max(g) AS g, {spell(options | {'sink': target})})")
+                  f"{self.value} AS v, NULL AS id, max(g) AS g, "
+                  f"{spell(options | {'sink': target})})")
 
     def _news(self, stream):
         """The rows that the target has not been sent, in order of time and then of anchor."""
