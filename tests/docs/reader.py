@@ -9,7 +9,7 @@ FIRST_PARKED = 2**62
 REASONS = ["invalid", "null_key", "null_value", "duplicate", "late", "expired", "rewound"]
 ROW, DELETE, RETRACT, REVISE = range(4)
 DEFERRED, WINDOW, RETIRED = 64, 128, 1024
-HEAD_FIELDS = """last_id sealed flushed settled revision erasures accepted kept_drops
+HEAD_FIELDS = """last_id sealed flushed applied revision erasures accepted kept_drops
     clock line least greatest ceiling""".split()
 
 

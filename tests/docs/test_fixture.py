@@ -7,52 +7,24 @@ from pathlib import Path
 import pytest
 from support import connect
 
+from .kept import FOLDERS, contents, extension, opened, problems
+
 # No later version can write these files again, so a failure is never theirs to absorb.
 PINNED = {
     "format-1/streams.db": "50d94d41cf67e45cf55c841f94dc7da14e844a45d5fc52125f84c45b63856a7b",
     "format-1/contents.txt": "a7aca7d7f5fbc40404a2317bf259513208f997e34a11eb1d0843c59f4e674e48",
     "format-2/streams.db": "4b37fb804f54f0c430787402e269113d919f3fa077effb442b54622eca08e946",
     "format-2/contents.txt": "69ac9ff40a3e2955d24847ed13802cda0a3cbecdcf3e09e238be64a5e0ad153c",
+    "format-2-full/streams.db":
+        "7918f2af04f18635d73d8d63dee65b98cd58e48c566a905bd0a6ef8c0ac6a79a",
+    "format-2-full/contents.txt":
+        "fc6bdd9bd2926cc9464c3848d87c940f388a9be9bad632d1a8e37d1616984f5c",
 }
-STATS = """'clock', 'accepted', 'retained', 'dropped_invalid', 'dropped_null_key',
-    'dropped_null_value', 'dropped_duplicate', 'dropped_late', 'dropped_expired',
-    'pending', 'open', 'final', 'past_cutoff', 'error'"""
 
 
-@pytest.fixture(params=["format-1", "format-2"])
+@pytest.fixture(params=FOLDERS)
 def kept(request):
     return Path(__file__).with_name(request.param)
-
-
-def tables(db, module=""):
-    listing = "SELECT name FROM sqlite_schema WHERE sql LIKE ? ORDER BY name"
-    return [name for name, in db.execute(listing, [f"%USING range_{module}%"])]
-
-
-def results_of(db, view):
-    """The rowids of windows depend on how many rows the build takes in at once."""
-    columns = [name for name, in db.execute("SELECT name FROM pragma_table_xinfo(?)", [view])]
-    return (f"SELECT _time, _end, _status, * FROM {view} ORDER BY 1, 4" if "_end" in columns
-            else f"SELECT rowid, _status, * FROM {view}")
-
-
-def contents(db):
-    """All that SQL can see of the streams, views and sink, as text."""
-    streams = tables(db, "stream")
-    queries = [f"SELECT rowid, _time, * FROM {name}" for name in streams]
-    queries += [f"SELECT anchor, reason, clock, row FROM range_dropped('{s}')" for s in streams]
-    queries += [results_of(db, name) for name in tables(db, "view")]
-    queries += ["SELECT * FROM changes"]
-    lines = [line for query in queries for line in [query, *map(ascii, db.execute(query))]]
-    for name in tables(db):
-        stats = db.execute(f"SELECT * FROM range_stats('{name}') WHERE name IN ({STATS})")
-        lines.append(f"{name}: " + ", ".join(f"{stat} {value}" for stat, value in sorted(stats)))
-    return lines
-
-
-def problems(db):
-    checks = [db.execute("SELECT range_check(?)", [name]).fetchone()[0] for name in tables(db)]
-    return set(checks) - {"ok"}
 
 
 @pytest.mark.parametrize("name", PINNED)
@@ -62,9 +34,10 @@ def test_it_is_the_file_that_its_release_wrote(name):
 
 @pytest.mark.parametrize("mode", ["ro", "rw"])
 def test_it_reads_as_it_did_when_written(old, kept, mode):
-    with closing(connect(f"{old.as_uri()}?mode={mode}", uri=True)) as db:
+    with opened(f"{old.as_uri()}?mode={mode}", uri=True) as db:
         assert contents(db) == (kept / "contents.txt").read_text().splitlines()
         assert not problems(db)
+    assert old.read_bytes() == (kept / "streams.db").read_bytes()
 
 
 @pytest.mark.parametrize("kept", ["format-1"], indirect=True)
@@ -88,11 +61,31 @@ def test_look_ups_rebuild_its_runs_with_their_corrections(old):
                 assert found and found == db.execute(select % "+", [value]).fetchall()
 
 
+@pytest.mark.parametrize("kept", ["format-1", "format-2"], indirect=True)
 def test_it_goes_on_as_a_new_database_would(old, kept, db):
-    more = (kept / "extend.sql").read_text()
+    more = extension(kept)
     db.executescript((kept / "make.sql").read_text() + more)
     with closing(connect(old)) as extended:
         extended.executescript(more)
     with closing(connect(old)) as extended:
         assert contents(extended) == contents(db)
         assert not problems(extended)
+
+
+@pytest.mark.parametrize("kept", ["format-2-full"], indirect=True)
+def test_its_definitions_keep_their_meaning(old, kept):
+    frozen = "SELECT * FROM usage WHERE _status = 'final' LIMIT 2"
+    with opened(old) as db:
+        before = db.execute(frozen).fetchall()
+        db.executescript(extension(kept))
+    with opened(old) as db:
+        def last(count, columns, view):
+            select = f"SELECT {columns} FROM {view} ORDER BY _time"
+            return db.execute(select).fetchall()[-count:]
+
+        # Six hours of elapsed time, which no longer start at midnight once the clocks have changed.
+        assert last(2, "substr(window_start, 12, 5), n", "quarters") == [("19:00", 5), ("01:00", 1)]
+        assert last(6, "n", "recent") == [(1,), (1,), (2,), (2,), (1,), (1,)]
+        assert last(1, "mine", "own") == [("mine",)]
+        assert len(before) == 2 and db.execute(frozen).fetchall() == before
+        assert not problems(db)

@@ -60,8 +60,12 @@ def test_the_head(plain, loaded, stream):
     for name in "clock", "accepted", *(f"dropped_{reason}" for reason in reader.REASONS):
         assert head[name] == figures[name]
     used = head["accepted"] + sum(head[f"dropped_{reason}"] for reason in reader.REASONS)
-    assert head["last_id"] == head["sealed"] == head["settled"] == used
+    assert head["last_id"] == head["sealed"] == head["applied"] == used
     assert head["flushed"] == (8 if stream == "readings" else 0)
+    if "sqlite" in head:
+        major, minor, patch = sqlite3.sqlite_version_info
+        assert head["sqlite"] == major * 10**6 + minor * 1000 + patch
+        assert head["same_sqlite_from"] == 0
     assert head["erasures"] == (stream == "payments")
     assert head["kept_drops"] == len(list(reader.entries(plain, f"{stream}_dropped")))
     assert (head["greatest"],) == loaded.execute(f"SELECT max(_time) FROM {stream}").fetchone()

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from docs.test_fixture import contents, problems
+from docs.kept import contents, problems
 from support import ROOT, connect
 
 VERSION = re.search(r'RANGEOVER_VERSION "(.*)"', (ROOT / "include/rangeover.h").read_text())[1]
