@@ -163,6 +163,40 @@ int view_writer_with_partner(ViewWriter *writer, Stream *stream, int (*work)(Vie
     return stream_leave(partner, outer, work(writer, error), error);
 }
 
+/* ---- Reading a view, once it is up to date --------------------------------------------------- */
+
+static int read_with_other(View *view, int (*read)(View *, void *, char **), void *argument,
+                           char **error) {
+    Use outer;
+    if (!view->other)
+        return read(view, argument, error);
+    TRY(stream_enter_saved(view->other, &outer, error));
+    return stream_leave(view->other, outer, read(view, argument, error), error);
+}
+
+int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error) {
+    Use outer;
+    if (!view->stream)
+        return read(view, argument, error);
+    if (view->other)
+        TRY(stream_apply_for_reader(view->other, error));
+    TRY(stream_apply_for_reader(view->stream, error));
+    TRY(stream_enter_saved(view->stream, &outer, error));
+    return stream_leave(view->stream, outer, read_with_other(view, read, argument, error), error);
+}
+
+int view_open_and_read(Connection *connection, const CatalogEntry *entry,
+                       int (*read)(View *, void *, char **), void *argument, char **error) {
+    View view;
+    int rc = view_open(&view, connection, entry, error);
+    if (rc == SQLITE_OK)
+        rc = view_attach(&view, connection, error);
+    if (rc == SQLITE_OK)
+        rc = view_read(&view, read, argument, error);
+    view_close(&view);
+    return rc;
+}
+
 /* ---- The commit ------------------------------------------------------------------------------ */
 
 /* Why changes are being sent to sinks. */

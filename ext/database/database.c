@@ -424,7 +424,7 @@ int view_writers_compile(Stream *stream, char **error) {
     return view_writers_with(stream, compile_all, NULL, error);
 }
 
-/* ---- A view that is being read --------------------------------------------------------------- */
+/* ---- Opening a view to read it --------------------------------------------------------------- */
 
 int view_open(View *view, Connection *connection, const CatalogEntry *entry, char **error) {
     return view_load(view, connection->host.db, entry, &connection->definitions, error);
@@ -471,36 +471,4 @@ int view_attach(View *view, Connection *connection, char **error) {
 void view_close(View *view) {
     detach_view(view);
     view_free(view);
-}
-
-static int read_with_other(View *view, int (*read)(View *, void *, char **), void *argument,
-                           char **error) {
-    Use outer;
-    if (!view->other)
-        return read(view, argument, error);
-    TRY(stream_enter_saved(view->other, &outer, error));
-    return stream_leave(view->other, outer, read(view, argument, error), error);
-}
-
-int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error) {
-    Use outer;
-    if (!view->stream)
-        return read(view, argument, error);
-    if (view->other)
-        TRY(stream_apply_for_reader(view->other, error));
-    TRY(stream_apply_for_reader(view->stream, error));
-    TRY(stream_enter_saved(view->stream, &outer, error));
-    return stream_leave(view->stream, outer, read_with_other(view, read, argument, error), error);
-}
-
-int view_open_and_read(Connection *connection, const CatalogEntry *entry,
-                       int (*read)(View *, void *, char **), void *argument, char **error) {
-    View view;
-    int rc = view_open(&view, connection, entry, error);
-    if (rc == SQLITE_OK)
-        rc = view_attach(&view, connection, error);
-    if (rc == SQLITE_OK)
-        rc = view_read(&view, read, argument, error);
-    view_close(&view);
-    return rc;
 }

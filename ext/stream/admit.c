@@ -76,7 +76,7 @@ static bool looks_like_header(const Candidate *candidate, bool is_first) {
     return all_names;
 }
 
-static bool row_is_blank(const Candidate *candidate, sqlite3_value **declared) {
+static bool has_only_blanks(const Candidate *candidate, sqlite3_value **declared) {
     for (int position = 0; position < candidate->def->column_count; position++) {
         Value cell;
         if (value_from_sqlite(declared[position], &cell) != SQLITE_OK ||
@@ -99,7 +99,7 @@ static const char *import_hint(const Candidate *candidate, sqlite3_value **decla
         (memchr(first->bytes, ';', first->size) || memchr(first->bytes, '\t', first->size)))
         return " (the row was not split into cells: check the separator of the import)";
     if (!candidate->skips_blanks && def->column_count > 1 &&
-        (filled == 0 || first->type == VALUE_TEXT) && row_is_blank(candidate, declared))
+        (filled == 0 || first->type == VALUE_TEXT) && has_only_blanks(candidate, declared))
         return " (the row is empty, as a blank line in an import would be)";
     return looks_like_header(candidate, is_first)
                ? " (if this is a header row, import with --skip 1)"

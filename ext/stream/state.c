@@ -255,6 +255,33 @@ int stream_confirm(Stream *stream, bool *exists, char **error) {
     return SQLITE_OK;
 }
 
+/* ---- Changes that make others read the stream again ------------------------------------------ */
+
+/* The revision is random, so that two copies of a database that have diverged never share one. */
+int stream_revise(Stream *stream, char **error) {
+    uint64_t random;
+    sqlite3_randomness(sizeof random, &random);
+    stream->head.revision = (int64_t)(random >> 10);
+    stream_touch(stream);
+    return stream_save(stream, error);
+}
+
+int stream_rewrite_history(Stream *stream, char **error) {
+    sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
+    clocks_free(&stream->clocks);
+    stream->observer(stream, 0);
+    return stream_revise(stream, error);
+}
+
+OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
+    TRY(stream_revise(stream, error));
+    int rc = buffer_make_run(&stream->buffer, lazily, error);
+    stream->saved = stream->buffer.tail.count;
+    if (rc != SQLITE_OK)
+        stream_invalidate(stream);
+    return rc;
+}
+
 /* ---- Entering and leaving -------------------------------------------------------------------- */
 
 /* The pager's count of commits, or -1. An image that replaces another starts to count anew. */

@@ -9,42 +9,6 @@
 */
 #include "stream/internal.h"
 
-/* ---- Runs and revisions ---------------------------------------------------------------------- */
-
-/* The revision is random, so that two copies of a database that have diverged never share one. */
-int stream_revise(Stream *stream, char **error) {
-    uint64_t random;
-    sqlite3_randomness(sizeof random, &random);
-    stream->head.revision = (int64_t)(random >> 10);
-    stream_touch(stream);
-    return stream_save(stream, error);
-}
-
-int stream_rewrite_history(Stream *stream, char **error) {
-    sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
-    clocks_free(&stream->clocks);
-    stream->observer(stream, 0);
-    return stream_revise(stream, error);
-}
-
-OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
-    TRY(stream_revise(stream, error));
-    int rc = buffer_make_run(&stream->buffer, lazily, error);
-    stream->saved = stream->buffer.tail.count;
-    if (rc != SQLITE_OK)
-        stream_invalidate(stream);
-    return rc;
-}
-
-bool stream_tail_is_full(const Stream *stream) {
-    const Rows *tail = &stream->buffer.tail;
-    return tail->count >= LONG_TAIL_ROWS || tail->bytes.used >= LONG_TAIL_BYTES;
-}
-
-static int make_run_if_full(Stream *stream, char **error) {
-    return stream_tail_is_full(stream) ? stream_make_run(stream, false, error) : SQLITE_OK;
-}
-
 /* ---- Adding entries -------------------------------------------------------------------------- */
 
 /* Each of these uses up rowids, and ends no batch. */
@@ -122,6 +86,15 @@ static int append_correction(Stream *stream, Row row, EntryKind kind, char **err
 }
 
 /* ---- INSERT, UPDATE and DELETE --------------------------------------------------------------- */
+
+bool stream_tail_is_full(const Stream *stream) {
+    const Rows *tail = &stream->buffer.tail;
+    return tail->count >= LONG_TAIL_ROWS || tail->bytes.used >= LONG_TAIL_BYTES;
+}
+
+static int make_run_if_full(Stream *stream, char **error) {
+    return stream_tail_is_full(stream) ? stream_make_run(stream, false, error) : SQLITE_OK;
+}
 
 /* With batch = row, each write is a batch of its own. */
 static int end_write(Stream *stream, int rc) {
