@@ -332,9 +332,9 @@ int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *c
 typedef struct {
     RunReader reader;
     Entry entry;
-} Input;
+} RunInput;
 
-static Spot spot_of(const Input *input) {
+static Spot spot_of(const RunInput *input) {
     return input->entry.at.id ? (Spot){input->reader.hash, input->entry.at} : LAST_SPOT;
 }
 
@@ -342,13 +342,13 @@ static Spot spot_of(const Input *input) {
 ** Copies from the input that is least, for as long as it stays so. The earlier input wins a tie,
 ** which keeps the corrections of one row in the order of their rowids.
 */
-static int merge_inputs(Build *build, Input *inputs, size_t count) {
+static int merge_inputs(Build *build, RunInput *inputs, size_t count) {
     for (size_t i = 0; i < count; i++)
         TRY(run_next(&inputs[i].reader, &inputs[i].entry));
     for (;;) {
-        Input *least = inputs;
+        RunInput *least = inputs;
         Spot rival = LAST_SPOT;
-        for (Input *input = inputs + 1; input < inputs + count; input++) {
+        for (RunInput *input = inputs + 1; input < inputs + count; input++) {
             if (spot_less(spot_of(input), spot_of(least))) {
                 rival = spot_of(least);
                 least = input;
@@ -371,7 +371,7 @@ static int merge_inputs(Build *build, Input *inputs, size_t count) {
 */
 static int merge_parts(Build *build, const Run *sources, size_t count) {
     BlockStore *store = &build->runs->store;
-    Input *inputs = sqlite3_malloc64(count * sizeof *inputs);
+    RunInput *inputs = sqlite3_malloc64(count * sizeof *inputs);
     int rc = inputs ? SQLITE_OK : SQLITE_NOMEM;
     for (Section section = 0; rc == SQLITE_OK && section < SECTION_COUNT; section++) {
         if (!start_part(build, section, 0))

@@ -1,9 +1,12 @@
-/* engine/anchors: span, anchors. */
+/*
+** Computes the results of anchors that are rows or points, over a job's strip as it stands.
+**
+** Anchors that lie together make a batch. What their ranges need is loaded, each range is found as
+** a span of the strip's slots, and the program evaluates the whole batch over those spans.
+*/
 #include "engine/internal.h"
 
-/* ---- Span ------------------------------------------------------------------------------------ */
-
-/* Finds the ranges of anchors in a strip, as spans of its slots. */
+/* ---- Finding ranges -------------------------------------------------------------------------- */
 
 static Wide first_time(const RangeDef *range, int64_t time) {
     return time - range->before + range->open_start;
@@ -15,7 +18,7 @@ static Wide end_time(const RangeDef *range, int64_t time) {
 
 /* Where an anchor stands among the rows: a row takes up its own place, and a point none. */
 static Interval place_of(const Job *job, Position anchor) {
-    if (job->engine->question->shape == SHAPE_ROWS)
+    if (!job->shape->outside_anchors)
         return (Interval){anchor, position_after(anchor)};
     return (Interval){end_of(anchor.time), end_of(anchor.time)};
 }
@@ -26,9 +29,10 @@ static int find_bounds(Job *job, const RangeDef *range, Position anchor, Interva
     *out = (Interval){low, high};
     if (range->counts_rows) {
         Interval place = place_of(job, anchor);
-        TRY(step(job, place.from, -range->rows_before, range->rows_before > 0 ? low : high,
-                 &out->from));
-        TRY(step(job, place.to, range->rows_after, range->rows_after > 0 ? high : low, &out->to));
+        TRY(step_rows(job, place.from, -range->rows_before, range->rows_before > 0 ? low : high,
+                      &out->from));
+        TRY(step_rows(job, place.to, range->rows_after, range->rows_after > 0 ? high : low,
+                      &out->to));
     }
     out->to = position_max(out->from, out->to);
     return SQLITE_OK;
@@ -43,8 +47,9 @@ static int find_edges(Job *job, const RangeDef *range, Position first, Position 
     if (position_less(first, last))
         TRY(find_bounds(job, range, last, &late));
     if (range->oldest_rows < ALL_ROWS) {
-        TRY(step(job, early.from, range->oldest_rows, early.to, &early.to));
-        TRY(step(job, late.from, range->oldest_rows + range->exclude_anchor, late.to, &late.to));
+        TRY(step_rows(job, early.from, range->oldest_rows, early.to, &early.to));
+        TRY(step_rows(job, late.from, range->oldest_rows + range->exclude_anchor, late.to,
+                      &late.to));
     }
     *lows = (Interval){early.from, late.from};
     *highs = (Interval){early.to, late.to};
@@ -56,19 +61,19 @@ static int load_range(Job *job, int index, Position first, Position last) {
     Interval lows, highs;
     TRY(find_edges(job, range, first, last, &lows, &highs));
     if (position_less(lows.to, highs.from) && program_uses_partials(job->engine->program, index)) {
-        TRY(load(job, highs.from, highs.to, highs.to));
-        TRY(load(job, lows.from, lows.to, highs.from));
+        TRY(load_interval(job, highs.from, highs.to, highs.to));
+        TRY(load_interval(job, lows.from, lows.to, highs.from));
     } else {
-        TRY(load(job, lows.from, highs.to, highs.to));
+        TRY(load_interval(job, lows.from, highs.to, highs.to));
     }
     if (!range->counts_rows)
         return SQLITE_OK;
     /* The range's edges are counted from its anchor, so the rows in between must be known too. */
     Position bottom = place_of(job, first).from, top = place_of(job, last).to;
-    TRY(load(job, bottom, top, top));
+    TRY(load_interval(job, bottom, top, top));
     if (position_less(highs.to, bottom))
-        return load(job, highs.to, highs.to, bottom);
-    return position_less(top, lows.from) ? load(job, top, top, lows.from) : SQLITE_OK;
+        return load_interval(job, highs.to, highs.to, bottom);
+    return position_less(top, lows.from) ? load_interval(job, top, top, lows.from) : SQLITE_OK;
 }
 
 /*
@@ -143,7 +148,7 @@ static inline Span span_of(const Strip *strip, const RangeDef *range, Edges *tim
 }
 
 /* True if a range is just its bounds in time, which hold its anchor and fit in 64 bits. */
-static bool is_plain(const Strip *strip, const RangeDef *range, int64_t first, int64_t last) {
+static bool is_plain_range(const Strip *strip, const RangeDef *range, int64_t first, int64_t last) {
     Wide low = first_time(range, strip_at(strip, first).time);
     Wide high = end_time(range, strip_at(strip, last).time);
     return !strip->folded && !range->counts_rows && !range->exclude_anchor &&
@@ -179,11 +184,11 @@ static FLATTEN void spans_of_rows(Job *job, int64_t first, size_t count, Span *r
     const Question *question = job->engine->question;
     int64_t last = first + (int64_t)count - 1;
     if (strip->folded)
-        strip_count_folds(strip);
+        strip_rank_gaps(strip);
     for (int range = 0; range < question->range_count; range++) {
         const RangeDef def = question->ranges[range];
         Edges times = *strip_edges(strip, range);
-        bool slides = is_plain(strip, &def, first, last);
+        bool slides = is_plain_range(strip, &def, first, last);
         for (int64_t index = first; index <= (slides ? first : last); index++)
             out[index - first] =
                 span_of(strip, &def, &times, strip_at(strip, index).time, index, index + 1);
@@ -202,7 +207,7 @@ static FLATTEN void spans_of_points(Job *job, const Sortable *points, size_t cou
     const Question *question = job->engine->question;
     int64_t split = strip->anchor;
     if (strip->folded)
-        strip_count_folds(strip);
+        strip_rank_gaps(strip);
     for (int range = 0; range < question->range_count; range++) {
         const RangeDef def = question->ranges[range];
         Edges times = *strip_edges(strip, range);
@@ -235,11 +240,9 @@ static bool spans_expired(const Job *job, Position anchor, const Span *spans, si
     return false;
 }
 
-/* ---- Anchors --------------------------------------------------------------------------------- */
+/* ---- Evaluating a batch ---------------------------------------------------------------------- */
 
-/* Computes the results of anchors that are rows or points, over the job's strip as it stands. */
-
-int anchors_room(Engine *engine, Span **out) {
+static int spans_room(Engine *engine, Span **out) {
     TRY(array_reserve(&engine->spans,
                       engine->program->batch_size * (size_t)engine->question->range_count));
     *out = engine->spans.items;
@@ -253,33 +256,68 @@ static int start_batch(Job *job, size_t count) {
                          job->engine->spans.items, count);
 }
 
-/* Gives the result of one anchor in a batch that has been started. */
-static inline int anchor_finish(Job *job, size_t index, size_t count, Position at,
-                                const Slot *anchor) {
-    Engine *engine = job->engine;
+/* The result of one anchor in a batch that has been started. The caller adds the anchor. */
+static int finish_anchor(Job *job, size_t index, const Slot *anchor, ResultBatch *out) {
+    Program *program = job->engine->program;
+    const Value *all = program_outputs(program, &job->strip->summaries);
+    size_t width = (size_t)program->output_count;
+    bool raised = false;
+    if (!all)
+        TRY(program_finish(program, &job->strip->summaries, index, anchor, &raised, job->error));
+    *out = (ResultBatch){.count = 1,
+                         .flags = raised ? RESULT_ERROR : 0,
+                         .width = raised ? 1 : width,
+                         .values = all ? all + index * width : program->values};
+    return SQLITE_OK;
+}
+
+static int give_results(Job *job, const ResultBatch *batch) {
+    return job->pass->target.take(job->pass->target.context, batch, job->error);
+}
+
+/* Gives the result of one anchor in a batch of `count`. */
+static int give_result(Job *job, size_t index, size_t count, Position at, const Slot *anchor) {
+    const Engine *engine = job->engine;
+    ResultBatch result;
     if (engine->least_time != INT64_MIN &&
         spans_expired(job, at, engine->spans.items + index, count))
-        return engine->taker.take(engine->taker.context, at, NULL, job->error);
-    Outcome outcome;
-    TRY(program_finish(engine->program, &job->strip->summaries, index, anchor, &outcome,
-                       job->error));
-    return engine->taker.take(engine->taker.context, at, &outcome, job->error);
+        result = (ResultBatch){.count = 1, .flags = RESULT_EXPIRED};
+    else
+        TRY(finish_anchor(job, index, anchor, &result));
+    result.anchors = &at;
+    return give_results(job, &result);
 }
 
 /* The same for a whole batch whose anchors are the strip's rows from `first` on. */
 static int finish_rows(Job *job, int64_t first, size_t count) {
     const Engine *engine = job->engine;
     const Strip *strip = job->strip;
-    PlainResults results = {strip, first, count, (size_t)engine->program->output_count,
-                            program_outputs(engine->program, &strip->summaries)};
-    if (results.outputs && engine->taker.take_all &&
-        (engine->least_time == INT64_MIN ||
-         strip_at(strip, first).time - engine->question->life.before >= engine->least_time))
-        return engine->taker.take_all(engine->taker.context, results, job->error);
+    ResultBatch all = {.count = count,
+                       .width = (size_t)engine->program->output_count,
+                       .values = program_outputs(engine->program, &strip->summaries),
+                       .anchors = &strip_slot(strip, first)->at,
+                       .stride = strip->slot_size};
+    if (all.values && (engine->least_time == INT64_MIN ||
+                       all.anchors->time - engine->question->life.before >= engine->least_time))
+        return give_results(job, &all);
     for (size_t i = 0; i < count; i++, first++)
-        TRY(anchor_finish(job, i, count, strip_at(strip, first), strip_slot(strip, first)));
+        TRY(give_result(job, i, count, strip_at(strip, first), strip_slot(strip, first)));
     return SQLITE_OK;
 }
+
+int evaluate_span(Job *job, Span span, Position at, Slice record, bool has_time, ResultBatch *out) {
+    Engine *engine = job->engine;
+    const Slot *anchor;
+    Span *spans;
+    TRY(spans_room(engine, &spans));
+    for (int range = 0; range < engine->question->range_count; range++)
+        spans[range] = span;
+    TRY(start_batch(job, 1));
+    TRY(program_anchor(engine->program, at, record, has_time, &anchor, job->error));
+    return finish_anchor(job, 0, anchor, out);
+}
+
+/* ---- Choosing anchors ------------------------------------------------------------------------ */
 
 /* Which anchors to compute, in terms that are quick to test. */
 typedef struct {
@@ -289,11 +327,12 @@ typedef struct {
 
 static AnchorFilter filter_of(const Job *job) {
     return (AnchorFilter){saturate(job->wanted.through),
-                          saturate(frozen_through(&job->engine->question->life, job->done.clock)),
+                          saturate(rows_frozen_through(job->engine->question, job->done.clock)),
                           job->wanted.through < INT64_MIN};
 }
 
-static inline bool passes(const Job *job, const AnchorFilter *filter, Position at) {
+/* True for an anchor that is wanted, and has not had its last result. */
+static inline bool is_due(const Job *job, const AnchorFilter *filter, Position at) {
     const LifeDef *life = &job->engine->question->life;
     if ((at.time > filter->wanted_through || filter->wants_none) && at.id > job->wanted.flushed)
         return false;
@@ -301,9 +340,8 @@ static inline bool passes(const Job *job, const AnchorFilter *filter, Position a
     return !may_be_frozen || !is_frozen(life, row_life(life, at), &job->done);
 }
 
-/* How many consecutive rows of the strip pass, out of these. Their times often say that all do. */
-static int64_t count_passing(const Job *job, const AnchorFilter *filter, int64_t first,
-                             int64_t most) {
+/* How many consecutive rows of the strip are due, out of these. Their times often say all are. */
+static int64_t count_due(const Job *job, const AnchorFilter *filter, int64_t first, int64_t most) {
     const Strip *strip = job->strip;
     bool wants_all =
         !filter->wants_none && strip_at(strip, first + most - 1).time <= filter->wanted_through;
@@ -311,18 +349,32 @@ static int64_t count_passing(const Job *job, const AnchorFilter *filter, int64_t
         Position at = strip_at(strip, first + count);
         if (wants_all && at.time > filter->frozen_through && job->done.flushed == 0)
             break;
-        if (!passes(job, filter, at))
+        if (!is_due(job, filter, at))
             return count;
     }
     return most;
 }
+
+/* The job's listed anchors that lie in the interval. */
+static const Sortable *listed_in(const Job *job, Interval interval, size_t *count) {
+    const Sortable *listed = job->listed;
+    size_t first = 0;
+    SKIP_WHILE(first, job->listed_count,
+               position_less(sorted_row(&listed[first])->at, interval.from));
+    size_t end = first;
+    SKIP_WHILE(end, job->listed_count, position_less(sorted_row(&listed[end])->at, interval.to));
+    *count = end - first;
+    return listed + first;
+}
+
+/* ---- Anchors that are the strip's rows ------------------------------------------------------- */
 
 /* Computes consecutive rows of the strip, and moves *index past them. */
 static int compute_rows(Job *job, int64_t *index, int64_t count) {
     const Strip *strip = job->strip;
     Position first = strip_at(strip, *index), last = strip_at(strip, *index + count - 1);
     Span *spans;
-    TRY(anchors_room(job->engine, &spans));
+    TRY(spans_room(job->engine, &spans));
     do {
         job->unfolded = false;
         TRY(spans_load(job, first, last));
@@ -339,13 +391,13 @@ static int compute_rows(Job *job, int64_t *index, int64_t count) {
     return SQLITE_OK;
 }
 
-static int compute_strip_rows(Job *job, Interval interval) {
+int rows_compute(Job *job, Interval interval) {
     const Strip *strip = job->strip;
     AnchorFilter filter = filter_of(job);
-    TRY(load(job, interval.from, interval.to, interval.to));
+    TRY(load_interval(job, interval.from, interval.to, interval.to));
     int64_t index = strip_find(strip, interval.from, strip->anchor);
     for (int64_t left = strip_find(strip, interval.to, strip->count) - index; left > 0;) {
-        int64_t count = count_passing(job, &filter, index, left);
+        int64_t count = count_due(job, &filter, index, left);
         if (count)
             TRY(compute_rows(job, &index, count));
         else
@@ -356,22 +408,24 @@ static int compute_strip_rows(Job *job, Interval interval) {
 }
 
 /* An anchor that is not among the strip's rows has been deleted or moved, or has yet to come. */
-static int compute_listed_rows(Job *job, const Sortable *anchors, size_t count) {
+int rows_compute_listed(Job *job, Interval interval) {
+    size_t count;
+    const Sortable *anchors = listed_in(job, interval, &count);
     const Strip *strip = job->strip;
     AnchorFilter filter = filter_of(job);
     for (size_t i = 0, run; i < count; i += run) {
         Position at = sorted_row(&anchors[i])->at;
         run = 1;
-        if (at.id > strip->as_of || !passes(job, &filter, at))
+        if (at.id > strip->as_of || !is_due(job, &filter, at))
             continue;
-        TRY(load(job, at, position_after(at), position_after(at)));
+        TRY(load_interval(job, at, position_after(at), position_after(at)));
         int64_t index = strip_row_at(strip, at, strip->anchor);
         if (index == NO_ROW)
             continue;
         for (; i + run < count; run++) {
             at = sorted_row(&anchors[i + run])->at;
             int64_t expected = index + (int64_t)run;
-            if (strip_row_at(strip, at, expected) != expected || !passes(job, &filter, at))
+            if (strip_row_at(strip, at, expected) != expected || !is_due(job, &filter, at))
                 break;
         }
         TRY(compute_rows(job, &index, (int64_t)run));
@@ -379,10 +433,12 @@ static int compute_listed_rows(Job *job, const Sortable *anchors, size_t count) 
     return SQLITE_OK;
 }
 
+/* ---- Anchors that are points, or another stream's rows --------------------------------------- */
+
 /* Points may lie far apart, so each is loaded for by itself. */
 static int compute_batch_of_points(Job *job, const Sortable *points, size_t count) {
     Span *spans;
-    TRY(anchors_room(job->engine, &spans));
+    TRY(spans_room(job->engine, &spans));
     do {
         job->unfolded = false;
         for (size_t i = 0; i < count; i++)
@@ -395,18 +451,17 @@ static int compute_batch_of_points(Job *job, const Sortable *points, size_t coun
         const Slot *anchor;
         TRY(program_anchor(job->engine->program, row->at, row_record(row), true, &anchor,
                            job->error));
-        TRY(anchor_finish(job, i, count, row->at, anchor));
+        TRY(give_result(job, i, count, row->at, anchor));
     }
     return SQLITE_OK;
 }
 
 static int compute_points(Job *job, const Sortable *points, size_t count) {
     AnchorFilter filter = filter_of(job);
-    bool all = job->engine->question->shape == SHAPE_POINT;
     for (size_t i = 0, size; i < count; i += size ? size : 1) {
         size = 0;
         while (i + size < count && size < job->engine->program->batch_size &&
-               (all || passes(job, &filter, sorted_row(&points[i + size])->at)))
+               is_due(job, &filter, sorted_row(&points[i + size])->at))
             size++;
         if (size)
             TRY(compute_batch_of_points(job, points + i, size));
@@ -414,24 +469,32 @@ static int compute_points(Job *job, const Sortable *points, size_t count) {
     return SQLITE_OK;
 }
 
-static int compute_listed(Job *job, Interval interval) {
-    size_t first = 0, count = job->listed_count;
-    SKIP_WHILE(first, count, position_less(sorted_row(&job->listed[first])->at, interval.from));
-    size_t end = first;
-    SKIP_WHILE(end, count, position_less(sorted_row(&job->listed[end])->at, interval.to));
-    return job->engine->question->shape == SHAPE_ROWS
-               ? compute_listed_rows(job, job->listed + first, end - first)
-               : compute_points(job, job->listed + first, end - first);
+/* Points that are asked for in no order would leave a strip in ever more pieces. */
+int point_compute_listed(Job *job, Interval interval) {
+    enum { MOST_GAPS = 48 };
+    (void)interval;
+    ASSERT(job->listed_count == 1);
+    if (job->strip->gaps.count > MOST_GAPS) {
+        strip_clear(job->strip);
+        TRY(strip_start(job->strip, job->pass->members));
+    }
+    return compute_batch_of_points(job, job->listed, 1);
+}
+
+int join_compute_listed(Job *job, Interval interval) {
+    size_t count;
+    const Sortable *anchors = listed_in(job, interval, &count);
+    return compute_points(job, anchors, count);
 }
 
 /* Reads the next few of a join's anchors, and moves the scan past them. */
-static int read_anchors(Job *job, Scan *scan, Position to) {
+static int read_anchors(Job *job, Source *source, Scan *scan, Position to) {
     Rows *anchors = &job->engine->anchors;
     rows_clear(anchors);
-    TRY(job->other->seek(job->other, scan, job->error));
+    TRY(source->seek(source, scan, job->error));
     while (anchors->count < LOOKUP_ROWS) {
         const Row *row;
-        TRY(job->other->next(job->other, &row, job->error));
+        TRY(source->next(source, &row, job->error));
         if (!row || !position_less(row->at, to))
             break;
         scan->from = position_after(row->at);
@@ -440,40 +503,23 @@ static int read_anchors(Job *job, Scan *scan, Position to) {
     return SQLITE_OK;
 }
 
-static int compute_joined(Job *job, Interval interval) {
+/* An anchor that has expired is not read, so it keeps its result as it stood. */
+int join_compute(Job *job, Interval interval) {
     const Rows *anchors = &job->engine->anchors;
     Sortables *points = &job->engine->placed;
-    Scan scan = job->other_scan;
-    scan.from = position_max(scan.from, interval.from);
-    scan.until = scan.until < interval.to.time ? scan.until : interval.to.time;
+    Input *input = job->pass->anchors;
+    Source *source = input->open(input, job->key);
+    Scan scan = {.from = position_max(start_of(input->least), interval.from),
+                 .until = input->greatest < interval.to.time ? input->greatest : interval.to.time,
+                 .first_id = 1,
+                 .last_id = input->as_of};
     for (bool more = scan.from.time <= scan.until; more; more = anchors->count == LOOKUP_ROWS) {
-        int rc = read_anchors(job, &scan, interval.to);
-        job->other->pause(job->other);
+        int rc = read_anchors(job, source, &scan, interval.to);
+        source->pause(source);
         TRY(rc);
         for (points->count = 0; points->count < anchors->count;)
             TRY(array_push(points, (Sortable){0, &anchors->items[points->count]}));
         TRY(compute_points(job, points->items, points->count));
     }
     return SQLITE_OK;
-}
-
-int anchors_compute(Job *job, Interval interval) {
-    if (job->listed)
-        return compute_listed(job, interval);
-    return job->other ? compute_joined(job, interval) : compute_strip_rows(job, interval);
-}
-
-int anchors_compute_empty(Job *job, const Row *anchor, bool has_time) {
-    Engine *engine = job->engine;
-    const Slot *slot;
-    Outcome outcome;
-    Span *spans;
-    TRY(anchors_room(engine, &spans));
-    for (int range = 0; range < engine->question->range_count; range++)
-        spans[range] = (Span){.skipped = NO_ROW};
-    TRY(start_batch(job, 1));
-    TRY(program_anchor(engine->program, anchor->at, row_record(anchor), has_time, &slot,
-                       job->error));
-    TRY(program_finish(engine->program, &job->strip->summaries, 0, slot, &outcome, job->error));
-    return engine->taker.take(engine->taker.context, anchor->at, &outcome, job->error);
 }

@@ -1,9 +1,13 @@
-/* engine/cache: tidy, strip_cache. */
+/*
+** Keeps strips within memory. Whatever a strip gives up is loaded again if it is needed.
+**
+** Each strip is trimmed after a job, to about what the next will need. Strips are then kept under
+** one budget for a whole connection. When that is spent, wide strips are folded first, and only
+** then are those least recently used dropped.
+*/
 #include "engine/internal.h"
 
-/* ---- Tidy ------------------------------------------------------------------------------------ */
-
-/* Keeps a strip small. What it gives up is loaded again if it turns out to be needed. */
+/* ---- Trimming one strip ---------------------------------------------------------------------- */
 
 /* From the first slot that the last ranges or their anchor used, to the last. */
 static Edges find_extent(Strip *strip) {
@@ -35,7 +39,7 @@ static int64_t first_needed(Strip *strip, int64_t low) {
 }
 
 /* Some more rows stay for late ones, and a cut is made only when it is long enough to pay. */
-int tidy_behind(Strip *strip) {
+int trim_behind(Strip *strip) {
     if (strip->count <= 2 * (int64_t)SKIP_ROWS)
         return SQLITE_OK;
     int64_t needed = first_needed(strip, find_extent(strip).low);
@@ -49,7 +53,7 @@ int tidy_behind(Strip *strip) {
     return SQLITE_OK;
 }
 
-int tidy_ahead(Strip *strip) {
+int trim_ahead(Strip *strip) {
     int64_t cut = find_extent(strip).high + TRIM_ROWS;
     if (strip->count - cut <= 4 * (int64_t)TRIM_ROWS)
         return SQLITE_OK;
@@ -71,42 +75,42 @@ static bool may_fold(Strip *strip, int64_t index) {
             return false;
     }
     const Gap *gap = strip_gap_at(strip, strip_at(strip, index));
-    return !gap || gap->fold;
+    return !gap || gap->partial;
 }
 
-static int partial_slots(Strip *strip, int64_t low, int64_t high) {
-    Partial *fold;
-    TRY(partial_new(strip->program, &fold));
-    int rc = partial_add_slots(strip->program, fold, strip_cells(strip), low, high);
+static int fold_slots(Strip *strip, int64_t low, int64_t high) {
+    Partial *partial;
+    TRY(partial_new(strip->program, &partial));
+    int rc = partial_add_slots(strip->program, partial, strip_cells(strip), low, high);
     if (rc != SQLITE_OK) {
-        partial_free(fold);
+        partial_free(partial);
         return rc;
     }
-    return strip_make_gap(strip, strip_at(strip, low), strip_at(strip, high), fold);
+    return strip_make_gap(strip, strip_at(strip, low), strip_at(strip, high), partial);
 }
 
 /*
-** Folds a stretch in pieces, from the back so that the earlier indexes hold. A few dozen pieces at
+** Folds some slots in pieces, from the back so that the earlier indexes hold. A few dozen pieces at
 ** most keep searches short, and small ones are cheap to load again when an edge reaches them.
 */
-static int partial_stretch(Strip *strip, int64_t low, int64_t high) {
+static int fold_in_pieces(Strip *strip, int64_t low, int64_t high) {
     enum { PIECES = 16 };
-    strip_count_folds(strip);
+    strip_rank_gaps(strip);
     int64_t rows = (strip_rank(strip, high) - strip_rank(strip, low)) / PIECES;
     rows = rows > PARTIAL_ROWS ? rows : PARTIAL_ROWS;
     while (high - low > 1) {
         int64_t start = strip_index_of_rank(strip, strip_rank(strip, high) - rows);
         start = start < low ? low : start < high ? start : high - 1;
         if (high - start > 1 && strip_rank(strip, high) - strip_rank(strip, start) >= EDGE_ROWS) {
-            TRY(partial_slots(strip, start, high));
-            strip_count_folds(strip);
+            TRY(fold_slots(strip, start, high));
+            strip_rank_gaps(strip);
         }
         high = start;
     }
     return SQLITE_OK;
 }
 
-int tidy_fold(Strip *strip) {
+int trim_by_folding(Strip *strip) {
     bool folds = false;
     for (int range = 0; range < strip->program->question->range_count; range++)
         folds |= program_uses_partials(strip->program, range);
@@ -115,19 +119,14 @@ int tidy_fold(Strip *strip) {
         while (low > 0 && may_fold(strip, low - 1))
             low--;
         if (high - low > 1)
-            TRY(partial_stretch(strip, low, high));
+            TRY(fold_in_pieces(strip, low, high));
         high = low - 1;
     }
     strip_shrink(strip, (size_t)strip->count / 2);
     return SQLITE_OK;
 }
 
-/* ---- Strip cache ----------------------------------------------------------------------------- */
-
-/*
-** Strips kept from one use to the next, under one budget for a whole connection. When that is
-** spent, wide strips are folded first, and only then are those least recently used dropped.
-*/
+/* ---- The cache ------------------------------------------------------------------------------- */
 
 struct CachedStrip {
     MapNode node;
@@ -168,7 +167,7 @@ static void free_strip(void *object) {
     sqlite3_free(cached);
 }
 
-static void drop(CachedStrip *cached) {
+static void drop_strip(CachedStrip *cached) {
     map_remove(&cached->owner->by_key, &cached->node);
     free_strip(cached);
 }
@@ -183,19 +182,6 @@ Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key) {
     return &cached->strip;
 }
 
-void strips_prefetch(const Strips *strips, uint64_t far_hash, uint64_t near_hash) {
-    if (strips->by_key.size)
-        prefetch_all(*map_slot(&strips->by_key, far_hash), sizeof(CachedStrip));
-    const CachedStrip *near = map_first(&strips->by_key, near_hash);
-    if (!near || near->strip.count == 0)
-        return;
-    prefetch(near->newer, offsetof(CachedStrip, strip));
-    prefetch(near->older, offsetof(CachedStrip, strip));
-    prefetch(near->strip.gaps.items, sizeof(Gap));
-    for (int64_t i = near->strip.count - 1; i >= 0 && i >= near->strip.count - 8; i -= 2)
-        prefetch(strip_slot(&near->strip, i), sizeof(Slot));
-}
-
 /* A quarter of the budget is left for the buffers' copies of blocks, and their filters. */
 static size_t limit_of(const StripCache *cache) {
     size_t limit = cache->budget - cache->budget / 4;
@@ -206,7 +192,7 @@ static size_t limit_of(const StripCache *cache) {
 ** Keys often take turns. If more do than fit, dropping the oldest strip would lose each one just
 ** before its next use. So most newcomers go without, unless the oldest has long been idle.
 */
-static bool has_room(const StripCache *cache) {
+static bool admits_newcomer(const StripCache *cache) {
     enum { ONE_IN = 32, IDLE_TURNS = 16 };
     const CachedStrip *oldest = cache->folded.oldest;
     return cache->bytes < limit_of(cache) / 16 * 15 || !oldest || cache->misses % ONE_IN == 0 ||
@@ -232,7 +218,7 @@ static int add_strip(Strips *strips, Program *program, Key key, Strip **out) {
 }
 
 static int new_strip(Strips *strips, Program *program, Key key, Strip **out) {
-    if (has_room(strips->cache))
+    if (admits_newcomer(strips->cache))
         return add_strip(strips, program, key, out);
     if (!strips->spare.program)
         strips->spare = strip_of(program);
@@ -240,17 +226,17 @@ static int new_strip(Strips *strips, Program *program, Key key, Strip **out) {
     return SQLITE_OK;
 }
 
-int strips_take(Strips *strips, Program *program, Key key, Extent rows, Strip **out) {
+int strips_take(Strips *strips, Program *program, Key key, const Input *rows, Strip **out) {
     *out = strips_take_cached(strips, program->question->members, key);
     if (*out) {
-        ASSERT((*out)->as_of <= rows.as_of);
-        (*out)->as_of = rows.as_of;
+        ASSERT((*out)->as_of <= rows->as_of);
+        (*out)->as_of = rows->as_of;
         strips->cache->hits++;
         return SQLITE_OK;
     }
     strips->cache->misses++;
     TRY(new_strip(strips, program, key, out));
-    int rc = strip_start(*out, rows.as_of, rows.least, rows.greatest);
+    int rc = strip_start(*out, rows);
     return rc == SQLITE_OK ? rc : strips_give_back(strips, *out, rc);
 }
 
@@ -263,9 +249,9 @@ static void count_bytes(CachedStrip *cached) {
 }
 
 /* Folding only saves memory, so a strip that fails at it is just dropped. */
-static void strip_fold(CachedStrip *cached) {
-    if (tidy_fold(&cached->strip) != SQLITE_OK) {
-        drop(cached);
+static void fold_strip(CachedStrip *cached) {
+    if (trim_by_folding(&cached->strip) != SQLITE_OK) {
+        drop_strip(cached);
         return;
     }
     cached->folded_count = cached->strip.count + 1;
@@ -276,10 +262,10 @@ static void strip_fold(CachedStrip *cached) {
 
 void strip_cache_shrink(StripCache *cache) {
     while (cache->bytes > limit_of(cache) && cache->loose.oldest)
-        strip_fold(cache->loose.oldest);
+        fold_strip(cache->loose.oldest);
     /* One strip stays whatever its size, or a single wide range would be loaded for every row. */
     while (cache->bytes > limit_of(cache) && cache->folded.oldest != cache->folded.newest)
-        drop(cache->folded.oldest);
+        drop_strip(cache->folded.oldest);
 }
 
 int strips_give_back(Strips *strips, Strip *strip, int rc) {
@@ -291,7 +277,7 @@ int strips_give_back(Strips *strips, Strip *strip, int rc) {
     }
     CachedStrip *cached = (CachedStrip *)((char *)strip - offsetof(CachedStrip, strip));
     if (rc != SQLITE_OK) {
-        drop(cached);
+        drop_strip(cached);
         return rc;
     }
     cached->used = cache->hits + cache->misses;
@@ -306,7 +292,7 @@ static void undo_in(const StripList *list, const Strips *strips, int64_t last_id
     for (CachedStrip *cached = list->newest, *older; cached; cached = older) {
         older = cached->older;
         if (cached->owner == strips && cached->strip.as_of > last_id)
-            drop(cached);
+            drop_strip(cached);
         else if (cached->owner == strips && in_order)
             return;
     }

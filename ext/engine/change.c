@@ -1,57 +1,56 @@
-/* engine/change: stale, change, mark. */
+/*
+** What a group of new entries changes: the rows of the strip, and the set of anchors that are
+** stale. That set is kept as intervals of positions, so marking an anchor does not load it.
+*/
 #include "engine/internal.h"
 
-/* ---- Stale ----------------------------------------------------------------------------------- */
-
-/* The anchors whose results are out of date, as intervals of positions. */
+/* ---- Sets of intervals ----------------------------------------------------------------------- */
 
 /* The first interval that does not end before the position. */
-static size_t first_reaching(const Stale *stale, Position at) {
-    size_t low = stale->start, high = stale->count;
-    if (low == high || position_less(stale->items[high - 1].to, at))
+static size_t first_reaching(const Intervals *set, Position at) {
+    size_t low = set->start, high = set->count;
+    if (low == high || position_less(set->items[high - 1].to, at))
         return high;
-    SKIP_WHILE(low, high, position_less(stale->items[low].to, at));
+    SKIP_WHILE(low, high, position_less(set->items[low].to, at));
     return low;
 }
 
-int stale_add(Stale *stale, Interval interval) {
+int intervals_add(Intervals *set, Interval interval) {
     if (!position_less(interval.from, interval.to))
         return SQLITE_OK;
-    if (stale->start == stale->count)
-        stale->start = stale->count = 0;
-    TRY(array_reserve(stale, stale->count + 1));
-    Interval *items = stale->items;
-    size_t first = first_reaching(stale, interval.from), end = first;
-    for (; end < stale->count && !position_less(interval.to, items[end].from); end++) {
+    if (set->start == set->count)
+        set->start = set->count = 0;
+    TRY(array_reserve(set, set->count + 1));
+    Interval *items = set->items;
+    size_t first = first_reaching(set, interval.from), end = first;
+    for (; end < set->count && !position_less(interval.to, items[end].from); end++) {
         if (position_less(items[end].from, interval.from))
             interval.from = items[end].from;
         if (position_less(interval.to, items[end].to))
             interval.to = items[end].to;
     }
-    if (end != first + 1 && end < stale->count)
-        memmove(items + first + 1, items + end, (stale->count - end) * sizeof *items);
-    stale->count = stale->count + 1 - (end - first);
+    if (end != first + 1 && end < set->count)
+        memmove(items + first + 1, items + end, (set->count - end) * sizeof *items);
+    set->count = set->count + 1 - (end - first);
     items[first] = interval;
     return SQLITE_OK;
 }
 
-bool stale_take(Stale *stale, Position before, Interval *out) {
-    if (stale->start == stale->count || !position_less(stale->items[stale->start].from, before))
+bool intervals_take(Intervals *set, Position before, Interval *out) {
+    if (set->start == set->count || !position_less(set->items[set->start].from, before))
         return false;
-    Interval *first = &stale->items[stale->start];
+    Interval *first = &set->items[set->start];
     *out = *first;
     if (position_less(before, first->to))
         out->to = first->from = before;
     else
-        stale->start++;
+        set->start++;
     return true;
 }
 
-/* ---- Change ---------------------------------------------------------------------------------- */
+/* ---- Changing the strip ---------------------------------------------------------------------- */
 
-/* Applies new entries to a job's strip. */
-
-/* A change inside a gap only spoils the gap's fold, as a later load reads the source anyway. */
+/* A change inside a gap only spoils its partial aggregate, as a load reads the source anyway. */
 static bool falls_in_gap(Strip *strip, Position at) {
     Gap *gap = strip_gap_at(strip, at);
     if (gap)
@@ -60,7 +59,7 @@ static bool falls_in_gap(Strip *strip, Position at) {
 }
 
 /* Puts the new rows among these entries, which are in order of time, into the strip. */
-static int add_piece(Job *job, const Sortable *entries, size_t count, size_t *corrections) {
+static int place_piece(Job *job, const Sortable *entries, size_t count, size_t *corrections) {
     Strip *strip = job->strip;
     const Question *question = job->engine->question;
     TRY(array_reserve(&job->engine->placed, count));
@@ -79,12 +78,12 @@ static int add_piece(Job *job, const Sortable *entries, size_t count, size_t *co
 }
 
 /* In pieces, as a query on a table may bring millions of rows at once, and can be interrupted. */
-static int change_add_rows(Job *job, size_t *corrections) {
+static int place_new_rows(Job *job, size_t *corrections) {
     const Sortables *sorted = &job->engine->sorted;
     *corrections = 0;
     for (size_t start = 0, size; start < sorted->count; start += size) {
         size = sorted->count - start < LONG_TAIL_ROWS ? sorted->count - start : LONG_TAIL_ROWS;
-        TRY(add_piece(job, sorted->items + start, size, corrections));
+        TRY(place_piece(job, sorted->items + start, size, corrections));
     }
     return SQLITE_OK;
 }
@@ -115,7 +114,7 @@ static int correct_each(Job *job, const Sortable *entries, size_t count) {
 }
 
 /* Each correction moves the slots after it, so where there are many, the rows are loaded again. */
-static int forget_corrected(Job *job, const Sortable *entries, size_t count) {
+static int unload_corrected(Job *job, const Sortable *entries, size_t count) {
     Position from = TOP, to = BOTTOM;
     for (size_t i = 0; i < count; i++) {
         const Row *entry = sorted_row(&entries[i]);
@@ -140,22 +139,21 @@ int change_strip(Job *job, const Sortable *entries, size_t count) {
     TRY(array_reserve(sorted, count));
     sorted->count = count;
     TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
-    TRY(change_add_rows(job, &corrections));
+    TRY(place_new_rows(job, &corrections));
+    ASSERT(sorted_row(entries)->at.id > job->strip->as_of);
     job->strip->as_of = sorted_row(&entries[count - 1])->at.id;
     if (corrections == 0)
         return SQLITE_OK;
     TRY(sort_by_place(sorted));
     return corrections <= FEW_CORRECTIONS ? correct_each(job, entries, count)
-                                          : forget_corrected(job, entries, count);
+                                          : unload_corrected(job, entries, count);
 }
 
-/* ---- Mark ------------------------------------------------------------------------------------ */
-
-/* Works out which anchors a group of new entries has made stale. */
+/* ---- Marking stale anchors ------------------------------------------------------------------- */
 
 /* Collects intervals that come in order, to add those that touch as one. */
 typedef struct {
-    Stale *stale;
+    Intervals *stale;
     Interval bounds; /* no anchor outside them is marked */
     Interval pending;
 } Marker;
@@ -163,11 +161,11 @@ typedef struct {
 static int flush_marks(Marker *marker) {
     Interval pending = marker->pending;
     marker->pending = (Interval){BOTTOM, BOTTOM};
-    return stale_add(marker->stale, (Interval){position_max(pending.from, marker->bounds.from),
-                                               position_min(pending.to, marker->bounds.to)});
+    return intervals_add(marker->stale, (Interval){position_max(pending.from, marker->bounds.from),
+                                                   position_min(pending.to, marker->bounds.to)});
 }
 
-static inline int mark(Marker *marker, Interval interval) {
+static inline int mark_interval(Marker *marker, Interval interval) {
     Interval *pending = &marker->pending;
     if (position_less(pending->to, interval.from) || position_less(interval.from, pending->from)) {
         TRY(flush_marks(marker));
@@ -177,7 +175,7 @@ static inline int mark(Marker *marker, Interval interval) {
     return SQLITE_OK;
 }
 
-static int64_t time_at(const Sortables *sorted, size_t index) {
+static int64_t sorted_time(const Sortables *sorted, size_t index) {
     return (int64_t)signed_key((int64_t)sorted->items[index].key);
 }
 
@@ -187,8 +185,8 @@ static int mark_by_time(Marker *marker, const Sortables *sorted, Wide before, Wi
     for (size_t first = 0, last = 0; first < sorted->count; first = ++last) {
         while (last + 1 < sorted->count && items[last + 1].key - items[last].key <= reach)
             last++;
-        TRY(mark(marker, (Interval){position_at(time_at(sorted, first) - after),
-                                    position_at(time_at(sorted, last) + before + 1)}));
+        TRY(mark_interval(marker, (Interval){position_at(sorted_time(sorted, first) - after),
+                                             position_at(sorted_time(sorted, last) + before + 1)}));
     }
     return flush_marks(marker);
 }
@@ -197,9 +195,10 @@ static int mark_by_time(Marker *marker, const Sortables *sorted, Wide before, Wi
 static int find_holders(Job *job, const RangeDef *range, Position at, Interval *out) {
     int64_t back = range->rows_after > 0 ? range->rows_after : 0;
     int64_t ahead = range->rows_before > 0 ? range->rows_before : 0;
-    TRY(step(job, at, -back, position_at(at.time - range->after), &out->from));
-    TRY(step(job, position_after(at), ahead, position_at(at.time + range->before + 1), &out->to));
-    if (job->engine->question->shape != SHAPE_ROWS)
+    TRY(step_rows(job, at, -back, position_at(at.time - range->after), &out->from));
+    TRY(step_rows(job, position_after(at), ahead, position_at(at.time + range->before + 1),
+                  &out->to));
+    if (job->shape->outside_anchors)
         *out = (Interval){start_of(out->from.time), end_of(out->to.time)};
     return SQLITE_OK;
 }
@@ -209,7 +208,7 @@ static int mark_by_count(Job *job, Marker *marker, const RangeDef *range) {
     for (size_t i = 0; i < sorted->count; i++) {
         Interval holders;
         TRY(find_holders(job, range, row_place(sorted_row(&sorted->items[i])), &holders));
-        TRY(mark(marker, holders));
+        TRY(mark_interval(marker, holders));
         /* The entries from here to the interval's end add nothing, but for the last of them. */
         while (i + 2 < sorted->count &&
                position_less(row_place(sorted_row(&sorted->items[i + 2])), holders.to))
@@ -223,41 +222,64 @@ static int mark_own(Job *job, Marker *marker, Position before) {
     const Sortables *sorted = &job->engine->sorted;
     const Strip *strip = job->strip;
     int64_t index = strip->count;
-    for (size_t i = 0; i < sorted->count && time_at(sorted, i) <= before.time; i++) {
+    for (size_t i = 0; i < sorted->count && sorted_time(sorted, i) <= before.time; i++) {
         Position at = row_place(sorted_row(&sorted->items[i]));
         Interval own = {at, position_after(at)};
         index = strip_find(strip, own.to, index);
         if (!strip_gap_at(strip, own.to) && i + 1 < sorted->count)
             own.to = index < strip->count ? strip_at(strip, index) : own.to;
-        TRY(mark(marker, own));
+        TRY(mark_interval(marker, own));
     }
     return flush_marks(marker);
 }
 
-static bool holds_anchor(const RangeDef *range) {
-    return range->before >= 0 && range->after >= 0;
+static Marker marker_after(Job *job, Wide frozen) {
+    return (Marker){.stale = &job->engine->stale, .bounds = {position_at(frozen + 1), TOP}};
 }
 
-int mark_stale(Job *job, Wide frozen) {
+/* Marks the anchors that are wanted, and have one of the entries in a range. */
+static int mark_holders(Job *job, Marker *marker) {
     const Question *question = job->engine->question;
-    const Sortables *sorted = &job->engine->sorted;
-    Marker marker = {.stale = &job->engine->stale, .bounds = {position_at(frozen + 1), TOP}};
-    if (job->listed) { /* each is computed once, after it has come and before it freezes */
-        Interval all = {start_of(time_at(sorted, 0)), end_of(time_at(sorted, sorted->count - 1))};
-        return question->shape == SHAPE_ROWS ? stale_add(marker.stale, all) : SQLITE_OK;
-    }
-    if (question->shape == SHAPE_GRID)
-        return mark_by_time(&marker, sorted, 0, question->life.after);
     if (job->wanted.flushed <= job->done.flushed)
-        marker.bounds.to = position_at(job->wanted.through + 1);
-    Position unmarked = TOP;
-    for (const RangeDef *range = question->ranges; range < question->ranges + question->range_count;
-         range++) {
-        TRY(range->counts_rows ? mark_by_count(job, &marker, range)
-                               : mark_by_time(&marker, sorted, range->before, range->after));
-        if (holds_anchor(range))
-            unmarked = marker.bounds.from;
+        marker->bounds.to = position_at(job->wanted.through + 1);
+    for (int i = 0; i < question->range_count; i++) {
+        const RangeDef *range = &question->ranges[i];
+        TRY(range->counts_rows
+                ? mark_by_count(job, marker, range)
+                : mark_by_time(marker, &job->engine->sorted, range->before, range->after));
     }
+    return SQLITE_OK;
+}
+
+static bool has_range_around_anchor(const Question *question) {
+    for (int i = 0; i < question->range_count; i++)
+        if (question->ranges[i].before >= 0 && question->ranges[i].after >= 0)
+            return true;
+    return false;
+}
+
+/* In a replay each anchor is computed once, after it has come and before it freezes. */
+int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
+    (void)entries;
+    const Sortables *sorted = &job->engine->sorted;
+    Marker marker = marker_after(job, frozen);
+    if (job->listed)
+        return intervals_add(marker.stale, (Interval){start_of(sorted_time(sorted, 0)),
+                                                      end_of(sorted_time(sorted, count - 1))});
+    TRY(mark_holders(job, &marker));
+    Position unmarked = has_range_around_anchor(job->engine->question) ? marker.bounds.from : TOP;
     marker.bounds.from = BOTTOM;
-    return question->shape == SHAPE_ROWS ? mark_own(job, &marker, unmarked) : SQLITE_OK;
+    return mark_own(job, &marker, unmarked);
+}
+
+/* In a replay all the anchors are stale from the start. */
+int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
+    (void)entries, (void)count;
+    Marker marker = marker_after(job, frozen);
+    return job->listed ? SQLITE_OK : mark_holders(job, &marker);
+}
+
+int mark_starts(Job *job, Wide reach, Wide frozen) {
+    Marker marker = marker_after(job, frozen);
+    return mark_by_time(&marker, &job->engine->sorted, 0, reach);
 }

@@ -1,17 +1,15 @@
-/* engine/engine: life, answer, engine. */
-#include "engine/engine.h"
-
-/* ---- Life ------------------------------------------------------------------------------------ */
-
 /*
-** The life of a result: when it is released, closed and removed. Its status follows from its
-** anchor and the clocks, so moving a clock rewrites nothing.
+** What the rest of the engine stands on: the rules that give a result its status, the encoding of
+** results, and the polling and sorting that let the host interrupt long work.
 */
+#include "engine/internal.h"
+
+/* ---- The life of a result -------------------------------------------------------------------- */
 
 const char *status_name(Status status) {
-    static const char *const NAMES[STATUS_COUNT] = {"pending",     "open",    "final",  "error",
-                                                    "past_cutoff", "expired", "removed"};
-    return NAMES[status];
+    static const char *const STATUS_NAMES[STATUS_COUNT] = {
+        "pending", "open", "final", "error", "past_cutoff", "expired", "removed"};
+    return STATUS_NAMES[status];
 }
 
 Life window_life(const Question *question, Position at, int64_t end) {
@@ -65,53 +63,25 @@ Wanted wanted_at(const Question *question, const Moment *now) {
     return (Wanted){wide_max(closed, now->own.clock - def->delay), now->own.flushed};
 }
 
-/* ---- Answer ---------------------------------------------------------------------------------- */
+/* ---- Results --------------------------------------------------------------------------------- */
 
-/* An outcome that has been computed, in the form in which it is stored and outlives its program. */
-
-static size_t answer_room(const Outcome *outcome, int output_count) {
-    if (!outcome)
-        return sizeof(Answer);
-    return sizeof(Answer) + (outcome->values ? values_room(outcome->values, (size_t)output_count)
-                                             : outcome->message.size);
+size_t batch_room(const ResultBatch *batch) {
+    return batch->count * values_room(batch->values, batch->width);
 }
 
-uint8_t *put_answer(uint8_t *out, const Outcome *outcome, int output_count, Packing packing) {
-    Answer *answer = (Answer *)out;
-    uint8_t *end = answer->bytes;
-    if (outcome && outcome->values) {
-        /* Without the NULLs at the end, equal outputs are equal bytes. */
-        size_t count = (size_t)output_count;
-        while (count && !value_present(&outcome->values[count - 1]))
-            count--;
-        end = put_packed_values(end, outcome->values, count, packing);
-    } else if (outcome) {
-        end =
-            put_slice(end, (Slice){(const uint8_t *)outcome->message.data, outcome->message.size});
-    }
-    answer->size = (uint32_t)(end - answer->bytes);
-    answer->flags = outcome_flags(outcome);
-    return end;
+uint8_t *batch_encode(uint8_t *out, const ResultBatch *batch, size_t index) {
+    if (batch->flags)
+        return out;
+    const Value *values = batch->values + index * batch->width;
+    size_t count = batch->width;
+    /* Without the NULLs at the end, equal outputs are equal bytes. */
+    while (count && !value_present(&values[count - 1]))
+        count--;
+    ASSERT(values_room(values, batch->width) * batch->count == batch_room(batch));
+    return put_packed_values(out, values, count, PACK_OUTPUTS);
 }
 
-const Answer *answer_make(const Outcome *outcome, int output_count, Packing packing, Arena *arena) {
-    uint8_t *start = arena_room(arena, answer_room(outcome, output_count));
-    if (start)
-        arena_end(arena, put_answer(start, outcome, output_count, packing));
-    return (const Answer *)start;
-}
-
-/* ---- Engine ---------------------------------------------------------------------------------- */
-
-/*
-** The engine turns one key's rows into results, for views, range_over and range_at alike. It knows
-** no tables and no LMDB: it reads rows from a Source and hands results to a callback.
-**
-** A result is the outputs over its anchor's ranges, as the entries that arrived before it froze
-** left them. An anchor is a row of the key, a row of another stream, a point in time or a window.
-**
-** Start at settle.h to keep results up to date, and at replay.h to compute them afresh.
-*/
+/* ---- Work that can be interrupted ------------------------------------------------------------ */
 
 /* A long step counts as several, so that a progress handler keeps pace with the work. */
 OUT_OF_LINE int engine_poll(Engine *engine, char **error) {

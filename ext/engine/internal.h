@@ -3,22 +3,62 @@
 
 #include "engine/engine.h"
 
-/* ---- Life ------------------------------------------------------------------------------------ */
-
-/* The greatest time of a row, from an earlier batch, whose result this clock has frozen. */
-static inline Wide frozen_through(const LifeDef *def, int64_t clock) {
-    Wide closed = closed_through(def, clock);
-    return def->emit == EMIT_ONCE ? wide_max(closed, clock - def->delay) : closed;
-}
-
-/* ---- Strip ----------------------------------------------------------------------------------- */
-
 static inline Position position_after(Position at) {
     return (Position){at.time, at.id + 1};
 }
 
 static inline Position position_min(Position a, Position b) {
     return position_less(a, b) ? a : b;
+}
+
+/* ---- engine.c -------------------------------------------------------------------------------- */
+
+/* The greatest time of a row, from an earlier batch, whose result this clock has frozen. */
+static inline Wide rows_frozen_through(const Question *question, int64_t clock) {
+    Wide closed = closed_through(&question->life, clock);
+    return question->life.emit == EMIT_ONCE ? wide_max(closed, clock - question->life.delay)
+                                            : closed;
+}
+
+/* True if some rows of a source may be in no range, wherever they lie. */
+static inline bool leaves_rows_out(const Question *question) {
+    return question->shape == SHAPE_SESSIONS;
+}
+
+/* False for such a row: one that came too late for any session. */
+static inline bool is_member(const Question *question, const Row *row) {
+    return !leaves_rows_out(question) ||
+           row->at.time + question->gap + question->life.cutoff >= row->stamp.clock;
+}
+
+/* ---- strip.c --------------------------------------------------------------------------------- */
+
+/* An interval of a strip whose rows are not loaded. */
+typedef struct Gap {
+    Position from, to;
+    Partial *partial; /* of its rows, which are at least one; or NULL */
+    /* These two are as strip_rank_gaps() last left them. */
+    int64_t index;  /* of the placeholder */
+    int64_t hidden; /* how many more rows than slots there are, up to and including this one */
+} Gap;
+
+static inline Strip strip_of(Program *program) {
+    return (Strip){.program = program, .slot_size = slot_size(program)};
+}
+
+/* Starts an empty strip on the input's rows, which are all in one gap. */
+int strip_start(Strip *strip, const Input *rows);
+
+/* Both leave it empty and ready to be started, with or without its room. */
+void strip_clear(Strip *strip);
+void strip_free(Strip *strip);
+
+static inline Slot *strip_slot(const Strip *strip, int64_t index) {
+    return (Slot *)(strip->slots.items + (size_t)index * strip->slot_size);
+}
+
+static inline Position strip_at(const Strip *strip, int64_t index) {
+    return strip_slot(strip, index)->at;
 }
 
 static inline Cells strip_cells(const Strip *strip) {
@@ -30,6 +70,7 @@ static inline Edges *strip_edges(Strip *strip, int range) {
     return range ? &strip->more_edges[range - 1] : &strip->first_edges;
 }
 
+/* What strip_find() does when its hint is off by more than one. */
 int64_t strip_search(const Strip *strip, Position at, int64_t hint);
 
 /* The index of the first slot at or after the position. It costs the log of the hint's error. */
@@ -57,6 +98,8 @@ Gap *strip_gap_at(const Strip *strip, Position at);
 /* The index of the loaded row at this position, or NO_ROW. */
 int64_t strip_row_at(const Strip *strip, Position at, int64_t hint);
 
+/* After any of the rest fails, the strip can only be cleared or freed. */
+
 /* Adds rows that are in range order and in no gap. */
 int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error);
 void strip_remove(Strip *strip, int64_t index);
@@ -68,16 +111,16 @@ typedef struct {
     size_t count;
 } Filling;
 
-/* Takes over the folds, even if it fails. */
+/* Takes over their partial aggregates, even if it fails. */
 int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error);
 
-/* Turns the interval into a gap, which takes in those that it meets. It takes over the fold. */
-int strip_make_gap(Strip *strip, Position from, Position to, Partial *fold);
+/* Turns the interval into a gap, which takes in those that it meets. It takes over `partial`. */
+int strip_make_gap(Strip *strip, Position from, Position to, Partial *partial);
 
 void strip_unfold(Strip *strip, Gap *gap);
 
-/* Ranks count the rows in folds too. Call strip_count_folds() first, after any change. */
-void strip_count_folds(Strip *strip);
+/* Ranks count the rows in folded gaps too. Call strip_rank_gaps() first, after any change. */
+void strip_rank_gaps(Strip *strip);
 int64_t strip_rank(const Strip *strip, int64_t index);
 /* The first slot whose rank is at least this, or the count. */
 int64_t strip_index_of_rank(const Strip *strip, int64_t rank);
@@ -86,34 +129,93 @@ size_t strip_bytes(const Strip *strip);
 /* Gives back room that is no longer needed. If that fails, the room just stays. */
 void strip_shrink(Strip *strip, size_t spare_slots);
 
-/* ---- Engine ---------------------------------------------------------------------------------- */
+/* ---- cache.c --------------------------------------------------------------------------------- */
+
+/* Drops the rows that lie well before what the next anchors in order will need. */
+int trim_behind(Strip *strip);
+
+/* Drops the rows that lie far ahead of the last ranges, which late rows would have to move. */
+int trim_ahead(Strip *strip);
+
+/* Folds the rows that lie well away from the edges of the last ranges, where the calls allow it. */
+int trim_by_folding(Strip *strip);
+
+/* The key's strip, which is started if it is new. It cannot be evicted until it is given back. */
+int strips_take(Strips *strips, Program *program, Key key, const Input *rows, Strip **out);
+
+/* The same, but NULL if the key has none. It is left as it was. */
+Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key);
+
+/* Gives back a strip that was taken. It is dropped unless `rc`, which is returned, is SQLITE_OK. */
+int strips_give_back(Strips *strips, Strip *strip, int rc);
+
+/* ---- Jobs and shapes ------------------------------------------------------------------------- */
+
+typedef struct ShapeOps ShapeOps;
+
+/* One step of a pass, on one key. */
+typedef struct {
+    const Pass *pass;
+    Engine *engine;
+    const ShapeOps *shape;
+    char **error;
+
+    Key key;
+    Strip *strip;
+    Source *source;   /* of the key's entries among the members */
+    Windows *windows; /* the key's, if the shape has them */
+
+    const Moment *now; /* the key's clocks, if results may be deferred */
+    Wanted wanted;
+    const Sortable *listed; /* if set, the only anchors to compute, in range order */
+    size_t listed_count;
+
+    Stamp done;    /* every anchor that this freezes has had its last result */
+    bool unfolded; /* a load has cut into a folded gap */
+} Job;
 
 static inline int job_worked(Job *job, size_t rows) {
     return engine_worked(job->engine, rows, job->error);
 }
 
-/* A row that was too late for a session is in no session, wherever it lies. */
-static inline bool is_member(const Question *question, const Row *row) {
-    return question->shape != SHAPE_SESSIONS ||
-           row->at.time + question->gap + question->life.cutoff >= row->stamp.clock;
+/* What differs from one shape of question to another. The table of them is in pass.c. */
+struct ShapeOps {
+    /* Applies entries, in rowid order, to the strip, and computes what they change. */
+    int (*update)(Job *job, const Sortable *entries, size_t count);
+
+    /* Computes those of `job->listed` that lie in the interval. */
+    int (*compute_listed)(Job *job, Interval interval);
+
+    /* The anchors do not come from the members' stream, whose flushes thus freeze none. */
+    bool outside_anchors;
+
+    /* The rest serve update_in_groups(). */
+
+    /*
+    ** Adds to `engine->stale` the anchors that these entries reach, once change_strip() has had
+    ** them. No anchor up to the time `frozen` can have changed, unless it is one of the entries.
+    */
+    int (*mark)(Job *job, const Sortable *entries, size_t count, Wide frozen);
+
+    /* Computes the anchors in the interval that are wanted, and not frozen by `job->done`. */
+    int (*compute)(Job *job, Interval interval);
+
+    /* The greatest time of an anchor, from an earlier batch, that this clock has frozen. */
+    Wide (*frozen_through)(const Question *question, int64_t clock);
+};
+
+/* What a stamp of the members' stream means for the job's anchors. */
+static inline Stamp job_stamp(const Job *job, Stamp stamp) {
+    return job->shape->outside_anchors ? (Stamp){.clock = stamp.clock} : stamp;
 }
 
-/* ---- Tidy ------------------------------------------------------------------------------------ */
+static inline bool job_freezes(const Job *job, Position anchor, Stamp stamp) {
+    const LifeDef *life = &job->engine->question->life;
+    stamp = job_stamp(job, stamp);
+    return is_frozen(life, row_life(life, anchor), &stamp);
+}
 
-/* Keeps a strip small. What it gives up is loaded again if it turns out to be needed. */
-
-/* Drops the rows that lie well before what the next anchors in order will need. */
-int tidy_behind(Strip *strip);
-
-/* Drops the rows that lie far ahead of the last ranges, which late rows would have to move. */
-int tidy_ahead(Strip *strip);
-
-/* Folds the rows that lie well away from the edges of the last ranges, where the calls allow it. */
-int tidy_fold(Strip *strip);
-
-/* ---- Load ------------------------------------------------------------------------------------ */
-
-/* Brings rows from a job's source into its strip, and counts rows across both. */
+/* ---- load.c ---------------------------------------------------------------------------------- */
 
 int load_gaps(Job *job, Position from, Position rows_to, Position to);
 
@@ -122,7 +224,7 @@ int load_gaps(Job *job, Position from, Position rows_to, Position to);
 ** loaded or folded, and no gap lies across either end. This moves slots, so indexes go stale. It
 ** may leave the rest of a folded gap unfolded, and then sets `job->unfolded`.
 */
-static inline int load(Job *job, Position from, Position rows_to, Position to) {
+static inline int load_interval(Job *job, Position from, Position rows_to, Position to) {
     const Strip *strip = job->strip;
     return strip_gap_after(strip, from) < strip->gaps.count ? load_gaps(job, from, rows_to, to)
                                                             : SQLITE_OK;
@@ -132,23 +234,15 @@ static inline int load(Job *job, Position from, Position rows_to, Position to) {
 ** The position that lies this many rows on from another, or back if `rows` is negative. It goes no
 ** further than `cap`, which is also the answer if the rows run out. Nothing is loaded.
 */
-int step(Job *job, Position from, int64_t rows, Position cap, Position *out);
+int step_rows(Job *job, Position from, int64_t rows, Position cap, Position *out);
 
-/* ---- Span ------------------------------------------------------------------------------------ */
+/* ---- change.c -------------------------------------------------------------------------------- */
 
-/* Finds the ranges of anchors in a strip, as spans of its slots. */
-
-/* These write the spans as program_start() takes them. What they need has been loaded. */
-
-/* ---- Anchors --------------------------------------------------------------------------------- */
-
-/* Those of the job's anchors in the interval that are wanted, and not frozen by `job->done`. */
-int anchors_compute(Job *job, Interval interval);
-
-/* The engine's room for the spans of a batch. */
-int anchors_room(Engine *engine, Span **out);
-
-/* ---- Change ---------------------------------------------------------------------------------- */
+/*
+** Applies entries, in rowid order, to the job's strip. It leaves them in `engine->sorted`, in their
+** rows' range order and with their times for keys.
+*/
+int change_strip(Job *job, const Sortable *entries, size_t count);
 
 /* True if the entry at this index and the next are the halves of one UPDATE, under one key. */
 static inline bool is_update(const Sortable *entries, size_t index, size_t count) {
@@ -157,30 +251,37 @@ static inline bool is_update(const Sortable *entries, size_t index, size_t count
            sorted_row(&entries[index + 1])->at.id == entry->at.id + 1;
 }
 
-/* ---- Mark ------------------------------------------------------------------------------------ */
+int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
+int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
 
-/* Works out which anchors a group of new entries has made stale. */
+/* Marks the anchors after `frozen` that lie at most `reach` before one of the entries. */
+int mark_starts(Job *job, Wide reach, Wide frozen);
+
+/* ---- anchors.c ------------------------------------------------------------------------------- */
+
+int rows_compute(Job *job, Interval interval);
+int rows_compute_listed(Job *job, Interval interval);
+int join_compute(Job *job, Interval interval);
+int join_compute_listed(Job *job, Interval interval);
+int point_compute_listed(Job *job, Interval interval);
+
+/* Computes one anchor that is no row of the strip, over this span for each of its ranges. */
+int evaluate_span(Job *job, Span span, Position at, Slice record, bool has_time, ResultBatch *out);
+
+/* ---- windows.c and sessions.c ---------------------------------------------------------------- */
 
 /*
-** Adds to `engine->stale`. The entries are in `engine->sorted`, and have been applied to the strip.
-** No anchor up to the time `frozen` can have changed, unless it is one of the entries itself.
-*/
-int mark_stale(Job *job, Wide frozen);
-
-/* ---- Windows --------------------------------------------------------------------------------- */
-
-/*
-** While windows come and go, the list's spare room stays where the last one did, and those after it
-** are parked at the far end. Otherwise each row that is out of order would move all later windows.
+** While windows come and go, the list's spare room stays where the last one did, as in a gap
+** buffer. Otherwise each row that is out of order would move all later windows.
 */
 static inline Window *window_at(const Windows *windows, size_t index) {
     size_t spare = windows->list.capacity - windows->list.count;
-    return &windows->list
-                .items[index + windows->parked < windows->list.count ? index : index + spare];
+    bool before_gap = index + windows->after_gap < windows->list.count;
+    return &windows->list.items[before_gap ? index : index + spare];
 }
 
-/* Makes the list a plain array again. */
-void windows_unpark(Windows *windows);
+/* Moves the spare room to before this index. At the count, the list is a plain array again. */
+void windows_move_gap(Windows *windows, size_t index);
 
 /* The index of the first window that starts at this time or later. */
 size_t windows_find(const Windows *windows, int64_t start);
@@ -188,21 +289,18 @@ size_t windows_find(const Windows *windows, int64_t start);
 int windows_insert(Windows *windows, size_t index, Window window);
 int windows_remove(Windows *windows, size_t index);
 
-/* Gives a stale window its answer, unless that can be deferred. */
+/* Gives a window its result, unless that can be deferred. */
 int window_compute(Job *job, Window *window);
 
-/* Brings the grid's windows that start in the interval up to date, making and removing them. */
+int windows_compute_listed(Job *job, Interval interval);
+int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
 int grid_compute(Job *job, Interval interval);
+Wide grid_frozen_through(const Question *question, int64_t clock);
+int sessions_update(Job *job, const Sortable *entries, size_t count);
 
-/* The greatest start of a window that this clock has closed. */
-Wide grid_closed_through(const Question *question, int64_t clock);
+/* ---- update.c -------------------------------------------------------------------------------- */
 
-/* Counts the rows among the entries that came after one of their windows had closed. */
-int grid_count_late(Job *job, const Sortable *entries, size_t count);
+int update_in_groups(Job *job, const Sortable *entries, size_t count);
 
-/* ---- Sessions -------------------------------------------------------------------------------- */
-
-/* Anchors that are sessions, whose bounds follow from their rows. */
-
-/* Applies entries, in rowid order, to the job's strip and sessions, and computes what changed. */
-int sessions_settle(Job *job, const Sortable *entries, size_t count);
+/* Computes the job's listed anchors, which are all frozen, as they were when they froze. */
+int replay_frozen(Job *job);

@@ -1,9 +1,13 @@
-/* engine/load: walk, load. */
+/*
+** Reads what a job's strip does not hold from the job's source: to fill a gap with rows, to fold
+** it, or to count rows across it.
+**
+** A source may keep a tree of partial aggregates. A long walk skips along that in place of the
+** rows, so a wide range costs about the logarithm of its width.
+*/
 #include "engine/internal.h"
 
-/* ---- Walk ------------------------------------------------------------------------------------ */
-
-/* Reads a stretch of a job's source that its strip does not hold, by digests where it is long. */
+/* ---- Walking a source ------------------------------------------------------------------------ */
 
 static Position position_before(Position at) {
     return (Position){at.time, at.id - 1};
@@ -31,120 +35,120 @@ static int walk_next(Job *job, Position from, Position to, const Row **out) {
     return job_worked(job, 1);
 }
 
-/* The digests that a source keeps are encoded folds. */
+/* Computes the nodes of a source's tree. */
 typedef struct {
     Aggregator aggregator;
     Job *job;
-    Partial *fold;
-} FoldDigester;
+    Partial *partial;
+} NodeAggregator;
 
-static int open_fold(FoldDigester *self) {
-    return self->fold ? SQLITE_OK : partial_new(self->job->engine->program, &self->fold);
+static int open_partial(NodeAggregator *self) {
+    return self->partial ? SQLITE_OK : partial_new(self->job->engine->program, &self->partial);
 }
 
-static int digest_row(Aggregator *aggregator, const Row *row, char **error) {
-    FoldDigester *self = (FoldDigester *)aggregator;
+static int node_add_row(Aggregator *aggregator, const Row *row, char **error) {
+    NodeAggregator *self = (NodeAggregator *)aggregator;
     Engine *engine = self->job->engine;
-    TRY(open_fold(self));
+    TRY(open_partial(self));
     TRY(job_worked(self->job, 1));
     if (!is_member(engine->question, row))
         return SQLITE_OK;
-    return partial_add_row(engine->program, self->fold, row, error);
+    return partial_add_row(engine->program, self->partial, row, error);
 }
 
-static int digest_digest(Aggregator *aggregator, Slice digest, char **error) {
-    FoldDigester *self = (FoldDigester *)aggregator;
-    TRY(open_fold(self));
-    return partial_add_encoded(self->job->engine->program, self->fold, digest, error);
+static int node_add_partial(Aggregator *aggregator, Slice encoded, char **error) {
+    NodeAggregator *self = (NodeAggregator *)aggregator;
+    TRY(open_partial(self));
+    return partial_add_encoded(self->job->engine->program, self->partial, encoded, error);
 }
 
-static int digest_finish(Aggregator *aggregator, Bytes *out) {
-    FoldDigester *self = (FoldDigester *)aggregator;
+static int node_finish(Aggregator *aggregator, Bytes *out) {
+    NodeAggregator *self = (NodeAggregator *)aggregator;
     const Program *program = self->job->engine->program;
-    TRY(open_fold(self));
-    int rc = out ? partial_encode(program, self->fold, out) : SQLITE_OK;
-    partial_clear(program, self->fold);
+    TRY(open_partial(self));
+    int rc = out ? partial_encode(program, self->partial, out) : SQLITE_OK;
+    partial_clear(program, self->partial);
     return rc;
 }
 
-static FoldDigester partial_digester(Job *job) {
+static NodeAggregator node_aggregator(Job *job) {
     const Question *question = job->engine->question;
     uint64_t name = program_partial_name(job->engine->program);
-    if (question->shape == SHAPE_SESSIONS) { /* is_member() leaves some rows out */
+    if (leaves_rows_out(question)) { /* which rows it does is part of what a node means */
         Wide lateness = question->gap + question->life.cutoff;
         name = hash_integer((uint64_t)lateness, hash_integer((uint64_t)(lateness >> 64), name));
     }
-    return (FoldDigester){{name, digest_row, digest_digest, digest_finish}, job, NULL};
+    return (NodeAggregator){{name, node_add_row, node_add_partial, node_finish}, job, NULL};
 }
 
-/* A pass over an interval, which adds what it passes to a fold if it has one. */
+/* A walk over an interval, which adds what it passes to `partial` if it has one. */
 typedef struct {
     Job *job;
     Position from, to;
     bool backward;
     int64_t rows_left;
     Position last;
-    Partial *fold;
-} LoadPass;
+    Partial *partial;
+} SourceWalk;
 
-static int pass_digest(LoadPass *pass, FoldDigester *aggregator, bool *passed) {
-    Job *job = pass->job;
-    Skip skip = {.aggregator = &aggregator->aggregator,
-                 .bound = pass->backward ? pass->from : position_before(pass->to),
-                 .most_rows = pass->rows_left};
+static int walk_skip(SourceWalk *walk, NodeAggregator *nodes, bool *passed) {
+    Job *job = walk->job;
+    Skip skip = {.aggregator = &nodes->aggregator,
+                 .bound = walk->backward ? walk->from : position_before(walk->to),
+                 .most_rows = walk->rows_left};
     TRY(job->source->skip(job->source, &skip, job->error));
     *passed = skip.rows > 0;
     if (!*passed)
         return SQLITE_OK;
-    pass->rows_left -= skip.rows;
-    pass->last = skip.last;
-    return pass->fold
-               ? partial_add_encoded(job->engine->program, pass->fold, skip.partial, job->error)
+    walk->rows_left -= skip.rows;
+    walk->last = skip.last;
+    return walk->partial
+               ? partial_add_encoded(job->engine->program, walk->partial, skip.partial, job->error)
                : SQLITE_OK;
 }
 
-static int pass_rows(LoadPass *pass, FoldDigester *aggregator) {
-    Job *job = pass->job;
+static int walk_rows(SourceWalk *walk, NodeAggregator *nodes) {
+    Job *job = walk->job;
     const Question *question = job->engine->question;
-    /* A digest counts all of its rows, which will not do where only members are to be counted. */
-    bool skips = job->source->skip && (pass->fold || question->shape != SHAPE_SESSIONS);
-    TRY(walk_start(job, pass->from, pass->to, pass->backward));
-    for (int64_t read = 0; pass->rows_left > 0; read++) {
+    /* A node counts all of its rows, which will not do where only members are to be counted. */
+    bool skips = job->source->skip && (walk->partial || !leaves_rows_out(question));
+    TRY(walk_start(job, walk->from, walk->to, walk->backward));
+    for (int64_t read = 0; walk->rows_left > 0; read++) {
         bool passed = false;
         if (skips && read >= ROWS_BEFORE_TREE)
-            TRY(pass_digest(pass, aggregator, &passed));
+            TRY(walk_skip(walk, nodes, &passed));
         if (passed)
             continue;
         const Row *row;
-        TRY(walk_next(job, pass->from, pass->to, &row));
+        TRY(walk_next(job, walk->from, walk->to, &row));
         if (!row)
             break;
-        pass->rows_left--;
-        pass->last = row->at;
-        if (pass->fold)
-            TRY(partial_add_row(job->engine->program, pass->fold, row, job->error));
+        walk->rows_left--;
+        walk->last = row->at;
+        if (walk->partial)
+            TRY(partial_add_row(job->engine->program, walk->partial, row, job->error));
     }
     return SQLITE_OK;
 }
 
-static int run_pass(LoadPass *pass) {
-    FoldDigester aggregator = partial_digester(pass->job);
-    int rc = pass_rows(pass, &aggregator);
-    pass->job->source->pause(pass->job->source);
-    partial_free(aggregator.fold);
+static int run_walk(SourceWalk *walk) {
+    NodeAggregator nodes = node_aggregator(walk->job);
+    int rc = walk_rows(walk, &nodes);
+    walk->job->source->pause(walk->job->source);
+    partial_free(nodes.partial);
     return rc;
 }
 
-/* The fold of the interval's rows, or NULL if it has none. */
+/* The partial aggregate of the interval's rows, or NULL if it has none. */
 static int walk_fold(Job *job, Position from, Position to, Partial **out) {
-    LoadPass pass = {.job = job, .from = from, .to = to, .rows_left = ALL_ROWS};
+    SourceWalk walk = {.job = job, .from = from, .to = to, .rows_left = ALL_ROWS};
     *out = NULL;
-    TRY(partial_new(job->engine->program, &pass.fold));
-    int rc = run_pass(&pass);
-    if (rc == SQLITE_OK && partial_rows(pass.fold) > 0)
-        *out = pass.fold;
+    TRY(partial_new(job->engine->program, &walk.partial));
+    int rc = run_walk(&walk);
+    if (rc == SQLITE_OK && partial_rows(walk.partial) > 0)
+        *out = walk.partial;
     else
-        partial_free(pass.fold);
+        partial_free(walk.partial);
     return rc;
 }
 
@@ -154,16 +158,14 @@ static int walk_fold(Job *job, Position from, Position to, Partial **out) {
 */
 static int walk_count(Job *job, Position from, Position to, bool backward, int64_t *rows,
                       Position *last) {
-    LoadPass pass = {job, from, to, backward, *rows, *last, NULL};
-    TRY(run_pass(&pass));
-    *rows = pass.rows_left;
-    *last = pass.last;
+    SourceWalk walk = {job, from, to, backward, *rows, *last, NULL};
+    TRY(run_walk(&walk));
+    *rows = walk.rows_left;
+    *last = walk.last;
     return SQLITE_OK;
 }
 
-/* ---- Load ------------------------------------------------------------------------------------ */
-
-/* Brings rows from a job's source into its strip, and counts rows across both. */
+/* ---- Filling gaps ---------------------------------------------------------------------------- */
 
 /* One gap, and what is asked of it. */
 typedef struct {
@@ -180,7 +182,7 @@ static int64_t read_ahead(Strip *strip, bool follows) {
 }
 
 /* Reads the rows that must be loaded, and then some more, which the next ranges will want. */
-static int load_read_rows(Job *job, Loading *loading) {
+static int read_gap(Job *job, Loading *loading) {
     Rows *rows = &job->engine->loaded;
     int64_t ahead = read_ahead(job->strip, !position_less(loading->gap.from, loading->from));
     rows_clear(rows);
@@ -201,12 +203,12 @@ static int load_read_rows(Job *job, Loading *loading) {
 static int load_gap(Job *job, size_t index, Position from, Position rows_to, Position to) {
     Gap gap = job->strip->gaps.items[index];
     Loading loading = {gap, position_max(from, gap.from), rows_to, position_min(to, gap.to), from};
-    /* A small fold is cheaper to load whole than to make again in parts. */
-    if (gap.fold && partial_rows(gap.fold) <= 2 * (int64_t)PARTIAL_ROWS)
+    /* A small folded gap is cheaper to load whole than to make again in parts. */
+    if (gap.partial && partial_rows(gap.partial) <= 2 * (int64_t)PARTIAL_ROWS)
         loading = (Loading){gap, gap.from, gap.to, gap.to, from};
     else
-        job->unfolded |= gap.fold != NULL;
-    int rc = load_read_rows(job, &loading);
+        job->unfolded |= gap.partial != NULL;
+    int rc = read_gap(job, &loading);
     job->source->pause(job->source);
     TRY(rc);
 
@@ -220,7 +222,7 @@ static int load_gap(Job *job, size_t index, Position from, Position rows_to, Pos
     if (position_less(loading.reached, loading.to))
         TRY(walk_fold(job, loading.reached, loading.to, &middle));
     if (middle)
-        filling.after[0] = (Gap){.from = loading.reached, .to = loading.to, .fold = middle};
+        filling.after[0] = (Gap){.from = loading.reached, .to = loading.to, .partial = middle};
     return strip_fill(job->strip, index, &filling, job->error);
 }
 
@@ -229,7 +231,7 @@ OUT_OF_LINE int load_gaps(Job *job, Position from, Position rows_to, Position to
     size_t index = strip_gap_after(strip, from);
     while (index < strip->gaps.count && position_less(strip->gaps.items[index].from, to)) {
         const Gap *gap = &strip->gaps.items[index];
-        if (gap->fold && !position_less(gap->from, rows_to) && !position_less(to, gap->to)) {
+        if (gap->partial && !position_less(gap->from, rows_to) && !position_less(to, gap->to)) {
             index++;
             continue;
         }
@@ -240,12 +242,14 @@ OUT_OF_LINE int load_gaps(Job *job, Position from, Position rows_to, Position to
     return SQLITE_OK;
 }
 
+/* ---- Counting rows --------------------------------------------------------------------------- */
+
 /* Counts the rows of a gap that lie between two positions, from one end. */
 static int count_gap(Job *job, const Gap *gap, Position from, Position to, bool backward,
                      int64_t *rows, Position *last) {
-    if (gap->fold && partial_rows(gap->fold) < *rows && !position_less(gap->from, from) &&
+    if (gap->partial && partial_rows(gap->partial) < *rows && !position_less(gap->from, from) &&
         !position_less(to, gap->to)) {
-        *rows -= partial_rows(gap->fold);
+        *rows -= partial_rows(gap->partial);
         return SQLITE_OK;
     }
     return walk_count(job, position_max(from, gap->from), position_min(to, gap->to), backward, rows,
@@ -299,7 +303,7 @@ static int step_on(Job *job, Position from, int64_t rows, Position cap, Position
     }
 }
 
-int step(Job *job, Position from, int64_t rows, Position cap, Position *out) {
+int step_rows(Job *job, Position from, int64_t rows, Position cap, Position *out) {
     *out = rows == 0 ? from : cap;
     if (rows < 0 && rows > -ALL_ROWS && position_less(cap, from))
         return step_back(job, from, -rows, cap, out);

@@ -1,4 +1,6 @@
 /*
+** Anchors that are sessions, whose bounds follow from their rows.
+**
 ** Each entry may make, extend, merge or split a session. Their order matters only where a session
 ** closes, so until one could, new rows are taken together and in order of time. A stale session is
 ** computed only at the end, or once it is closed and an entry is about to land in it. A key's
@@ -35,7 +37,7 @@ static bool may_lack_rows(const Job *job, size_t index, int64_t start) {
     return reach <= job->engine->least_time || (last && last->expired && reach <= last->end);
 }
 
-static int session_compute(Job *job, Window *session) {
+static int compute_if_stale(Job *job, Window *session) {
     return session->stale ? window_compute(job, session) : SQLITE_OK;
 }
 
@@ -61,7 +63,7 @@ static int add_session(Job *job, size_t index, int64_t start, int64_t end, const
 }
 
 /* Merges the session at the index into the one before it, under the first rowid that they have. */
-static int merge(Job *job, size_t index, const Row *row) {
+static int merge_sessions(Job *job, size_t index, const Row *row) {
     Window *last = window_at(job->windows, index - 1), *next = window_at(job->windows, index);
     int64_t touched = next->touched > row->at.id ? next->touched : row->at.id;
     set_bounds(job, index - 1, last->start, next->end, touched);
@@ -73,7 +75,7 @@ static int merge(Job *job, size_t index, const Row *row) {
 }
 
 /* The session at the index, if there is one, is the first that does not end before the row. */
-static int session_join(Job *job, size_t index, const Row *row) {
+static int join_session(Job *job, size_t index, const Row *row) {
     const Question *question = job->engine->question;
     int64_t time = row->at.time;
     const Window *next = session_at(job->windows, index),
@@ -82,7 +84,7 @@ static int session_join(Job *job, size_t index, const Row *row) {
     bool joins_last =
         last && last->end >= time - question->gap && !is_closed(question, last, &row->stamp);
     if (joins_last && joins_next)
-        return merge(job, index, row);
+        return merge_sessions(job, index, row);
     if (joins_last)
         set_bounds(job, index - 1, last->start, time, row->at.id);
     else if (joins_next)
@@ -93,12 +95,12 @@ static int session_join(Job *job, size_t index, const Row *row) {
 }
 
 /* A row has left the session at the index, which may shrink, split or go. */
-static int leave(Job *job, size_t index, const Row *entry) {
+static int leave_session(Job *job, size_t index, const Row *entry) {
     const Window *session = window_at(job->windows, index);
     int64_t start = session->start, end = session->end;
     Position here = row_place(entry), bottom = start_of(start), top = end_of(end), below, above;
-    TRY(step(job, here, -1, bottom, &below));
-    TRY(step(job, here, 1, top, &above));
+    TRY(step_rows(job, here, -1, bottom, &below));
+    TRY(step_rows(job, here, 1, top, &above));
     bool has_below = position_less(bottom, below), has_above = position_less(above, top);
     if (!has_below && !has_above)
         return windows_remove(job->windows, index);
@@ -127,13 +129,13 @@ static int take_entries(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0; i < count; i++) {
         Landing landing = landing_of(job, sorted_row(&entries[i]));
         if (landing.behind && landing.inside)
-            TRY(session_compute(job, landing.inside));
+            TRY(compute_if_stale(job, landing.inside));
         TRY(job_worked(job, 1));
     }
     return change_strip(job, entries, count);
 }
 
-static int session_add_rows(Job *job, const Sortable *entries, size_t count) {
+static int add_session_rows(Job *job, const Sortable *entries, size_t count) {
     const Sortables *by_time = &job->engine->sorted;
     TRY(take_entries(job, entries, count));
     for (size_t i = 0; i < count; i++) {
@@ -143,21 +145,21 @@ static int session_add_rows(Job *job, const Sortable *entries, size_t count) {
         if (landing.behind || !is_member(job->engine->question, row))
             job->windows->too_late += row->at.id > job->windows->counted;
         else
-            TRY(session_join(job, landing.index, row));
+            TRY(join_session(job, landing.index, row));
         TRY(job_worked(job, 1));
     }
     return SQLITE_OK;
 }
 
 /* `count` is 2 for an UPDATE that leaves its row under this key, and otherwise 1. */
-static int correct(Job *job, const Sortable *entries, size_t count) {
+static int correct_session(Job *job, const Sortable *entries, size_t count) {
     const Row *entry = sorted_row(entries);
     TRY(take_entries(job, entries, count));
     Landing landing = landing_of(job, entry);
     if (landing.behind || !landing.inside)
         return SQLITE_OK;
     if (count == 1)
-        return leave(job, landing.index, entry);
+        return leave_session(job, landing.index, entry);
     set_bounds(job, landing.index, landing.inside->start, landing.inside->end, entry->at.id);
     return SQLITE_OK;
 }
@@ -172,7 +174,7 @@ static Wide first_closing(const Job *job, int64_t time) {
 }
 
 /* How many entries, from the first, are new rows that give the same sessions in any order. */
-static int session_find_group(Job *job, const Sortable *entries, size_t count, size_t *size) {
+static int find_session_group(Job *job, const Sortable *entries, size_t count, size_t *size) {
     int64_t flushed = sorted_row(entries)->stamp.flushed;
     Wide least = NEVER, closing = NEVER;
     for (*size = 0; *size < count; ++*size) {
@@ -188,15 +190,15 @@ static int session_find_group(Job *job, const Sortable *entries, size_t count, s
     return SQLITE_OK;
 }
 
-int sessions_settle(Job *job, const Sortable *entries, size_t count) {
+int sessions_update(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0, size; i < count; i += size) {
-        TRY(session_find_group(job, entries + i, count - i, &size));
+        TRY(find_session_group(job, entries + i, count - i, &size));
         if (size == 0)
             size = 1 + is_update(entries, i, count);
-        TRY(row_removes(sorted_row(&entries[i])) ? correct(job, entries + i, size)
-                                                 : session_add_rows(job, entries + i, size));
+        TRY(row_removes(sorted_row(&entries[i])) ? correct_session(job, entries + i, size)
+                                                 : add_session_rows(job, entries + i, size));
     }
     for (size_t i = 0; i < job->windows->list.count; i++)
-        TRY(session_compute(job, window_at(job->windows, i)));
+        TRY(compute_if_stale(job, window_at(job->windows, i)));
     return SQLITE_OK;
 }

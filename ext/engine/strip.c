@@ -1,20 +1,20 @@
 /*
-** A strip is what is held in memory of one key's rows: an array of slots in range order.
+** A strip is what memory holds of one key's rows: an array of slots in range order.
 **
-** A stretch of rows that is not loaded is a gap, and has one slot as its placeholder. A gap is
-** folded if it has the partial aggregates of its rows, which lets a range reach across it. So a
-** wide range needs only the rows at its two edges. Any rows may be turned into a gap at any time,
+** An interval whose rows are not loaded is a gap, and has one slot as its placeholder. A gap is
+** folded if it has the partial aggregate of its rows, which lets a range reach across it. So a wide
+** range needs only the rows at its two edges. Any rows may be turned into a gap at any time,
 ** because they can be read again from the key's source.
-**
-** An interval here runs from one position up to, but not including, another.
 */
 #include "engine/internal.h"
 
 OUT_OF_LINE __attribute__((pure)) int64_t strip_search(const Strip *strip, Position at,
                                                        int64_t hint) {
-    enum { NEAR = 16 }; /* a late row mostly lands this close, and a walk mispredicts just once */
+    enum {
+        NEAR_SLOTS = 16
+    }; /* a late row mostly lands this close, and a walk mispredicts just once */
     int64_t low = hint < strip->count ? hint : strip->count, high = low;
-    if (low > NEAR && position_less(strip_at(strip, low - NEAR), at) &&
+    if (low > NEAR_SLOTS && position_less(strip_at(strip, low - NEAR_SLOTS), at) &&
         !position_less(strip_at(strip, low - 1), at)) {
         while (!position_less(strip_at(strip, low - 1), at))
             low--;
@@ -49,20 +49,23 @@ static int range_count(const Strip *strip) {
     return strip->program->question->range_count;
 }
 
-int strip_start(Strip *strip, int64_t as_of, int64_t least, int64_t greatest) {
+int strip_start(Strip *strip, const Input *rows) {
     ASSERT(strip->count == 0);
-    strip->as_of = as_of;
+    strip->as_of = rows->as_of;
     if (range_count(strip) > 1 && !strip->more_edges) {
         strip->more_edges = allocate_zeroed(sizeof(Edges) * (size_t)(range_count(strip) - 1));
         if (!strip->more_edges)
             return SQLITE_NOMEM;
     }
-    if (as_of == 0 || least > greatest)
+    if (rows->as_of == 0 || rows->least > rows->greatest)
         return SQLITE_OK;
-    return strip_make_gap(strip, start_of(least), (Position){greatest, as_of + 1}, NULL);
+    Position end = {rows->greatest, rows->as_of + 1};
+    return strip_make_gap(strip, start_of(rows->least), end, NULL);
 }
 
-static int strip_make_room(Strip *strip, int64_t slots) {
+/* ---- Adding and removing rows ---------------------------------------------------------------- */
+
+static int reserve_slots(Strip *strip, int64_t slots) {
     return array_reserve(&strip->slots, (size_t)(strip->count + slots) * strip->slot_size);
 }
 
@@ -82,7 +85,7 @@ static int fill_slot(Strip *strip, int64_t index, const Row *row, char **error) 
 }
 
 /* After a failure, takes out the slots that were never filled. */
-static int strip_close_hole(Strip *strip, int64_t start, int64_t end, int64_t total, int rc) {
+static int drop_unfilled(Strip *strip, int64_t start, int64_t end, int64_t total, int rc) {
     move_slots(strip, start, end, total - end);
     strip->count = total - (end - start);
     return rc;
@@ -99,7 +102,7 @@ static int merge_rows(Strip *strip, const Sortable *rows, size_t count, int64_t 
         strip->count = *first = place;
         int rc = fill_slot(strip, place + left - 1, row, error);
         if (rc != SQLITE_OK)
-            return strip_close_hole(strip, place, place + left, total, rc);
+            return drop_unfilled(strip, place, place + left, total, rc);
     }
     strip->count = total;
     return SQLITE_OK;
@@ -115,7 +118,8 @@ FLATTEN static int append_rows(Strip *strip, const Sortable *rows, size_t count,
 }
 
 int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error) {
-    TRY(strip_make_room(strip, (int64_t)count));
+    ASSERT(count == 0 || !strip_gap_at(strip, sorted_row(rows)->at));
+    TRY(reserve_slots(strip, (int64_t)count));
     size_t late = 0;
     while (late < count && strip->count &&
            position_less(sorted_row(&rows[late])->at, strip_at(strip, strip->count - 1)))
@@ -135,13 +139,15 @@ void strip_remove(Strip *strip, int64_t index) {
     move_slots(strip, index, index + 1, --strip->count - index);
 }
 
+/* ---- Making and filling gaps ----------------------------------------------------------------- */
+
 static void move_hint(int64_t *hint, int64_t index, int64_t removed, int64_t added) {
     if (*hint > index)
         *hint = *hint >= index + removed ? *hint + added - removed : index;
 }
 
 /* Replaces some slots by others, which the caller then fills. There is room for them. */
-static void splice(Strip *strip, int64_t index, int64_t removed, int64_t added) {
+static void splice_slots(Strip *strip, int64_t index, int64_t removed, int64_t added) {
     release_slots(strip, index, index + removed);
     move_slots(strip, index + added, index + removed, strip->count - index - removed);
     strip->count += added - removed;
@@ -153,27 +159,27 @@ static void splice(Strip *strip, int64_t index, int64_t removed, int64_t added) 
     }
 }
 
-static void drop_fold(Strip *strip, Gap *gap) {
-    strip->folded -= gap->fold != NULL;
-    partial_free(gap->fold);
-    gap->fold = NULL;
+static void drop_partial(Strip *strip, Gap *gap) {
+    strip->folded -= gap->partial != NULL;
+    partial_free(gap->partial);
+    gap->partial = NULL;
 }
 
-/* The same for the list of gaps. */
+/* Replaces the gaps from `first` up to `end` by others. There is room for them. */
 static void splice_gaps(Strip *strip, size_t first, size_t end, const Gap *gaps, size_t count) {
     Gap *items = strip->gaps.items;
     for (size_t i = first; i < end; i++)
-        drop_fold(strip, &items[i]);
+        drop_partial(strip, &items[i]);
     memmove(items + first + count, items + end, (strip->gaps.count - end) * sizeof *items);
     strip->gaps.count += count - (end - first);
     for (size_t i = 0; i < count; i++) {
         items[first + i] = gaps[i];
-        strip->folded += gaps[i].fold != NULL;
+        strip->folded += gaps[i].partial != NULL;
     }
 }
 
 static void put_placeholder(Strip *strip, int64_t index, const Gap *gap) {
-    slot_make_gap(strip->program, strip_slot(strip, index), gap->from, gap->fold);
+    slot_make_gap(strip->program, strip_slot(strip, index), gap->from, gap->partial);
 }
 
 static size_t keep_unless_empty(Gap *gaps, size_t count, Gap gap) {
@@ -188,14 +194,14 @@ int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error) {
     size_t count = keep_unless_empty(gaps, before, filling->after[0]);
     count = keep_unless_empty(gaps, count, filling->after[1]);
     int64_t rows = (int64_t)filling->count, added = rows + (int64_t)count;
-    if (strip_make_room(strip, added) != SQLITE_OK ||
+    if (reserve_slots(strip, added) != SQLITE_OK ||
         array_reserve(&strip->gaps, strip->gaps.count + count - 1) != SQLITE_OK) {
         for (size_t i = 0; i < count; i++)
-            partial_free(gaps[i].fold);
+            partial_free(gaps[i].partial);
         return SQLITE_NOMEM;
     }
     int64_t index = strip_find(strip, strip->gaps.items[gap].from, strip->gaps.items[gap].index);
-    splice(strip, index, 1, added);
+    splice_slots(strip, index, 1, added);
     splice_gaps(strip, gap, gap + 1, gaps, count);
     for (size_t i = 0; i < count; i++)
         put_placeholder(strip, index + (int64_t)i + (i < before ? 0 : rows), &gaps[i]);
@@ -203,55 +209,57 @@ int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error) {
     for (int64_t i = 0; i < rows; i++) {
         int rc = fill_slot(strip, index + i, &filling->rows[i], error);
         if (rc != SQLITE_OK)
-            return strip_close_hole(strip, index + i, index + rows, strip->count, rc);
+            return drop_unfilled(strip, index + i, index + rows, strip->count, rc);
     }
     return SQLITE_OK;
 }
 
 /* Gaps that only touch are joined if neither is folded. */
-static bool joins(const Gap *earlier, const Gap *later) {
+static bool gaps_join(const Gap *earlier, const Gap *later) {
     return position_less(later->from, earlier->to) ||
-           (!earlier->fold && !later->fold && !position_less(earlier->to, later->from));
+           (!earlier->partial && !later->partial && !position_less(earlier->to, later->from));
 }
 
-int strip_make_gap(Strip *strip, Position from, Position to, Partial *fold) {
-    if (strip_make_room(strip, 1) != SQLITE_OK ||
+int strip_make_gap(Strip *strip, Position from, Position to, Partial *partial) {
+    if (reserve_slots(strip, 1) != SQLITE_OK ||
         array_reserve(&strip->gaps, strip->gaps.count + 1) != SQLITE_OK) {
-        partial_free(fold);
+        partial_free(partial);
         return SQLITE_NOMEM;
     }
-    Gap gap = {.from = from, .to = to, .fold = fold};
+    Gap gap = {.from = from, .to = to, .partial = partial};
     const Gap *gaps = strip->gaps.items;
     size_t first = strip_gap_after(strip, from), end = first;
-    first -= first > 0 && joins(&gaps[first - 1], &gap);
-    while (end < strip->gaps.count && joins(&gap, &gaps[end]))
+    first -= first > 0 && gaps_join(&gaps[first - 1], &gap);
+    while (end < strip->gaps.count && gaps_join(&gap, &gaps[end]))
         end++;
     if (first < end) {
         gap.from = position_min(from, gaps[first].from);
         gap.to = position_max(to, gaps[end - 1].to);
     }
     gap.index = strip_find(strip, gap.from, 0);
-    splice(strip, gap.index, strip_find(strip, gap.to, gap.index) - gap.index, 1);
+    splice_slots(strip, gap.index, strip_find(strip, gap.to, gap.index) - gap.index, 1);
     splice_gaps(strip, first, end, &gap, 1);
     put_placeholder(strip, gap.index, &gap);
     return SQLITE_OK;
 }
 
 void strip_unfold(Strip *strip, Gap *gap) {
-    if (!gap->fold)
+    if (!gap->partial)
         return;
     gap->index = strip_find(strip, gap->from, gap->index);
     summaries_spliced(&strip->summaries, strip->program, gap->index, 1, 1);
-    drop_fold(strip, gap);
+    drop_partial(strip, gap);
     put_placeholder(strip, gap->index, gap);
 }
 
-void strip_count_folds(Strip *strip) {
+/* ---- Ranks ----------------------------------------------------------------------------------- */
+
+void strip_rank_gaps(Strip *strip) {
     int64_t hidden = 0;
     for (size_t i = 0; i < strip->gaps.count; i++) {
         Gap *gap = &strip->gaps.items[i];
         gap->index = strip_find(strip, gap->from, gap->index);
-        gap->hidden = hidden += gap->fold ? partial_rows(gap->fold) - 1 : 0;
+        gap->hidden = hidden += gap->partial ? partial_rows(gap->partial) - 1 : 0;
     }
 }
 
@@ -275,11 +283,13 @@ int64_t strip_index_of_rank(const Strip *strip, int64_t rank) {
     return index < 0 ? 0 : index < strip->count ? index : strip->count;
 }
 
+/* ---- Memory ---------------------------------------------------------------------------------- */
+
 size_t strip_bytes(const Strip *strip) {
     size_t bytes = strip->slots.capacity + strip->gaps.capacity * sizeof(Gap) +
                    summaries_bytes(&strip->summaries, strip->program);
     for (size_t i = 0; strip->folded && i < strip->gaps.count; i++)
-        bytes += strip->gaps.items[i].fold ? partial_bytes(strip->gaps.items[i].fold) : 0;
+        bytes += strip->gaps.items[i].partial ? partial_bytes(strip->gaps.items[i].partial) : 0;
     return bytes;
 }
 
@@ -294,7 +304,7 @@ void strip_shrink(Strip *strip, size_t spare_slots) {
 void strip_clear(Strip *strip) {
     release_slots(strip, 0, strip->count);
     for (size_t i = 0; i < strip->gaps.count; i++)
-        drop_fold(strip, &strip->gaps.items[i]);
+        drop_partial(strip, &strip->gaps.items[i]);
     summaries_clear(&strip->summaries, strip->program);
     strip->count = strip->as_of = strip->anchor = strip->read_ahead = 0;
     strip->gaps.count = 0;

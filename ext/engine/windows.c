@@ -1,30 +1,38 @@
-/* Anchors that are windows: what all kinds share, and those that lie on a grid. */
+/*
+** Anchors that are windows: a key's list of them and the computing of one, which sessions share,
+** and then the windows of a grid.
+**
+** A window of a grid exists while it holds a row. It is marked stale by its start, and is made or
+** removed when it is computed.
+*/
 #include "engine/internal.h"
 
-enum { BOUND_VALUES = 4 };
+enum { WINDOW_BOUND_VALUES = 4 };
 
 int window_record(const Question *question, Slice key, int64_t start, int64_t end, Bytes *out) {
     const TimeScale *scale = &question->rows->scale;
     char start_text[TIME_TEXT_BYTES], end_text[TIME_TEXT_BYTES];
-    Value bounds[BOUND_VALUES] = {time_scale_write(scale, start, start_text),
-                                  time_scale_write(scale, end, end_text), value_integer(start),
-                                  value_integer(end)};
+    Value bounds[WINDOW_BOUND_VALUES] = {time_scale_write(scale, start, start_text),
+                                         time_scale_write(scale, end, end_text),
+                                         value_integer(start), value_integer(end)};
     out->count = 0;
-    uint8_t *at = bytes_room(out, key.size + BOUND_VALUES * (size_t)(TIME_TEXT_BYTES + 16));
+    uint8_t *at = bytes_room(out, key.size + WINDOW_BOUND_VALUES * (size_t)(TIME_TEXT_BYTES + 16));
     if (!at)
         return SQLITE_NOMEM;
-    bytes_end(out, put_values(put_slice(at, key), bounds, BOUND_VALUES));
+    bytes_end(out, put_values(put_slice(at, key), bounds, WINDOW_BOUND_VALUES));
     return SQLITE_OK;
 }
 
 bool window_record_end(const Question *question, Slice record, int64_t *out) {
     Reader reader = reader_of(record);
-    for (int i = 1; i < question->anchors->key_count + BOUND_VALUES; i++)
+    for (int i = 1; i < question->anchors->key_count + WINDOW_BOUND_VALUES; i++)
         skip_value(&reader);
     Value end = read_value(&reader);
     *out = end.type == VALUE_INTEGER ? end.integer : 0;
     return end.type == VALUE_INTEGER && !reader.bad;
 }
+
+/* ---- A key's list ---------------------------------------------------------------------------- */
 
 size_t windows_find(const Windows *windows, int64_t start) {
     size_t low = 0, count = windows->list.count;
@@ -34,26 +42,22 @@ size_t windows_find(const Windows *windows, int64_t start) {
     return low;
 }
 
-static void park_from(Windows *windows, size_t index) {
+void windows_move_gap(Windows *windows, size_t index) {
     Window *items = windows->list.items;
     size_t count = windows->list.count, spare = windows->list.capacity - count;
-    size_t front = count - windows->parked;
+    size_t front = count - windows->after_gap;
     if (index < front)
         memmove(items + index + spare, items + index, (front - index) * sizeof *items);
     else if (index > front)
         memmove(items + front, items + front + spare, (index - front) * sizeof *items);
-    windows->parked = count - index;
-}
-
-void windows_unpark(Windows *windows) {
-    park_from(windows, windows->list.count);
+    windows->after_gap = count - index;
 }
 
 int windows_insert(Windows *windows, size_t index, Window window) {
     if (windows->list.count == windows->list.capacity)
-        windows->parked = 0; /* there is no room between the two parts */
+        windows->after_gap = 0; /* there is no room between the two parts */
     TRY(array_reserve(&windows->list, windows->list.count + 1));
-    park_from(windows, index);
+    windows_move_gap(windows, index);
     windows->list.items[index] = window;
     windows->list.count++;
     return SQLITE_OK;
@@ -62,7 +66,7 @@ int windows_insert(Windows *windows, size_t index, Window window) {
 int windows_remove(Windows *windows, size_t index) {
     if (window_at(windows, index)->id)
         TRY(array_push(&windows->gone, window_at(windows, index)->id));
-    park_from(windows, index + 1);
+    windows_move_gap(windows, index + 1);
     windows->list.count--;
     return SQLITE_OK;
 }
@@ -71,6 +75,8 @@ void windows_free(Windows *windows) {
     array_free(&windows->list);
     array_free(&windows->gone);
 }
+
+/* ---- Computing a window ---------------------------------------------------------------------- */
 
 /* A session holds its end, which is its last row's time. A window on a grid does not. */
 static Interval interval_of(const Job *job, const Window *window) {
@@ -83,9 +89,9 @@ static int find_span(Job *job, Interval interval, Span *out) {
     Strip *strip = job->strip;
     Edges *edges = strip_edges(strip, 0);
     bool folds = program_uses_partials(job->engine->program, 0);
-    TRY(load(job, interval.from, folds ? interval.from : interval.to, interval.to));
+    TRY(load_interval(job, interval.from, folds ? interval.from : interval.to, interval.to));
     if (strip->folded)
-        strip_count_folds(strip);
+        strip_rank_gaps(strip);
     strip->anchor = edges->low = strip_find(strip, interval.from, edges->low);
     edges->high = strip_find(strip, interval.to, edges->high);
     *out = (Span){.low = edges->low,
@@ -95,46 +101,59 @@ static int find_span(Job *job, Interval interval, Span *out) {
     return SQLITE_OK;
 }
 
-static int window_evaluate(Job *job, const Window *window, Outcome *out) {
+static int evaluate_window(Job *job, Window *window) {
     Engine *engine = job->engine;
-    Summaries *summaries = &job->strip->summaries;
-    const Slot *anchor;
-    Span *span;
-    TRY(anchors_room(engine, &span));
-    TRY(find_span(job, interval_of(job, window), span));
+    Arena *arena = job->windows->arena;
+    ResultBatch result;
+    Span span;
+    TRY(find_span(job, interval_of(job, window), &span));
     TRY(window_record(engine->question, job->windows->key, window->start, window->end,
                       &engine->record));
-    TRY(program_start(engine->program, summaries, strip_cells(job->strip), span, 1));
-    TRY(program_anchor(engine->program, start_of(window->start), bytes_slice(&engine->record), true,
-                       &anchor, job->error));
-    return program_finish(engine->program, summaries, 0, anchor, out, job->error);
+    TRY(evaluate_span(job, span, start_of(window->start), bytes_slice(&engine->record), true,
+                      &result));
+    uint8_t *start = arena_room(arena, batch_room(&result) + 1);
+    if (!start)
+        return SQLITE_NOMEM;
+    uint8_t *end = result.flags
+                       ? put_slice(start, (Slice){result.values->bytes, result.values->size})
+                       : batch_encode(start, &result, 0);
+    arena_end(arena, end);
+    window->outputs = (Slice){start, (size_t)(end - start)};
+    window->flags = result.flags;
+    return SQLITE_OK;
 }
 
 int window_compute(Job *job, Window *window) {
     const Question *question = job->engine->question;
-    const Moment *now = job->windows->now;
     window->expired |= window->start < job->engine->least_time; /* if a rewind opened it again */
-    bool defers =
-        now && !window->expired && can_defer(question, life_of_window(question, window), now);
-    window->changed |= !defers || !window->deferred;
-    window->deferred = defers;
+    bool defers = job->now && !window->expired &&
+                  can_defer(question, life_of_window(question, window), job->now);
+    window->changed |= !defers || window->flags != RESULT_DEFERRED;
     window->stale = false;
-    window->answer = NULL;
-    if (defers)
-        return SQLITE_OK;
-    Outcome outcome;
-    if (!window->expired)
-        TRY(window_evaluate(job, window, &outcome));
-    window->answer =
-        answer_make(window->expired ? NULL : &outcome, job->engine->program->output_count,
-                    PACK_OUTPUTS, job->windows->answers);
-    return window->answer ? job_worked(job, 8) : SQLITE_NOMEM;
+    window->outputs = (Slice){0};
+    window->flags = defers ? RESULT_DEFERRED : window->expired ? RESULT_EXPIRED : 0;
+    if (!window->flags)
+        TRY(evaluate_window(job, window));
+    return defers ? SQLITE_OK : job_worked(job, 7);
 }
+
+/* Keys that are equal may be spelt differently, and each window has its anchor's spelling. */
+int windows_compute_listed(Job *job, Interval interval) {
+    (void)interval;
+    ASSERT(job->windows->list.count == job->listed_count);
+    for (size_t i = 0; i < job->listed_count; i++) {
+        job->windows->key = row_key(sorted_row(&job->listed[i]));
+        TRY(window_compute(job, window_at(job->windows, i)));
+    }
+    return SQLITE_OK;
+}
+
+/* ---- The windows of a grid ------------------------------------------------------------------- */
 
 /* The position of the interval's first row, or TOP. */
 static int next_row(Job *job, Position from, Position to, Position *out) {
     Position after;
-    TRY(step(job, from, 1, to, &after));
+    TRY(step_rows(job, from, 1, to, &after));
     *out = position_less(after, to) ? (Position){after.time, after.id - 1} : TOP;
     return SQLITE_OK;
 }
@@ -179,7 +198,7 @@ int grid_compute(Job *job, Interval interval) {
     return SQLITE_OK;
 }
 
-Wide grid_closed_through(const Question *question, int64_t clock) {
+Wide grid_frozen_through(const Question *question, int64_t clock) {
     const Grid *grid = &question->grid;
     if (!grid->calendar || is_unbounded(question->life.cutoff))
         return closed_through(&question->life, clock);
@@ -208,7 +227,8 @@ static bool closed_by_flush(const Job *job, const Row *row) {
     return false;
 }
 
-int grid_count_late(Job *job, const Sortable *entries, size_t count) {
+/* It also counts the rows that came after one of their windows had closed. */
+int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     for (size_t i = 0; i < count; i++) {
         const Row *row = sorted_row(&entries[i]);
         i += is_update(entries, i, count);
@@ -217,5 +237,5 @@ int grid_count_late(Job *job, const Sortable *entries, size_t count) {
                                    (row->stamp.flushed && closed_by_flush(job, row)));
         TRY(job_worked(job, 1));
     }
-    return SQLITE_OK;
+    return mark_starts(job, job->engine->question->life.after, frozen);
 }

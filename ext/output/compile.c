@@ -250,7 +250,7 @@ static int make_program_room(Program *program) {
     Arena *arena = &plan->arena;
     size_t columns = (size_t)plan->members.columns_read + (size_t)plan->anchors.columns_read;
     program->record = arena_object(arena, sizeof(Value) * columns);
-    program->values = arena_object(arena, sizeof(Value) * (size_t)program->output_count);
+    program->values = arena_object(arena, sizeof(Value) * ((size_t)program->output_count + 1));
     program->member = arena_object(arena, sizeof(Slot) + sizeof(Value) * plan->members.count);
     program->anchor = arena_object(arena, sizeof(Slot) + sizeof(Value) * plan->anchors.count);
     if (!program->record || !program->values || !program->member || !program->anchor)

@@ -252,8 +252,8 @@ static int collect_outputs(Program *program, const Value *answers, Value *raised
     return SQLITE_OK;
 }
 
-int program_finish_any(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
-                       Outcome *out, char **error) {
+int program_finish(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
+                   bool *raises, char **error) {
     const Plan *plan = &program->plan;
     ASSERT(index < program->anchor_count);
     Value raised = {0}, *answers = program->answers + index * plan->calls.count;
@@ -266,7 +266,8 @@ int program_finish_any(Program *program, Summaries *summaries, size_t index, con
         TRY(run_single(program, &program->outer_feed, plan->outer, anchor->cells, &raised, error));
     if (raised.type != VALUE_ERROR)
         TRY(collect_outputs(program, answers, &raised));
-    *out = raised.type == VALUE_ERROR ? (Outcome){NULL, value_text(&raised)}
-                                      : (Outcome){.values = program->values};
+    *raises = raised.type == VALUE_ERROR;
+    if (*raises)
+        program->values[0] = value_string(VALUE_TEXT, value_text(&raised));
     return SQLITE_OK;
 }

@@ -310,21 +310,12 @@ void summaries_free(Summaries *summaries, const Program *program);
 
 /* ---- Evaluating ------------------------------------------------------------------------------ */
 
-/* Valid until the program is next used. */
-typedef struct {
-    const Value *values; /* NULL if an output raised */
-    Text message;
-} Outcome;
-
 /*
 ** Starts on `count` anchors, at most program->batch_size. spans[range * count + i] is that range of
 ** the i-th anchor. The spans and the slots must not change until the last anchor is finished.
 */
 int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,
                   size_t count);
-
-int program_finish_any(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
-                       Outcome *out, char **error);
 
 /*
 ** The outputs of all of those anchors, one after the other; or NULL if each needs program_finish().
@@ -335,16 +326,12 @@ static inline const Value *program_outputs(const Program *program, const Summari
 }
 
 /*
-** Gives the outputs for one of those anchors. For SHAPE_ROWS the anchor is its row's slot, and for
-** the other shapes it comes from program_anchor().
+** Computes the outputs for one of those anchors. For SHAPE_ROWS the anchor is its row's slot, and
+** for the other shapes it comes from program_anchor(). They are in `program->values` until the
+** program is next used. If one of them raised, the first value there is its message instead.
 */
-static inline int program_finish(Program *program, Summaries *summaries, size_t index,
-                                 const Slot *anchor, Outcome *out, char **error) {
-    if (!program_outputs(program, summaries))
-        return program_finish_any(program, summaries, index, anchor, out, error);
-    *out = (Outcome){.values = program->answers + index * program->plan.calls.count};
-    return SQLITE_OK;
-}
+int program_finish(Program *program, Summaries *summaries, size_t index, const Slot *anchor,
+                   bool *raises, char **error);
 
 /* ---- Partial aggregates ---------------------------------------------------------------------- */
 

@@ -27,16 +27,18 @@ int findings_put_none(Findings *findings, size_t index, Entry anchor, Status sta
 
 /* ---- Window list ----------------------------------------------------------------------------- */
 
-/* Every key's windows, held in memory while a query settles a stream or a table from its start. */
+/* Every key's windows, held in memory while a query goes through a stream or a table from its
+ * start. */
 
-/* All zero is empty. */
+/* All zero, apart from `def`, is empty. */
 typedef struct {
+    const StreamDef *def;
     Map by_key;
     ARRAY(struct KeyWindows *) keys;
-    Arena arena; /* of the keys and the answers */
+    Arena arena; /* of the keys and the outputs */
 } WindowList;
 
-int window_list_get(WindowList *list, const StreamDef *def, Key key, Windows **out);
+Target window_list_target(WindowList *list);
 
 /* Adds them to the findings, which are empty, in order of start and numbered from 1. */
 int window_list_finish(const WindowList *list, Engine *engine, const Present *present,
@@ -146,4 +148,5 @@ static inline Clocks pinned_clocks(const Pinned *pinned) {
 ** Computes anchors, which are sorted by the hash of their key, over the rows of this stream. It
 ** enters the stream.
 */
-int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, char **error);
+int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, Target target,
+                  char **error);

@@ -66,12 +66,12 @@ static inline Finding *findings_at(const Findings *findings, size_t index) {
 }
 
 /*
-** Makes or replaces an anchor's finding. `anchor` is read only the first time; its body is the part
-** of its record that shows. The status is the one that the clocks give it. A NULL outcome is that
-** of a range which has expired.
+** Makes or replaces an anchor's finding, from one result of the batch. `anchor` is read only the
+** first time; its body is the part of its record that shows. The status is the one that the clocks
+** give it.
 */
 int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
-                 const Outcome *outcome);
+                 const ResultBatch *batch, size_t result);
 
 /* The anchor that was given with the first finding, under its rowid. Not for bare findings. */
 Entry findings_anchor(const Findings *findings, size_t index);
@@ -197,13 +197,14 @@ int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings
 /* The rows are those of a stream, or else those of a table that has been loaded. */
 typedef struct {
     Engine *engine;
+    Target target;
     Pinned pinned;
     const TableRows *table;
     Strips strips; /* a key's strip slides along while its points come in order */
 } Points;
 
 /*
-** Gives the result to the engine's `emit`. The anchor's record has only a key and a time. Its range
+** Gives the result to the target. The anchor's record has only a key and a time. Its range
 ** is empty unless `possible` is set.
 */
 int points_compute(Points *points, const Row *anchor, bool has_time, bool possible, char **error);

@@ -1,13 +1,14 @@
-/* query/replay: pinned, page, window_replay, replay. */
+/*
+** Computes a query's results for a stream's retained rows, as a view would have them, with nothing
+** stored.
+**
+** Rows are taken from the log a page at a time, in rowid order. Each page is gathered by key and
+** replayed by the engine over the buffer. Windows depend on all the entries before them, so they
+** make one page, which is computed by applying the whole log.
+*/
 #include "query/internal.h"
 
-static inline size_t findings_bytes(const Findings *findings) {
-    return findings->count * findings->size + findings->arena.used;
-}
-
-/* ---- Pinned ---------------------------------------------------------------------------------- */
-
-/* A stream as a query first saw it. The query goes on seeing that, even if it feeds the stream. */
+/* ---- A pinned stream ------------------------------------------------------------------------- */
 
 int pinned_open(Pinned *pinned, Stream *stream, char **error) {
     Use outer;
@@ -19,60 +20,42 @@ int pinned_open(Pinned *pinned, Stream *stream, char **error) {
     return stream_leave(stream, outer, SQLITE_OK, error);
 }
 
-typedef struct {
-    const Pinned *members;
-    Engine *engine;
-    char **error;
-} Replaying;
-
-static int replay_key(void *context, Key key, Sortable *anchors, size_t count) {
-    const Replaying *replaying = context;
-    const Pinned *members = replaying->members;
-    Clocks clocks = pinned_clocks(members);
-    Stamp now = {0, members->head.sealed, members->head.flushed};
-    TRY(clocks_key(&clocks, key.bytes, &now.clock, replaying->error));
-    TRY(rows_sort_by_time(anchors, count));
-    BufferCursor cursor =
-        buffer_cursor(&members->stream->buffer, replaying->engine->question->members, key);
-    return engine_replay(replaying->engine, &cursor.source, anchors, count, now,
-                         members->head.sealed, replaying->error);
-}
-
-int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, char **error) {
+int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, Target target,
+                  char **error) {
+    const StreamDef *def = engine->question->members;
     Use outer;
     TRY(stream_enter_saved(members->stream, &outer, error));
-    engine->least_time = head_least_time(&members->stream->head);
-    int rc = each_key(engine->question->members, anchors, replay_key,
-                      &(Replaying){members, engine, error});
+    StreamInput rows = stream_input(pinned_clocks(members), def, members->head.sealed,
+                                    head_least_time(&members->stream->head), INT64_MAX);
+    Pass pass = pass_start(engine, &rows.input, target, NULL, error);
+    int rc = pass_end(&pass, pass_run(&pass, pass_replay, def, anchors));
     return stream_leave(members->stream, outer, rc, error);
 }
 
-/* ---- Page ------------------------------------------------------------------------------------ */
-
-/* Some of a stream's rows, on their way through the engine as the anchors of a query. */
+/* ---- A page of rows -------------------------------------------------------------------------- */
 
 static Entry anchor_at(const Page *page, size_t index) {
     return row_anchor(page->def, &page->rows.items[index]);
 }
 
-FLATTEN static int take_result(void *context, Position anchor, const Outcome *outcome,
-                               char **error) {
+FLATTEN static int page_take(void *context, const ResultBatch *batch, char **error) {
     (void)error;
     Page *page = context;
-    size_t index = rows_index(page->rows.items, page->rows.count, anchor.id);
-    if (index == page->rows.count)
-        return SQLITE_OK;
-    return findings_put(page->findings, index, anchor_at(page, index), STATUS_PENDING, outcome);
+    for (size_t i = 0; i < batch->count; i++) {
+        size_t index = rows_index(page->rows.items, page->rows.count, batch_anchor(batch, i).id);
+        if (index < page->rows.count)
+            TRY(findings_put(page->findings, index, anchor_at(page, index), STATUS_PENDING, batch,
+                             i));
+    }
+    return SQLITE_OK;
 }
 
-/* Empties the page and the findings, and makes the engine give its results to them. */
-static void page_start(Page *page, Findings *findings, Engine *engine) {
+/* Empties the page and the findings. */
+static void page_start(Page *page, Findings *findings, const Engine *engine) {
     rows_clear(&page->rows);
     findings_clear(findings, engine->program->output_count);
     page->findings = findings;
     page->def = engine->question->anchors;
-    engine->taker = (Taker){page, take_result, NULL};
-    engine->rows_read = 0;
 }
 
 /* Call after adding a row. One that is dropped is not computed. */
@@ -119,69 +102,43 @@ static FLATTEN int page_finish(Page *page, const Present *present, Engine *engin
     return SQLITE_OK;
 }
 
-static void page_free(Page *page) {
-    rows_free(&page->rows);
-    array_free(&page->by_key);
-}
+/* ---- Windows --------------------------------------------------------------------------------- */
 
-/* ---- Window replay --------------------------------------------------------------------------- */
-
-/* Computes the windows of a stream's retained rows, by settling its log from the start. */
-
-typedef struct {
-    Engine *engine;
-    Findings *findings;
-    char **error;
-    Strips strips;
-    WindowList list;
-    Chunk chunk;
-    Keyed keyed;
-} WindowReplay;
-
-static int settle_key(void *context, Key key, Sortable *entries, size_t count) {
-    WindowReplay *replay = context;
-    Engine *engine = replay->engine;
-    const Chunk *chunk = &replay->chunk;
-    const StreamDef *def = engine->question->rows;
-    BufferCursor cursor = buffer_cursor(&chunk->stream->buffer, def, key);
-    Job job = job_of(engine, NULL, &cursor.source, replay->error);
-    Extent rows = {chunk->after, engine->least_time, chunk->ceiling};
-    TRY(window_list_get(&replay->list, def, key, &job.windows));
-    TRY(strips_take(&replay->strips, engine->program, key, rows, &job.strip));
-    return strips_give_back(&replay->strips, job.strip, engine_update(&job, entries, count));
-}
-
-static int replay_log(WindowReplay *replay, const Pinned *own) {
-    const Question *question = replay->engine->question;
-    LogRange stretch = {.last = own->head.sealed, .least_time = replay->engine->least_time};
-    while (stretch.after < stretch.last) {
-        Keyed *keyed;
-        TRY(chunk_take(&replay->chunk, own->stream, &stretch, replay->error));
-        TRY(chunk_keyed(&replay->chunk, question->rows, &replay->keyed, &keyed));
-        TRY(each_key(question->rows, &keyed->by_key, settle_key, replay));
-        chunk_finish(&replay->chunk);
+static int apply_whole_log(Pass *pass, const Pinned *own, Chunk *chunk, Keyed *room) {
+    const StreamDef *def = pass->engine->question->rows;
+    LogRange range = {.last = own->head.sealed, .least_time = pass->members->least};
+    for (Keyed *keyed; range.after < range.last; chunk_finish(chunk)) {
+        TRY(chunk_take(chunk, own->stream, &range, pass->error));
+        TRY(chunk_keyed(chunk, def, room, &keyed));
+        input_move_to(pass->members, chunk);
+        TRY(pass_run(pass, pass_update, def, &keyed->by_key));
     }
-    Present present = {.question = question, .own = pinned_clocks(own)};
-    return window_list_finish(&replay->list, replay->engine, &present, replay->findings,
-                              replay->error);
+    return SQLITE_OK;
 }
 
-/* It adds them all to the findings. The stream is entered. */
-static int window_replay(const Pinned *own, Engine *engine, StripCache *cache, Findings *out,
-                         char **error) {
-    WindowReplay replay = {engine, out, error, .strips.cache = cache, .chunk.ceiling = INT64_MIN};
-    engine->least_time = head_least_time(&own->stream->head);
-    int rc = replay_log(&replay, own);
-    strips_clear(&replay.strips);
-    window_list_free(&replay.list);
-    chunk_free(&replay.chunk);
-    keyed_free(&replay.keyed);
+static int fill_with_windows(Replay *replay, Findings *out, char **error) {
+    Engine *engine = replay->engine;
+    const Pinned *own = &replay->own;
+    Present present = {.question = engine->question, .own = pinned_clocks(own)};
+    WindowList list = {.def = engine->question->rows};
+    Strips strips = {.cache = replay->cache};
+    Chunk chunk = {.ceiling = INT64_MIN};
+    Keyed keyed = {0};
+    StreamInput rows =
+        stream_input(present.own, list.def, 0, head_least_time(&own->stream->head), INT64_MIN);
+    Pass pass = pass_start(engine, &rows.input, window_list_target(&list), &strips, error);
+    replay->after = replay->last;
+    int rc = pass_end(&pass, apply_whole_log(&pass, own, &chunk, &keyed));
+    if (rc == SQLITE_OK)
+        rc = window_list_finish(&list, engine, &present, out, error);
+    strips_clear(&strips);
+    window_list_free(&list);
+    chunk_free(&chunk);
+    keyed_free(&keyed);
     return rc;
 }
 
-/* ---- Replay ---------------------------------------------------------------------------------- */
-
-/* Computes results for a stream's retained rows, a page at a time and in anchor order. */
+/* ---- Going through the log ------------------------------------------------------------------- */
 
 enum { MOST_PAGE_ROWS = 8 * PAGE_ROWS };
 
@@ -222,7 +179,7 @@ static int read_matches(Replay *replay, Source *source, int64_t last, char **err
     }
 }
 
-/* The buffer has them by time, so a stretch of rowids is read whole and then sorted. */
+/* The buffer has them by time, so an interval of rowids is read whole and then sorted. */
 static int find_matches(Replay *replay, char **error) {
     int64_t last = saturate(wide_min(replay->last, replay->after + MOST_PAGE_ROWS));
     replay->next_found = replay->found.count = 0;
@@ -238,7 +195,7 @@ static int find_matches(Replay *replay, char **error) {
     return sort_distinct(&replay->found);
 }
 
-static bool has_more(const Replay *replay) {
+static bool has_more_rows(const Replay *replay) {
     return replay->after < replay->last || replay->next_found < replay->found.count;
 }
 
@@ -246,10 +203,10 @@ static int read_logged(Replay *replay, Versions *versions, char **error) {
     Stream *stream = replay->own.stream;
     rows_clear(&replay->logged);
     if (!replay->hashes) {
-        LogRange stretch = {replay->after, replay->last, stream->head.line, replay->page_rows,
-                            LONG_TAIL_BYTES};
-        TRY(log_read(&stream->log, &stretch, &replay->logged, error));
-        replay->after = stretch.after;
+        LogRange range = {replay->after, replay->last, stream->head.line, replay->page_rows,
+                          LONG_TAIL_BYTES};
+        TRY(log_read(&stream->log, &range, &replay->logged, error));
+        replay->after = range.after;
         return SQLITE_OK;
     }
     if (replay->next_found == replay->found.count)
@@ -323,7 +280,7 @@ static int add_anchor(Replay *replay, const Row *row) {
 }
 
 static int take_anchors(Replay *replay, Versions *versions, char **error) {
-    while (replay->page.rows.count == 0 && has_more(replay)) {
+    while (replay->page.rows.count == 0 && has_more_rows(replay)) {
         TRY(read_logged(replay, versions, error));
         for (size_t i = 0; i < replay->logged.count; i++) {
             Row row = replay->logged.items[i];
@@ -338,7 +295,7 @@ static int take_anchors(Replay *replay, Versions *versions, char **error) {
 }
 
 /* A page pays for reading its ranges once, so it grows to match, unless its results are big. */
-static void resize(Replay *replay, size_t bytes) {
+static void resize_page(Replay *replay, size_t bytes) {
     size_t enough = replay->engine->rows_read > PAGE_ROWS ? replay->engine->rows_read : PAGE_ROWS;
     if (bytes > 2 * (size_t)RESULT_SPILL_BYTES)
         replay->page_rows -= replay->page_rows / 2;
@@ -355,18 +312,11 @@ static int fill_page(Replay *replay, char **error) {
     TRY(rc);
     TRY(page_gather(page, replay->own.head.sealed));
     TRY(pinned_replay(replay->other.stream ? &replay->other : &replay->own, engine, &page->by_key,
-                      error));
+                      (Target){page, .take = page_take}, error));
     Present present = {engine->question, pinned_clocks(&replay->own),
                        pinned_clocks(&replay->other)};
-    resize(replay, findings_bytes(page->findings));
+    resize_page(replay, page->findings->count * page->findings->size + page->findings->arena.used);
     return page_finish(page, &present, engine, error);
-}
-
-static int fill_with_windows(Replay *replay, Findings *out, char **error) {
-    if (!has_more(replay))
-        return SQLITE_OK;
-    replay->after = replay->last;
-    return window_replay(&replay->own, replay->engine, replay->cache, out, error);
 }
 
 int replay_next(Replay *replay, Findings *out, char **error) {
@@ -374,9 +324,10 @@ int replay_next(Replay *replay, Findings *out, char **error) {
     Use outer;
     page_start(&replay->page, out, replay->engine);
     TRY(stream_enter_saved(stream, &outer, error));
-    int rc = question_has_windows(replay->engine->question) ? fill_with_windows(replay, out, error)
+    int rc = SQLITE_OK;
+    if (has_more_rows(replay))
+        rc = question_has_windows(replay->engine->question) ? fill_with_windows(replay, out, error)
                                                             : fill_page(replay, error);
-    program_pause(replay->engine->program);
     if (rc != SQLITE_OK)
         findings_clear(out, out->output_count);
     return stream_leave(stream, outer, rc, error);
@@ -385,5 +336,6 @@ int replay_next(Replay *replay, Findings *out, char **error) {
 void replay_free(Replay *replay) {
     rows_free(&replay->logged);
     array_free(&replay->found);
-    page_free(&replay->page);
+    rows_free(&replay->page.rows);
+    array_free(&replay->page.by_key);
 }

@@ -1,13 +1,15 @@
-/* query/results: findings, window_list. */
+/*
+** Where a query's results wait to be read.
+**
+** Findings hold the values of a ResultBatch for longer. A table's are all held at once, so each is
+** packed. But all have one size, so that they lie in the order in which they are read, whatever the
+** order in which they were made, and any value can be read without decoding the others.
+**
+** Windows may change until the last row has been seen, so they wait in a WindowList first.
+*/
 #include "query/internal.h"
 
 /* ---- Findings -------------------------------------------------------------------------------- */
-
-/*
-** What a query has found for some anchors. A table's are all held at once, so each is packed; but
-** all have one size, so that they lie in the order in which they are read, whatever the order in
-** which they were made, and any value can be read without the others.
-*/
 
 enum { FOUND_JSON = VALUE_BLOB + 1 };
 
@@ -24,7 +26,7 @@ void findings_clear(Findings *findings, int output_count) {
 }
 
 /* Adds findings that have not been made, up to this count. */
-static int results_extend(Findings *findings, size_t count) {
+static int extend_findings(Findings *findings, size_t count) {
     ASSERT(findings->size);
     while (findings->count < count) {
         size_t shelf = findings->count >> findings->shelf_bits;
@@ -41,11 +43,11 @@ static int results_extend(Findings *findings, size_t count) {
 
 int findings_add(Findings *findings, int64_t rowid) {
     TRY(rowids_add(&findings->rowids, rowid));
-    return results_extend(findings, findings->count + 1);
+    return extend_findings(findings, findings->count + 1);
 }
 
 int findings_add_all(Findings *findings, Rowids *rowids) {
-    TRY(results_extend(findings, rowids->count));
+    TRY(extend_findings(findings, rowids->count));
     array_free(&findings->rowids.list);
     findings->rowids = *rowids;
     *rowids = (Rowids){0};
@@ -103,19 +105,14 @@ static int keep_value(Arena *arena, const Value *value, FoundValue *out) {
 }
 
 int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
-                 const Outcome *outcome) {
-    uint8_t flags = outcome_flags(outcome);
-    uint8_t count = flags ? flags == RESULT_ERROR : (uint8_t)findings->output_count;
-    Finding *finding =
-        place_finding(findings, index, anchor, result_status(flags, status), DROP_NONE, flags);
+                 const ResultBatch *batch, size_t result) {
+    size_t count = batch->width;
+    const Value *values = count ? batch->values + result * count : NULL;
+    Finding *finding = place_finding(findings, index, anchor, result_status(batch->flags, status),
+                                     DROP_NONE, (uint8_t)batch->flags);
     if (!finding)
         return SQLITE_NOMEM;
-    finding->count = count;
-    if (flags == RESULT_ERROR) {
-        Value message = value_string(VALUE_TEXT, outcome->message);
-        return keep_bytes(&findings->arena, &message, finding->values);
-    }
-    const Value *values = count ? outcome->values : NULL;
+    finding->count = (uint8_t)count;
     for (size_t i = 0; i < count; i++)
         TRY(keep_value(&findings->arena, &values[i], &finding->values[i]));
     return SQLITE_OK;
@@ -159,30 +156,34 @@ void findings_free(Findings *findings) {
     *findings = (Findings){0};
 }
 
-/* ---- Window list ----------------------------------------------------------------------------- */
-
-/* Every key's windows, held in memory while a query settles a stream or a table from its start. */
+/* ---- Windows --------------------------------------------------------------------------------- */
 
 typedef struct KeyWindows {
     MapNode node;
     Windows windows;
 } KeyWindows;
 
-int window_list_get(WindowList *list, const StreamDef *def, Key key, Windows **out) {
+static int lend_all(void *context, Key key, const Sortable *entries, size_t count, Windows **out) {
+    (void)entries, (void)count;
+    WindowList *list = context;
     KeyWindows *found = map_first(&list->by_key, key.hash);
-    while (found && !key_equal(def, found->windows.key, key.bytes))
+    while (found && !key_equal(list->def, found->windows.key, key.bytes))
         found = map_next(&found->node);
     if (!found) {
         found = arena_object(&list->arena, sizeof *found);
         key.bytes.data = arena_copy(&list->arena, key.bytes.data, key.bytes.size);
         if (!found || !key.bytes.data)
             return SQLITE_NOMEM;
-        *found = (KeyWindows){{NULL, key.hash}, {.key = key.bytes, .answers = &list->arena}};
+        *found = (KeyWindows){{NULL, key.hash}, {.key = key.bytes, .arena = &list->arena}};
         TRY(array_push(&list->keys, found));
         TRY(map_add(&list->by_key, &found->node));
     }
     *out = &found->windows;
     return SQLITE_OK;
+}
+
+Target window_list_target(WindowList *list) {
+    return (Target){list, .load = lend_all};
 }
 
 /* While they are sorted, a window's `id` is the index of its key. */
@@ -201,18 +202,20 @@ static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, 
 static int add_window(Slice key, const Window *window, const Present *present, Findings *findings,
                       Bytes *record, char **error) {
     const Question *question = present->question;
-    const Answer *answer = window->answer;
     Value values[MAX_OUTPUTS];
-    Slice message = answer_message(answer);
-    Outcome outcome = {answer->flags ? NULL : values, {(const char *)message.data, message.size}};
+    ResultBatch result = {.count = 1, .flags = window->flags, .values = values};
     Status status;
-    values_decode(answer_outputs(answer), values, (size_t)findings->output_count, PACK_OUTPUTS);
+    if (window->flags & RESULT_ERROR) {
+        values[result.width++] = value_of_bytes(VALUE_TEXT, window->outputs, false);
+    } else if (!window->flags) {
+        result.width = (size_t)findings->output_count;
+        values_decode(window->outputs, values, result.width, PACK_OUTPUTS);
+    }
     TRY(window_record(question, key, window->start, window->end, record));
     TRY(present_status(present, life_of_window(question, window), key, true, &status, error));
     TRY(findings_add(findings, (int64_t)findings->count + 1));
     return findings_put(findings, findings->count - 1,
-                        (Entry){start_of(window->start), bytes_slice(record)}, status,
-                        answer->flags & RESULT_EXPIRED ? NULL : &outcome);
+                        (Entry){start_of(window->start), bytes_slice(record)}, status, &result, 0);
 }
 
 int window_list_finish(const WindowList *list, Engine *engine, const Present *present,

@@ -1,12 +1,14 @@
-/* query/table: table_rows, table_replay, point. */
+/*
+** Computes results over an ordinary table, as if its rows were inserted into a new stream; and the
+** results at points, over such a table or a stream.
+**
+** The rows are numbered from 1, judged as a stream would judge them, and packed with the others of
+** their key as they are read. So they need no sorting by key, and are small in memory. The engine
+** then takes each key a piece at a time, so that what it works on stays in the processor's cache.
+*/
 #include "query/internal.h"
 
-/* ---- Table rows ------------------------------------------------------------------------------ */
-
-/*
-** A table's rows, numbered from 1 and judged as if they were inserted into a new stream. Each key's
-** are packed together as they are read, so they need no sorting by key, and are small in memory.
-*/
+/* ---- Loading the rows ------------------------------------------------------------------------ */
 
 /* NULL if no row has the key. */
 static KeyRows *table_rows_find(const TableRows *table, Key key) {
@@ -37,13 +39,10 @@ OUT_OF_LINE FLATTEN static int deal_waiting(TableRows *table) {
     const Row *rows = table->waiting.items;
     size_t count = table->waiting.count;
     KeyRows *keys[DEAL_ROWS];
-    for (size_t i = 0; table->by_key.size && i < count; i++)
-        prefetch_all(*map_slot(&table->by_key, rows[i].hash), sizeof(KeyRows) + 8);
     for (size_t i = 0; i < count; i++) {
         keys[i] = table_rows_find(table, key_of(&rows[i]));
         if (!keys[i])
             TRY(add_key(table, key_of(&rows[i]), &keys[i]));
-        prefetch(keys[i]->next, 1);
     }
     for (size_t i = 0; i < count; i++)
         TRY(key_rows_add(keys[i], &rows[i], row_record(&rows[i])));
@@ -59,8 +58,6 @@ static int add_waiting(TableRows *table, const Row *fields, Slice record) {
     if (!body)
         return SQLITE_NOMEM;
     put_slice(body, record);
-    if (table->by_key.size)
-        prefetch(map_slot(&table->by_key, fields->hash), 1);
     waiting->items[waiting->count++] = (Row){.at = fields->at,
                                              .hash = fields->hash,
                                              .body = body,
@@ -107,12 +104,23 @@ void table_rows_free(TableRows *table) {
     array_free(&table->rowids.list);
 }
 
-/* ---- Table replay ---------------------------------------------------------------------------- */
+/* ---- Computing every result ------------------------------------------------------------------ */
 
-/*
-** A key is computed a piece at a time, so that what the engine works on stays in the processor's
-** cache, and no step is too long to interrupt.
-*/
+/* The rows of the one key that is in hand. */
+typedef struct {
+    Input input;
+    KeySource key;
+} TableInput;
+
+static Source *open_table_key(Input *input, Key key) {
+    (void)key;
+    return &((TableInput *)input)->key.source;
+}
+
+static TableInput table_input(KeyRows *key, Engine *engine, int64_t as_of) {
+    return (TableInput){{open_table_key, as_of, INT64_MIN, INT64_MAX, .through = as_of},
+                        key_source(key, engine)};
+}
 
 typedef struct {
     TableRows *table;
@@ -120,8 +128,9 @@ typedef struct {
     Present present;
     Findings *findings;
     char **error;
-    Strip strip;
-    WindowList windows;
+    const Pinned *other;
+    TableInput input;
+    Pass pass;
 
     Moment now;      /* of the key in hand */
     Status status;   /* that all of its anchors have, or STATUS_COUNT */
@@ -149,25 +158,13 @@ OUT_OF_LINE static const Row *search_for_row(TableReplay *replay, int64_t id) {
     return sorted_row(&piece->items[index]);
 }
 
-enum { FINDINGS_AHEAD = 32 };
-
-/* A key's rows lie scattered among the findings. */
-static void prefetch_finding(const TableReplay *replay, size_t index) {
-    const Findings *findings = replay->findings;
-    if (index < replay->piece.count)
-        prefetch(findings_at(findings, replay->piece.items[index].key - 1), findings->size);
-}
-
 static void start_piece(TableReplay *replay) {
     replay->expected = replay->answered = replay->revised = replay->engine->rows_read = 0;
-    for (size_t i = 0; i < FINDINGS_AHEAD && i < replay->piece.count; i++)
-        prefetch_finding(replay, i);
 }
 
 /* NULL if the row was in an earlier piece. */
 static const Row *find_row(TableReplay *replay, int64_t id) {
     const Sortables *piece = &replay->piece;
-    prefetch_finding(replay, replay->expected + FINDINGS_AHEAD);
     if (replay->expected == piece->count || piece->items[replay->expected].key != (uint64_t)id)
         return search_for_row(replay, id);
     replay->answered += replay->answered == replay->expected;
@@ -189,23 +186,18 @@ static int read_clocks(TableReplay *replay, const KeyRows *key) {
     return SQLITE_OK;
 }
 
-FLATTEN static int table_take_result(void *context, Position at, const Outcome *outcome,
-                                     char **error) {
+FLATTEN static int piece_take(void *context, const ResultBatch *batch, char **error) {
     (void)error;
     TableReplay *replay = context;
-    Status status = replay->status == STATUS_COUNT ? status_of(replay, at) : replay->status;
     Findings *findings = replay->findings;
-    size_t index = (size_t)at.id - 1;
-    const Row *row = find_row(replay, at.id);
-    /* A row of an earlier piece has a finding already, which keeps its anchor. */
-    Entry anchor = row && !findings->bare ? anchor_of(replay, row) : (Entry){0};
-    return findings_put(findings, index, anchor, status, outcome);
-}
-
-FLATTEN static int take_results(void *context, PlainResults results, char **error) {
-    for (; results.count--; results.outputs += results.output_count)
-        TRY(table_take_result(context, strip_at(results.strip, results.first++),
-                              &(Outcome){.values = results.outputs}, error));
+    for (size_t i = 0; i < batch->count; i++) {
+        Position at = batch_anchor(batch, i);
+        Status status = replay->status == STATUS_COUNT ? status_of(replay, at) : replay->status;
+        const Row *row = find_row(replay, at.id);
+        /* A row of an earlier piece has a finding already, which keeps its anchor. */
+        Entry anchor = row && !findings->bare ? anchor_of(replay, row) : (Entry){0};
+        TRY(findings_put(findings, (size_t)at.id - 1, anchor, status, batch, i));
+    }
     return SQLITE_OK;
 }
 
@@ -234,21 +226,20 @@ static int read_piece(TableReplay *replay, KeyReader *reader, size_t most) {
     return key_read(reader, most, replay->engine, &replay->rows, &replay->piece, replay->error);
 }
 
-static int start_key(TableReplay *replay) {
-    strip_clear(&replay->strip);
-    return strip_start(&replay->strip, 0, INT64_MIN, INT64_MIN);
+/* Gives the engine a key's next rows as new entries. */
+static int apply_piece(TableReplay *replay, const KeyRows *key, KeyReader *reader, size_t size) {
+    replay->pass.resumes = reader->left < key->count;
+    TRY(read_piece(replay, reader, size));
+    start_piece(replay);
+    return pass_update(&replay->pass, (Key){key->node.hash, key->key}, replay->piece.items,
+                       replay->piece.count);
 }
 
 /* As a view would. A piece grows if it has to revise or read many of the earlier rows. */
-static int table_settle_key(TableReplay *replay, KeyRows *key) {
-    KeySource source = key_source(key, replay->engine);
+static int apply_key(TableReplay *replay, KeyRows *key) {
     size_t size = PIECE_ROWS;
-    TRY(start_key(replay));
     for (KeyReader reader = key_reader(key); reader.left;) {
-        Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
-        TRY(read_piece(replay, &reader, size));
-        start_piece(replay);
-        TRY(engine_update(&job, replay->piece.items, replay->piece.count));
+        TRY(apply_piece(replay, key, &reader, size));
         TRY(finish_piece(replay));
         size = PIECE_ROWS + next_chunk_size(replay->revised, replay->engine->rows_read);
     }
@@ -269,29 +260,58 @@ static int choose_piece(TableReplay *replay, const Sortable *rows, size_t count)
 }
 
 /* In range order. Each piece reads its ranges afresh, so it grows to match them. */
-static int table_replay_key(TableReplay *replay, KeyRows *key, const Pinned *other) {
+static int replay_key(TableReplay *replay, KeyRows *key) {
     Engine *engine = replay->engine;
+    Pass *pass = &replay->pass;
     Sortables *anchors = &replay->in_range_order;
-    KeySource source = key_source(key, engine);
-    int64_t last_id = replay->table->head.last_id;
-    Stamp now = {.clock = replay->now.own.clock, .sealed = last_id};
     const Sortable *rows;
+    pass->resumes = false;
+    pass->members->as_of = replay->table->head.last_id;
+    pass->members->now = (Stamp){.clock = replay->now.own.clock, .sealed = pass->members->as_of};
     TRY(key_rows_sort(key, engine, &rows, replay->error));
     for (size_t done = 0, size = PAGE_ROWS; done < key->count; done += anchors->count) {
         TRY(choose_piece(replay, rows + done, size < key->count - done ? size : key->count - done));
         start_piece(replay);
-        TRY(other->stream ? pinned_replay(other, engine, anchors, replay->error)
-                          : engine_replay(engine, &source.source, anchors->items, anchors->count,
-                                          now, last_id, replay->error));
+        TRY(replay->other->stream
+                ? pinned_replay(replay->other, engine, anchors, pass->target, pass->error)
+                : pass_replay(pass, key_of(sorted_row(rows)), anchors->items, anchors->count));
         TRY(finish_piece(replay));
         size = engine->rows_read / 2 > PAGE_ROWS ? engine->rows_read / 2 : PAGE_ROWS;
     }
     return SQLITE_OK;
 }
 
-/* Settling piece by piece would revise most results of such a key many times over. */
+/* Applying piece by piece would revise most results of such a key many times over. */
 static bool is_shuffled(const KeyRows *key) {
     return key->count > PIECE_ROWS && key->behind > key->count / 4;
+}
+
+static int compute_key_rows(TableReplay *replay, KeyRows *key) {
+    TRY(read_clocks(replay, key));
+    return replay->other->stream || is_shuffled(key) ? replay_key(replay, key)
+                                                     : apply_key(replay, key);
+}
+
+/* A key is taken whole, so that each window is computed just once. */
+static int compute_key_windows(TableReplay *replay, KeyRows *key) {
+    KeyReader reader = key_reader(key);
+    return apply_piece(replay, key, &reader, key->count);
+}
+
+/* Each key's rows are freed as soon as it is done, while the results take their place. */
+static int compute_keys(TableReplay *replay, Target target,
+                        int (*compute)(TableReplay *replay, KeyRows *key)) {
+    const TableRows *table = replay->table;
+    int rc = SQLITE_OK;
+    replay->input = table_input(NULL, replay->engine, 0);
+    replay->pass = pass_start(replay->engine, &replay->input.input, target, NULL, replay->error);
+    for (size_t i = 0; i < table->keys.count && rc == SQLITE_OK; i++) {
+        replay->input.key.key = table->keys.items[i];
+        replay->input.input.as_of = 0;
+        rc = compute(replay, table->keys.items[i]);
+        key_rows_free(table->keys.items[i]);
+    }
+    return pass_end(&replay->pass, rc);
 }
 
 static int add_dropped(TableReplay *replay, Drop drop) {
@@ -303,54 +323,32 @@ static int add_dropped(TableReplay *replay, Drop drop) {
     return SQLITE_OK;
 }
 
-static int table_compute_rows(TableReplay *replay, const Pinned *other) {
-    TableRows *table = replay->table;
-    Engine *engine = replay->engine;
-    TRY(findings_add_all(replay->findings, &table->rowids));
-    engine->taker = (Taker){replay, table_take_result, take_results};
-    for (size_t i = 0; i < table->keys.count; i++) {
-        KeyRows *key = table->keys.items[i];
-        TRY(read_clocks(replay, key));
-        TRY(other->stream || is_shuffled(key) ? table_replay_key(replay, key, other)
-                                              : table_settle_key(replay, key));
-        key_rows_free(key);
-    }
+static int compute_table_rows(TableReplay *replay) {
+    TRY(findings_add_all(replay->findings, &replay->table->rowids));
+    TRY(compute_keys(replay, (Target){replay, .take = piece_take}, compute_key_rows));
     for (Drop drop = 0; drop < DROP_COUNT; drop++)
         TRY(add_dropped(replay, drop));
     return SQLITE_OK;
 }
 
-/* A key is taken whole, so that each window is computed just once. */
-static int compute_windows(TableReplay *replay) {
-    TableRows *table = replay->table;
-    WindowList *list = &replay->windows;
-    for (size_t i = 0; i < table->keys.count; i++) {
-        KeyRows *key = table->keys.items[i];
-        KeyReader reader = key_reader(key);
-        KeySource source = key_source(key, replay->engine);
-        Job job = job_of(replay->engine, &replay->strip, &source.source, replay->error);
-        TRY(window_list_get(list, &table->shape->def, (Key){key->node.hash, key->key},
-                            &job.windows));
-        TRY(start_key(replay));
-        TRY(read_piece(replay, &reader, key->count));
-        TRY(engine_update(&job, replay->piece.items, replay->piece.count));
-        key_rows_free(key);
-    }
-    return window_list_finish(list, replay->engine, &replay->present, replay->findings,
-                              replay->error);
+static int compute_table_windows(TableReplay *replay) {
+    WindowList list = {.def = &replay->table->shape->def};
+    int rc = compute_keys(replay, window_list_target(&list), compute_key_windows);
+    if (rc == SQLITE_OK)
+        rc = window_list_finish(&list, replay->engine, &replay->present, replay->findings,
+                                replay->error);
+    window_list_free(&list);
+    return rc;
 }
 
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error) {
     Clocks own = {&table->shape->def, &table->head, NULL, &table->clocks};
     TableReplay replay = {table, engine, {engine->question, own, pinned_clocks(other)},
-                          out,   error,  .strip = strip_of(engine->program)};
+                          out,   error,  .other = other};
     findings_clear(out, engine->program->output_count);
-    int rc = question_has_windows(engine->question) ? compute_windows(&replay)
-                                                    : table_compute_rows(&replay, other);
-    program_pause(engine->program);
-    strip_free(&replay.strip);
-    window_list_free(&replay.windows);
+    int rc = question_has_windows(engine->question) ? compute_table_windows(&replay)
+                                                    : compute_table_rows(&replay);
     rows_free(&replay.rows);
     array_free(&replay.piece);
     array_free(&replay.in_range_order);
@@ -358,71 +356,33 @@ int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings
     return rc;
 }
 
-/* ---- Point ----------------------------------------------------------------------------------- */
+/* ---- Points ---------------------------------------------------------------------------------- */
 
-/* Computes the result around a key and a time, for one point after another. */
-
-/* Points in no order would leave a strip in ever more pieces. */
-static bool is_worth_keeping(const Strip *strip) {
-    enum { MOST_GAPS = 48 };
-    return strip->gaps.count <= MOST_GAPS;
+static int compute_point(Points *points, Input *rows, const Row *point, char **error) {
+    Pass pass = pass_start(points->engine, rows, points->target, &points->strips, error);
+    return pass_end(&pass, pass_compute(&pass, key_of(point), &(Sortable){0, point}, 1));
 }
 
-static int table_compute(Points *points, Source *source, int64_t last_id, const Row *anchor,
-                         char **error) {
-    Engine *engine = points->engine;
-    Job job = job_of(engine, NULL, source, error);
-    Extent rows = {last_id, engine->least_time, INT64_MAX};
-    TRY(strips_take(&points->strips, engine->program, key_of(anchor), rows, &job.strip));
-    int rc = SQLITE_OK;
-    if (!is_worth_keeping(job.strip)) {
-        strip_clear(job.strip);
-        rc = strip_start(job.strip, rows.as_of, rows.least, rows.greatest);
-    }
-    job.listed = &(Sortable){0, anchor};
-    job.listed_count = 1;
-    return strips_give_back(&points->strips, job.strip,
-                            rc == SQLITE_OK ? engine_compute(&job) : rc);
-}
-
-static int compute_in_stream(Points *points, const Row *anchor, char **error) {
-    Stream *stream = points->pinned.stream;
+static int compute_point_in_stream(Points *points, const Row *point, char **error) {
+    const Pinned *pinned = &points->pinned;
     Use outer;
-    TRY(stream_enter(stream, USE_READ, &outer, error));
-    points->engine->least_time = head_least_time(&stream->head);
-    BufferCursor cursor =
-        buffer_cursor(&stream->buffer, points->engine->question->members, key_of(anchor));
-    int rc = table_compute(points, &cursor.source, points->pinned.head.last_id, anchor, error);
-    return stream_leave(stream, outer, rc, error);
-}
-
-static int compute_empty(Points *points, const Row *anchor, bool has_time, char **error) {
-    Strip strip = strip_of(points->engine->program);
-    Job job = job_of(points->engine, &strip, NULL, error);
-    int rc = anchors_compute_empty(&job, anchor, has_time);
-    strip_free(&strip);
-    return rc;
-}
-
-static int compute_in_table(Points *points, const Row *anchor, char **error) {
-    KeyRows *key = table_rows_find(points->table, key_of(anchor));
-    if (!key)
-        return compute_empty(points, anchor, true, error);
-    KeySource source = key_source(key, points->engine);
-    return table_compute(points, &source.source, points->table->head.last_id, anchor, error);
+    TRY(stream_enter(pinned->stream, USE_READ, &outer, error));
+    StreamInput rows =
+        stream_input(pinned_clocks(pinned), points->engine->question->members, pinned->head.last_id,
+                     head_least_time(&pinned->stream->head), INT64_MAX);
+    int rc = compute_point(points, &rows.input, point, error);
+    return stream_leave(pinned->stream, outer, rc, error);
 }
 
 int points_compute(Points *points, const Row *anchor, bool has_time, bool possible, char **error) {
-    int rc;
-    if (!possible) {
-        rc = compute_empty(points, anchor, has_time, error);
-    } else if (points->pinned.stream) {
-        rc = compute_in_stream(points, anchor, error);
-    } else {
-        rc = compute_in_table(points, anchor, error);
-    }
-    program_pause(points->engine->program);
-    return rc;
+    if (possible && points->pinned.stream)
+        return compute_point_in_stream(points, anchor, error);
+    KeyRows *key = possible ? table_rows_find(points->table, key_of(anchor)) : NULL;
+    TableInput rows = table_input(key, points->engine, points->table->head.last_id);
+    if (key)
+        return compute_point(points, &rows.input, anchor, error);
+    Pass pass = pass_start(points->engine, &rows.input, points->target, NULL, error);
+    return pass_end(&pass, pass_compute_empty(&pass, anchor, has_time));
 }
 
 void points_free(Points *points) {

@@ -1,26 +1,88 @@
-/* view/apply: apply_rows, apply_windows, apply_join. */
+/*
+** The tasks of views that have a result for each row: over the rows of the same stream, or as a
+** join, over those of another. Their results are queued as Updates, which rows.c stores.
+**
+** Each side of a join meets the other as far as that has been applied, so the two streams can be
+** taken in any order. A chunk of its own stream brings anchors, which are computed once. A chunk of
+** the other brings members, which revise the results whose ranges they touch.
+*/
 #include "view/internal.h"
 
-/* ---- Apply rows ------------------------------------------------------------------------------ */
+/* For a pass that has entries of the view's own stream, and with them its corrections. */
+static int start_own_updates(ViewPass *work, int64_t least_time) {
+    ViewWriter *writer = work->writer;
+    const Keyed *keyed = work->keyed, *logged = &work->chunk->own;
+    TRY(updates_start(&writer->updates, &writer->view, keyed->entries, keyed->count,
+                      work->chunk->after));
+    if (!writer->view.stream->head.corrections)
+        return SQLITE_OK;
+    return updates_find_edits(&writer->updates, logged->entries, logged->count, least_time);
+}
 
-/* Gives a chunk to a view that has a result for each row, over rows of the same stream. */
+/* For a pass that only revises stored results. */
+static int start_revisions(ViewPass *work) {
+    View *view = &work->writer->view;
+    return updates_start(&work->writer->updates, view, NULL, 0, view->stream->head.applied);
+}
 
-typedef struct {
-    Pass pass;
-    const Sortable *end; /* of all the keys' entries */
-} Updating;
+int store_updates(ViewPass *work) {
+    Updates *updates = &work->writer->updates;
+    if (work->chunk)
+        work->chunk->revised += updates->revised;
+    TRY(updates_store(updates, work->error));
+    return view_writer_count(work->writer, work->chunk, 0, work->error);
+}
 
-static int update_key_rows(void *context, Key key, Sortable *entries, size_t count) {
-    enum { NEAR = 2, FAR = 6 }; /* entries ahead; with many keys, each has only one or two */
-    Pass *pass = &((Updating *)context)->pass;
-    const Sortable *next = entries + count;
-    if (((Updating *)context)->end - next > FAR) {
-        strips_prefetch(&pass->writer->strips, next[FAR].key, next[NEAR].key);
-        prefetch(&sorted_row(&next[FAR])->stamp, sizeof(Stamp));
+/* True for a deferred result that can be put off no longer. */
+static int deferred_is_ready(const View *view, const Result *result, bool *out, char **error) {
+    Present present = view_present(view);
+    Life life = view_life(view, result);
+    Moment now = present_latest(&present);
+    *out = (result->flags & RESULT_DEFERRED) && !can_defer(present.question, life, &now);
+    if (!*out)
+        return SQLITE_OK;
+    TRY(present_moment(&present, result->shown, &now, error));
+    *out = !can_defer(present.question, life, &now);
+    return SQLITE_OK;
+}
+
+/* A join's outputs read their anchor's record, so the whole row is listed, unless it is gone. */
+static int list_join_anchor(ViewPass *work, int64_t id) {
+    const View *view = &work->writer->view;
+    Row row;
+    TRY(versions_row(&work->due->versions, id, &row, work->error));
+    if (row.at.id == 0)
+        return SQLITE_OK;
+    return rows_add_rekeyed(&work->rows, view->stream->def, view_question(view)->rows, &row,
+                            &(bool){false});
+}
+
+static int list_ready_rows(ViewPass *work, const Block *block) {
+    const View *view = &work->writer->view;
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
+    for (Entry entry; read_entry(&reader, &entry);) {
+        Result result;
+        bool ready;
+        TRY(view_result(view, &entry, &result, work->error));
+        TRY(deferred_is_ready(view, &result, &ready, work->error));
+        if (ready)
+            TRY(view->other ? list_join_anchor(work, result.at.id)
+                            : list_anchor(work, result.at, result.shown));
     }
-    KeyJob job;
-    TRY(pass_start_job(pass, key, &job));
-    return pass_end_job(pass, &job, engine_update(&job.job, entries, count));
+    if (reader.rest.bad)
+        return blocks_damaged(&view->results, block->id, work->error);
+    return updates_mark(&work->writer->updates, block->id);
+}
+
+/* ---- Rows ------------------------------------------------------------------------------------ */
+
+int rows_start(ViewPass *work) {
+    return start_own_updates(work, INT64_MIN);
+}
+
+int rows_start_deferred(ViewPass *work) {
+    TRY(start_revisions(work));
+    return due_blocks_list(work, list_ready_rows);
 }
 
 /* True if the row was counted when it came. An UPDATE may since have changed its key. */
@@ -36,8 +98,8 @@ static int was_counted(const View *view, const Row *original, bool *out) {
 }
 
 /* The new rows that came past the cutoff, less the deleted ones that had. */
-static int key_count_past_cutoff(const View *view, const Chunk *chunk, const Keyed *keyed,
-                                 int64_t counted, int64_t *out, char **error) {
+static int count_chunk_past_cutoff(const View *view, const Chunk *chunk, const Keyed *keyed,
+                                   int64_t counted, int64_t *out, char **error) {
     const Question *question = view_question(view);
     *out = 0;
     if (question->life.cutoff >= view->stream->def->grace)
@@ -66,198 +128,33 @@ static int key_count_past_cutoff(const View *view, const Chunk *chunk, const Key
     return rc;
 }
 
-int apply_rows(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
-    View *view = &writer->view;
-    Updates *updates = &writer->updates;
-    Updating updating = {.end = keyed->count ? keyed->by_key.items + keyed->count : NULL};
-    Pass *pass = &updating.pass;
+int rows_store(ViewPass *work) {
+    ViewWriter *writer = work->writer;
+    const Chunk *chunk = work->chunk;
     int64_t counted, past_cutoff;
-    TRY(updates_start(updates, view, keyed->entries, keyed->count, chunk->after));
-    if (view->stream->head.corrections)
-        TRY(updates_find_edits(updates, chunk->own.entries, chunk->own.count, INT64_MIN));
-    pass_start(pass, writer, chunk, error);
-    TRY(pass_end(pass,
-                 each_key(view_question(view)->rows, &keyed->by_key, update_key_rows, &updating)));
-    chunk->revised += updates->revised;
-    TRY(updates_store(updates, error));
-    TRY(view_writer_counted(writer, chunk, &counted, error));
-    TRY(key_count_past_cutoff(view, chunk, keyed, counted, &past_cutoff, error));
-    return view_writer_count(writer, chunk, past_cutoff, error);
+    TRY(store_updates(work));
+    TRY(view_writer_counted(writer, chunk, &counted, work->error));
+    TRY(count_chunk_past_cutoff(&writer->view, chunk, work->keyed, counted, &past_cutoff,
+                                work->error));
+    TRY(view_writer_count(writer, chunk, past_cutoff, work->error));
+    /* Results that no sink needs are removed as they come, to keep a long transaction small. */
+    bool sweeps = !view_has_sink(&writer->view) && chunk->own.count >= CHUNK_ROWS;
+    return sweeps ? sweep(writer, SWEEP_SEND, work->error) : SQLITE_OK;
 }
 
-/* ---- Apply windows --------------------------------------------------------------------------- */
-
-/* Gives a chunk to a view of windows or sessions. */
-
-typedef struct {
-    Pass pass;
-    WindowStore store;
-} Applying;
-
-static int update_key_windows(void *context, Key key, Sortable *entries, size_t count) {
-    Applying *applying = context;
-    Windows *windows = &applying->store.windows;
-    /* After a settle that failed, the windows may have had some of the entries already. */
-    for (; count && sorted_row(entries)->at.id <= applying->pass.as_of; count--)
-        entries++;
-    if (count == 0)
-        return SQLITE_OK;
-    KeyJob job;
-    TRY(window_store_load(&applying->store, key, entries, count));
-    TRY(pass_start_job(&applying->pass, key, &job));
-    job.job.windows = windows;
-    windows->now = view_defers(&applying->pass.writer->view) ? &job.now : NULL;
-    TRY(pass_end_job(&applying->pass, &job, engine_update(&job.job, entries, count)));
-    return window_store_keep(&applying->store, key);
-}
-
-static int key_apply(Applying *applying, Chunk *chunk, const Keyed *keyed) {
-    ViewWriter *writer = applying->store.writer;
-    char **error = applying->store.error;
-    Pass *pass = &applying->pass;
-    TRY(view_writer_load_progress(writer, error));
-    TRY(view_writer_counted(writer, chunk, &applying->store.windows.counted, error));
-    pass_start(pass, writer, chunk, error);
-    pass_follow_windows(pass);
-    TRY(pass_end(pass, each_key(view_question(&writer->view)->rows, &keyed->by_key,
-                                update_key_windows, applying)));
-    TRY(view_writer_count(writer, chunk, applying->store.windows.too_late, error));
-    return window_store_write(&applying->store, chunk->last);
-}
-
-int apply_windows(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
-    Applying applying = {.store = {.writer = writer, .error = error}};
-    int rc = key_apply(&applying, chunk, keyed);
-    window_store_free(&applying.store);
-    return rc;
-}
-
-/* ---- Apply join ------------------------------------------------------------------------------ */
+/* ---- Joins ----------------------------------------------------------------------------------- */
 
 /*
-** Gives a chunk of either of its streams to a join. Each side meets the other as far as that has
-** been settled, so the two can be taken in any order.
+** An anchor needs a replay only if it closed before some entry came that lies in its ranges. So it
+** counts as frozen only if the clock of the last such late entry had closed it.
 */
-
-static size_t count_closed(const Pass *pass, const Sortable *anchors, size_t count, int64_t clock) {
-    Wide through = closed_through(&pass->writer->engine.question->life, clock);
-    size_t closed = 0;
-    SKIP_WHILE(closed, count, sorted_row(&anchors[closed])->at.time <= through);
-    return closed;
+static int replay_only_if_late(ViewPass *work) {
+    TRY(view_writer_load_progress(work->writer, work->error));
+    work->members.input.now.clock = work->writer->progress.late_clock;
+    return SQLITE_OK;
 }
 
-/*
-** The first *count anchors may have closed before some entry came that lies in their ranges. Any
-** that the key's own clock has not closed are left to the caller: a replay would store results
-** that are not shown yet, and nothing would revise those.
-*/
-static int replay_closed(Pass *pass, Key key, Sortable *anchors, size_t *count) {
-    ViewWriter *writer = pass->writer;
-    Present present = view_present(&writer->view);
-    Stamp now = {0};
-    TRY(clocks_key(&present.other, key.bytes, &now.clock, pass->error));
-    *count = count_closed(pass, anchors, *count, now.clock);
-    if (*count == 0)
-        return SQLITE_OK;
-    BufferCursor cursor =
-        buffer_cursor(&writer->view.other->buffer, present.question->members, key);
-    return engine_replay(&writer->engine, &cursor.source, anchors, *count, now, pass->as_of,
-                         pass->error);
-}
-
-int join_compute(Pass *pass, Key key, Sortable *anchors, size_t count) {
-    size_t closed = count_closed(pass, anchors, count, pass->writer->progress.late_clock);
-    if (closed)
-        TRY(replay_closed(pass, key, anchors, &closed));
-    if (closed == count)
-        return SQLITE_OK;
-    KeyJob job;
-    TRY(pass_start_job(pass, key, &job));
-    job.job.listed = anchors + closed;
-    job.job.listed_count = count - closed;
-    return pass_end_job(pass, &job, engine_compute(&job.job));
-}
-
-typedef struct {
-    Pass pass;
-    ARRAY(Row) revised; /* the key's updated rows, each under its own rowid */
-    Sortables anchors;
-} Anchoring;
-
-/* A row is computed once, by the last of its entries that reaches its result. */
-static int list_anchors(Anchoring *anchoring, const Sortable *entries, size_t count) {
-    const Updates *updates = &anchoring->pass.writer->updates;
-    anchoring->anchors.count = anchoring->revised.count = 0;
-    TRY(array_reserve(&anchoring->revised, updates->edits.count ? count : 0));
-    for (size_t i = 0; i < count; i++) {
-        const Row *entry = sorted_row(&entries[i]);
-        const Row *edit =
-            updates->edits.count ? updates_last_edit(updates, row_target(entry)) : NULL;
-        if (row_removes(entry) || edit != (entry->kind == KIND_ROW ? NULL : entry))
-            continue;
-        if (edit) {
-            Row *row = &anchoring->revised.items[anchoring->revised.count++];
-            *row = *entry;
-            row->at = row_place(entry);
-            entry = row;
-        }
-        TRY(array_push(&anchoring->anchors, (Sortable){0, entry}));
-    }
-    return rows_sort_by_time(anchoring->anchors.items, anchoring->anchors.count);
-}
-
-static int anchor_key(void *context, Key key, Sortable *entries, size_t count) {
-    Anchoring *anchoring = context;
-    TRY(list_anchors(anchoring, entries, count));
-    return join_compute(&anchoring->pass, key, anchoring->anchors.items, anchoring->anchors.count);
-}
-
-int apply_anchors(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
-    View *view = &writer->view;
-    Updates *updates = &writer->updates;
-    Anchoring anchoring = {0};
-    TRY(view_writer_load_progress(writer, error));
-    TRY(updates_start(updates, view, keyed->entries, keyed->count, chunk->after));
-    pass_start(&anchoring.pass, writer, NULL, error);
-    int rc = updates_find_edits(updates, chunk->own.entries, chunk->own.count,
-                                writer->engine.least_time);
-    if (rc == SQLITE_OK)
-        rc = each_key(view_question(view)->rows, &keyed->by_key, anchor_key, &anchoring);
-    array_free(&anchoring.revised);
-    array_free(&anchoring.anchors);
-    TRY(pass_end(&anchoring.pass, rc));
-    TRY(updates_store(updates, error));
-    return view_writer_count(writer, chunk, 0, error);
-}
-
-/* Members usually come before the anchors that will look back at them, and then revise nothing. */
-static bool may_reach_anchors(const View *view, const Sortable *entries, size_t count) {
-    const Head *head = &view->stream->head;
-    Wide reach = head->ceiling + view_question(view)->life.after;
-    for (size_t i = 0; i < count && head->applied; i++)
-        if (sorted_row(&entries[i])->at.time <= reach)
-            return true;
-    return false;
-}
-
-/* An anchor that has expired keeps its result as it stood. */
-static int update_key_join(void *context, Key key, Sortable *entries, size_t count) {
-    Pass *pass = context;
-    const View *view = &pass->writer->view;
-    const Head *head = &view->stream->head;
-    if (!may_reach_anchors(view, entries, count))
-        return pass_absorb(pass, key, entries, count);
-    BufferCursor anchors = buffer_cursor(&view->stream->buffer, view_question(view)->rows, key);
-    KeyJob job;
-    TRY(pass_start_job(pass, key, &job));
-    job.job.other = &anchors.source;
-    job.job.other_scan = (Scan){.from = start_of(view->stream->purged),
-                                .until = head->ceiling,
-                                .first_id = 1,
-                                .last_id = head->applied};
-    return pass_end_job(pass, &job, engine_update(&job.job, entries, count));
-}
-
+/* Keeps the clock that replay_only_if_late() needs. */
 static int note_late_entries(ViewWriter *writer, const Keyed *keyed, char **error) {
     Wide cutoff = view_question(&writer->view)->life.cutoff;
     int64_t clock = NO_CLOCK;
@@ -275,15 +172,46 @@ static int note_late_entries(ViewWriter *writer, const Keyed *keyed, char **erro
                                                : SQLITE_OK;
 }
 
-int apply_members(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
-    View *view = &writer->view;
-    Pass pass;
-    TRY(note_late_entries(writer, keyed, error));
-    TRY(updates_start(&writer->updates, view, NULL, 0, view->stream->head.applied));
-    pass_start(&pass, writer, chunk, error);
-    TRY(pass_end(&pass,
-                 each_key(view_question(view)->members, &keyed->by_key, update_key_join, &pass)));
-    chunk->revised += writer->updates.revised;
-    TRY(updates_store(&writer->updates, error));
-    return view_writer_count(writer, chunk, 0, error);
+/* A row is computed once, by the last of its entries that reaches its result. */
+static int list_new_anchors(ViewPass *work) {
+    const Updates *updates = &work->writer->updates;
+    const Sortables *entries = &work->keyed->by_key;
+    TRY(array_reserve(&work->rows, updates->edits.count));
+    for (size_t i = 0; i < entries->count; i++) {
+        const Row *entry = sorted_row(&entries->items[i]);
+        const Row *edit =
+            updates->edits.count ? updates_last_edit(updates, row_target(entry)) : NULL;
+        if (row_removes(entry) || edit != (entry->kind == KIND_ROW ? NULL : entry))
+            continue;
+        if (edit) { /* an updated row is an anchor under its own rowid */
+            Row *row = &work->rows.items[work->rows.count++];
+            *row = *entry;
+            row->at = row_place(entry);
+            entry = row;
+        }
+        TRY(array_push(&work->listed, (Sortable){entry->hash, entry}));
+    }
+    work->by_key = &work->listed;
+    return SQLITE_OK;
+}
+
+int join_start_anchors(ViewPass *work) {
+    TRY(replay_only_if_late(work));
+    TRY(start_own_updates(work, work->members.input.least));
+    return list_new_anchors(work);
+}
+
+int join_start_members(ViewPass *work) {
+    const View *view = &work->writer->view;
+    Stream *own = view->stream;
+    work->anchors = stream_input(clocks_of(own, &own->head), view_question(view)->rows,
+                                 own->head.applied, own->purged, own->head.ceiling);
+    work->pass.anchors = &work->anchors.input;
+    TRY(note_late_entries(work->writer, work->keyed, work->error));
+    return start_revisions(work);
+}
+
+int join_start_deferred(ViewPass *work) {
+    TRY(replay_only_if_late(work));
+    return rows_start_deferred(work);
 }

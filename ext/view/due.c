@@ -1,192 +1,56 @@
-/* view/due: ripen, expedite, sweep. */
+/*
+** What a view does when a clock reaches a result: finding the deferred results to compute, and
+** sweeping those to send or to remove.
+**
+** Each block of results is marked with the least clock at which one of them needs each of these
+** (view_marks), and is indexed by its marks. So only the blocks that are due are ever read.
+*/
 #include "view/internal.h"
 
-/* ---- Ripen ----------------------------------------------------------------------------------- */
+/* ---- Deferred results ------------------------------------------------------------------------ */
 
-/* Computes the deferred results that the clocks have reached. */
-
-typedef struct {
-    ViewWriter *writer;
-    char **error;
-    Pass pass;
-    Sortables blocks;
-    Block block;
-
-    Rows anchors; /* under the view's key; but for a join's, they have only the key */
-    Sortables by_key;
-    Versions versions;
-    WindowStore store;
-} DeferredPass;
-
-static int find_blocks(DeferredPass *deferred) {
-    View *view = &deferred->writer->view;
+/* A join's blocks are also taken when they close, as only then can their removal be marked. */
+int due_blocks_find(DueBlocks *due, View *view, char **error) {
+    *due = (DueBlocks){.versions = versions_entered(view->stream, view->stream->head.applied)};
+    if (!view_defers(view) && !(view->other && !is_unbounded(view_question(view)->life.keep)))
+        return SQLITE_OK;
     Present present = view_present(view);
     Moment now = present_earliest(&present);
     if (view_defers(view))
-        TRY(blocks_marked(&view->results, MARK_READY, now.own.clock, &deferred->blocks,
-                          deferred->error));
+        TRY(blocks_marked(&view->results, MARK_READY, now.own.clock, &due->ids, error));
     if (!view->other)
         return SQLITE_OK;
     Wide closed = closed_through(&present.question->life, now.other_clock);
     return blocks_marked(&view->results, MARK_CLOSING,
-                         saturate(wide_max(closed, (Wide)now.line - 1)), &deferred->blocks,
-                         deferred->error);
+                         saturate(wide_max(closed, (Wide)now.line - 1)), &due->ids, error);
 }
 
-static int due_is_ready(DeferredPass *deferred, const Result *result, bool *out) {
-    const View *view = &deferred->writer->view;
-    Present present = view_present(view);
-    Life life = view_life(view, result);
-    Moment now = present_latest(&present);
-    *out = (result->flags & RESULT_DEFERRED) && !can_defer(present.question, life, &now);
-    if (!*out)
-        return SQLITE_OK;
-    TRY(present_moment(&present, result->shown, &now, deferred->error));
-    *out = !can_defer(present.question, life, &now);
-    return SQLITE_OK;
+void due_blocks_free(DueBlocks *due) {
+    array_free(&due->ids);
+    array_free(&due->block.entries);
+    versions_free(&due->versions);
 }
 
-static int due_add_anchor(DeferredPass *deferred, const Result *result) {
-    const View *view = &deferred->writer->view;
-    const StreamDef *def = view_question(view)->rows;
-    Key key = record_key(def, result->shown);
-    Row row = {.at = result->at,
-               .hash = key.hash,
-               .body = key.bytes.data,
-               .size = (uint32_t)key.bytes.size,
-               .key_size = (uint32_t)key.bytes.size};
-    if (!view->other)
-        return rows_add(&deferred->anchors, &row);
-    TRY(versions_row(&deferred->versions, result->at.id, &row, deferred->error));
-    if (row.at.id == 0)
-        return SQLITE_OK;
-    return rows_add_rekeyed(&deferred->anchors, view->stream->def, def, &row, &(bool){false});
-}
-
-static int due_list_block(DeferredPass *deferred) {
-    const View *view = &deferred->writer->view;
-    EntryReader reader = entries_of(bytes_slice(&deferred->block.entries));
-    for (Entry entry; read_entry(&reader, &entry);) {
-        Result result;
-        bool ready;
-        TRY(view_result(view, &entry, &result, deferred->error));
-        TRY(due_is_ready(deferred, &result, &ready));
-        if (ready)
-            TRY(due_add_anchor(deferred, &result));
+int due_blocks_list(ViewPass *work, int (*list)(ViewPass *work, const Block *block)) {
+    DueBlocks *due = work->due;
+    while (due->next < due->ids.count && work->rows.count < CHUNK_ROWS) {
+        TRY(blocks_find(&work->writer->view.results, (int64_t)due->ids.items[due->next++].key,
+                        &due->block, work->error));
+        TRY(list(work, &due->block));
     }
-    if (reader.rest.bad)
-        return blocks_damaged(&view->results, deferred->block.id, deferred->error);
-    return updates_mark(&deferred->writer->updates, deferred->block.id);
+    return rows_sort_by_hash(work->rows.items, work->rows.count, &work->listed);
 }
 
-static int compute_key(void *context, Key key, Sortable *anchors, size_t count) {
-    Pass *pass = context;
-    TRY(rows_sort_by_time(anchors, count));
-    if (pass->writer->view.other)
-        return join_compute(pass, key, anchors, count);
-    KeyJob job;
-    TRY(pass_start_job(pass, key, &job));
-    job.job.listed = anchors;
-    job.job.listed_count = count;
-    return pass_end_job(pass, &job, engine_compute(&job.job));
+int list_anchor(ViewPass *work, Position at, Slice record) {
+    Key key = record_key(view_question(&work->writer->view)->anchors, record);
+    return rows_add(&work->rows, &(Row){.at = at,
+                                        .hash = key.hash,
+                                        .body = key.bytes.data,
+                                        .size = (uint32_t)key.bytes.size,
+                                        .key_size = (uint32_t)key.bytes.size});
 }
 
-static int read_block(DeferredPass *deferred, size_t index) {
-    return blocks_find(&deferred->writer->view.results, (int64_t)deferred->blocks.items[index].key,
-                       &deferred->block, deferred->error);
-}
-
-/* Takes as many blocks, from *next on, as make a chunk's worth of anchors. */
-static int compute_deferred_rows(DeferredPass *deferred, size_t *next) {
-    ViewWriter *writer = deferred->writer;
-    View *view = &writer->view;
-    Rows *anchors = &deferred->anchors;
-    rows_clear(anchors);
-    TRY(updates_start(&writer->updates, view, NULL, 0, view->stream->head.applied));
-    for (; *next < deferred->blocks.count && anchors->count < CHUNK_ROWS; ++*next) {
-        TRY(read_block(deferred, *next));
-        TRY(due_list_block(deferred));
-    }
-    TRY(rows_sort_by_hash(anchors->items, anchors->count, &deferred->by_key));
-    TRY(each_key(view_question(view)->rows, &deferred->by_key, compute_key, &deferred->pass));
-    return updates_store(&writer->updates, deferred->error);
-}
-
-/* A window that is not ripe after all stays deferred, and is written again for its marks. */
-static int compute_deferred_window(DeferredPass *deferred) {
-    WindowStore *store = &deferred->store;
-    const View *view = &deferred->writer->view;
-    Result result;
-    KeyJob job;
-    TRY(window_block_result(view, &deferred->block, &result, deferred->error));
-    if (!(result.flags & RESULT_DEFERRED))
-        return SQLITE_OK;
-    Key key = record_key(view_question(view)->anchors, result.shown);
-    window_store_start(store, key);
-    TRY(window_store_add(store, &deferred->block, &result));
-    store->windows.list.items[0].stale = store->windows.list.items[0].changed = true;
-    TRY(pass_start_job(&deferred->pass, key, &job));
-    job.job.windows = &store->windows;
-    store->windows.now = &job.now;
-    TRY(pass_end_job(&deferred->pass, &job, engine_compute(&job.job)));
-    return window_store_keep(store, key);
-}
-
-static int compute_deferred_windows(DeferredPass *deferred, size_t *next) {
-    WindowStore *store = &deferred->store;
-    window_store_free(store);
-    for (; *next < deferred->blocks.count && store->changes.count < CHUNK_ROWS; ++*next) {
-        TRY(read_block(deferred, *next));
-        TRY(compute_deferred_window(deferred));
-    }
-    return window_store_write(store, 0);
-}
-
-static int compute_deferred_blocks(DeferredPass *deferred) {
-    ViewWriter *writer = deferred->writer;
-    const Question *question = view_question(&writer->view);
-    bool windows = question_has_windows(question);
-    if (question->shape != SHAPE_ROWS)
-        TRY(view_writer_load_progress(writer, deferred->error));
-    Pass *pass = &deferred->pass;
-    pass_start(pass, writer, NULL, deferred->error);
-    if (windows) {
-        pass_follow_windows(pass);
-        pass->through = pass->as_of;
-    }
-    int rc = SQLITE_OK;
-    for (size_t next = 0; next < deferred->blocks.count && rc == SQLITE_OK;)
-        rc = windows ? compute_deferred_windows(deferred, &next)
-                     : compute_deferred_rows(deferred, &next);
-    TRY(pass_end(pass, rc));
-    return view_writer_count(writer, NULL, 0, deferred->error);
-}
-
-int compute_deferred(ViewWriter *writer, char **error) {
-    const View *view = &writer->view;
-    if (!view_defers(view) && !(view->other && !is_unbounded(view_question(view)->life.keep)))
-        return SQLITE_OK;
-    DeferredPass deferred = {writer, error, .store = {.writer = writer, .error = error},
-                             .versions =
-                                 versions_entered(view->stream, view->stream->head.applied)};
-    int rc = find_blocks(&deferred);
-    if (rc == SQLITE_OK && deferred.blocks.count)
-        rc = compute_deferred_blocks(&deferred);
-    array_free(&deferred.blocks);
-    array_free(&deferred.block.entries);
-    rows_free(&deferred.anchors);
-    array_free(&deferred.by_key);
-    versions_free(&deferred.versions);
-    window_store_free(&deferred.store);
-    return rc;
-}
-
-/* ---- Expedite -------------------------------------------------------------------------------- */
-
-/*
-** Marked blocks are found by the clock that all keys share. With a key_lag, a key's own rows move
-** its clock ahead of that, so the results that it passes have their marks brought forward.
-*/
+/* ---- Results that a key's own clock has passed ----------------------------------------------- */
 
 typedef struct {
     View *view;
@@ -214,7 +78,7 @@ static int list_passed(KeyMarking *marking, Source *source, Wide from, Wide to, 
     }
 }
 
-static int due_pass_rows(KeyMarking *marking, Key key, int64_t from, int64_t to) {
+static int list_passed_rows(KeyMarking *marking, Key key, int64_t from, int64_t to) {
     const View *view = marking->view;
     const LifeDef *life = &view_question(view)->life;
     bool own = marking->chunk->stream == view->stream, removes = !is_unbounded(life->keep);
@@ -230,8 +94,8 @@ static int due_pass_rows(KeyMarking *marking, Key key, int64_t from, int64_t to)
     return rc;
 }
 
-static int pass_key(void *context, Key key, Sortable *entries, size_t count) {
-    KeyMarking *marking = context;
+static int mark_key_due(KeyMarking *marking, const Sortable *entries, size_t count) {
+    Key key = key_of(sorted_row(entries));
     int64_t from = sorted_row(entries)->stamp.clock, to = from;
     for (size_t i = 0; i < count; i++)
         to = sorted_row(&entries[i])->at.time > to ? sorted_row(&entries[i])->at.time : to;
@@ -239,22 +103,29 @@ static int pass_key(void *context, Key key, Sortable *entries, size_t count) {
         return SQLITE_OK;
     if (question_has_windows(view_question(marking->view)))
         return blocks_mark_hash_due(&marking->view->results, key.hash, to, marking->error);
-    return due_pass_rows(marking, key, from, to);
+    return list_passed_rows(marking, key, from, to);
 }
 
-int mark_keys_due(ViewWriter *writer, const Chunk *chunk, const Keyed *keyed, char **error) {
-    View *view = &writer->view;
+static int mark_each_key_due(KeyMarking *marking, const Sortables *by_key) {
+    for (size_t start = 0, count; start < by_key->count; start += count) {
+        Sortable *entries = by_key->items + start;
+        TRY(rows_take_key(marking->chunk->stream->def, entries, by_key->count - start, &count));
+        TRY(mark_key_due(marking, entries, count));
+    }
+    for (size_t i = 0; i < marking->passed.count; i++)
+        TRY(blocks_mark_due(&marking->view->results, (int64_t)marking->passed.items[i].key,
+                            marking->error));
+    return SQLITE_OK;
+}
+
+int mark_keys_due(View *view, const Chunk *chunk, const Keyed *keyed, char **error) {
     KeyMarking marking = {view, chunk, error, {0}};
-    int rc = each_key(chunk->stream->def, &keyed->by_key, pass_key, &marking);
-    for (size_t i = 0; i < marking.passed.count && rc == SQLITE_OK; i++)
-        rc = blocks_mark_due(&view->results, (int64_t)marking.passed.items[i].key, error);
+    int rc = mark_each_key_due(&marking, &keyed->by_key);
     array_free(&marking.passed);
     return rc;
 }
 
-/* ---- Sweep ----------------------------------------------------------------------------------- */
-
-/* Visits the results that the clock has reached, to send them to the sink and to remove them. */
+/* ---- Sweeping -------------------------------------------------------------------------------- */
 
 typedef struct {
     View *view;
@@ -266,7 +137,7 @@ typedef struct {
     BlockWriter writer;
 } Sweep;
 
-static int send(Sweep *sweep, SinkOp op, const Result *result, Status status) {
+static int send_result(Sweep *sweep, SinkOp op, const Result *result, Status status) {
     if (sweep->purpose != SWEEP_SEND)
         return SQLITE_OK;
     if (!status_shows(status))
@@ -278,7 +149,7 @@ static int send(Sweep *sweep, SinkOp op, const Result *result, Status status) {
 static int take_back(Sweep *sweep, Result *result) {
     Result sent = result_as_sent(result);
     if (!(result->flags & RESULT_UNSENT))
-        TRY(send(sweep, SINK_DELETE, &sent, STATUS_OPEN));
+        TRY(send_result(sweep, SINK_DELETE, &sent, STATUS_OPEN));
     result->flags = (result->flags & ~(unsigned)(RESULT_REVISED | RESULT_MOVED)) | RESULT_UNSENT;
     return SQLITE_OK;
 }
@@ -289,17 +160,17 @@ static int deliver(Sweep *sweep, Result *result, Status status) {
         (result->flags & (RESULT_GONE | RESULT_EXPIRED | RESULT_DEFERRED)))
         return take_back(sweep, result);
     if (result->flags & RESULT_UNSENT)
-        TRY(send(sweep, SINK_INSERT, result, status));
+        TRY(send_result(sweep, SINK_INSERT, result, status));
     else if (result->flags & RESULT_REVISED)
-        TRY(send(sweep, SINK_UPDATE, result, status));
+        TRY(send_result(sweep, SINK_UPDATE, result, status));
     if (status == STATUS_REMOVED)
-        TRY(send(sweep, SINK_DELETE, result, status));
+        TRY(send_result(sweep, SINK_DELETE, result, status));
     result->flags &= ~(unsigned)(RESULT_UNSENT | RESULT_REVISED | RESULT_MOVED);
     return SQLITE_OK;
 }
 
 /* A window that a flush or its size closed early must still keep rows out once it is removed. */
-static bool retire(const Sweep *sweep, Result *result) {
+static bool retire_window(const Sweep *sweep, Result *result) {
     if (!(result->flags & RESULT_WINDOW) || (result->flags & RESULT_GONE) ||
         sweep->purpose == SWEEP_ORPHAN ||
         present_earliest(&sweep->present).own.clock >= window_forgotten_at(sweep->view, result))
@@ -309,7 +180,7 @@ static bool retire(const Sweep *sweep, Result *result) {
     return true;
 }
 
-/* A sink that has not been looked at yet may take it too. */
+/* OPEN need not be told from FINAL for a sink that is known not to take `_status`. */
 static bool needs_exact_status(const Sweep *sweep) {
     const SinkPlan *plan = &sweep->sink->plan;
     return sweep->purpose != SWEEP_SEND || !plan->statement || plan->takes_status;
@@ -325,7 +196,7 @@ static int sweep_entry(Sweep *sweep, const Entry *entry) {
                     sweep->error));
     if (view_has_sink(view) && !(result.flags & RESULT_RETIRED))
         TRY(deliver(sweep, &result, status));
-    if (status == STATUS_REMOVED && !retire(sweep, &result))
+    if (status == STATUS_REMOVED && !retire_window(sweep, &result))
         return SQLITE_OK;
     if (sweep->purpose == SWEEP_ORPHAN && status_shows(status))
         result.flags |= status == STATUS_OPEN ? RESULT_LEFT_OPEN : RESULT_LEFT_FINAL;
@@ -359,7 +230,7 @@ static int sweep_blocks(Sweep *sweep) {
 ** A key's own clock brings forward the marks of the rows that it passes, which it finds in the
 ** buffer. If a sink waits for the removal of rows that have left the buffer, the search is wider.
 */
-static int64_t horizon(const View *view) {
+static int64_t sweep_horizon(const View *view) {
     const Head *head = &view->stream->head;
     int64_t floor = clock_floor(view->stream->def, head);
     Wide keep = view_question(view)->life.keep;
@@ -374,9 +245,10 @@ int sweep(ViewWriter *writer, SweepPurpose purpose, char **error) {
         return SQLITE_OK;
     Sweep sweep = {view,  &writer->sink,      purpose,
                    error, view_present(view), .writer = block_writer(&view->results)};
-    int rc = purpose == SWEEP_ORPHAN
-                 ? blocks_reaching_back(&view->results, INT64_MAX, &sweep.blocks, error)
-                 : blocks_marked(&view->results, MARK_DUE, horizon(view), &sweep.blocks, error);
+    int rc =
+        purpose == SWEEP_ORPHAN
+            ? blocks_reaching_back(&view->results, INT64_MAX, &sweep.blocks, error)
+            : blocks_marked(&view->results, MARK_DUE, sweep_horizon(view), &sweep.blocks, error);
     if (rc == SQLITE_OK)
         rc = sweep_blocks(&sweep);
     sink_pause(&writer->sink);

@@ -3,7 +3,7 @@
 
 #include "view/view.h"
 
-/* ---- Sink ------------------------------------------------------------------------------------ */
+/* ---- sink.c ---------------------------------------------------------------------------------- */
 
 typedef enum { SINK_INSERT, SINK_UPDATE, SINK_DELETE } SinkOp;
 
@@ -12,7 +12,7 @@ int sink_send(Sink *sink, const View *view, SinkOp op, const Result *result, Sta
               char **error);
 int sink_flush(Sink *sink, const View *view, char **error);
 
-/* ---- Updates --------------------------------------------------------------------------------- */
+/* ---- rows.c ---------------------------------------------------------------------------------- */
 
 /* Forgets whatever was not stored. */
 int updates_start(Updates *updates, View *view, const Row *entries, size_t count, int64_t applied);
@@ -27,149 +27,101 @@ int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_
 /* The last of those for this row, or NULL. */
 const Row *updates_last_edit(const Updates *updates, int64_t id);
 
-/* A later answer for an anchor replaces an earlier one. */
-int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error);
-int updates_add_all(Updates *updates, PlainResults results, char **error);
+/* A later result for an anchor replaces an earlier one. */
+int updates_add(Updates *updates, const ResultBatch *batch, char **error);
 
-/* Has the block that holds this rowid marked afresh. Call it before adding any answer. */
+/* Has the block that holds this rowid marked afresh. Call it before adding any result. */
 int updates_mark(Updates *updates, int64_t id);
 
 /*
-** Stores them. A new row with no answer gets a deferred result, if the view defers. It is safe to
+** Stores them. A new row with no result gets a deferred one, if the view defers. It is safe to
 ** store the same ones again after a failure.
 */
 int updates_store(Updates *updates, char **error);
 
 void updates_free(Updates *updates);
 
-/* ---- Follower -------------------------------------------------------------------------------- */
+/* ---- writer.c -------------------------------------------------------------------------------- */
 
 int view_writer_refresh_origin(ViewWriter *writer, char **error);
 
 /* Remembers the message of an output that raised, for the tally. */
 int view_writer_note_error(ViewWriter *writer, Slice message);
 
-/* The last of the chunk's entries that a settle which then failed has counted, or less. */
+/* The last of the chunk's entries that an update which then failed has counted, or less. */
 int view_writer_counted(const ViewWriter *writer, const Chunk *chunk, int64_t *out, char **error);
 
 /* Adds to the count of rows past the cutoff those that came after that one. */
 int view_writer_count(ViewWriter *writer, const Chunk *chunk, int64_t past_cutoff, char **error);
 
-/* A follower's engine at work on the members' rows as of some entry. */
+/* ---- A view's pass --------------------------------------------------------------------------- */
+
+/* The windows that a pass has read, and what it has changed in them. All zero is empty. */
 typedef struct {
-    ViewWriter *writer;
-    char **error;
-    int64_t as_of, ceiling; /* no row up to that entry has a greater time */
-    int64_t through;        /* the last entry that its jobs may apply */
-} Pass;
-
-/* The answers go to `follower->updates`. Follow with pass_end(), which returns `rc`. */
-void pass_start(Pass *pass, ViewWriter *writer, const Chunk *members_chunk, char **error);
-int pass_end(Pass *pass, int rc);
-
-/* After a settle that failed, windows may be ahead of their stream. This moves the shift there. */
-void pass_follow_windows(Pass *pass);
-
-/* A job for one key, with the key's strip. It must not move. */
-typedef struct {
-    Job job;
-    BufferCursor cursor;
-    Moment now; /* set only if the view defers */
-} KeyJob;
-
-/* Unless this fails, follow with pass_end_job(), which returns `rc`. */
-int pass_start_job(Pass *pass, Key key, KeyJob *out);
-int pass_end_job(Pass *pass, KeyJob *job, int rc);
-
-/* Adds a key's entries to its strip, if it has one, and computes nothing. Takes a Shift. */
-int pass_absorb(void *context, Key key, Sortable *entries, size_t count);
-
-/* ---- Window store ---------------------------------------------------------------------------- */
-
-typedef struct {
-    Block block; /* its entries are in the arena */
-    Result result;
-} StoredWindow;
-
-typedef struct {
-    Window window;
-    Key key;
-    bool gone;
-} WindowChange;
-
-/* All zero, apart from `follower` and `error`, is empty. */
-typedef struct {
-    ViewWriter *writer;
-    char **error;
-    Windows windows;            /* of the key in hand; a window's id is 1 + its index in `stored` */
-    ARRAY(StoredWindow) stored; /* of every key */
-    ARRAY(WindowChange) changes;
+    Windows lent; /* those of the key in hand; a window's id is 1 + its index in `stored` */
+    ARRAY(struct StoredWindow) stored;
+    ARRAY(struct WindowChange) changes;
     Arena arena;
-    Stale near;
+    Intervals near;
     Block block;
 } WindowStore;
 
-/* Starts on a key, with none of its windows. */
-void window_store_start(WindowStore *store, Key key);
+/* The blocks that may have deferred results to compute. */
+typedef struct {
+    Sortables ids;
+    size_t next; /* the first that no pass has taken */
+    Block block;
+    Versions versions; /* of the view's own stream, for a join's anchors */
+} DueBlocks;
 
-/* Adds the window in this block, which starts later than those in hand. */
-int window_store_add(WindowStore *store, const Block *block, const Result *result);
+/* A pass of the engine for a view, over either a chunk or some due blocks. It must not move. */
+typedef struct {
+    ViewWriter *writer;
+    char **error;
+    Chunk *chunk;
+    const Keyed *keyed; /* the chunk's entries under the view's key */
+    DueBlocks *due;
 
-/* Starts on a key, with the windows that these entries may touch and their neighbours. */
-int window_store_load(WindowStore *store, Key key, const Sortable *entries, size_t count);
+    Pass pass; /* its Target's context is this struct */
+    StreamInput members, anchors;
+    const Sortables *by_key; /* what it is run on: the chunk's entries, or `listed` */
+    Sortables listed;        /* anchors */
+    Rows rows;               /* holds those that are not among the entries */
+    WindowStore windows;
+} ViewPass;
 
-/* Notes what the engine has changed in the key's windows. */
-int window_store_keep(WindowStore *store, Key key);
+/* The parts of the table of shapes in update.c, which says when each is called. */
 
-/* Writes those changes. The windows have then had the entries up to `applied`. */
-int window_store_write(WindowStore *store, int64_t applied);
+/* apply.c */
+int rows_start(ViewPass *work);
+int rows_start_deferred(ViewPass *work);
+int rows_store(ViewPass *work);
+int join_start_anchors(ViewPass *work);
+int join_start_members(ViewPass *work);
+int join_start_deferred(ViewPass *work);
+int store_updates(ViewPass *work);
 
+/* windows.c */
+int windows_start(ViewPass *work);
+int windows_start_deferred(ViewPass *work);
+int windows_store(ViewPass *work);
 void window_store_free(WindowStore *store);
 
-/* ---- Apply rows ------------------------------------------------------------------------------ */
+/* ---- due.c ----------------------------------------------------------------------------------- */
 
-/* Gives a chunk to a view that has a result for each row, over rows of the same stream. */
+/* Finds them, if the view has any. Call due_blocks_free() even if this fails. */
+int due_blocks_find(DueBlocks *due, View *view, char **error);
+void due_blocks_free(DueBlocks *due);
 
-int apply_rows(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error);
+/* Has `list` add the anchors of due blocks to `work->rows`, until there is a chunk's worth. */
+int due_blocks_list(ViewPass *work, int (*list)(ViewPass *work, const Block *block));
 
-/* ---- Apply windows --------------------------------------------------------------------------- */
-
-/* Gives a chunk to a view of windows or sessions. */
-
-int apply_windows(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error);
-
-/* ---- Apply join ------------------------------------------------------------------------------ */
+/* Adds an anchor that has only its position and its key. */
+int list_anchor(ViewPass *work, Position at, Slice record);
 
 /*
-** Gives a chunk of either of its streams to a join. Each side meets the other as far as that has
-** been settled, so the two can be taken in any order.
+** Blocks are found by the clock that all keys share. With a key_lag, a key's own rows move its
+** clock ahead of that, so the results that it passes have their marks brought forward. Call this
+** before the view takes in the chunk, which may be of either of its streams.
 */
-
-/* A chunk of the view's own stream: anchors that have come, changed or gone. */
-int apply_anchors(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error);
-
-/* A chunk of the other stream, which revises the results whose ranges it touches. */
-int apply_members(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error);
-
-/* Computes the anchors of one key, given in order of time. It uses up their order. */
-int join_compute(Pass *pass, Key key, Sortable *anchors, size_t count);
-
-/* ---- Ripen ----------------------------------------------------------------------------------- */
-
-/* Computes the deferred results that the clocks have reached. */
-
-/*
-** They are computed over the entries that have been settled, so call it before applying more. Those
-** then revise the results as they would any others.
-*/
-int compute_deferred(ViewWriter *writer, char **error);
-
-/* ---- Expedite -------------------------------------------------------------------------------- */
-
-/*
-** Marked blocks are found by the clock that all keys share. With a key_lag, a key's own rows move
-** its clock ahead of that, so the results that it passes have their marks brought forward.
-*/
-
-/* Call before the view takes in the chunk, which may be of either of its streams. */
-int mark_keys_due(ViewWriter *writer, const Chunk *chunk, const Keyed *keyed, char **error);
+int mark_keys_due(View *view, const Chunk *chunk, const Keyed *keyed, char **error);

@@ -1,4 +1,10 @@
-/* Changes to the results of rows, on their way into a view's blocks. */
+/*
+** Stores the results of rows, which lie in blocks in order of rowid.
+**
+** The engine gives them key by key, so they are first queued. Three lists are then merged into the
+** blocks in one sweep: the results of the new entries, those of older rows, and the corrections
+** that move or remove a result.
+*/
 #include "view/internal.h"
 
 /*
@@ -9,11 +15,24 @@ static inline bool view_parks(const View *view) {
     return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view);
 }
 
-static int clear_answers(Updates *updates) {
+/* ---- Queueing -------------------------------------------------------------------------------- */
+
+/* The `outputs` and `flags` of a Result, in few bytes, as a whole chunk's are held at once. */
+typedef struct __attribute__((packed)) Queued {
+    uint32_t size;
+    uint8_t flags;
+    uint8_t outputs[];
+} Queued;
+
+static Slice queued_outputs(const Queued *queued) {
+    return (Slice){queued->outputs, queued->size};
+}
+
+static int clear_queue(Updates *updates) {
     updates->older.count = updates->count = 0;
     arena_clear(&updates->arena);
     TRY(array_reserve(&updates->fresh, updates->entry_count + 1));
-    memset((void *)updates->fresh.items, 0, updates->entry_count * sizeof(const Answer *));
+    memset((void *)updates->fresh.items, 0, updates->entry_count * sizeof(const Queued *));
     return SQLITE_OK;
 }
 
@@ -23,7 +42,7 @@ int updates_start(Updates *updates, View *view, const Row *entries, size_t count
     updates->entry_count = count;
     updates->applied = applied;
     updates->edits.count = updates->revised = 0;
-    return clear_answers(updates);
+    return clear_queue(updates);
 }
 
 static bool reaches_result(const Question *question, const Row *entry, int64_t least_time) {
@@ -62,48 +81,39 @@ int updates_mark(Updates *updates, int64_t id) {
     return array_push(&updates->older, (Sortable){(uint64_t)id, NULL});
 }
 
-static int store_result(Updates *updates, bool last_time, char **error);
+static int merge_queue(Updates *updates, bool last_time, char **error);
 
-static int list_answer(Updates *updates, int64_t id, const Answer *answer) {
+static int queue_result(Updates *updates, int64_t id, const Queued *queued) {
     size_t index = rows_index(updates->entries, updates->entry_count, id);
     if (index == updates->entry_count) {
         updates->revised += id <= updates->applied;
-        return array_push(&updates->older, (Sortable){(uint64_t)id, answer});
+        return array_push(&updates->older, (Sortable){(uint64_t)id, queued});
     }
-    updates->fresh.items[index] = answer;
+    updates->fresh.items[index] = queued;
     return SQLITE_OK;
 }
 
-/* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
-static int spill_if_big(Updates *updates, size_t added, char **error) {
-    updates->count += added;
-    if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count)
-        return SQLITE_OK;
-    TRY(store_result(updates, false, error));
-    return clear_answers(updates);
-}
-
-int updates_add(Updates *updates, int64_t id, const Outcome *outcome, char **error) {
-    const Answer *answer =
-        answer_make(outcome, updates->view->def.outputs.count, PACK_OUTPUTS, &updates->arena);
-    TRY(answer ? list_answer(updates, id, answer) : SQLITE_NOMEM);
-    return spill_if_big(updates, 1, error);
-}
-
-int updates_add_all(Updates *updates, PlainResults results, char **error) {
-    size_t room = plain_answer_room(results.output_count);
-    uint8_t *at = arena_room(&updates->arena, results.count * room);
+int updates_add(Updates *updates, const ResultBatch *batch, char **error) {
+    uint8_t *at = arena_room(&updates->arena, batch->count * sizeof(Queued) + batch_room(batch));
     if (!at)
         return SQLITE_NOMEM;
-    for (size_t i = 0; i < results.count; i++) {
-        Outcome outcome = {.values = results.outputs + i * results.output_count};
-        ASSERT(values_room(outcome.values, results.output_count) + sizeof(Answer) == room);
-        TRY(list_answer(updates, strip_at(results.strip, results.first++).id, (const Answer *)at));
-        at = put_answer(at, &outcome, (int)results.output_count, PACK_OUTPUTS);
+    for (size_t i = 0; i < batch->count; i++) {
+        Queued *queued = (Queued *)at;
+        at = batch_encode(queued->outputs, batch, i);
+        queued->size = (uint32_t)(at - queued->outputs);
+        queued->flags = (uint8_t)batch->flags;
+        TRY(queue_result(updates, batch_anchor(batch, i).id, queued));
     }
     arena_end(&updates->arena, at);
-    return spill_if_big(updates, results.count, error);
+    updates->count += batch->count;
+    /* Only big outputs, such as long lists, are worth the extra passes over the blocks. */
+    if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count)
+        return SQLITE_OK;
+    TRY(merge_queue(updates, false, error));
+    return clear_queue(updates);
 }
+
+/* ---- Merging into the blocks ----------------------------------------------------------------- */
 
 /* Takes the three lists together, in order of rowid. */
 typedef struct {
@@ -114,16 +124,16 @@ typedef struct {
     size_t limit;      /* for new blocks */
     bool has_marks, has_sink;
     bool adds_deferred, parks;
-} Merge;
+} QueueMerge;
 
 /* All that has happened to one anchor. */
 typedef struct {
     int64_t id;
     const Row *row; /* its latest entry, if that gives or takes its result */
-    const Answer *answer;
-} Change;
+    const Queued *queued;
+} RowChange;
 
-static void find_listed_id(Merge *merge) {
+static void find_listed_id(QueueMerge *merge) {
     const Sortables *older = &merge->updates->older, *edits = &merge->updates->edits;
     uint64_t id = merge->next_older < older->count ? older->items[merge->next_older].key : HEAD_ID;
     if (merge->next_edit < edits->count && edits->items[merge->next_edit].key < id)
@@ -131,17 +141,17 @@ static void find_listed_id(Merge *merge) {
     merge->listed_id = (int64_t)id;
 }
 
-static int64_t next_entry_id(const Merge *merge) {
+static int64_t next_entry_id(const QueueMerge *merge) {
     const Updates *updates = merge->updates;
     return merge->next_entry < updates->entry_count ? updates->entries[merge->next_entry].at.id
                                                     : HEAD_ID;
 }
 
-static int64_t next_id(const Merge *merge) {
+static int64_t next_id(const QueueMerge *merge) {
     return next_entry_id(merge) < merge->listed_id ? next_entry_id(merge) : merge->listed_id;
 }
 
-static void pass_entries_without_result(Merge *merge) {
+static void pass_entries_without_result(QueueMerge *merge) {
     const Updates *updates = merge->updates;
     for (; merge->next_entry < updates->entry_count; merge->next_entry++) {
         const Row *entry = &updates->entries[merge->next_entry];
@@ -152,7 +162,7 @@ static void pass_entries_without_result(Merge *merge) {
     }
 }
 
-OUT_OF_LINE static void take_listed(Merge *merge, Change *change) {
+OUT_OF_LINE static void take_listed(QueueMerge *merge, RowChange *change) {
     const Sortables *older = &merge->updates->older, *edits = &merge->updates->edits;
     uint64_t id = (uint64_t)change->id;
     if (merge->next_older + 16 < older->count)
@@ -160,19 +170,19 @@ OUT_OF_LINE static void take_listed(Merge *merge, Change *change) {
     for (; merge->next_older < older->count && older->items[merge->next_older].key == id;
          merge->next_older++)
         if (older->items[merge->next_older].item)
-            change->answer = older->items[merge->next_older].item;
+            change->queued = older->items[merge->next_older].item;
     for (; merge->next_edit < edits->count && edits->items[merge->next_edit].key == id;
          merge->next_edit++)
         change->row = sorted_row(&edits->items[merge->next_edit]);
     find_listed_id(merge);
 }
 
-static Change take_change(Merge *merge) {
+static RowChange take_change(QueueMerge *merge) {
     const Updates *updates = merge->updates;
-    Change change = {.id = next_id(merge)};
+    RowChange change = {.id = next_id(merge)};
     if (next_entry_id(merge) == change.id) {
         change.row = &updates->entries[merge->next_entry];
-        change.answer = updates->fresh.items[merge->next_entry++];
+        change.queued = updates->fresh.items[merge->next_entry++];
         pass_entries_without_result(merge);
     }
     if (merge->listed_id == change.id)
@@ -180,7 +190,7 @@ static Change take_change(Merge *merge) {
     return change;
 }
 
-static int write_result(Merge *merge, const Result *result, size_t limit) {
+static int write_result(QueueMerge *merge, const Result *result, size_t limit) {
     Updates *updates = merge->updates;
     Marks marks;
     /* A block of deferred results grows as they are computed, and is rewritten each time. */
@@ -192,12 +202,12 @@ static int write_result(Merge *merge, const Result *result, size_t limit) {
                         merge->error);
 }
 
-static Slice shown_by(const Merge *merge, const Row *row) {
+static Slice shown_by(const QueueMerge *merge, const Row *row) {
     return row_shown(view_question(merge->updates->view)->anchors, row);
 }
 
 /* An UPDATE reaches a join's result even when that is final, but not one that has been removed. */
-OUT_OF_LINE static int was_removed(Merge *merge, const Result *result, bool *out) {
+OUT_OF_LINE static int was_removed(QueueMerge *merge, const Result *result, bool *out) {
     const View *view = merge->updates->view;
     Present present = view_present(view);
     Status status = STATUS_OPEN;
@@ -207,50 +217,50 @@ OUT_OF_LINE static int was_removed(Merge *merge, const Result *result, bool *out
     return SQLITE_OK;
 }
 
-/* An anchor that has only an answer has had its result removed, and gets no new one. */
-static int write_new(Merge *merge, Change change, size_t limit) {
+/* An anchor that has only a queued result has had its stored one removed, and gets no other. */
+static int write_new(QueueMerge *merge, RowChange change, size_t limit) {
     if (!change.row || row_removes(change.row))
         return SQLITE_OK;
     Result result = {.at = {change.row->at.time, change.id},
                      .flags = (merge->has_sink ? RESULT_UNSENT : 0) |
-                              (change.answer ? change.answer->flags : RESULT_DEFERRED),
+                              (change.queued ? change.queued->flags : RESULT_DEFERRED),
                      .shown = shown_by(merge, change.row),
-                     .outputs = change.answer ? answer_outputs(change.answer) : (Slice){0}};
+                     .outputs = change.queued ? queued_outputs(change.queued) : (Slice){0}};
     bool removed = false;
     if (change.row->kind != KIND_ROW)
         TRY(was_removed(merge, &result, &removed));
     return removed ? SQLITE_OK : write_result(merge, &result, limit);
 }
 
-/* The usual case by itself, for speed: new rows that have their answers, and nothing else. */
-FLATTEN static int write_answered(Merge *merge, int64_t before, size_t limit) {
+/* The usual case by itself, for speed: new rows that have been computed, and nothing else. */
+FLATTEN static int write_computed(QueueMerge *merge, int64_t before, size_t limit) {
     Updates *updates = merge->updates;
     const StreamDef *def = view_question(updates->view)->anchors;
-    const Answer *const *answers = updates->fresh.items;
+    const Queued *const *fresh = updates->fresh.items;
     size_t next = merge->next_entry, count = updates->entry_count;
     bool plain = !merge->has_marks;
     for (const Row *rows = updates->entries; next < count && rows[next].at.id < before; next++) {
         const Row *row = &rows[next];
-        const Answer *answer = answers[next];
-        if (!answer || row->kind != KIND_ROW)
+        const Queued *queued = fresh[next];
+        if (!queued || row->kind != KIND_ROW)
             break;
         if (next + 16 < count) /* they were made key by key, so lie scattered */
-            prefetch(answers[next + 16], 32);
-        if (plain && !answer->flags)
+            prefetch(fresh[next + 16], 32);
+        if (plain && !queued->flags)
             TRY(result_write(
-                &(Result){row->at, 0, row_shown(def, row), answer_outputs(answer), .touched = 0},
+                &(Result){row->at, 0, row_shown(def, row), queued_outputs(queued), .touched = 0},
                 &updates->writer, NULL, limit, merge->error));
         else
-            TRY(write_new(merge, (Change){row->at.id, row, answer}, limit));
+            TRY(write_new(merge, (RowChange){row->at.id, row, queued}, limit));
     }
     merge->next_entry = next;
     pass_entries_without_result(merge);
     return SQLITE_OK;
 }
 
-static int write_new_before(Merge *merge, int64_t id, size_t limit) {
+static int write_new_before(QueueMerge *merge, int64_t id, size_t limit) {
     while (next_id(merge) < id) {
-        TRY(write_answered(merge, id < merge->listed_id ? id : merge->listed_id, limit));
+        TRY(write_computed(merge, id < merge->listed_id ? id : merge->listed_id, limit));
         if (next_id(merge) < id)
             TRY(write_new(merge, take_change(merge), limit));
     }
@@ -258,22 +268,22 @@ static int write_new_before(Merge *merge, int64_t id, size_t limit) {
 }
 
 /* False if nothing is left of the result. */
-static bool apply_change(const Merge *merge, Change change, Result *result) {
+static bool apply_change(const QueueMerge *merge, RowChange change, Result *result) {
     if (change.row && row_removes(change.row)) {
         result_revise(result, merge->has_sink, result->shown, (Slice){0}, RESULT_GONE);
         return merge->has_sink && !(result->flags & RESULT_UNSENT);
     }
     Slice shown = change.row ? shown_by(merge, change.row) : result->shown;
-    if (change.answer)
-        result_revise(result, merge->has_sink, shown, answer_outputs(change.answer),
-                      change.answer->flags);
+    if (change.queued)
+        result_revise(result, merge->has_sink, shown, queued_outputs(change.queued),
+                      change.queued->flags);
     else if (change.row)
         result_revise(result, merge->has_sink, shown, result->outputs,
                       result->flags & RESULT_OUTCOME);
     return true;
 }
 
-static int write_old(Merge *merge, const Entry *entry) {
+static int write_old(QueueMerge *merge, const Entry *entry) {
     Updates *updates = merge->updates;
     size_t limit = writer_rewrite_limit();
     TRY(write_new_before(merge, entry->at.id, limit));
@@ -288,7 +298,7 @@ static int write_old(Merge *merge, const Entry *entry) {
 }
 
 /* Reads the block for the next change, and says at which rowid the following one starts. */
-static int updates_read_block(Merge *merge, int64_t *end) {
+static int read_next_block(QueueMerge *merge, int64_t *end) {
     BlockWriter *writer = &merge->updates->writer;
     *end = HEAD_ID;
     if (next_id(merge) > merge->updates->applied) {
@@ -300,7 +310,7 @@ static int updates_read_block(Merge *merge, int64_t *end) {
     return blocks_next_id(writer->table, next_id(merge), end, merge->error);
 }
 
-static int updates_merge_block(Merge *merge, int64_t end) {
+static int merge_into_block(QueueMerge *merge, int64_t end) {
     BlockWriter *writer = &merge->updates->writer;
     writer_start(writer);
     EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
@@ -327,30 +337,30 @@ static size_t new_block_limit(const View *view, size_t bytes) {
     return bytes > SMALL_BLOCK_BYTES && !view_has_marks(view) ? BLOCK_BYTES : writer_limit(bytes);
 }
 
-OUT_OF_LINE static int store_result(Updates *updates, bool last_time, char **error) {
+OUT_OF_LINE static int merge_queue(Updates *updates, bool last_time, char **error) {
     const View *view = updates->view;
     size_t bytes = updates->arena.used + 8 * updates->entry_count;
-    Merge merge = {.updates = updates,
-                   .error = error,
-                   .limit = new_block_limit(view, bytes),
-                   .has_marks = view_has_marks(view),
-                   .has_sink = view_has_sink(view),
-                   .adds_deferred = last_time && view_defers(view),
-                   .parks = bytes <= PARKING_BYTES && view_parks(view)};
+    QueueMerge merge = {.updates = updates,
+                        .error = error,
+                        .limit = new_block_limit(view, bytes),
+                        .has_marks = view_has_marks(view),
+                        .has_sink = view_has_sink(view),
+                        .adds_deferred = last_time && view_defers(view),
+                        .parks = bytes <= PARKING_BYTES && view_parks(view)};
     updates->writer.table = &updates->view->results;
     TRY(sort_stable(updates->older.items, updates->older.count));
     pass_entries_without_result(&merge);
     find_listed_id(&merge);
     while (next_id(&merge) != HEAD_ID) {
         int64_t end;
-        TRY(updates_read_block(&merge, &end));
-        TRY(stream_end_writes(view->stream, updates_merge_block(&merge, end)));
+        TRY(read_next_block(&merge, &end));
+        TRY(stream_end_writes(view->stream, merge_into_block(&merge, end)));
     }
     return SQLITE_OK;
 }
 
 int updates_store(Updates *updates, char **error) {
-    int rc = store_result(updates, true, error);
+    int rc = merge_queue(updates, true, error);
     arena_clear(&updates->arena);
     return rc;
 }

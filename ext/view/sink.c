@@ -1,14 +1,17 @@
-/* view/sink: sink_plan, sink. */
+/*
+** Sends a view's changes to its sink, which is a table, an SQL view or a stream.
+**
+** The sink's columns are matched to the view's by name, once. Rows then wait in memory, so that
+** they can be sent in order of time where that is asked for, and many to a statement.
+*/
 #include "view/internal.h"
 
-static void sink_plan_free(SinkPlan *sink);
+/* ---- Matching columns ------------------------------------------------------------------------ */
 
-/* ---- Sink plan ------------------------------------------------------------------------------- */
-
-/* Checks a view's sink, and matches its columns to the view's. */
-
+/* What a sink's column may get, other than a column of the view. */
 enum { SINK_OP = -1, SINK_ANCHOR = -2, SINK_NULL = -3 };
 
+/* The columns of PRAGMA table_info. */
 enum { INFO_ID, INFO_NAME, INFO_TYPE, INFO_NOT_NULL, INFO_DEFAULT, INFO_KEY };
 
 typedef struct {
@@ -24,7 +27,7 @@ typedef struct {
     bool identifies;     /* it has op or anchor */
 } SinkPlanner;
 
-static int sink_check_kind(SinkPlanner *plan) {
+static int check_sink_kind(SinkPlanner *plan) {
     const Shadow *shadow = &plan->view->shadow;
     const char *name = plan->view->def.sink.name;
     bool is_shadow;
@@ -53,7 +56,7 @@ static int match_column(const SinkPlanner *plan, const char *name) {
     return SINK_NULL;
 }
 
-static int sink_take_column(SinkPlanner *plan, int match) {
+static int add_sink_column(SinkPlanner *plan, int match) {
     SinkPlan *sink = plan->sink;
     int output = match - view_anchor_columns(plan->view);
     if (output >= sink->output_count && output < plan->view->def.outputs.count)
@@ -79,7 +82,7 @@ static int plan_column(SinkPlanner *plan) {
         plan->identifies |= match < 0;
         plan->sink->takes_deletes |= match == SINK_OP;
         sqlite3_str_appendf(plan->sql, "%s\"%w\"", plan->sink->columns.count ? ", " : "", name);
-        return sink_take_column(plan, match);
+        return add_sink_column(plan, match);
     }
     if (sqlite3_column_type(plan->columns, INFO_DEFAULT) != SQLITE_NULL)
         return SQLITE_OK;
@@ -93,7 +96,7 @@ static int plan_column(SinkPlanner *plan) {
 static int plan_insert(SinkPlanner *plan) {
     const Shadow *shadow = &plan->view->shadow;
     const char *name = plan->view->def.sink.name;
-    TRY(sink_check_kind(plan));
+    TRY(check_sink_kind(plan));
     sqlite3_str_appendf(plan->sql, "INSERT INTO \"%w\".\"%w\"(", shadow->schema, name);
     TRY(sql_prepare(shadow->db, &plan->columns, plan->error, "PRAGMA \"%w\".table_info(%Q)",
                     shadow->schema, name));
@@ -135,10 +138,16 @@ static int plan_stream(SinkPlanner *plan, const StreamDef *stream) {
             return fail(plan->error, SQLITE_ERROR,
                         "sink: %s.%s matches no column of the view, and cannot be NULL", name,
                         column->name);
-        TRY(sink_take_column(plan, match));
+        TRY(add_sink_column(plan, match));
     }
     sqlite3_str_appendall(plan->sql, "VALUES ");
     return sqlite3_str_errcode(plan->sql);
+}
+
+static void sink_plan_free(SinkPlan *sink) {
+    sqlite3_free(sink->statement);
+    array_free(&sink->columns);
+    *sink = (SinkPlan){0};
 }
 
 /* `stream` is the definition of a sink that is a stream, or NULL. */
@@ -152,15 +161,7 @@ static int sink_plan_make(SinkPlan *sink, const View *view, const StreamDef *str
     return rc == SQLITE_OK && !sink->statement ? SQLITE_NOMEM : rc;
 }
 
-static void sink_plan_free(SinkPlan *sink) {
-    sqlite3_free(sink->statement);
-    array_free(&sink->columns);
-    *sink = (SinkPlan){0};
-}
-
-/* ---- Sink ------------------------------------------------------------------------------------ */
-
-/* Sends a view's changes to its sink, which is a table or a stream. */
+/* ---- Sending --------------------------------------------------------------------------------- */
 
 static int sink_prepare(const Sink *sink, sqlite3 *db, size_t rows, sqlite3_stmt **out,
                         char **error) {
@@ -209,7 +210,7 @@ static int explain_failure(const View *view, int rc, char **error) {
                 view->shadow.name, view->def.sink.name, *error);
 }
 
-static int run(Sink *sink, const View *view, size_t first, size_t rows, char **error) {
+static int insert_rows(Sink *sink, const View *view, size_t first, size_t rows, char **error) {
     size_t width = sink->plan.columns.count;
     sqlite3_stmt **statement = rows == 1 ? &sink->one : &sink->many;
     TRY(sink_prepare(sink, view->shadow.db, rows, statement, error));
@@ -235,7 +236,7 @@ static int send_waiting(Sink *sink, const View *view, char **error) {
     TRY(sort_stable(sink->order.items, sink->order.count));
     for (size_t sent = 0, rows; sent < count; sent += rows) {
         rows = batches && count - sent >= SINK_BATCH_ROWS ? SINK_BATCH_ROWS : 1;
-        TRY(run(sink, view, sent, rows, error));
+        TRY(insert_rows(sink, view, sent, rows, error));
     }
     return SQLITE_OK;
 }
@@ -260,9 +261,9 @@ OUT_OF_LINE int sink_flush(Sink *sink, const View *view, char **error) {
 }
 
 static Value sink_column_value(const Sink *sink, int column, SinkOp op, const Result *result) {
-    static const char *const OPS[] = {"insert", "update", "delete"};
+    static const char *const OP_NAMES[] = {"insert", "update", "delete"};
     if (column == SINK_OP)
-        return value_string(VALUE_TEXT, text_of(OPS[op]));
+        return value_string(VALUE_TEXT, text_of(OP_NAMES[op]));
     if (column == SINK_ANCHOR)
         return value_integer(result->at.id);
     return column == SINK_NULL ? (Value){0} : sink->values[column];

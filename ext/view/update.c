@@ -1,50 +1,146 @@
-/* Brings views up to date with a stream's log, a chunk at a time. All their streams are entered. */
+/*
+** Brings views up to date with a stream's log, a chunk at a time.
+**
+** Whatever its shape, a view does its work in tasks. A task gets ready, runs a pass of the engine
+** over some keys, and stores the results. There is one for a chunk of each of the view's streams,
+** and one for the deferred results that the clocks have reached.
+*/
 #include "view/internal.h"
 
-static int key_chunk(ViewWriter *writer, Chunk *chunk, Keyed **out) {
-    const Question *question = view_question(&writer->view);
-    const StreamDef *def =
-        chunk->stream == writer->view.stream ? question->rows : question->members;
-    return chunk_keyed(chunk, def, &writer->keyed, out);
+typedef struct {
+    int (*start)(ViewPass *work); /* may adjust the pass, and list other rows for it to run on */
+    Step step;
+    int (*store)(ViewPass *work);
+} Task;
+
+typedef struct {
+    Task own, other, deferred;
+} ViewTasks;
+
+static const ViewTasks ROW_TASKS = {.own = {rows_start, pass_update, rows_store},
+                                    .deferred = {rows_start_deferred, pass_compute, store_updates}};
+
+static const ViewTasks JOIN_TASKS = {.own = {join_start_anchors, pass_replay, store_updates},
+                                     .other = {join_start_members, pass_update, store_updates},
+                                     .deferred = {join_start_deferred, pass_replay, store_updates}};
+
+static const ViewTasks WINDOW_TASKS = {
+    .own = {windows_start, pass_update, windows_store},
+    .deferred = {windows_start_deferred, pass_compute, windows_store}};
+
+static const ViewTasks *const TASKS_BY_SHAPE[] = {[SHAPE_ROWS] = &ROW_TASKS,
+                                                  [SHAPE_JOIN] = &JOIN_TASKS,
+                                                  [SHAPE_GRID] = &WINDOW_TASKS,
+                                                  [SHAPE_SESSIONS] = &WINDOW_TASKS};
+
+/* For entries whose results another connection has stored. Only the cached strips need them. */
+static const Task CATCH_UP_TASK = {.step = pass_absorb};
+
+static const ViewTasks *tasks_of(const ViewWriter *writer) {
+    return TASKS_BY_SHAPE[view_question(&writer->view)->shape];
 }
 
-static int view_apply(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
+/* ---- Running a task -------------------------------------------------------------------------- */
+
+FLATTEN static int queue_results(void *context, const ResultBatch *batch, char **error) {
+    ViewWriter *writer = ((ViewPass *)context)->writer;
+    if (batch->flags & RESULT_ERROR)
+        TRY(view_writer_note_error(writer, (Slice){batch->values->bytes, batch->values->size}));
+    return updates_add(&writer->updates, batch, error);
+}
+
+static int key_moment(void *context, Key key, Moment *out, char **error) {
+    Present present = view_present(&((ViewPass *)context)->writer->view);
+    return present_moment(&present, key.bytes, out, error);
+}
+
+/* Retention protects the ranges of open results, but a join's anchor may come after any time. */
+static int64_t least_member_time(const View *view) {
+    if (!view->other)
+        return view->origin.stream.least_time;
+    return saturate(wide_max(view->origin.other.least_time, view->other->purged));
+}
+
+static void start_view_pass(ViewPass *work) {
+    ViewWriter *writer = work->writer;
     const View *view = &writer->view;
+    Stream *members = view_members(view);
+    Target target = {work, queue_results, .moment = view_defers(view) ? key_moment : NULL};
+    ASSERT(writer->compiled);
+    work->members =
+        stream_input(clocks_of(members, &members->head), view_question(view)->members,
+                     members->head.applied, least_member_time(view), members->head.ceiling);
+    if (work->chunk && work->chunk->stream == members)
+        input_move_to(&work->members.input, work->chunk);
+    work->by_key = work->chunk ? &work->keyed->by_key : &work->listed;
+    work->pass =
+        pass_start(&writer->engine, &work->members.input, target, &writer->strips, work->error);
+}
+
+/* The definition under which a view groups the entries of a chunk, or with none, its anchors. */
+static const StreamDef *keyed_def(const View *view, const Chunk *chunk) {
+    const Question *question = view_question(view);
+    return chunk && chunk->stream == view->other ? question->members : question->rows;
+}
+
+static int run_task(ViewPass *work, const Task *task) {
+    ViewWriter *writer = work->writer;
+    start_view_pass(work);
+    int rc = task->start ? task->start(work) : SQLITE_OK;
+    if (rc == SQLITE_OK)
+        rc = pass_run(&work->pass, task->step, keyed_def(&writer->view, work->chunk), work->by_key);
+    writer->cached_through = work->members.input.through;
+    if (pass_end(&work->pass, rc) != SQLITE_OK)
+        strips_clear(&writer->strips); /* only some of them have had the chunk */
+    else if (task->store)
+        rc = task->store(work);
+    array_free(&work->listed);
+    rows_free(&work->rows);
+    window_store_free(&work->windows);
+    return rc;
+}
+
+/*
+** They are computed over the entries that have been applied, so this comes before applying more.
+** Those then revise the results as they would any others.
+*/
+static int compute_deferred(ViewWriter *writer, char **error) {
+    DueBlocks due;
+    int rc = due_blocks_find(&due, &writer->view, error);
+    while (rc == SQLITE_OK && due.next < due.ids.count)
+        rc = run_task(&(ViewPass){writer, error, .due = &due}, &tasks_of(writer)->deferred);
+    due_blocks_free(&due);
+    return rc;
+}
+
+/* ---- Going through the log ------------------------------------------------------------------- */
+
+static int key_chunk(ViewWriter *writer, Chunk *chunk, Keyed **out) {
+    return chunk_keyed(chunk, keyed_def(&writer->view, chunk), &writer->keyed, out);
+}
+
+/* Keeps the strips in step with what other connections have applied, unless that is too much. */
+static int catch_up_strips(ViewWriter *writer, Chunk *chunk, char **error) {
+    Stream *members = view_members(&writer->view);
+    LogRange range = {.after = writer->cached_through, .last = members->head.applied, INT64_MIN};
+    if (range.after > range.last || range.last - range.after > LONG_TAIL_ROWS)
+        strips_clear(&writer->strips);
+    for (Keyed *keyed; writer->strips.by_key.count && range.after < range.last;) {
+        TRY(chunk_take(chunk, members, &range, error));
+        TRY(key_chunk(writer, chunk, &keyed));
+        TRY(run_task(&(ViewPass){writer, error, chunk, .keyed = keyed}, &CATCH_UP_TASK));
+    }
+    writer->cached_through = range.last;
+    return SQLITE_OK;
+}
+
+static int apply_keyed(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
+    const ViewTasks *tasks = tasks_of(writer);
     const StripCache *cache = writer->strips.cache;
     int64_t hits = cache->hits;
-    if (view->other)
-        TRY(chunk->stream == view->other ? apply_members(writer, chunk, keyed, error)
-                                         : apply_anchors(writer, chunk, keyed, error));
-    else if (question_has_windows(view_question(view)))
-        TRY(apply_windows(writer, chunk, keyed, error));
-    else
-        TRY(apply_rows(writer, chunk, keyed, error));
+    TRY(run_task(&(ViewPass){writer, error, chunk, .keyed = keyed},
+                 chunk->stream == writer->view.other ? &tasks->other : &tasks->own));
     chunk->read += writer->engine.rows_read + (size_t)(cache->hits - hits);
-    /* Results that no sink needs are removed as they come, to keep a long transaction small. */
-    bool sweeps = view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
-                  chunk->own.count >= CHUNK_ROWS;
-    return sweeps ? sweep(writer, SWEEP_SEND, error) : SQLITE_OK;
-}
-
-static int absorb(ViewWriter *writer, Chunk *chunk, LogRange *stretch, char **error) {
-    Pass pass;
-    Keyed *keyed;
-    TRY(chunk_take(chunk, view_members(&writer->view), stretch, error));
-    TRY(key_chunk(writer, chunk, &keyed));
-    pass_start(&pass, writer, chunk, error);
-    return pass_end(
-        &pass, each_key(view_question(&writer->view)->members, &keyed->by_key, pass_absorb, &pass));
-}
-
-/* Keeps the strips in step with what other connections have settled, unless that is too much. */
-static int catch_up(ViewWriter *writer, Chunk *chunk, char **error) {
-    int64_t applied = view_members(&writer->view)->head.applied;
-    LogRange stretch = {.after = writer->cached_through, .last = applied, INT64_MIN};
-    if (stretch.after > applied || applied - stretch.after > LONG_TAIL_ROWS)
-        strips_clear(&writer->strips);
-    while (writer->strips.by_key.count && stretch.after < applied)
-        TRY(absorb(writer, chunk, &stretch, error));
-    writer->cached_through = applied;
     return SQLITE_OK;
 }
 
@@ -52,24 +148,25 @@ static int apply_chunk(ViewWriter *writer, Chunk *chunk, char **error) {
     Keyed *keyed;
     TRY(key_chunk(writer, chunk, &keyed));
     if (chunk->stream->def->key_lag && view_has_marks(&writer->view)) {
-        TRY(mark_keys_due(writer, chunk, keyed, error));
+        TRY(mark_keys_due(&writer->view, chunk, keyed, error));
         TRY(compute_deferred(writer, error));
     }
-    return view_apply(writer, chunk, keyed, error);
+    return apply_keyed(writer, chunk, keyed, error);
 }
 
 static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk, char **error) {
     Head *head = &stream->head;
+    ASSERT(head->applied <= head->sealed);
     for (size_t i = 0; i < writers->count; i++) {
         TRY(view_writer_refresh_origin(writers->items[i], error));
-        TRY(catch_up(writers->items[i], chunk, error));
+        TRY(catch_up_strips(writers->items[i], chunk, error));
         TRY(compute_deferred(writers->items[i], error));
     }
-    LogRange stretch = {.after = head->applied, .last = head->sealed, .least_time = INT64_MIN};
+    LogRange range = {.after = head->applied, .last = head->sealed, .least_time = INT64_MIN};
     chunk->ceiling = head->ceiling;
     while (head->applied < head->sealed) {
         if (writers->count)
-            TRY(chunk_take(chunk, stream, &stretch, error));
+            TRY(chunk_take(chunk, stream, &range, error));
         for (size_t i = 0; i < writers->count; i++)
             TRY(apply_chunk(writers->items[i], chunk, error));
         if (writers->count)
@@ -87,15 +184,15 @@ int views_update(Stream *stream, const ViewWriters *writers, Chunk *chunk, char 
     return rc;
 }
 
-static int backfill(ViewWriter *writer, Chunk *chunk, char **error) {
+static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
     const View *view = &writer->view;
-    LogRange stretch = {.last = view->stream->head.applied,
-                        .least_time = view->origin.stream.least_time};
-    while (stretch.after < stretch.last) {
+    LogRange range = {.last = view->stream->head.applied,
+                      .least_time = view->origin.stream.least_time};
+    while (range.after < range.last) {
         Keyed *keyed;
-        TRY(chunk_take(chunk, view->stream, &stretch, error));
+        TRY(chunk_take(chunk, view->stream, &range, error));
         TRY(key_chunk(writer, chunk, &keyed));
-        TRY(view_apply(writer, chunk, keyed, error));
+        TRY(apply_keyed(writer, chunk, keyed, error));
         chunk_finish(chunk);
     }
     return sweep(writer, SWEEP_QUIETLY, error);
@@ -103,7 +200,7 @@ static int backfill(ViewWriter *writer, Chunk *chunk, char **error) {
 
 int view_backfill(ViewWriter *writer, char **error) {
     Chunk chunk = {.ceiling = INT64_MIN};
-    int rc = backfill(writer, &chunk, error);
+    int rc = backfill_chunks(writer, &chunk, error);
     chunk_free(&chunk);
     return rc;
 }

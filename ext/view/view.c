@@ -1,9 +1,10 @@
-/* view/view: present, view, marks. */
+/*
+** A view as it is stored and read: its definition, the status and the columns of each result, and
+** the marks that say when a result next needs attention.
+*/
 #include "view/view.h"
 
-/* ---- Present --------------------------------------------------------------------------------- */
-
-/* The clocks from which the statuses of a question's results are read. */
+/* ---- Clocks ---------------------------------------------------------------------------------- */
 
 OUT_OF_LINE int clocks_key(const Clocks *clocks, Slice record, int64_t *out, char **error) {
     Stream *stream = clocks->stream;
@@ -64,9 +65,7 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
     return SQLITE_OK;
 }
 
-/* ---- View ------------------------------------------------------------------------------------ */
-
-/* A view as it is stored: its definition and its results. */
+/* ---- A stored view --------------------------------------------------------------------------- */
 
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
     *view = (View){0};
@@ -76,7 +75,8 @@ int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) 
     return view_def_parse(text_of(entry->arguments), &view->def, error);
 }
 
-static int share(SharedDefs *defs, const Parent *parent, const StreamDef **out, char **error) {
+static int share_parent_def(SharedDefs *defs, const Parent *parent, const StreamDef **out,
+                            char **error) {
     Text text = {(const char *)parent->definition.items, parent->definition.count};
     return stream_def_share(defs, text, out, error);
 }
@@ -85,9 +85,9 @@ int view_resolve(View *view, SharedDefs *defs, char **error) {
     const Origin *origin = &view->origin;
     view->results = origin_results(origin, &view->shadow);
     view_set_streams(view, view->stream, view->other);
-    TRY(share(defs, &origin->stream, &view->stream_def, error));
+    TRY(share_parent_def(defs, &origin->stream, &view->stream_def, error));
     if (origin->other.definition.count)
-        TRY(share(defs, &origin->other, &view->other_def, error));
+        TRY(share_parent_def(defs, &origin->other, &view->other_def, error));
     const char *names = origin->builtins.count ? (const char *)origin->builtins.items : "";
     Meanings meanings = {arena_text(&view->def.arena, names, origin->builtins.count)};
     if (!meanings.builtins)
@@ -116,6 +116,8 @@ void view_free(View *view) {
     shadow_free(&view->shadow);
     *view = (View){0};
 }
+
+/* ---- Reading results ------------------------------------------------------------------------- */
 
 int view_result(const View *view, const Entry *entry, Result *out, char **error) {
     const Question *question = view_question(view);
@@ -148,11 +150,11 @@ int view_status(const View *view, const Present *present, const Result *result, 
 }
 
 const char *view_column_name(const View *view, int column) {
-    static const char *const HIDDEN[] = {"_time", "_status", "_end"};
+    static const char *const HIDDEN_NAMES[] = {"_time", "_status", "_end"};
     int output = column - view_anchor_columns(view), hidden = output - view->def.outputs.count;
     if (output < 0)
         return view_question(view)->anchors->columns[column].name;
-    return hidden < 0 ? view->def.outputs.items[output].name : HIDDEN[hidden];
+    return hidden < 0 ? view->def.outputs.items[output].name : HIDDEN_NAMES[hidden];
 }
 
 bool view_values(const View *view, const Result *result, Status status, int output_count,
@@ -174,8 +176,6 @@ bool view_values(const View *view, const Result *result, Status status, int outp
 }
 
 /* ---- Marks ----------------------------------------------------------------------------------- */
-
-/* When a stored result next needs attention, and which indexes find it then. */
 
 Wide window_forgotten_at(const View *view, const Result *result) {
     const Question *question = view_question(view);

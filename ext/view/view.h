@@ -1,11 +1,30 @@
-/* The interface of view/. */
+/*
+** A view stores a question's results, and keeps them up to date with its streams.
+**
+** A View is all that a reader needs: the definition and the blocks of results. A result's status is
+** not stored, but is worked out from the streams' clocks, which a Present gives. A ViewWriter adds
+** what it takes to change results: the compiled program, its cached strips and the sink.
+**
+** New entries reach a view in three stages:
+**
+**   1. views_update() takes them from the log a Chunk at a time, and has the engine compute the
+**      results that they add or change. A result that is not shown yet may be stored as deferred.
+**   2. Each block of results is marked with the clocks at which it next needs attention. Once a
+**      deferred result is reached, the next views_update() computes it.
+**   3. sweep() visits the blocks that are due, sends changes to the sink, and removes the results
+**      that `keep_results` lets go.
+**
+** Caveats:
+**
+**   - Whatever takes a ViewWriter needs the view's streams to be entered.
+**   - Outputs and sinks run SQL, which may read those streams and their views.
+**   - An update that failed may have stored some results. It is safe to repeat.
+*/
 #pragma once
 
 #include "stream/stream.h"
 
-/* ---- Present --------------------------------------------------------------------------------- */
-
-/* The clocks from which the statuses of a question's results are read. */
+/* ---- Clocks ---------------------------------------------------------------------------------- */
 
 /* One stream's clocks, as of a head. */
 typedef struct {
@@ -22,6 +41,7 @@ static inline Clocks clocks_of(Stream *stream, const Head *head) {
 /* The clock of the key that starts the record. It enters the stream if it has to. */
 int clocks_key(const Clocks *clocks, Slice record, int64_t *out, char **error);
 
+/* The clocks from which the statuses of a question's results are read. */
 typedef struct {
     const Question *question;
     Clocks own, other; /* the second is for a join */
@@ -38,9 +58,7 @@ Moment present_latest(const Present *present);
 int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
                    char **error);
 
-/* ---- View ------------------------------------------------------------------------------------ */
-
-/* A view as it is stored: its definition and its results. */
+/* ---- A stored view --------------------------------------------------------------------------- */
 
 /* It must not move. */
 typedef struct {
@@ -104,8 +122,13 @@ static inline Present view_present(const View *view) {
                      view->other ? clocks_of(view->other, &view->other->head) : (Clocks){0}};
 }
 
+/* ---- Reading results ------------------------------------------------------------------------- */
+
 /* Decodes one of its entries, or fails as damage. */
 int view_result(const View *view, const Entry *entry, Result *out, char **error);
+
+/* The same for a block of a view of windows, which holds just one. */
+int window_block_result(const View *view, const Block *block, Result *out, char **error);
 
 /* What a result shows, given the status that the clocks give its anchor. */
 static inline Status result_status(unsigned flags, Status anchor) {
@@ -150,24 +173,20 @@ bool view_values(const View *view, const Result *result, Status status, int outp
 
 /* ---- Marks ----------------------------------------------------------------------------------- */
 
-/* When a stored result next needs attention, and which indexes find it then. */
-
-/* The streams are entered. */
+/* When a stored result next needs attention. The streams are entered. */
 int view_marks(const View *view, const Result *result, Marks *out, char **error);
 
 /* The clock from which no row can make this window again, so that nothing of it need be kept. */
 Wide window_forgotten_at(const View *view, const Result *result);
 
-/* The `indexes` of shadow_create(). */
+/* The indexes by which its blocks are found, as shadow_create() takes them. */
 typedef struct {
     char text[200];
 } Indexes;
 
 Indexes view_indexes(const View *view);
 
-/* ---- Chunk ----------------------------------------------------------------------------------- */
-
-/* A piece of a stream's log, which is taken in by its views all at once. */
+/* ---- A stream as the engine reads it --------------------------------------------------------- */
 
 /* Entries under some key, in rowid order and also gathered by key. All zero is empty. */
 typedef struct {
@@ -177,7 +196,7 @@ typedef struct {
     Rows rekeyed; /* holds them, if the key is not the stream's */
 } Keyed;
 
-/* All zero is empty. */
+/* A piece of a stream's log, which its views take in all at once. All zero is empty. */
 typedef struct {
     Stream *stream;
     Keyed own;
@@ -185,7 +204,7 @@ typedef struct {
     int64_t after, last; /* the rowids that it spans */
     int64_t ceiling;     /* no earlier row has a greater time */
     Rows logged;         /* holds the entries, unless the tail does */
-    bool may_repeat;     /* a settle failed in this transaction, so views may have had some */
+    bool may_repeat;     /* an update failed in this transaction, so views may have had some */
 
     /* Added up by the views, to choose the size of the next. */
     size_t revised; /* results of earlier anchors */
@@ -195,8 +214,8 @@ typedef struct {
 
 size_t chunk_size(const Chunk *chunk);
 
-/* Takes the next entries of a stretch of the stream. */
-int chunk_take(Chunk *chunk, Stream *stream, LogRange *stretch, char **error);
+/* Takes the next entries of a range of the log. */
+int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error);
 
 /* Call when the views have had it. It raises the ceiling, and chooses the next size. */
 void chunk_finish(Chunk *chunk);
@@ -209,27 +228,32 @@ void chunk_shrink(Chunk *chunk);
 void chunk_free(Chunk *chunk);
 void keyed_free(Keyed *keyed);
 
-/* Calls `visit` with each key's entries, in rowid order. They have been sorted by hash. */
-typedef int (*KeyVisitor)(void *context, Key key, Sortable *entries, size_t count);
-int each_key(const StreamDef *def, const Sortables *by_key, KeyVisitor visit, void *context);
+/* The rows in a stream's buffer, under the key of `def`. The stream is entered. */
+typedef struct {
+    Input input;
+    Clocks clocks;
+    const StreamDef *def;
+    BufferCursor cursor;
+} StreamInput;
 
-/* ---- Sink plan ------------------------------------------------------------------------------- */
+/* The last three are as in Input. */
+StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int64_t least,
+                         int64_t greatest);
 
-/* Checks a view's sink, and matches its columns to the view's. */
+/* Has it show the rows from before the chunk, for a pass that is given the chunk's entries. */
+void input_move_to(Input *input, const Chunk *chunk);
 
-/* All zero is a sink that has not been looked at yet. */
+/* ---- Sinks ----------------------------------------------------------------------------------- */
+
+/* How a sink's columns match the view's. All zero until the sink has been looked at. */
 typedef struct {
     char *statement;    /* its text, up to the rows */
-    ARRAY(int) columns; /* for each parameter: a column of the view, or one of the above */
+    ARRAY(int) columns; /* for each parameter: a column of the view; or op, anchor or NULL */
     int output_count;   /* it takes no output after so many */
     bool takes_deletes, takes_status;
 } SinkPlan;
 
-/* ---- Sink ------------------------------------------------------------------------------------ */
-
-/* Sends a view's changes to its sink, which is a table or a stream. */
-
-/* All zero is a sink that has not been looked at yet. */
+/* The table or stream that gets a view's changes. All zero until it has been looked at. */
 typedef struct {
     Stream *stream; /* set by whoever opens the view, if the sink is one; it must be joined */
     SinkPlan plan;
@@ -249,29 +273,23 @@ int sink_open(Sink *sink, const View *view, char **error);
 void sink_pause(Sink *sink);
 void sink_free(Sink *sink);
 
-/* ---- Updates --------------------------------------------------------------------------------- */
+/* ---- Writing --------------------------------------------------------------------------------- */
 
-/* Changes to the results of rows, on their way into a view's blocks. */
-
-/* All zero is empty. */
+/* Changes to the results of rows, on their way into the blocks. Only rows.c looks inside. */
 typedef struct {
     View *view;
     const Row *entries; /* the new ones of the view's own stream, under its key, in rowid order */
     size_t entry_count;
     int64_t applied; /* the entries before those end at this rowid */
 
-    ARRAY(const Answer *) fresh; /* for each of the entries: its row's latest answer, or NULL */
-    Sortables older;             /* the answers for other rows, by rowid and in the order given */
-    Sortables edits;             /* the corrections that reach a result, by their target */
+    ARRAY(const struct Queued *) fresh; /* for each entry: its row's latest result, or NULL */
+    Sortables older; /* the results of other rows, by rowid and in the order given */
+    Sortables edits; /* the corrections that reach a result, by their target */
     size_t count;
-    size_t revised; /* how many answers were for rows up to `settled`, stored or not */
+    size_t revised; /* how many results were for rows up to `applied`, stored or not */
     Arena arena;
     BlockWriter writer;
 } Updates;
-
-/* ---- Follower -------------------------------------------------------------------------------- */
-
-/* A view as a writer holds it: compiled, with its cached strips and its sink. */
 
 /* All zero, apart from `view` and `strips.cache`, is ready to be compiled. It must not move. */
 typedef struct {
@@ -309,33 +327,6 @@ void view_writer_free(ViewWriter *writer);
 int view_writer_load_progress(ViewWriter *writer, char **error);
 int view_writer_save_progress(ViewWriter *writer, Progress progress, char **error);
 
-/* ---- Window store ---------------------------------------------------------------------------- */
-
-/*
-** Moves windows between a view's blocks, which hold one each, and the engine. Nothing is written
-** until everything has been read and computed, so that a settle which fails can be repeated.
-*/
-
-/* Reads the one result of a window's block. */
-int window_block_result(const View *view, const Block *block, Result *out, char **error);
-
-/* ---- Sweep ----------------------------------------------------------------------------------- */
-
-/* Visits the results that the clock has reached, to send them to the sink and to remove them. */
-
-typedef enum {
-    SWEEP_SEND,    /* with a sink, this belongs to the commit */
-    SWEEP_QUIETLY, /* for a view just filled, whose results count as sent without being sent */
-    SWEEP_ORPHAN,  /* writes each result's status into it, as a stream is about to go */
-} SweepPurpose;
-
-/* The view is up to date, and its streams are entered. */
-int sweep(ViewWriter *writer, SweepPurpose purpose, char **error);
-
-/* ---- Settle ---------------------------------------------------------------------------------- */
-
-/* Brings views up to date with a stream's log, a chunk at a time. All their streams are entered. */
-
 typedef ARRAY(ViewWriter *) ViewWriters;
 
 /*
@@ -346,3 +337,12 @@ int views_update(Stream *stream, const ViewWriters *writers, Chunk *chunk, char 
 
 /* Gives a new view the entries that the others have had. */
 int view_backfill(ViewWriter *writer, char **error);
+
+typedef enum {
+    SWEEP_SEND,    /* with a sink, this belongs to the commit */
+    SWEEP_QUIETLY, /* for a view just filled, whose results count as sent without being sent */
+    SWEEP_ORPHAN,  /* writes each result's status into it, as a stream is about to go */
+} SweepPurpose;
+
+/* Sends and removes the results that the clock has reached. The view is up to date. */
+int sweep(ViewWriter *writer, SweepPurpose purpose, char **error);

@@ -34,13 +34,14 @@ static void at_free(void *pointer) {
     sqlite3_free(at);
 }
 
-static int at_take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
+static int at_take_result(void *context, const ResultBatch *batch, char **error) {
     Query *query = context;
-    if (outcome && !outcome->values)
-        return fail(error, SQLITE_ERROR, "%.*s", TEXT_ARGS(outcome->message));
+    if (batch->flags & RESULT_ERROR)
+        return fail(error, SQLITE_ERROR, "%.*s", TEXT_ARGS(value_text(batch->values)));
     findings_clear(&query->findings, query->outputs.count);
     TRY(findings_add(&query->findings, 1));
-    return findings_put(&query->findings, 0, (Entry){.at = anchor}, STATUS_FINAL, outcome);
+    return findings_put(&query->findings, 0, (Entry){.at = *batch->anchors}, STATUS_FINAL, batch,
+                        0);
 }
 
 static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char **error) {
@@ -50,7 +51,7 @@ static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char *
         .engine = &query->engine, .table = &query->table, .strips.cache = &connection->cache};
     TRY(query_open(query, table, argv, IN_AT, IN_AT_TABLE, error));
     at->key = given_key(connection->host.db, query->question.rows);
-    query->engine.taker = (Taker){query, at_take_result, NULL};
+    at->points.target = (Target){query, .take = at_take_result};
     return pinned_open(&at->points.pinned, query->stream, error);
 }
 

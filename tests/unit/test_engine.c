@@ -7,14 +7,16 @@
 enum { MOST_ROWS = 3000, NO_RESULT = -1 };
 
 typedef struct {
+    Input input;
+    ArraySource source;
     sqlite3 *db;
     Host host;
     Asked asked;
     Program program;
     Engine engine;
-    Strip strip;
+    Pass pass;
     Windows windows;
-    Arena answers;
+    Arena outputs;
 
     Rows rows; /* the rowid of each is its index plus one */
     Bytes record;
@@ -33,12 +35,28 @@ static void ok(const Bench *b, int rc) {
         fail_msg("%d: %s", rc, b->error ? b->error : "");
 }
 
-static int take_result(void *context, Position anchor, const Outcome *outcome, char **error) {
+static Source *open_rows(Input *input, Key key) {
+    (void)key;
+    Bench *b = (Bench *)input;
+    for (size_t i = 0; i < b->rows.count; i++)
+        b->in_order[i] = (Sortable){0, &b->rows.items[i]};
+    ok(b, rows_sort_by_time(b->in_order, b->rows.count));
+    b->source = array_source(b->in_order, b->rows.count);
+    return &b->source.source;
+}
+
+static int take_results(void *context, const ResultBatch *batch, char **error) {
     (void)error;
     Bench *b = context;
-    assert_non_null(outcome->values);
-    b->sums[anchor.id] = outcome->values[0].integer;
-    b->given++;
+    assert_int_equal(batch->flags, 0);
+    for (size_t i = 0; i < batch->count; i++, b->given++)
+        b->sums[batch_anchor(batch, i).id] = batch->values[i * batch->width].integer;
+    return SQLITE_OK;
+}
+
+static int lend_windows(void *context, Key key, const Sortable *rows, size_t count, Windows **out) {
+    (void)key, (void)rows, (void)count;
+    *out = &((Bench *)context)->windows;
     return SQLITE_OK;
 }
 
@@ -55,10 +73,10 @@ static Bench *bench_of(const char *view) {
     const Question *question = ask(&b->asked, "t INTEGER, x INTEGER, time = t", NULL, view);
     ok(b, program_compile(&b->program, &b->host, question, &b->error));
     b->engine = engine_of(&b->program);
-    b->engine.taker = (Taker){b, take_result, NULL};
-    b->strip = strip_of(&b->program);
-    ok(b, strip_start(&b->strip, 0, INT64_MIN, NO_CLOCK));
-    b->windows.answers = &b->answers;
+    b->input = (Input){.open = open_rows, .least = INT64_MIN, .greatest = INT64_MAX};
+    Target target = {b, take_results, .load = question_has_windows(question) ? lend_windows : NULL};
+    b->pass = pass_start(&b->engine, &b->input, target, NULL, &b->error);
+    b->windows.arena = &b->outputs;
     b->now.clock = b->batch_clock = NO_CLOCK;
     forget_results(b);
     return b;
@@ -66,8 +84,8 @@ static Bench *bench_of(const char *view) {
 
 static void bench_free(Bench *b) {
     windows_free(&b->windows);
-    arena_free(&b->answers);
-    strip_free(&b->strip);
+    arena_free(&b->outputs);
+    pass_end(&b->pass, SQLITE_OK);
     engine_free(&b->engine);
     program_free(&b->program);
     asked_free(&b->asked);
@@ -99,36 +117,21 @@ static void end_batch(Bench *b) {
     b->now.sealed = (int64_t)b->rows.count;
 }
 
-static ArraySource source_of(Bench *b) {
-    for (size_t i = 0; i < b->rows.count; i++)
-        b->in_order[i] = (Sortable){0, &b->rows.items[i]};
-    ok(b, rows_sort_by_time(b->in_order, b->rows.count));
-    return array_source(b->in_order, b->rows.count);
-}
-
-static void settle(Bench *b) {
+static void update(Bench *b) {
     static Sortable entries[MOST_ROWS];
     size_t count = b->rows.count - b->applied;
     end_batch(b);
     for (size_t i = 0; i < count; i++)
         entries[i] = (Sortable){0, &b->rows.items[b->applied + i]};
-    ArraySource source = source_of(b);
-    Job job = job_of(&b->engine, &b->strip, &source.source, &b->error);
-    if (b->engine.question->shape != SHAPE_ROWS)
-        job.windows = &b->windows;
-    ok(b, engine_update(&job, entries, count));
+    ok(b, pass_update(&b->pass, (Key){0}, entries, count));
     b->applied = b->rows.count;
-    b->strip.as_of = (int64_t)b->applied;
+    b->input.as_of = b->pass.strip.as_of = (int64_t)b->applied;
+    b->pass.resumes = true;
 }
 
-static void settle_one(Bench *b, int64_t time) {
+static void update_one(Bench *b, int64_t time) {
     add(b, time);
-    settle(b);
-}
-
-static void drop_strip(Bench *b) {
-    strip_clear(&b->strip);
-    ok(b, strip_start(&b->strip, (int64_t)b->applied, INT64_MIN, b->now.clock));
+    update(b);
 }
 
 typedef struct {
@@ -163,16 +166,16 @@ static void play_history(Bench *b, uint64_t seed) {
         if (dice < 20)
             end_batch(b);
         if (dice < 8)
-            settle(b);
+            update(b);
         if (dice == 0)
-            drop_strip(b);
+            b->pass.resumes = false;
         if (dice == 1 || dice == 2)
-            ok(b, tidy_fold(&b->strip));
+            ok(b, trim_by_folding(&b->pass.strip));
         if (dice == 3 && step % 4 == 0)
             b->now.flushed = b->now.sealed;
     }
     if (b->applied < b->rows.count)
-        settle(b);
+        update(b);
 }
 
 static const Case CASES[] = {
@@ -182,7 +185,7 @@ static const Case CASES[] = {
     {"s, sum(x), before = unbounded, cutoff = 10", 1000, 0, 10},
 };
 
-TEST(settling_follows_the_stamps_whatever_the_strip_holds) {
+TEST(updates_follow_the_stamps_whatever_the_strip_holds) {
     for (uint64_t seed = 0; seed < 60; seed++) {
         const Case *c = &CASES[seed % LENGTH(CASES)];
         Bench *b = bench_of(c->view);
@@ -198,14 +201,14 @@ TEST(a_replay_gives_the_same_with_nothing_stored) {
         Bench *b = bench_of(c->view);
         play_history(b, seed);
         forget_results(b);
-        ArraySource source = source_of(b);
         Sortable anchors[MOST_ROWS];
         size_t count = 0;
         for (size_t i = 0; i < b->rows.count; i++)
-            if (!is_past_cutoff(b->engine.question, sorted_row(&b->in_order[i])))
-                anchors[count++] = b->in_order[i];
-        ok(b, engine_replay(&b->engine, &source.source, anchors, count, b->now, b->now.sealed,
-                            &b->error));
+            if (!is_past_cutoff(b->engine.question, &b->rows.items[i]))
+                anchors[count++] = (Sortable){0, &b->rows.items[i]};
+        b->input.now = b->now;
+        b->pass.resumes = false;
+        ok(b, pass_replay(&b->pass, (Key){0}, anchors, count));
         check_sums(b, c);
         bench_free(b);
     }
@@ -214,12 +217,12 @@ TEST(a_replay_gives_the_same_with_nothing_stored) {
 TEST(late_rows_revise_each_result_that_they_touch_once) {
     Bench *b = bench_of("s, sum(x), before = 25");
     for (int time = 0; time < 200; time += 10)
-        settle_one(b, time);
+        update_one(b, time);
     assert_int_equal(b->given, 20);
     b->given = 0;
     add(b, 51);
     add(b, 52);
-    settle(b);
+    update(b);
     assert_int_equal(b->given, 4); /* the two new rows, and those at 60 and 70 */
     assert_int_equal(b->sums[7],
                      value_of(5) + value_of(6) + value_of(7) + value_of(21) + value_of(22));
@@ -231,11 +234,11 @@ TEST(a_folded_strip_stays_short_and_reads_only_its_edge) {
     int64_t want = 0;
     for (int time = 0; time < 2500; time++)
         add(b, time);
-    settle(b);
-    ok(b, tidy_fold(&b->strip));
-    assert_in_range(b->strip.count, 1, 100);
+    update(b);
+    ok(b, trim_by_folding(&b->pass.strip));
+    assert_in_range(b->pass.strip.count, 1, 100);
     b->engine.rows_read = 0;
-    settle_one(b, 2500);
+    update_one(b, 2500);
     for (int id = 501; id <= 2501; id++)
         want += value_of(id);
     assert_int_equal(b->sums[2501], want);
@@ -247,12 +250,12 @@ static void assert_window(const Bench *b, size_t index, int64_t start, int64_t e
     assert_true(index < b->windows.list.count);
     assert_int_equal(b->windows.list.items[index].start, start);
     assert_int_equal(b->windows.list.items[index].end, end);
-    assert_non_null(b->windows.list.items[index].answer);
+    assert_true(b->windows.list.items[index].outputs.size > 0);
 }
 
 TEST(a_row_opens_every_hopping_window_that_holds_it) {
     Bench *b = bench_of("s, sum(x), every = 10, size = 30");
-    settle_one(b, -1);
+    update_one(b, -1);
     assert_int_equal(b->windows.list.count, 3);
     assert_window(b, 0, -30, 0);
     assert_window(b, 2, -10, 20);
@@ -261,11 +264,11 @@ TEST(a_row_opens_every_hopping_window_that_holds_it) {
 
 TEST(a_late_row_joins_two_sessions) {
     Bench *b = bench_of("s, sum(x), gap = 5");
-    settle_one(b, 0);
-    settle_one(b, 10);
-    settle_one(b, 16);
+    update_one(b, 0);
+    update_one(b, 10);
+    update_one(b, 16);
     assert_int_equal(b->windows.list.count, 3);
-    settle_one(b, 5);
+    update_one(b, 5);
     assert_int_equal(b->windows.list.count, 2);
     assert_window(b, 0, 0, 10);
     assert_window(b, 1, 16, 16);
@@ -296,30 +299,30 @@ static Interval times(int64_t from, int64_t to) {
     return (Interval){start_of(from), start_of(to)};
 }
 
-static void assert_takes(Stale *stale, Position before, int64_t from, int64_t to) {
+static void assert_takes(Intervals *stale, Position before, int64_t from, int64_t to) {
     Interval got;
-    assert_true(stale_take(stale, before, &got));
+    assert_true(intervals_take(stale, before, &got));
     assert_int_equal(got.from.time, from);
     assert_int_equal(got.to.time, to);
 }
 
 TEST(stale_intervals_merge_and_come_out_in_order) {
-    Stale stale = {0};
+    Intervals stale = {0};
     Interval added[] = {times(50, 60), times(10, 20), times(30, 40), times(5, 5), times(20, 35)};
     Interval none;
     for (size_t i = 0; i < LENGTH(added); i++)
-        assert_int_equal(stale_add(&stale, added[i]), SQLITE_OK);
-    assert_false(stale_take(&stale, start_of(10), &none));
+        assert_int_equal(intervals_add(&stale, added[i]), SQLITE_OK);
+    assert_false(intervals_take(&stale, start_of(10), &none));
     assert_takes(&stale, start_of(15), 10, 15);
     assert_takes(&stale, TOP, 15, 40);
     assert_takes(&stale, TOP, 50, 60);
-    assert_false(stale_take(&stale, TOP, &none));
+    assert_false(intervals_take(&stale, TOP, &none));
     array_free(&stale);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(settling_follows_the_stamps_whatever_the_strip_holds),
+        cmocka_unit_test(updates_follow_the_stamps_whatever_the_strip_holds),
         cmocka_unit_test(a_replay_gives_the_same_with_nothing_stored),
         cmocka_unit_test(late_rows_revise_each_result_that_they_touch_once),
         cmocka_unit_test(a_folded_strip_stays_short_and_reads_only_its_edge),

@@ -105,11 +105,16 @@ static void fill(Bench *b, int index, Value x, const char *s) {
                     &b->error));
 }
 
-static Outcome evaluate(Bench *b, const Span *spans, const Slot *anchor) {
-    Outcome outcome;
+/* The outputs of one anchor of the batch, or NULL if one raised. */
+static const Value *finish(Bench *b, int index, const Slot *anchor) {
+    bool raises;
+    ok(b, program_finish(&b->program, &b->summaries, (size_t)index, anchor, &raises, &b->error));
+    return raises ? NULL : b->program.values;
+}
+
+static const Value *evaluate(Bench *b, const Span *spans, const Slot *anchor) {
     ok(b, program_start(&b->program, &b->summaries, cells_of(b), spans, 1));
-    ok(b, program_finish(&b->program, &b->summaries, 0, anchor, &outcome, &b->error));
-    return outcome;
+    return finish(b, 0, anchor);
 }
 
 static void expect_same(Value got, Value wanted) {
@@ -246,7 +251,7 @@ static Expected brute_force(const Bench *b, Span span) {
     ", arg_min(s, x)" AROUND ", sum(x + 1)" AROUND
 
 static void check_outputs(Bench *b, const Span *spans) {
-    const Value *got = evaluate(b, spans, slot_at(b, 0)).values;
+    const Value *got = evaluate(b, spans, slot_at(b, 0));
     Expected wide = brute_force(b, spans[0]), around = brute_force(b, spans[1]);
     Value wanted[] = {wide.count,      wide.sum,   wide.greatest, around.count,   around.last,
                       around.at_least, around.sum, wide.distinct, around.distinct};
@@ -287,12 +292,10 @@ TEST(a_batch_has_each_ranges_spans_together) {
     Span spans[] = {span_between(0, 2), span_between(0, 3), span_between(0, 1), span_between(1, 2)};
     ok(b, program_start(&b->program, &b->summaries, cells_of(b), spans, 2));
     for (int i = 0; i < 2; i++) {
-        Outcome outcome;
-        ok(b, program_finish(&b->program, &b->summaries, (size_t)i, slot_at(b, i + 1), &outcome,
-                             &b->error));
-        expect_same(outcome.values[0], value_integer(i ? 7 : 3));
-        expect_same(outcome.values[1], value_integer(i + 2));
-        expect_same(outcome.values[2], value_integer(i + 1));
+        const Value *outputs = finish(b, i, slot_at(b, i + 1));
+        expect_same(outputs[0], value_integer(i ? 7 : 3));
+        expect_same(outputs[1], value_integer(i + 2));
+        expect_same(outputs[2], value_integer(i + 1));
     }
     bench_free(b);
 }
@@ -301,11 +304,11 @@ TEST(an_error_counts_only_in_the_range_of_a_call_that_reads_it) {
     Bench *b = bench_of(ROWS, NULL, "s, max(json(s)), max(s || '!') OVER (before = 9), before = 1");
     fill(b, b->count++, (Value){0}, "{");
     fill(b, b->count++, (Value){0}, "1");
-    Outcome outcome = evaluate(b, (Span[]){span_between(1, 2), span_between(0, 2)}, slot_at(b, 1));
-    assert_non_null(outcome.values);
-    expect_same(outcome.values[1], text("{!"));
-    assert_null(
-        evaluate(b, (Span[]){span_between(0, 2), span_between(1, 2)}, slot_at(b, 1)).values);
+    const Value *outputs =
+        evaluate(b, (Span[]){span_between(1, 2), span_between(0, 2)}, slot_at(b, 1));
+    assert_non_null(outputs);
+    expect_same(outputs[1], text("{!"));
+    assert_null(evaluate(b, (Span[]){span_between(0, 2), span_between(1, 2)}, slot_at(b, 1)));
     bench_free(b);
 }
 
@@ -317,9 +320,10 @@ TEST(a_fold_keeps_an_error_and_an_empty_placeholder_adds_nothing) {
     slot_make_gap(&b->program, slot_at(b, b->count++), (Position){0}, recoded(b, fold));
     slot_make_gap(&b->program, slot_at(b, b->count++), (Position){0}, NULL);
     fill(b, b->count++, value_integer(5), "");
-    Outcome outcome = evaluate(b, &(Span){0, 3, NO_ROW, 2}, slot_at(b, 2));
-    assert_true(!outcome.values && text_is(outcome.message, "sum(x): 'oops' is not a number"));
-    expect_same(evaluate(b, &(Span){1, 3, NO_ROW, 1}, slot_at(b, 2)).values[0], value_integer(5));
+    const Value *outputs = evaluate(b, &(Span){0, 3, NO_ROW, 2}, slot_at(b, 2));
+    assert_true(!outputs &&
+                text_is(value_text(b->program.values), "sum(x): 'oops' is not a number"));
+    expect_same(evaluate(b, &(Span){1, 3, NO_ROW, 1}, slot_at(b, 2))[0], value_integer(5));
     bench_free(b);
 }
 
@@ -455,7 +459,7 @@ TEST(in_a_join_a_name_is_the_members_only_inside_an_aggregate) {
     Slice record = encode(b, &b->asked.stream,
                           (Value[]){value_integer(5), value_integer(70), value_integer(10)});
     ok(b, program_anchor(&b->program, (Position){5, 7}, record, true, &anchor, &b->error));
-    const Value *got = evaluate(b, (Span[]){span_between(0, 2)}, anchor).values;
+    const Value *got = evaluate(b, (Span[]){span_between(0, 2)}, anchor);
     static const int WANTED[] = {7, 50, 77, 110};
     for (size_t i = 0; i < LENGTH(WANTED); i++)
         expect_same(got[i], value_integer(WANTED[i]));
@@ -471,7 +475,7 @@ TEST(a_window_shows_its_own_columns) {
     ok(b,
        program_anchor(&b->program, (Position){0}, encode(b, b->program.question->anchors, window),
                       true, &anchor, &b->error));
-    const Value *got = evaluate(b, (Span[]){span_between(0, 1)}, anchor).values;
+    const Value *got = evaluate(b, (Span[]){span_between(0, 1)}, anchor);
     expect_same(got[0], value_integer(22));
     expect_same(got[1], value_integer(40));
     bench_free(b);

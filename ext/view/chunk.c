@@ -1,0 +1,122 @@
+/*
+** A stream as the engine reads it. New entries come in chunks, from the tail in memory or from the
+** log, and are gathered by key. Earlier rows come from the buffer, through a StreamInput.
+*/
+#include "view/internal.h"
+
+size_t chunk_size(const Chunk *chunk) {
+    return chunk->size > CHUNK_ROWS ? chunk->size : CHUNK_ROWS;
+}
+
+static void take_from_tail(Chunk *chunk, const Rows *tail, LogRange *range) {
+    size_t first = rows_find(tail->items, tail->count, range->after + 1);
+    size_t end = rows_find(tail->items, tail->count, range->last + 1);
+    const Row *entries = chunk->own.entries = &tail->items[first];
+    chunk->own.count = end - first;
+    range->after = range->last;
+    if (end - first <= 2 * range->max_rows)
+        return;
+    chunk->own.count = range->max_rows + (entries[range->max_rows - 1].kind == KIND_RETRACT);
+    range->after = entries[chunk->own.count - 1].at.id;
+}
+
+int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
+    const Rows *tail = &stream->buffer.tail;
+    chunk->stream = stream;
+    chunk->after = range->after;
+    chunk->gathered = false;
+    chunk->revised = chunk->read = 0;
+    /* A few more may have come since it fell due. Left over, they would be a costly chunk. */
+    range->max_rows = chunk_size(chunk) + UPKEEP_ROWS;
+    range->max_bytes = LONG_TAIL_BYTES + 128 * range->max_rows;
+    if (tail->count && range->after >= stream->buffer.manifest.covered &&
+        range->least_time == INT64_MIN) {
+        take_from_tail(chunk, tail, range);
+    } else {
+        rows_clear(&chunk->logged);
+        if (stream->use == USE_WRITE)
+            TRY(stream_save(stream, error));
+        TRY(log_read(&stream->log, range, &chunk->logged, error));
+        chunk->own.entries = chunk->logged.items;
+        chunk->own.count = chunk->logged.count;
+    }
+    chunk->last = range->after;
+    return SQLITE_OK;
+}
+
+/* Shuffled input, many keys and ranges too wide to cache all get bigger chunks. */
+void chunk_finish(Chunk *chunk) {
+    enum { MOST_READ = 3 * CHUNK_ROWS };
+    chunk->size =
+        next_chunk_size(chunk->revised, chunk->read < MOST_READ ? chunk->read : MOST_READ);
+    for (size_t i = 0; i < chunk->own.count; i++)
+        if (chunk->own.entries[i].at.time > chunk->ceiling)
+            chunk->ceiling = chunk->own.entries[i].at.time;
+}
+
+int chunk_keyed(Chunk *chunk, const StreamDef *def, Keyed *room, Keyed **out) {
+    Keyed *own = &chunk->own;
+    if (stream_def_same_key(def, chunk->stream->def)) {
+        if (!chunk->gathered)
+            TRY(rows_sort_by_hash(own->entries, own->count, &own->by_key));
+        chunk->gathered = true;
+        *out = own;
+        return SQLITE_OK;
+    }
+    rows_clear(&room->rekeyed);
+    for (size_t i = 0; i < own->count; i++)
+        TRY(rows_add_rekeyed(&room->rekeyed, chunk->stream->def, def, &own->entries[i],
+                             &(bool){false}));
+    room->entries = room->rekeyed.items;
+    room->count = room->rekeyed.count;
+    *out = room;
+    return rows_sort_by_hash(room->entries, room->count, &room->by_key);
+}
+
+void keyed_free(Keyed *keyed) {
+    array_free(&keyed->by_key);
+    rows_free(&keyed->rekeyed);
+}
+
+void chunk_shrink(Chunk *chunk) {
+    chunk->may_repeat = false;
+    rows_free(&chunk->logged);
+    if (chunk->own.by_key.capacity > 2 * (size_t)LONG_TAIL_ROWS)
+        keyed_free(&chunk->own);
+    chunk->size = chunk->size < LONG_TAIL_ROWS ? chunk->size : LONG_TAIL_ROWS;
+}
+
+void chunk_free(Chunk *chunk) {
+    rows_free(&chunk->logged);
+    keyed_free(&chunk->own);
+}
+
+static Source *open_stream_key(Input *input, Key key) {
+    StreamInput *self = (StreamInput *)input;
+    self->cursor = buffer_cursor(&self->clocks.stream->buffer, self->def, key);
+    return &self->cursor.source;
+}
+
+static int stream_key_clock(Input *input, Key key, int64_t *out, char **error) {
+    return clocks_key(&((StreamInput *)input)->clocks, key.bytes, out, error);
+}
+
+StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int64_t least,
+                         int64_t greatest) {
+    const Head *head = clocks.head;
+    return (StreamInput){.input = {.open = open_stream_key,
+                                   .as_of = as_of,
+                                   .least = least,
+                                   .greatest = greatest,
+                                   .through = as_of,
+                                   .now = {head->clock, head->sealed, head->flushed},
+                                   .clock = stream_key_clock},
+                         .clocks = clocks,
+                         .def = def};
+}
+
+void input_move_to(Input *input, const Chunk *chunk) {
+    input->as_of = chunk->after;
+    input->greatest = chunk->ceiling;
+    input->through = chunk->last;
+}
