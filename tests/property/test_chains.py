@@ -27,7 +27,7 @@ class Link:
         options = final_results_only(trial.rng, trial.state.streams[source])
         self.view = oracle.view(options, trial.state.streams[source])
         self.value = trial.rng.choice(["count(*)", "max(v)", "last(v)"])
-        self.sent = set()
+        trial.state.streams[source].sent = frozenset()  # kept there, so that a rollback restores it
         time = "window_start AS t, " if self.view.has_windows else ""
         trial.run(f"CREATE VIRTUAL TABLE into_{target} USING range_view({source}, {time}"
                   f"{self.value} AS v, NULL AS id, max(g) AS g, "
@@ -38,10 +38,10 @@ class Link:
         news = {}
         for anchor, (key,), status, ranges in self.view.results(stream):
             place = (anchor.time, key if self.view.has_windows else anchor.rowid)
-            if status in ("final", "removed") and place not in self.sent:
+            if status in ("final", "removed") and place not in stream.sent:
                 value, group = (MEANINGS[call](anchor, *ranges) for call in (self.value, "max(g)"))
                 news[place] = (key, anchor.time, value, None, group)
-        self.sent |= news.keys()
+        stream.sent = stream.sent.union(news)
         return [news[place] for place in sorted(news)]
 
     def _keys_as_they_came(self, trial):
@@ -89,17 +89,22 @@ class Chain(Trial):
 
 
 def flush_downstream(trial):
-    """Outside a transaction, since what is sent arrives only at a commit."""
+    """The streams above it first deliver what they hold, even inside a transaction."""
+    depth = trial.rng.choice([1, 2])
+    target = trial.links[depth - 1].target
+    trial.run(f"SELECT range_flush('{target}')")
+    trial.state.streams["first"].end_batch()
+    for link in trial.links[:depth]:
+        link.follow(trial)
+    trial.state.streams[target].flush()
     if not trial.saved:
-        trial.role = trial.rng.choice(["second", "s"])
-        trial.flush()
-        trial.role = "first"
+        trial.committed()
 
 
 @seeds(30)
 def test_two_links(seed, tmp_path):
     rng = Random(seed)
-    operations = play.EVERYDAY | CORRECTIONS | {flush_downstream: 0.5, play.create_view: 0}
+    operations = play.EVERYDAY | CORRECTIONS | {flush_downstream: 1.5, play.create_view: 0}
     with Chain(rng, tmp_path) as trial:
         rows = generate.rows(rng, 150, rng.choice(["sorted", "late", "very late", "tied"]))
         play.play(trial, rows, [1, 2, 7, 25], operations)

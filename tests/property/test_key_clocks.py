@@ -48,3 +48,17 @@ def test_an_advance_that_is_rolled_back_leaves_a_key_its_own_clock(tmp_path):
         BEGIN; INSERT INTO s VALUES ('a', 192); ROLLBACK;
         BEGIN; SELECT range_advance('s', 232); SELECT * FROM v; ROLLBACK""")
     assert db.execute("SELECT t, n FROM v").fetchall() == [(149, 2), (152, 2)]
+
+
+def test_a_scan_keeps_the_clocks_that_it_began_with(tmp_path):
+    db = connect(tmp_path / "keys.db")
+    db.executescript("""
+        CREATE VIRTUAL TABLE s USING range_stream(k INTEGER, t INTEGER, key = k, time = t,
+            key_lag = 25);
+        CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, before = 9, delay = 7);
+        WITH n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 399)
+        INSERT INTO s SELECT i / 2, 100 + i % 2 * 10 FROM n""")
+    db = connect(tmp_path / "keys.db")
+    scan = db.execute("SELECT k, t FROM v")
+    db.execute("SELECT range_advance('s', 500)").fetchall()
+    assert [row for row in scan if row[1] == 100] == [(k, 100) for k in range(200)]
