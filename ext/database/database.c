@@ -135,8 +135,7 @@ static Database *open_database(Connection *connection, const char *schema) {
 
 /*
 ** Tells the stream's writers that it has been read again. If the file was swapped for one with
-*another
-** history, it may have other views as well.
+** another history, it may have other views as well.
 */
 static void notice_reload(Stream *stream, int64_t intact) {
     Database *database = database_of(stream);

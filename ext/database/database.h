@@ -5,8 +5,7 @@
 ** - A Stream is shared by all that use it, and is kept by holds. Each Stream is the start of a
 **   Member, and each Member belongs to a Database.
 ** - A stream keeps no list of its views. They are found in sqlite_schema and matched by the
-*stream's
-**   random id, so a rename or a restored dump leaves nothing out of date.
+**   stream's random id, so a rename or a restored dump leaves nothing out of date.
 ** - A ViewWriter is freed when the schema changes. Use one only inside view_writers_with().
 ** - Every write is inside a statement, so that SQLite undoes it if it fails. A function that writes
 **   runs as a Command.
@@ -189,8 +188,7 @@ int upgrade_views(Stream *stream, char **error);
 
 /*
 ** Call before each row is written to a stream that is entered. It refuses the write if a view
-*cannot
-** be compiled, and applies entries often enough to bound the memory of a long transaction.
+** cannot be compiled, and applies entries often enough to bound the memory of a long transaction.
 */
 int stream_before_write(Stream *stream, char **error);
 
@@ -226,8 +224,7 @@ int command_run(const Command *command, Stream *stream, char **error);
 
 /*
 ** The commands of range_advance, which takes the sqlite3_value of a time, and of range_flush.
-*Before
-** either runs, the streams that feed this one send it what they hold.
+** Before either runs, the streams that feed this one send it what they hold.
 */
 int command_advance(Stream *stream, void *time, char **error);
 int command_flush(Stream *stream, void *unused, char **error);

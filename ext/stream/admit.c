@@ -1,8 +1,8 @@
 /*
 ** Admits a row. Its values are converted to their columns' types and its time is read, with a
 ** message that names the cause if it is a bad row. It is then judged by the clocks, and stamped
-*with
-** them. A key that a function is given is read here too, as it must be converted in the same way.
+** with them. A key that a function is given is read here too, as it must be converted in the same
+** way.
 */
 #include "stream/internal.h"
 

@@ -4,8 +4,7 @@
 **
 ** The file can also be replaced, by a restore or by sqlite3_deserialize(), with a copy that has the
 ** same ids and counts. So the head has a `history`, the sum of the hashes of its entries, and
-*memory
-** is kept only as far as that shows the entries which it came from to be those of the log.
+** memory is kept only as far as that shows the entries which it came from to be those of the log.
 */
 #include "stream/internal.h"
 

@@ -5,19 +5,20 @@
 ** Whatever is in memory is saved at every savepoint. So a rollback has nothing to undo here: SQLite
 ** rolls the shadow tables back, and the stream reads them again when it is next entered.
 **
-**                  read            join
-**         UNREAD -------> IDLE ------------> JOINED <--------------------------+
-**                           ^                 |  |                             |
-**                           +---- xCommit ----+  | write                       | xSync
-**                                                v           save       apply  |
-**                       CREATED ------------> CHANGED -----------> SAVED ---> APPLIED
-**                                 savepoint      ^                  |  ^       |
-**                                                +------ write -----+--|-------+
-**                                                                      |
-**                       ROLLBACK TO ---> UNDONE or LOST ----- read ----+
+**              read          join
+**     UNREAD -------> IDLE --------> JOINED <------------- xSync --------------+
+**                       ^             | |                                      |
+**                       +-- xCommit --+ | write                                |
+**                                       v        save              apply       |
+**     xCreate ---> CREATED --------> CHANGED -----------> SAVED -----------> APPLIED
+**                         savepoint     ^                  | ^                 |
+**                                       +------ write -----+-|-----------------+
+**                                                            |
+**     ROLLBACK TO ---> UNDONE, or LOST if in use --- read ---+
 **
-** ROLLBACK leads to IDLE, or to UNREAD where the memory cannot be relied on. An interrupt between
-** two writes that belong together leads to TORN, which only the end of the transaction leaves.
+** ROLLBACK leads to IDLE, or to UNREAD if the stream is in use. A DROP, a new column or a failure
+** to read leads to LOST, or to UNREAD outside a transaction. An interrupt between two writes that
+** belong together leads to TORN, which only the end of the transaction leaves.
 */
 #include "stream/internal.h"
 
@@ -106,8 +107,8 @@ static int refuse_dirty_read(const Stream *stream, char **error) {
     int64_t reads_uncommitted = 0;
     lock_joined_streams();
     for (const Stream *other = joined_streams; other; other = other->own.next_joined)
-        written |=
-            other->own.file == file && other->id == stream->id && other->host != stream->host;
+        written |= other->own.file == file && other->id == stream->id &&
+                   stream_db(other) != stream_db(stream);
     unlock_joined_streams();
     if (written)
         TRY(sql_integer(stream_db(stream), &reads_uncommitted, error, "PRAGMA read_uncommitted"));

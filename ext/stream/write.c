@@ -4,8 +4,7 @@
 **
 ** A row that is accepted becomes an entry in the tail, in memory. One that is dropped goes to the
 ** table of dropped rows. The log only grows: a DELETE is one more entry, and an UPDATE is two,
-*which
-** retract the old values and give the new ones.
+** which retract the old values and give the new ones.
 */
 #include "stream/internal.h"
 
