@@ -164,6 +164,7 @@ static int upgrade_if_outdated(Stream *stream, void *unused, char **error) {
     (void)unused;
     if (!stream->head.outdated)
         return SQLITE_OK;
+    ASSERT(!stream_needs_commit(stream));
     CorrectionList corrections = {0};
     int rc = stream->head.corrections ? list_corrections(stream, &corrections, error) : SQLITE_OK;
     if (rc == SQLITE_OK)
@@ -173,7 +174,9 @@ static int upgrade_if_outdated(Stream *stream, void *unused, char **error) {
     array_free(&corrections);
     TRY(stream_end_writes(stream, rc));
     stream->head.outdated = false;
-    return stream_rewrite_history(stream, error);
+    TRY(stream_rewrite_history(stream, error));
+    /* This may be in the middle of a commit, for a join's other stream, so it leaves no work. */
+    return stream_mark_finished(stream, error);
 }
 
 int upgrade_stream(Stream *stream, char **error) {

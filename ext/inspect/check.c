@@ -312,8 +312,7 @@ static bool same_anchor(const Question *question, const Entry *anchor, const Res
 
 /*
 ** Says what is wrong with the stored result, which is NULL if there is none, apart from its
-*outputs.
-** Sets *comparable if those should equal the replay's.
+** outputs. Sets *comparable if those should equal the replay's.
 */
 static const char *find_fault(const Checker *checker, const Entry *anchor, const Finding *finding,
                               const Result *result, bool *comparable) {

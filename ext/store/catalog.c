@@ -265,6 +265,16 @@ int catalog_count_strays(const Shadow *stream, int64_t *out, char **error) {
     return shadow_error(stream, rc, error);
 }
 
+/* A stream of a newer format is left alone, as its views may point to blocks in another way. */
+static int erase_strays(const Shadow *stream, const char *strays, char **error) {
+    int rc = sql_exec(stream->db, error,
+                      "DELETE FROM \"%w\".\"%w_log\" WHERE %s AND "
+                      "(SELECT value FROM \"%w\".\"%w_config\" WHERE name = 'format') <= %d",
+                      stream->schema, stream->name, strays, stream->schema, stream->name,
+                      FORMAT_VERSION);
+    return shadow_error(stream, rc, error);
+}
+
 int catalog_erase_strays(sqlite3 *db, const char *schema, char **error) {
     Arena arena = {0};
     CatalogEntries streams = {0};
@@ -274,9 +284,7 @@ int catalog_erase_strays(sqlite3 *db, const char *schema, char **error) {
         rc = list_tables(db, schema, TABLE_STREAM, &arena, &streams, error);
     for (size_t i = 0; i < streams.count && rc == SQLITE_OK; i++) {
         Shadow stream = catalog_shadow(db, &streams.items[i]);
-        rc = sql_exec(db, error, "DELETE FROM \"%w\".\"%w_log\" WHERE %s", schema, stream.name,
-                      strays);
-        rc = ignore_damage(shadow_error(&stream, rc, error), error);
+        rc = ignore_damage(erase_strays(&stream, strays, error), error);
     }
     array_free(&streams);
     arena_free(&arena);

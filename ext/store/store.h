@@ -4,19 +4,16 @@
 **
 ** A stream has a log of its entries in arrival order, a head with its counters and clocks, its
 ** dropped rows, and an index of its corrections. A view has its results. Both have a config table
-*of
-** small named records. The entries of logs and the results of views are packed into blocks.
+** of small named records. The entries of logs and the results of views are packed into blocks.
 **
 ** Caveats:
 **
 ** - Everything runs as SQL on the host's connection, so SQLite commits it or rolls it back. The one
 **   cache here is a table's last block, and the caller must say when that may be out of date.
 ** - Every block and record has a checksum. Damage, which includes a missing table, column or
-*record,
-**   is SQLITE_CORRUPT_VTAB. No other failure is.
+**   record, is SQLITE_CORRUPT_VTAB. No other failure is.
 ** - Formats 1 and 2 are read as if they were the present one, but cannot be written. While a head
-*is
-**   `outdated`, its stream and the views must go through database/upgrade.c first.
+**   is `outdated`, its stream and the views must go through database/upgrade.c first.
 ** - A stream keeps no list of its views. They are found in the catalog, by the stream's id.
 */
 #pragma once
@@ -54,8 +51,8 @@ int shadow_create_results(const Shadow *shadow, const char *suffix, const char *
 int shadow_create_corrections(const Shadow *shadow, char **error);
 
 /*
-** Makes every connection, this one too, connect to a stream again, and so read its
-** columns afresh. Of the changes to a schema, only ALTER TABLE does that to the one that makes it.
+** Makes every connection, this one too, connect to a stream again, and so read its columns afresh.
+** Of the changes to a schema, only ALTER TABLE does that to the connection that makes it.
 */
 int shadow_force_reconnect(const Shadow *shadow, char **error);
 
@@ -95,8 +92,7 @@ int config_get_id(const Shadow *shadow, uint64_t *id, char **error);
 
 /* ---- The catalog ----------------------------------------------------------------------------- */
 
-/* Finds streams, views and other tables in sqlite_schema, which has the only copy of their names.
- */
+/* Finds streams, views and other tables in sqlite_schema, the only place that has their names. */
 
 typedef enum {
     TABLE_NONE,
@@ -171,7 +167,7 @@ int catalog_erase_strays(sqlite3 *db, const char *schema, char **error);
 #define LAST_BLOCK_ID (((int64_t)1 << 62) - 1)
 #define HEAD_ID INT64_MAX
 
-/* A block of results is marked with the first clock at which one needs each of these, or NEVER. */
+/* A block of results has the least of each of these among its results, or NEVER. */
 typedef enum {
     MARK_DUE,     /* the clock at which one is to be sent or removed */
     MARK_READY,   /* the clock at which one that was deferred is to be computed */
@@ -245,9 +241,7 @@ int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error);
 int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool backward,
                    Block *out, char **error);
 
-/*
-** These add to `out` the ids of the blocks whose mark is reached, or that hold a time up to this.
-*/
+/* These add to `out` the ids of the blocks whose mark is reached, or that reach back to a time. */
 int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error);
 int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char **error);
 
@@ -282,9 +276,7 @@ static inline BlockCursor block_cursor(BlockTable *table) {
 /* Forgets the block in hand, and stands before this rowid. */
 void cursor_start(BlockCursor *cursor, int64_t id);
 
-/*
-** These give an entry that lasts until the cursor next moves. Its rowid is 0 if there is none.
-*/
+/* These give an entry that lasts until the cursor next moves. Its rowid is 0 if there is none. */
 
 /* The next entry, unless it is past `last`. */
 int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error);
@@ -562,16 +554,14 @@ void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run);
 
 /*
 ** The list of a stream's segments. A segment is an interval of time that has expired, so the
-*results of
-** its rows never gain a member or change their key. The buffer indexes them under the segment's
-*name.
-** That is drawn at random, so two databases share it only if they share the past up to the segment.
+** results of its rows never gain a member or change their key. The buffer indexes them under the
+** segment's name. That is drawn at random, so two databases share it only if they share the past up
+** to the segment.
 */
 
 /*
 ** Each segment is given as a Run, with its times, rowids that cover all its rows, and roughly how
-*many
-** there were. Together they cover all time up to the last. All zero is empty.
+** many there were. Together they cover all time up to the last. All zero is empty.
 */
 typedef struct {
     Run *items; /* in order of time */
@@ -593,8 +583,7 @@ static inline int64_t segments_line(const Segments *segments) {
 
 /*
 ** Extends the segments to the expiry line, or with `afresh`, replaces them with one. Call it while
-*the
-** manifest still lists the rows that are to go, and call segments_count() once it does not.
+** the manifest still lists the rows that are to go, and call segments_count() once it does not.
 */
 int segments_extend(Segments *segments, bool afresh, const Manifest *manifest, const Rows *tail,
                     const Head *head);

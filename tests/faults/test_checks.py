@@ -168,6 +168,15 @@ def test_a_damaged_view_that_is_dropped_leaves_no_stray(path, damage):
         assert_healthy(db, "s")
 
 
+def test_dropping_a_view_leaves_the_log_of_a_newer_format_alone(path):
+    with opened(path) as db:
+        create(db, "sum(x)", "before = 3")
+        db.executescript(f"""INSERT INTO other_log VALUES ({reader.FIRST_PARKED}, 'unknown');
+                             UPDATE other_config SET value = 4 WHERE name = 'format';
+                             DROP TABLE v""")
+        assert one(db, "SELECT data FROM other_log WHERE id = ?", reader.FIRST_PARKED) == "unknown"
+
+
 @pytest.mark.parametrize("output", ["sum(x)", "avg(x * n)", "ewma(x, 1000000)", "ema(x, 1000)",
                                     "increase(x)", "rate(x)", "time_avg(x)"])
 @pytest.mark.parametrize("shape", ["key = n, before = 11", "every = 12, size = 24",
