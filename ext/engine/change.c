@@ -258,14 +258,87 @@ static bool has_range_around_anchor(const Question *question) {
     return false;
 }
 
+/* ---- Counting late corrections --------------------------------------------------------------- */
+
+/* Looks through the anchors that there were before this entry. A deleted row's own result goes. */
+static int find_frozen(Job *job, const Row *entry, Interval within, bool *found) {
+    Input *anchors = job->pass->anchors;
+    Source *source = anchors ? anchors->open(anchors, job->key) : job->source;
+    Scan scan = {within.from, within.to.time, false, 1, anchors ? anchors->as_of : entry->at.id - 1,
+                 false};
+    const Row *anchor;
+    int rc = source->seek(source, &scan, job->error);
+    while (rc == SQLITE_OK && !*found &&
+           (rc = source->next(source, &anchor, job->error)) == SQLITE_OK && anchor &&
+           position_less(anchor->at, within.to))
+        *found = (anchors || anchor->at.id != row_target(entry)) &&
+                 job_freezes(job, anchor->at, job->done);
+    source->pause(source);
+    return rc;
+}
+
+static bool interval_touches(Interval interval, Position at) {
+    return !position_less(at, interval.from) && !position_less(interval.to, at);
+}
+
+/*
+** Says whether a frozen anchor has the corrected row in this range. `clear` is an interval that is
+** known to have no frozen anchor, which saves neighbouring corrections from reading the same rows.
+*/
+static int range_is_frozen(Job *job, const RangeDef *range, const Row *entry, Interval *clear,
+                           bool *found) {
+    Interval holders = {position_at(entry->at.time - range->after + range->open_end),
+                        position_at(entry->at.time + range->before + 1 - range->open_start)};
+    Wide frozen = rows_frozen_through(job->engine->question, job->done.clock);
+    Position end = job->done.flushed ? TOP : position_at(frozen + 1);
+    if (range->counts_rows && position_less(holders.from, end))
+        TRY(find_holders(job, range, row_place(entry), &holders));
+    holders.from = position_max(holders.from, start_of(job->engine->least_time));
+    holders.to = position_min(holders.to, end);
+    Interval unknown = holders;
+    if (interval_touches(*clear, holders.from))
+        unknown.from = clear->to;
+    else if (interval_touches(*clear, holders.to))
+        unknown.to = clear->from;
+    else
+        *clear = (Interval){holders.from, holders.from};
+    if (!position_less(unknown.from, unknown.to))
+        return SQLITE_OK;
+    TRY(find_frozen(job, entry, unknown, found));
+    if (!*found)
+        *clear = (Interval){position_min(clear->from, holders.from),
+                            position_max(clear->to, holders.to)};
+    return SQLITE_OK;
+}
+
+/* The group's stamp serves for all its entries, since one that is later is in no frozen range. */
+static int count_late_corrections(Job *job, const Sortable *entries, size_t count) {
+    const Question *question = job->engine->question;
+    Interval clear = {BOTTOM, BOTTOM};
+    for (size_t i = 0; job->pass->late && i < count; i++) {
+        const Row *entry = sorted_row(&entries[i]);
+        if (!job_counts(job, entry))
+            continue;
+        bool late = entry->kind == KIND_RETRACT && !job->shape->outside_anchors &&
+                    job_freezes(job, row_place(entry), entry->stamp);
+        for (int range = 0; range < question->range_count && !late; range++)
+            TRY(range_is_frozen(job, &question->ranges[range], entry, &clear, &late));
+        job->pass->late->count += late;
+        TRY(job_worked(job, 1));
+    }
+    return SQLITE_OK;
+}
+
+/* ---- Marking, for each shape ----------------------------------------------------------------- */
+
 /* In a replay each anchor is computed once, after it has come and before it freezes. */
 int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
-    (void)entries;
     const Sortables *sorted = &job->engine->sorted;
     Marker marker = marker_after(job, frozen);
     if (job->listed)
         return intervals_add(marker.stale, (Interval){start_of(sorted_time(sorted, 0)),
                                                       end_of(sorted_time(sorted, count - 1))});
+    TRY(count_late_corrections(job, entries, count));
     TRY(mark_holders(job, &marker));
     Position unmarked = has_range_around_anchor(job->engine->question) ? marker.bounds.from : TOP;
     marker.bounds.from = BOTTOM;
@@ -274,9 +347,11 @@ int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
 
 /* In a replay all the anchors are stale from the start. */
 int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
-    (void)entries, (void)count;
     Marker marker = marker_after(job, frozen);
-    return job->listed ? SQLITE_OK : mark_holders(job, &marker);
+    if (job->listed)
+        return SQLITE_OK;
+    TRY(count_late_corrections(job, entries, count));
+    return mark_holders(job, &marker);
 }
 
 int mark_starts(Job *job, Wide reach, Wide frozen) {

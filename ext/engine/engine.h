@@ -346,6 +346,11 @@ typedef struct {
 } Target;
 
 typedef struct {
+    int64_t count;
+    int64_t counted; /* entries up to this rowid have been counted already, and are left out */
+} LateCount;
+
+typedef struct {
     Engine *engine;
     Input *members; /* the rows that make up the ranges */
     Input *anchors; /* to update a join: the rows of its own stream */
@@ -355,6 +360,9 @@ typedef struct {
     Strips *strips; /* or NULL, and then each step starts `strip` afresh, */
     bool resumes;   /* unless this says that it goes on with the key of the last step */
     Strip strip;
+
+    /* If asked to, pass_update() counts the corrections that met a frozen result. */
+    LateCount *late;
 } Pass;
 
 Pass pass_start(Engine *engine, Input *members, Target target, Strips *strips, char **error);

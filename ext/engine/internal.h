@@ -215,6 +215,11 @@ static inline bool job_freezes(const Job *job, Position anchor, Stamp stamp) {
     return is_frozen(life, row_life(life, anchor), &stamp);
 }
 
+/* True for a correction that is to be counted if it is late. An UPDATE counts by its first half. */
+static inline bool job_counts(const Job *job, const Row *entry) {
+    return job->pass->late && row_removes(entry) && entry->at.id > job->pass->late->counted;
+}
+
 /* ---- load.c ---------------------------------------------------------------------------------- */
 
 int load_gaps(Job *job, Position from, Position rows_to, Position to);

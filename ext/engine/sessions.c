@@ -156,8 +156,11 @@ static int correct_session(Job *job, const Sortable *entries, size_t count) {
     const Row *entry = sorted_row(entries);
     TRY(take_entries(job, entries, count));
     Landing landing = landing_of(job, entry);
-    if (landing.behind || !landing.inside)
+    if (landing.behind || !landing.inside) {
+        if (job_counts(job, entry))
+            job->pass->late->count++;
         return SQLITE_OK;
+    }
     if (count == 1)
         return leave_session(job, landing.index, entry);
     set_bounds(job, landing.index, landing.inside->start, landing.inside->end, entry->at.id);

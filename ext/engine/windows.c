@@ -227,14 +227,17 @@ static bool closed_by_flush(const Job *job, const Row *row) {
     return false;
 }
 
-/* It also counts the rows that came after one of their windows had closed. */
+/* It also counts the rows and corrections that came after one of their windows had closed. */
 int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     for (size_t i = 0; i < count; i++) {
         const Row *row = sorted_row(&entries[i]);
         i += is_update(entries, i, count);
-        job->windows->too_late += row->at.id > job->windows->counted && !row_removes(row) &&
-                                  (closed_by_clock(job->engine->question, row) ||
-                                   (row->stamp.flushed && closed_by_flush(job, row)));
+        if (closed_by_clock(job->engine->question, row) ||
+            (row->stamp.flushed && closed_by_flush(job, row))) {
+            job->windows->too_late += row->at.id > job->windows->counted && !row_removes(row);
+            if (job_counts(job, row))
+                job->pass->late->count++;
+        }
         TRY(job_worked(job, 1));
     }
     return mark_starts(job, job->engine->question->life.after, frozen);

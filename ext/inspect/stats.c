@@ -100,6 +100,9 @@ static int add_counts(View *view, const Tally *tally, Stats *stats, char **error
     TRY(count_anchors(view, &counts, error));
     for (size_t i = 0; i < COUNT_OF(LISTED); i++)
         TRY(add_stat(stats, "", status_name(LISTED[i]), value_integer(counts.statuses[LISTED[i]])));
+    LateCount late;
+    TRY(late_count_load(view, &late, error));
+    TRY(add_stat(stats, "", "late_corrections", value_integer(late.count)));
     Text message = {(const char *)tally->last_error.items, tally->last_error.count};
     bool shown = message.size > 0;
     TRY(may_quote(view->stream, &shown, error));

@@ -54,6 +54,9 @@ int view_writer_counted(const ViewWriter *writer, const Chunk *chunk, int64_t *o
 /* Adds to the count of rows past the cutoff those that came after that one. */
 int view_writer_count(ViewWriter *writer, const Chunk *chunk, int64_t past_cutoff, char **error);
 
+/* Adds the late corrections among the entries up to this rowid, unless those have been counted. */
+int late_count_add(const View *view, int64_t count, int64_t last_id, char **error);
+
 /* ---- A view's pass --------------------------------------------------------------------------- */
 
 /* The windows that a pass has read, and what it has changed in them. All zero is empty. */

@@ -85,10 +85,20 @@ static const StreamDef *keyed_def(const View *view, const Chunk *chunk) {
 
 static int run_task(ViewPass *work, const Task *task) {
     ViewWriter *writer = work->writer;
+    LateCount late = {0};
     start_view_pass(work);
+    if (task->step == pass_update && work->chunk->stream->head.corrections) {
+        if (work->chunk->may_repeat)
+            TRY(late_count_load(&writer->view, &late, work->error));
+        late.count = 0;
+        work->pass.late = &late;
+    }
     int rc = task->start ? task->start(work) : SQLITE_OK;
     if (rc == SQLITE_OK)
         rc = pass_run(&work->pass, task->step, keyed_def(&writer->view, work->chunk), work->by_key);
+    if (rc == SQLITE_OK && late.count)
+        rc = late_count_add(&writer->view, late.count, work->chunk->last, work->error);
+    work->pass.late = NULL;
     writer->cached_through = work->members.input.through;
     if (pass_end(&work->pass, rc) != SQLITE_OK)
         strips_clear(&writer->strips); /* only some of them have had the chunk */

@@ -327,6 +327,9 @@ void view_writer_free(ViewWriter *writer);
 int view_writer_load_progress(ViewWriter *writer, char **error);
 int view_writer_save_progress(ViewWriter *writer, Progress progress, char **error);
 
+/* How many corrections have met a frozen result of the view. */
+int late_count_load(const View *view, LateCount *out, char **error);
+
 typedef ARRAY(ViewWriter *) ViewWriters;
 
 /*

@@ -108,3 +108,30 @@ int view_writer_count(ViewWriter *writer, const Chunk *chunk, int64_t past_cutof
     writer->raised = false;
     return rc;
 }
+
+/* The record is written at the first late correction, so most views have none. */
+#define LATE_RECORD "late_corrections"
+
+int late_count_load(const View *view, LateCount *out, char **error) {
+    Bytes record = {0};
+    bool stored;
+    *out = (LateCount){0};
+    TRY(config_has(&view->shadow, LATE_RECORD, &stored, error));
+    int rc = stored ? config_get(&view->shadow, LATE_RECORD, &record, error) : SQLITE_OK;
+    Reader reader = reader_of(bytes_slice(&record));
+    out->count = read_count(&reader);
+    out->counted = read_count(&reader);
+    array_free(&record);
+    return rc;
+}
+
+int late_count_add(const View *view, int64_t count, int64_t last_id, char **error) {
+    LateCount stored;
+    TRY(late_count_load(view, &stored, error));
+    if (last_id <= stored.counted)
+        return SQLITE_OK;
+    uint8_t record[2 * MAX_VARINT];
+    uint8_t *end =
+        put_varint(put_varint(record, (uint64_t)(stored.count + count)), (uint64_t)last_id);
+    return config_put(&view->shadow, LATE_RECORD, (Slice){record, (size_t)(end - record)}, error);
+}
