@@ -39,19 +39,19 @@ enum {
     RESTORE_MICROS = TUNE(10000, 0),
     RESTORE_ROWS = TUNE(256 << 10, 100),
 
-    /* Rows in a stored digest, and digests in one of the level above. */
+    /* Trees of partial aggregates: the rows in a leaf, and the children of any other node. */
     TREE_LEAF_ROWS = TUNE(128, 3),
     TREE_FANOUT = TUNE(16, 3),
-    /* A key with fewer rows than this in a run has no digests there. */
+    /* A key with fewer rows than this in a run has no tree there. */
     TREE_LEAST_ROWS = TUNE(32, 2),
-    /* Digests held in memory: beside the file, and where there is no file to keep them. */
+    /* Pages of trees held in memory: beside the file, and where there is no file to keep them. */
     TREE_CACHE_BYTES = TUNE(2 << 20, 2000),
     TREE_MEMORY_BYTES = TUNE(16 << 20, 100000),
-    /* Digested rows that are worth a write to the file: after a transaction, and at any time. */
+    /* Rows in new trees that are worth a write to the file: after a transaction, or within. */
     TREE_REST_ROWS = TUNE(32 << 10, 10),
     TREE_PAUSE_ROWS = TUNE(512 << 10, 100),
 
-    /* Rows settled at once, unless the last settle showed that more at once is cheaper. */
+    /* Rows applied at once, unless the last update showed that more at once is cheaper. */
     CHUNK_ROWS = TUNE(16384, 5),
     UPKEEP_ROWS = TUNE(256, 1), /* how often a long transaction checks whether that many wait */
     RESULT_SPILL_BYTES = TUNE(8 << 20, 64),
@@ -66,7 +66,7 @@ enum {
     FEW_CORRECTIONS = TUNE(16, 3),
     /* A strip up to this long may grow to twice what it needs before it is cut down. */
     TRIM_ROWS = TUNE(2048, 2),
-    /* Rows kept at the edge of a folded range, in one fold, and read before digests are tried. */
+    /* Rows kept at the edge of a wide range, in one partial, and read before a tree is tried. */
     EDGE_ROWS = TUNE(96, 2),
     PARTIAL_ROWS = TUNE(256, 3),
     ROWS_BEFORE_TREE = TUNE(256, 1),
@@ -89,9 +89,9 @@ enum {
     /* Anchors that range_over computes at once, and matches that a look-up fetches at once. */
     PAGE_ROWS = TUNE(32768, 7),
     LOOKUP_ROWS = TUNE(512, 3),
-    /* The most bytes of a query's findings in one allocation. */
+    /* The most bytes of a query's results in one allocation. */
     SHELF_BYTES = TUNE(32 << 20, 200),
-    /* A table's rows of one key: the bytes in a pack, and how many are settled at once. */
+    /* A table's rows of one key: the bytes in a pack, and how many are applied at once. */
     PACK_BYTES = TUNE(64 << 10, 100),
     PIECE_ROWS = TUNE(1024, 5),
     /* Rows of a table that are dealt out to their keys at once. */

@@ -1,15 +1,25 @@
-/* The interface of buffer/. */
+/*
+** The time-indexed buffer: a stream's entries by key and time, to read ranges from.
+**
+** The newest entries are the *tail*, in memory. The others are in *runs*: intervals of the log,
+** sorted by hash, time and rowid, which never change and are kept in a block store. The manifest,
+** in the SQLite file, lists the runs.
+**
+** - All of it is derived from the log. Any part of a run may be missing at any time, and is then
+**   rebuilt, so a read may run SQL and take long.
+** - A run is named by a hash of the log up to its end, and is used only if the manifest in the
+**   reader's snapshot lists that name. That one rule covers rollbacks, old snapshots and restored
+**   copies.
+** - A cursor may hold the file's lock between rows. Pause it before running anything that might
+**   take long or re-enter.
+**
+** docs/format-buffer.md describes what is stored.
+*/
 #pragma once
 
 #include "store/store.h"
 
-/* ---- Buffer ---------------------------------------------------------------------------------- */
-
-/*
-** The time-indexed buffer: a stream's entries by key and time. The newest are the tail, in memory;
-** the others are in runs. All of it is derived from the log, and is rebuilt from there when
-** missing. cursor.h and unique.h read it. The other headers in this folder are for its own use.
-*/
+/* ---- Keeping it up --------------------------------------------------------------------------- */
 
 /* The buffer files that one connection has open. All zero is empty, and it needs no freeing. */
 typedef struct {
@@ -38,9 +48,7 @@ int buffer_load(Buffer *buffer, char **error);
 /* Adds the entries that others have logged since this rowid. */
 int buffer_catch_up(Buffer *buffer, int64_t after, char **error);
 
-/*
-** Drops the tail's entries after this rowid. If a run has some, the buffer must be loaded instead.
-*/
+/* Drops the tail's entries after this rowid. If a run has some, load the buffer instead. */
 void buffer_truncate(Buffer *buffer, int64_t last_id);
 
 /*
@@ -49,9 +57,7 @@ void buffer_truncate(Buffer *buffer, int64_t last_id);
 */
 int buffer_begin(Buffer *buffer, char **error);
 
-/*
-** Call at the end. It runs no SQL. It frees the room in which runs were built, and saves digests.
-*/
+/* Call at its end. It frees working room and saves new partial aggregates, but runs no SQL. */
 void buffer_rest(Buffer *buffer);
 
 /*
@@ -79,10 +85,9 @@ int buffer_wipe(Buffer *buffer, char **error);
 /* Fails unless the log's entries are sound, and agree with the manifest, the runs and the tail. */
 int buffer_check(Buffer *buffer, char **error);
 
-/* ---- Section --------------------------------------------------------------------------------- */
+/* ---- Reading by key -------------------------------------------------------------------------- */
 
 /* The lists into which an index sorts the entries of the log. */
-
 typedef enum {
     SECTION_ROWS,        /* new rows, by the hash of their key */
     SECTION_UNIQUE,      /* their positions, by the hash of their unique value */
@@ -92,13 +97,9 @@ typedef enum {
     SECTION_COUNT
 } Section;
 
-/* ---- Cursor ---------------------------------------------------------------------------------- */
-
-/* Reads the buffer by key and time. */
-
 /*
-** It needs no freeing, but must be paused when its scan is over. A seek ends the scan of any other
-** cursor on the same buffer, key columns and section. So does any change to the buffer.
+** A cursor needs no freeing, but must be paused when its scan is over. A seek ends the scan of any
+** other cursor on the same buffer, key columns and section. So does any change to the buffer.
 */
 typedef struct {
     Source source;
@@ -118,14 +119,12 @@ BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key);
 
 /*
 ** The rows with this hash. SECTION_UNIQUE and SECTION_TIMES give only positions, and do not know
-** which of those rows were deleted. This cursor keeps no digests.
+** which of those rows were deleted. This cursor cannot skip.
 */
 BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section section,
                                 uint64_t hash);
 
-/* ---- Unique ---------------------------------------------------------------------------------- */
-
-/* Finds a row by its unique value. */
+/* ---- Finding a row by its unique value ------------------------------------------------------- */
 
 /* Says whether the row with this rowid is still there. It may use a cursor on the buffer's rows. */
 typedef int (*IsLive)(void *context, int64_t id, bool *live, char **error);
@@ -138,11 +137,11 @@ typedef int (*IsLive)(void *context, int64_t id, bool *live, char **error);
 int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time, IsLive is_live,
                        void *context, int64_t *id, char **error);
 
-/* ---- Expired --------------------------------------------------------------------------------- */
+/* ---- Finding results whose rows have expired ------------------------------------------------- */
 
 /*
-** Finds a view's results whose rows have expired. Each band of them is indexed when it is first
-** searched, from the view's own blocks. The positions that come back are to be checked there.
+** The times that have expired are divided into segments. Each is indexed when it is first searched,
+** from the view's own blocks. The positions that come back are to be checked there.
 */
 
 /* A view's results, and what to find them by. */
@@ -174,10 +173,7 @@ typedef ARRAY(Position) Positions;
 int buffer_find_expired(Buffer *buffer, const Results *results, uint64_t hash, const Scan *scan,
                         size_t most, Positions *out, char **error);
 
-/* ---- Times ----------------------------------------------------------------------------------- */
-
-/* Turns bounds on the time into intervals of rowids, so that a scan by rowid can leave out the
- * rest. */
+/* ---- Turning times into rowids --------------------------------------------------------------- */
 
 /* Both ends are inclusive. */
 typedef struct {

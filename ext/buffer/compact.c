@@ -1,9 +1,15 @@
-/* buffer/compact: compact, check. */
+/*
+** Changes the list of runs: makes one of the tail, merges runs of like size, and takes entries out.
+**
+** Runs never change, so each of these lists a run with a new name. The old parts stay in the file
+** until a later write finds that neither the manifest nor a rollback needs them.
+**
+** The segments, by which the results of expired rows are found, are extended here too, since they
+** must be brought up to date before those rows leave the runs.
+*/
 #include "buffer/internal.h"
 
-/* ---- Compact --------------------------------------------------------------------------------- */
-
-/* Changes the list of runs: making one of the tail, merging, and taking entries out. */
+/* ---- Making and merging runs ----------------------------------------------------------------- */
 
 /* A part that could not be written is rebuilt when it is needed. */
 static int unless_lost(int rc) {
@@ -46,7 +52,7 @@ static Run describe_tail(const Buffer *buffer) {
     return run;
 }
 
-static Run describe_merger(const Run *runs) {
+static Run describe_merge(const Run *runs) {
     Run merged = run_of(runs[0].first_id, runs[MERGE_RUNS - 1].last_id);
     for (const Run *run = runs; run < runs + MERGE_RUNS; run++) {
         merged.name = hash_integer(run->name, merged.name);
@@ -69,11 +75,11 @@ static int64_t merge_byte_limit(const Manifest *manifest) {
 }
 
 /*
-** The smallest stretch of runs whose oldest is not much bigger than their average, or NULL.
+** The smallest series of runs whose oldest is not much bigger than their average, or NULL.
 ** Big runs are left alone until there are many: they cost the most to merge, and most reads
 ** skip them.
 */
-static const Run *choose_merger(const Manifest *manifest, int64_t byte_limit) {
+static const Run *choose_merge(const Manifest *manifest, int64_t byte_limit) {
     const Run *best = NULL;
     int64_t limit = manifest->count > 3 * (size_t)MERGE_RUNS ? MAX_RUN_ROWS : SMALL_MERGE_ROWS;
     for (size_t first = 0; first + MERGE_RUNS <= manifest->count; first++) {
@@ -95,8 +101,8 @@ static const Run *choose_merger(const Manifest *manifest, int64_t byte_limit) {
 static int merge_runs(BufferState *state, char **error) {
     Manifest *manifest = state->runs.manifest;
     int64_t byte_limit = merge_byte_limit(manifest);
-    for (const Run *runs; (runs = choose_merger(manifest, byte_limit));) {
-        Run merged = describe_merger(runs);
+    for (const Run *runs; (runs = choose_merge(manifest, byte_limit));) {
+        Run merged = describe_merge(runs);
         int64_t excess = merged.bytes - merged.rows * SMALL_ENTRY_BYTES;
         byte_limit -= excess > 0 ? excess : 0;
         for (OpenIndex *open = state_indexes(state); open; open = open->next)
@@ -108,8 +114,9 @@ static int merge_runs(BufferState *state, char **error) {
 }
 
 /*
-** Moves the bands up to the expiry line. That has to wait while a row is unsettled, since it may
-** yet get a result behind the line. If entries go meanwhile, the bands are no longer current.
+** Moves the segments up to the expiry line. That has to wait while an entry has not been applied to
+** the views, since it may yet get a result behind the line. If entries go meanwhile, the segments
+** are no longer current.
 */
 static int extend_segments(BufferState *state, bool afresh, bool *extended, char **error) {
     const Runs *runs = &state->runs;
@@ -140,6 +147,7 @@ int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
     Manifest *manifest = &buffer->manifest;
     if (buffer->tail.count == 0)
         return SQLITE_OK;
+    ASSERT(buffer->tail.items[0].at.id > manifest->covered);
     TRY(renew_segments(state, error));
     Run run = describe_tail(buffer);
     if (!lazily)
@@ -155,6 +163,8 @@ int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
         TRY(merge_runs(state, error));
     return manifest_save(manifest, &buffer->log->shadow, error);
 }
+
+/* ---- Taking entries out ---------------------------------------------------------------------- */
 
 typedef struct {
     EntryFilter filter;
@@ -196,6 +206,7 @@ static int replace_run(Buffer *buffer, size_t index, Run run, int64_t latest, ch
 
 /* What is left gets a new name, and is built when it is first read. */
 int buffer_purge(Buffer *buffer, size_t index, EntryFilter filter, void *context, char **error) {
+    ASSERT(index < buffer->manifest.count);
     Run run = buffer->manifest.items[index];
     Purge purge = {filter, context, run_of(run.first_id, run.last_id), run.name, INT64_MIN};
     TRY(blocks_filter(&buffer->log->rows, run.first_id, run.last_id, purge_entry, &purge, error));
@@ -204,6 +215,7 @@ int buffer_purge(Buffer *buffer, size_t index, EntryFilter filter, void *context
 }
 
 int buffer_drop_run(Buffer *buffer, size_t index, char **error) {
+    ASSERT(index < buffer->manifest.count);
     Run run = buffer->manifest.items[index];
     TRY(blocks_erase(&buffer->log->rows, run.first_id, run.last_id, error));
     return replace_run(buffer, index, run_of(0, 0), run.greatest, error);
@@ -212,113 +224,4 @@ int buffer_drop_run(Buffer *buffer, size_t index, char **error) {
 int buffer_recount(Buffer *buffer, char **error) {
     buffer->manifest.accepted = head_entries(buffer->head) - (int64_t)buffer->tail.count;
     return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
-}
-
-/* ---- Check ----------------------------------------------------------------------------------- */
-
-/* Compares the log with the manifest, and with what the buffer holds. */
-
-/* Entries summed up so that their order does not matter. */
-typedef struct {
-    Run run;
-    uint64_t sums[SECTION_COUNT];
-} Summary;
-
-static uint64_t hash_entry(uint64_t hash, const Entry *entry) {
-    hash = hash_integer((uint64_t)entry->at.id, hash_integer((uint64_t)entry->at.time, hash));
-    return hash_bytes(entry->body, hash);
-}
-
-static int summarise_row(BufferState *state, const Run *run, const Row *row, Summary *out) {
-    const Index *index = &state->own.index;
-    run_count_row(&out->run, row);
-    for (Section section = 0; section < SECTION_COUNT; section++) {
-        uint64_t hash;
-        Entry stored;
-        if (!index_has_part(index, run, section) || !section_hash(index->def, section, row, &hash))
-            continue;
-        TRY(section_encode(section, row, &state->runs.body, &stored));
-        out->sums[section] += hash_entry(hash, &stored);
-    }
-    return SQLITE_OK;
-}
-
-static int summarise_log(BufferState *state, BlockCursor *cursor, const Run *run, Summary *out,
-                         char **error) {
-    const StreamDef *def = state->runs.log->def;
-    Value values[MAX_COLUMNS];
-    *out = (Summary){.run = run_of(run->first_id, run->last_id)};
-    cursor_start(cursor, run->first_id);
-    for (;;) {
-        Entry entry;
-        Row row;
-        TRY(cursor_next(cursor, run->last_id, &entry, error));
-        if (entry.at.id == 0)
-            return SQLITE_OK;
-        if (!record_load(def, &entry, &row) || row.stamp.sealed < row.stamp.flushed ||
-            !record_decode(def, row_record(&row), row.at.time, values, def->column_count))
-            return blocks_damaged(cursor->table, cursor->block.id, error);
-        TRY(summarise_row(state, run, &row, out));
-    }
-}
-
-static int sum_part(Runs *runs, PartName part, uint64_t *out, char **error) {
-    RunReader reader = run_reader(&runs->store, part);
-    Entry entry;
-    int rc;
-    for (*out = 0; (rc = run_next(&reader, &entry)) == SQLITE_OK && entry.at.id &&
-                   (rc = runs_count_work(runs, error)) == SQLITE_OK;)
-        *out += hash_entry(reader.hash, &entry);
-    run_reader_free(&reader);
-    block_store_pause(&runs->store);
-    return rc;
-}
-
-/* A run that the buffer lacks is no fault: it will be built from the log. */
-static int check_run(BufferState *state, BlockCursor *cursor, const Run *run, char **error) {
-    const Index *index = &state->own.index;
-    Summary logged;
-    TRY(summarise_log(state, cursor, run, &logged, error));
-    if (logged.run.rows != run->rows || logged.run.corrections != run->corrections ||
-        logged.run.least != run->least || logged.run.greatest != run->greatest)
-        return fail(error, SQLITE_CORRUPT_VTAB,
-                    "%s is corrupt: its log has %lld rows from %lld to %lld, which are not the "
-                    "%lld that were written",
-                    state->runs.log->shadow.name, (sqlite3_int64)logged.run.rows,
-                    (sqlite3_int64)run->first_id, (sqlite3_int64)run->last_id,
-                    (sqlite3_int64)run->rows);
-    for (Section section = 0; run->name && section < SECTION_COUNT; section++) {
-        if (!index_has_part(index, run, section))
-            continue;
-        uint64_t buffered;
-        int rc = sum_part(&state->runs, index_part(index, run, section, 0), &buffered, error);
-        if (rc == SQLITE_OK && buffered != logged.sums[section])
-            return runs_damaged(&state->runs, "its buffer differs from its log", error);
-        if (rc != SQLITE_NOTFOUND)
-            TRY(rc);
-    }
-    return SQLITE_OK;
-}
-
-/* Also the stretches between the runs, which must be empty. */
-static int check_runs(Buffer *buffer, BlockCursor *cursor, char **error) {
-    Run tail = run_of(buffer->manifest.covered + 1, HEAD_ID);
-    for (size_t i = 0; i < buffer->tail.count; i++)
-        run_count_row(&tail, &buffer->tail.items[i]);
-    int64_t checked = 0;
-    for (size_t i = 0; i <= buffer->manifest.count; i++) {
-        const Run *run = i < buffer->manifest.count ? &buffer->manifest.items[i] : &tail;
-        Run gap = run_of(checked + 1, run->first_id - 1);
-        TRY(check_run(buffer->state, cursor, &gap, error));
-        TRY(check_run(buffer->state, cursor, run, error));
-        checked = run->last_id;
-    }
-    return SQLITE_OK;
-}
-
-int buffer_check(Buffer *buffer, char **error) {
-    BlockCursor cursor = block_cursor(&buffer->log->rows);
-    int rc = check_runs(buffer, &cursor, error);
-    cursor_free(&cursor);
-    return rc;
 }

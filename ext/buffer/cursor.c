@@ -1,13 +1,27 @@
-/* buffer/cursor: walk, reading, skip. */
+/*
+** Reads one key's rows in range order, or its reverse, in three layers.
+**
+** A *walk* merges the entries with one hash from the runs and the tail, each of which is a *lane*.
+** It opens a run only on reaching its times, and stays with the leading lane until that passes its
+** nearest rival.
+**
+** A *reading* goes through two walks side by side, one of rows and one of corrections, and gives
+** each row as its corrections leave it.
+**
+** A *skip* passes over rows of one run by a node of their tree of partial aggregates, where no
+** other lane and no correction comes between them.
+*/
 #include "buffer/internal.h"
 
+/* ---- Walks ----------------------------------------------------------------------------------- */
+
 /* True if the section has nothing but positions. */
-static inline bool section_is_bare(Section section) {
+static bool section_is_bare(Section section) {
     return section != SECTION_ROWS && section != SECTION_CORRECTIONS;
 }
 
 /* Fills in all but the hash. From a bare section, there is only the position. False if damaged. */
-static inline bool section_decode(Section section, const Entry *entry, Row *out) {
+static bool section_decode(Section section, const Entry *entry, Row *out) {
     if (section == SECTION_ROWS)
         return row_decode(entry, out);
     *out = (Row){.at = entry->at};
@@ -18,26 +32,18 @@ static inline bool section_decode(Section section, const Entry *entry, Row *out)
     return row_decode(&(Entry){own, read_rest(&reader)}, out);
 }
 
-/* ---- Walk ------------------------------------------------------------------------------------ */
-
-/*
-** Goes through the entries with one hash in one section of an index, in the order of a scan. It
-** merges the runs and the tail, each of which is a lane, and opens a run only on reaching its
-** times.
-*/
-
 /* True if the walk meets `a` before `b`. */
-static inline bool walk_precedes(const Walk *walk, Position a, Position b) {
+static bool walk_precedes(const Walk *walk, Position a, Position b) {
     return walk->backward ? position_less(b, a) : position_less(a, b);
 }
 
 /* Lies beyond every entry. */
-static inline Position walk_end(const Walk *walk) {
+static Position walk_end(const Walk *walk) {
     return walk->backward ? start_of(INT64_MIN) : end_of(INT64_MAX);
 }
 
 /* The first position after this one. */
-static inline Position walk_step(const Walk *walk, Position at) {
+static Position walk_step(const Walk *walk, Position at) {
     return (Position){at.time, at.id + (walk->backward ? -1 : 1)};
 }
 
@@ -108,7 +114,7 @@ static int make_lanes(Walk *walk) {
     return SQLITE_OK;
 }
 
-static void start_run(const Walk *walk, Lane *lane, const Scan *scan, bool tail_only) {
+static void start_run_lane(const Walk *walk, Lane *lane, const Scan *scan, bool tail_only) {
     const Run *run = lane->run;
     /* A correction stands at its target's rowid, which may lie in an earlier run. */
     Position least = {run->least, walk->section == SECTION_CORRECTIONS ? 0 : run->first_id};
@@ -117,11 +123,11 @@ static void start_run(const Walk *walk, Lane *lane, const Scan *scan, bool tail_
     bool wanted = run->last_id >= scan->first_id && run->first_id <= scan->last_id && !tail_only;
     lane->state = wanted && !walk_precedes(walk, far, scan->from) ? LANE_WAITING : LANE_DONE;
     lane->next = walk_precedes(walk, near, scan->from) ? scan->from : near;
-    lane->digest_from = scan->from;
-    lane->digests = DIGESTS_UNSOUGHT;
+    lane->skip_from = scan->from;
+    lane->tree = TREE_UNSOUGHT;
 }
 
-static int start_tail(Walk *walk, Lane *lane, const Scan *scan) {
+static int start_tail_lane(Walk *walk, Lane *lane, const Scan *scan) {
     walk->tail = (TailMatches){0};
     if (scan->last_id > walk->runs->manifest->covered) {
         TRY(index_catch_up(walk->index));
@@ -129,7 +135,7 @@ static int start_tail(Walk *walk, Lane *lane, const Scan *scan) {
     }
     lane->state = walk->tail.count ? LANE_WAITING : LANE_DONE;
     lane->next = scan->from;
-    lane->digest_from = walk_end(walk);
+    lane->skip_from = walk_end(walk);
     return SQLITE_OK;
 }
 
@@ -144,9 +150,9 @@ static int walk_seek(Walk *walk, uint64_t hash, const Scan *scan, bool tail_only
     for (size_t i = 0; i < walk->lanes.count; i++) {
         Lane *lane = &walk->lanes.items[i];
         if (lane->run)
-            start_run(walk, lane, scan, tail_only);
+            start_run_lane(walk, lane, scan, tail_only);
         else
-            TRY(start_tail(walk, lane, scan));
+            TRY(start_tail_lane(walk, lane, scan));
         walk->finished &= lane->state == LANE_DONE;
     }
     return SQLITE_OK;
@@ -209,6 +215,7 @@ static int read_lane(const Walk *walk, const Lane *lane, size_t index, Row *out,
 
 /* Takes the entry of an open lane. Its bytes last until the lane next looks for an entry. */
 static FLATTEN int walk_take(Walk *walk, Lane *lane, Row *out, char **error) {
+    ASSERT(lane->state == LANE_OPEN);
     lane->state = LANE_MOVED;
     return read_lane(walk, lane, walk->backward ? --lane->gap : lane->gap++, out, error);
 }
@@ -252,9 +259,7 @@ static void walk_close(Walk *walk) {
     walk->finished = true;
 }
 
-/* ---- Reading --------------------------------------------------------------------------------- */
-
-/* A scan of one key's entries in an index. This is where corrections meet the rows. */
+/* ---- Readings -------------------------------------------------------------------------------- */
 
 Reading reading_of(Runs *runs, Index *index, Section section) {
     Walk rows = {.runs = runs, .index = index, .section = section, .finished = true};
@@ -264,6 +269,7 @@ Reading reading_of(Runs *runs, Index *index, Section section) {
 }
 
 int reading_seek(Reading *reading, const KeySelection *wanted, const Scan *scan) {
+    ASSERT(scan->raw || scan->first_id <= 1);
     reading->wanted = *wanted;
     reading->scan = *scan;
     reading->end = scan->backward ? start_of(scan->until) : end_of(scan->until);
@@ -278,13 +284,14 @@ int reading_seek(Reading *reading, const KeySelection *wanted, const Scan *scan)
     return walk_seek(&reading->corrections, wanted->key.hash, &whole, wanted->tail_only);
 }
 
-static bool same_key(const Reading *reading, Slice a, Slice b) {
+static bool reading_same_key(const Reading *reading, Slice a, Slice b) {
     return key_equal(reading->rows.index->def, a, b);
 }
 
 static bool is_wanted(const Reading *reading, const Row *row) {
     return row->at.id >= reading->scan.first_id && row->at.id <= reading->scan.last_id &&
-           (reading->wanted.by_hash || same_key(reading, row_key(row), reading->wanted.key.bytes));
+           (reading->wanted.by_hash ||
+            reading_same_key(reading, row_key(row), reading->wanted.key.bytes));
 }
 
 /* Takes the corrections of the row at this position, and keeps those that the scan wants. */
@@ -305,14 +312,14 @@ static const Row *find_arrival(const Reading *reading, const Row *inserted) {
     for (size_t end = reading->versions.count; end > 0; end -= 2) {
         const Row *revision = &versions[end - 1];
         if (end == 1 || revision[-1].at.id != revision->at.id - 1 ||
-            !same_key(reading, row_key(revision - 1), row_key(revision)))
+            !reading_same_key(reading, row_key(revision - 1), row_key(revision)))
             return revision;
     }
     return inserted;
 }
 
 /* Gives the row at this position as its corrections leave it. `lane` has it, or is NULL. */
-static int cursor_fold(Reading *reading, Position at, Lane *lane, const Row **out, char **error) {
+static int correct_row(Reading *reading, Position at, Lane *lane, const Row **out, char **error) {
     if (lane)
         TRY(walk_take(&reading->rows, lane, &reading->row, error));
     const Row *inserted = lane && is_wanted(reading, &reading->row) ? &reading->row : NULL;
@@ -390,7 +397,7 @@ OUT_OF_LINE static int take_correction(Reading *reading, Lane *next_row, const R
     if (!lane)
         return SQLITE_OK;
     bool same_row = !walk_precedes(&reading->corrections, lane->next, limit);
-    return cursor_fold(reading, lane->next, same_row ? next_row : NULL, out, error);
+    return correct_row(reading, lane->next, same_row ? next_row : NULL, out, error);
 }
 
 int reading_next(Reading *reading, const Row **out, char **error) {
@@ -421,9 +428,7 @@ void reading_close(Reading *reading) {
     reading->given = 0;
 }
 
-/* ---- Skip ------------------------------------------------------------------------------------ */
-
-/* Passes over rows of a run by their digest, where nothing else comes between them. */
+/* ---- Skips ----------------------------------------------------------------------------------- */
 
 /*
 ** A tree is made once the rows that it would save reading come to one in so many of its run's. That
@@ -438,20 +443,20 @@ typedef struct {
     Lane *lane;
     Skip *skip;
     Position bound;
-    DigestTree tree;
+    RunTree tree;
     char **error;
-} Attempt;
+} SkipAttempt;
 
-static Position near_end(const Walk *walk, const DigestNode *node) {
+static Position near_end(const Walk *walk, const TreeNode *node) {
     return walk->backward ? node->last : node->first;
 }
 
-static Position far_end(const Walk *walk, const DigestNode *node) {
+static Position far_end(const Walk *walk, const TreeNode *node) {
     return walk->backward ? node->first : node->last;
 }
 
 /* Says whether the other lanes and the corrections have nothing up to this position. */
-static int is_alone_until(Attempt *attempt, Position last, bool *alone) {
+static int is_alone_until(SkipAttempt *attempt, Position last, bool *alone) {
     Walk *walk = attempt->walk;
     size_t count = walk_precedes(walk, last, walk->rival) ? 0 : walk->lanes.count;
     *alone = false;
@@ -470,7 +475,7 @@ static int is_alone_until(Attempt *attempt, Position last, bool *alone) {
 }
 
 /* The node starts with the lane's next row. */
-static int take_if_allowed(Attempt *attempt, const DigestNode *node) {
+static int take_if_allowed(SkipAttempt *attempt, const TreeNode *node) {
     Skip *skip = attempt->skip;
     Position last = far_end(attempt->walk, node);
     bool allowed = node->rows <= skip->most_rows &&
@@ -482,21 +487,21 @@ static int take_if_allowed(Attempt *attempt, const DigestNode *node) {
         return SQLITE_OK;
     skip->rows = node->rows;
     skip->last = last;
-    skip->partial = node->digest;
+    skip->partial = node->partial;
     attempt->lane->state = LANE_WAITING;
     attempt->lane->next = walk_step(attempt->walk, last);
     return SQLITE_OK;
 }
 
 /* The index of the nearest node that has rows still to come, or the count if none has. */
-static size_t find_node(const Attempt *attempt, const DigestPage *page) {
+static size_t find_node(const SkipAttempt *attempt, const TreePage *page) {
     Position next = attempt->lane->next;
     size_t low = 0;
     if (!attempt->walk->backward) {
-        SKIP_WHILE(low, page->count, position_less(digest_page_node(page, low).last, next));
+        SKIP_WHILE(low, page->count, position_less(tree_page_node(page, low).last, next));
         return low;
     }
-    SKIP_WHILE(low, page->count, !position_less(next, digest_page_node(page, low).first));
+    SKIP_WHILE(low, page->count, !position_less(next, tree_page_node(page, low).first));
     return low ? low - 1 : page->count;
 }
 
@@ -504,7 +509,7 @@ static size_t find_node(const Attempt *attempt, const DigestPage *page) {
 ** Goes down from the root to the biggest node that can be taken. If there is none, it has learnt
 ** where the lane's next row is, or that there is none, or how far rows must be read one by one.
 */
-static int descend(Attempt *attempt, DigestPage page) {
+static int descend_tree(SkipAttempt *attempt, TreePage page) {
     const Walk *walk = attempt->walk;
     Lane *lane = attempt->lane;
     for (;;) {
@@ -513,7 +518,7 @@ static int descend(Attempt *attempt, DigestPage page) {
             lane->state = LANE_DONE;
             return SQLITE_OK;
         }
-        DigestNode node = digest_page_node(&page, index);
+        TreeNode node = tree_page_node(&page, index);
         if (walk_precedes(walk, lane->next, near_end(walk, &node))) {
             lane->state = LANE_WAITING;
             lane->next = near_end(walk, &node);
@@ -525,16 +530,16 @@ static int descend(Attempt *attempt, DigestPage page) {
         if (attempt->skip->rows)
             return SQLITE_OK;
         if (page.level == 0) {
-            lane->digest_from = walk_step(walk, far_end(walk, &node));
+            lane->skip_from = walk_step(walk, far_end(walk, &node));
             return SQLITE_OK;
         }
-        DigestPage parent = page;
-        TRY(digest_tree_children(&attempt->tree, &parent, index, &page));
+        TreePage parent = page;
+        TRY(run_tree_children(&attempt->tree, &parent, index, &page));
     }
 }
 
 /* A guess at how many rows of the run, of any key, lie between the lane and the bound. */
-static double rows_ahead(const Attempt *attempt) {
+static double rows_ahead(const SkipAttempt *attempt) {
     const Run *run = attempt->lane->run;
     int64_t from = attempt->lane->next.time, to = attempt->bound.time;
     to = to < run->least ? run->least : to > run->greatest ? run->greatest : to;
@@ -545,7 +550,7 @@ static double rows_ahead(const Attempt *attempt) {
 }
 
 /* The lane is open, and has no tree. This makes one, or says when to think about it again. */
-static int consider_tree(Attempt *attempt) {
+static int consider_tree(SkipAttempt *attempt) {
     const Walk *walk = attempt->walk;
     Lane *lane = attempt->lane;
     const RunReader *reader = &lane->reader;
@@ -553,54 +558,52 @@ static int consider_tree(Attempt *attempt) {
     size_t count = reader->entries.count;
     bool all_here = reader->first.hash != walk->hash && reader->last.hash != walk->hash;
     if (all_here && count < TREE_LEAST_ROWS) {
-        lane->digest_from = walk_end(walk);
+        lane->skip_from = walk_end(walk);
         return SQLITE_OK;
     }
     int64_t price =
         lane->run->rows / (digest_store_lasts(store) ? LASTING_PAYBACK : PASSING_PAYBACK);
     if ((double)store->rows_read + rows_ahead(attempt) < (double)price) {
         store->rows_read += (int64_t)count;
-        lane->digest_from =
-            walk_step(walk, reader->entries.items[walk->backward ? 0 : count - 1].at);
+        lane->skip_from = walk_step(walk, reader->entries.items[walk->backward ? 0 : count - 1].at);
         return SQLITE_OK;
     }
     store->rows_read -= price < store->rows_read ? price : store->rows_read;
-    lane->digests = DIGESTS_BUILT;
-    int rc = digest_tree_build(&attempt->tree, attempt->error);
+    lane->tree = TREE_BUILT;
+    int rc = run_tree_build(&attempt->tree, attempt->error);
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
 }
 
-static int use_tree(Attempt *attempt) {
-    DigestPage root;
-    TRY(digest_tree_root(&attempt->tree, &root));
+static int use_tree(SkipAttempt *attempt) {
+    TreePage root;
+    TRY(run_tree_root(&attempt->tree, &root));
     if (root.count)
-        return descend(attempt, root);
-    attempt->lane->digest_from = walk_end(attempt->walk);
+        return descend_tree(attempt, root);
+    attempt->lane->skip_from = walk_end(attempt->walk);
     return SQLITE_OK;
 }
 
-/* Each call skips, or moves the lane or its `digest_from` on, or comes a step nearer to a tree. */
+/* Each call skips, or moves the lane or its `skip_from` on, or comes a step nearer to a tree. */
 OUT_OF_LINE static int try_lane(Reading *reading, DigestStore *store, Lane *lane, Skip *skip,
                                 char **error) {
     Walk *walk = &reading->rows;
     Position bound = walk_precedes(walk, skip->bound, reading->end) ? skip->bound : reading->end;
-    DigestTree tree =
-        digest_tree(store, walk->index, lane->run, reading->wanted.key, skip->aggregator);
-    Attempt attempt = {reading, walk, lane, skip, bound, tree, error};
-    if (lane->digests == DIGESTS_UNSOUGHT) {
-        lane->digests = DIGESTS_SOUGHT;
+    RunTree tree = run_tree(store, walk->index, lane->run, reading->wanted.key, skip->aggregator);
+    SkipAttempt attempt = {reading, walk, lane, skip, bound, tree, error};
+    if (lane->tree == TREE_UNSOUGHT) {
+        lane->tree = TREE_SOUGHT;
         digest_store_trim(store);
     }
-    if (lane->digests == DIGESTS_MISSING)
+    if (lane->tree == TREE_MISSING)
         return lane->state == LANE_OPEN ? consider_tree(&attempt) : walk_open(walk, lane, error);
     int rc = use_tree(&attempt);
     if (rc != SQLITE_NOTFOUND)
         return rc;
     /* A tree is made at most once in a scan. */
-    if (lane->digests == DIGESTS_BUILT)
-        lane->digest_from = walk_end(walk);
+    if (lane->tree == TREE_BUILT)
+        lane->skip_from = walk_end(walk);
     else
-        lane->digests = DIGESTS_MISSING;
+        lane->tree = TREE_MISSING;
     return SQLITE_OK;
 }
 
@@ -612,7 +615,7 @@ int skip_rows(Reading *reading, DigestStore *store, Skip *skip, char **error) {
         if (!lane || walk_precedes(walk, skip->bound, lane->next) ||
             walk_precedes(walk, reading->end, lane->next))
             break;
-        if (lane->run && !walk_precedes(walk, lane->next, lane->digest_from))
+        if (lane->run && !walk_precedes(walk, lane->next, lane->skip_from))
             TRY(try_lane(reading, store, lane, skip, error));
         else if (lane->state == LANE_OPEN)
             break;

@@ -1,15 +1,15 @@
-/* buffer/index: tail_index, index. */
+/*
+** Indexes: the log's entries under the stream's own key, under a view's, or by time alone.
+**
+** For each run an index has stored parts, which this file names. For the tail it has a hash table
+** in memory, with a bucket of row numbers for each hash. That is filled, and a bucket is sorted,
+** only when it is read, so an insert pays nothing for it.
+**
+** Under a view's key the entries are encoded anew, so that the key is first in the record.
+*/
 #include "buffer/internal.h"
 
-static void tail_index_free(TailIndex *index);
-
-/* ---- Tail index ------------------------------------------------------------------------------ */
-
-/* Finds the tail's rows by a hash, in range order. It is brought up to date only when asked. */
-
-static inline TailIndex tail_index(const StreamDef *def, Section section, const Rows *rows) {
-    return (TailIndex){.def = def, .section = section, .rows = rows};
-}
+/* ---- The tail by hash ------------------------------------------------------------------------ */
 
 /* Buckets that truncation has emptied may outnumber the rows by this many. */
 enum { SPARE_BUCKETS = 1024 };
@@ -21,7 +21,14 @@ typedef struct {
     uint32_t sorted;  /* how many at the front are in order */
     uint32_t leaving; /* how many a truncation has yet to take out */
     uint32_t only;    /* the room for a single item */
-} Bucket;
+} TailBucket;
+
+inline bool section_hash(const StreamDef *def, Section section, const Row *row, uint64_t *out) {
+    *out = section == SECTION_TIMES ? 0 : row->hash;
+    if ((row->kind != KIND_ROW) != (section == SECTION_CORRECTIONS))
+        return false;
+    return section != SECTION_UNIQUE || record_unique_hash(def, row_record(row), row->at.time, out);
+}
 
 int section_sort(Section section, Sortable *rows, size_t count) {
     if (section == SECTION_CORRECTIONS) {
@@ -32,8 +39,8 @@ int section_sort(Section section, Sortable *rows, size_t count) {
     return rows_sort_by_time(rows, count);
 }
 
-static int make_bucket(TailIndex *index, uint64_t hash, Bucket **out) {
-    Bucket *bucket = arena_object(&index->arena, sizeof *bucket);
+static int make_bucket(TailIndex *index, uint64_t hash, TailBucket **out) {
+    TailBucket *bucket = arena_object(&index->arena, sizeof *bucket);
     if (!bucket)
         return SQLITE_NOMEM;
     bucket->node.hash = hash;
@@ -43,8 +50,8 @@ static int make_bucket(TailIndex *index, uint64_t hash, Bucket **out) {
     return map_add(&index->buckets, &bucket->node);
 }
 
-static int index_add_row(TailIndex *index, uint64_t hash) {
-    Bucket *bucket = map_first(&index->buckets, hash);
+static int add_to_bucket(TailIndex *index, uint64_t hash) {
+    TailBucket *bucket = map_first(&index->buckets, hash);
     if (!bucket)
         TRY(make_bucket(index, hash, &bucket));
     if (bucket->count == bucket->capacity) {
@@ -63,7 +70,7 @@ static bool stands_before(const Row *a, const Row *b) {
 }
 
 /* Sorts the new items, and merges them in from the back: cheap when few are late. */
-static int sort_bucket(const TailIndex *index, Bucket *bucket, Sortables *fresh) {
+static int sort_bucket(const TailIndex *index, TailBucket *bucket, Sortables *fresh) {
     const Row *rows = index->rows->items;
     uint32_t *items = bucket->items;
     for (uint32_t i = bucket->sorted; i < bucket->count; i++)
@@ -85,8 +92,8 @@ int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out) {
     const Row *rows = index->rows->items;
     for (uint64_t filed; index->indexed < index->rows->count; index->indexed++)
         if (section_hash(index->def, index->section, &rows[index->indexed], &filed))
-            TRY(index_add_row(index, filed));
-    Bucket *bucket = map_first(&index->buckets, hash);
+            TRY(add_to_bucket(index, filed));
+    TailBucket *bucket = map_first(&index->buckets, hash);
     *out = bucket ? (TailMatches){bucket->items, bucket->count} : (TailMatches){0};
     if (!bucket)
         return SQLITE_OK;
@@ -103,14 +110,14 @@ int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out) {
     return rc;
 }
 
-static Bucket *index_bucket_of(const TailIndex *index, size_t row) {
+static TailBucket *bucket_of_row(const TailIndex *index, size_t row) {
     uint64_t hash;
     bool filed = section_hash(index->def, index->section, &index->rows->items[row], &hash);
     return filed ? map_first(&index->buckets, hash) : NULL;
 }
 
 /* The newest rows are usually last in order too, so the search starts from the back. */
-static void cut_bucket(Bucket *bucket, size_t count) {
+static void cut_bucket(TailBucket *bucket, size_t count) {
     uint32_t from = bucket->count, sorted = bucket->sorted;
     while (bucket->leaving)
         bucket->leaving -= bucket->items[--from] >= count;
@@ -124,25 +131,6 @@ static void cut_bucket(Bucket *bucket, size_t count) {
     bucket->count = to;
 }
 
-/* Forgets all but the first `count` rows. Call it while the others are still there. */
-static void tail_index_truncate(TailIndex *index, size_t count) {
-    if (count >= index->indexed)
-        return;
-    if (count < index->indexed / 2 || index->buckets.count > 2 * count + SPARE_BUCKETS ||
-        index->arena.used > 4 * sizeof(Bucket) * (count + SPARE_BUCKETS)) {
-        tail_index_free(index);
-        return;
-    }
-    Bucket *bucket;
-    for (size_t row = count; row < index->indexed; row++)
-        if ((bucket = index_bucket_of(index, row)))
-            bucket->leaving++;
-    for (size_t row = count; row < index->indexed; row++)
-        if ((bucket = index_bucket_of(index, row)))
-            cut_bucket(bucket, count);
-    index->indexed = count;
-}
-
 /* It can be used again. */
 static void tail_index_free(TailIndex *index) {
     map_free(&index->buckets, NULL);
@@ -150,12 +138,26 @@ static void tail_index_free(TailIndex *index) {
     index->indexed = 0;
 }
 
-/* ---- Index ----------------------------------------------------------------------------------- */
+/* Forgets all but the first `count` rows. Call it while the others are still there. */
+static void tail_index_truncate(TailIndex *index, size_t count) {
+    if (count >= index->indexed)
+        return;
+    if (count < index->indexed / 2 || index->buckets.count > 2 * count + SPARE_BUCKETS ||
+        index->arena.used > 4 * sizeof(TailBucket) * (count + SPARE_BUCKETS)) {
+        tail_index_free(index);
+        return;
+    }
+    TailBucket *bucket;
+    for (size_t row = count; row < index->indexed; row++)
+        if ((bucket = bucket_of_row(index, row)))
+            bucket->leaving++;
+    for (size_t row = count; row < index->indexed; row++)
+        if ((bucket = bucket_of_row(index, row)))
+            cut_bucket(bucket, count);
+    index->indexed = count;
+}
 
-/*
-** An index is the log's entries under one key: the stream's own, or a view's. It has parts beside
-** each run, and covers the tail in memory. Under a view's key, its entries are encoded anew.
-*/
+/* ---- Indexes --------------------------------------------------------------------------------- */
 
 /* The name of the index that has only SECTION_TIMES. */
 enum { INDEX_OF_TIMES = 2 };
@@ -181,7 +183,8 @@ int index_init(Index *index, const StreamDef *stream, const StreamDef *keyed, co
     if (!index->name && stream->unique_count)
         index->sections |= 1 << SECTION_UNIQUE;
     for (int section = 0; section < SECTION_COUNT; section++)
-        index->tail_indexes[section] = tail_index(index->def, (Section)section, index->tail);
+        index->tail_indexes[section] =
+            (TailIndex){.def = index->def, .section = (Section)section, .rows = index->tail};
     if (!rekeyed)
         return SQLITE_OK;
     Arena arena = {0};

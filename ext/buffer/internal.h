@@ -1,21 +1,21 @@
-/* What the files of buffer/ share with each other, and with no other folder. */
+/*
+** What the files of buffer/ share, from the bottom up.
+**
+** An *index* is the log's entries under one key. It sorts them into *sections*, and for each run
+** each section is stored as one *part*, which is a sorted list of blocks. A *spot* is a place in a
+** part: a hash and a position.
+*/
 #pragma once
 
 #include "buffer/buffer.h"
 #include "kv/kv.h"
 
-/* ---- Tail index ------------------------------------------------------------------------------ */
+/* ---- index.c: the tail by hash --------------------------------------------------------------- */
 
 /* Finds the tail's rows by a hash, in range order. It is brought up to date only when asked. */
 
 /* The hash that a section files the entry under. False if the section leaves the entry out. */
-static inline bool section_hash(const StreamDef *def, Section section, const Row *row,
-                                uint64_t *out) {
-    *out = section == SECTION_TIMES ? 0 : row->hash;
-    if ((row->kind != KIND_ROW) != (section == SECTION_CORRECTIONS))
-        return false;
-    return section != SECTION_UNIQUE || record_unique_hash(def, row_record(row), row->at.time, out);
-}
+bool section_hash(const StreamDef *def, Section section, const Row *row, uint64_t *out);
 
 /* Puts entries of one section and hash, which are in rowid order, in the section's order. */
 int section_sort(Section section, Sortable *rows, size_t count);
@@ -38,7 +38,7 @@ typedef struct {
 
 int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out);
 
-/* ---- Index ----------------------------------------------------------------------------------- */
+/* ---- index.c: indexes ------------------------------------------------------------------------ */
 
 /*
 ** An index is the log's entries under one key: the stream's own, or a view's. It has parts beside
@@ -89,10 +89,9 @@ PartName index_part(const Index *index, const Run *run, Section section, size_t 
 /* A row as a section stores it. The body may be put in `room`. */
 int section_encode(Section section, const Row *row, Bytes *room, Entry *out);
 
-/* ---- Runs ------------------------------------------------------------------------------------ */
+/* ---- run.c: the runs of a stream ------------------------------------------------------------- */
 
-/* One stream's runs: their list, the log that they come from, and the store that holds them. */
-
+/* Their list, the log that they come from, and the store that holds them. */
 typedef struct {
     Log *log;
     const Head *head;
@@ -123,12 +122,16 @@ void runs_rest(Runs *runs);
 
 void runs_free(Runs *runs);
 
+/* Calls `visit` with every entry of a part, and its hash. SQLITE_NOTFOUND if it is missing. */
+typedef void (*PartVisitor)(void *context, uint64_t hash, const Entry *entry);
+int runs_visit_part(Runs *runs, PartName part, PartVisitor visit, void *context, char **error);
+
 /* Fails with SQLITE_CORRUPT_VTAB. */
 static inline int runs_damaged(const Runs *runs, const char *what, char **error) {
     return shadow_damaged(&runs->log->shadow, what, error);
 }
 
-/* ---- Run reader ------------------------------------------------------------------------------ */
+/* ---- run.c: reading a part ------------------------------------------------------------------- */
 
 /* Reads one part, a block at a time. Any call may find the part missing. */
 
@@ -159,14 +162,7 @@ int run_next(RunReader *reader, Entry *out);
 
 void run_reader_free(RunReader *reader);
 
-/* ---- Run writer ------------------------------------------------------------------------------ */
-
-/*
-** Packs sorted entries into the blocks of a run's parts.
-**
-** Each block states the interval of spots that it covers, and together they cover all spots. So a
-** block proves by itself what the run does not hold, and a missing block is never an empty one.
-*/
+/* ---- run.c: writing a part ------------------------------------------------------------------- */
 
 typedef struct {
     BlockStore *store;
@@ -196,12 +192,12 @@ int run_end_part(RunWriter *writer);
 /* Stores the finished blocks. Call it after the last part. */
 int run_store_blocks(RunWriter *writer);
 
-/* ---- Build ----------------------------------------------------------------------------------- */
+/* ---- run.c: building parts ------------------------------------------------------------------- */
 
-/* Writes an index's parts for a run: from rows in memory, from other runs, or from the log. */
-
-/* These three come after runs_prepare(), and return SQLITE_NOTFOUND if the store let them down. */
-
+/*
+** These write an index's parts for a run. Call runs_prepare() first. They return SQLITE_NOTFOUND if
+** the store could not take or give a block.
+*/
 int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
                     char **error);
 int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,
@@ -211,24 +207,20 @@ int build_from_log(Runs *runs, const Index *index, const Run *run, char **error)
 /* Stands in for the log: it does as log_read() does, in the index's encoding. */
 typedef struct LogReader LogReader;
 struct LogReader {
-    int (*read)(LogReader *feed, LogRange *stretch, Rows *out, char **error);
+    int (*read)(LogReader *self, LogRange *range, Rows *out, char **error);
 };
 
 /*
-** Builds parts that were found missing, from the feed or, if that is NULL, from the log.
-** *attempts starts at 0 and counts the calls for one read:
-** later ones build in memory, where no one else can delete the parts, and the last gives up.
+** Builds parts that were found missing, from `log`, or if that is NULL, from the stream's own.
+** *attempts starts at 0 and counts the calls for one read: later ones build in memory, where no one
+** else can delete the parts, and the last gives up.
 */
-int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *feed, int *attempts,
+int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
                   char **error);
 
-/* ---- Digest store ---------------------------------------------------------------------------- */
+/* ---- tree.c: pages of trees ------------------------------------------------------------------ */
 
-/*
-** Keeps pages of digests. They are cached in memory, and go to the file many at a time, since each
-** write to it is a transaction. A page that is lost is made again.
-*/
-
+/* A cache of pages, and those that have yet to be written to the file. */
 typedef struct {
     Runs *runs;
     int64_t erasures; /* the stream's, when the pages were made */
@@ -239,7 +231,7 @@ typedef struct {
     Bytes unsaved;        /* a batch for the file */
     int64_t unsaved_rows; /* how many rows went into that */
     bool refused;         /* the file did not take the last batch */
-    int64_t rows_read;    /* one by one, for want of digests that have not been made since */
+    int64_t rows_read;    /* one by one, for want of a tree, less what trees have cost since */
 } DigestStore;
 
 /* True if pages that are made now will outlast the connection, or as long as the runs do. */
@@ -257,15 +249,9 @@ void digest_store_clear(DigestStore *store);
 /* Saves first. */
 void digest_store_free(DigestStore *store);
 
-/* ---- Digest tree ----------------------------------------------------------------------------- */
+/* ---- tree.c: trees of partial aggregates ----------------------------------------------------- */
 
-/*
-** The digests of one key's rows in one run. A node of level 0 covers TREE_LEAF_ROWS consecutive
-*rows,
-** and one of a higher level TREE_FANOUT nodes of the level below, which make up one page. A last
-** page holds the root alone. Runs never change, so neither does a tree.
-*/
-
+/* The tree over one key's rows in one run. */
 typedef struct {
     DigestStore *store;
     const Index *index;
@@ -275,42 +261,35 @@ typedef struct {
 
     PartName part;
     uint64_t key_names[2];
-} DigestTree;
+} RunTree;
 
-DigestTree digest_tree(DigestStore *store, const Index *index, const Run *run, Key key,
-                       Aggregator *aggregator);
+RunTree run_tree(DigestStore *store, const Index *index, const Run *run, Key key,
+                 Aggregator *aggregator);
 
 typedef struct {
     Position first, last;
     int64_t rows;
     int64_t last_id; /* the greatest of its rowids */
-    Slice digest;
-} DigestNode;
+    Slice partial;
+} TreeNode;
 
 typedef struct {
     Slice bytes;
     int level;
-    size_t count;  /* of nodes. A root page with none says that the rows cannot be digested. */
+    size_t count;  /* of nodes. A root page with none says that there can be no tree. */
     int64_t start; /* the number of its first node among those of its level */
-} DigestPage;
+} TreePage;
 
 /* These return SQLITE_NOTFOUND if the page is not there. */
-int digest_tree_root(const DigestTree *tree, DigestPage *out);
-int digest_tree_children(const DigestTree *tree, const DigestPage *page, size_t index,
-                         DigestPage *out);
+int run_tree_root(const RunTree *tree, TreePage *out);
+int run_tree_children(const RunTree *tree, const TreePage *page, size_t index, TreePage *out);
 
-DigestNode digest_page_node(const DigestPage *page, size_t index);
+TreeNode tree_page_node(const TreePage *page, size_t index);
 
 /* Makes every page. It returns SQLITE_NOTFOUND if the run is missing. */
-int digest_tree_build(const DigestTree *tree, char **error);
+int run_tree_build(const RunTree *tree, char **error);
 
-/* ---- Walk ------------------------------------------------------------------------------------ */
-
-/*
-** Goes through the entries with one hash in one section of an index, in the order of a scan. It
-** merges the runs and the tail, each of which is a lane, and opens a run only on reaching its
-** times.
-*/
+/* ---- cursor.c -------------------------------------------------------------------------------- */
 
 typedef enum {
     LANE_WAITING, /* it has not found its place, and has no entry to give before `next` */
@@ -319,6 +298,7 @@ typedef enum {
     LANE_DONE,
 } LaneState;
 
+/* A walk's place in one run, or in the tail. */
 typedef struct {
     const Run *run; /* NULL for the tail */
     LaneState state;
@@ -326,10 +306,11 @@ typedef struct {
     size_t gap; /* between the reader's entries, or the tail's matches */
     RunReader reader;
 
-    Position digest_from; /* there is no point in looking for a digest before this */
-    enum { DIGESTS_UNSOUGHT, DIGESTS_SOUGHT, DIGESTS_MISSING, DIGESTS_BUILT } digests;
+    Position skip_from; /* there is no point in trying to skip before this */
+    enum { TREE_UNSOUGHT, TREE_SOUGHT, TREE_MISSING, TREE_BUILT } tree;
 } Lane;
 
+/* Goes through the entries with one hash in one section of an index, in the order of a scan. */
 typedef struct {
     Runs *runs;
     Index *index;
@@ -347,10 +328,6 @@ typedef struct {
 /* Rows that borrow their bytes. */
 typedef ARRAY(Row) RowViews;
 
-/* ---- Reading --------------------------------------------------------------------------------- */
-
-/* A scan of one key's entries in an index. This is where corrections meet the rows. */
-
 /* What to read. */
 typedef struct {
     Key key;
@@ -358,6 +335,7 @@ typedef struct {
     bool tail_only; /* no run has such an entry */
 } KeySelection;
 
+/* A scan of one key's entries in an index. */
 typedef struct Reading {
     Walk rows, corrections;
     KeySelection wanted;
@@ -381,21 +359,12 @@ int reading_next(Reading *reading, const Row **out, char **error);
 /* Call before the list of runs changes. It frees everything, and the reading can be used again. */
 void reading_close(Reading *reading);
 
-/* ---- Skip ------------------------------------------------------------------------------------ */
-
-/* Passes over rows of a run by their digest, where nothing else comes between them. */
-
 /* Does as a Source's `skip` does. */
 int skip_rows(Reading *reading, DigestStore *store, Skip *skip, char **error);
 
-/* ---- Filter ---------------------------------------------------------------------------------- */
+/* ---- unique.c -------------------------------------------------------------------------------- */
 
-/*
-** Most unique values are new, and proving that means searching every run. A connection that has
-** searched enough to pay for it builds a Bloom filter, whose size has a limit.
-*/
-
-/* All zero is empty. */
+/* A Bloom filter of the unique values in the runs. All zero is empty. */
 typedef struct {
     uint64_t *words;
     size_t size;
@@ -408,9 +377,7 @@ void filter_add_tail(Filter *filter, const Runs *runs);
 
 void filter_free(Filter *filter);
 
-/* ---- State ----------------------------------------------------------------------------------- */
-
-/* What a buffer keeps to itself. */
+/* ---- buffer.c -------------------------------------------------------------------------------- */
 
 /* An index that this connection has used, and so keeps up. */
 typedef struct OpenIndex {
@@ -419,7 +386,7 @@ typedef struct OpenIndex {
     Reading reading;
 } OpenIndex;
 
-/* It must not move. */
+/* What a buffer keeps to itself. It must not move. */
 typedef struct BufferState {
     Runs runs;
     OpenIndex own;    /* on the stream's key. Those on other keys follow it. */
@@ -438,7 +405,7 @@ typedef struct BufferState {
 /* The first of the open indexes. */
 OpenIndex *state_indexes(BufferState *state);
 
-/* Most uses of a buffer do not need the bands, so they are read only when one does. */
+/* Most uses of a buffer do not need the segments, so they are read only when one does. */
 int state_load_segments(BufferState *state, char **error);
 
 /* Call before the list of runs changes. */
@@ -447,11 +414,10 @@ void state_close_readings(BufferState *state);
 /* Call before the tail is cut down to this many rows. */
 void state_truncate(BufferState *state, size_t count);
 
-/* ---- Garbage --------------------------------------------------------------------------------- */
-
-/* Decides which parts stay when garbage is collected. Only a writer may collect in the file. */
-
-/* The listed runs and bands stay, and these too, with all that was derived from them. */
+/*
+** What stays when garbage is collected: the listed runs and segments, these too, and all that was
+** derived from them. Only a writer may collect in the file.
+*/
 typedef struct {
     const BufferState *state;
     const Run *newest;             /* if not NULL, this run and those that a rollback needs */

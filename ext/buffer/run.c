@@ -1,9 +1,16 @@
-/* buffer/run: runs, run_reader, run_writer, build. */
+/*
+** Reads, writes and builds the parts of runs.
+**
+** A part is a list of blocks. A block is the first spot that it covers, and then a group of entries
+** for each hash; its key has the last spot. Together a part's blocks cover all spots. So a block
+** proves by itself what the run does not hold, and a missing block is never taken for an empty one.
+**
+** Parts are built from the tail by sorting it, from other runs by merging them, or, if they have
+** been lost, from the log.
+*/
 #include "buffer/internal.h"
 
-/* ---- Runs ------------------------------------------------------------------------------------ */
-
-/* One stream's runs: their list, the log that they come from, and the store that holds them. */
+/* ---- The runs of a stream -------------------------------------------------------------------- */
 
 /* If the host's authorizer refuses or ignores the question, the file is synced to be safe. */
 static int read_unsynced(const Shadow *shadow, bool *out, char **error) {
@@ -50,9 +57,7 @@ void runs_free(Runs *runs) {
     block_store_free(&runs->store);
 }
 
-/* ---- Run reader ------------------------------------------------------------------------------ */
-
-/* Reads one part, a block at a time. Any call may find the part missing. */
+/* ---- Reading a part -------------------------------------------------------------------------- */
 
 static void rewind_groups(RunReader *reader) {
     reader->groups = reader_of(bytes_slice(&reader->block));
@@ -79,7 +84,7 @@ static int load_block(RunReader *reader, Spot spot, bool in_order) {
     return run_covers(reader, spot) ? SQLITE_OK : SQLITE_NOTFOUND;
 }
 
-static int unreadable(RunReader *reader) {
+static int run_unreadable(RunReader *reader) {
     reader->loaded = false;
     return SQLITE_NOTFOUND;
 }
@@ -114,7 +119,7 @@ int run_find(RunReader *reader, Spot spot) {
             break;
     }
     reader->listed = true;
-    return group.rest.bad || reader->groups.bad ? unreadable(reader) : SQLITE_OK;
+    return group.rest.bad || reader->groups.bad ? run_unreadable(reader) : SQLITE_OK;
 }
 
 int run_next(RunReader *reader, Entry *out) {
@@ -123,7 +128,7 @@ int run_next(RunReader *reader, Entry *out) {
     while (!read_entry(&reader->group, out)) {
         out->at.id = 0;
         if (reader->group.rest.bad || reader->groups.bad)
-            return unreadable(reader);
+            return run_unreadable(reader);
         if (!reader_done(&reader->groups)) {
             reader->hash = read_fixed(&reader->groups);
             reader->group = entries_of(read_sized(&reader->groups));
@@ -136,7 +141,7 @@ int run_next(RunReader *reader, Entry *out) {
         TRY(load_block(reader, next, true));
         /* A block from another build of the run may start earlier, and repeat entries. */
         if (spot_less(reader->first, next))
-            return unreadable(reader);
+            return run_unreadable(reader);
     }
     return SQLITE_OK;
 }
@@ -147,25 +152,30 @@ void run_reader_free(RunReader *reader) {
     reader->loaded = false;
 }
 
-/* ---- Run writer ------------------------------------------------------------------------------ */
+int runs_visit_part(Runs *runs, PartName part, PartVisitor visit, void *context, char **error) {
+    RunReader reader = run_reader(&runs->store, part);
+    Entry entry;
+    int rc;
+    while ((rc = run_next(&reader, &entry)) == SQLITE_OK && entry.at.id &&
+           (rc = runs_count_work(runs, error)) == SQLITE_OK)
+        visit(context, reader.hash, &entry);
+    run_reader_free(&reader);
+    block_store_pause(&runs->store);
+    return rc;
+}
 
-/*
-** Packs sorted entries into the blocks of a run's parts.
-**
-** Each block states the interval of spots that it covers, and together they cover all spots. So a
-** block proves by itself what the run does not hold, and a missing block is never an empty one.
-*/
+/* ---- Writing a part -------------------------------------------------------------------------- */
 
-enum { BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT + ENTRY_HEADER_ROOM };
+enum { RUN_BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT + ENTRY_HEADER_ROOM };
 
 static int start_block(RunWriter *writer) {
-    uint8_t *at = bytes_room(writer->batch, BLOCK_HEADER + SPOT_BYTES);
+    uint8_t *at = bytes_room(writer->batch, RUN_BLOCK_HEADER + SPOT_BYTES);
     if (!at)
         return SQLITE_NOMEM;
     writer->block = writer->batch->count;
     writer->group = 0;
     writer->in_block = true;
-    bytes_end(writer->batch, put_spot(at + BLOCK_HEADER, writer->first));
+    bytes_end(writer->batch, put_spot(at + RUN_BLOCK_HEADER, writer->first));
     return SQLITE_OK;
 }
 
@@ -196,8 +206,8 @@ static int end_block(RunWriter *writer, Spot last) {
     return batch_end_block(writer->batch, writer->block);
 }
 
-static bool is_full(const RunWriter *writer, Slice body) {
-    size_t size = writer->batch->count - writer->block - BLOCK_HEADER;
+static bool run_block_is_full(const RunWriter *writer, Slice body) {
+    size_t size = writer->batch->count - writer->block - RUN_BLOCK_HEADER;
     return size + GROUP_ROOM + body.size + CHECKSUM_BYTES > RUN_BLOCK_BYTES;
 }
 
@@ -213,8 +223,9 @@ OUT_OF_LINE static int next_block(RunWriter *writer) {
 }
 
 int run_add(RunWriter *writer, uint64_t hash, const Entry *entry) {
-    if (!writer->in_block ||
-        (is_full(writer, entry->body) && spot_less(writer->last, (Spot){hash, entry->at})))
+    ASSERT(!writer->in_block || !spot_less((Spot){hash, entry->at}, writer->last));
+    if (!writer->in_block || (run_block_is_full(writer, entry->body) &&
+                              spot_less(writer->last, (Spot){hash, entry->at})))
         TRY(next_block(writer));
     if (hash != writer->last.hash)
         end_group(writer);
@@ -238,9 +249,7 @@ int run_end_part(RunWriter *writer) {
     return end_block(writer, LAST_SPOT);
 }
 
-/* ---- Build ----------------------------------------------------------------------------------- */
-
-/* Writes an index's parts for a run: from rows in memory, from other runs, or from the log. */
+/* ---- Building from rows in memory ------------------------------------------------------------ */
 
 /* The writing of one index's parts for one run. */
 typedef struct {
@@ -249,20 +258,20 @@ typedef struct {
     const Run *run;
     RunWriter writer;
     char **error;
-} Build;
+} PartBuild;
 
-static Build start_build(Runs *runs, const Index *index, const Run *run, const Collector *collector,
-                         char **error) {
-    return (Build){runs, index, run, run_writer(&runs->store, &runs->batch, collector), error};
+static PartBuild start_build(Runs *runs, const Index *index, const Run *run,
+                             const Collector *collector, char **error) {
+    return (PartBuild){runs, index, run, run_writer(&runs->store, &runs->batch, collector), error};
 }
 
 /* False if the run needs no part for this section. */
-static bool start_part(Build *build, Section section, size_t piece) {
+static bool start_part(PartBuild *build, Section section, size_t piece) {
     run_start_part(&build->writer, index_part(build->index, build->run, section, piece));
     return index_has_part(build->index, build->run, section);
 }
 
-FLATTEN static int run_add_row(Build *build, Section section, uint64_t hash, const Row *row) {
+FLATTEN static int write_row(PartBuild *build, Section section, uint64_t hash, const Row *row) {
     Entry entry;
     TRY(section_encode(section, row, &build->runs->body, &entry));
     TRY(run_add(&build->writer, hash, &entry));
@@ -300,7 +309,7 @@ static int sort_within_hashes(Section section, Sortable *sorted, size_t count) {
     return SQLITE_OK;
 }
 
-static int write_section(Build *build, Section section, const Rows *rows) {
+static int write_section(PartBuild *build, Section section, const Rows *rows) {
     Sortable *sorted = build->runs->sorted.items;
     size_t count = list_section(build->index->def, section, rows, sorted);
     sort_with_room(sorted, count, sorted + count);
@@ -308,13 +317,13 @@ static int write_section(Build *build, Section section, const Rows *rows) {
         TRY(sort_within_hashes(section, sorted, count));
     for (size_t i = 0; i < count; i++) {
         rows_prefetch(sorted, i, count);
-        TRY(run_add_row(build, section, sorted[i].key, sorted_row(&sorted[i])));
+        TRY(write_row(build, section, sorted[i].key, sorted_row(&sorted[i])));
     }
     return run_end_part(&build->writer);
 }
 
 /* The rows are in rowid order, and in the index's encoding. */
-static int write_rows(Build *build, const Rows *rows, size_t piece) {
+static int write_rows(PartBuild *build, const Rows *rows, size_t piece) {
     TRY(array_reserve(&build->runs->sorted, 2 * rows->count + 1));
     for (Section section = 0; section < SECTION_COUNT; section++)
         if (start_part(build, section, piece))
@@ -325,9 +334,11 @@ static int write_rows(Build *build, const Rows *rows, size_t piece) {
 int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
                     char **error) {
     TRY(index_catch_up(index));
-    Build build = start_build(runs, index, run, collector, error);
+    PartBuild build = start_build(runs, index, run, collector, error);
     return write_rows(&build, index->tail, 0);
 }
+
+/* ---- Merging --------------------------------------------------------------------------------- */
 
 typedef struct {
     RunReader reader;
@@ -342,7 +353,7 @@ static Spot spot_of(const RunInput *input) {
 ** Copies from the input that is least, for as long as it stays so. The earlier input wins a tie,
 ** which keeps the corrections of one row in the order of their rowids.
 */
-static int merge_inputs(Build *build, RunInput *inputs, size_t count) {
+static int merge_inputs(PartBuild *build, RunInput *inputs, size_t count) {
     for (size_t i = 0; i < count; i++)
         TRY(run_next(&inputs[i].reader, &inputs[i].entry));
     for (;;) {
@@ -366,10 +377,8 @@ static int merge_inputs(Build *build, RunInput *inputs, size_t count) {
     }
 }
 
-/*
-** Merges the parts of `count` other runs, or with no `sources`, so many pieces of the run itself.
-*/
-static int merge_parts(Build *build, const Run *sources, size_t count) {
+/* Merges the parts of `count` other runs, or with no `sources`, that many pieces of this one. */
+static int merge_parts(PartBuild *build, const Run *sources, size_t count) {
     BlockStore *store = &build->runs->store;
     RunInput *inputs = sqlite3_malloc64(count * sizeof *inputs);
     int rc = inputs ? SQLITE_OK : SQLITE_NOMEM;
@@ -394,13 +403,15 @@ static int merge_parts(Build *build, const Run *sources, size_t count) {
 
 int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,
                     size_t count, char **error) {
-    Build build = start_build(runs, index, run, NULL, error);
+    PartBuild build = start_build(runs, index, run, NULL, error);
     return merge_parts(&build, sources, count);
 }
 
+/* ---- Rebuilding from the log ----------------------------------------------------------------- */
+
 typedef struct {
-    Build build;
-    LogReader *feed;
+    PartBuild build;
+    LogReader *log; /* or NULL for the stream's own */
     Rows logged, rekeyed;
     size_t pieces;
 } RunRebuild;
@@ -408,7 +419,7 @@ typedef struct {
 static bool keeps_all_but_pieces(void *context, uint64_t stream, PartName part) {
     (void)stream;
     const RunRebuild *rebuild = context;
-    const Build *build = &rebuild->build;
+    const PartBuild *build = &rebuild->build;
     if (part.owner != part_owner(build->run->name, PART_INDEX))
         return true;
     for (size_t piece = 1; piece <= rebuild->pieces; piece++)
@@ -429,17 +440,17 @@ static int write_logged(RunRebuild *rebuild) {
 
 /* A run too long to sort in memory is sorted in pieces, which are then merged. */
 static int rebuild_run(RunRebuild *rebuild, Runs *runs, const Run *run, char **error) {
-    LogReader *feed = rebuild->feed;
-    LogRange stretch = {run->first_id - 1, run->last_id, INT64_MIN, LONG_TAIL_ROWS + 1,
-                        2 * (size_t)LONG_TAIL_BYTES};
-    for (int64_t rows = 0; stretch.after < stretch.last;) {
+    LogReader *log = rebuild->log;
+    LogRange range = {run->first_id - 1, run->last_id, INT64_MIN, LONG_TAIL_ROWS + 1,
+                      2 * (size_t)LONG_TAIL_BYTES};
+    for (int64_t rows = 0; range.after < range.last;) {
         rows_clear(&rebuild->logged);
-        TRY(feed ? feed->read(feed, &stretch, &rebuild->logged, error)
-                 : log_read(runs->log, &stretch, &rebuild->logged, error));
+        TRY(log ? log->read(log, &range, &rebuild->logged, error)
+                : log_read(runs->log, &range, &rebuild->logged, error));
         rows += (int64_t)rebuild->logged.count;
-        if (!feed && stretch.after == stretch.last && rows != run->rows)
+        if (!log && range.after == range.last && rows != run->rows)
             return runs_damaged(runs, "rows are missing from its log", error);
-        rebuild->pieces += rebuild->pieces > 0 || stretch.after < stretch.last;
+        rebuild->pieces += rebuild->pieces > 0 || range.after < range.last;
         TRY(write_logged(rebuild));
     }
     if (rebuild->pieces == 0)
@@ -449,9 +460,9 @@ static int rebuild_run(RunRebuild *rebuild, Runs *runs, const Run *run, char **e
     return block_store_write(&runs->store, (Slice){0}, &collector);
 }
 
-static int build_from_feed(Runs *runs, const Index *index, const Run *run, LogReader *feed,
-                           char **error) {
-    RunRebuild rebuild = {.build = start_build(runs, index, run, NULL, error), .feed = feed};
+static int build_from_reader(Runs *runs, const Index *index, const Run *run, LogReader *log,
+                             char **error) {
+    RunRebuild rebuild = {.build = start_build(runs, index, run, NULL, error), .log = log};
     block_store_pause(&runs->store);
     int rc = rebuild_run(&rebuild, runs, run, error);
     rows_free(&rebuild.logged);
@@ -461,10 +472,10 @@ static int build_from_feed(Runs *runs, const Index *index, const Run *run, LogRe
 }
 
 int build_from_log(Runs *runs, const Index *index, const Run *run, char **error) {
-    return build_from_feed(runs, index, run, NULL, error);
+    return build_from_reader(runs, index, run, NULL, error);
 }
 
-int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *feed, int *attempts,
+int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
                   char **error) {
     enum { FILE_ATTEMPTS = 2, ALL_ATTEMPTS = 4 };
     block_store_pause(&runs->store);
@@ -475,6 +486,6 @@ int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *fee
                     runs->log->shadow.name);
     bool read_only = !block_store_is_writable(&runs->store);
     runs->store.avoid_file |= ++*attempts > FILE_ATTEMPTS || read_only;
-    int rc = build_from_feed(runs, index, run, feed, error);
+    int rc = build_from_reader(runs, index, run, log, error);
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* the caller's next read will tell */
 }

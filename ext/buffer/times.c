@@ -1,14 +1,17 @@
-/* buffer/times: expired, times. */
+/*
+** Finds rows and results by their time, for reads that do not name a key or that reach back past
+** the expiry line.
+**
+** Retained rows are found in the index of times. Results whose rows have expired are found by
+** segment: each is indexed like a run, with the view's blocks standing in for the log. What is
+** older still, or is not yet covered by a segment, is found from the times that each of those
+** blocks spans.
+*/
 #include "buffer/internal.h"
 
 #include <stdlib.h>
 
-/* ---- Expired --------------------------------------------------------------------------------- */
-
-/*
-** Finds a view's results whose rows have expired. Each band of them is indexed when it is first
-** searched, from the view's own blocks. The positions that come back are to be checked there.
-*/
+/* ---- Results whose rows have expired --------------------------------------------------------- */
 
 int buffer_coverage(Buffer *buffer, const Results *results, Coverage *out, char **error) {
     BufferState *state = buffer->state;
@@ -24,29 +27,30 @@ int buffer_coverage(Buffer *buffer, const Results *results, Coverage *out, char 
 }
 
 /*
-** A search of one band. Results leave a band as they age, and an index that was made after that is
-** no good to an older snapshot or a restored copy. So an index is named by the time from which it
-** is complete, and if that is not the band's start, a note in another part says what it is.
+** A search of one segment. Results leave a segment as they age, and an index that was made after
+** that is no good to an older snapshot or a restored copy. So an index is named by the time from
+** which it is complete, and if that is not the segment's start, a note in another part says what it
+** is.
 */
 typedef struct {
-    LogReader feed;
+    LogReader log;
     Runs *runs;
     const Results *results;
     const Run *segment;
     int64_t complete;
     char **error;
-} TimeSearch;
+} SegmentSearch;
 
-static int read_results(LogReader *feed, LogRange *stretch, Rows *out, char **error) {
-    const TimeSearch *search = (TimeSearch *)feed;
+static int read_segment_results(LogReader *log, LogRange *range, Rows *out, char **error) {
+    const SegmentSearch *search = (SegmentSearch *)log;
     const Results *results = search->results;
     BlockCursor cursor = block_cursor(results->table);
-    cursor_start(&cursor, stretch->after + 1);
+    cursor_start(&cursor, range->after + 1);
     int rc = SQLITE_OK;
-    while (rc == SQLITE_OK && stretch->after < stretch->last && out->count < stretch->max_rows) {
+    while (rc == SQLITE_OK && range->after < range->last && out->count < range->max_rows) {
         Entry entry;
-        rc = cursor_next(&cursor, stretch->last, &entry, error);
-        stretch->after = entry.at.id ? entry.at.id : stretch->last;
+        rc = cursor_next(&cursor, range->last, &entry, error);
+        range->after = entry.at.id ? entry.at.id : range->last;
         if (rc != SQLITE_OK || !entry.at.id)
             break;
         Row row = {.at = entry.at};
@@ -58,18 +62,18 @@ static int read_results(LogReader *feed, LogRange *stretch, Rows *out, char **er
     return rc;
 }
 
-static Index index_of(const TimeSearch *search) {
+static Index segment_index(const SegmentSearch *search) {
     return (Index){.name = hash_integer((uint64_t)search->complete, search->results->name) | 1,
                    .sections = 1 << SECTION_RESULTS};
 }
 
-static PartName note_part(const TimeSearch *search) {
+static PartName note_part(const SegmentSearch *search) {
     return index_part(&(Index){.name = search->results->name | 1}, search->segment, SECTION_TIMES,
                       0);
 }
 
-/* Settles for an index that was made earlier, when the band was no less complete than now. */
-static int read_note(TimeSearch *search) {
+/* Makes do with an index that was made earlier, when the segment was no less complete than now. */
+static int read_note(SegmentSearch *search) {
     RunReader reader = run_reader(&search->runs->store, note_part(search));
     Entry note;
     int rc = run_next(&reader, &note);
@@ -79,7 +83,7 @@ static int read_note(TimeSearch *search) {
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
 }
 
-static int write_note(const TimeSearch *search) {
+static int write_note(const SegmentSearch *search) {
     RunWriter writer = run_writer(&search->runs->store, &search->runs->batch, NULL);
     run_start_part(&writer, note_part(search));
     TRY(run_add(&writer, 0, &(Entry){.at = {search->complete, 1}}));
@@ -102,9 +106,9 @@ static int list_block(const RunReader *reader, Scan *scan, size_t most, Position
     return SQLITE_OK;
 }
 
-static int list_part(const TimeSearch *search, uint64_t hash, Scan *scan, size_t most,
+static int list_part(const SegmentSearch *search, uint64_t hash, Scan *scan, size_t most,
                      Positions *out) {
-    Index index = index_of(search);
+    Index index = segment_index(search);
     RunReader reader =
         run_reader(&search->runs->store, index_part(&index, search->segment, SECTION_RESULTS, 0));
     int rc;
@@ -120,8 +124,11 @@ static int list_part(const TimeSearch *search, uint64_t hash, Scan *scan, size_t
     return rc;
 }
 
-/* A view that was made after the band has no results in it, and must not speak for a namesake. */
-static int reaches_segment(const TimeSearch *search, bool *out) {
+/*
+** A view that was made after the segment has no results in it. It must not store an empty index,
+** which an older view of the same name would take for its own.
+*/
+static int reaches_segment(const SegmentSearch *search, bool *out) {
     Block first = {0};
     int rc = blocks_by_time(search->results->table, NULL, start_of(INT64_MIN), false, &first,
                             search->error);
@@ -130,7 +137,7 @@ static int reaches_segment(const TimeSearch *search, bool *out) {
     return rc;
 }
 
-static int search_segment(TimeSearch *search, uint64_t hash, Scan scan, size_t most,
+static int search_segment(SegmentSearch *search, uint64_t hash, Scan scan, size_t most,
                           Positions *out) {
     int64_t complete = search->complete;
     bool has_aged = complete > search->segment->least;
@@ -143,8 +150,8 @@ static int search_segment(TimeSearch *search, uint64_t hash, Scan scan, size_t m
         if (!reaches)
             return SQLITE_OK;
         search->complete = complete;
-        Index index = index_of(search);
-        TRY(build_missing(search->runs, &index, search->segment, &search->feed, &attempts,
+        Index index = segment_index(search);
+        TRY(build_missing(search->runs, &index, search->segment, &search->log, &attempts,
                           search->error));
         if (has_aged)
             TRY(write_note(search));
@@ -165,17 +172,17 @@ int buffer_find_expired(Buffer *buffer, const Results *results, uint64_t hash, c
             segment->first_id > segment->last_id)
             continue;
         int64_t complete = results->kept > segment->least ? results->kept : segment->least;
-        TimeSearch search = {{read_results}, &state->runs, results, segment, complete, error};
+        SegmentSearch search = {
+            {read_segment_results}, &state->runs, results, segment, complete, error};
         rc = search_segment(&search, hash, *scan, most, out);
     }
     block_store_pause(&state->runs.store);
     return rc;
 }
 
-/* ---- Times ----------------------------------------------------------------------------------- */
+/* ---- From times to rowids -------------------------------------------------------------------- */
 
-/* Turns bounds on the time into intervals of rowids, so that a scan by rowid can leave out the
- * rest. */
+/* A scan by rowid can then leave out the rest. */
 
 /* Rowids this close are joined into one interval, which keeps the list short. */
 enum { NEAR_ROWIDS = TUNE(64, 2), MOST_INTERVALS = TUNE(65536, 8) };
@@ -200,7 +207,7 @@ static int compare_intervals(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static void put_in_order(TimeFinder *finder) {
+static void sort_intervals(TimeFinder *finder) {
     BoundsList *list = finder->out;
     if (list->count < 2)
         return;
@@ -219,12 +226,12 @@ static int add_rowids(TimeFinder *finder, int64_t first, int64_t last) {
     if (first > last || (list->count && join_if_near(finder, &list->items[list->count - 1], more)))
         return SQLITE_OK;
     if (list->count == MOST_INTERVALS)
-        for (put_in_order(finder); list->count > MOST_INTERVALS / 2; put_in_order(finder))
+        for (sort_intervals(finder); list->count > MOST_INTERVALS / 2; sort_intervals(finder))
             finder->near *= 2;
     return array_push(list, more);
 }
 
-static bool overlaps(const Run *run, Bounds times) {
+static bool run_overlaps(const Run *run, Bounds times) {
     return run->least <= times.last && run->greatest >= times.first;
 }
 
@@ -234,7 +241,7 @@ static bool is_mostly_wanted(int64_t least, int64_t greatest, Bounds times) {
     return 4 * wanted > 3 * ((Wide)greatest - least + 1);
 }
 
-static int time_add_rows(TimeFinder *finder, Bounds rowids, Bounds times) {
+static int add_indexed_rows(TimeFinder *finder, Bounds rowids, Bounds times) {
     Buffer *buffer = finder->buffer;
     BufferCursor cursor = buffer_hash_cursor(buffer, buffer->log->def, SECTION_TIMES, 0);
     Scan scan = {start_of(times.first), times.last, false, rowids.first, rowids.last, true};
@@ -253,16 +260,17 @@ static int add_buffered(TimeFinder *finder, Bounds times) {
     const Manifest *manifest = &finder->buffer->manifest;
     for (size_t i = 0; i < manifest->count; i++) {
         const Run *run = &manifest->items[i];
-        if (!overlaps(run, times))
+        if (!run_overlaps(run, times))
             continue;
         TRY(is_mostly_wanted(run->least, run->greatest, times)
                 ? add_rowids(finder, run->first_id, run->last_id)
-                : time_add_rows(finder, (Bounds){run->first_id, run->last_id}, times));
+                : add_indexed_rows(finder, (Bounds){run->first_id, run->last_id}, times));
     }
-    return time_add_rows(finder, (Bounds){manifest->covered + 1, INT64_MAX}, times);
+    return add_indexed_rows(finder, (Bounds){manifest->covered + 1, INT64_MAX}, times);
 }
 
-static int add_results(TimeFinder *finder, const Results *results, Bounds times, Positions *found) {
+static int add_indexed_results(TimeFinder *finder, const Results *results, Bounds times,
+                               Positions *found) {
     Scan scan = {.from = start_of(times.first), .until = times.last};
     do {
         found->count = 0;
@@ -284,14 +292,14 @@ static int add_segments(TimeFinder *finder, const Results *results, Bounds times
     int rc = SQLITE_OK;
     for (size_t i = 0; rc == SQLITE_OK && i < segments->count; i++) {
         const Run *segment = &segments->items[i];
-        if (!overlaps(segment, times))
+        if (!run_overlaps(segment, times))
             continue;
         Bounds within = {saturate(wide_max(segment->least, times.first)),
                          saturate(wide_min(segment->greatest, times.last))};
         int64_t least = saturate(wide_max(segment->least, finder->buffer->head->least));
         rc = is_mostly_wanted(least, segment->greatest, times)
                  ? add_rowids(finder, segment->first_id, segment->last_id)
-                 : add_results(finder, results, within, &found);
+                 : add_indexed_results(finder, results, within, &found);
     }
     array_free(&found);
     return rc;
@@ -311,7 +319,7 @@ static int add_blocks(TimeFinder *finder, BlockTable *table, int64_t time) {
     return rc;
 }
 
-static int add_all(TimeFinder *finder, const Results *results, Bounds times) {
+static int add_all_times(TimeFinder *finder, const Results *results, Bounds times) {
     Coverage coverage = {INT64_MIN, INT64_MIN};
     if (results)
         TRY(buffer_coverage(finder->buffer, results, &coverage, finder->error));
@@ -331,8 +339,8 @@ int buffer_find_times(Buffer *buffer, const Results *results, Bounds times, Boun
                       char **error) {
     TimeFinder finder = {.buffer = buffer, .out = out, .near = NEAR_ROWIDS, .error = error};
     out->count = 0;
-    int rc = add_all(&finder, results, times);
+    int rc = add_all_times(&finder, results, times);
     block_store_pause(&buffer->state->runs.store);
-    put_in_order(&finder);
+    sort_intervals(&finder);
     return rc;
 }

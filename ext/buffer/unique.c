@@ -1,25 +1,31 @@
-/* buffer/unique: filter, unique. */
+/*
+** Finds a row by its unique value.
+**
+** The index has only hashes and positions, so each match is checked against the row itself. Most
+** values are new, and proving that means searching every run. A connection that has searched enough
+** to pay for it builds a Bloom filter of the runs' values, whose size has a limit.
+*/
 #include "buffer/internal.h"
 
-/* ---- Filter ---------------------------------------------------------------------------------- */
-
-/*
-** Most unique values are new, and proving that means searching every run. A connection that has
-** searched enough to pay for it builds a Bloom filter, whose size has a limit.
-*/
+/* ---- The filter ------------------------------------------------------------------------------ */
 
 /* Searching the runs once costs about as much as adding this many values to the filter. */
 enum { UNIQUE_SEARCH_COST = 256 };
 
-static uint64_t *word_of(const Filter *filter, uint64_t hash) {
+static uint64_t *filter_word(const Filter *filter, uint64_t hash) {
     return &filter->words[(hash >> 32) * filter->size >> 32];
 }
 
-static uint64_t bits_of(uint64_t hash) {
+static uint64_t filter_bits(uint64_t hash) {
     uint64_t bits = 0;
     for (int i = 0; i < 4; i++, hash >>= 6)
         bits |= (uint64_t)1 << (hash & 63);
     return bits;
+}
+
+static void filter_add(void *filter, uint64_t hash, const Entry *entry) {
+    (void)entry;
+    *filter_word(filter, hash) |= filter_bits(hash);
 }
 
 void filter_free(Filter *filter) {
@@ -43,41 +49,29 @@ void filter_add_tail(Filter *filter, const Runs *runs) {
     uint64_t hash;
     for (size_t i = 0; filter->words && i < runs->tail->count; i++)
         if (section_hash(runs->log->def, SECTION_UNIQUE, &runs->tail->items[i], &hash))
-            *word_of(filter, hash) |= bits_of(hash);
+            filter_add(filter, hash, NULL);
 }
 
-static int add_part(Filter *filter, Runs *runs, PartName part, char **error) {
-    RunReader reader = run_reader(&runs->store, part);
-    Entry entry;
-    int rc;
-    while ((rc = run_next(&reader, &entry)) == SQLITE_OK && entry.at.id &&
-           (rc = runs_count_work(runs, error)) == SQLITE_OK)
-        *word_of(filter, reader.hash) |= bits_of(reader.hash);
-    run_reader_free(&reader);
-    block_store_pause(&runs->store);
-    return rc;
-}
-
-static int add_runs(Filter *filter, Runs *runs, const Index *index, char **error) {
+static int filter_add_runs(Filter *filter, Runs *runs, const Index *index, char **error) {
     for (size_t i = 0; i < runs->manifest->count; i++) {
         const Run *run = &runs->manifest->items[i];
         PartName part = index_part(index, run, SECTION_UNIQUE, 0);
         int rc, attempts = 0;
-        while ((rc = add_part(filter, runs, part, error)) == SQLITE_NOTFOUND)
+        while ((rc = runs_visit_part(runs, part, filter_add, filter, error)) == SQLITE_NOTFOUND)
             TRY(build_missing(runs, index, run, NULL, &attempts, error));
         TRY(rc);
     }
     return SQLITE_OK;
 }
 
-static int build_if_due(Filter *filter, Runs *runs, const Index *index, char **error) {
+static int filter_build_if_due(Filter *filter, Runs *runs, const Index *index, char **error) {
     size_t rows = rows_in_runs(runs->manifest);
     if (rows == 0 || filter->searches++ < rows / UNIQUE_SEARCH_COST)
         return SQLITE_OK;
     filter->values = rows;
     filter->size = rows < FILTER_BYTES / 16 ? 2 * rows : FILTER_BYTES / 8;
     filter->words = allocate_zeroed(filter->size * sizeof *filter->words);
-    int rc = filter->words ? add_runs(filter, runs, index, error) : SQLITE_NOMEM;
+    int rc = filter->words ? filter_add_runs(filter, runs, index, error) : SQLITE_NOMEM;
     if (rc != SQLITE_OK)
         filter_free(filter);
     return rc;
@@ -87,21 +81,20 @@ static int build_if_due(Filter *filter, Runs *runs, const Index *index, char **e
 static int filter_test(Filter *filter, Runs *runs, const Index *index, uint64_t hash,
                        bool *possible, char **error) {
     if (!filter->words)
-        TRY(build_if_due(filter, runs, index, error));
-    *possible = !filter->words || (~*word_of(filter, hash) & bits_of(hash)) == 0;
+        TRY(filter_build_if_due(filter, runs, index, error));
+    *possible = !filter->words || (~*filter_word(filter, hash) & filter_bits(hash)) == 0;
     return SQLITE_OK;
 }
 
-/* ---- Unique ---------------------------------------------------------------------------------- */
-
-/* Finds a row by its unique value. */
+/* ---- The search ------------------------------------------------------------------------------ */
 
 /* The index has only hashes, so the value itself is read from the tail or the log. */
-static int has_value(Buffer *buffer, int64_t id, const Value *values, bool *out, char **error) {
+static int row_has_unique(Buffer *buffer, int64_t id, const Value *values, bool *out,
+                          char **error) {
     Rows logged = {0};
     const Rows *rows = id > buffer->manifest.covered ? &buffer->tail : &logged;
-    LogRange stretch = {id - 1, id, INT64_MIN, 1, SIZE_MAX};
-    int rc = rows == &logged ? log_read(buffer->log, &stretch, &logged, error) : SQLITE_OK;
+    LogRange range = {id - 1, id, INT64_MIN, 1, SIZE_MAX};
+    int rc = rows == &logged ? log_read(buffer->log, &range, &logged, error) : SQLITE_OK;
     size_t index = rows_index(rows->items, rows->count, id);
     if (rc == SQLITE_OK && index == rows->count)
         rc = shadow_damaged(&buffer->log->shadow, "rows are missing from its log", error);
@@ -113,7 +106,7 @@ static int has_value(Buffer *buffer, int64_t id, const Value *values, bool *out,
     return rc;
 }
 
-static int start_search(BufferState *state, uint64_t hash, int64_t least_time, char **error) {
+static int seek_unique(BufferState *state, uint64_t hash, int64_t least_time, char **error) {
     bool in_runs;
     TRY(filter_test(&state->filter, &state->runs, &state->own.index, hash, &in_runs, error));
     KeySelection wanted = {.key.hash = hash, .by_hash = true, .tail_only = !in_runs};
@@ -127,7 +120,7 @@ int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_ti
     *id = 0;
     if (!unique_present(buffer->log->def, row_values))
         return SQLITE_OK;
-    TRY(start_search(state, unique_hash(buffer->log->def, row_values), least_time, error));
+    TRY(seek_unique(state, unique_hash(buffer->log->def, row_values), least_time, error));
     for (;;) {
         const Row *row;
         bool found = false;
@@ -135,7 +128,7 @@ int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_ti
         block_store_pause(&state->runs.store);
         if (rc != SQLITE_OK || !row)
             return rc;
-        TRY(has_value(buffer, row->at.id, row_values, &found, error));
+        TRY(row_has_unique(buffer, row->at.id, row_values, &found, error));
         if (found && is_live)
             TRY(is_live(context, row->at.id, &found, error));
         if (found) {

@@ -1,23 +1,28 @@
-/* buffer/digest: digest_store, digest_tree. */
+/*
+** Trees of partial aggregates, with which a wide range is read in logarithmic time.
+**
+** A tree covers one key's rows in one run, for one aggregator. A node of level 0 covers
+** TREE_LEAF_ROWS consecutive rows, and a higher one covers TREE_FANOUT nodes of the level below,
+** which make up one page. A last page holds the root alone. Runs never change, so neither does a
+** tree.
+**
+** Pages are cached in memory, and go to the file many at a time, since each write to it is a
+** transaction. A tree that is lost is made again.
+*/
 #include "buffer/internal.h"
 
-/* ---- Digest store ---------------------------------------------------------------------------- */
+/* ---- The store of pages ---------------------------------------------------------------------- */
 
-/*
-** Keeps pages of digests. They are cached in memory, and go to the file many at a time, since each
-** write to it is a transaction. A page that is lost is made again.
-*/
-
-/* Queries that are never repeated leave digests too. Beyond this many kinds for a run, all go. */
-enum { MOST_DIGESTERS = 64 };
+/* Queries that are never repeated leave trees too. Beyond this many kinds for a run, all go. */
+enum { MOST_TREES_PER_RUN = 64 };
 
 typedef struct {
     MapNode node;
     Slice bytes;
     BlockKey key;
-} PageInProgress;
+} CachedPage;
 
-static uint64_t hash_key(const BlockKey *key) {
+static uint64_t hash_block_key(const BlockKey *key) {
     return hash_bytes((Slice){key->bytes, KEY_BYTES}, 0);
 }
 
@@ -29,26 +34,26 @@ bool digest_store_lasts(const DigestStore *store) {
     return uses_file(store) || !store->runs->store.shared;
 }
 
-static PageInProgress *find_page(const DigestStore *store, const BlockKey *key) {
-    PageInProgress *page = map_first(&store->pages, hash_key(key));
+static CachedPage *find_page(const DigestStore *store, const BlockKey *key) {
+    CachedPage *page = map_first(&store->pages, hash_block_key(key));
     while (page && memcmp(page->key.bytes, key->bytes, KEY_BYTES) != 0)
         page = map_next(&page->node);
     return page;
 }
 
 static int cache_page(DigestStore *store, const BlockKey *key, Slice bytes, Slice *out) {
-    PageInProgress *page = arena_object(&store->arena, sizeof *page);
+    CachedPage *page = arena_object(&store->arena, sizeof *page);
     const uint8_t *copy = arena_copy(&store->arena, bytes.data, bytes.size);
     if (!page || !copy)
         return SQLITE_NOMEM;
-    *page = (PageInProgress){{NULL, hash_key(key)}, {copy, bytes.size}, *key};
+    *page = (CachedPage){{NULL, hash_block_key(key)}, {copy, bytes.size}, *key};
     *out = page->bytes;
     return map_add(&store->pages, &page->node);
 }
 
 /* SQLITE_NOTFOUND if there is no such page. It lasts until the store is trimmed or cleared. */
 static int digest_store_get(DigestStore *store, const BlockKey *key, Slice *out) {
-    const PageInProgress *page = find_page(store, key);
+    const CachedPage *page = find_page(store, key);
     if (page) {
         *out = page->bytes;
         return SQLITE_OK;
@@ -85,29 +90,28 @@ static int digest_store_put(DigestStore *store, const BlockKey *key, Slice page,
     return SQLITE_OK;
 }
 
-static bool holds_digests(PartName part) {
+static bool holds_trees(PartName part) {
     return (part.owner & PART_KIND_MASK) == PART_TREE;
 }
 
-static bool count_digests(void *count, uint64_t stream, PartName part) {
+static bool count_trees(void *count, uint64_t stream, PartName part) {
     (void)stream;
-    *(size_t *)count += holds_digests(part);
+    *(size_t *)count += holds_trees(part);
     return true;
 }
 
-static bool keeps_no_digests(void *context, uint64_t stream, PartName part) {
+static bool keeps_no_trees(void *context, uint64_t stream, PartName part) {
     (void)context, (void)stream;
-    return !holds_digests(part);
+    return !holds_trees(part);
 }
 
 static void write_unsaved(DigestStore *store) {
     BlockStore *blocks = &store->runs->store;
     size_t parts = 0;
-    store->refused =
-        !block_store_offer(blocks, bytes_slice(&store->unsaved),
-                           &(Collector){count_digests, &parts, false}, store->erasures);
-    if (parts > MOST_DIGESTERS * (store->runs->manifest->count + 1))
-        block_store_offer(blocks, (Slice){0}, &(Collector){.keeps = keeps_no_digests},
+    store->refused = !block_store_offer(blocks, bytes_slice(&store->unsaved),
+                                        &(Collector){count_trees, &parts, false}, store->erasures);
+    if (parts > MOST_TREES_PER_RUN * (store->runs->manifest->count + 1))
+        block_store_offer(blocks, (Slice){0}, &(Collector){.keeps = keeps_no_trees},
                           store->erasures);
 }
 
@@ -120,7 +124,7 @@ void digest_store_save(DigestStore *store, int64_t least_rows) {
     store->unsaved_rows = 0;
 }
 
-/* Where the runs themselves are in memory, their digests may grow with them. */
+/* Where the runs themselves are in memory, their trees may grow with them. */
 static size_t cache_limit(const DigestStore *store) {
     if (uses_file(store))
         return TREE_CACHE_BYTES;
@@ -153,40 +157,33 @@ void digest_store_free(DigestStore *store) {
     digest_store_clear(store);
 }
 
-/* ---- Digest tree ----------------------------------------------------------------------------- */
+/* ---- Reading a tree -------------------------------------------------------------------------- */
 
 /*
-** The digests of one key's rows in one run. A node of level 0 covers TREE_LEAF_ROWS consecutive
-*rows,
-** and one of a higher level TREE_FANOUT nodes of the level below, which make up one page. A last
-** page holds the root alone. Runs never change, so neither does a tree.
-*/
-
-/*
-** A page is its level and its count of nodes, a byte each, then the nodes, then their digests. A
+** A page is its level and its count of nodes, a byte each, then the nodes, then their partials. A
 ** node is eight fixed numbers: its first and last position, rows and greatest rowid, and where its
-** digest starts and ends among the others.
+** partial starts and ends among the others.
 */
-enum { PAGE_HEADER = 2, NODE_BYTES = 8 * 8 };
+enum { TREE_PAGE_HEADER = 2, TREE_NODE_BYTES = 8 * 8 };
 
-/* Levels enough for any run, and a size of digest beyond which they are not worth keeping. */
-enum { LEVELS = 24, MAX_DIGEST_BYTES = 32 << 10 };
+/* Levels enough for any run, and a size of partial beyond which they are not worth keeping. */
+enum { TREE_LEVELS = 24, MAX_PARTIAL_BYTES = 32 << 10 };
 
 /* How often a build lets go of the file's lock. */
 enum { BLOCKS_PER_LOCK = 16 };
 
-DigestTree digest_tree(DigestStore *store, const Index *index, const Run *run, Key key,
-                       Aggregator *aggregator) {
+RunTree run_tree(DigestStore *store, const Index *index, const Run *run, Key key,
+                 Aggregator *aggregator) {
     uint64_t shape = hash_integer(TREE_LEAF_ROWS << 8 | TREE_FANOUT, index->name);
     uint64_t name = hash_integer(run->name, hash_integer(aggregator->name, shape));
     /* The key's own hash will not do, as keys that differ only in case or spelling share one. */
-    return (DigestTree){store,
-                        index,
-                        run,
-                        key,
-                        aggregator,
-                        {name, part_owner(run->name, PART_TREE), 0},
-                        {hash_bytes(key.bytes, 1), hash_bytes(key.bytes, name)}};
+    return (RunTree){store,
+                     index,
+                     run,
+                     key,
+                     aggregator,
+                     {name, part_owner(run->name, PART_TREE), 0},
+                     {hash_bytes(key.bytes, 1), hash_bytes(key.bytes, name)}};
 }
 
 /* The root page has the number 0. */
@@ -194,28 +191,27 @@ static int64_t page_number(int level, int64_t start) {
     return (int64_t)(level + 1) << 48 | start / TREE_FANOUT;
 }
 
-static BlockKey page_key(const DigestTree *tree, int64_t number) {
+static BlockKey page_key(const RunTree *tree, int64_t number) {
     Spot spot = {tree->key_names[0], {(int64_t)tree->key_names[1], number}};
     return block_key(tree->store->runs->store.stream, tree->part, spot);
 }
 
-static int load_page(const DigestTree *tree, int64_t number, DigestPage *out) {
+static int load_page(const RunTree *tree, int64_t number, TreePage *out) {
     BlockKey key = page_key(tree, number);
     TRY(digest_store_get(tree->store, &key, &out->bytes));
     Reader reader = reader_of(out->bytes);
     out->level = read_byte(&reader);
     out->count = read_byte(&reader);
-    read_slice(&reader, out->count * NODE_BYTES);
-    return reader.bad || out->level >= LEVELS ? SQLITE_NOTFOUND : SQLITE_OK;
+    read_slice(&reader, out->count * TREE_NODE_BYTES);
+    return reader.bad || out->level >= TREE_LEVELS ? SQLITE_NOTFOUND : SQLITE_OK;
 }
 
-int digest_tree_root(const DigestTree *tree, DigestPage *out) {
+int run_tree_root(const RunTree *tree, TreePage *out) {
     out->start = 0;
     return load_page(tree, 0, out);
 }
 
-int digest_tree_children(const DigestTree *tree, const DigestPage *page, size_t index,
-                         DigestPage *out) {
+int run_tree_children(const RunTree *tree, const TreePage *page, size_t index, TreePage *out) {
     int level = page->level - 1;
     out->start = (page->start + (int64_t)index) * TREE_FANOUT;
     TRY(load_page(tree, page_number(level, out->start), out));
@@ -230,89 +226,92 @@ static uint8_t *put_position(uint8_t *out, Position at) {
     return put_fixed(put_fixed(out, (uint64_t)at.time), (uint64_t)at.id);
 }
 
-DigestNode digest_page_node(const DigestPage *page, size_t index) {
-    const uint8_t *at = page->bytes.data + PAGE_HEADER + index * NODE_BYTES;
-    Reader digests = reader_of(page->bytes);
+TreeNode tree_page_node(const TreePage *page, size_t index) {
+    const uint8_t *at = page->bytes.data + TREE_PAGE_HEADER + index * TREE_NODE_BYTES;
+    Reader partials = reader_of(page->bytes);
     uint64_t start = get_fixed(at + 48), end = get_fixed(at + 56);
-    read_slice(&digests, PAGE_HEADER + page->count * NODE_BYTES + start);
-    return (DigestNode){get_position(at), get_position(at + 16), (int64_t)get_fixed(at + 32),
-                        (int64_t)get_fixed(at + 40), read_slice(&digests, end - start)};
+    read_slice(&partials, TREE_PAGE_HEADER + page->count * TREE_NODE_BYTES + start);
+    return (TreeNode){get_position(at), get_position(at + 16), (int64_t)get_fixed(at + 32),
+                      (int64_t)get_fixed(at + 40), read_slice(&partials, end - start)};
 }
+
+/* ---- Building a tree ------------------------------------------------------------------------- */
 
 /* The page that is being filled at one level. */
 typedef struct {
-    Bytes nodes, digests;
+    Bytes nodes, partials;
     int64_t count; /* of all the nodes that the level has had */
-} Level;
+} TreeLevel;
 
 typedef struct {
-    const DigestTree *tree;
-    DigestNode node; /* covers what the aggregator has been given */
-    Level levels[LEVELS];
+    const RunTree *tree;
+    TreeNode node; /* covers what the aggregator has been given */
+    TreeLevel levels[TREE_LEVELS];
     Bytes page;
     RunReader reader;
     char **error;
-} DigestBuilder;
+} TreeBuilder;
 
-static void extend_node(DigestNode *node, const DigestNode *more) {
+static void extend_node(TreeNode *node, const TreeNode *more) {
     if (node->rows == 0)
-        *node = (DigestNode){.first = more->first};
+        *node = (TreeNode){.first = more->first};
     node->last = more->last;
     node->rows += more->rows;
     node->last_id = more->last_id > node->last_id ? more->last_id : node->last_id;
 }
 
 /* Stores the nodes that wait at this level. */
-static int store_page(DigestBuilder *builder, int level, int64_t number, DigestPage *out) {
-    Level *from = &builder->levels[level];
-    uint8_t header[PAGE_HEADER] = {(uint8_t)level, (uint8_t)(from->nodes.count / NODE_BYTES)};
+static int store_page(TreeBuilder *builder, int level, int64_t number, TreePage *out) {
+    TreeLevel *from = &builder->levels[level];
+    uint8_t header[TREE_PAGE_HEADER] = {(uint8_t)level,
+                                        (uint8_t)(from->nodes.count / TREE_NODE_BYTES)};
     TRY(bytes_assign(&builder->page, (Slice){header, sizeof header}));
     TRY(bytes_append(&builder->page, bytes_slice(&from->nodes)));
-    TRY(bytes_append(&builder->page, bytes_slice(&from->digests)));
-    from->nodes.count = from->digests.count = 0;
-    *out = (DigestPage){bytes_slice(&builder->page), level, header[1], 0};
-    int64_t rows = number == 0 && out->count ? digest_page_node(out, 0).rows : 0;
+    TRY(bytes_append(&builder->page, bytes_slice(&from->partials)));
+    from->nodes.count = from->partials.count = 0;
+    *out = (TreePage){bytes_slice(&builder->page), level, header[1], 0};
+    int64_t rows = number == 0 && out->count ? tree_page_node(out, 0).rows : 0;
     BlockKey key = page_key(builder->tree, number);
     return digest_store_put(builder->tree->store, &key, out->bytes, rows, builder->error);
 }
 
 /* Makes a node at this level of what the aggregator has been given. */
-static int end_node(DigestBuilder *builder, int level) {
+static int end_node(TreeBuilder *builder, int level) {
     Aggregator *aggregator = builder->tree->aggregator;
-    Level *to = &builder->levels[level];
-    const DigestNode *node = &builder->node;
-    size_t start = to->digests.count;
-    TRY(aggregator->finish(aggregator, &to->digests));
-    if (to->digests.count - start > MAX_DIGEST_BYTES || level == LEVELS - 1)
+    TreeLevel *to = &builder->levels[level];
+    const TreeNode *node = &builder->node;
+    size_t start = to->partials.count;
+    TRY(aggregator->finish(aggregator, &to->partials));
+    if (to->partials.count - start > MAX_PARTIAL_BYTES || level == TREE_LEVELS - 1)
         return SQLITE_TOOBIG;
-    uint8_t *at = bytes_room(&to->nodes, NODE_BYTES);
+    uint8_t *at = bytes_room(&to->nodes, TREE_NODE_BYTES);
     if (!at)
         return SQLITE_NOMEM;
     at = put_position(put_position(at, node->first), node->last);
     at = put_fixed(put_fixed(at, (uint64_t)node->rows), (uint64_t)node->last_id);
-    bytes_end(&to->nodes, put_fixed(put_fixed(at, start), to->digests.count));
+    bytes_end(&to->nodes, put_fixed(put_fixed(at, start), to->partials.count));
     to->count++;
     builder->node.rows = 0;
     return SQLITE_OK;
 }
 
 /* Stores the page that is being filled at this level, and makes its node at the level above. */
-static int end_page(DigestBuilder *builder, int level) {
+static int end_page(TreeBuilder *builder, int level) {
     Aggregator *aggregator = builder->tree->aggregator;
-    DigestPage page;
+    TreePage page;
     TRY(store_page(builder, level, page_number(level, builder->levels[level].count - 1), &page));
     for (size_t i = 0; i < page.count; i++) {
-        DigestNode child = digest_page_node(&page, i);
-        TRY(aggregator->add_partial(aggregator, child.digest, builder->error));
+        TreeNode child = tree_page_node(&page, i);
+        TRY(aggregator->add_partial(aggregator, child.partial, builder->error));
         extend_node(&builder->node, &child);
     }
     return end_node(builder, level + 1);
 }
 
-static int add_row(DigestBuilder *builder, const Row *row) {
+static int tree_add_row(TreeBuilder *builder, const Row *row) {
     Aggregator *aggregator = builder->tree->aggregator;
     TRY(aggregator->add_row(aggregator, row, builder->error));
-    extend_node(&builder->node, &(DigestNode){row->at, row->at, 1, row->at.id, {0}});
+    extend_node(&builder->node, &(TreeNode){row->at, row->at, 1, row->at.id, {0}});
     if (builder->node.rows < TREE_LEAF_ROWS)
         return SQLITE_OK;
     TRY(end_node(builder, 0));
@@ -321,21 +320,21 @@ static int add_row(DigestBuilder *builder, const Row *row) {
     return SQLITE_OK;
 }
 
-static int add_block(DigestBuilder *builder) {
-    const DigestTree *tree = builder->tree;
+static int tree_add_block(TreeBuilder *builder) {
+    const RunTree *tree = builder->tree;
     for (size_t i = 0; i < builder->reader.entries.count; i++) {
         Row row;
         if (!row_decode(&builder->reader.entries.items[i], &row))
             return SQLITE_NOTFOUND;
         row.hash = tree->key.hash;
         if (key_equal(tree->index->def, row_key(&row), tree->key.bytes))
-            TRY(add_row(builder, &row));
+            TRY(tree_add_row(builder, &row));
         TRY(runs_count_work(tree->store->runs, builder->error));
     }
     return SQLITE_OK;
 }
 
-static int add_rows(DigestBuilder *builder) {
+static int tree_add_rows(TreeBuilder *builder) {
     RunReader *reader = &builder->reader;
     Spot from = {builder->tree->key.hash, FIRST_SPOT.at};
     for (int blocks = 1;; blocks++) {
@@ -345,7 +344,7 @@ static int add_rows(DigestBuilder *builder) {
             return SQLITE_NOTFOUND;
         if (blocks % BLOCKS_PER_LOCK == 0)
             block_store_pause(reader->store);
-        TRY(add_block(builder));
+        TRY(tree_add_block(builder));
         if (reader->last.hash != from.hash || reader->last.at.id == INT64_MAX)
             return SQLITE_OK;
         from.at = (Position){reader->last.at.time, reader->last.at.id + 1};
@@ -353,42 +352,42 @@ static int add_rows(DigestBuilder *builder) {
 }
 
 /* The root is stored last, so a tree that has one was whole when it was made. */
-static int build(DigestBuilder *builder) {
-    TRY(add_rows(builder));
+static int build_tree(TreeBuilder *builder) {
+    TRY(tree_add_rows(builder));
     if (builder->node.rows)
         TRY(end_node(builder, 0));
     int level = 0;
     for (; builder->levels[level].count > 1; level++)
         if (builder->levels[level].nodes.count)
             TRY(end_page(builder, level));
-    return store_page(builder, level, 0, &(DigestPage){0});
+    return store_page(builder, level, 0, &(TreePage){0});
 }
 
 /*
-** A row that cannot be digested may lie outside the range that was asked for, so its error is not
-** passed on. A root page with no node saves trying again.
+** A row that the aggregator refuses may lie outside the range that was asked for, so its error is
+** not passed on. A root page with no node saves trying again.
 */
-static int give_up(DigestBuilder *builder, int rc) {
+static int abandon_tree(TreeBuilder *builder, int rc) {
     Aggregator *aggregator = builder->tree->aggregator;
     int cleared = aggregator->finish(aggregator, NULL);
     if (error_is_fatal(rc) || rc == SQLITE_NOTFOUND)
         return rc;
     TRY(cleared);
     error_clear(builder->error);
-    builder->levels[0].nodes.count = builder->levels[0].digests.count = 0;
-    return store_page(builder, 0, 0, &(DigestPage){0});
+    builder->levels[0].nodes.count = builder->levels[0].partials.count = 0;
+    return store_page(builder, 0, 0, &(TreePage){0});
 }
 
-int digest_tree_build(const DigestTree *tree, char **error) {
+int run_tree_build(const RunTree *tree, char **error) {
     PartName rows = index_part(tree->index, tree->run, SECTION_ROWS, 0);
-    DigestBuilder builder = {
+    TreeBuilder builder = {
         .tree = tree, .reader = run_reader(&tree->store->runs->store, rows), .error = error};
-    int rc = build(&builder);
+    int rc = build_tree(&builder);
     if (rc != SQLITE_OK)
-        rc = give_up(&builder, rc);
-    for (int level = 0; level < LEVELS; level++) {
+        rc = abandon_tree(&builder, rc);
+    for (int level = 0; level < TREE_LEVELS; level++) {
         array_free(&builder.levels[level].nodes);
-        array_free(&builder.levels[level].digests);
+        array_free(&builder.levels[level].partials);
     }
     array_free(&builder.page);
     run_reader_free(&builder.reader);

@@ -1,4 +1,4 @@
-"""Digests are a cache like the rest of the buffer: whatever befalls them, answers stay right."""
+"""Trees of partial aggregates are a cache: whatever befalls them, answers stay right."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from test_buffer import MISHAPS, overwrite
 from workload import opened
 
 ROWS = 6000
-# The greatest tag is in no row's block but its own, and in every digest that covers that row.
+# The greatest tag is in no row's block but its own, and in every partial that covers that row.
 PEAK = "zz-peak"
 
 
@@ -41,7 +41,7 @@ def answer(salt=0):
 
 
 @pytest.fixture
-def digested(path):
+def with_trees(path):
     create(path)
     copies = data_file(path).read_bytes().count(PEAK.encode())
     assert ask_file(path) == answer()
@@ -50,17 +50,17 @@ def digested(path):
 
 
 @pytest.mark.parametrize("mishap", MISHAPS)
-def test_a_mishap(digested, mishap):
-    MISHAPS[mishap](digested)
-    assert in_child(ask_file, digested) == answer()
+def test_a_mishap(with_trees, mishap):
+    MISHAPS[mishap](with_trees)
+    assert in_child(ask_file, with_trees) == answer()
 
 
-def test_rot_is_caught_by_checksums(digested):
-    file = data_file(digested)
+def test_rot_is_caught_by_checksums(with_trees):
+    file = data_file(with_trees)
     status = file.stat()
     overwrite(file, 0, file.read_bytes().replace(PEAK.encode(), b"zz-leak"))
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert in_child(ask_file, digested) == answer()
+    assert in_child(ask_file, with_trees) == answer()
 
 
 def test_a_diverged_copy_does_not_use_them(path, folder):
@@ -75,10 +75,10 @@ def test_a_diverged_copy_does_not_use_them(path, folder):
     assert ask_file(path) == answer(salt=1)
 
 
-def test_erasure_takes_them_too_even_from_a_connection_that_has_not_saved_its_own(digested):
-    with opened(digested) as reader, opened(digested) as writer:
+def test_erasure_takes_them_too_even_from_a_connection_that_has_not_saved_its_own(with_trees):
+    with opened(with_trees) as reader, opened(with_trees) as writer:
         query = "SELECT value FROM range_at('s', 'max(tag)', 'before = unbounded', 'a', 9999)"
         assert reader.execute(query).fetchall() == [(PEAK,)]
         writer.execute("PRAGMA secure_delete = on")
         writer.execute("SELECT range_forget('s', 'a')")
-    assert PEAK.encode() not in data_file(digested).read_bytes()
+    assert PEAK.encode() not in data_file(with_trees).read_bytes()

@@ -39,12 +39,12 @@ static int add_row(Aggregator *aggregator, const Row *row, char **error) {
     return x == hasher->bad_x ? fail(error, SQLITE_ERROR, "a bad row") : SQLITE_OK;
 }
 
-static int add_partial(Aggregator *aggregator, Slice digest, char **error) {
+static int add_partial(Aggregator *aggregator, Slice partial, char **error) {
     (void)error;
     Hasher *hasher = (Hasher *)aggregator;
-    assert_int_equal(digest.size, 16);
+    assert_int_equal(partial.size, 16);
     hasher->made =
-        join(hasher->made, (Polynomial){get_fixed(digest.data), get_fixed(digest.data + 8)});
+        join(hasher->made, (Polynomial){get_fixed(partial.data), get_fixed(partial.data + 8)});
     return SQLITE_OK;
 }
 
@@ -141,7 +141,7 @@ static void play(uint64_t seed) {
     logged_free(s);
 }
 
-TEST(digests_agree_with_the_rows) {
+TEST(trees_agree_with_the_rows) {
     for (uint64_t seed = 0; seed < 30; seed++)
         play(seed);
 }
@@ -183,7 +183,7 @@ TEST(a_late_row_and_a_correction_cost_only_the_rows_around_them) {
     logged_free(s);
 }
 
-TEST(a_read_only_connection_keeps_digests_in_memory) {
+TEST(a_read_only_connection_keeps_trees_in_memory) {
     LoggedStream *s = long_stream();
     Hasher hasher = hasher_of(s->defs, 1);
     Scan one_run = {start_of(0), RUN_ROWS, false, 1, INT64_MAX, false};
@@ -194,7 +194,7 @@ TEST(a_read_only_connection_keeps_digests_in_memory) {
     logged_free(s);
 }
 
-TEST(a_narrow_range_makes_no_digests) {
+TEST(a_narrow_range_makes_no_trees) {
     LoggedStream *s = long_stream();
     Hasher hasher = hasher_of(s->defs, 1);
     check_scan(s, &hasher, 1, &(Scan){start_of(500), 503, false, 1, INT64_MAX, false}, NULL);
@@ -202,7 +202,7 @@ TEST(a_narrow_range_makes_no_digests) {
     logged_free(s);
 }
 
-TEST(a_row_that_cannot_be_digested_fails_no_scan) {
+TEST(a_row_that_cannot_be_aggregated_fails_no_scan) {
     LoggedStream *s = long_stream();
     Hasher hasher = hasher_of(s->defs, 1);
     hasher.bad_x = 5;
@@ -213,7 +213,7 @@ TEST(a_row_that_cannot_be_digested_fails_no_scan) {
     logged_free(s);
 }
 
-TEST(a_wipe_erases_digests) {
+TEST(a_wipe_erases_trees) {
     LoggedStream *s = long_stream();
     Hasher hasher = hasher_of(s->defs, 1);
     check_scan(s, &hasher, 1, &FORWARD, NULL);
@@ -240,7 +240,7 @@ static void rot(const LoggedStream *s, uint64_t bytes) {
     close(descriptor);
 }
 
-TEST(rot_in_a_digest_is_caught_by_its_checksum) {
+TEST(rot_in_a_tree_is_caught_by_its_checksum) {
     LoggedStream *s = long_stream();
     Hasher hasher = hasher_of(s->defs, 1);
     Scan all = {start_of(0), INT64_MAX, false, 1, INT64_MAX, false};
@@ -257,14 +257,14 @@ TEST(rot_in_a_digest_is_caught_by_its_checksum) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(digests_agree_with_the_rows),
+        cmocka_unit_test(trees_agree_with_the_rows),
         cmocka_unit_test(a_new_connection_reads_a_wide_range_in_few_steps),
         cmocka_unit_test(a_late_row_and_a_correction_cost_only_the_rows_around_them),
-        cmocka_unit_test(a_read_only_connection_keeps_digests_in_memory),
-        cmocka_unit_test(a_narrow_range_makes_no_digests),
-        cmocka_unit_test(a_row_that_cannot_be_digested_fails_no_scan),
-        cmocka_unit_test(a_wipe_erases_digests),
-        cmocka_unit_test(rot_in_a_digest_is_caught_by_its_checksum),
+        cmocka_unit_test(a_read_only_connection_keeps_trees_in_memory),
+        cmocka_unit_test(a_narrow_range_makes_no_trees),
+        cmocka_unit_test(a_row_that_cannot_be_aggregated_fails_no_scan),
+        cmocka_unit_test(a_wipe_erases_trees),
+        cmocka_unit_test(rot_in_a_tree_is_caught_by_its_checksum),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
