@@ -208,8 +208,62 @@ static const char *database_path(const Shadow *shadow) {
     return path && *path && !sql_is_image(shadow->db, shadow->schema) ? path : NULL;
 }
 
+/* SQLite has no way to ask, but ciphers either reserve bytes in each page or are a VFS. */
+static bool may_be_encrypted(const Shadow *shadow) {
+    static const char *const own_vfs_names[] = {
+        "unix",     "unix-afp",   "unix-dotfile",   "unix-excl",          "unix-flock",
+        "unix-nfs", "unix-none",  "unix-posix",     "unix-proxy",         "unix-namedsem",
+        "win32",    "win32-none", "win32-longpath", "win32-longpath-none"};
+    int reserved = -1; /* which asks without setting */
+    sqlite3_vfs *vfs = NULL;
+    sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_RESERVE_BYTES, &reserved);
+    sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_VFS_POINTER, (void *)&vfs);
+    for (size_t i = 0; reserved == 0 && vfs && i < COUNT_OF(own_vfs_names); i++)
+        if (strcmp(vfs->zName, own_vfs_names[i]) == 0)
+            return false;
+    return true;
+}
+
+/* The file is never encrypted, so beside a database that may be, a stream has to ask for it. */
 static const char *wanted_path(const Log *log) {
-    return log->def->in_memory ? NULL : database_path(&log->shadow);
+    BufferChoice choice = log->def->buffer;
+    if (choice == BUFFER_IN_MEMORY ||
+        (choice == BUFFER_BY_DEFAULT && may_be_encrypted(&log->shadow)))
+        return NULL;
+    return database_path(&log->shadow);
+}
+
+/* Says whether any stream of the database has `buffer = file`. A damaged one has not. */
+static int is_file_asked_for(const Shadow *shadow, bool *out) {
+    Arena arena = {0};
+    CatalogEntries streams = {0};
+    BufferChoice choice = BUFFER_BY_DEFAULT;
+    char *error = NULL;
+    int rc = catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, &error);
+    for (size_t i = 0; i < streams.count && choice != BUFFER_IN_FILE && !error_is_fatal(rc); i++)
+        rc = stream_def_parse_buffer(text_of(streams.items[i].arguments), &arena, &choice, &error);
+    *out = choice == BUFFER_IN_FILE;
+    error_clear(&error);
+    array_free(&streams);
+    arena_free(&arena);
+    return error_is_fatal(rc) ? rc : SQLITE_OK;
+}
+
+/*
+** Removes a file that an earlier release left beside an encrypted database, or that was made before
+** the database was encrypted. Deleting this stream's blocks would leave their bytes in free pages.
+*/
+static int remove_plain_file(const Shadow *shadow, uint64_t stream) {
+    const char *path = database_path(shadow);
+    if (!path || !may_be_encrypted(shadow))
+        return SQLITE_OK;
+    FileHolding holding = block_store_probe_file(path, stream);
+    bool keep = holding == FILE_IS_MISSING;
+    if (holding == FILE_LACKS_STREAM)
+        TRY(is_file_asked_for(shadow, &keep));
+    if (!keep)
+        block_store_remove_files(path);
+    return SQLITE_OK;
 }
 
 int buffer_init(Buffer *buffer, BufferFiles *files, Log *log, const Head *head, uint64_t stream) {
@@ -219,8 +273,11 @@ int buffer_init(Buffer *buffer, BufferFiles *files, Log *log, const Head *head, 
     Runs *runs = &buffer->state->runs;
     *runs = (Runs){.log = log, .head = head, .manifest = &buffer->manifest, .tail = &buffer->tail};
     TRY(state_init(buffer->state));
-    return block_store_init(&runs->store, &files->first, stream, wanted_path(log),
-                            sqlite3_db_readonly(log->shadow.db, log->shadow.schema) != 0);
+    const char *path = wanted_path(log);
+    bool read_only = sqlite3_db_readonly(log->shadow.db, log->shadow.schema) != 0;
+    if (!path && !read_only)
+        TRY(remove_plain_file(&log->shadow, stream));
+    return block_store_init(&runs->store, &files->first, stream, path, read_only);
 }
 
 void buffer_free(Buffer *buffer) {

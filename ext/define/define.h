@@ -270,6 +270,9 @@ typedef struct {
     int64_t keep_dropped;
 } Settings;
 
+/* The option `buffer`. Its default depends on the database. */
+typedef enum { BUFFER_IN_FILE, BUFFER_IN_MEMORY, BUFFER_BY_DEFAULT } BufferChoice;
+
 typedef struct {
     Arena arena;
 
@@ -289,11 +292,14 @@ typedef struct {
     const char *source; /* the table that it follows, as that was first called; or NULL */
     TimeScale scale;
     Wide grace, key_lag;
-    bool batched;   /* batch = transaction */
-    bool in_memory; /* buffer = memory */
-    bool requires;  /* some column is required */
+    BufferChoice buffer;
+    bool batched;  /* batch = transaction */
+    bool requires; /* some column is required */
     Settings settings;
 } StreamDef;
+
+/* Reads no more of the arguments of range_stream than the option `buffer`. */
+int stream_def_parse_buffer(Text text, Arena *arena, BufferChoice *out, char **error);
 
 /* Reads the arguments of range_stream. Call stream_def_free() even if this fails. */
 int stream_def_parse(Text text, StreamDef *out, char **error);

@@ -257,17 +257,23 @@ int settings_parse(const Definition *definition, const TimeScale *scale, Setting
     return option_rows(definition, OPTION_KEEP_DROPPED, &settings->keep_dropped, error);
 }
 
+static int parse_buffer_choice(const Definition *definition, BufferChoice *out, char **error) {
+    int choice = BUFFER_BY_DEFAULT;
+    TRY(option_choice(definition, OPTION_BUFFER, "file | memory", &choice, error));
+    *out = (BufferChoice)choice;
+    return SQLITE_OK;
+}
+
 static int parse_behaviour(const Definition *definition, StreamDef *def, char **error) {
-    int batch = 0, buffer = 0;
+    int batch = 0;
     def->grace = UNBOUNDED;
     TRY(option_duration(definition, OPTION_GRACE, &def->scale, &def->grace, error));
     TRY(option_duration(definition, OPTION_KEY_LAG, &def->scale, &def->key_lag, error));
     TRY(option_choice(definition, OPTION_BATCH, "row | transaction", &batch, error));
-    TRY(option_choice(definition, OPTION_BUFFER, "file | memory", &buffer, error));
+    TRY(parse_buffer_choice(definition, &def->buffer, error));
     if (option_given(definition, OPTION_SOURCE))
         def->source = definition->options[OPTION_SOURCE].items[0].value.data;
     def->batched = batch;
-    def->in_memory = buffer;
     int64_t step = time_scale_step(&def->scale);
     Wide day = step ? 86400 * (Wide)1000000000 / step : UNBOUNDED;
     def->settings = (Settings){.retention = UNBOUNDED, .max_future = day, .keep_dropped = 10000};
@@ -297,6 +303,12 @@ int stream_def_build(StreamDef *def, const Definition *definition, const Column 
     def->implied = implied_column(def);
     TRY(apply_nulls(definition, def, error));
     return parse_behaviour(definition, def, error);
+}
+
+int stream_def_parse_buffer(Text text, Arena *arena, BufferChoice *out, char **error) {
+    Definition definition;
+    TRY(definition_parse(text, IN_STREAM, arena, &definition, error));
+    return parse_buffer_choice(&definition, out, error);
 }
 
 int stream_def_parse(Text text, StreamDef *out, char **error) {

@@ -60,9 +60,16 @@ $(FUZZ_TARGETS:%=build/fuzz/%): build/fuzz/%: $(FUZZ)/%.c $(FUZZ)/fuzz.c $(HARNE
 		$(FAULT_HEADERS) $(call objects_of,build/fuzz)
 	$(call brief,LINK)$(CC) $(SANITIZE) -fsanitize=fuzzer $(FAULT_LINK)
 
-faults-python: build/small/rangeover.so test-packages-checked
+# A SQLite that really encrypts: SQLite3 Multiple Ciphers, inside a Python module.
+CIPHERS = $(CACHE)/ciphers-$$($(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+
+faults-ciphers: test-packages-checked
+	@test -e "$(CIPHERS)/complete" || { $(PYTHON) -m pip install --quiet --upgrade \
+		--disable-pip-version-check --target "$(CIPHERS)" apsw-sqlite3mc && touch "$(CIPHERS)/complete"; }
+
+faults-python: build/small/rangeover.so faults-ciphers
 	SOAK=$(SOAK) QUICK=$(QUICK) SEED=$(SEED) TMPDIR=$(FAULT_TMP) RANGEOVER_LIB=build/small/rangeover \
-		$(PYTEST) tests/faults
+		PYTHONPATH="$(CIPHERS)" $(PYTEST) tests/faults
 
 $(FAULT_KINDS:%=faults-sweep-%): faults-sweep-%: build/faults/sweep$(call sample,,-sanitized)
 	@$(in_a_new_folder) $< "$$folder" $* $(SAMPLE_RUNS) $(SEED)
@@ -98,4 +105,4 @@ $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: build/fuzz/%
 fuzz:
 	@$(MAKE) --no-print-directory -j$(JOBS) $(FUZZ_TARGETS:%=fuzz-%)
 
-.PHONY: test-faults soak fuzz $(FAULT_PARTS) $(FUZZ_TARGETS:%=fuzz-%)
+.PHONY: faults-ciphers test-faults soak fuzz $(FAULT_PARTS) $(FUZZ_TARGETS:%=fuzz-%)

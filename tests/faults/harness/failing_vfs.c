@@ -70,11 +70,11 @@ static int failing_delete(sqlite3_vfs *vfs, const char *name, int sync) {
     return write_fails() ? SQLITE_IOERR_DELETE : real_vfs->xDelete(real_vfs, name, sync);
 }
 
+/* It keeps the real one's name, since streams behind an unknown VFS have no buffer file. */
 void failing_vfs_install(void) {
     static sqlite3_vfs vfs;
     real_vfs = sqlite3_vfs_find(NULL);
     vfs = *real_vfs;
-    vfs.zName = "failing";
     vfs.xOpen = failing_open;
     vfs.xDelete = failing_delete;
     if (sqlite3_vfs_register(&vfs, 1) != SQLITE_OK)
