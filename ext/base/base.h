@@ -25,10 +25,6 @@ SQLITE_EXTENSION_INIT3
 #define FLATTEN __attribute__((flatten))
 #define OUT_OF_LINE __attribute__((noinline))
 
-/* Has the compiler lay the usual case out in a straight line. */
-#define USUALLY(condition) __builtin_expect(!!(condition), 1)
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
-
 /* States what the code relies on. Only the builds for testing check it, and abort if it fails. */
 #if defined(RANGEOVER_SMALL) || defined(RANGEOVER_ASSERTS)
 #define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
@@ -118,14 +114,6 @@ static inline void prefetch(const void *start, size_t size) {
     __asm__ volatile(""); /* or GCC drops every call to a function that does nothing but this */
 }
 
-/* The same for any number of bytes. */
-static inline void prefetch_all(const void *start, size_t size) {
-    enum { LINE = 64 };
-    for (size_t offset = LINE; start && offset < size; offset += LINE)
-        __builtin_prefetch((const char *)start + offset);
-    prefetch(start, size);
-}
-
 /* Memory that never moves and is freed all at once. */
 typedef struct {
     struct ArenaChunk *chunks;
@@ -173,8 +161,6 @@ typedef struct {
     MapNode **slots;
     size_t size, count;
 } Map;
-
-MapNode **map_slot(const Map *map, uint64_t hash);
 
 /* An object with this hash, or NULL; then the others. */
 void *map_first(const Map *map, uint64_t hash);

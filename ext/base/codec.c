@@ -1,4 +1,11 @@
-/* The stored form of values. */
+/*
+** The stored form of values: a tag byte, and whatever that calls for. docs/format-blocks.md lists
+** the tags.
+**
+** Every value comes back exactly. Small integers and the sizes of short texts fit in the tag, and a
+** real that is a short decimal is stored as its digits. Among a result's outputs, a real may also
+** be stored as the quotient of two earlier ones.
+*/
 #include "base/base.h"
 
 /* A tag from TAG_QUOTIENT on also holds two places, a size, or a small integer itself. */
@@ -9,6 +16,8 @@ enum { TAG_SMALL_INTEGER = 64, TAG_SHORT_TEXT = 128 };
 enum { TAG_SHORT_INTEGER = 160, TAG_SHORT_DECIMAL = 208, SHORT_NUMBER_LIMIT = 1 << 28 };
 enum { DECIMAL_SCALES = 4, NUMBER_SIZES = 8, QUOTIENT_REACH = 4 };
 
+/* ---- Writing --------------------------------------------------------------------------------- */
+
 /* The tag plus a size, and a number in that many bytes. It may overwrite up to 8. */
 static uint8_t *put_number(uint8_t *out, unsigned tag, int64_t number) {
     uint64_t bits = zigzag(number);
@@ -18,19 +27,7 @@ static uint8_t *put_number(uint8_t *out, unsigned tag, int64_t number) {
     return out + 1 + size;
 }
 
-/* Loads that overlap take any size with no loop, and never read past the number. */
-static uint64_t read_bits(Reader *reader, size_t size) {
-    Slice number = read_slice(reader, size);
-    const uint8_t *bytes = number.data;
-    if (number.size >= 4)
-        return get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4);
-    if (number.size == 0)
-        return 0;
-    return bytes[0] | (uint64_t)bytes[size / 2] << 8 * (size / 2) |
-           (uint64_t)bytes[size - 1] << 8 * (size - 1);
-}
-
-static bool is_short(int64_t number, Packing packing) {
+static bool is_short_number(int64_t number, Packing packing) {
     return packing == PACK_OUTPUTS && number >= 0 && number < SHORT_NUMBER_LIMIT;
 }
 
@@ -45,15 +42,15 @@ static uint8_t *put_short(uint8_t *out, unsigned tag, int64_t number) {
 
 static uint8_t *put_integer(uint8_t *out, int64_t integer, Packing packing) {
     if (integer < 0 || integer >= TAG_SHORT_TEXT - TAG_SMALL_INTEGER)
-        return is_short(integer, packing) ? put_short(out, TAG_SHORT_INTEGER, integer)
-                                          : put_number(out, TAG_INTEGER, integer);
+        return is_short_number(integer, packing) ? put_short(out, TAG_SHORT_INTEGER, integer)
+                                                 : put_number(out, TAG_INTEGER, integer);
     *out = (uint8_t)(TAG_SMALL_INTEGER + integer);
     return out + 1;
 }
 
 static uint8_t *put_string(uint8_t *out, const Value *value, Packing packing) {
     size_t limit = (packing == PACK_OUTPUTS ? TAG_SHORT_INTEGER : 256) - TAG_SHORT_TEXT;
-    if (USUALLY(value->type == VALUE_TEXT && !value->json && value->size < limit)) {
+    if (value->type == VALUE_TEXT && !value->json && value->size < limit) {
         *out++ = (uint8_t)(TAG_SHORT_TEXT + value->size);
     } else {
         *out++ = value->type == VALUE_BLOB ? TAG_BLOB : value->json ? TAG_JSON : TAG_TEXT;
@@ -62,25 +59,25 @@ static uint8_t *put_string(uint8_t *out, const Value *value, Packing packing) {
     return put_slice(out, (Slice){value->bytes, value->size});
 }
 
-static const double DIVISORS[DECIMAL_SCALES] = {1, 1e2, 1e4, 1e6};
+static const double DECIMAL_DIVISORS[DECIMAL_SCALES] = {1, 1e2, 1e4, 1e6};
 
 /* True if the real is exactly some digits over the divisor. Adding ROUNDER leaves no fraction. */
 static bool is_decimal(double real, double divisor, int64_t *digits) {
     const double ROUNDER = 0x1.8p52;
     double rounded = real * divisor + ROUNDER;
     *digits = (int64_t)(real_bits(rounded) - real_bits(ROUNDER));
-    return USUALLY(real_bits(rounded) >> 52 == real_bits(ROUNDER) >> 52) &&
-           USUALLY(real_bits((rounded - ROUNDER) / divisor) == real_bits(real));
+    return real_bits(rounded) >> 52 == real_bits(ROUNDER) >> 52 &&
+           real_bits((rounded - ROUNDER) / divisor) == real_bits(real);
 }
 
 /* Most reals began as short decimals, such as prices and readings. NULL if this one is not so. */
 static uint8_t *put_decimal(uint8_t *out, double real, int scale, Packing packing) {
     int64_t digits;
-    if (!is_decimal(real, DIVISORS[scale], &digits))
+    if (!is_decimal(real, DECIMAL_DIVISORS[scale], &digits))
         return NULL;
-    if (scale == 1 && is_short(digits, packing))
+    if (scale == 1 && is_short_number(digits, packing))
         return put_short(out, TAG_SHORT_DECIMAL, digits);
-    if (RARELY(digits % 100 == 0))
+    if (digits % 100 == 0)
         return put_number(out, TAG_DECIMAL + (scale - 1) * NUMBER_SIZES, digits / 100);
     return put_number(out, TAG_DECIMAL + scale * NUMBER_SIZES, digits);
 }
@@ -89,7 +86,7 @@ static bool can_divide(const Value *dividend, const Value *divisor) {
     return value_is_number(dividend) && divisor->type == VALUE_INTEGER && divisor->integer > 0;
 }
 
-static double divide(const Value *dividend, const Value *divisor) {
+static double quotient_of(const Value *dividend, const Value *divisor) {
     return value_double(dividend) / (double)divisor->integer;
 }
 
@@ -101,7 +98,7 @@ static uint8_t *put_quotient(uint8_t *out, const Value *value, size_t earlier) {
         for (int above = 0; divisor->type == VALUE_INTEGER && above < reach; above++) {
             const Value *dividend = value - 1 - above;
             if (can_divide(dividend, divisor) &&
-                real_bits(divide(dividend, divisor)) == real_bits(value->real)) {
+                real_bits(quotient_of(dividend, divisor)) == real_bits(value->real)) {
                 *out = (uint8_t)(TAG_QUOTIENT + above * QUOTIENT_REACH + below);
                 return out + 1;
             }
@@ -110,7 +107,7 @@ static uint8_t *put_quotient(uint8_t *out, const Value *value, size_t earlier) {
     return NULL;
 }
 
-/* So many values come before it in its list. */
+/* `earlier` values come before it in its list. */
 static uint8_t *put_real(uint8_t *out, const Value *value, size_t earlier, Packing packing) {
     uint8_t *end = packing >= PACK_DECIMALS ? put_decimal(out, value->real, 1, packing) : NULL;
     if (!end && packing == PACK_OUTPUTS)
@@ -152,6 +149,29 @@ uint8_t *put_value(uint8_t *out, const Value *value) {
     return put_values(out, value, 1);
 }
 
+Slice values_encode(const Value *values, size_t count, Arena *arena) {
+    uint8_t *start = arena_room(arena, values_room(values, count));
+    if (!start)
+        return (Slice){0};
+    uint8_t *end = put_values(start, values, count);
+    arena_end(arena, end);
+    return (Slice){start, (size_t)(end - start)};
+}
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+/* Loads that overlap take any size with no loop, and never read past the number. */
+static uint64_t read_bits(Reader *reader, size_t size) {
+    Slice number = read_slice(reader, size);
+    const uint8_t *bytes = number.data;
+    if (number.size >= 4)
+        return get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4);
+    if (number.size == 0)
+        return 0;
+    return bytes[0] | (uint64_t)bytes[size / 2] << 8 * (size / 2) |
+           (uint64_t)bytes[size - 1] << 8 * (size - 1);
+}
+
 static Value read_real(Reader *reader) {
     uint64_t bits = read_fixed(reader);
     double real;
@@ -171,7 +191,7 @@ static Value read_tagged_number(Reader *reader, uint8_t tag) {
     int64_t number = unzigzag(read_bits(reader, tag % NUMBER_SIZES + 1));
     if (tag < TAG_DECIMAL)
         return value_integer(number);
-    double divisor = DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
+    double divisor = DECIMAL_DIVISORS[(unsigned)(tag - TAG_DECIMAL) / NUMBER_SIZES];
     return (Value){.type = VALUE_REAL, .real = (double)number / divisor};
 }
 
@@ -210,21 +230,12 @@ void skip_value(Reader *reader) {
         read_value(reader);
 }
 
-Slice values_encode(const Value *values, size_t count, Arena *arena) {
-    uint8_t *start = arena_room(arena, values_room(values, count));
-    if (!start)
-        return (Slice){0};
-    uint8_t *end = put_values(start, values, count);
-    arena_end(arena, end);
-    return (Slice){start, (size_t)(end - start)};
-}
-
 static Value read_quotient(Reader *reader, const Value *values, size_t earlier) {
     size_t places = (size_t)read_byte(reader) - TAG_QUOTIENT;
     size_t above = 1 + places / QUOTIENT_REACH, below = 1 + places % QUOTIENT_REACH;
     if (above <= earlier && below <= earlier &&
         can_divide(&values[earlier - above], &values[earlier - below]))
-        return value_real(divide(&values[earlier - above], &values[earlier - below]));
+        return value_real(quotient_of(&values[earlier - above], &values[earlier - below]));
     reader_fail(reader);
     return (Value){0};
 }
@@ -234,7 +245,7 @@ static Value read_short(Reader *reader) {
     bool is_decimal = tag >= TAG_SHORT_DECIMAL;
     size_t size = 1 + (tag - (is_decimal ? TAG_SHORT_DECIMAL : TAG_SHORT_INTEGER)) / 16;
     int64_t number = (int64_t)(16 * read_bits(reader, size) + tag % 16);
-    return is_decimal ? value_real((double)number / DIVISORS[1]) : value_integer(number);
+    return is_decimal ? value_real((double)number / DECIMAL_DIVISORS[1]) : value_integer(number);
 }
 
 FLATTEN bool values_decode(Slice bytes, Value *values, size_t count, Packing packing) {

@@ -158,7 +158,7 @@ void arena_free(Arena *arena) {
 /* ---- Hash tables ----------------------------------------------------------------------------- */
 
 /* By the top bits, so that look-ups in order of hash go through the table in order. */
-MapNode **map_slot(const Map *map, uint64_t hash) {
+static MapNode **map_slot(const Map *map, uint64_t hash) {
     return &map->slots[hash >> (__builtin_clzll(map->size) + 1)];
 }
 
