@@ -27,6 +27,7 @@ int transaction_begin(Stream *stream, char **error) {
         int level = stream_top_level(stream_at(member->database, i));
         top_level = level > top_level ? level : top_level;
     }
+    member->zone_checked = false;
     if (member->views == VIEWS_READY)
         member->views = VIEWS_OPEN;
     return stream_join(stream, top_level, error);
@@ -34,7 +35,8 @@ int transaction_begin(Stream *stream, char **error) {
 
 int transaction_join(Stream *stream, char **error) {
     TRY(transaction_begin(stream, error));
-    return upgrade_stream(stream, error);
+    TRY(upgrade_stream(stream, error));
+    return zone_keep_current(stream, error);
 }
 
 int transaction_savepoint(Database *database, int level, char **error) {

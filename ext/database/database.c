@@ -25,6 +25,8 @@ void connection_release(void *pointer) {
     if (--connection->references > 0)
         return;
     host_close(&connection->host);
+    time_collations_free(connection->collations);
+    stored_zones_free(connection->definitions.zones);
     sqlite3_free(connection);
 }
 
@@ -153,16 +155,17 @@ static int add_member(Database *database, const CatalogEntry *entry, Member **ou
     Connection *connection = database->connection;
     const StreamDef *def;
     TRY(array_reserve(&database->members, database->members.count + 1));
-    TRY(error_prefix(
-        error, stream_def_share(&connection->definitions, text_of(entry->arguments), &def, error),
-        entry->name));
+    Shadow shadow = catalog_shadow(connection->host.db, entry);
+    int rc = catalog_share_definition(&connection->definitions, &shadow, entry->id,
+                                      text_of(entry->arguments), &def, error);
+    TRY(error_prefix(error, rc, entry->name));
     Member *member = allocate_zeroed(sizeof *member);
     if (!member) {
         stream_def_release(def);
         return SQLITE_NOMEM;
     }
-    int rc = stream_init(&member->stream, &connection->host, entry, def, &connection->cache,
-                         &connection->buffer_files);
+    rc = stream_init(&member->stream, &connection->host, entry, def, &connection->cache,
+                     &connection->buffer_files);
     member->stream.observer = notice_reload;
     member->database = database;
     if (rc != SQLITE_OK) {
@@ -270,6 +273,8 @@ int view_writers_refresh(Database *database, char **error) {
     int generation = sql_generation(database->watch);
     uint64_t fingerprint;
     TRY(take_fingerprint(database, &fingerprint, error));
+    for (const StoredZone *zone = database->connection->definitions.zones; zone; zone = zone->next)
+        fingerprint += (uint64_t)zone->replacements; /* which may allow longer windows */
     if (generation != database->generation || host->hook_count != database->hook_count ||
         fingerprint != database->fingerprint) {
         database_close_views(database);

@@ -23,6 +23,7 @@ typedef struct {
     int references; /* From modules and functions. */
     Database *databases;
     SharedDefs definitions;
+    TimeCollation *collations;
     BufferFiles buffer_files;
     StripCache cache;
     Database *adoptee; /* The one that an INSERT on the keeper table is to hand over. */
@@ -76,6 +77,8 @@ typedef struct {
     int view_cursors;       /* How many are open on its views. */
     const Command *command; /* For its next INSERT to run. */
     SourceTable source;
+
+    bool zone_checked; /* by zone_keep_current(), in this transaction */
 
     ViewsState views;
     ViewWriters writers; /* The views that have it as either of their streams. */
@@ -181,6 +184,14 @@ int transaction_begin(Stream *stream, char **error);
 
 /* Call before writing to the stream or its views. It also upgrades those of an older format. */
 int transaction_join(Stream *stream, char **error);
+
+/*
+** A joined stream takes the system's rules for its zone, for times after all its rows and windows.
+** The first does so if it has a zone and those rules are of a later version, and is cheap to call
+** before every write. The second does so in any case, for a stream that is entered.
+*/
+int zone_keep_current(Stream *stream, char **error);
+int zone_update(Stream *stream, char **error);
 
 /* The steps of that upgrade: all of it, and only the views of a stream that is entered. */
 int upgrade_stream(Stream *stream, char **error);

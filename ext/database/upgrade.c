@@ -152,6 +152,7 @@ static int upgrade_records(Stream *stream, const CorrectionList *corrections, ch
     if (format == 1)
         TRY(shadow_create_corrections(shadow, error));
     TRY(config_put_format(shadow, error));
+    TRY(config_save_zone(shadow, stream->def->zone, error));
     return corrections_replace(&stream->log.corrections, corrections->items, corrections->count,
                                error);
 }

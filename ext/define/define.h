@@ -170,6 +170,7 @@ typedef struct {
     Tokens options[OPTION_COUNT]; /* each value; empty if not given */
     Tokens *items;                /* the rest: columns or outputs */
     int item_count;
+    bool stored; /* it is in a database already, so it keeps the meaning that it had when made */
 } Definition;
 
 /* Everything in `out` lives in the arena, with a copy of the text. */
@@ -243,7 +244,7 @@ int column_parse(Tokens item, Arena *arena, Column *out, char **error);
 /* Checks a column's name against the rules for streams and views. */
 int column_check_name(const char *name, char **error);
 
-/* Writes the column as CREATE TABLE would, under this name. */
+/* Writes the column as CREATE TABLE would, under this name. A later COLLATE overrides its own. */
 void column_declare(sqlite3_str *sql, const char *name, const Column *column);
 
 /*
@@ -266,6 +267,8 @@ enum { NO_COLUMN = -1 };
 typedef struct {
     Wide retention;
     Wide max_future;
+    bool
+        allows_local; /* a time whose zone is only guessed may be a day ahead, whatever the above */
     bool refuse_drops; /* on_drop = error */
     int64_t keep_dropped;
 } Settings;
@@ -291,6 +294,7 @@ typedef struct {
 
     const char *source; /* the table that it follows, as that was first called; or NULL */
     TimeScale scale;
+    StoredZone *zone; /* holds the scale's zone, in a definition that is shared; or NULL */
     Wide grace, key_lag;
     BufferChoice buffer;
     bool batched;  /* batch = transaction */
@@ -333,10 +337,16 @@ int settings_parse(const Definition *definition, const TimeScale *scale, Setting
 */
 typedef struct {
     struct SharedDef *first;
+    StoredZone *zones; /* to free with stored_zones_free() */
 } SharedDefs;
 
-/* The definition with these arguments of range_stream. Follow with stream_def_release(). */
-int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, char **error);
+/*
+** The stored definition with these arguments of range_stream. Follow with stream_def_release(). If
+** it has a zone, that is the one of the stream that `owner` identifies, whose rules may not be
+** known yet.
+*/
+int stream_def_share(SharedDefs *defs, Text arguments, uint64_t owner, const StreamDef **out,
+                     char **error);
 
 /* These two take only a definition that was shared. Releasing NULL is harmless. */
 Text stream_def_text(const StreamDef *def);
@@ -536,6 +546,7 @@ typedef struct {
     Shape shape;
     Outputs outputs;
     Meanings meanings;
+    bool stored; /* as in its Definition */
 
     /* From 1 to MAX_RANGES, all different. Windows have one, whose bounds nothing reads. */
     const RangeDef *ranges;

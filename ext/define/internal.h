@@ -82,11 +82,11 @@ bool range_def_equal(const RangeDef *a, const RangeDef *b);
 
 /*
 ** Reads the call's OVER clause, in either spelling. PARTITION BY and ORDER BY may only repeat the
-** key and the time of `rows`.
+** key and the time of the question.
 */
-int over_clause_parse(const CallSyntax *call, const StreamDef *rows, Arena *arena, RangeDef *out,
+int over_clause_parse(const CallSyntax *call, const Question *question, Arena *arena, RangeDef *out,
                       char **error);
 
 /* The range that holds just the row that a call of lag or lead reads. */
-int neighbour_range_parse(const CallSyntax *call, const StreamDef *rows, Arena *arena,
+int neighbour_range_parse(const CallSyntax *call, const Question *question, Arena *arena,
                           RangeDef *out, char **error);

@@ -2,8 +2,7 @@
 ** Sorts the items of a definition into its options and the rest, and reads the options' values.
 **
 ** OPTION_TABLE lists every option with the places in which it is allowed. A value stays as tokens
-*until
-** its user asks for it as a choice, a number of rows, a duration or a table's name.
+** until its user asks for it as a choice, a number of rows, a duration or a table's name.
 */
 #include "define/internal.h"
 
@@ -27,7 +26,7 @@ static const struct {
     [OPTION_KEY] = {"key", FOR_INPUT | FOR_RANGE | FOR_AT},
     [OPTION_UNIT] = {"unit", FOR_INPUT},
     [OPTION_TIME_FORMAT] = {"time_format", FOR_INPUT},
-    [OPTION_TIME_ZONE] = {"time_zone", FOR_INPUT},
+    [OPTION_TIME_ZONE] = {"time_zone", 1 << IN_ALTER | FOR_INPUT},
     [OPTION_REPEATED_HOUR] = {"repeated_hour", FOR_INPUT},
     [OPTION_NULLS] = {"nulls", FOR_INPUT},
     [OPTION_GRACE] = {"grace", FOR_INPUT},
@@ -213,12 +212,19 @@ int option_rows(const Definition *definition, Option option, int64_t *out, char 
     return SQLITE_OK;
 }
 
+static int check_duration(const Definition *definition, Option option, const char *problem,
+                          char **error) {
+    if (!problem && !definition->stored)
+        problem = duration_check_new(option_text(definition, option));
+    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
+}
+
 int option_signed_duration(const Definition *definition, Option option, const TimeScale *scale,
                            Wide *out, char **error) {
     if (!option_given(definition, option))
         return SQLITE_OK;
     const char *problem = time_scale_signed_duration(scale, option_text(definition, option), out);
-    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
+    return check_duration(definition, option, problem, error);
 }
 
 int option_duration(const Definition *definition, Option option, const TimeScale *scale, Wide *out,
@@ -226,7 +232,7 @@ int option_duration(const Definition *definition, Option option, const TimeScale
     if (!option_given(definition, option))
         return SQLITE_OK;
     const char *problem = time_scale_duration(scale, option_text(definition, option), out);
-    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
+    return check_duration(definition, option, problem, error);
 }
 
 bool table_name_parse(Tokens tokens, TableName *out) {

@@ -206,9 +206,8 @@ static int add_call_range(Parser *parser, const CallSyntax *call) {
                     "refused; use them in a view of a stream that is this one's sink",
                     TEXT_ARGS(tokens_text(call->whole)));
     RangeDef range;
-    TRY(neighbour
-            ? neighbour_range_parse(call, question->rows, parser->arena, &range, parser->error)
-            : over_clause_parse(call, question->rows, parser->arena, &range, parser->error));
+    TRY(neighbour ? neighbour_range_parse(call, question, parser->arena, &range, parser->error)
+                  : over_clause_parse(call, question, parser->arena, &range, parser->error));
     CallRange *entry = arena_object(parser->arena, sizeof *entry);
     if (!entry)
         return SQLITE_NOMEM;
@@ -303,6 +302,7 @@ int question_parse(const Definition *options, Place place, Outputs outputs, cons
     *out = (Question){.shape = place == IN_AT || place == IN_AT_TABLE ? SHAPE_POINT : SHAPE_ROWS,
                       .outputs = outputs,
                       .meanings = meanings ? *meanings : (Meanings){0},
+                      .stored = options->stored,
                       .size = UNBOUNDED,
                       .rows = stream};
     Parser parser = {.options = options, .question = out, .arena = arena, .error = error};

@@ -197,7 +197,7 @@ static int skip_ordering(Tokens *over, const StreamDef *rows, char **error) {
 typedef struct {
     Tokens whole, rest;
     bool counts_rows;
-    const TimeScale *scale;
+    const Question *question;
     char **error;
 } FrameReader;
 
@@ -232,7 +232,9 @@ static int read_duration(const FrameReader *reader, Tokens amount, Wide *out) {
         sqlite3_mprintf("%s %.*s", quoted ? amount.items[0].value.data : "", TEXT_ARGS(unquoted));
     if (!text)
         return SQLITE_NOMEM;
-    const char *problem = time_scale_duration(reader->scale, text_trim(text_of(text)), out);
+    const char *problem = time_scale_duration(&reader->question->rows->scale, text_of(text), out);
+    if (!problem && !reader->question->stored)
+        problem = duration_check_new(text_of(text));
     sqlite3_free(text);
     if (problem)
         return fail(reader->error, SQLITE_ERROR, "%.*s in a RANGE frame: %s",
@@ -288,8 +290,8 @@ static int read_exclusion(FrameReader *reader, RangeDef *out) {
 }
 
 /* Reads what follows PARTITION BY and ORDER BY. */
-static int parse_frame(Tokens frame, const TimeScale *scale, RangeDef *out, char **error) {
-    FrameReader reader = {frame, frame, token_is(frame, 0, "ROWS"), scale, error};
+static int parse_frame(Tokens frame, const Question *question, RangeDef *out, char **error) {
+    FrameReader reader = {frame, frame, token_is(frame, 0, "ROWS"), question, error};
     if (frame.count == 0)
         return fail(error, SQLITE_ERROR,
                     "OVER needs a range, such as OVER (before = 1 hour), OVER (ROWS 9 PRECEDING) "
@@ -317,23 +319,25 @@ static bool has_options(Tokens over) {
     return token_is_name(over, 0) && token_is(over, 1, "=");
 }
 
-static int parse_options(Tokens over, Arena *arena, Definition *out, char **error) {
+static int parse_options(Tokens over, bool stored, Arena *arena, Definition *out, char **error) {
     TRY(definition_sort(over, IN_OVER_CLAUSE, arena, out, error));
+    out->stored = stored;
     if (out->item_count)
         return fail(error, SQLITE_ERROR, "%.*s is not an option of OVER; expected name = value",
                     TEXT_ARGS(tokens_text(out->items[0])));
     return SQLITE_OK;
 }
 
-int over_clause_parse(const CallSyntax *call, const StreamDef *rows, Arena *arena, RangeDef *out,
+int over_clause_parse(const CallSyntax *call, const Question *question, Arena *arena, RangeDef *out,
                       char **error) {
+    const StreamDef *rows = question->rows;
     Tokens over = call->over;
     if (!has_options(over)) {
         TRY(skip_ordering(&over, rows, error));
-        return parse_frame(over, &rows->scale, out, error);
+        return parse_frame(over, question, out, error);
     }
     Definition options;
-    TRY(parse_options(over, arena, &options, error));
+    TRY(parse_options(over, question->stored, arena, &options, error));
     return range_def_parse(&options, &rows->scale, out, error);
 }
 
@@ -368,28 +372,29 @@ static int refuse_more_than_cap(const CallSyntax *call, Option cap, char **error
         call->name.data, option_name(cap));
 }
 
-static int parse_call_cap(const CallSyntax *call, Option cap, const StreamDef *rows, Arena *arena,
-                          Wide *out, char **error) {
+static int parse_call_cap(const CallSyntax *call, Option cap, const Question *question,
+                          Arena *arena, Wide *out, char **error) {
+    const StreamDef *rows = question->rows;
     Tokens over = call->over;
     if (!has_options(over)) {
         TRY(skip_ordering(&over, rows, error));
         return over.count ? refuse_more_than_cap(call, cap, error) : SQLITE_OK;
     }
     Definition options;
-    TRY(parse_options(over, arena, &options, error));
+    TRY(parse_options(over, question->stored, arena, &options, error));
     TRY(option_duration(&options, cap, &rows->scale, out, error));
     options.options[cap].count = 0;
     return range_option_given(&options) == OPTION_COUNT ? SQLITE_OK
                                                         : refuse_more_than_cap(call, cap, error);
 }
 
-int neighbour_range_parse(const CallSyntax *call, const StreamDef *rows, Arena *arena,
+int neighbour_range_parse(const CallSyntax *call, const Question *question, Arena *arena,
                           RangeDef *out, char **error) {
     bool back = text_is(call->name, "lag");
     int64_t distance = 0;
     Wide cap = UNBOUNDED;
     TRY(parse_distance(call, &distance, error));
-    TRY(parse_call_cap(call, back ? OPTION_BEFORE : OPTION_AFTER, rows, arena, &cap, error));
+    TRY(parse_call_cap(call, back ? OPTION_BEFORE : OPTION_AFTER, question, arena, &cap, error));
     *out = back ? range_of_rows(distance, -distance) : range_of_rows(-distance, distance);
     out->before = wide_min(out->before, cap);
     out->after = wide_min(out->after, cap);

@@ -198,11 +198,21 @@ static int parse_format(const Definition *definition, Arena *arena, TimeScale *s
     return problem ? option_fail(definition, OPTION_TIME_FORMAT, problem, error) : SQLITE_OK;
 }
 
+/* A stored definition gets a zone with only a name, which stream_def_share() replaces. */
+static int name_zone(Text name, Arena *arena, const Zone **out) {
+    Zone *zone = arena_object(arena, sizeof *zone);
+    *out = zone;
+    return zone && (zone->name = arena_text(arena, name.data, name.size)) ? SQLITE_OK
+                                                                          : SQLITE_NOMEM;
+}
+
 static int parse_zone(const Definition *definition, Arena *arena, TimeScale *scale, char **error) {
     if (!time_scale_step(scale))
         return option_fail(definition, OPTION_TIME_ZONE,
                            "the time column holds plain numbers; set unit", error);
     Text name = text_trim(option_text(definition, OPTION_TIME_ZONE));
+    if (definition->stored)
+        return name_zone(name, arena, &scale->zone);
     int rc = zone_load(name, arena, &scale->zone, error);
     if (rc != SQLITE_ERROR)
         return rc;
@@ -254,6 +264,7 @@ int settings_parse(const Definition *definition, const TimeScale *scale, Setting
     TRY(option_duration(definition, OPTION_MAX_FUTURE, scale, &settings->max_future, error));
     TRY(option_choice(definition, OPTION_ON_DROP, "record | error", &on_drop, error));
     settings->refuse_drops = on_drop;
+    settings->allows_local &= !option_given(definition, OPTION_MAX_FUTURE);
     return option_rows(definition, OPTION_KEEP_DROPPED, &settings->keep_dropped, error);
 }
 
@@ -262,6 +273,19 @@ static int parse_buffer_choice(const Definition *definition, BufferChoice *out, 
     TRY(option_choice(definition, OPTION_BUFFER, "file | memory", &choice, error));
     *out = (BufferChoice)choice;
     return SQLITE_OK;
+}
+
+/* Under a finite grace, one row from further ahead would make all that follow it late. */
+static Settings default_settings(const StreamDef *def) {
+    enum { MINUTE = 60, DAY = 86400 };
+    Wide second = time_scale_second(&def->scale);
+    bool strict = second && !is_unbounded(def->grace);
+    return (Settings){.retention = UNBOUNDED,
+                      .max_future = strict   ? second * 10 * MINUTE
+                                    : second ? second * DAY
+                                             : UNBOUNDED,
+                      .allows_local = strict,
+                      .keep_dropped = 10000};
 }
 
 static int parse_behaviour(const Definition *definition, StreamDef *def, char **error) {
@@ -274,9 +298,7 @@ static int parse_behaviour(const Definition *definition, StreamDef *def, char **
     if (option_given(definition, OPTION_SOURCE))
         def->source = definition->options[OPTION_SOURCE].items[0].value.data;
     def->batched = batch;
-    int64_t step = time_scale_step(&def->scale);
-    Wide day = step ? 86400 * (Wide)1000000000 / step : UNBOUNDED;
-    def->settings = (Settings){.retention = UNBOUNDED, .max_future = day, .keep_dropped = 10000};
+    def->settings = default_settings(def);
     return settings_parse(definition, &def->scale, &def->settings, error);
 }
 
@@ -311,10 +333,11 @@ int stream_def_parse_buffer(Text text, Arena *arena, BufferChoice *out, char **e
     return parse_buffer_choice(&definition, out, error);
 }
 
-int stream_def_parse(Text text, StreamDef *out, char **error) {
+static int parse_stream_def(Text text, bool stored, StreamDef *out, char **error) {
     *out = (StreamDef){0};
     Definition definition;
     TRY(definition_parse(text, IN_STREAM, &out->arena, &definition, error));
+    definition.stored = stored;
     int count = definition.item_count;
     if (count > MAX_COLUMNS)
         return refuse_width(error);
@@ -328,6 +351,10 @@ int stream_def_parse(Text text, StreamDef *out, char **error) {
             return fail(error, SQLITE_ERROR, "duplicate column name: %s", columns[i].name);
     }
     return stream_def_build(out, &definition, columns, count, error);
+}
+
+int stream_def_parse(Text text, StreamDef *out, char **error) {
+    return parse_stream_def(text, false, out, error);
 }
 
 void stream_def_free(StreamDef *def) {
@@ -351,7 +378,14 @@ Text stream_def_text(const StreamDef *def) {
     return (Text){shared->text, shared->size};
 }
 
-static int add_shared(SharedDefs *defs, Text arguments, const StreamDef **out, char **error) {
+static int share_zone(SharedDefs *defs, uint64_t owner, StreamDef *def) {
+    TRY(stored_zone_open(&defs->zones, owner, def->scale.zone->name, &def->zone));
+    def->scale.zone = &def->zone->zone;
+    return SQLITE_OK;
+}
+
+static int add_shared(SharedDefs *defs, Text arguments, uint64_t owner, const StreamDef **out,
+                      char **error) {
     SharedDef *shared = allocate_zeroed(sizeof *shared + arguments.size + 1);
     if (!shared)
         return SQLITE_NOMEM;
@@ -359,7 +393,9 @@ static int add_shared(SharedDefs *defs, Text arguments, const StreamDef **out, c
         (SharedDef){.owner = defs, .next = defs->first, .references = 1, .size = arguments.size};
     defs->first = shared;
     put_slice((uint8_t *)shared->text, (Slice){(const uint8_t *)arguments.data, arguments.size});
-    int rc = stream_def_parse(stream_def_text(&shared->def), &shared->def, error);
+    int rc = parse_stream_def(stream_def_text(&shared->def), true, &shared->def, error);
+    if (rc == SQLITE_OK && shared->def.scale.zone)
+        rc = share_zone(defs, owner, &shared->def);
     if (rc == SQLITE_OK)
         *out = &shared->def;
     else
@@ -367,17 +403,19 @@ static int add_shared(SharedDefs *defs, Text arguments, const StreamDef **out, c
     return rc;
 }
 
-int stream_def_share(SharedDefs *defs, Text arguments, const StreamDef **out, char **error) {
+int stream_def_share(SharedDefs *defs, Text arguments, uint64_t owner, const StreamDef **out,
+                     char **error) {
     *out = NULL;
     for (SharedDef *shared = defs->first; shared; shared = shared->next) {
-        if (shared->size == arguments.size &&
+        const Zone *zone = shared->def.scale.zone;
+        if (shared->size == arguments.size && (!zone || zone->owner == owner) &&
             (shared->size == 0 || memcmp(shared->text, arguments.data, arguments.size) == 0)) {
             shared->references++;
             *out = &shared->def;
             return SQLITE_OK;
         }
     }
-    return add_shared(defs, arguments, out, error);
+    return add_shared(defs, arguments, owner, out, error);
 }
 
 void stream_def_release(const StreamDef *def) {

@@ -1,25 +1,29 @@
-/* lookup/lookup: matches, lookup. */
-#include "lookup/lookup.h"
+/*
+** Finds the entries that a Request asks for.
+**
+** By rowid, it walks the table's blocks, within the intervals of rowids that cover any bounds on
+** the time. Windows have SQL indexes by key and start. Anything else is listed by the buffer, a
+** batch of matches at a time, and then fetched by rowid.
+**
+** A view's results outlive their rows, so its times fall into three eras. The buffer has the rows
+** of the latest, and an index of the results of those before. The oldest, if any, are scanned.
+*/
+#include "lookup/internal.h"
 
 #include <stdlib.h>
 
-/* ---- Matches --------------------------------------------------------------------------------- */
-
-/*
-** Lists the rows or results that have one hash, in order of time. They come a batch at a time, and
-** no lock or cursor is held between batches.
-*/
+/* ---- Listing the matches of one hash --------------------------------------------------------- */
 
 /* A view's results as the buffer indexes them once their rows have expired. */
 typedef struct {
     Results results;
     const StreamDef *def;
     Access access;
-} Hashed;
+} HashedResults;
 
-/* One that is damaged has no key to be found by. */
+/* A damaged result has no key to be found by. */
 static bool hash_result(const Results *results, const Entry *entry, uint64_t *out) {
-    const Hashed *hashed = (const Hashed *)results;
+    const HashedResults *hashed = (const HashedResults *)results;
     Result result;
     if (!result_decode(entry, &result))
         return false;
@@ -29,30 +33,34 @@ static bool hash_result(const Results *results, const Entry *entry, uint64_t *ou
     return true;
 }
 
-static Hashed hashed_results(const Searched *in, Access access) {
-    Hashed hashed = {
-        {in->table, 0, INT64_MIN, access == BY_TIME ? NULL : hash_result}, in->def, access};
-    if (!in->view || !in->stream)
+static HashedResults hashed_results(const Lookup *lookup, Access access) {
+    const View *view = lookup->table->view;
+    HashedResults hashed = {
+        {lookup->blocks.table, 0, INT64_MIN, access == BY_TIME ? NULL : hash_result},
+        lookup->table->def,
+        access};
+    if (!view || !lookup->stream)
         return hashed;
-    const char *view_name = in->view->shadow.name;
+    const char *view_name = view->shadow.name;
     uint64_t name =
-        hash_bytes((Slice){(const uint8_t *)view_name, strlen(view_name)}, in->view->text_hash);
-    name = hash_integer((uint64_t)in->view->origin.stream.least_time, name);
+        hash_bytes((Slice){(const uint8_t *)view_name, strlen(view_name)}, view->text_hash);
+    name = hash_integer((uint64_t)view->origin.stream.least_time, name);
     hashed.results.name = hash_integer(access, name);
-    hashed.results.kept = saturate(in->stream->head.clock - view_question(in->view)->life.keep);
+    hashed.results.kept = saturate(lookup->stream->head.clock - view_question(view)->life.keep);
     return hashed;
 }
 
 /* A frozen result stays under the key that its row had, so any key that a row has had may match. */
-static bool keys_move(const Searched *in) {
-    return in->view && view_question(in->view)->rekeyed && in->request->access == BY_KEY;
+static bool keys_move(const Lookup *lookup) {
+    return lookup->table->view && view_question(lookup->table->view)->rekeyed &&
+           lookup->request.access == BY_KEY;
 }
 
-/* False for a result that is under another key than its row has been. */
-static bool matches_still_hold(const Matches *matches, const Entry *entry) {
+/* False for a result that was listed because its row once had the key, but is under another. */
+static bool is_under_sought_key(const Lookup *lookup, const Entry *entry) {
     Result result;
-    return !keys_move(&matches->in) || !result_decode(entry, &result) ||
-           record_key(matches->in.def, result.shown).hash == matches->hash;
+    return !keys_move(lookup) || !result_decode(entry, &result) ||
+           record_key(lookup->table->def, result.shown).hash == lookup->matches.hash;
 }
 
 static int compare_positions(const void *a, const void *b) {
@@ -60,7 +68,7 @@ static int compare_positions(const void *a, const void *b) {
     return position_less(y, x) - position_less(x, y);
 }
 
-static int compare_backward(const void *a, const void *b) {
+static int compare_positions_backward(const void *a, const void *b) {
     return compare_positions(b, a);
 }
 
@@ -68,7 +76,7 @@ static void sort_distinct_positions(Positions *list, bool backward) {
     size_t kept = 0;
     if (list->count > 1)
         qsort(list->items, list->count, sizeof(Position),
-              backward ? compare_backward : compare_positions);
+              backward ? compare_positions_backward : compare_positions);
     for (size_t i = 0; i < list->count; i++)
         if (kept == 0 || list->items[i].id != list->items[kept - 1].id)
             list->items[kept++] = list->items[i];
@@ -89,9 +97,9 @@ static bool has_wanted_rowid(const Request *request, int64_t id) {
 }
 
 /* A raw scan gives a row once for each of its entries, so a batch must have all of one time's. */
-static int read_source(Matches *matches, Source *source, const Scan *scan, bool *more,
-                       char **error) {
-    bool whole = !matches->in.view && matches->in.request->access == BY_KEY;
+static int read_source(Lookup *lookup, Source *source, const Scan *scan, bool *more, char **error) {
+    Matches *matches = &lookup->matches;
+    bool whole = !lookup->table->view && lookup->request.access == BY_KEY;
     TRY(source->seek(source, scan, error));
     for (bool full = false; !full || scan->raw; full = batch_is_full(matches)) {
         const Row *row;
@@ -100,7 +108,7 @@ static int read_source(Matches *matches, Source *source, const Scan *scan, bool 
         if (!row || (full && row->at.time != matches->resume.time))
             break;
         matches->resume = scan_step(scan, row->at);
-        if (has_wanted_rowid(matches->in.request, row_target(row)))
+        if (has_wanted_rowid(&lookup->request, row_target(row)))
             TRY(whole ? rows_add(&matches->rows, row)
                       : array_push(&matches->positions, row_place(row)));
     }
@@ -109,22 +117,23 @@ static int read_source(Matches *matches, Source *source, const Scan *scan, bool 
     return SQLITE_OK;
 }
 
-static int read_buffer(Matches *matches, Scan scan, bool *more, char **error) {
+static int read_buffer(Lookup *lookup, Scan scan, bool *more, char **error) {
+    Matches *matches = &lookup->matches;
     static const Section SECTIONS[] = {
         [BY_KEY] = SECTION_ROWS, [BY_UNIQUE] = SECTION_UNIQUE, [BY_TIME] = SECTION_TIMES};
-    const Searched *in = &matches->in;
-    scan.raw = keys_move(in) && in->stream->head.corrections;
-    BufferCursor cursor = buffer_hash_cursor(&in->stream->buffer, in->def,
-                                             SECTIONS[in->request->access], matches->hash);
-    int rc = read_source(matches, &cursor.source, &scan, more, error);
+    scan.raw = keys_move(lookup) && lookup->stream->head.corrections;
+    BufferCursor cursor = buffer_hash_cursor(&lookup->stream->buffer, lookup->table->def,
+                                             SECTIONS[lookup->request.access], matches->hash);
+    int rc = read_source(lookup, &cursor.source, &scan, more, error);
     cursor.source.pause(&cursor.source);
     return rc;
 }
 
-static int read_segments(Matches *matches, const Results *results, const Scan *scan, bool *more,
+static int read_segments(Lookup *lookup, const Results *results, const Scan *scan, bool *more,
                          char **error) {
+    Matches *matches = &lookup->matches;
     Positions *found = &matches->positions;
-    TRY(buffer_find_expired(&matches->in.stream->buffer, results, matches->hash, scan,
+    TRY(buffer_find_expired(&lookup->stream->buffer, results, matches->hash, scan,
                             matches->batch_size, found, error));
     *more = found->count == matches->batch_size;
     if (*more)
@@ -132,8 +141,9 @@ static int read_segments(Matches *matches, const Results *results, const Scan *s
     return SQLITE_OK;
 }
 
-static int scan_block(Matches *matches, const Results *results, const Scan *scan,
-                      const Block *block, char **error) {
+static int scan_block(Lookup *lookup, const Results *results, const Scan *scan, const Block *block,
+                      char **error) {
+    Matches *matches = &lookup->matches;
     EntryReader reader = entries_of(bytes_slice(&block->entries));
     for (Entry entry; read_entry(&reader, &entry);) {
         uint64_t hash = 0;
@@ -147,8 +157,9 @@ static int scan_block(Matches *matches, const Results *results, const Scan *scan
     return reader.rest.bad ? blocks_damaged(results->table, block->id, error) : SQLITE_OK;
 }
 
-/* Finds all at once those that no index has. */
-static int scan_results(Matches *matches, const Results *results, const Scan *scan, char **error) {
+/* Finds, in one batch, all the matches among results that no index covers. */
+static int scan_results(Lookup *lookup, const Results *results, const Scan *scan, char **error) {
+    Matches *matches = &lookup->matches;
     Block block = {0};
     Sortables ids = {0};
     int64_t latest = scan->backward ? scan->from.time : scan->until;
@@ -156,7 +167,7 @@ static int scan_results(Matches *matches, const Results *results, const Scan *sc
     for (size_t i = 0; rc == SQLITE_OK && i < ids.count; i++) {
         rc = blocks_find(results->table, (int64_t)ids.items[i].key, &block, error);
         if (rc == SQLITE_OK)
-            rc = scan_block(matches, results, scan, &block, error);
+            rc = scan_block(lookup, results, scan, &block, error);
     }
     array_free(&block.entries);
     array_free(&ids);
@@ -164,22 +175,21 @@ static int scan_results(Matches *matches, const Results *results, const Scan *sc
     return rc;
 }
 
-/* Time falls into three eras, each searched in its own way. Expiry moves their edges. */
-typedef enum { ERA_SCANNED, ERA_INDEXED, ERA_BUFFERED } Era;
+/* From the oldest times to the latest. Expiry moves the edges, even between two batches. */
+typedef enum { ERA_SCANNED, ERA_INDEXED, ERA_BUFFERED } SearchEra;
 
-/* The era of the place to resume at, and its times. */
-static int find_era(const Matches *matches, const Results *results, Era *era, Bounds *times,
+/* Gives the era of the place to resume at, and the times that it spans. */
+static int find_era(const Lookup *lookup, const Results *results, SearchEra *era, Bounds *times,
                     char **error) {
-    const Searched *in = &matches->in;
-    int64_t time = matches->resume.time;
+    int64_t time = lookup->matches.resume.time;
     Coverage edges = {INT64_MIN, INT64_MIN};
-    if (in->view && in->stream)
-        TRY(buffer_coverage(&in->stream->buffer, results, &edges, error));
-    *era = !in->stream || time < edges.indexed ? ERA_SCANNED
-           : time < edges.buffered             ? ERA_INDEXED
-                                               : ERA_BUFFERED;
+    if (lookup->table->view && lookup->stream)
+        TRY(buffer_coverage(&lookup->stream->buffer, results, &edges, error));
+    *era = !lookup->stream || time < edges.indexed ? ERA_SCANNED
+           : time < edges.buffered                 ? ERA_INDEXED
+                                                   : ERA_BUFFERED;
     if (*era == ERA_SCANNED)
-        *times = (Bounds){INT64_MIN, in->stream ? edges.indexed - 1 : INT64_MAX};
+        *times = (Bounds){INT64_MIN, lookup->stream ? edges.indexed - 1 : INT64_MAX};
     else if (*era == ERA_INDEXED)
         *times = (Bounds){edges.indexed, edges.buffered - 1};
     else
@@ -187,26 +197,27 @@ static int find_era(const Matches *matches, const Results *results, Era *era, Bo
     return SQLITE_OK;
 }
 
-static int read_batch(Matches *matches, char **error) {
-    const Request *request = matches->in.request;
-    Hashed hashed = hashed_results(&matches->in, request->access);
-    Era era;
+static int read_batch(Lookup *lookup, char **error) {
+    Matches *matches = &lookup->matches;
+    const Request *request = &lookup->request;
+    HashedResults hashed = hashed_results(lookup, request->access);
+    SearchEra era;
     Bounds times;
-    TRY(find_era(matches, &hashed.results, &era, &times, error));
+    TRY(find_era(lookup, &hashed.results, &era, &times, error));
     bool backward = request->backward, more = false;
     bool is_last = backward ? times.first <= request->least : times.last >= request->greatest;
     Scan scan = {
-        .from = matches->resume, .backward = backward, .first_id = 1, .last_id = matches->in.as_of};
+        .from = matches->resume, .backward = backward, .first_id = 1, .last_id = lookup->as_of};
     if (is_last)
         scan.until = backward ? request->least : request->greatest;
     else
         scan.until = backward ? times.first : times.last;
     if (era == ERA_BUFFERED)
-        TRY(read_buffer(matches, scan, &more, error));
+        TRY(read_buffer(lookup, scan, &more, error));
     else if (era == ERA_INDEXED)
-        TRY(read_segments(matches, &hashed.results, &scan, &more, error));
+        TRY(read_segments(lookup, &hashed.results, &scan, &more, error));
     else
-        TRY(scan_results(matches, &hashed.results, &scan, error));
+        TRY(scan_results(lookup, &hashed.results, &scan, error));
     matches->exhausted = !more && is_last;
     if (!more && !is_last)
         matches->resume = backward ? end_of(scan.until - 1) : start_of(scan.until + 1);
@@ -219,21 +230,22 @@ static void clear_batch(Matches *matches) {
 }
 
 /* Batches start small, for the sake of LIMIT 1. */
-static int lookup_refill(Matches *matches, char **error) {
-    Stream *stream = matches->in.stream;
+static int refill_matches(Lookup *lookup, char **error) {
+    Matches *matches = &lookup->matches;
+    Stream *stream = lookup->stream;
     size_t size = 8 * (matches->rows.count + matches->positions.count);
     matches->batch_size = size == 0 ? 1 : size < LOOKUP_ROWS ? size : LOOKUP_ROWS;
     clear_batch(matches);
     if (!stream)
-        return read_batch(matches, error);
+        return read_batch(lookup, error);
     Use outer;
     TRY(stream_enter_saved(stream, &outer, error));
-    return stream_leave(stream, outer, read_batch(matches, error), error);
+    return stream_leave(stream, outer, read_batch(lookup, error), error);
 }
 
-static void matches_start(Matches *matches, const Searched *in, uint64_t hash) {
-    const Request *request = in->request;
-    matches->in = *in;
+static void matches_start(Lookup *lookup, uint64_t hash) {
+    const Request *request = &lookup->request;
+    Matches *matches = &lookup->matches;
     matches->hash = hash;
     matches->resume = request->backward ? end_of(request->greatest) : start_of(request->least);
     matches->exhausted = false;
@@ -244,8 +256,9 @@ static void matches_start(Matches *matches, const Searched *in, uint64_t hash) {
 ** Gives the next rowid, or 0 at the end. There may be no such entry in the table. If the whole row
 ** is at hand, as it now is, it is given too, and lasts until the next call.
 */
-static int matches_next(Matches *matches, int64_t *id, const Row **whole, char **error) {
-    for (*id = 0, *whole = NULL; !has_wanted_rowid(matches->in.request, *id);) {
+static int matches_next(Lookup *lookup, int64_t *id, const Row **whole, char **error) {
+    Matches *matches = &lookup->matches;
+    for (*id = 0, *whole = NULL; !has_wanted_rowid(&lookup->request, *id);) {
         if (matches->next < matches->rows.count) {
             *whole = &matches->rows.items[matches->next++];
             *id = (*whole)->at.id;
@@ -255,7 +268,7 @@ static int matches_next(Matches *matches, int64_t *id, const Row **whole, char *
             *id = 0;
             break;
         } else {
-            TRY(lookup_refill(matches, error));
+            TRY(refill_matches(lookup, error));
         }
     }
     return SQLITE_OK;
@@ -267,49 +280,39 @@ static void matches_free(Matches *matches) {
 }
 
 /* Intervals of rowids, in order, that cover the request's times. There must be a stream. */
-static int matches_rowids(const Searched *in, BoundsList *out, char **error) {
+static int matches_rowids(const Lookup *lookup, BoundsList *out, char **error) {
     Use outer;
-    TRY(stream_enter_saved(in->stream, &outer, error));
-    Hashed hashed = hashed_results(in, BY_TIME);
-    Bounds times = {in->request->least, in->request->greatest};
-    int rc = buffer_find_times(&in->stream->buffer, in->view ? &hashed.results : NULL, times, out,
-                               error);
-    return stream_leave(in->stream, outer, rc, error);
+    TRY(stream_enter_saved(lookup->stream, &outer, error));
+    HashedResults hashed = hashed_results(lookup, BY_TIME);
+    Bounds times = {lookup->request.least, lookup->request.greatest};
+    int rc = buffer_find_times(&lookup->stream->buffer,
+                               lookup->table->view ? &hashed.results : NULL, times, out, error);
+    return stream_leave(lookup->stream, outer, rc, error);
 }
 
-/* ---- Lookup ---------------------------------------------------------------------------------- */
-
-/*
-** Finds the entries of a stream or a view that a query may want: by rowid in the table's own
-** blocks, or through the buffer. It may find more than was asked for, so SQLite checks each row.
-*/
+/* ---- Walking through the entries ------------------------------------------------------------- */
 
 static uint64_t current_hash(const Lookup *lookup) {
     return lookup->hashes.items[lookup->done].key;
 }
 
-static bool has_windows(const Lookup *lookup) {
-    return lookup->view && question_has_windows(view_question(lookup->view));
-}
-
 void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
     Request *request = &lookup->request;
-    lookup->searched = (Searched){lookup->stream,       lookup->def, lookup->view,
-                                  lookup->blocks.table, request,     last_id};
+    lookup->as_of = last_id;
     lookup->done = lookup->rowids.count = 0;
     lookup->started = false;
-    if (request->last_id > last_id && !has_windows(lookup))
+    if (request->last_id > last_id && !table_has_windows(lookup->table))
         request->last_id = last_id;
-    lookup->narrows = lookup->stream && !has_windows(lookup) &&
+    lookup->narrows = lookup->stream && !table_has_windows(lookup->table) &&
                       (request->least > INT64_MIN || request->greatest < INT64_MAX) &&
                       (Wide)request->last_id - request->first_id > LOOKUP_ROWS;
-    if (!lookup->view && request->least < line)
+    if (!lookup->table->view && request->least < line)
         request->least = line;
 }
 
 static int list_rowids(Lookup *lookup, char **error) {
     if (lookup->narrows)
-        return matches_rowids(&lookup->searched, &lookup->rowids, error);
+        return matches_rowids(lookup, &lookup->rowids, error);
     return array_push(&lookup->rowids, (Bounds){1, INT64_MAX});
 }
 
@@ -346,21 +349,21 @@ static int next_by_rowid(Lookup *lookup, Entry *out, char **error) {
 
 static int next_match(Lookup *lookup, Entry *out, char **error) {
     if (!lookup->started) {
-        matches_start(&lookup->matches, &lookup->searched, current_hash(lookup));
+        matches_start(lookup, current_hash(lookup));
         cursor_start(&lookup->blocks, 0);
     }
     for (int64_t id;;) {
-        TRY(matches_next(&lookup->matches, &id, &lookup->whole, error));
+        TRY(matches_next(lookup, &id, &lookup->whole, error));
         *out = lookup->whole ? row_entry(lookup->whole) : (Entry){0};
         if (id == 0 || lookup->whole)
             return SQLITE_OK;
         TRY(cursor_get(&lookup->blocks, id, out, error));
-        if (out->at.id && matches_still_hold(&lookup->matches, out))
+        if (out->at.id && is_under_sought_key(lookup, out))
             return SQLITE_OK;
     }
 }
 
-/* Windows have indexes of their own. One block serves as the room for the match. */
+/* Each window is a block of its own, which is read into the cursor's room. */
 static int next_window(Lookup *lookup, Entry *out, char **error) {
     const Request *request = &lookup->request;
     Block *block = &lookup->blocks.block;
@@ -383,6 +386,8 @@ int lookup_next(Lookup *lookup, Entry *out, char **error) {
     bool by_rowid = request->access == BY_ROWID;
     lookup->whole = NULL;
     out->at.id = 0;
+    for (size_t i = 0; i < lookup->numbers.count; i++)
+        lookup->numbers.items[i].unread = true;
     if (request->first_id > request->last_id || request->least > request->greatest)
         return SQLITE_OK;
     if (by_rowid && lookup->rowids.count == 0)
@@ -391,7 +396,7 @@ int lookup_next(Lookup *lookup, Entry *out, char **error) {
          lookup->done++) {
         if (by_rowid)
             TRY(next_by_rowid(lookup, out, error));
-        else if (has_windows(lookup))
+        else if (table_has_windows(lookup->table))
             TRY(next_window(lookup, out, error));
         else
             TRY(next_match(lookup, out, error));
@@ -403,6 +408,7 @@ int lookup_next(Lookup *lookup, Entry *out, char **error) {
 }
 
 int lookup_next_row(Lookup *lookup, Row *out, char **error) {
+    ASSERT(lookup->stream && !lookup->table->view);
     for (Entry entry;;) {
         TRY(lookup_next(lookup, &entry, error));
         if (entry.at.id == 0 || lookup->whole) {
@@ -415,6 +421,36 @@ int lookup_next_row(Lookup *lookup, Row *out, char **error) {
         if (out->at.id)
             return SQLITE_OK;
     }
+}
+
+/* True for text such as '01', which equals the number 1 only where a numeric affinity applies. */
+static bool equals_only_as_number(const Value *value, const Value *number) {
+    Value read;
+    return value->type == VALUE_TEXT && number_parse(text_trim(value_text(value)), &read) &&
+           value_compare(&read, number, COLLATE_BINARY) == 0 &&
+           !text_is(value_text(value), value_quote(number).text);
+}
+
+/*
+** For `(k, t) IN (SELECT a, b ...)`, SQLite checks each row with a read of k that serves nothing
+** else. It compares that with the value that it gave to xFilter, but forgets the affinity of a, and
+** so drops the TEXT '01' where a is the INTEGER 1. That first read is therefore answered with the
+** number itself. An expression's value would have been made text, so a number came from a column.
+*/
+int lookup_give(Lookup *lookup, int column, const Value *value, sqlite3_context *context,
+                char **error) {
+    for (size_t i = 0; i < lookup->numbers.count; i++) {
+        SoughtNumber *sought = &lookup->numbers.items[i];
+        if (sought->column != column || !sought->unread)
+            continue;
+        bool in_row_value = false;
+        sought->unread = false;
+        if (equals_only_as_number(value, &sought->number))
+            TRY(sql_has_row_in(lookup->table, &in_row_value, error));
+        value = in_row_value ? &sought->number : value;
+    }
+    value_result(context, value);
+    return SQLITE_OK;
 }
 
 void lookup_shrink(Lookup *lookup) {
@@ -430,4 +466,5 @@ void lookup_free(Lookup *lookup) {
     matches_free(&lookup->matches);
     array_free(&lookup->rowids);
     array_free(&lookup->hashes);
+    array_free(&lookup->numbers);
 }

@@ -111,6 +111,8 @@ static int read_half_life(Compiler *compiler, Tokens expression, double *out) {
     Text text = value.type == VALUE_TEXT ? value_text(&value) : text_of(digits.text);
     Wide steps = 0;
     const char *problem = time_scale_duration(scale, text, &steps);
+    if (!problem && !compiler->program->question->stored)
+        problem = duration_check_new(text);
     if (problem)
         return fail(compiler->error, SQLITE_ERROR, "ewma(): the half-life %.*s: %s",
                     TEXT_ARGS(tokens_text(expression)), problem);

@@ -80,7 +80,7 @@ static bool passes_on(Tokens expression, Text column) {
 }
 
 /* True if min, max, arg_min or arg_max compares the column's values as they are. */
-static bool outputs_order(const Outputs *outputs, Text column) {
+bool outputs_order(const Outputs *outputs, Text column) {
     for (int i = 0; i < outputs->count; i++) {
         Tokens tokens = outputs->items[i].expression;
         for (int index = 0; index < tokens.count; index++)

@@ -27,8 +27,10 @@ int findings_put_none(Findings *findings, size_t index, Entry anchor, Status sta
 
 /* ---- Window list ----------------------------------------------------------------------------- */
 
-/* Every key's windows, held in memory while a query goes through a stream or a table from its
- * start. */
+/*
+** Every key's windows, held in memory while a query goes through a stream or a table from its
+** start.
+*/
 
 /* All zero, apart from `def`, is empty. */
 typedef struct {
@@ -127,6 +129,9 @@ typedef struct {
 ** left reset.
 */
 int inference_run(Inference *inference, bool *guesses, char **error);
+
+/* True if the outputs may give the column to min, max or their kin. */
+bool outputs_order(const Outputs *outputs, Text column);
 
 /* A column that holds the row's rowid, or its position if it has none. */
 enum { SOURCE_ANCHOR = -1 };

@@ -88,7 +88,7 @@ typedef struct {
     const char *source_name; /* the table's own, if it is one of the table's columns */
     const char *joined;      /* the SQL for a time that is in two columns */
     int source;
-    bool typed; /* by the query itself */
+    bool typed, collated; /* by the query itself */
 } UsedColumn;
 
 typedef struct {
@@ -221,11 +221,99 @@ static int apply_type(ShapeFinder *finder, Tokens item) {
         return fail(finder->error, SQLITE_ERROR, "%s: %s", typed.name,
                     typed.fallback.count ? "DEFAULT is not supported here"
                                          : "its type is repeated");
-    if (tokens_find(item, "COLLATE") == item.count)
+    finder->used.items[index].collated = tokens_find(item, "COLLATE") < item.count;
+    if (!finder->used.items[index].collated)
         typed.collation = finder->columns.items[index].collation;
     finder->columns.items[index] = typed;
     finder->used.items[index].typed = true;
     return SQLITE_OK;
+}
+
+/* ---- An application's collations ------------------------------------------------------------- */
+
+/*
+** Keys are hashed, so a column is compared by whichever of SQLite's own collations its collation
+** resembles. For an application's, the table's values are checked to see that this gives the same.
+*/
+
+/*
+** Gives the collation's name, or "" if it is not the application's. SQLite names the collation of
+** an SQL view's column nowhere but in EXPLAIN, as in "NOCASE-8". If that ever changes, this gives
+** "?".
+*/
+static int name_own_collation(const ShapeFinder *finder, const char *column, Quoted *out) {
+    enum { EXPLAIN_OPCODE = 1, EXPLAIN_P4 = 5 };
+    sqlite3_stmt *program = NULL;
+    bool row;
+    *out = (Quoted){"?"};
+    int rc = sql_prepare(finder->db, &program, finder->error,
+                         "EXPLAIN SELECT max(x, ?) FROM "
+                         "(SELECT \"%w\" AS x FROM \"%w\".\"%w\" WHERE 0 UNION SELECT 'a')",
+                         column, finder->table->schema, finder->table->name);
+    while (rc == SQLITE_OK && (rc = sql_step(program, &row, finder->error)) == SQLITE_OK && row) {
+        const char *opcode, *name = "";
+        rc = sql_text(program, EXPLAIN_OPCODE, &opcode);
+        if (rc == SQLITE_OK && strcmp(opcode, "CollSeq") == 0)
+            rc = sql_text(program, EXPLAIN_P4, &name);
+        const char *end = strrchr(name, '-');
+        if (end)
+            sqlite3_snprintf(sizeof out->text, out->text, "%.*s", (int)(end - name), name);
+    }
+    sqlite3_finalize(program);
+    if (collation_find(text_of(out->text), &(Collation){0}) ||
+        strncmp(out->text, TIME_COLLATION_PREFIX, strlen(TIME_COLLATION_PREFIX)) == 0)
+        *out = (Quoted){""};
+    return rc;
+}
+
+/* Two collations agree on all the values if they agree on neighbours, in the order of each. */
+static int compare_collations(const ShapeFinder *finder, const Column *column, const char *source,
+                              const char *own, const char *op) {
+    const char *builtin = collation_name(column->collation), *pair = NULL;
+    sqlite3_stmt *search = NULL;
+    bool row = false;
+    int rc = sql_prepare(
+        finder->db, &search, finder->error,
+        "SELECT quote(x) || ' and ' || quote(iif(side, p, q)) FROM ("
+        "SELECT x, lag(x) OVER (ORDER BY x) AS p, lag(x) OVER (ORDER BY x COLLATE %s) AS q "
+        "FROM (SELECT \"%w\" AS x FROM \"%w\".\"%w\")), (SELECT 0 AS side UNION SELECT 1) "
+        "WHERE (x %s iif(side, p, q)) <> (x COLLATE %s %s iif(side, p, q))",
+        builtin, source, finder->table->schema, finder->table->name, op, builtin, op);
+    if (rc == SQLITE_OK)
+        rc = sql_step(search, &row, finder->error);
+    if (row && (rc = sql_text(search, 0, &pair)) == SQLITE_OK)
+        rc = fail(finder->error, SQLITE_ERROR,
+                  "%s.%s has the collation %s, which cannot be followed for %.200s; give it one "
+                  "spelling in an SQL view, or declare it as %s TEXT COLLATE BINARY",
+                  finder->table->name, source, own, pair, column->name);
+    sqlite3_finalize(search);
+    return rc;
+}
+
+static bool outputs_count_values(const Outputs *outputs) {
+    bool counts = false;
+    for (int i = 0; i < outputs->count; i++) {
+        Tokens tokens = outputs->items[i].expression;
+        counts |= tokens_have_name(tokens, text_of("DISTINCT")) ||
+                  tokens_have_name(tokens, text_of("mode")) ||
+                  tokens_have_name(tokens, text_of("top_k"));
+    }
+    return counts;
+}
+
+static int check_collation(const ShapeFinder *finder, const Column *column,
+                           const UsedColumn *used) {
+    bool ordered = outputs_order(finder->outputs, text_of(column->name));
+    bool grouped = option_names_column(finder, OPTION_KEY, column->name) ||
+                   outputs_count_values(finder->outputs);
+    if (!used->source_name || used->collated || column->affinity >= AFFINITY_INTEGER ||
+        !(ordered || grouped))
+        return SQLITE_OK;
+    Quoted own;
+    TRY(name_own_collation(finder, used->source_name, &own));
+    return own.text[0] ? compare_collations(finder, column, used->source_name, own.text,
+                                            ordered ? ">" : "=")
+                       : SQLITE_OK;
 }
 
 /* ---- The statement and the definition -------------------------------------------------------- */
@@ -424,6 +512,8 @@ static int find_shape(ShapeFinder *finder) {
         TRY(apply_type(finder, finder->options.items[i]));
     TRY(prepare_rows(finder));
     TRY(infer_types(finder));
+    for (size_t i = 0; i < finder->used.count; i++)
+        TRY(check_collation(finder, &finder->columns.items[i], &finder->used.items[i]));
     return define_shape(finder);
 }
 

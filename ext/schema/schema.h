@@ -15,7 +15,7 @@
 /* ---- Streams --------------------------------------------------------------------------------- */
 
 /* Makes the shadow tables. */
-int schema_create_stream(Connection *connection, const char *schema, const char *name,
+int schema_create_stream(Connection *connection, const char *schema, const char *name, uint64_t id,
                          const StreamDef *def, char **error);
 
 /* Joins a new stream to the transaction, and loads it from its source if it has one. */

@@ -28,12 +28,12 @@ static int check_default(Connection *connection, const char *name, const StreamD
     return error_prefix(error, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc, "DEFAULT");
 }
 
-int schema_create_stream(Connection *connection, const char *schema, const char *name,
+int schema_create_stream(Connection *connection, const char *schema, const char *name, uint64_t id,
                          const StreamDef *def, char **error) {
     TRY(views_check_name(connection->host.db, schema, name, error));
+    if (def->zone)
+        TRY(stored_zone_take_system(def->zone, INT64_MIN, error));
     TRY(check_default(connection, name, def, error));
-    uint64_t id;
-    sqlite3_randomness(sizeof id, &id);
     Log log;
     int rc = log_init(&log, connection->host.db, schema, name, def);
     if (rc == SQLITE_OK)
@@ -94,9 +94,10 @@ static int extend_definition(Stream *stream, const Tokens *items, int count, Are
         rc = append_column(stream, items[i], arena, text, error);
     int finished = arena_finish_text(arena, text, out);
     TRY(rc == SQLITE_OK ? finished : rc);
-    StreamDef trial;
-    rc = stream_def_parse(text_of(*out), &trial, error);
-    stream_def_free(&trial);
+    const StreamDef *trial;
+    rc = catalog_share_definition(&database_of(stream)->connection->definitions,
+                                  &stream->log.shadow, stream->id, text_of(*out), &trial, error);
+    stream_def_release(trial);
     return rc;
 }
 
@@ -150,10 +151,24 @@ static int change_settings(Stream *stream, void *argument, char **error) {
     return log_write_settings(&stream->log, settings, error);
 }
 
+static int renew_zone(Stream *stream, const Definition *changes, char **error) {
+    Tokens value = changes->options[OPTION_TIME_ZONE];
+    const StoredZone *zone = stream->def->zone;
+    Text name = text_trim(value.count == 1 ? value.items[0].value : tokens_text(value));
+    if (!zone || !text_is(name, zone->name))
+        return option_fail(
+            changes, OPTION_TIME_ZONE,
+            "a stream's zone cannot be changed; name its own, to take the system's rules for it",
+            error);
+    return zone_update(stream, error);
+}
+
 static int apply_changes(Stream *stream, void *argument, char **error) {
     const Definition *changes = argument;
     Settings settings = stream->settings;
     TRY(settings_parse(changes, &stream->def->scale, &settings, error));
+    if (option_given(changes, OPTION_TIME_ZONE))
+        TRY(renew_zone(stream, changes, error));
     TRY(view_writers_with(stream, change_settings, &settings, error));
     return changes->item_count ? add_columns(stream, changes->items, changes->item_count, error)
                                : SQLITE_OK;

@@ -110,6 +110,7 @@ static int fill_new_view(Stream *stream, void *name, char **error) {
             continue;
         if (view_has_sink(&writer->view))
             TRY(adopt_sink(writer, error));
+        writer->view.def.question.stored = false;
         TRY(view_writer_compile(writer, stream->host, error));
         TRY(program_check_access(&writer->program, stream, writer->view.other, true, error));
         return view_writer_with_partner(writer, stream, view_backfill, error);
@@ -205,6 +206,7 @@ static int leave_out_damaged(Stream *stream, char **error) {
 }
 
 static int orphan_view(ViewWriter *writer, char **error) {
+    TRY(config_save_zone(&writer->view.shadow, writer->view.stream_def->zone, error));
     return sweep(writer, SWEEP_ORPHAN, error);
 }
 

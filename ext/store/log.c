@@ -124,6 +124,7 @@ int log_create(Log *log, uint64_t id, char **error) {
     TRY(config_put_id(&log->shadow, id, error));
     TRY(manifest_save(&(Manifest){0}, &log->shadow, error));
     TRY(log_write_settings(log, &log->def->settings, error));
+    TRY(config_save_zone(&log->shadow, log->def->zone, error));
     return put_head(log, &head, NULL, error);
 }
 
@@ -157,7 +158,7 @@ int log_write_settings(const Log *log, const Settings *settings, char **error) {
     uint8_t bytes[6 * MAX_VARINT];
     uint8_t *at =
         put_stored_duration(put_stored_duration(bytes, settings->retention), settings->max_future);
-    *at++ = settings->refuse_drops;
+    *at++ = (uint8_t)(settings->refuse_drops | settings->allows_local << 1);
     at = put_varint(at, (uint64_t)settings->keep_dropped);
     return config_put(&log->shadow, "settings", (Slice){bytes, (size_t)(at - bytes)}, error);
 }
@@ -168,11 +169,14 @@ int log_read_settings(const Log *log, Settings *out, char **error) {
     Reader reader = reader_of(bytes_slice(&bytes));
     out->retention = read_stored_duration(&reader);
     out->max_future = read_stored_duration(&reader);
-    out->refuse_drops = read_byte(&reader);
+    uint8_t flags = read_byte(&reader);
+    out->refuse_drops = flags & 1;
+    out->allows_local = flags & 2;
     out->keep_dropped = saturate(wide_min(read_varint(&reader), ALL_ROWS));
     array_free(&bytes);
     TRY(rc);
-    return reader.bad ? shadow_damaged(&log->shadow, "its settings are damaged", error) : SQLITE_OK;
+    return reader.bad ? shadow_damaged(&log->shadow, "its settings are damaged", error)
+                      : config_load_zone(&log->shadow, log->def->zone, error);
 }
 
 /* ---- Entries --------------------------------------------------------------------------------- */

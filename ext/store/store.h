@@ -90,6 +90,21 @@ int config_put(const Shadow *shadow, const char *item, Slice value, char **error
 /* The number that tells a stream from all others, whatever it is called. Its views have it too. */
 int config_get_id(const Shadow *shadow, uint64_t *id, char **error);
 
+/* Shares the definition of the stream with this id, in the database that `shadow` is in. */
+int catalog_share_definition(SharedDefs *defs, const Shadow *shadow, uint64_t id, Text arguments,
+                             const StreamDef **out, char **error);
+
+/*
+** A definition's zone has no rules until it is loaded: from its stream, or for a view from the
+** stream with this id or else from the view's own copy. These do nothing if `zone` is NULL.
+*/
+int config_load_zone(const Shadow *shadow, StoredZone *zone, char **error);
+int config_load_view_zone(const Shadow *view, uint64_t id, StoredZone *zone, char **error);
+int config_save_zone(const Shadow *shadow, const StoredZone *zone, char **error);
+
+/* Takes the system's rules, in memory, from this second on. */
+int stored_zone_take_system(StoredZone *zone, int64_t from, char **error);
+
 /* ---- The catalog ----------------------------------------------------------------------------- */
 
 /* Finds streams, views and other tables in sqlite_schema, the only place that has their names. */

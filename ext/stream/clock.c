@@ -34,18 +34,27 @@ void stream_end_batch(Stream *stream) {
     stream_touch(stream);
 }
 
-OUT_OF_LINE static int refuse_future(const Stream *stream, const Value *given, char **error) {
+/* A local time on a stream with no zone is read as UTC, so east of Greenwich it is hours ahead. */
+OUT_OF_LINE static int check_far_future(Stream *stream, int64_t time, const Value *given,
+                                        char **error) {
+    enum { DAY = 86400 };
     const StreamDef *def = stream->def;
+    Wide limit = stream->settings.max_future;
+    if (stream->settings.allows_local && time_scale_guesses_zone(&def->scale, given))
+        limit = (Wide)DAY * time_scale_second(&def->scale);
+    if (time - limit <= stream->wall)
+        return SQLITE_OK;
     return fail(error, SQLITE_CONSTRAINT,
                 "%s.%s: %s is further ahead of the wall clock than max_future = %s",
                 stream_name(stream), def->columns[def->time].name, value_quote(given).text,
-                time_scale_describe(&def->scale, stream->settings.max_future).text);
+                time_scale_describe(&def->scale, limit).text);
 }
 
 int stream_check_future(Stream *stream, int64_t time, const Value *given, char **error) {
     Wide earliest_wall = time - stream->settings.max_future;
-    return earliest_wall <= wall_time(stream, earliest_wall) ? SQLITE_OK
-                                                             : refuse_future(stream, given, error);
+    return earliest_wall <= wall_time(stream, earliest_wall)
+               ? SQLITE_OK
+               : check_far_future(stream, time, given, error);
 }
 
 int stream_advance(Stream *stream, sqlite3_value *given, char **error) {

@@ -6,8 +6,9 @@
 
 /* ---- Dates, for years of any size ------------------------------------------------------------ */
 
-/* Years start in March here, so that a leap day comes last. The calendar repeats in a cycle of 400.
- */
+/*
+** Years start in March here, so that a leap day comes last. The calendar repeats in a cycle of 400.
+*/
 enum { DAYS_FROM_MARCH_OF_YEAR_0_TO_1970 = 719468 };
 
 int days_in_month(int64_t year, int month) {

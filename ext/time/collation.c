@@ -6,8 +6,7 @@
 ** month lacks. Other text ranks before or after all times, and among itself goes by its bytes.
 **
 ** There is a collation for each format and unit and, as two streams may hold different rules for
-*one
-** zone, for each stream that has a zone. Its name is a hash of those. No name is ever stored.
+** one zone, for each stream that has a zone. Its name is a hash of those. No name is ever stored.
 */
 #include "time/internal.h"
 

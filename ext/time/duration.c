@@ -1,8 +1,7 @@
 /*
 ** Reads lengths of time: 10 minutes, 1h30m, 1.5 hours, PT10M, 250 or unbounded. A length is a sum
-*of
-** terms, each a decimal number and a unit. The arithmetic is exact, so a length that is not a whole
-** number of nanoseconds is refused instead of rounded.
+** of terms, each a decimal number and a unit. The arithmetic is exact, so a length that is not a
+** whole number of nanoseconds is refused instead of rounded.
 */
 #include "time/internal.h"
 

@@ -16,8 +16,10 @@ static Wide clamp(Wide value, Wide limit) {
     return wide_max(-limit, wide_min(limit, value));
 }
 
-/* Multiplies, and saturates. A length has at most 67 bits, so only an index far from any row needs
- * the slow division. */
+/*
+** Multiplies, and saturates. A length has at most 67 bits, so only an index far from any row needs
+** the slow division.
+*/
 static Wide grid_distance(Wide index, Wide length) {
     if (index != clamp(index, (Wide)1 << 58))
         index = clamp(index, 2 * UNBOUNDED / length + 1);
@@ -68,8 +70,10 @@ static Wide calendar_edge(const Grid *grid, Wide index, bool end) {
     return moment_reaching(grid, end ? local_end(grid, index) : local_start(grid, index));
 }
 
-/* The greatest index whose start, or end, is no later than the time. The first guess is at most
- * days off. */
+/*
+** The greatest index whose start, or end, is no later than the time. The first guess is at most
+** days off.
+*/
 static Wide calendar_search(const Grid *grid, Wide time, bool end) {
     time = clamp(time, CALENDAR_LIMIT);
     Wide index =

@@ -40,7 +40,7 @@ typedef struct StoredZone {
     Zone zone;
     struct StoredZone *next;
     Arena rules;
-    bool saved;          /* the database holds this record; older formats have none */
+    int replacements;    /* how often rules that were known have changed */
     int64_t check_after; /* when to look again for later rules, by os_steady_micros() */
     char name[];
 } StoredZone;

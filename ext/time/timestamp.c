@@ -1,8 +1,7 @@
 /*
 ** Reads calendar time in any spelling that is unambiguous: ISO 8601, and what mail, web servers,
-*Go,
-** JavaScript and people write. docs/spellings.md lists them. The form of the date is told from its
-** first digits, and a time of day and a zone may follow. What could be misread is refused.
+** Go, JavaScript and people write. docs/spellings.md lists them. The form of the date is told from
+** its first digits, and a time of day and a zone may follow. What could be misread is refused.
 */
 #include "time/internal.h"
 

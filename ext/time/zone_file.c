@@ -223,9 +223,28 @@ static int encode_zone(const Zone *zone, int64_t from, Slice file, Bytes *out) {
     return append_era(out, kept ? from : INT64_MIN, file);
 }
 
+/*
+** Where the new rules have the clocks further back than the old, the join shows some local times
+** twice. It is put off by as much, so that none of those is a time that is already in use.
+*/
+static int delay_join(const Zone *zone, Slice file, int64_t *from) {
+    Arena arena = {0};
+    ZoneEra era;
+    int rc = zone_era_decode(file, &arena, &era);
+    if (rc == SQLITE_OK) {
+        Wide fall =
+            zone_offset(zone, *from) - zone_offset(&(Zone){.eras = &era, .era_count = 1}, *from);
+        *from = saturate(*from + wide_max(fall, 0));
+    }
+    arena_free(&arena);
+    return rc;
+}
+
 int zone_record(const Zone *zone, int64_t from, Bytes *out, char **error) {
     Bytes file = {0};
     int rc = read_system_zone(zone->name, &file, error);
+    if (rc == SQLITE_OK && file.count && from > INT64_MIN)
+        rc = delay_join(zone, bytes_slice(&file), &from);
     if (rc == SQLITE_OK)
         rc = encode_zone(zone, from, bytes_slice(&file), out);
     array_free(&file);
@@ -312,10 +331,12 @@ int stored_zone_set(StoredZone *stored, Slice record) {
     if (record.size && slice_equal(record, stored->zone.record))
         return SQLITE_OK;
     Arena rules = {0};
+    bool was_known = stored->zone.record.size;
     int rc = decode_zone(record, &rules, &stored->zone);
     arena_free(rc == SQLITE_OK ? &stored->rules : &rules);
     TRY(rc);
     stored->rules = rules;
+    stored->replacements += was_known;
     stored->check_after = INT64_MIN; /* a rollback may have brought older rules back */
     return SQLITE_OK;
 }

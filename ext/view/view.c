@@ -75,19 +75,24 @@ int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) 
     return view_def_parse(text_of(entry->arguments), &view->def, error);
 }
 
-static int share_parent_def(SharedDefs *defs, const Parent *parent, const StreamDef **out,
-                            char **error) {
+static int share_parent_def(const View *view, SharedDefs *defs, const Parent *parent,
+                            const StreamDef **out, char **error) {
     Text text = {(const char *)parent->definition.items, parent->definition.count};
-    return stream_def_share(defs, text, out, error);
+    return catalog_share_definition(defs, &view->shadow, parent->id, text, out, error);
 }
 
 int view_resolve(View *view, SharedDefs *defs, char **error) {
     const Origin *origin = &view->origin;
     view->results = origin_results(origin, &view->shadow);
     view_set_streams(view, view->stream, view->other);
-    TRY(share_parent_def(defs, &origin->stream, &view->stream_def, error));
+    TRY(share_parent_def(view, defs, &origin->stream, &view->stream_def, error));
     if (origin->other.definition.count)
-        TRY(share_parent_def(defs, &origin->other, &view->other_def, error));
+        TRY(share_parent_def(view, defs, &origin->other, &view->other_def, error));
+    /* A new view is refused for a damaged zone later, when its stream is entered. */
+    int rc = config_load_view_zone(&view->shadow, origin->stream.id, view->stream_def->zone, error);
+    if (rc != SQLITE_CORRUPT_VTAB || view->def.definition.stored)
+        TRY(rc);
+    error_clear(error);
     const char *names = origin->builtins.count ? (const char *)origin->builtins.items : "";
     Meanings meanings = {arena_text(&view->def.arena, names, origin->builtins.count)};
     if (!meanings.builtins)
@@ -104,6 +109,7 @@ int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *de
     if (rc == SQLITE_OK)
         rc = view_init(view, db, entry, error);
     view->origin = origin;
+    view->def.definition.stored = true;
     return rc == SQLITE_OK ? view_resolve(view, defs, error) : rc;
 }
 

@@ -26,22 +26,30 @@ static void report(sqlite3_context *context, int rc, char *error) {
 
 enum { STREAM_ARGUMENT = 1 };
 
-static void free_definition(void *def) {
-    stream_def_free(def);
-    sqlite3_free(def);
+static void release_definition(void *def) {
+    stream_def_release(def);
+}
+
+static int share_entry(Connection *connection, CatalogEntry *entry, Arena *arena,
+                       const StreamDef **out, char **error) {
+    Shadow shadow = catalog_shadow(connection->host.db, entry);
+    if (entry->kind != TABLE_STREAM)
+        return fail(error, SQLITE_ERROR, "%s is not a stream", entry->name);
+    TRY(config_get_id(&shadow, &entry->id, error));
+    TRY(catalog_load_definition(shadow.db, entry, arena, error));
+    TRY(catalog_share_definition(&connection->definitions, &shadow, entry->id,
+                                 text_of(entry->arguments), out, error));
+    return config_load_zone(&shadow, (*out)->zone, error);
 }
 
 /* Only the definition is read, so this costs the same whatever the stream holds. */
-static int read_definition(sqlite3 *db, sqlite3_value *name, StreamDef *def, char **error) {
+static int read_definition(Connection *connection, sqlite3_value *name, const StreamDef **out,
+                           char **error) {
     Arena arena = {0};
     CatalogEntry entry;
-    int rc = name_find(db, name, &arena, &entry, error);
-    if (rc == SQLITE_OK && entry.kind != TABLE_STREAM)
-        rc = fail(error, SQLITE_ERROR, "%s is not a stream", entry.name);
+    int rc = name_find(connection->host.db, name, &arena, &entry, error);
     if (rc == SQLITE_OK)
-        rc = catalog_load_definition(db, &entry, &arena, error);
-    if (rc == SQLITE_OK)
-        rc = stream_def_parse(text_of(entry.arguments), def, error);
+        rc = share_entry(connection, &entry, &arena, out, error);
     arena_free(&arena);
     return rc;
 }
@@ -60,19 +68,16 @@ static int give_time(sqlite3_context *context, const TimeScale *scale, sqlite3_v
 
 /* SQLite keeps the definition for the statement's other rows, if the name is a constant. */
 static int give_stream_time(sqlite3_context *context, sqlite3_value **argv, char **error) {
-    StreamDef *def = sqlite3_get_auxdata(context, STREAM_ARGUMENT);
+    const StreamDef *def = sqlite3_get_auxdata(context, STREAM_ARGUMENT);
     if (def)
         return give_time(context, &def->scale, argv[0], error);
-    def = allocate_zeroed(sizeof *def);
-    if (!def)
-        return SQLITE_NOMEM;
-    int rc = read_definition(sqlite3_context_db_handle(context), argv[STREAM_ARGUMENT], def, error);
+    int rc = read_definition(sqlite3_user_data(context), argv[STREAM_ARGUMENT], &def, error);
     if (rc == SQLITE_OK)
         rc = give_time(context, &def->scale, argv[0], error);
     if (rc == SQLITE_OK)
-        sqlite3_set_auxdata(context, STREAM_ARGUMENT, def, free_definition);
+        sqlite3_set_auxdata(context, STREAM_ARGUMENT, (void *)def, release_definition);
     else
-        free_definition(def);
+        stream_def_release(def);
     return rc;
 }
 

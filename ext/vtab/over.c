@@ -213,6 +213,13 @@ static int over_source_key(OverSource *source, sqlite3_value *value, bool is_lis
     Sortables *hashes = &source->hashes;
     hashes->count = 0;
     TRY(plan_each(value, is_list, want_key, &keys));
+    bool own_collation = false;
+    if (is_list) {
+        LookupTable table = {.shadow = &(Shadow){.db = source->connection->host.db},
+                             .def = source->def};
+        TRY(sql_names_own_collation(&table, &own_collation, error));
+    }
+    keys.hashed &= !own_collation;
     TRY(sort_distinct(hashes));
     over_source_all(source);
     if (keys.hashed && source->paged)
@@ -261,8 +268,9 @@ enum {
 };
 enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
 
-/* The plans in idxNum. PLAN_BARE is a flag: the query reads no key or time, so none need be kept.
- */
+/*
+** The plans in idxNum. PLAN_BARE is a flag: the query reads no key or time, so none need be kept.
+*/
 enum { PLAN_ANCHOR = 2, PLAN_KEY = 4, PLAN_KEY_LIST = 8, PLAN_BARE = 16 };
 
 static const Signature OVER_SIGNATURE = {

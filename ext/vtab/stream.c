@@ -13,7 +13,9 @@
 typedef struct {
     Table table;
     Shadow shadow;
+    uint64_t id;
     const StreamDef *def;
+    LookupTable lookups;
     Stream *stream; /* opened on first use, so that a damaged stream can still be dropped */
 } StreamTable;
 
@@ -47,8 +49,7 @@ typedef struct {
 } StreamCursor;
 
 static int stream_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
-    const StreamDef *def = ((StreamTable *)table)->def;
-    return plan_choose(&(Numbering){def, NULL, def->column_count}, info);
+    return plan_choose(&((StreamTable *)table)->lookups, info);
 }
 
 static int stream_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
@@ -60,8 +61,8 @@ static int stream_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
         allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)stream->def->column_count);
     if (!cursor)
         return SQLITE_NOMEM;
-    cursor->lookup =
-        (Lookup){.stream = stream, .def = stream->def, .blocks = block_cursor(&stream->log.rows)};
+    cursor->lookup = (Lookup){
+        .stream = stream, .table = &table->lookups, .blocks = block_cursor(&stream->log.rows)};
     *out = &cursor->base;
     return SQLITE_OK;
 }
@@ -85,7 +86,7 @@ static int pin_stream_cursor(StreamCursor *cursor) {
 
 static int stream_cursor_next(sqlite3_vtab_cursor *base) {
     StreamCursor *cursor = (StreamCursor *)base;
-    const StreamDef *def = cursor->lookup.def;
+    const StreamDef *def = cursor->lookup.table->def;
     const Row *row = &cursor->row;
     TRY(lookup_next_row(&cursor->lookup, &cursor->row, cursor_error(cursor)));
     if (row->at.id == 0 ||
@@ -100,7 +101,7 @@ static int stream_cursor_filter(sqlite3_vtab_cursor *base, int number, const cha
     StreamCursor *cursor = (StreamCursor *)base;
     if (!cursor->pinned)
         TRY(pin_stream_cursor(cursor));
-    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    TRY(plan_read(number, roles, argv, &cursor->lookup, cursor_error(cursor)));
     lookup_start(&cursor->lookup, cursor->last_id, cursor->line);
     return stream_cursor_next(base);
 }
@@ -110,11 +111,12 @@ static int stream_cursor_eof(sqlite3_vtab_cursor *cursor) {
 }
 
 static int stream_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
-    const StreamCursor *cursor = (StreamCursor *)base;
-    const StreamDef *def = cursor->lookup.def;
+    StreamCursor *cursor = (StreamCursor *)base;
+    const StreamDef *def = cursor->lookup.table->def;
     if (column < def->column_count)
-        value_result(context, &cursor->values[def->declared[column]]);
-    else if (!sqlite3_vtab_nochange(context)) /* so an UPDATE sees NULL, unless it sets _time */
+        return lookup_give(&cursor->lookup, def->declared[column],
+                           &cursor->values[def->declared[column]], context, cursor_error(cursor));
+    if (!sqlite3_vtab_nochange(context)) /* so an UPDATE sees NULL, unless it sets _time */
         sqlite3_result_int64(context, cursor->row.at.time);
     return SQLITE_OK;
 }
@@ -136,12 +138,12 @@ static int stream_disconnect(sqlite3_vtab *base) {
     return SQLITE_OK;
 }
 
-static int stream_table_declare(sqlite3 *db, const StreamDef *def, char **error) {
+static int stream_table_declare(sqlite3 *db, const LookupTable *table, char **error) {
+    const StreamDef *def = table->def;
     sqlite3_str *sql = sqlite3_str_new(db);
     sqlite3_str_appendall(sql, "CREATE TABLE x(");
     for (int position = 0; position < def->column_count; position++) {
-        const Column *column = &def->columns[def->declared[position]];
-        column_declare(sql, column->name, column);
+        plan_declare(table, def->declared[position], sql);
         sqlite3_str_appendall(sql, ", ");
     }
     sqlite3_str_appendall(sql, "_time INTEGER HIDDEN)");
@@ -152,8 +154,8 @@ static int stream_table_declare(sqlite3 *db, const StreamDef *def, char **error)
 /* SQLite sends no xBegin to a table that it has just created. */
 static int stream_table_create(StreamTable *table, char **error) {
     const Shadow *shadow = &table->shadow;
-    TRY(schema_create_stream(table->table.connection, shadow->schema, shadow->name, table->def,
-                             error));
+    TRY(schema_create_stream(table->table.connection, shadow->schema, shadow->name, table->id,
+                             table->def, error));
     TRY(open_table_stream(table, error));
     table->table.database = database_of(table->stream);
     return schema_start_stream(table->stream, error);
@@ -162,22 +164,38 @@ static int stream_table_create(StreamTable *table, char **error) {
 static int stream_table_define(StreamTable *table, const CatalogEntry *entry, char **error) {
     Connection *connection = table->table.connection;
     TRY(shadow_init(&table->shadow, connection->host.db, entry->schema, entry->name));
-    int rc =
-        stream_def_share(&connection->definitions, text_of(entry->arguments), &table->def, error);
+    table->id = entry->id;
+    int rc = catalog_share_definition(&connection->definitions, &table->shadow, entry->id,
+                                      text_of(entry->arguments), &table->def, error);
     TRY(error_prefix(error, rc, entry->name));
-    return stream_table_declare(connection->host.db, table->def, error);
+    table->lookups = (LookupTable){.shadow = &table->shadow, .def = table->def};
+    TRY(time_collation_open(&connection->collations, connection->host.db, &table->def->scale, false,
+                            &table->lookups.collation));
+    return stream_table_declare(connection->host.db, &table->lookups, error);
 }
 
-/* Gives a catalog entry the stream's whole definition. */
+/* Gives a catalog entry the stream's id and whole definition. */
 typedef int (*Completion)(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error);
 
+/* A definition that is shared counts as stored, so the stricter rules for a new one apply here. */
 static int complete_new(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error) {
-    return error_prefix(error, source_define(db, entry, arena, error), entry->name);
+    StreamDef trial = {0};
+    sqlite3_randomness(sizeof entry->id, &entry->id);
+    int rc = source_define(db, entry, arena, error);
+    if (rc == SQLITE_OK)
+        rc = stream_def_parse(text_of(entry->arguments), &trial, error);
+    stream_def_free(&trial);
+    return error_prefix(error, rc, entry->name);
 }
 
 /* A damaged stream fails when it is used. It still needs some columns, to be dropped. */
 static int complete_stored(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error) {
-    int rc = catalog_load_definition(db, entry, arena, error);
+    Shadow shadow = catalog_shadow(db, entry);
+    int rc = config_get_id(&shadow, &entry->id, error);
+    if (rc == SQLITE_OK || rc == SQLITE_CORRUPT_VTAB) {
+        error_clear(error);
+        rc = catalog_load_definition(db, entry, arena, error);
+    }
     if (rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
@@ -215,7 +233,16 @@ static int new_stream_table(void *connection, int argc, const char *const *argv,
 static int stream_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                           sqlite3_vtab **out, char **error) {
     (void)db;
-    return new_stream_table(connection, argc, argv, complete_stored, out, error);
+    TRY(new_stream_table(connection, argc, argv, complete_stored, out, error));
+    StreamTable *table = (StreamTable *)*out;
+    /* The planner compares zones. Any fault here is met again when the stream is first used. */
+    int rc = config_load_zone(&table->shadow, table->def->zone, error);
+    if (rc == SQLITE_CORRUPT_VTAB || !error_is_fatal(rc)) {
+        error_clear(error);
+        return SQLITE_OK;
+    }
+    stream_disconnect(*out);
+    return rc;
 }
 
 static int stream_create(sqlite3 *db, void *connection, int argc, const char *const *argv,
@@ -347,7 +374,7 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
     Stream *stream = table->stream;
     const Command *command = member_of(stream)->command;
     member_of(stream)->command = NULL;
-    if (!stream_is_writable(stream))
+    if (!stream_is_writable(stream) || (stream->def->zone && !member_of(stream)->zone_checked))
         TRY(transaction_join(stream, error));
     if (command)
         return command_run(command, stream, error);

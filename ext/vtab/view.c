@@ -13,6 +13,7 @@
 typedef struct {
     Table table;
     View view;
+    LookupTable lookups;
     int failure; /* why it cannot be read. It connects all the same, so that it can be dropped. */
     char *message;
     struct ViewCursor *spare; /* the last to be closed, as a subquery opens one for each row */
@@ -35,12 +36,8 @@ typedef struct ViewCursor {
 } ViewCursor;
 
 static int view_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
-    const ViewTable *table = (ViewTable *)base;
-    const View *view = &table->view;
-    if (table->failure)
-        return SQLITE_OK;
-    Numbering numbering = {view_question(view)->anchors, view, view_hidden_column(view, VIEW_TIME)};
-    return plan_choose(&numbering, info);
+    ViewTable *table = (ViewTable *)base;
+    return table->failure ? SQLITE_OK : plan_choose(&table->lookups, info);
 }
 
 /* The count tells a writer that results are being read. */
@@ -57,14 +54,14 @@ static void release_for_cursor(Stream *stream) {
     stream_release(stream);
 }
 
-static ViewCursor *new_view_cursor(View *view) {
+static ViewCursor *new_view_cursor(ViewTable *table) {
+    View *view = &table->view;
     ViewCursor *cursor =
         allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)view_column_count(view));
     if (!cursor)
         return NULL;
     cursor->view = view;
-    cursor->lookup = (Lookup){
-        .def = view_question(view)->anchors, .blocks = block_cursor(&view->results), .view = view};
+    cursor->lookup = (Lookup){.table = &table->lookups, .blocks = block_cursor(&view->results)};
     return cursor;
 }
 
@@ -82,7 +79,7 @@ static int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
     TRY(view_attach(view, table->table.connection, table_error(table)));
     TRY(source_require_sound(view->stream, table_error(table)));
     TRY(source_require_sound(view->other, table_error(table)));
-    ViewCursor *cursor = table->spare ? table->spare : new_view_cursor(view);
+    ViewCursor *cursor = table->spare ? table->spare : new_view_cursor(table);
     if (!cursor)
         return SQLITE_NOMEM;
     table->spare = NULL;
@@ -149,7 +146,7 @@ static int view_cursor_filter(sqlite3_vtab_cursor *base, int number, const char 
     ViewCursor *cursor = (ViewCursor *)base;
     if (cursor->stream && !cursor->pinned)
         TRY(view_read(cursor->view, pin_view_cursor, cursor, cursor_error(cursor)));
-    TRY(plan_read(number, roles, argv, &cursor->lookup));
+    TRY(plan_read(number, roles, argv, &cursor->lookup, cursor_error(cursor)));
     lookup_start(&cursor->lookup, cursor->pinned ? cursor->head.applied : INT64_MAX,
                  head_least_time(&cursor->head));
     return view_cursor_next(base);
@@ -163,10 +160,9 @@ static int view_cursor_eof(sqlite3_vtab_cursor *cursor) {
 static int view_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     ViewCursor *cursor = (ViewCursor *)base;
     Status status;
-    if (column != view_hidden_column(cursor->view, VIEW_STATUS)) {
-        value_result(context, &cursor->values[column]);
-        return SQLITE_OK;
-    }
+    if (column != view_hidden_column(cursor->view, VIEW_STATUS))
+        return lookup_give(&cursor->lookup, column, &cursor->values[column], context,
+                           cursor_error(cursor));
     TRY(read_status(cursor, true, &status));
     sqlite3_result_text(context, status_name(status), -1, SQLITE_STATIC);
     return SQLITE_OK;
@@ -189,14 +185,26 @@ static int view_disconnect(sqlite3_vtab *base) {
     return SQLITE_OK;
 }
 
+static int prepare_lookups(ViewTable *table) {
+    Connection *connection = table->table.connection;
+    const View *view = &table->view;
+    const Question *question = view_question(view);
+    table->lookups = (LookupTable){.shadow = &view->shadow, .def = question->anchors, .view = view};
+    return time_collation_open(&connection->collations, connection->host.db, &question->rows->scale,
+                               question_has_windows(question), &table->lookups.collation);
+}
+
 /* A view that is too damaged to have a question still needs some columns, to be dropped. */
-static int view_table_declare(sqlite3 *db, const View *view, char **error) {
+static int view_table_declare(ViewTable *table, bool has_question, char **error) {
+    sqlite3 *db = table->table.connection->host.db;
+    const View *view = has_question ? &table->view : NULL;
+    if (view)
+        TRY(prepare_lookups(table));
     sqlite3_str *sql = sqlite3_str_new(db);
     sqlite3_str_appendall(sql, view ? "CREATE TABLE x(" : "CREATE TABLE x(damaged, ");
     for (int i = 0; view && i < view_hidden_column(view, 0); i++) {
         if (i < view_anchor_columns(view))
-            column_declare(sql, view_column_name(view, i),
-                           &view_question(view)->anchors->columns[i]);
+            plan_declare(&table->lookups, i, sql);
         else
             sqlite3_str_appendf(sql, "\"%w\"", view_column_name(view, i));
         sqlite3_str_appendall(sql, ", ");
@@ -210,7 +218,7 @@ static int view_table_declare(sqlite3 *db, const View *view, char **error) {
 static int create_stored_view(ViewTable *table, const CatalogEntry *entry, char **error) {
     Connection *connection = table->table.connection;
     TRY(error_prefix(error, view_define(&table->view, connection, entry, error), entry->name));
-    TRY(view_table_declare(connection->host.db, &table->view, error));
+    TRY(view_table_declare(table, true, error));
     return view_create(&table->view, error);
 }
 
@@ -219,7 +227,7 @@ static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char
     View *view = &table->view;
     int rc = view_open(view, connection, entry, error);
     if (rc != SQLITE_CORRUPT_VTAB)
-        return rc == SQLITE_OK ? view_table_declare(connection->host.db, view, error) : rc;
+        return rc == SQLITE_OK ? view_table_declare(table, true, error) : rc;
     table->failure = rc;
     table->message = *error;
     *error = NULL;
@@ -228,7 +236,7 @@ static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char
     if (error_is_fatal(rc) && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
-    return view_table_declare(connection->host.db, rc == SQLITE_OK ? view : NULL, error);
+    return view_table_declare(table, rc == SQLITE_OK, error);
 }
 
 static int view_table_construct(void *connection, int argc, const char *const *argv,

@@ -26,9 +26,9 @@ static void check_zone(const Zone *zone) {
         die("%s", error);
     for (size_t i = 0; i < COUNT_OF(TIMES); i++)
         check_time(zone, &days, TIMES[i]);
-    for (size_t i = 0; i < zone->change_count; i++) {
-        check_time(zone, &days, saturate((Wide)zone->changes[i].at - 1));
-        check_time(zone, &days, zone->changes[i].at);
+    for (size_t i = 0; i < zone->eras->change_count; i++) {
+        check_time(zone, &days, saturate((Wide)zone->eras->changes[i].at - 1));
+        check_time(zone, &days, zone->eras->changes[i].at);
     }
 }
 
