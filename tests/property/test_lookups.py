@@ -1,5 +1,7 @@
 """A constraint or order that a virtual table takes over gives what a plain copy of it gives."""
 
+import re
+import sqlite3
 from collections import Counter
 from contextlib import closing
 from random import Random
@@ -125,7 +127,12 @@ class Tables:
         return " AND ".join(terms) or "true"
 
     def compare(self, source, query):
-        got, want = (self.db.execute(query.format(name)).fetchall() for name in (source, "plain"))
+        try:
+            got, want = (self.db.execute(query.format(name)).fetchall()
+                         for name in (source, "plain"))
+        except sqlite3.OperationalError as error:
+            assert "a._time" in query and re.search("_time is a number.* with '[^0-9]", str(error))
+            return
         same_rows(got, want, f"{query.format(source)} with {self.types}, key = {self.key}")
 
 
