@@ -44,17 +44,17 @@ bool pages_check_read(Pages *pages, Slice key);
 /* What has been checked for one write transaction. */
 typedef struct {
     const Pages *pages;
-    uint8_t *claimed;              /* a bit for each page that has a known use */
-    ARRAY(struct TreeLeaf) leaves; /* of the main tree, in order */
-    ARRAY(size_t) first_leaves;    /* the indexes of those that start a branch, until checked */
-    size_t run_left, run_right;    /* the changed leaves around the last deletion */
+    Arena arena;
+    uint8_t *claimed;                      /* a bit for each page that has a known use */
+    struct TreePage *root;                 /* of the main tree */
+    struct TreePage *run_left, *run_right; /* the changed leaves around the last deletion */
 } WriteCheck;
 
 typedef enum { WRITE_SEEK, WRITE_PUT, WRITE_DELETE } WriteStep;
 
 /*
 ** Call write_check_start() before the transaction, write_check_step() before each use of its
-** cursor, and write_check_free() in any case. Deletions must come before the puts of blocks. The
+** cursor, and write_check_free() in any case. Deletions go in order of key, and before puts. The
 ** result is 0, MDB_CORRUPTED or SQLITE_NOMEM.
 */
 int write_check_start(WriteCheck *check, const Pages *pages);

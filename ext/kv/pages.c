@@ -9,9 +9,9 @@
 ** whatever did the damage, and whenever. It reads only pages that LMDB may read, and no value:
 **
 ** - Before a read: the path to the key. Each node must lie in its page, and each value in the file.
-** - Before a write: the list of free pages, the main tree's branches, and the leaves around each
-**   key as it is reached. These must also be in order and tightly packed, since LMDB will move
-**   their nodes about, and no page may have two uses, since it will overwrite the free ones.
+** - Before a write: the list of free pages, and the pages around the path to each key. These must
+**   also be in order and tightly packed, since LMDB will move their nodes about, and no page may
+**   have two uses, since it will overwrite the free ones.
 **
 ** A sound tree may still hold the wrong blocks. That is for their checksums to catch, in kv.c.
 */
@@ -236,17 +236,14 @@ bool pages_check_read(Pages *pages, Slice key) {
 
 /* ---- Before a write -------------------------------------------------------------------------- */
 
-/* The keys that a page may hold: from `low`, and before `high`. An empty one is no limit. */
-typedef struct {
-    Slice low, high;
-} KeyLimits;
-
-typedef struct TreeLeaf {
-    size_t number;
-    Slice low;
-    bool checked;
+/* A page of a tree as it was before the write. Its children are listed when it is checked. */
+typedef struct TreePage {
+    struct TreePage *parent, *children;
+    size_t number, height, child_count;
+    Slice low, high; /* Its keys must be from one and before the other. An empty one is no limit. */
+    bool in_free_tree, checked;
     bool changed; /* A deletion may have merged it with a neighbour, or moved nodes between them. */
-} TreeLeaf;
+} TreePage;
 
 static int damaged_unless(bool sound) {
     return sound ? 0 : MDB_CORRUPTED;
@@ -288,8 +285,9 @@ static bool is_key_before(bool in_free_tree, Slice a, Slice b) {
 }
 
 /* The first key of a branch means nothing. */
-static bool has_ordered_keys(const LmdbPage *page, bool in_free_tree, KeyLimits limits) {
-    Slice last = limits.low;
+static bool has_ordered_keys(const LmdbPage *page, const TreePage *place) {
+    bool in_free_tree = place->in_free_tree;
+    Slice last = place->low;
     for (size_t i = page->kind == LMDB_BRANCH, count = lmdb_node_count(page); i < count; i++) {
         Slice key = lmdb_node(page, i).key;
         if (key.size == 0 || (in_free_tree && key.size != sizeof(size_t)))
@@ -299,23 +297,7 @@ static bool has_ordered_keys(const LmdbPage *page, bool in_free_tree, KeyLimits 
             return false;
         last = key;
     }
-    return !limits.high.size || is_key_before(in_free_tree, last, limits.high);
-}
-
-/* Returns the page, or NULL. It claims the overflow pages that a leaf's values need. */
-static const LmdbPage *writable_page(WriteCheck *check, bool in_free_tree, size_t number,
-                                     size_t height, KeyLimits limits) {
-    const Pages *pages = check->pages;
-    const LmdbPage *page = readable_page(pages, number, height);
-    if (!page || !is_tightly_packed(pages, page) || !has_ordered_keys(page, in_free_tree, limits))
-        return NULL;
-    for (size_t i = 0; height == 1 && i < lmdb_node_count(page); i++) {
-        LmdbNode node = lmdb_node(page, i);
-        if (node.header.flags && !claim_pages(check, lmdb_word(lmdb_after_key(node)),
-                                              lmdb_overflow_pages(pages, node), pages->count))
-            return NULL;
-    }
-    return page;
+    return !place->high.size || is_key_before(in_free_tree, last, place->high);
 }
 
 /* To free a value, LMDB goes by its first page's count, which may be more than the value needs. */
@@ -351,99 +333,155 @@ static bool claim_free_pages(WriteCheck *check, LmdbNode node) {
     return true;
 }
 
-/* Checks a whole subtree, except that the main tree's leaves are only listed. */
-static int check_subtree(WriteCheck *check, bool in_free_tree, size_t number, size_t height,
-                         KeyLimits limits) {
-    if (!claim_pages(check, number, 1, check->pages->count))
-        return MDB_CORRUPTED;
-    if (height == 1 && !in_free_tree)
-        return array_push(&check->leaves, (TreeLeaf){.number = number, .low = limits.low});
-    const LmdbPage *page = writable_page(check, in_free_tree, number, height, limits);
-    if (!page)
-        return MDB_CORRUPTED;
-    if (height == 2 && !in_free_tree)
-        TRY(array_push(&check->first_leaves, check->leaves.count));
-    for (size_t i = 0, count = lmdb_node_count(page); i < count; i++) {
+static bool claim_values(WriteCheck *check, const LmdbPage *leaf, bool in_free_tree) {
+    for (size_t i = 0, count = lmdb_node_count(leaf); i < count; i++) {
+        LmdbNode node = lmdb_node(leaf, i);
+        if (node.header.flags &&
+            !claim_pages(check, lmdb_word(lmdb_after_key(node)),
+                         lmdb_overflow_pages(check->pages, node), check->pages->count))
+            return false;
+        if (in_free_tree && !claim_free_pages(check, node))
+            return false;
+    }
+    return true;
+}
+
+static int list_children(WriteCheck *check, const LmdbPage *page, TreePage *branch) {
+    size_t count = lmdb_node_count(page);
+    TreePage *children = arena_object(&check->arena, count * sizeof *children);
+    if (!children)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < count; i++) {
         LmdbNode node = lmdb_node(page, i);
-        KeyLimits below = {i > 0 ? node.key : limits.low,
-                           i + 1 < count ? lmdb_node(page, i + 1).key : limits.high};
-        TRY(height == 1 ? damaged_unless(claim_free_pages(check, node))
-                        : check_subtree(check, in_free_tree, lmdb_child(node), height - 1, below));
+        children[i] = (TreePage){.parent = branch,
+                                 .number = lmdb_child(node),
+                                 .height = branch->height - 1,
+                                 .low = i > 0 ? node.key : branch->low,
+                                 .high = i + 1 < count ? lmdb_node(page, i + 1).key : branch->high,
+                                 .in_free_tree = branch->in_free_tree};
+    }
+    branch->children = children;
+    branch->child_count = count;
+    return 0;
+}
+
+/* Checks one page, if there is one, and if that has not been done. */
+static int check_tree_page(WriteCheck *check, TreePage *place) {
+    if (!place || place->checked)
+        return 0;
+    place->checked = true;
+    const LmdbPage *page = readable_page(check->pages, place->number, place->height);
+    if (!page || !claim_pages(check, place->number, 1, check->pages->count) ||
+        !is_tightly_packed(check->pages, page) || !has_ordered_keys(page, place))
+        return MDB_CORRUPTED;
+    return place->height > 1 ? list_children(check, page, place)
+                             : damaged_unless(claim_values(check, page, place->in_free_tree));
+}
+
+static int check_whole_tree(WriteCheck *check, TreePage *top) {
+    TRY(check_tree_page(check, top));
+    for (size_t i = 0; i < top->child_count; i++)
+        TRY(check_whole_tree(check, &top->children[i]));
+    return 0;
+}
+
+int write_check_start(WriteCheck *check, const Pages *pages) {
+    const LmdbMeta *meta = pages->meta;
+    *check = (WriteCheck){.pages = pages};
+    check->claimed = arena_object(&check->arena, meta->last_page / 8 + 1);
+    check->root = arena_object(&check->arena, sizeof *check->root);
+    if (!check->claimed || !check->root)
+        return SQLITE_NOMEM;
+    *check->root = (TreePage){.number = meta->main.root, .height = meta->main.depth};
+    TreePage free_root = {
+        .number = meta->free.root, .height = meta->free.depth, .in_free_tree = true};
+    return free_root.height ? check_whole_tree(check, &free_root) : 0;
+}
+
+void write_check_free(WriteCheck *check) {
+    arena_free(&check->arena);
+    *check = (WriteCheck){0};
+}
+
+typedef enum { TO_THE_LEFT = -1, TO_THE_RIGHT = 1 } TreeSide;
+
+/* Finds and checks the next page of the same height, whatever its parent. It may be NULL. */
+static int check_neighbour(WriteCheck *check, const TreePage *place, TreeSide side,
+                           TreePage **out) {
+    TreePage *parent = place->parent;
+    *out = NULL;
+    if (!parent)
+        return 0;
+    size_t index = (size_t)(place - parent->children + side);
+    if (index >= parent->child_count) {
+        TRY(check_neighbour(check, parent, side, &parent));
+        index = parent && side == TO_THE_LEFT ? parent->child_count - 1 : 0;
+    }
+    *out = parent ? &parent->children[index] : NULL;
+    return check_tree_page(check, *out);
+}
+
+/* When LMDB moves a branch's nodes, it reads the first key under them. */
+static int check_left_edge(WriteCheck *check, TreePage *top) {
+    for (TreePage *place = top; place; place = place->children)
+        TRY(check_tree_page(check, place));
+    return 0;
+}
+
+/* Any branch above a changed leaf may be rebalanced with its neighbours in its turn. */
+static int mark_changed(WriteCheck *check, TreePage *leaf) {
+    for (TreePage *place = leaf, *left, *right; place && !place->changed; place = place->parent) {
+        place->changed = true;
+        TRY(check_neighbour(check, place, TO_THE_LEFT, &left));
+        TRY(check_neighbour(check, place, TO_THE_RIGHT, &right));
+        TRY(check_left_edge(check, left));
+        TRY(check_left_edge(check, place));
+        TRY(check_left_edge(check, right));
     }
     return 0;
 }
 
-static int check_tree(WriteCheck *check, const LmdbTree *tree) {
-    bool is_free_tree = tree == &check->pages->meta->free;
-    return tree->depth ? check_subtree(check, is_free_tree, tree->root, tree->depth, (KeyLimits){0})
-                       : 0;
-}
-
-int write_check_start(WriteCheck *check, const Pages *pages) {
-    *check =
-        (WriteCheck){.pages = pages, .claimed = allocate_zeroed(pages->meta->last_page / 8 + 1)};
-    if (!check->claimed)
-        return SQLITE_NOMEM;
-    TRY(check_tree(check, &pages->meta->free));
-    return check_tree(check, &pages->meta->main);
-}
-
-void write_check_free(WriteCheck *check) {
-    sqlite3_free(check->claimed);
-    array_free(&check->leaves);
-    array_free(&check->first_leaves);
-    *check = (WriteCheck){0};
-}
-
-/* An index past either end stands for no leaf. */
-static bool check_leaf(WriteCheck *check, size_t index) {
-    if (index >= check->leaves.count)
-        return true;
-    TreeLeaf *leaf = &check->leaves.items[index];
-    KeyLimits limits = {leaf->low, index + 1 < check->leaves.count ? leaf[1].low : (Slice){0}};
-    leaf->checked = leaf->checked || writable_page(check, false, leaf->number, 1, limits);
-    return leaf->checked;
-}
-
-static bool check_leaf_and_neighbours(WriteCheck *check, size_t index) {
-    return check_leaf(check, index - 1) && check_leaf(check, index) && check_leaf(check, index + 1);
+/* Moves the end of a run of changed leaves out to the first that is not, and changes that too. */
+static int widen_changed_run(WriteCheck *check, TreePage **end, TreeSide side) {
+    for (TreePage *next; (*end)->changed; *end = next) {
+        TRY(check_neighbour(check, *end, side, &next));
+        if (!next)
+            return 0;
+    }
+    return mark_changed(check, *end);
 }
 
 /*
 ** A deletion may merge its leaf with a neighbour, and the cursor may then step to the one beyond.
-** That leaf may itself be made of several by now. So each deletion widens the run of changed leaves
+** The leaf may itself be made of several by now. So each deletion widens the run of changed leaves
 ** by one on each side, and the neighbours of a changed leaf are always checked.
 */
-static bool check_rebalancing(WriteCheck *check, size_t index) {
-    TreeLeaf *leaves = check->leaves.items;
-    size_t *left = &check->run_left, *right = &check->run_right;
-    if (index < *left || index > *right)
-        *left = *right = index;
-    leaves[index].changed = true;
-    while (*left > 0 && leaves[*left].changed)
-        --*left;
-    while (*right + 1 < check->leaves.count && leaves[*right].changed)
-        ++*right;
-    leaves[*left].changed = leaves[*right].changed = true;
-    /* Branches may be merged in their turn, and then LMDB reads the first key under one. */
-    while (check->first_leaves.count > 0)
-        if (!check_leaf(check, check->first_leaves.items[--check->first_leaves.count]))
-            return false;
-    return check_leaf_and_neighbours(check, *left) && check_leaf_and_neighbours(check, *right);
+static int check_rebalancing(WriteCheck *check, TreePage *leaf) {
+    if (!leaf->changed || !check->run_left)
+        check->run_left = check->run_right = leaf;
+    TRY(mark_changed(check, leaf));
+    TRY(widen_changed_run(check, &check->run_left, TO_THE_LEFT));
+    return widen_changed_run(check, &check->run_right, TO_THE_RIGHT);
 }
 
 int write_check_step(WriteCheck *check, Slice key, WriteStep step) {
-    if (check->leaves.count == 0)
+    TreePage *place = check->root, *neighbour;
+    if (place->height == 0)
         return 0;
-    size_t next = 1;
-    SKIP_WHILE(next, check->leaves.count, lmdb_compare(check->leaves.items[next].low, key) <= 0);
-    if (!check_leaf_and_neighbours(check, next - 1))
-        return MDB_CORRUPTED;
-    const LmdbPage *leaf = lmdb_page(check->pages, check->leaves.items[next - 1].number);
+    TRY(check_tree_page(check, place));
+    while (place->children) {
+        place = &place->children[lmdb_search(lmdb_page(check->pages, place->number), key)];
+        TRY(check_tree_page(check, place));
+    }
+    /* Deletions may have moved the boundary between two leaves, and a seek may pass the end. */
+    if (check->run_left)
+        TRY(check_neighbour(check, place, TO_THE_LEFT, &neighbour));
+    const LmdbPage *leaf = lmdb_page(check->pages, place->number);
     size_t index = lmdb_search(leaf, key);
-    if (step == WRITE_SEEK || index == lmdb_node_count(leaf))
-        return 0;
+    if (index == lmdb_node_count(leaf))
+        return step == WRITE_SEEK ? check_neighbour(check, place, TO_THE_RIGHT, &neighbour) : 0;
     LmdbNode node = lmdb_node(leaf, index);
-    return damaged_unless((lmdb_compare(node.key, key) != 0 || is_freeable(check, node)) &&
-                          (step == WRITE_PUT || check_rebalancing(check, next - 1)));
+    if (step != WRITE_SEEK && slice_equal(node.key, key) && !is_freeable(check, node))
+        return MDB_CORRUPTED;
+    return step == WRITE_DELETE ? check_rebalancing(check, place) : 0;
 }
