@@ -2,6 +2,7 @@
 #
 #   make test-faults   a short run; SEED picks another sample of the faults
 #   make soak          the full counts, which it prints
+#   make faults-cuts faults-rot SOAK=1   of those, only the power cuts and the damaged buffers
 #   make fuzz          each libFuzzer target for FUZZ_SECONDS; needs clang
 
 SEED ?= 1
@@ -18,12 +19,16 @@ FUZZ_TARGETS := definitions outputs times zones blocks
 SAMPLE_RUNS = $(if $(SOAK),12,1)
 SOAK_RUNS := 0
 faults-soak-interrupt: SOAK_RUNS := 150
+# How many power cuts, and as many damaged buffers.
+DISK_RUNS ?= $(if $(SOAK),2000,$(call sample,48,240))
 THREAD_ROUNDS = $(if $(SOAK),40,6)
 
 HARNESS := tests/faults/harness
 FUZZ := tests/faults/fuzz
 FAULT_HEADERS := $(wildcard $(HARNESS)/*.h $(FUZZ)/*.h)
-SWEEP := $(filter-out %/threads.c,$(wildcard $(HARNESS)/*.c)) $(FAULT_HEADERS)
+SCENARIOS := $(addprefix $(HARNESS)/,image.c kinds.c must.c scenarios.c workload.c) $(FAULT_HEADERS)
+SWEEP := $(HARNESS)/sweep.c $(HARNESS)/fault.c $(wildcard $(HARNESS)/failing_*.c) $(SCENARIOS)
+POWER := $(HARNESS)/power.c $(HARNESS)/disk.c $(SCENARIOS)
 FAULT_LINK = $(COMMON) $(CPPFLAGS) $(CFLAGS) $(filter %.c %.o,$^) $(LDFLAGS) \
 	-lsqlite3 $(LIBS) -o $@
 in_a_new_folder = folder=$$(mktemp -d $(FAULT_TMP)/rangeover-XXXXXX) && \
@@ -32,14 +37,18 @@ in_a_new_folder = folder=$$(mktemp -d $(FAULT_TMP)/rangeover-XXXXXX) && \
 $(eval $(call variant,build/tsan,-DRANGEOVER_SMALL -O1 -g1 -fsanitize=thread))
 $(eval $(call variant,build/fuzz,-DRANGEOVER_SMALL $(SANITIZE) -fsanitize=fuzzer-no-link))
 build/fuzz/%: CC = clang
-build/faults/sweep-sanitized $(FUZZ_TARGETS:%=build/faults/replay-%): CC = $(ASAN_CC)
+build/faults/%-sanitized: CC = $(ASAN_CC)
+$(FUZZ_TARGETS:%=build/faults/replay-%): CC = $(ASAN_CC)
 build/fuzz/blocks build/faults/replay-blocks: LDFLAGS += -Wl,--wrap=checksum_strip
 
-build/faults/sweep-sanitized: $(SWEEP) $(call objects_of,build/asan)
+build/faults/sweep build/faults/sweep-sanitized: $(SWEEP)
+build/faults/power build/faults/power-sanitized: $(POWER)
+
+build/faults/sweep-sanitized build/faults/power-sanitized: $(call objects_of,build/asan)
 	@mkdir -p $(@D)
 	$(call brief,LINK)$(CC) $(SANITIZE) $(FAULT_LINK) -ldl
 
-build/faults/sweep: $(SWEEP) $(call objects_of,build/small)
+build/faults/sweep build/faults/power: $(call objects_of,build/small)
 	@mkdir -p $(@D)
 	$(call brief,LINK)$(CC) $(FAULT_LINK) -ldl
 
@@ -77,13 +86,16 @@ $(FAULT_KINDS:%=faults-sweep-%): faults-sweep-%: build/faults/sweep$(call sample
 $(FAULT_KINDS:%=faults-soak-%): faults-soak-%: build/faults/sweep
 	@$(in_a_new_folder) $< "$$folder" $* $(SOAK_RUNS) $(SEED)
 
+faults-cuts faults-rot: faults-%: build/faults/power$(if $(SOAK),,$(call sample,,-sanitized))
+	@$(in_a_new_folder) $< "$$folder" $* $(DISK_RUNS) $(SEED)
+
 faults-threads: build/faults/threads
 	@$(in_a_new_folder) TSAN_OPTIONS=halt_on_error=1 $< "$$folder" $(THREAD_ROUNDS)
 
 $(FUZZ_TARGETS:%=faults-replay-%): faults-replay-%: build/faults/replay-%
 	@$< $(FUZZ)/inputs/$*/*
 
-FAULT_PARTS := $(if $(SOAK),$(FAULT_KINDS:%=faults-soak-%)) faults-python \
+FAULT_PARTS := $(if $(SOAK),$(FAULT_KINDS:%=faults-soak-%)) faults-python faults-cuts faults-rot \
 	$(addprefix faults-sweep-,$(call sample,malloc interrupt,$(FAULT_KINDS))) \
 	$(call sample,,faults-threads $(FUZZ_TARGETS:%=faults-replay-%))
 

@@ -149,7 +149,7 @@ static const Scenario KIND_SCENARIOS[] = {
 };
 
 static void create_rows(sqlite3 *db) {
-    workload_create(db, 130);
+    workload_create(db, 160);
     must_run(db, APPEND(25) APPEND(20) APPEND(10) APPEND(7));
 }
 

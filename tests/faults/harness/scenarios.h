@@ -1,4 +1,4 @@
-/* The pieces of work that faults are injected into. */
+/* The pieces of work that faults are injected into, and that the power is cut under. */
 #pragma once
 
 #include <sqlite3.h>

@@ -19,10 +19,8 @@
 #include <unistd.h>
 
 #include "fault.h"
+#include "image.h"
 #include "must.h"
-#include "scenarios.h"
-
-#define DATABASE "sweep.db"
 
 enum { MOST_LASTING = 150 };
 
@@ -35,13 +33,6 @@ static const struct {
     [FAULT_BUFFER] = {"buffer", SQLITE_OK},    [FAULT_INTERRUPT] = {"interrupt", SQLITE_INTERRUPT},
     [FAULT_CRASH] = {"crash", SQLITE_OK},
 };
-
-/* The database that every run of a suite starts from. */
-typedef struct Image {
-    const Suite *suite;
-    unsigned char *bytes;
-    sqlite3_int64 size;
-} Image;
 
 typedef struct Run {
     const Image *image;
@@ -56,28 +47,6 @@ typedef struct Outcome {
     uint64_t digest; /* of everything that the script's queries returned */
     long operations;
 } Outcome;
-
-static Image make_image(const Suite *suite) {
-    Image image = {.suite = suite};
-    sqlite3 *db = must_open(":memory:");
-    must_run(db, "PRAGMA page_size = 1024");
-    suite->create(db);
-    image.bytes = sqlite3_serialize(db, "main", &image.size, 0);
-    must_close(db);
-    return image;
-}
-
-static void restore_image(const Image *image, bool wal) {
-    static const char *const others[] = {DATABASE "-journal", DATABASE "-wal", DATABASE "-shm",
-                                         DATABASE "-rangeover", DATABASE "-rangeover-lock"};
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-        unlink(others[i]);
-    /* The two bytes of SQLite's header that choose the journal mode. */
-    image->bytes[18] = image->bytes[19] = wal ? 2 : 1;
-    FILE *file = fopen(DATABASE, "wb");
-    if (!file || fwrite(image->bytes, (size_t)image->size, 1, file) != 1 || fclose(file) != 0)
-        die("cannot write " DATABASE);
-}
 
 /* Returns the connection that the scenario starts with, if any. */
 static sqlite3 *set_up(const Run *run) {
@@ -141,21 +110,6 @@ static Outcome run_script(const Run *run, sqlite3 **db) {
         *db = must_open(DATABASE);
     }
     return outcome;
-}
-
-/* The connection that saw the fault must go on working, and a new one must agree with it. */
-static int check_afterwards(const Suite *suite, sqlite3 *db) {
-    int rows = suite->verify(db);
-    must_run(db, suite->more);
-    must_close(db);
-    db = must_open(DATABASE);
-    if (suite->verify(db) != rows + MORE_ROWS)
-        die("a new connection sees other rows");
-    if (!must_integer(db, "SELECT min(range_check(name) = 'ok') FROM sqlite_master WHERE sql GLOB "
-                          "'CREATE VIRTUAL*' AND name <> 'mixed'"))
-        die("range_check objects");
-    must_close(db);
-    return rows;
 }
 
 /* A stream that was interrupted between two of its writes refuses all but a rollback. */
