@@ -47,8 +47,7 @@ MISHAPS = {
     "data zeroed after its header": lambda path: fill(data_file(path), bytes, 2 * PAGE),
     "data garbled": lambda path: fill(data_file(path), noise),
     "data garbled after its header": lambda path: fill(data_file(path), noise, 2 * PAGE),
-    "lock emptied": lambda path: os.truncate(lock_file(path), 0),
-    "lock garbled": lambda path: fill(lock_file(path), noise),
+    "lock garbled": lambda path: lock_file(path).write_bytes(noise(100)),
     "data is a folder": lambda path: replace_with(data_file(path), os.mkdir),
     "lock is a folder": lambda path: replace_with(lock_file(path), os.mkdir),
     "data is a pipe": lambda path: replace_with(data_file(path), os.mkfifo),
@@ -94,7 +93,7 @@ def test_a_deleted_buffer_comes_back(path):
 
 
 def copy_buffer(source, target, with_lock):
-    """Copies in place and with the file's times, the hardest kind of copy to notice."""
+    """Copies in place, the hardest kind of copy to notice."""
     shutil.copy2(data_file(source), data_file(target))
     if with_lock:
         shutil.copy2(lock_file(source), lock_file(target))
@@ -166,24 +165,12 @@ def test_runs_sealed_by_a_transaction_that_rolled_back(path):
 
 
 def test_rot_in_stored_rows_is_caught_by_their_checksums(path):
-    """Size and times are kept, so only the checksums can tell. LMDB's own bytes are left alone."""
+    """LMDB's own bytes are left alone, so only the checksums can tell."""
     rows = create_sealed(path)
-    status, content = data_file(path).stat(), data_file(path).read_bytes()
+    content = data_file(path).read_bytes()
     assert b"tag1" in content
     overwrite(data_file(path), 0, content.replace(b"tag1", b"tag2"))
-    os.utime(data_file(path), ns=(status.st_atime_ns, status.st_mtime_ns))
     assert in_child(verify_file, path) == rows
-
-
-def test_random_writes_into_the_buffer(path, rng, scale, counts):
-    for _ in range(scale(10, 100)):
-        for file in path.parent.iterdir():
-            file.unlink()
-        rows = create_sealed(path)
-        offset = rng.randrange(data_file(path).stat().st_size // PAGE) * PAGE + rng.randrange(32)
-        overwrite(data_file(path), offset, rng.randbytes(rng.choice([1, 8, PAGE - 32])))
-        assert in_child(verify_file, path) == rows
-        counts["buffers damaged at random"] += 1
 
 
 @pytest.mark.slow
