@@ -37,16 +37,13 @@ def fill(db, definition, times):
     ("at LIKE '2024-03-02%'", [3]),
     ("at > NULL", []),
 ])
-@pytest.mark.parametrize("sign", ["", "+"])
-def test_spellings_on_either_side(db, condition, rowids, sign):
+@pytest.mark.parametrize("barrier", ["", "LIMIT 9"], ids=["look-up", "scan"])
+def test_spellings_on_either_side(db, condition, rowids, barrier):
     fill(db, "at TEXT, time = at", ["2024-03-01T09:00:00Z", "2024-03-01 10:00",
                                     "2024-03-02T00:30+02:00", "5 Mar 2024",
                                     "2024-04-30 23:59:59.999999"])
-    if sign:  # which forces a scan, but also takes away the affinity that makes 2024 text
-        condition = condition.replace("at >= 2024", "at >= '2024'")
-        condition = (" " + condition).replace(" at 9", "\0").replace(" at ", " +at ")
-        condition = condition.replace("\0", " at 9")
-    assert column(db, f"SELECT rowid FROM s WHERE {condition} ORDER BY +rowid") == rowids
+    rows = f"(SELECT rowid AS id, at FROM s {barrier})"
+    assert sorted(column(db, f"SELECT id FROM {rows} WHERE {condition}")) == rowids
 
 
 def test_local_times_at_clock_changes(db):
@@ -156,7 +153,7 @@ def test_a_join_uses_the_collation_on_its_left(db):
     db.execute("INSERT INTO plain VALUES ('1 Jan 2024 13:00')")
     for condition, rowids in [("s.at = o.at", [1, 2]), ("o.at = s.at", [1])]:
         for tables in "plain o CROSS JOIN s", "s JOIN plain o":
-            assert column(db, f"SELECT s.rowid FROM {tables} ON {condition} ORDER BY 1") == rowids
+            assert sorted(column(db, f"SELECT s.rowid FROM {tables} ON {condition}")) == rowids
 
 
 def test_the_file_needs_no_collation(tmp_path):
