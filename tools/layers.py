@@ -16,7 +16,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 # From the bottom up. The files directly in ext/ come last.
-FOLDERS = ["base", "row", "time", "define", "store", "kv", "buffer", "aggregate", "output",
+FOLDERS = ["base", "row", "time", "define", "pack", "store", "kv", "buffer", "aggregate", "output",
            "engine", "stream", "view", "lookup", "query", "database", "source", "schema",
            "history", "inspect", "vtab", "."]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
