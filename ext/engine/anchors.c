@@ -257,7 +257,7 @@ static int start_batch(Job *job, size_t count) {
 }
 
 /* The result of one anchor in a batch that has been started. The caller adds the anchor. */
-static int finish_anchor(Job *job, size_t index, const Slot *anchor, ResultBatch *out) {
+static inline int finish_anchor(Job *job, size_t index, const Slot *anchor, ResultBatch *out) {
     Program *program = job->engine->program;
     const Value *all = program_outputs(program, &job->strip->summaries);
     size_t width = (size_t)program->output_count;
@@ -271,12 +271,9 @@ static int finish_anchor(Job *job, size_t index, const Slot *anchor, ResultBatch
     return SQLITE_OK;
 }
 
-static int give_results(Job *job, const ResultBatch *batch) {
-    return job->pass->target.take(job->pass->target.context, batch, job->error);
-}
-
 /* Gives the result of one anchor in a batch of `count`. */
-static int give_result(Job *job, size_t index, size_t count, Position at, const Slot *anchor) {
+static inline int give_result(Job *job, size_t index, size_t count, Position at,
+                              const Slot *anchor) {
     const Engine *engine = job->engine;
     ResultBatch result;
     if (engine->least_time != INT64_MIN &&
@@ -285,7 +282,7 @@ static int give_result(Job *job, size_t index, size_t count, Position at, const 
     else
         TRY(finish_anchor(job, index, anchor, &result));
     result.anchors = &at;
-    return give_results(job, &result);
+    return job->pass->target.take(job->pass->target.context, &result, job->error);
 }
 
 /* The same for a whole batch whose anchors are the strip's rows from `first` on. */
@@ -299,7 +296,7 @@ static int finish_rows(Job *job, int64_t first, size_t count) {
                        .stride = strip->slot_size};
     if (all.values && (engine->least_time == INT64_MIN ||
                        all.anchors->time - engine->question->life.before >= engine->least_time))
-        return give_results(job, &all);
+        return job->pass->target.take(job->pass->target.context, &all, job->error);
     for (size_t i = 0; i < count; i++, first++)
         TRY(give_result(job, i, count, strip_at(strip, first), strip_slot(strip, first)));
     return SQLITE_OK;

@@ -1,13 +1,22 @@
-/* The interface of query/. */
+/*
+** Queries compute results and store nothing: range_over, range_at, and the fresh results that
+** range_check compares with a view's.
+**
+** The rows come from a stream, which is Pinned as the query first saw it, or from an ordinary
+*table,
+** which is read once into TableRows. A Replay computes a stream's results a page at a time, and
+** table_replay() all of a table's at once; both leave them in Findings. Points computes one result
+** at a time, for either.
+**
+** A stream's rows are read with no SQL, so ask the authorizer before showing them.
+*/
 #pragma once
 
 #include "stream/stream.h"
 
-/* ---- Rowids ---------------------------------------------------------------------------------- */
+/* ---- Findings -------------------------------------------------------------------------------- */
 
-/* The rowids of a list of rows. They are usually consecutive, and then take no room. */
-
-/* All zero is empty. */
+/* The rowids of some rows. Consecutive ones, as is usual, take no room. All zero is empty. */
 typedef struct {
     int64_t first;
     size_t count;
@@ -18,20 +27,12 @@ static inline int64_t rowids_get(const Rowids *rowids, size_t index) {
     return rowids->list.count ? rowids->list.items[index] : rowids->first + (int64_t)index;
 }
 
-/* ---- Findings -------------------------------------------------------------------------------- */
-
-/*
-** What a query has found for some anchors. A table's are all held at once, so each is packed; but
-** all have one size, so that they lie in the order in which they are read, whatever the order in
-** which they were made, and any value can be read without the others.
-*/
-
 typedef struct __attribute__((packed)) {
     int8_t type;      /* a ValueType, or FOUND_JSON */
     uint8_t inner[8]; /* the number; or the address of a size in four bytes, and then the bytes */
 } FoundValue;
 
-/* The address of its anchor comes last, unless the findings are bare. */
+/* One anchor's result. The address of its anchor comes last, unless the findings are bare. */
 typedef struct {
     bool made;
     uint8_t status; /* a Status, where `drop` is DROP_NONE */
@@ -41,7 +42,7 @@ typedef struct {
     FoundValue values[]; /* the outputs; or with RESULT_ERROR, the message */
 } Finding;
 
-/* All zero is empty. */
+/* The results of some anchors, by index; results.c describes them. All zero is empty. */
 typedef struct {
     ARRAY(Bytes) shelves; /* several, as SQLite limits the size of an allocation */
     int shelf_bits;       /* a full shelf holds 2 to this power */
@@ -80,22 +81,6 @@ Entry findings_anchor(const Findings *findings, size_t index);
 Value finding_value(const Finding *finding, int index);
 
 void findings_free(Findings *findings);
-
-/* ---- Key rows -------------------------------------------------------------------------------- */
-
-/* The rows that a table has for one key, packed in memory in the order in which they came. */
-
-/* All zero has no rows. */
-typedef struct {
-    MapNode node;
-    struct Pack *first, *last;
-    struct Unpacked *unpacked;
-    uint8_t *next, *end; /* the room that is left in the last pack */
-    Position latest;     /* of the last row */
-    size_t count;
-    size_t behind; /* how many have an earlier time than the row before them */
-    Slice key;     /* as its first row has it; for the owner to set */
-} KeyRows;
 
 /* ---- The authorizer -------------------------------------------------------------------------- */
 
@@ -146,14 +131,19 @@ void table_shape_free(TableShape *shape);
 */
 void table_take(sqlite3_context *context, int argc, sqlite3_value **argv);
 
-/* ---- Table rows ------------------------------------------------------------------------------ */
+/* The rows that a table has for one key, packed in the order in which they came. */
+typedef struct {
+    MapNode node;
+    struct Pack *first, *last;
+    struct Unpacked *unpacked;
+    uint8_t *next, *end; /* the room that is left in the last pack */
+    Position latest;     /* of the last row */
+    size_t count;
+    size_t behind; /* how many have an earlier time than the row before them */
+    Slice key;     /* as its first row has it; for the owner to set */
+} KeyRows;
 
-/*
-** A table's rows, numbered from 1 and judged as if they were inserted into a new stream. Each key's
-** are packed together as they are read, so they need no sorting by key, and are small in memory.
-*/
-
-/* All zero is empty. */
+/* A table's rows, judged as a new stream would judge them. All zero is empty. */
 typedef struct {
     const TableShape *shape;
     Head head;
@@ -171,10 +161,9 @@ int table_rows_load(TableRows *table, const TableShape *shape, char **error);
 
 void table_rows_free(TableRows *table);
 
-/* ---- Pinned ---------------------------------------------------------------------------------- */
+/* ---- Computing results ----------------------------------------------------------------------- */
 
 /* A stream as a query first saw it. The query goes on seeing that, even if it feeds the stream. */
-
 typedef struct {
     Stream *stream; /* or NULL for none */
     Head head;
@@ -182,19 +171,11 @@ typedef struct {
 
 int pinned_open(Pinned *pinned, Stream *stream, char **error);
 
-/* ---- Table replay ---------------------------------------------------------------------------- */
-
-/* Computes results for a whole table, as if its rows were inserted into a new stream. */
-
-/* It uses up the table's rows. `other` is the other stream of a join. */
+/* Computes all of a table's results, and uses up its rows. `other` is a join's other stream. */
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error);
 
-/* ---- Point ----------------------------------------------------------------------------------- */
-
-/* Computes the result around a key and a time, for one point after another. */
-
-/* The rows are those of a stream, or else those of a table that has been loaded. */
+/* Results around a key and a time, over a stream's rows or else a loaded table's. */
 typedef struct {
     Engine *engine;
     Target target;
@@ -211,11 +192,7 @@ int points_compute(Points *points, const Row *anchor, bool has_time, bool possib
 
 void points_free(Points *points);
 
-/* ---- Page ------------------------------------------------------------------------------------ */
-
-/* Some of a stream's rows, on their way through the engine as the anchors of a query. */
-
-/* All zero is empty. */
+/* Some of a stream's rows, as the anchors of a query. All zero is empty. */
 typedef struct {
     Rows rows;          /* in rowid order */
     Findings *findings; /* has a place for each */
@@ -223,11 +200,7 @@ typedef struct {
     Sortables by_key;
 } Page;
 
-/* ---- Replay ---------------------------------------------------------------------------------- */
-
-/* Computes results for a stream's retained rows, a page at a time and in anchor order. */
-
-/* All zero is empty. */
+/* The results of a stream's retained rows, a page at a time by rowid. All zero is empty. */
 typedef struct {
     Engine *engine;
     StripCache *cache;

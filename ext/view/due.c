@@ -9,11 +9,8 @@
 
 /* ---- Deferred results ------------------------------------------------------------------------ */
 
-/* A join's blocks are also taken when they close, as only then can their removal be marked. */
 int due_blocks_find(DueBlocks *due, View *view, char **error) {
     *due = (DueBlocks){.versions = versions_entered(view->stream, view->stream->head.applied)};
-    if (!view_defers(view) && !(view->other && !is_unbounded(view_question(view)->life.keep)))
-        return SQLITE_OK;
     Present present = view_present(view);
     Moment now = present_earliest(&present);
     if (view_defers(view))

@@ -112,7 +112,7 @@ void window_store_free(WindowStore *store);
 
 /* ---- due.c ----------------------------------------------------------------------------------- */
 
-/* Finds them, if the view has any. Call due_blocks_free() even if this fails. */
+/* Call due_blocks_free() even if this fails. */
 int due_blocks_find(DueBlocks *due, View *view, char **error);
 void due_blocks_free(DueBlocks *due);
 

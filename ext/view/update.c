@@ -106,7 +106,8 @@ static int run_task(ViewPass *work, const Task *task) {
         rc = task->store(work);
     array_free(&work->listed);
     rows_free(&work->rows);
-    window_store_free(&work->windows);
+    if (work->pass.target.load)
+        window_store_free(&work->windows);
     return rc;
 }
 
@@ -115,8 +116,12 @@ static int run_task(ViewPass *work, const Task *task) {
 ** Those then revise the results as they would any others.
 */
 static int compute_deferred(ViewWriter *writer, char **error) {
+    View *view = &writer->view;
+    /* A join's blocks are also taken when they close, as only then can their removal be marked. */
+    if (!view_defers(view) && !(view->other && !is_unbounded(view_question(view)->life.keep)))
+        return SQLITE_OK;
     DueBlocks due;
-    int rc = due_blocks_find(&due, &writer->view, error);
+    int rc = due_blocks_find(&due, view, error);
     while (rc == SQLITE_OK && due.next < due.ids.count)
         rc = run_task(&(ViewPass){writer, error, .due = &due}, &tasks_of(writer)->deferred);
     due_blocks_free(&due);
