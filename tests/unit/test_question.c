@@ -213,7 +213,7 @@ int main(void) {
         cmocka_unit_test(sqls_frames_mean_what_the_options_do),
         cmocka_unit_test(lag_and_lead_are_shifted_count_ranges),
         cmocka_unit_test(the_applications_lag_adds_no_range),
-        cmocka_unit_test(the_stored_bits_of_meanings_never_move),
+        cmocka_unit_test(only_listed_and_reserved_names_mean_builtins),
         cmocka_unit_test(a_life_spans_all_the_ranges),
         cmocka_unit_test(ranges_that_make_no_sense_say_what_to_write),
         cmocka_unit_test(a_view_can_have_another_key),
