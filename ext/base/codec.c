@@ -1,5 +1,5 @@
 /*
-** The stored form of values: a tag byte, and whatever that calls for. docs/format-blocks.md lists
+** The stored form of values: a tag byte, and whatever that calls for. docs/format.md lists
 ** the tags.
 **
 ** Every value comes back exactly. Small integers and the sizes of short texts fit in the tag, and a

@@ -1,13 +1,13 @@
-/* buffer/buffer: state, garbage, restore, buffer, cursor. */
+/*
+** A buffer's life: opening and loading it, the indexes that it has open, which of the file's parts
+** are garbage, and the restoring of lost runs. The cursors that other folders read it through are
+** at the end.
+**
+** A connection keeps up every index that it has used: each new run gets parts for all of them.
+*/
 #include "buffer/internal.h"
 
-static inline DigestStore digest_store(Runs *runs) {
-    return (DigestStore){.runs = runs};
-}
-
-/* ---- State ----------------------------------------------------------------------------------- */
-
-/* What a buffer keeps to itself. */
+/* ---- Open indexes ---------------------------------------------------------------------------- */
 
 static int open_index(BufferState *state, const StreamDef *keyed, OpenIndex *out) {
     out->next = NULL;
@@ -28,15 +28,15 @@ static void close_others(BufferState *state) {
     }
 }
 
+/* `runs` is filled in already. Call state_free() even if this fails. */
 static int state_init(BufferState *state) {
     state->unique = reading_of(&state->runs, &state->own.index, SECTION_UNIQUE);
-    state->digests = digest_store(&state->runs);
+    state->trees = (TreeStore){.runs = &state->runs};
     return open_index(state, state->runs.log->def, &state->own);
 }
 
-/* `runs` is filled in already. Call state_free() even if this fails. */
 static void state_free(BufferState *state) {
-    digest_store_free(&state->digests);
+    tree_store_free(&state->trees);
     close_others(state);
     close_index(&state->own);
     reading_close(&state->unique);
@@ -97,52 +97,50 @@ void state_truncate(BufferState *state, size_t count) {
 
 /* ---- Garbage --------------------------------------------------------------------------------- */
 
-/* Decides which parts stay when garbage is collected. Only a writer may collect in the file. */
-
-static bool belongs_to(PartName part, uint64_t run) {
+static bool part_belongs_to(PartName part, uint64_t run) {
     return part.owner ? part.owner == part_owner(run, part.owner & PART_KIND_MASK)
                       : part.name == run;
 }
 
-static bool is_listed(const CatalogEntries *streams, uint64_t stream) {
+static bool stream_is_listed(const CatalogEntries *streams, uint64_t stream) {
     for (size_t i = 0; i < streams->count; i++)
         if (streams->items[i].id == stream)
             return true;
     return false;
 }
 
-static bool survives(void *context, uint64_t stream, PartName part) {
+static bool part_survives(void *context, uint64_t stream, PartName part) {
     const Survivors *survivors = context;
     const BufferState *state = survivors->state;
     const Manifest *manifest = state->runs.manifest;
     if (stream != state->runs.store.stream)
-        return !survivors->streams || is_listed(survivors->streams, stream);
+        return !survivors->streams || stream_is_listed(survivors->streams, stream);
     for (size_t i = 0; i < manifest->count; i++)
-        if (belongs_to(part, manifest->items[i].name))
+        if (part_belongs_to(part, manifest->items[i].name))
             return true;
     for (size_t i = 0; i < state->segments.count; i++)
-        if (belongs_to(part, state->segments.items[i].name))
+        if (part_belongs_to(part, state->segments.items[i].name))
             return true;
     if (!survivors->newest)
         return false;
     for (size_t i = 0; i < state->committed.count; i++)
-        if (belongs_to(part, state->committed.items[i]))
+        if (part_belongs_to(part, state->committed.items[i]))
             return true;
-    return belongs_to(part, survivors->newest->name);
+    return part_belongs_to(part, survivors->newest->name);
 }
 
 Collector garbage_collector(Survivors *survivors) {
-    return (Collector){survives, survivors, survivors->streams != NULL};
+    return (Collector){part_survives, survivors, survivors->streams != NULL};
 }
 
-/* ---- Restore --------------------------------------------------------------------------------- */
+/* ---- Restoring lost runs --------------------------------------------------------------------- */
 
 /*
 ** Puts lost runs back in the file. A writer may never need its old runs, but a read-only connection
 ** that does would have to rebuild them in its own memory each time.
 */
 
-enum { RETRY_MICROS = 10000000 };
+enum { RESTORE_RETRY_MICROS = 10000000 };
 
 /* Parts and their blocks are written in order, so the last block stands for them all. */
 static bool is_in_file(Runs *runs, const Index *index, const Run *run) {
@@ -190,17 +188,11 @@ static int restore_runs(BufferState *state, char **error) {
     if (rc != SQLITE_NOTFOUND && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
-    state->restore_after = os_steady_micros() + RETRY_MICROS;
+    state->restore_after = os_steady_micros() + RESTORE_RETRY_MICROS;
     return SQLITE_OK;
 }
 
-/* ---- Buffer ---------------------------------------------------------------------------------- */
-
-/*
-** The time-indexed buffer: a stream's entries by key and time. The newest are the tail, in memory;
-** the others are in runs. All of it is derived from the log, and is rebuilt from there when
-** missing. cursor.h and unique.h read it. The other headers in this folder are for its own use.
-*/
+/* ---- The buffer ------------------------------------------------------------------------------ */
 
 /* A database in the memdb VFS, as a deserialized one is, has a name but no file. */
 static const char *database_path(const Shadow *shadow) {
@@ -297,13 +289,13 @@ bool buffer_is_in_place(const Buffer *buffer) {
 
 void buffer_rest(Buffer *buffer) {
     runs_rest(&buffer->state->runs);
-    digest_store_save(&buffer->state->digests, TREE_REST_ROWS);
+    tree_store_save(&buffer->state->trees, TREE_REST_ROWS);
 }
 
 int buffer_catch_up(Buffer *buffer, int64_t after, char **error) {
     const Head *head = buffer->head;
-    LogRange stretch = {after, head->last_id, INT64_MIN, SIZE_MAX, SIZE_MAX};
-    TRY(log_read(buffer->log, &stretch, &buffer->tail, error));
+    LogRange range = {after, head->last_id, INT64_MIN, SIZE_MAX, SIZE_MAX};
+    TRY(log_read(buffer->log, &range, &buffer->tail, error));
     if (buffer->manifest.covered > head->last_id ||
         (int64_t)buffer->tail.count != head_entries(head) - buffer->manifest.accepted)
         return shadow_damaged(&buffer->log->shadow, "rows are missing from its log", error);
@@ -328,6 +320,7 @@ int buffer_load(Buffer *buffer, char **error) {
 }
 
 void buffer_truncate(Buffer *buffer, int64_t last_id) {
+    ASSERT(last_id >= buffer->manifest.covered);
     size_t count = rows_find(buffer->tail.items, buffer->tail.count, last_id + 1);
     state_truncate(buffer->state, count);
     rows_truncate(&buffer->tail, count);
@@ -349,7 +342,7 @@ static bool keeps_nothing(void *context, uint64_t stream, PartName part) {
 /* Runs that cannot be deleted now are garbage for another stream to collect. */
 int buffer_remove_runs(Buffer *buffer, char **error) {
     Runs *runs = &buffer->state->runs;
-    digest_store_clear(&buffer->state->digests);
+    tree_store_clear(&buffer->state->trees);
     /* It is closed first, or a file that was removed would keep its disk space. */
     if (!block_store_close(&runs->store))
         return SQLITE_OK;
@@ -367,7 +360,7 @@ void buffer_remove_files(const Shadow *shadow) {
 int buffer_wipe(Buffer *buffer, char **error) {
     Runs *runs = &buffer->state->runs;
     state_close_readings(buffer->state);
-    digest_store_clear(&buffer->state->digests);
+    tree_store_clear(&buffer->state->trees);
     TRY(block_store_remove(&runs->store, error));
     TRY(runs_prepare(runs, error));
     /* This notes the erasure, if a file can be written at all. */
@@ -375,9 +368,7 @@ int buffer_wipe(Buffer *buffer, char **error) {
     return SQLITE_OK;
 }
 
-/* ---- Cursor ---------------------------------------------------------------------------------- */
-
-/* Reads the buffer by key and time. */
+/* ---- Cursors --------------------------------------------------------------------------------- */
 
 static int cursor_seek(Source *source, const Scan *scan, char **error) {
     (void)error;
@@ -401,12 +392,12 @@ FLATTEN static int cursor_next_row(Source *source, const Row **out, char **error
 static void cursor_pause(Source *source) {
     BufferState *state = ((BufferCursor *)source)->buffer->state;
     block_store_pause(&state->runs.store);
-    digest_store_save(&state->digests, TREE_PAUSE_ROWS);
+    tree_store_save(&state->trees, TREE_PAUSE_ROWS);
 }
 
 static int cursor_skip(Source *source, Skip *skip, char **error) {
     BufferCursor *cursor = (BufferCursor *)source;
-    return skip_rows(cursor->reading, &cursor->buffer->state->digests, skip, error);
+    return skip_rows(cursor->reading, &cursor->buffer->state->trees, skip, error);
 }
 
 BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key) {

@@ -554,15 +554,14 @@ static int consider_tree(SkipAttempt *attempt) {
     const Walk *walk = attempt->walk;
     Lane *lane = attempt->lane;
     const RunReader *reader = &lane->reader;
-    DigestStore *store = attempt->tree.store;
+    TreeStore *store = attempt->tree.store;
     size_t count = reader->entries.count;
     bool all_here = reader->first.hash != walk->hash && reader->last.hash != walk->hash;
     if (all_here && count < TREE_LEAST_ROWS) {
         lane->skip_from = walk_end(walk);
         return SQLITE_OK;
     }
-    int64_t price =
-        lane->run->rows / (digest_store_lasts(store) ? LASTING_PAYBACK : PASSING_PAYBACK);
+    int64_t price = lane->run->rows / (tree_store_lasts(store) ? LASTING_PAYBACK : PASSING_PAYBACK);
     if ((double)store->rows_read + rows_ahead(attempt) < (double)price) {
         store->rows_read += (int64_t)count;
         lane->skip_from = walk_step(walk, reader->entries.items[walk->backward ? 0 : count - 1].at);
@@ -584,7 +583,7 @@ static int use_tree(SkipAttempt *attempt) {
 }
 
 /* Each call skips, or moves the lane or its `skip_from` on, or comes a step nearer to a tree. */
-OUT_OF_LINE static int try_lane(Reading *reading, DigestStore *store, Lane *lane, Skip *skip,
+OUT_OF_LINE static int try_lane(Reading *reading, TreeStore *store, Lane *lane, Skip *skip,
                                 char **error) {
     Walk *walk = &reading->rows;
     Position bound = walk_precedes(walk, skip->bound, reading->end) ? skip->bound : reading->end;
@@ -592,7 +591,7 @@ OUT_OF_LINE static int try_lane(Reading *reading, DigestStore *store, Lane *lane
     SkipAttempt attempt = {reading, walk, lane, skip, bound, tree, error};
     if (lane->tree == TREE_UNSOUGHT) {
         lane->tree = TREE_SOUGHT;
-        digest_store_trim(store);
+        tree_store_trim(store);
     }
     if (lane->tree == TREE_MISSING)
         return lane->state == LANE_OPEN ? consider_tree(&attempt) : walk_open(walk, lane, error);
@@ -607,7 +606,7 @@ OUT_OF_LINE static int try_lane(Reading *reading, DigestStore *store, Lane *lane
     return SQLITE_OK;
 }
 
-int skip_rows(Reading *reading, DigestStore *store, Skip *skip, char **error) {
+int skip_rows(Reading *reading, TreeStore *store, Skip *skip, char **error) {
     Walk *walk = &reading->rows;
     for (skip->rows = 0; skip->rows == 0 && !reading->scan.raw;) {
         Lane *lane;

@@ -232,28 +232,28 @@ typedef struct {
     int64_t unsaved_rows; /* how many rows went into that */
     bool refused;         /* the file did not take the last batch */
     int64_t rows_read;    /* one by one, for want of a tree, less what trees have cost since */
-} DigestStore;
+} TreeStore;
 
 /* True if pages that are made now will outlast the connection, or as long as the runs do. */
-bool digest_store_lasts(const DigestStore *store);
+bool tree_store_lasts(const TreeStore *store);
 
 /* Writes the new pages to the file, if they took at least this many rows to make. Runs no SQL. */
-void digest_store_save(DigestStore *store, int64_t least_rows);
+void tree_store_save(TreeStore *store, int64_t least_rows);
 
 /* Empties the cache if it is too big, or may know of rows that have been erased. */
-void digest_store_trim(DigestStore *store);
+void tree_store_trim(TreeStore *store);
 
 /* Forgets every page that is not in the file. */
-void digest_store_clear(DigestStore *store);
+void tree_store_clear(TreeStore *store);
 
 /* Saves first. */
-void digest_store_free(DigestStore *store);
+void tree_store_free(TreeStore *store);
 
 /* ---- tree.c: trees of partial aggregates ----------------------------------------------------- */
 
 /* The tree over one key's rows in one run. */
 typedef struct {
-    DigestStore *store;
+    TreeStore *store;
     const Index *index;
     const Run *run;
     Key key;
@@ -263,7 +263,7 @@ typedef struct {
     uint64_t key_names[2];
 } RunTree;
 
-RunTree run_tree(DigestStore *store, const Index *index, const Run *run, Key key,
+RunTree run_tree(TreeStore *store, const Index *index, const Run *run, Key key,
                  Aggregator *aggregator);
 
 typedef struct {
@@ -360,7 +360,7 @@ int reading_next(Reading *reading, const Row **out, char **error);
 void reading_close(Reading *reading);
 
 /* Does as a Source's `skip` does. */
-int skip_rows(Reading *reading, DigestStore *store, Skip *skip, char **error);
+int skip_rows(Reading *reading, TreeStore *store, Skip *skip, char **error);
 
 /* ---- unique.c -------------------------------------------------------------------------------- */
 
@@ -393,7 +393,7 @@ typedef struct BufferState {
     int column_count; /* of the stream, when the others were opened */
     Reading unique;
     Filter filter;
-    DigestStore digests;
+    TreeStore trees;
     Segments segments;
     bool segments_loaded;
 

@@ -26,22 +26,22 @@ static uint64_t hash_block_key(const BlockKey *key) {
     return hash_bytes((Slice){key->bytes, KEY_BYTES}, 0);
 }
 
-static bool uses_file(const DigestStore *store) {
+static bool uses_file(const TreeStore *store) {
     return block_store_is_writable(&store->runs->store) && !store->refused;
 }
 
-bool digest_store_lasts(const DigestStore *store) {
+bool tree_store_lasts(const TreeStore *store) {
     return uses_file(store) || !store->runs->store.shared;
 }
 
-static CachedPage *find_page(const DigestStore *store, const BlockKey *key) {
+static CachedPage *find_page(const TreeStore *store, const BlockKey *key) {
     CachedPage *page = map_first(&store->pages, hash_block_key(key));
     while (page && memcmp(page->key.bytes, key->bytes, KEY_BYTES) != 0)
         page = map_next(&page->node);
     return page;
 }
 
-static int cache_page(DigestStore *store, const BlockKey *key, Slice bytes, Slice *out) {
+static int cache_page(TreeStore *store, const BlockKey *key, Slice bytes, Slice *out) {
     CachedPage *page = arena_object(&store->arena, sizeof *page);
     const uint8_t *copy = arena_copy(&store->arena, bytes.data, bytes.size);
     if (!page || !copy)
@@ -52,7 +52,7 @@ static int cache_page(DigestStore *store, const BlockKey *key, Slice bytes, Slic
 }
 
 /* SQLITE_NOTFOUND if there is no such page. It lasts until the store is trimmed or cleared. */
-static int digest_store_get(DigestStore *store, const BlockKey *key, Slice *out) {
+static int tree_store_get(TreeStore *store, const BlockKey *key, Slice *out) {
     const CachedPage *page = find_page(store, key);
     if (page) {
         *out = page->bytes;
@@ -75,8 +75,8 @@ static int add_to_batch(Bytes *batch, const BlockKey *key, Slice page) {
 }
 
 /* `rows` is how many rows were read to make it. */
-static int digest_store_put(DigestStore *store, const BlockKey *key, Slice page, int64_t rows,
-                            char **error) {
+static int tree_store_put(TreeStore *store, const BlockKey *key, Slice page, int64_t rows,
+                          char **error) {
     if (!find_page(store, key))
         TRY(cache_page(store, key, page, &(Slice){0}));
     if (!block_store_is_writable(&store->runs->store))
@@ -86,7 +86,7 @@ static int digest_store_put(DigestStore *store, const BlockKey *key, Slice page,
     TRY(add_to_batch(&store->unsaved, key, page));
     store->unsaved_rows += rows;
     if (store->unsaved.count >= RUN_WRITE_BYTES)
-        digest_store_save(store, 0);
+        tree_store_save(store, 0);
     return SQLITE_OK;
 }
 
@@ -105,7 +105,7 @@ static bool keeps_no_trees(void *context, uint64_t stream, PartName part) {
     return !holds_trees(part);
 }
 
-static void write_unsaved(DigestStore *store) {
+static void write_unsaved(TreeStore *store) {
     BlockStore *blocks = &store->runs->store;
     size_t parts = 0;
     store->refused = !block_store_offer(blocks, bytes_slice(&store->unsaved),
@@ -115,7 +115,7 @@ static void write_unsaved(DigestStore *store) {
                           store->erasures);
 }
 
-void digest_store_save(DigestStore *store, int64_t least_rows) {
+void tree_store_save(TreeStore *store, int64_t least_rows) {
     if (store->unsaved.count == 0 || store->unsaved_rows < least_rows)
         return;
     if (store->erasures == store->runs->head->erasures)
@@ -125,7 +125,7 @@ void digest_store_save(DigestStore *store, int64_t least_rows) {
 }
 
 /* Where the runs themselves are in memory, their trees may grow with them. */
-static size_t cache_limit(const DigestStore *store) {
+static size_t cache_limit(const TreeStore *store) {
     if (uses_file(store))
         return TREE_CACHE_BYTES;
     const Manifest *manifest = store->runs->manifest;
@@ -135,16 +135,16 @@ static size_t cache_limit(const DigestStore *store) {
     return limit;
 }
 
-void digest_store_trim(DigestStore *store) {
+void tree_store_trim(TreeStore *store) {
     if (store->erasures == store->runs->head->erasures &&
         (store->arena.used <= TREE_CACHE_BYTES || store->arena.used <= cache_limit(store)))
         return;
-    digest_store_save(store, 0);
-    digest_store_clear(store);
+    tree_store_save(store, 0);
+    tree_store_clear(store);
     store->erasures = store->runs->head->erasures;
 }
 
-void digest_store_clear(DigestStore *store) {
+void tree_store_clear(TreeStore *store) {
     map_free(&store->pages, NULL);
     arena_free(&store->arena);
     array_free(&store->fetched);
@@ -152,9 +152,9 @@ void digest_store_clear(DigestStore *store) {
     store->unsaved_rows = 0;
 }
 
-void digest_store_free(DigestStore *store) {
-    digest_store_save(store, 0);
-    digest_store_clear(store);
+void tree_store_free(TreeStore *store) {
+    tree_store_save(store, 0);
+    tree_store_clear(store);
 }
 
 /* ---- Reading a tree -------------------------------------------------------------------------- */
@@ -172,7 +172,7 @@ enum { TREE_LEVELS = 24, MAX_PARTIAL_BYTES = 32 << 10 };
 /* How often a build lets go of the file's lock. */
 enum { BLOCKS_PER_LOCK = 16 };
 
-RunTree run_tree(DigestStore *store, const Index *index, const Run *run, Key key,
+RunTree run_tree(TreeStore *store, const Index *index, const Run *run, Key key,
                  Aggregator *aggregator) {
     uint64_t shape = hash_integer(TREE_LEAF_ROWS << 8 | TREE_FANOUT, index->name);
     uint64_t name = hash_integer(run->name, hash_integer(aggregator->name, shape));
@@ -198,7 +198,7 @@ static BlockKey page_key(const RunTree *tree, int64_t number) {
 
 static int load_page(const RunTree *tree, int64_t number, TreePage *out) {
     BlockKey key = page_key(tree, number);
-    TRY(digest_store_get(tree->store, &key, &out->bytes));
+    TRY(tree_store_get(tree->store, &key, &out->bytes));
     Reader reader = reader_of(out->bytes);
     out->level = read_byte(&reader);
     out->count = read_byte(&reader);
@@ -272,7 +272,7 @@ static int store_page(TreeBuilder *builder, int level, int64_t number, TreePage 
     *out = (TreePage){bytes_slice(&builder->page), level, header[1], 0};
     int64_t rows = number == 0 && out->count ? tree_page_node(out, 0).rows : 0;
     BlockKey key = page_key(builder->tree, number);
-    return digest_store_put(builder->tree->store, &key, out->bytes, rows, builder->error);
+    return tree_store_put(builder->tree->store, &key, out->bytes, rows, builder->error);
 }
 
 /* Makes a node at this level of what the aggregator has been given. */
