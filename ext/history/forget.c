@@ -108,7 +108,7 @@ static int shows_key(const Erasing *erasing, const Result *result, bool *out) {
     Value shown[MAX_COLUMNS];
     if (!record_decode(view_question(view)->anchors, result->shown, result->at.time, shown,
                        shown_count(view)))
-        return SQLITE_CORRUPT_VTAB;
+        return blocks_damaged(&view->results, result->at.id, erasing->rewrite.error);
     Reader key = reader_of(erasing->forget->key.bytes);
     *out = true;
     for (int i = 0; i < def->key_count && *out; i++) {
@@ -120,48 +120,47 @@ static int shows_key(const Erasing *erasing, const Result *result, bool *out) {
 }
 
 /* A result found by its key also gives away the rowid of a row that may have left the log. */
-static int filter_by_key(void *context, Entry *entry, bool *keep) {
+static int filter_by_key(void *context, Result *result, bool *keep) {
     Erasing *erasing = context;
     const Question *question = view_question(erasing->view);
-    Result result;
     bool is_own = false;
-    if (!result_decode(entry, &result))
-        return SQLITE_CORRUPT_VTAB;
     if (question->rekeyed)
-        TRY(shows_key(erasing, &result, &is_own));
+        TRY(shows_key(erasing, result, &is_own));
     else
-        is_own = has_key(erasing, result.shown);
+        is_own = has_key(erasing, result->shown);
     erasing->found |= is_own;
-    *keep = !is_own || (result.flags & RESULT_GONE);
+    *keep = !is_own || (result->flags & RESULT_GONE);
     erasing->owes_deletes |= is_own && *keep;
-    return is_own && !question_has_windows(question) ? note_id(erasing, entry->at.id) : SQLITE_OK;
+    return is_own && !question_has_windows(question) ? note_id(erasing, result->at.id) : SQLITE_OK;
 }
 
-static int filter_by_id(void *context, Entry *entry, bool *keep) {
+static int filter_by_id(void *context, Result *result, bool *keep) {
     const Sortables *ids = &((const Erasing *)context)->ids;
-    uint64_t id = (uint64_t)entry->at.id;
+    uint64_t id = (uint64_t)result->at.id;
     size_t index = 0;
     SKIP_WHILE(index, ids->count, ids->items[index].key < id);
-    Result result;
-    if (!result_decode(entry, &result))
-        return SQLITE_CORRUPT_VTAB;
-    *keep = index == ids->count || ids->items[index].key != id || (result.flags & RESULT_GONE);
+    *keep = index == ids->count || ids->items[index].key != id || (result->flags & RESULT_GONE);
     return SQLITE_OK;
+}
+
+static int filter_results(Erasing *erasing, View *view, ResultEditor filter) {
+    erasing->view = view;
+    return results_edit(view, &(ResultEdit){ALL_RESULTS, filter, erasing, .keeps_marks = true},
+                        erasing->rewrite.error);
 }
 
 static int erase_own_results(Erasing *erasing) {
     const Rewrite *rewrite = &erasing->rewrite;
     for (size_t i = 0; i < rewrite->views.count; i++) {
         View *view = &rewrite->views.items[i].writer->view;
-        erasing->view = view;
         if (view->stream == rewrite->stream && holds_stream_key(view, shown_count(view)))
-            TRY(blocks_filter(&view->results, 1, HEAD_ID, filter_by_key, erasing, rewrite->error));
+            TRY(filter_results(erasing, view, filter_by_key));
     }
     TRY(sort_distinct(&erasing->ids));
     for (size_t i = 0; i < rewrite->views.count; i++) {
         View *view = &rewrite->views.items[i].writer->view;
         if (needs_ids(view, rewrite->stream))
-            TRY(blocks_filter(&view->results, 1, HEAD_ID, filter_by_id, erasing, rewrite->error));
+            TRY(filter_results(erasing, view, filter_by_id));
     }
     /* That brought back every parked block. Any that is left was a damaged view's, now dropped. */
     return blocks_erase(&rewrite->stream->log.rows, LAST_BLOCK_ID + 1, HEAD_ID - 1, rewrite->error);

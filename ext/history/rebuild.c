@@ -110,24 +110,15 @@ typedef struct {
     Rebuild *rebuild;
     View *view, *scratch;
     char **error;
-    BlockWriter writer;
-    Block block; /* of the scratch copy */
+    ResultCursor cursor; /* of the scratch copy */
+    Bytes matched;       /* for each of its rowids, 1 if a stored window has taken that one */
+    WindowEdits added;
 } WindowMerge;
 
-/* The last fresh window that has the stored one's key and starts by this time. Else its id is 0. */
-static int find_fresh(WindowMerge *merge, const Result *stored, int64_t time, Result *out) {
-    const StreamDef *def = view_question(merge->view)->anchors;
-    Block *block = &merge->block;
-    for (Position at = {time, HEAD_ID};; at = out->at) {
-        *out = (Result){0};
-        TRY(blocks_by_time(&merge->scratch->results, &merge->writer.old.hash, at, true, block,
-                           merge->error));
-        if (block->id == 0)
-            return SQLITE_OK;
-        TRY(window_block_result(merge->scratch, block, out, merge->error));
-        if (key_equal_by_value(def, out->shown, stored->shown))
-            return SQLITE_OK;
-    }
+/* The last fresh window that has the stored one's key and starts in the bounds. */
+static int find_fresh(WindowMerge *merge, const Result *stored, Bounds starts, Result *out) {
+    Key key = record_key(view_question(merge->view)->anchors, stored->shown);
+    return results_find_window(&merge->cursor, key, starts, true, out, merge->error);
 }
 
 static int64_t end_of_window(const WindowMerge *merge, const Result *result) {
@@ -144,83 +135,72 @@ static int window_has_expired(WindowMerge *merge, const Result *stored, bool *ou
     if (*out || line == INT64_MIN || question->shape != SHAPE_SESSIONS)
         return SQLITE_OK;
     Result fresh;
-    TRY(find_fresh(merge, stored, end_of_window(merge, stored), &fresh));
+    TRY(find_fresh(merge, stored, (Bounds){INT64_MIN, end_of_window(merge, stored)}, &fresh));
     *out = (fresh.flags & RESULT_EXPIRED) && end_of_window(merge, &fresh) >= stored->at.time;
     return SQLITE_OK;
 }
 
-/* Replaces the writer's old block. */
-static int write_window(WindowMerge *merge, const Result *result, bool keep) {
-    Marks marks = NO_MARKS;
-    if (keep && view_has_marks(merge->view))
-        TRY(view_marks(merge->view, result, &marks, merge->error));
-    writer_start(&merge->writer);
-    if (keep)
-        TRY(result_write(result, &merge->writer, &marks, SIZE_MAX, merge->error));
-    return writer_finish(&merge->writer, merge->error);
-}
-
-/* Fresh sessions that have expired are never matched, and stay to tell window_has_expired() so. */
-static int merge_stored_window(WindowMerge *merge) {
-    Result stored, fresh = {0}, result;
-    bool expired, keep, sessions = view_question(merge->view)->shape == SHAPE_SESSIONS;
-    TRY(window_block_result(merge->view, &merge->writer.old, &stored, merge->error));
+/* Fresh sessions that have expired are never matched. */
+static int merge_stored_window(void *context, Result *result, bool *keep) {
+    WindowMerge *merge = context;
+    Result stored = *result, fresh = {0};
+    bool expired, sessions = view_question(merge->view)->shape == SHAPE_SESSIONS;
     if (stored.flags & RESULT_GONE)
         return SQLITE_OK;
     TRY(window_has_expired(merge, &stored, &expired));
     if (!(sessions && expired))
-        TRY(find_fresh(merge, &stored, stored.at.time, &fresh));
-    bool matches = fresh.at.id && fresh.at.time == stored.at.time &&
-                   !(sessions && (fresh.flags & RESULT_EXPIRED));
-    TRY(reconcile_result(merge->rebuild, &stored, matches ? &fresh : NULL, expired, &result, &keep,
+        TRY(find_fresh(merge, &stored, (Bounds){stored.at.time, stored.at.time}, &fresh));
+    bool matches = fresh.at.id && !(sessions && (fresh.flags & RESULT_EXPIRED));
+    if (matches)
+        merge->matched.items[fresh.at.id] = 1;
+    TRY(reconcile_result(merge->rebuild, &stored, matches ? &fresh : NULL, expired, result, keep,
                          merge->error));
-    result.at.id = stored.at.id;
-    TRY(write_window(merge, &result, keep));
-    return matches ? blocks_erase(&merge->scratch->results, fresh.at.id, fresh.at.id, merge->error)
-                   : SQLITE_OK;
+    result->at.id = stored.at.id;
+    return SQLITE_OK;
 }
 
 /* The bounds of a session that has expired are not its true ones. */
-static int add_fresh_window(WindowMerge *merge, Progress *progress) {
-    Result fresh, result;
+static int add_fresh_window(WindowMerge *merge, const Result *fresh, Progress *progress) {
+    Result result;
     bool keep;
-    TRY(window_block_result(merge->scratch, &merge->block, &fresh, merge->error));
-    if (view_question(merge->view)->shape == SHAPE_SESSIONS && (fresh.flags & RESULT_EXPIRED))
+    if (merge->matched.items[fresh->at.id] ||
+        (view_question(merge->view)->shape == SHAPE_SESSIONS && (fresh->flags & RESULT_EXPIRED)))
         return SQLITE_OK;
-    TRY(reconcile_result(merge->rebuild, NULL, &fresh, false, &result, &keep, merge->error));
+    TRY(reconcile_result(merge->rebuild, NULL, fresh, false, &result, &keep, merge->error));
     if (!keep)
         return SQLITE_OK;
     result.at.id = ++progress->last_window;
-    merge->writer.old.id = 0;
-    merge->writer.old.hash = merge->block.hash;
-    return write_window(merge, &result, true);
+    return window_edits_add(&merge->added, &result, merge->error);
 }
 
 static int merge_windows(WindowMerge *merge) {
     ViewWriter *writer = merge->rebuild->writer;
-    Block *old = &merge->writer.old;
-    do {
-        TRY(blocks_after(&merge->view->results, old->id, old, merge->error));
-        if (old->id)
-            TRY(merge_stored_window(merge));
-    } while (old->id);
+    Progress progress;
+    TRY(progress_load(&progress, &merge->scratch->shadow, merge->error));
+    TRY(array_reserve(&merge->matched, progress.last_window + 1));
+    memset(merge->matched.items, 0, merge->matched.capacity);
+    TRY(results_edit(merge->view, &(ResultEdit){ALL_RESULTS, merge_stored_window, .context = merge},
+                     merge->error));
     TRY(view_writer_load_progress(writer, merge->error));
-    Progress progress = writer->progress;
-    for (int64_t id = 0;; id = merge->block.id) {
-        TRY(blocks_after(&merge->scratch->results, id, &merge->block, merge->error));
-        if (merge->block.id == 0)
-            return view_writer_save_progress(writer, progress, merge->error);
-        TRY(add_fresh_window(merge, &progress));
+    progress = writer->progress;
+    results_seek(&merge->cursor, ALL_RESULTS);
+    for (Result fresh;;) {
+        TRY(results_next(&merge->cursor, &fresh, merge->error));
+        if (fresh.at.id == 0)
+            break;
+        TRY(add_fresh_window(merge, &fresh, &progress));
     }
+    TRY(window_edits_store(&merge->added, merge->error));
+    return view_writer_save_progress(writer, progress, merge->error);
 }
 
-/* It uses up the results of the scratch copy. */
 static int rebuild_windows(Rebuild *rebuild, View *scratch, char **error) {
     View *view = &rebuild->writer->view;
-    WindowMerge merge = {rebuild, view, scratch, error, .writer = block_writer(&view->results)};
+    WindowMerge merge = {rebuild, view, scratch, error, result_cursor(scratch), .added.view = view};
     int rc = merge_windows(&merge);
-    writer_free(&merge.writer);
-    array_free(&merge.block.entries);
+    results_close(&merge.cursor);
+    array_free(&merge.matched);
+    window_edits_free(&merge.added);
     return rc;
 }
 

@@ -94,7 +94,7 @@ typedef struct {
     View *view;
     char **error;
     Block block;
-    BlockCursor results;
+    ResultCursor results;
     Question question;
     Program program;
     bool compares; /* the outputs can be computed */
@@ -335,36 +335,19 @@ static const char *find_fault(const Checker *checker, const Entry *anchor, const
     return NULL;
 }
 
-static int find_row_result(Checker *checker, const Entry *anchor, Result *out, bool *found) {
-    Entry entry;
-    TRY(cursor_get(&checker->results, anchor->at.id, &entry, checker->error));
-    *found = entry.at.id && result_decode(&entry, out) && !(out->flags & RESULT_GONE);
-    return SQLITE_OK;
-}
-
-static int find_window_result(Checker *checker, const Entry *anchor, Result *out, bool *found) {
-    View *view = checker->view;
-    Key key = record_key(checker->question.anchors, anchor->body);
-    *found = false;
-    for (Position at = start_of(anchor->at.time); !*found; at.id = checker->block.id) {
-        TRY(blocks_by_time(&view->results, &key.hash, at, false, &checker->block, checker->error));
-        if (checker->block.id == 0 || checker->block.least != at.time)
-            return SQLITE_OK;
-        TRY(window_block_result(view, &checker->block, out, checker->error));
-        *found = !(out->flags & RESULT_GONE) &&
-                 key_equal_by_value(checker->question.anchors, out->shown, key.bytes);
-    }
-    return SQLITE_OK;
-}
-
 static int check_anchor(Checker *checker, const Entry *anchor, const Finding *finding) {
     const View *view = checker->view;
-    bool windows = question_has_windows(&checker->question), found = false;
+    bool windows = question_has_windows(&checker->question);
     Result result;
-    if (!windows && anchor->at.id > view->stream->head.applied)
+    if (windows)
+        TRY(results_find_window(
+            &checker->results, record_key(checker->question.anchors, anchor->body),
+            (Bounds){anchor->at.time, anchor->at.time}, false, &result, checker->error));
+    else if (anchor->at.id <= view->stream->head.applied)
+        TRY(results_get(&checker->results, anchor->at.id, &result, checker->error));
+    else
         return SQLITE_OK;
-    TRY(windows ? find_window_result(checker, anchor, &result, &found)
-                : find_row_result(checker, anchor, &result, &found));
+    bool found = result.at.id && !(result.flags & RESULT_GONE);
     checker->unmatched -= windows && found && replay_must_give(view, &result);
     bool comparable = false, same = true;
     const char *fault = find_fault(checker, anchor, finding, found ? &result : NULL, &comparable);
@@ -427,7 +410,7 @@ static int check_view_records(const View *view, char **error) {
 /* For view_read(). */
 static int check_view(View *view, void *unused, char **error) {
     (void)unused;
-    Checker checker = {view, error, .results = block_cursor(&view->results)};
+    Checker checker = {view, error, .results = result_cursor(view)};
     if (view->stream)
         checker.versions = versions_saved(view->stream, view->stream->head.applied);
     checker.values = allocate_zeroed(sizeof(Value) * (size_t)view_column_count(view));
@@ -437,7 +420,7 @@ static int check_view(View *view, void *unused, char **error) {
     if (rc == SQLITE_OK && view->stream)
         rc = check_against_replay(&checker);
     array_free(&checker.block.entries);
-    cursor_free(&checker.results);
+    results_close(&checker.results);
     versions_free(&checker.versions);
     findings_free(&checker.findings);
     replay_free(&checker.replay);

@@ -43,17 +43,15 @@ static int count_expired_anchor(const View *view, const Present *present, const 
     return SQLITE_OK;
 }
 
-static int count_results(View *view, BlockCursor *cursor, StatusCounts *counts, char **error) {
+static int count_results(View *view, ResultCursor *cursor, StatusCounts *counts, char **error) {
     Present attached = view->stream ? view_present(view) : (Present){0};
     const Present *present = view->stream ? &attached : NULL;
     for (;;) {
-        Entry entry;
         Result result;
         Status status;
-        TRY(cursor_next(cursor, HEAD_ID, &entry, error));
-        if (entry.at.id == 0)
+        TRY(results_next(cursor, &result, error));
+        if (result.at.id == 0)
             return SQLITE_OK;
-        TRY(view_result(view, &entry, &result, error));
         TRY(view_status(view, present, &result, true, &status, error));
         counts->statuses[status]++;
         if (status_shows(status))
@@ -76,12 +74,13 @@ static int count_waiting(const View *view, BlockCursor *cursor, StatusCounts *co
 }
 
 static int count_anchors(View *view, StatusCounts *counts, char **error) {
-    BlockCursor cursor = block_cursor(&view->results);
-    int rc = count_results(view, &cursor, counts, error);
-    if (rc == SQLITE_OK && view->stream && !question_has_windows(view_question(view))) {
-        cursor.table = &view->stream->log.rows;
-        rc = count_waiting(view, &cursor, counts, error);
-    }
+    ResultCursor results = result_cursor(view);
+    int rc = count_results(view, &results, counts, error);
+    results_close(&results);
+    if (rc != SQLITE_OK || !view->stream || question_has_windows(view_question(view)))
+        return rc;
+    BlockCursor cursor = block_cursor(&view->stream->log.rows);
+    rc = count_waiting(view, &cursor, counts, error);
     cursor_free(&cursor);
     return rc;
 }

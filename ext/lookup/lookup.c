@@ -363,48 +363,61 @@ static int next_match(Lookup *lookup, Entry *out, char **error) {
     }
 }
 
-/* Each window is a block of its own, which is read into the cursor's room. */
-static int next_window(Lookup *lookup, Entry *out, char **error) {
+static bool starts_next(Lookup *lookup) {
     const Request *request = &lookup->request;
-    Block *block = &lookup->blocks.block;
-    uint64_t hash = current_hash(lookup);
-    if (!lookup->started)
-        lookup->resume = request->backward ? end_of(request->greatest) : start_of(request->least);
-    cursor_start(&lookup->blocks, 0);
-    TRY(blocks_by_time(lookup->blocks.table, request->access == BY_KEY ? &hash : NULL,
-                       lookup->resume, request->backward, block, error));
-    lookup->resume = (Position){block->least, block->id};
-    if (block->id == 0 || block->least < request->least || block->least > request->greatest)
-        return SQLITE_OK;
-    EntryReader reader = entries_of(bytes_slice(&block->entries));
-    return read_entry(&reader, out) ? SQLITE_OK
-                                    : blocks_damaged(lookup->blocks.table, block->id, error);
-}
-
-int lookup_next(Lookup *lookup, Entry *out, char **error) {
-    const Request *request = &lookup->request;
-    bool by_rowid = request->access == BY_ROWID;
-    lookup->whole = NULL;
-    out->at.id = 0;
     for (size_t i = 0; i < lookup->numbers.count; i++)
         lookup->numbers.items[i].unread = true;
-    if (request->first_id > request->last_id || request->least > request->greatest)
+    return request->first_id <= request->last_id && request->least <= request->greatest;
+}
+
+static int lookup_next(Lookup *lookup, Entry *out, char **error) {
+    bool by_rowid = lookup->request.access == BY_ROWID;
+    lookup->whole = NULL;
+    out->at.id = 0;
+    if (!starts_next(lookup))
         return SQLITE_OK;
     if (by_rowid && lookup->rowids.count == 0)
         TRY(list_rowids(lookup, error));
     for (; lookup->done < (by_rowid ? lookup->rowids.count : lookup->hashes.count);
          lookup->done++) {
-        if (by_rowid)
-            TRY(next_by_rowid(lookup, out, error));
-        else if (table_has_windows(lookup->table))
-            TRY(next_window(lookup, out, error));
-        else
-            TRY(next_match(lookup, out, error));
+        TRY(by_rowid ? next_by_rowid(lookup, out, error) : next_match(lookup, out, error));
         lookup->started = out->at.id != 0;
         if (out->at.id)
             break;
     }
     return SQLITE_OK;
+}
+
+static ResultSearch window_search(const Lookup *lookup) {
+    const Request *request = &lookup->request;
+    return (ResultSearch){.rowids = {request->first_id, request->last_id},
+                          .times = {request->least, request->greatest},
+                          .backward = request->backward,
+                          .by_time = request->access != BY_ROWID,
+                          .by_key = request->access == BY_KEY,
+                          .hash = current_hash(lookup)};
+}
+
+static int next_window(Lookup *lookup, Result *out, char **error) {
+    for (bool any = starts_next(lookup); any && lookup->done < lookup->hashes.count;
+         lookup->done++) {
+        if (!lookup->started)
+            results_seek(&lookup->results, window_search(lookup));
+        TRY(results_next(&lookup->results, out, error));
+        lookup->started = out->at.id != 0;
+        if (out->at.id)
+            break;
+    }
+    return SQLITE_OK;
+}
+
+int lookup_next_result(Lookup *lookup, Result *out, char **error) {
+    Entry entry;
+    out->at.id = 0;
+    if (table_has_windows(lookup->table))
+        return next_window(lookup, out, error);
+    TRY(lookup_next(lookup, &entry, error));
+    return entry.at.id ? view_result(lookup->table->view, &entry, out, error) : SQLITE_OK;
 }
 
 int lookup_next_row(Lookup *lookup, Row *out, char **error) {
@@ -455,6 +468,7 @@ int lookup_give(Lookup *lookup, int column, const Value *value, sqlite3_context 
 
 void lookup_shrink(Lookup *lookup) {
     matches_free(&lookup->matches);
+    results_close(&lookup->results);
     if (lookup->blocks.block.entries.capacity > 4 * (size_t)BLOCK_BYTES ||
         lookup->hashes.capacity + lookup->rowids.capacity > LOOKUP_ROWS)
         lookup_free(lookup);
@@ -463,6 +477,7 @@ void lookup_shrink(Lookup *lookup) {
 void lookup_free(Lookup *lookup) {
     versions_free(&lookup->versions);
     cursor_free(&lookup->blocks);
+    results_close(&lookup->results);
     matches_free(&lookup->matches);
     array_free(&lookup->rowids);
     array_free(&lookup->hashes);

@@ -90,7 +90,8 @@ typedef struct {
     LookupTable *table;
     Stream *stream; /* NULL for a view whose stream is gone */
     BlockCursor blocks;
-    Versions versions; /* for a stream */
+    Versions versions;    /* for a stream */
+    ResultCursor results; /* for a view */
 
     /* plan_read() sets these. */
     Request request;
@@ -103,7 +104,7 @@ typedef struct {
     size_t done;   /* how many of the hashes or intervals */
     BoundsList rowids;
     Matches matches;
-    Position resume;  /* among windows, or backward by rowid */
+    Position resume;  /* backward by rowid */
     const Row *whole; /* the last match, if the buffer gave all of it */
 } Lookup;
 
@@ -113,8 +114,8 @@ int plan_read(int number, const char *roles, sqlite3_value **argv, Lookup *out, 
 /* The look-up sees the rows up to `last_id`, and `line` is the stream's expiry line. */
 void lookup_start(Lookup *lookup, int64_t last_id, int64_t line);
 
-/* Gives a view's next entry, or a stream's next row as it now is. The rowid is 0 at the end. */
-int lookup_next(Lookup *lookup, Entry *out, char **error);
+/* Gives a view's next result, or a stream's next row as it now is. The rowid is 0 at the end. */
+int lookup_next_result(Lookup *lookup, Result *out, char **error);
 int lookup_next_row(Lookup *lookup, Row *out, char **error);
 
 /* Answers xColumn with the current entry's value in one of the definition's columns. */

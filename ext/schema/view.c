@@ -173,17 +173,17 @@ int view_create(View *view, char **error) {
 /* Reads everything that updating the view might. */
 static int read_whole_view(ViewWriter *writer, char **error) {
     View *view = &writer->view;
-    BlockCursor cursor = block_cursor(&view->results);
+    ResultCursor cursor = result_cursor(view);
     Tally tally = {0};
-    Entry entry;
+    Result result;
     int rc = tally_load(&tally, &view->shadow, error);
     if (rc == SQLITE_OK && view_question(view)->shape != SHAPE_ROWS)
         rc = progress_load(&(Progress){0}, &view->shadow, error);
-    while (rc == SQLITE_OK && (rc = cursor_next(&cursor, HEAD_ID, &entry, error)) == SQLITE_OK &&
-           entry.at.id)
+    while (rc == SQLITE_OK && (rc = results_next(&cursor, &result, error)) == SQLITE_OK &&
+           result.at.id)
         continue;
     array_free(&tally.last_error);
-    cursor_free(&cursor);
+    results_close(&cursor);
     return rc;
 }
 

@@ -171,6 +171,89 @@ const char *view_column_name(const View *view, int column);
 bool view_values(const View *view, const Result *result, Status status, int output_count,
                  Value *values);
 
+/* ---- Finding and changing stored results ----------------------------------------------------- */
+
+/*
+** The results of rows lie in order of rowid, and BlockCursor and BlockWriter also serve for them.
+** Windows can be reached only through what follows. All of it gives every stored result, whatever
+** its flags and its status.
+*/
+
+/* Which results, and in what order. Rows' results are found by time or key through a Lookup. */
+typedef struct {
+    Bounds rowids, times;
+    bool backward;
+    bool by_time; /* for windows: in order of start and then of rowid, not of rowid alone */
+    bool by_key;  /* with `by_time`: only those whose key has this hash */
+    uint64_t hash;
+} ResultSearch;
+
+#define ALL_RESULTS ((ResultSearch){{1, INT64_MAX}, .times = {INT64_MIN, INT64_MAX}})
+
+static inline ResultSearch key_search(uint64_t hash, Bounds starts, bool backward) {
+    return (ResultSearch){{1, INT64_MAX}, starts, backward, true, true, hash};
+}
+
+static inline bool bounds_hold(Bounds bounds, int64_t value) {
+    return value >= bounds.first && value <= bounds.last;
+}
+
+static inline bool search_covers(const ResultSearch *search, Position at) {
+    return bounds_hold(search->rowids, at.id) && bounds_hold(search->times, at.time);
+}
+
+/* It holds no statement open. If the view is written, it may go on with what it has read. */
+typedef struct {
+    View *view;
+    ResultSearch search;
+    Position resume;
+    BlockCursor blocks;
+} ResultCursor;
+
+/* It stands before ALL_RESULTS. Follow with results_close(). */
+ResultCursor result_cursor(View *view);
+void results_seek(ResultCursor *cursor, ResultSearch search);
+void results_close(ResultCursor *cursor);
+
+/* These give a result that lasts until the cursor next moves. It is all zero if there is none. */
+
+int results_next(ResultCursor *cursor, Result *out, char **error);
+
+/* The one with this rowid. This and the next end any search. */
+int results_get(ResultCursor *cursor, int64_t id, Result *out, char **error);
+
+/* The key's first or last window with a start in the bounds, apart from any that is gone. */
+int results_find_window(ResultCursor *cursor, Key key, Bounds starts, bool last, Result *out,
+                        char **error);
+
+/*
+** May remove a result, or change all of it but its position and a window's key. New bytes must last
+** until the next call. It must not write to the view.
+*/
+typedef int (*ResultEditor)(void *context, Result *result, bool *keep);
+
+typedef struct {
+    ResultSearch among; /* only its rowids and times count */
+    ResultEditor editor;
+    void *context;
+    bool keeps_marks; /* nothing becomes due sooner, so the view's streams need not be entered */
+} ResultEdit;
+
+/* Passes results through the editor, in no certain order, and stores what it leaves. */
+int results_edit(View *view, const ResultEdit *edit, char **error);
+
+/* Windows on their way into a view. All zero, apart from `view`, is empty. */
+typedef struct {
+    View *view;
+} WindowEdits;
+
+/* Takes a copy of a new window, whose rowid is the next after the view's `last_window`. */
+int window_edits_add(WindowEdits *edits, const Result *window, char **error);
+
+/* Stores those that still wait. The view's streams are entered for both. */
+int window_edits_store(WindowEdits *edits, char **error);
+void window_edits_free(WindowEdits *edits);
+
 /* ---- Marks ----------------------------------------------------------------------------------- */
 
 /* When a stored result next needs attention. The streams are entered. */

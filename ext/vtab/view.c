@@ -61,7 +61,9 @@ static ViewCursor *new_view_cursor(ViewTable *table) {
     if (!cursor)
         return NULL;
     cursor->view = view;
-    cursor->lookup = (Lookup){.table = &table->lookups, .blocks = block_cursor(&view->results)};
+    cursor->lookup = (Lookup){.table = &table->lookups,
+                              .blocks = block_cursor(&view->results),
+                              .results = result_cursor(view)};
     return cursor;
 }
 
@@ -113,12 +115,9 @@ static int view_cursor_next(sqlite3_vtab_cursor *base) {
     char **error = cursor_error(cursor);
     Status status;
     do {
-        Entry entry;
-        cursor->result.at.id = 0;
-        TRY(lookup_next(&cursor->lookup, &entry, error));
-        if (entry.at.id == 0)
+        TRY(lookup_next_result(&cursor->lookup, &cursor->result, error));
+        if (cursor->result.at.id == 0)
             return SQLITE_OK;
-        TRY(view_result(view, &entry, &cursor->result, error));
         TRY(read_status(cursor, false, &status));
     } while (!status_shows(status));
     return view_values(view, &cursor->result, status, view->def.outputs.count, cursor->values)
