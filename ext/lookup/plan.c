@@ -23,7 +23,10 @@ enum {
     ROLE_END = 'A' - 'a',
 };
 
-enum { OPERATOR_LIST = ',', PLAN_ACCESS = 3, PLAN_BACKWARD = 4 };
+/* What a key or a unique column may equal, other than an expression. */
+enum { OPERATOR_LIST = ',', OPERATOR_LITERAL = '#' };
+
+enum { PLAN_ACCESS = 3, PLAN_BACKWARD = 4 };
 enum { ROWID_COLUMN = -1, NO_CONSTRAINT = -1 };
 
 /* ---- Columns --------------------------------------------------------------------------------- */
@@ -110,11 +113,15 @@ static char operator_of(int op) {
 
 static void use_constraint(LookupPlanner *planner, int constraint, char role) {
     sqlite3_index_info *info = planner->info;
-    bool list = (role == ROLE_KEY || role == ROLE_UNIQUE) && sqlite3_vtab_in(info, constraint, 1);
+    bool hashed = role == ROLE_KEY || role == ROLE_UNIQUE;
+    char op = operator_of(info->aConstraint[constraint].op);
+    if (hashed && sqlite3_vtab_in(info, constraint, 1))
+        op = OPERATOR_LIST;
+    else if (hashed && sqlite3_vtab_rhs_value(info, constraint, &(sqlite3_value *){0}) == SQLITE_OK)
+        op = OPERATOR_LITERAL;
     info->aConstraintUsage[constraint].argvIndex = ++planner->arguments;
-    planner->lists |= list;
-    sqlite3_str_appendf(planner->roles, "%c%c", role,
-                        list ? OPERATOR_LIST : operator_of(info->aConstraint[constraint].op));
+    planner->lists |= op == OPERATOR_LIST;
+    sqlite3_str_appendf(planner->roles, "%c%c", role, op);
 }
 
 /*
@@ -430,9 +437,9 @@ static int hash_column(Lookup *lookup, int column, char op, sqlite3_value *sourc
     KeyHasher hasher = {lookup, column, hashes->count, .exact = true};
     bool own_collation = false;
     TRY(plan_each(source, op == OPERATOR_LIST, hash_given, &hasher));
-    if (op != OPERATOR_LIST)
+    if (op == '=')
         TRY(note_sought_number(lookup, column, source));
-    else if (hasher.has_text)
+    else if (op == OPERATOR_LIST && hasher.has_text)
         TRY(sql_names_own_collation(lookup->table, &own_collation, error));
     *exact &= hasher.exact && !own_collation;
     hashes->count -= hasher.seeds;

@@ -37,6 +37,7 @@ def keyed(db):
     "(k, t) IN (SELECT a + 0, b FROM wanted)",
     "(k, t) IN (VALUES (1, 1), ('01', 1))",
     "k = 1",
+    "k = 1 AND EXISTS (SELECT 1 FROM plain WHERE (k, t) IN wanted)",
     "k = (SELECT min(a) + 0 FROM wanted)",
     "k IN (SELECT 'a' COLLATE initial)",
     "id IN (SELECT 'x' COLLATE \"initial\" UNION SELECT 'y')",

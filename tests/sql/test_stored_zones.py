@@ -98,6 +98,24 @@ def test_each_stream_has_its_own_rules(machine):
                        ) == [(3_600_000_000,)]
 
 
+def test_a_copy_of_the_file_has_its_own_rules(machine):
+    copy = shutil.copy(machine.path, machine.path.with_name("copy"))
+    machine.install(LAGOS, "2020a")
+    assert machine.run(f"""ATTACH '{copy}' AS copy; SELECT * FROM copy.v;
+        SELECT range_alter('main.s', 'time_zone = Test/Town'); {MORE};
+        {MORE.replace(' s ', ' copy.s ')}""", "SELECT * FROM main.v UNION ALL SELECT * FROM copy.v"
+                       ) == NEW_RULES + OLD_RULES
+
+
+def test_connections_that_share_a_cache(machine):
+    name = f"file:{machine.path}?cache=shared"
+    query = "SELECT x FROM s WHERE +at = '2024-07-01T10:00Z'"
+    with closing(connect(name, uri=True)) as second:
+        with closing(connect(name, uri=True)) as first:
+            assert first.execute(query).fetchall() == [(1,)]
+        assert second.execute(query).fetchall() == [(1,)]
+
+
 @pytest.mark.parametrize("missing", ["", "Test"])
 def test_no_zone_file_is_needed(machine, missing):
     machine.install(LAGOS, "2026a")

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "time/time.h"
+#include "time/internal.h"
 
 static Arena arena;
 
@@ -144,8 +144,10 @@ static void check_grid(const TimeScale *scale, const Grid *grid, uint64_t *seed)
         check_around(grid, time);
         check_around(grid, grid_start(grid, grid_last_starting_by(grid, time)));
     }
-    for (size_t i = 0; scale->zone && i < scale->zone->change_count && i < 20; i++)
-        check_around(grid, scale->zone->changes[i].at * second - random_below(seed, 2));
+    for (size_t i = 0;
+         scale->zone && scale->zone->era_count && i < scale->zone->eras->change_count && i < 20;
+         i++)
+        check_around(grid, scale->zone->eras->changes[i].at * second - random_below(seed, 2));
     check_around(grid, INT64_MIN);
     check_around(grid, INT64_MAX);
     assert_true(grid_start(grid, grid_last_starting_by(grid, UNBOUNDED)) > INT64_MAX);
