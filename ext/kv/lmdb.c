@@ -197,6 +197,7 @@ static bool replace_file(FileStore *store) {
 /* Locks the files that have the names now, and readies them. It holds no lock if it fails. */
 static bool enter_file(FileStore *store, FileAccess access) {
     bool writing = access != FILE_TO_READ;
+    ASSERT(!store->txn && !(writing && store->read_only));
     size_t size = 0;
     bool found = store->data != OS_NO_FILE && lock_files(store, writing) &&
                  are_files_current(store, writing, &size);
@@ -217,6 +218,7 @@ static bool enter_file(FileStore *store, FileAccess access) {
 
 static int begin_lmdb_txn(FileStore *store, unsigned flags) {
     MDB_dbi table;
+    ASSERT(!store->txn && !store->damaged && store->env_page_size == store->pages.page_size);
     TRY(mdb_txn_begin(store->env, NULL, flags, &store->txn));
     TRY(mdb_dbi_open(store->txn, NULL, 0, &table));
     return mdb_cursor_open(store->txn, table, &store->cursor);

@@ -12,8 +12,8 @@ void disk_start(void);
 /* Stops recording, and returns the number of events. It checks that it has missed none. */
 long disk_stop(void);
 
-/* Makes the files what they were after so many events. */
-void disk_restore(long events);
+/* Makes the files what they were after the first `end` events. */
+void disk_restore(long end);
 
 /* The same, but what had not been synced by then may be lost, torn or written out of order. */
-void disk_cut_power(long events, uint64_t *seed);
+void disk_cut_power(long end, uint64_t *seed);
