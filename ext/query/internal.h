@@ -4,7 +4,7 @@
 #include "query/query.h"
 #include "view/view.h"
 
-/* ---- Rowids ---------------------------------------------------------------------------------- */
+/* ---- Findings and windows -------------------------------------------------------------------- */
 
 static inline int rowids_add(Rowids *rowids, int64_t rowid) {
     if (rowids->count == 0)
@@ -20,19 +20,10 @@ static inline int rowids_add(Rowids *rowids, int64_t rowid) {
     return SQLITE_OK;
 }
 
-/* ---- Findings -------------------------------------------------------------------------------- */
-
-/* The same, for an anchor that was not computed. */
+/* As findings_put(), for an anchor that was not computed. */
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
 
-/* ---- Window list ----------------------------------------------------------------------------- */
-
-/*
-** Every key's windows, held in memory while a query goes through a stream or a table from its
-** start.
-*/
-
-/* All zero, apart from `def`, is empty. */
+/* Every key's windows, until a query has seen all rows. All zero, apart from `def`, is empty. */
 typedef struct {
     const StreamDef *def;
     Map by_key;
@@ -142,7 +133,7 @@ typedef int (*RowTaker)(void *context, const Candidate *row, int64_t anchor, cha
 /* Passes over blank rows. A bad row fails, with its anchor in the message. */
 int table_read(const TableShape *shape, RowTaker take, void *context, char **error);
 
-/* ---- Pinned ---------------------------------------------------------------------------------- */
+/* ---- A pinned stream ------------------------------------------------------------------------- */
 
 /* Empty if there is no stream. */
 static inline Clocks pinned_clocks(const Pinned *pinned) {
