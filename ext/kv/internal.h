@@ -45,9 +45,9 @@ bool pages_check_read(Pages *pages, Slice key);
 typedef struct {
     const Pages *pages;
     Arena arena;
-    uint8_t *claimed;                      /* a bit for each page that has a known use */
-    struct TreePage *root;                 /* of the main tree */
-    struct TreePage *run_left, *run_right; /* the changed leaves around the last deletion */
+    uint8_t *claimed;                         /* a bit for each page that has a known use */
+    struct VisitedPage *root;                 /* of the main tree */
+    struct VisitedPage *run_left, *run_right; /* the changed leaves around the last deletion */
 } WriteCheck;
 
 typedef enum { WRITE_SEEK, WRITE_PUT, WRITE_DELETE } WriteStep;

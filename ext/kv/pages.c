@@ -237,13 +237,13 @@ bool pages_check_read(Pages *pages, Slice key) {
 /* ---- Before a write -------------------------------------------------------------------------- */
 
 /* A page of a tree as it was before the write. Its children are listed when it is checked. */
-typedef struct TreePage {
-    struct TreePage *parent, *children;
+typedef struct VisitedPage {
+    struct VisitedPage *parent, *children;
     size_t number, height, child_count;
     Slice low, high; /* Its keys must be from one and before the other. An empty one is no limit. */
     bool in_free_tree, checked;
     bool changed; /* A deletion may have merged it with a neighbour, or moved nodes between them. */
-} TreePage;
+} VisitedPage;
 
 static int damaged_unless(bool sound) {
     return sound ? 0 : MDB_CORRUPTED;
@@ -285,7 +285,7 @@ static bool is_key_before(bool in_free_tree, Slice a, Slice b) {
 }
 
 /* The first key of a branch means nothing. */
-static bool has_ordered_keys(const LmdbPage *page, const TreePage *place) {
+static bool has_ordered_keys(const LmdbPage *page, const VisitedPage *place) {
     bool in_free_tree = place->in_free_tree;
     Slice last = place->low;
     for (size_t i = page->kind == LMDB_BRANCH, count = lmdb_node_count(page); i < count; i++) {
@@ -346,19 +346,20 @@ static bool claim_values(WriteCheck *check, const LmdbPage *leaf, bool in_free_t
     return true;
 }
 
-static int list_children(WriteCheck *check, const LmdbPage *page, TreePage *branch) {
+static int list_children(WriteCheck *check, const LmdbPage *page, VisitedPage *branch) {
     size_t count = lmdb_node_count(page);
-    TreePage *children = arena_object(&check->arena, count * sizeof *children);
+    VisitedPage *children = arena_object(&check->arena, count * sizeof *children);
     if (!children)
         return SQLITE_NOMEM;
     for (size_t i = 0; i < count; i++) {
         LmdbNode node = lmdb_node(page, i);
-        children[i] = (TreePage){.parent = branch,
-                                 .number = lmdb_child(node),
-                                 .height = branch->height - 1,
-                                 .low = i > 0 ? node.key : branch->low,
-                                 .high = i + 1 < count ? lmdb_node(page, i + 1).key : branch->high,
-                                 .in_free_tree = branch->in_free_tree};
+        children[i] =
+            (VisitedPage){.parent = branch,
+                          .number = lmdb_child(node),
+                          .height = branch->height - 1,
+                          .low = i > 0 ? node.key : branch->low,
+                          .high = i + 1 < count ? lmdb_node(page, i + 1).key : branch->high,
+                          .in_free_tree = branch->in_free_tree};
     }
     branch->children = children;
     branch->child_count = count;
@@ -366,7 +367,7 @@ static int list_children(WriteCheck *check, const LmdbPage *page, TreePage *bran
 }
 
 /* Checks one page, if there is one, and if that has not been done. */
-static int check_tree_page(WriteCheck *check, TreePage *place) {
+static int check_tree_page(WriteCheck *check, VisitedPage *place) {
     if (!place || place->checked)
         return 0;
     place->checked = true;
@@ -378,7 +379,7 @@ static int check_tree_page(WriteCheck *check, TreePage *place) {
                              : damaged_unless(claim_values(check, page, place->in_free_tree));
 }
 
-static int check_whole_tree(WriteCheck *check, TreePage *top) {
+static int check_whole_tree(WriteCheck *check, VisitedPage *top) {
     TRY(check_tree_page(check, top));
     for (size_t i = 0; i < top->child_count; i++)
         TRY(check_whole_tree(check, &top->children[i]));
@@ -392,8 +393,8 @@ int write_check_start(WriteCheck *check, const Pages *pages) {
     check->root = arena_object(&check->arena, sizeof *check->root);
     if (!check->claimed || !check->root)
         return SQLITE_NOMEM;
-    *check->root = (TreePage){.number = meta->main.root, .height = meta->main.depth};
-    TreePage free_root = {
+    *check->root = (VisitedPage){.number = meta->main.root, .height = meta->main.depth};
+    VisitedPage free_root = {
         .number = meta->free.root, .height = meta->free.depth, .in_free_tree = true};
     return free_root.height ? check_whole_tree(check, &free_root) : 0;
 }
@@ -406,9 +407,9 @@ void write_check_free(WriteCheck *check) {
 typedef enum { TO_THE_LEFT = -1, TO_THE_RIGHT = 1 } TreeSide;
 
 /* Finds and checks the next page of the same height, whatever its parent. It may be NULL. */
-static int check_neighbour(WriteCheck *check, const TreePage *place, TreeSide side,
-                           TreePage **out) {
-    TreePage *parent = place->parent;
+static int check_neighbour(WriteCheck *check, const VisitedPage *place, TreeSide side,
+                           VisitedPage **out) {
+    VisitedPage *parent = place->parent;
     *out = NULL;
     if (!parent)
         return 0;
@@ -422,15 +423,16 @@ static int check_neighbour(WriteCheck *check, const TreePage *place, TreeSide si
 }
 
 /* When LMDB moves a branch's nodes, it reads the first key under them. */
-static int check_left_edge(WriteCheck *check, TreePage *top) {
-    for (TreePage *place = top; place; place = place->children)
+static int check_left_edge(WriteCheck *check, VisitedPage *top) {
+    for (VisitedPage *place = top; place; place = place->children)
         TRY(check_tree_page(check, place));
     return 0;
 }
 
 /* Any branch above a changed leaf may be rebalanced with its neighbours in its turn. */
-static int mark_changed(WriteCheck *check, TreePage *leaf) {
-    for (TreePage *place = leaf, *left, *right; place && !place->changed; place = place->parent) {
+static int mark_changed(WriteCheck *check, VisitedPage *leaf) {
+    for (VisitedPage *place = leaf, *left, *right; place && !place->changed;
+         place = place->parent) {
         place->changed = true;
         TRY(check_neighbour(check, place, TO_THE_LEFT, &left));
         TRY(check_neighbour(check, place, TO_THE_RIGHT, &right));
@@ -442,8 +444,8 @@ static int mark_changed(WriteCheck *check, TreePage *leaf) {
 }
 
 /* Moves the end of a run of changed leaves out to the first that is not, and changes that too. */
-static int widen_changed_run(WriteCheck *check, TreePage **end, TreeSide side) {
-    for (TreePage *next; (*end)->changed; *end = next) {
+static int widen_changed_run(WriteCheck *check, VisitedPage **end, TreeSide side) {
+    for (VisitedPage *next; (*end)->changed; *end = next) {
         TRY(check_neighbour(check, *end, side, &next));
         if (!next)
             return 0;
@@ -456,7 +458,7 @@ static int widen_changed_run(WriteCheck *check, TreePage **end, TreeSide side) {
 ** The leaf may itself be made of several by now. So each deletion widens the run of changed leaves
 ** by one on each side, and the neighbours of a changed leaf are always checked.
 */
-static int check_rebalancing(WriteCheck *check, TreePage *leaf) {
+static int check_rebalancing(WriteCheck *check, VisitedPage *leaf) {
     if (!leaf->changed || !check->run_left)
         check->run_left = check->run_right = leaf;
     TRY(mark_changed(check, leaf));
@@ -465,7 +467,7 @@ static int check_rebalancing(WriteCheck *check, TreePage *leaf) {
 }
 
 int write_check_step(WriteCheck *check, Slice key, WriteStep step) {
-    TreePage *place = check->root, *neighbour;
+    VisitedPage *place = check->root, *neighbour;
     if (place->height == 0)
         return 0;
     TRY(check_tree_page(check, place));
