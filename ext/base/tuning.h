@@ -18,6 +18,16 @@ enum {
     /* A view that gets no more bytes of results than this at once parks its last block. */
     PARKING_BYTES = TUNE(400, 150),
 
+    /* Packed rows: the most in a block of the log, in a group of a run, and decoded at once. */
+    PACKED_BLOCK_ROWS = TUNE(2560, 9),
+    PACKED_GROUP_ROWS = TUNE(128, 5),
+    PACKED_SPAN_ROWS = TUNE(256, 4),
+    /* A packed block of the log aims at no more bytes than this, as a look-up reads them all. */
+    PACKED_BLOCK_BYTES = TUNE(16 << 10, 150),
+    /* Rows are packed if they have these bytes, and if that leaves at most this percentage. */
+    PACKED_LEAST_BYTES = TUNE(160, 16),
+    PACKED_PERCENT = TUNE(85, 200),
+
     /* The tail becomes a run at these sizes: at a commit, or else inside a transaction. */
     TAIL_ROWS = TUNE(4096, 6),
     TAIL_BYTES = TUNE(1 << 20, 4096),

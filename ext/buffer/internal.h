@@ -101,7 +101,8 @@ typedef struct {
 
     /* Room to build runs in. It is kept through a transaction, which saves page faults. */
     Sortables sorted;
-    Bytes batch, body;
+    Bytes batch, body, packed;
+    Arena scratch;
 
     sqlite3_stmt *poll;
     size_t unpolled; /* entries worked through since it was last run */
@@ -141,20 +142,25 @@ typedef struct {
 
     bool loaded;
     Bytes block;
-    Spot first, last; /* what the block covers */
-    Reader groups;    /* those not yet passed */
-    uint64_t hash;    /* the greatest that was looked for in this block, or the one being read */
+    Spot block_first, block_last; /* what the block covers */
+    Reader groups;                /* those not yet passed */
+    uint64_t hash; /* the greatest that was looked for in this block, or the one being read */
 
-    EntryReader group;    /* for run_next() */
-    ARRAY(Entry) entries; /* for run_find() */
-    bool listed;          /* they are those of `hash` */
+    ARRAY(Entry) entries; /* of one group */
+    bool listed;          /* they are all those of `hash` from `first` to `last` */
+    Spot first, last;
+    size_t given; /* how many run_next() has given */
+
+    PackedRows packed;
+    Rows unpacked; /* has the bodies of a packed group's entries */
 } RunReader;
 
 static inline RunReader run_reader(BlockStore *store, PartName name) {
     return (RunReader){.store = store, .name = name};
 }
 
-/* Takes the block that covers the spot, and lists in `entries` those in it with the spot's hash. */
+/* Lists in `entries` those with the spot's hash, among the spots from `first` to `last` around it.
+ */
 int run_find(RunReader *reader, Spot spot);
 
 /* Every entry in order, from a fresh reader; its hash is `reader->hash`. The last has rowid 0. */
@@ -170,7 +176,7 @@ typedef struct {
     const Collector *collector; /* for the first write, or NULL */
     Bytes *batch;               /* borrowed */
     bool in_block;
-    size_t block, group; /* where the open ones start in the batch; a group is one hash's entries */
+    size_t block, group; /* where the open ones start in the batch; a group has one hash */
     Spot first, last;    /* the open block's first spot, and the last entry's */
 } RunWriter;
 
@@ -181,18 +187,25 @@ static inline RunWriter run_writer(BlockStore *store, Bytes *batch, const Collec
 
 static inline void run_start_part(RunWriter *writer, PartName name) {
     writer->name = name;
-    writer->first = FIRST_SPOT;
+    writer->first = writer->last = FIRST_SPOT;
 }
 
 /* Entries may share a spot, and then they share a block. */
 int run_add(RunWriter *writer, uint64_t hash, const Entry *entry);
+
+/* The bytes that are left for a group in the open block; and the way to start another. */
+size_t run_room(const RunWriter *writer);
+int run_next_block(RunWriter *writer);
+
+/* Adds packed rows, of which this is the last. There must be room for them. */
+int run_add_packed(RunWriter *writer, Spot last, Slice packed);
 
 int run_end_part(RunWriter *writer);
 
 /* Stores the finished blocks. Call it after the last part. */
 int run_store_blocks(RunWriter *writer);
 
-/* ---- run.c: building parts ------------------------------------------------------------------- */
+/* ---- build.c: building parts ----------------------------------------------------------------- */
 
 /*
 ** These write an index's parts for a run. Call runs_prepare() first. They return SQLITE_NOTFOUND if

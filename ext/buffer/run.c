@@ -1,12 +1,10 @@
 /*
-** Reads, writes and builds the parts of runs.
+** Reads and writes the parts of runs.
 **
-** A part is a list of blocks. A block is the first spot that it covers, and then a group of entries
-** for each hash; its key has the last spot. Together a part's blocks cover all spots. So a block
+** A part is a list of blocks. A block is the first spot that it covers, and then groups of entries
+** with one hash; its key has the last spot. Together a part's blocks cover all spots. So a block
 ** proves by itself what the run does not hold, and a missing block is never taken for an empty one.
-**
-** Parts are built from the tail by sorting it, from other runs by merging them, or, if they have
-** been lost, from the log.
+** A key's rows are packed, in groups that are short enough to decode for the sake of one row.
 */
 #include "buffer/internal.h"
 
@@ -49,6 +47,8 @@ void runs_rest(Runs *runs) {
     array_free(&runs->sorted);
     array_free(&runs->batch);
     array_free(&runs->body);
+    array_free(&runs->packed);
+    arena_free(&runs->scratch);
 }
 
 void runs_free(Runs *runs) {
@@ -66,8 +66,12 @@ static void rewind_groups(RunReader *reader) {
     reader->listed = false;
 }
 
+static bool spot_within(Spot spot, Spot first, Spot last) {
+    return !spot_less(spot, first) && !spot_less(last, spot);
+}
+
 static bool run_covers(const RunReader *reader, Spot spot) {
-    return reader->loaded && !spot_less(spot, reader->first) && !spot_less(reader->last, spot);
+    return reader->loaded && spot_within(spot, reader->block_first, reader->block_last);
 }
 
 static int load_block(RunReader *reader, Spot spot, bool in_order) {
@@ -77,8 +81,8 @@ static int load_block(RunReader *reader, Spot spot, bool in_order) {
                                                               &reader->block));
     if (reader->block.count < SPOT_BYTES)
         return SQLITE_NOTFOUND;
-    reader->first = get_spot(reader->block.items);
-    reader->last = get_spot(key.bytes + KEY_SECTION);
+    reader->block_first = get_spot(reader->block.items);
+    reader->block_last = get_spot(key.bytes + KEY_SECTION);
     reader->loaded = true;
     rewind_groups(reader);
     return run_covers(reader, spot) ? SQLITE_OK : SQLITE_NOTFOUND;
@@ -89,67 +93,135 @@ static int run_unreadable(RunReader *reader) {
     return SQLITE_NOTFOUND;
 }
 
+/* A group's size has a low bit that says whether it is packed. If so, its last position is first.
+ */
+typedef struct {
+    uint64_t hash;
+    bool packed;
+    Position last;
+    Slice bytes;
+} RunGroup;
+
+static RunGroup read_group(Reader *groups) {
+    RunGroup group = {.hash = read_fixed(groups)};
+    uint64_t size = read_varint(groups);
+    if ((group.packed = size & 1)) {
+        group.last.time = read_signed(groups);
+        group.last.id = read_count(groups);
+    }
+    group.bytes = read_slice(groups, size >> 1);
+    return group;
+}
+
+OUT_OF_LINE static int list_packed(RunReader *reader, const RunGroup *group) {
+    PackedRows *packed = &reader->packed;
+    rows_clear(&reader->unpacked);
+    TRY(packed_rows_open(packed, group->bytes));
+    TRY(packed_rows_seek(packed, 0, packed->total));
+    TRY(packed_rows_copy(packed, 0, packed->total, &reader->unpacked));
+    TRY(array_reserve(&reader->entries, packed->total));
+    for (size_t i = 0; i < packed->total; i++)
+        reader->entries.items[i] = row_entry(&reader->unpacked.items[i]);
+    reader->entries.count = packed->total;
+    return SQLITE_OK;
+}
+
+/* Lists the group's entries, and sets its last position if that was not known. */
+static int list_group(RunReader *reader, RunGroup *group) {
+    reader->entries.count = reader->given = 0;
+    if (group->packed) {
+        int rc = list_packed(reader, group);
+        return rc == SQLITE_CORRUPT_VTAB ? run_unreadable(reader) : rc;
+    }
+    for (EntryReader entries = entries_of(group->bytes);; reader->entries.count++) {
+        TRY(array_reserve(&reader->entries, reader->entries.count + 1));
+        if (read_entry(&entries, &reader->entries.items[reader->entries.count]))
+            continue;
+        group->last = entries.last;
+        return entries.rest.bad ? run_unreadable(reader) : SQLITE_OK;
+    }
+}
+
 /* Keys are often looked for in order, so the search goes on from where the last one ended. */
-static Slice find_group(RunReader *reader, uint64_t hash) {
+static void pass_groups(RunReader *reader, uint64_t hash) {
     if (hash < reader->hash)
         rewind_groups(reader);
     reader->hash = hash;
-    while (!reader_done(&reader->groups)) {
-        Reader ahead = reader->groups;
-        uint64_t found = read_fixed(&ahead);
-        Slice group = read_sized(&ahead);
-        if (found >= hash && !ahead.bad)
-            return found == hash ? group : (Slice){0};
-        reader->groups = ahead;
-    }
-    return (Slice){0};
+    for (Reader ahead = reader->groups; !reader_done(&ahead); reader->groups = ahead)
+        if (read_group(&ahead).hash >= hash)
+            return;
 }
 
+static bool has_group(const Reader *groups, uint64_t hash) {
+    return groups->end - groups->at >= 8 && get_fixed(groups->at) == hash;
+}
+
+/* Each group stands for the spots up to its last, and a hash's last group for the rest as well. */
 int run_find(RunReader *reader, Spot spot) {
     if (!run_covers(reader, spot))
         TRY(load_block(reader, spot, false));
-    if (reader->listed && reader->hash == spot.hash)
+    if (reader->listed && reader->hash == spot.hash &&
+        spot_within(spot, reader->first, reader->last))
         return SQLITE_OK;
-    EntryReader group = entries_of(find_group(reader, spot.hash));
+    pass_groups(reader, spot.hash);
     reader->listed = false;
     reader->entries.count = 0;
-    for (;; reader->entries.count++) {
-        TRY(array_reserve(&reader->entries, reader->entries.count + 1));
-        if (!read_entry(&group, &reader->entries.items[reader->entries.count]))
+    reader->first = reader->block_first;
+    reader->last = reader->block_last;
+    Reader rest = reader->groups;
+    while (has_group(&rest, spot.hash)) {
+        RunGroup group = read_group(&rest);
+        bool is_last = !has_group(&rest, spot.hash);
+        if (!group.packed || is_last || !position_less(group.last, spot.at))
+            TRY(list_group(reader, &group));
+        if (is_last)
             break;
+        Spot end = {spot.hash, group.last};
+        if (!spot_less(end, spot)) {
+            reader->last = end;
+            break;
+        }
+        reader->first = (Spot){spot.hash, {end.at.time, end.at.id + 1}};
     }
     reader->listed = true;
-    return group.rest.bad || reader->groups.bad ? run_unreadable(reader) : SQLITE_OK;
+    return rest.bad || reader->groups.bad ? run_unreadable(reader) : SQLITE_OK;
 }
 
-int run_next(RunReader *reader, Entry *out) {
+/* It lists nothing at the end of the part. */
+static int list_next_group(RunReader *reader) {
+    reader->entries.count = reader->given = 0;
     if (!reader->loaded)
         TRY(load_block(reader, FIRST_SPOT, true));
-    while (!read_entry(&reader->group, out)) {
-        out->at.id = 0;
-        if (reader->group.rest.bad || reader->groups.bad)
-            return run_unreadable(reader);
-        if (!reader_done(&reader->groups)) {
-            reader->hash = read_fixed(&reader->groups);
-            reader->group = entries_of(read_sized(&reader->groups));
-            continue;
-        }
-        Spot next = reader->last;
+    while (reader_done(&reader->groups)) {
+        Spot next = reader->block_last;
         if (next.at.id == INT64_MAX)
-            break;
+            return SQLITE_OK;
         next.at.id++;
         TRY(load_block(reader, next, true));
         /* A block from another build of the run may start earlier, and repeat entries. */
-        if (spot_less(reader->first, next))
+        if (spot_less(reader->block_first, next))
             return run_unreadable(reader);
     }
+    RunGroup group = read_group(&reader->groups);
+    reader->hash = group.hash;
+    TRY(list_group(reader, &group));
+    return reader->entries.count ? SQLITE_OK : run_unreadable(reader);
+}
+
+int run_next(RunReader *reader, Entry *out) {
+    if (reader->given == reader->entries.count)
+        TRY(list_next_group(reader));
+    *out = reader->entries.count ? reader->entries.items[reader->given++] : (Entry){0};
     return SQLITE_OK;
 }
 
 void run_reader_free(RunReader *reader) {
     array_free(&reader->block);
     array_free(&reader->entries);
+    packed_rows_free(&reader->packed);
+    rows_free(&reader->unpacked);
     reader->loaded = false;
+    reader->given = 0;
 }
 
 int runs_visit_part(Runs *runs, PartName part, PartVisitor visit, void *context, char **error) {
@@ -184,10 +256,10 @@ static void end_group(RunWriter *writer) {
     if (!writer->group)
         return;
     uint8_t *start = writer->batch->items + writer->group;
-    size_t size = writer->batch->count - writer->group - 1, width = varint_size(size);
+    size_t size = writer->batch->count - writer->group - 1, width = varint_size(size << 1);
     if (width > 1)
         memmove(start + width, start + 1, size);
-    bytes_end(writer->batch, put_varint(start, size) + size);
+    bytes_end(writer->batch, put_varint(start, size << 1) + size);
     writer->group = 0;
 }
 
@@ -206,12 +278,15 @@ static int end_block(RunWriter *writer, Spot last) {
     return batch_end_block(writer->batch, writer->block);
 }
 
-static bool run_block_is_full(const RunWriter *writer, Slice body) {
-    size_t size = writer->batch->count - writer->block - RUN_BLOCK_HEADER;
-    return size + GROUP_ROOM + body.size + CHECKSUM_BYTES > RUN_BLOCK_BYTES;
+size_t run_room(const RunWriter *writer) {
+    size_t used =
+        writer->batch->count - writer->block - RUN_BLOCK_HEADER + GROUP_ROOM + CHECKSUM_BYTES;
+    return writer->in_block && used < RUN_BLOCK_BYTES ? RUN_BLOCK_BYTES - used : 0;
 }
 
-OUT_OF_LINE static int next_block(RunWriter *writer) {
+OUT_OF_LINE int run_next_block(RunWriter *writer) {
+    if (writer->in_block && writer->batch->count == writer->block + RUN_BLOCK_HEADER + SPOT_BYTES)
+        return SQLITE_OK; /* it is still empty */
     if (writer->in_block) {
         TRY(end_block(writer, writer->last));
         writer->first = writer->last;
@@ -224,9 +299,9 @@ OUT_OF_LINE static int next_block(RunWriter *writer) {
 
 int run_add(RunWriter *writer, uint64_t hash, const Entry *entry) {
     ASSERT(!writer->in_block || !spot_less((Spot){hash, entry->at}, writer->last));
-    if (!writer->in_block || (run_block_is_full(writer, entry->body) &&
-                              spot_less(writer->last, (Spot){hash, entry->at})))
-        TRY(next_block(writer));
+    if (!writer->in_block ||
+        (entry->body.size >= run_room(writer) && spot_less(writer->last, (Spot){hash, entry->at})))
+        TRY(run_next_block(writer));
     if (hash != writer->last.hash)
         end_group(writer);
     uint8_t *at = bytes_room(writer->batch, GROUP_ROOM + entry->body.size);
@@ -243,249 +318,20 @@ int run_add(RunWriter *writer, uint64_t hash, const Entry *entry) {
     return SQLITE_OK;
 }
 
+int run_add_packed(RunWriter *writer, Spot last, Slice packed) {
+    end_group(writer);
+    uint8_t *at = bytes_room(writer->batch, GROUP_ROOM + packed.size);
+    if (!at)
+        return SQLITE_NOMEM;
+    at = put_varint(put_fixed(at, last.hash), packed.size << 1 | 1);
+    at = put_varint(put_signed(at, last.at.time), (uint64_t)last.at.id);
+    bytes_end(writer->batch, put_slice(at, packed));
+    writer->last = last;
+    return SQLITE_OK;
+}
+
 int run_end_part(RunWriter *writer) {
     if (!writer->in_block)
         TRY(start_block(writer));
     return end_block(writer, LAST_SPOT);
-}
-
-/* ---- Building from rows in memory ------------------------------------------------------------ */
-
-/* The writing of one index's parts for one run. */
-typedef struct {
-    Runs *runs;
-    const Index *index;
-    const Run *run;
-    RunWriter writer;
-    char **error;
-} PartBuild;
-
-static PartBuild start_build(Runs *runs, const Index *index, const Run *run,
-                             const Collector *collector, char **error) {
-    return (PartBuild){runs, index, run, run_writer(&runs->store, &runs->batch, collector), error};
-}
-
-/* False if the run needs no part for this section. */
-static bool start_part(PartBuild *build, Section section, size_t piece) {
-    run_start_part(&build->writer, index_part(build->index, build->run, section, piece));
-    return index_has_part(build->index, build->run, section);
-}
-
-FLATTEN static int write_row(PartBuild *build, Section section, uint64_t hash, const Row *row) {
-    Entry entry;
-    TRY(section_encode(section, row, &build->runs->body, &entry));
-    TRY(run_add(&build->writer, hash, &entry));
-    return runs_count_work(build->runs, build->error);
-}
-
-/* Lists the section's entries under their hashes, and says how many there are. */
-static size_t list_section(const StreamDef *def, Section section, const Rows *rows,
-                           Sortable *restrict out) {
-    Sortable *next = out;
-    for (size_t i = 0; i < rows->count; i++) {
-        next->item = &rows->items[i];
-        next += section_hash(def, section, &rows->items[i], &next->key);
-    }
-    return (size_t)(next - out);
-}
-
-static bool is_in_time_order(const Rows *rows) {
-    for (size_t i = 1; i < rows->count; i++)
-        if (rows->items[i].at.time < rows->items[i - 1].at.time)
-            return false;
-    return true;
-}
-
-/* Puts the entries of each hash in the section's order. That overwrites their keys for a while. */
-static int sort_within_hashes(Section section, Sortable *sorted, size_t count) {
-    for (size_t start = 0, end = 0; start < count;) {
-        uint64_t hash = sorted[start].key;
-        while (end < count && sorted[end].key == hash)
-            end++;
-        TRY(section_sort(section, sorted + start, end - start));
-        while (start < end)
-            sorted[start++].key = hash;
-    }
-    return SQLITE_OK;
-}
-
-static int write_section(PartBuild *build, Section section, const Rows *rows) {
-    Sortable *sorted = build->runs->sorted.items;
-    size_t count = list_section(build->index->def, section, rows, sorted);
-    sort_with_room(sorted, count, sorted + count);
-    if (section == SECTION_CORRECTIONS || !is_in_time_order(rows))
-        TRY(sort_within_hashes(section, sorted, count));
-    for (size_t i = 0; i < count; i++) {
-        rows_prefetch(sorted, i, count);
-        TRY(write_row(build, section, sorted[i].key, sorted_row(&sorted[i])));
-    }
-    return run_end_part(&build->writer);
-}
-
-/* The rows are in rowid order, and in the index's encoding. */
-static int write_rows(PartBuild *build, const Rows *rows, size_t piece) {
-    TRY(array_reserve(&build->runs->sorted, 2 * rows->count + 1));
-    for (Section section = 0; section < SECTION_COUNT; section++)
-        if (start_part(build, section, piece))
-            TRY(write_section(build, section, rows));
-    return run_store_blocks(&build->writer);
-}
-
-int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
-                    char **error) {
-    TRY(index_catch_up(index));
-    PartBuild build = start_build(runs, index, run, collector, error);
-    return write_rows(&build, index->tail, 0);
-}
-
-/* ---- Merging --------------------------------------------------------------------------------- */
-
-typedef struct {
-    RunReader reader;
-    Entry entry;
-} RunInput;
-
-static Spot spot_of(const RunInput *input) {
-    return input->entry.at.id ? (Spot){input->reader.hash, input->entry.at} : LAST_SPOT;
-}
-
-/*
-** Copies from the input that is least, for as long as it stays so. The earlier input wins a tie,
-** which keeps the corrections of one row in the order of their rowids.
-*/
-static int merge_inputs(PartBuild *build, RunInput *inputs, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        TRY(run_next(&inputs[i].reader, &inputs[i].entry));
-    for (;;) {
-        RunInput *least = inputs;
-        Spot rival = LAST_SPOT;
-        for (RunInput *input = inputs + 1; input < inputs + count; input++) {
-            if (spot_less(spot_of(input), spot_of(least))) {
-                rival = spot_of(least);
-                least = input;
-            } else if (spot_less(spot_of(input), rival)) {
-                rival = spot_of(input);
-            }
-        }
-        if (least->entry.at.id == 0)
-            return run_end_part(&build->writer);
-        do {
-            TRY(run_add(&build->writer, least->reader.hash, &least->entry));
-            TRY(run_next(&least->reader, &least->entry));
-            TRY(runs_count_work(build->runs, build->error));
-        } while (spot_less(spot_of(least), rival));
-    }
-}
-
-/* Merges the parts of `count` other runs, or with no `sources`, that many pieces of this one. */
-static int merge_parts(PartBuild *build, const Run *sources, size_t count) {
-    BlockStore *store = &build->runs->store;
-    RunInput *inputs = sqlite3_malloc64(count * sizeof *inputs);
-    int rc = inputs ? SQLITE_OK : SQLITE_NOMEM;
-    for (Section section = 0; rc == SQLITE_OK && section < SECTION_COUNT; section++) {
-        if (!start_part(build, section, 0))
-            continue;
-        size_t used = 0;
-        for (size_t i = 0; i < count; i++) {
-            const Run *run = sources ? &sources[i] : build->run;
-            PartName part = index_part(build->index, run, section, sources ? 0 : i + 1);
-            if (index_has_part(build->index, run, section))
-                inputs[used++].reader = run_reader(store, part);
-        }
-        rc = merge_inputs(build, inputs, used);
-        for (size_t i = 0; i < used; i++)
-            run_reader_free(&inputs[i].reader);
-    }
-    sqlite3_free(inputs);
-    block_store_pause(store);
-    return rc == SQLITE_OK ? run_store_blocks(&build->writer) : rc;
-}
-
-int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,
-                    size_t count, char **error) {
-    PartBuild build = start_build(runs, index, run, NULL, error);
-    return merge_parts(&build, sources, count);
-}
-
-/* ---- Rebuilding from the log ----------------------------------------------------------------- */
-
-typedef struct {
-    PartBuild build;
-    LogReader *log; /* or NULL for the stream's own */
-    Rows logged, rekeyed;
-    size_t pieces;
-} RunRebuild;
-
-static bool keeps_all_but_pieces(void *context, uint64_t stream, PartName part) {
-    (void)stream;
-    const RunRebuild *rebuild = context;
-    const PartBuild *build = &rebuild->build;
-    if (part.owner != part_owner(build->run->name, PART_INDEX))
-        return true;
-    for (size_t piece = 1; piece <= rebuild->pieces; piece++)
-        for (Section section = 0; section < SECTION_COUNT; section++)
-            if (index_part(build->index, build->run, section, piece).name == part.name)
-                return false;
-    return true;
-}
-
-static int write_logged(RunRebuild *rebuild) {
-    const Index *index = rebuild->build.index;
-    if (!index_is_rekeyed(index))
-        return write_rows(&rebuild->build, &rebuild->logged, rebuild->pieces);
-    rows_clear(&rebuild->rekeyed);
-    TRY(index_rekey(index, &rebuild->logged, &(size_t){0}, &rebuild->rekeyed));
-    return write_rows(&rebuild->build, &rebuild->rekeyed, rebuild->pieces);
-}
-
-/* A run too long to sort in memory is sorted in pieces, which are then merged. */
-static int rebuild_run(RunRebuild *rebuild, Runs *runs, const Run *run, char **error) {
-    LogReader *log = rebuild->log;
-    LogRange range = {run->first_id - 1, run->last_id, INT64_MIN, LONG_TAIL_ROWS + 1,
-                      2 * (size_t)LONG_TAIL_BYTES};
-    for (int64_t rows = 0; range.after < range.last;) {
-        rows_clear(&rebuild->logged);
-        TRY(log ? log->read(log, &range, &rebuild->logged, error)
-                : log_read(runs->log, &range, &rebuild->logged, error));
-        rows += (int64_t)rebuild->logged.count;
-        if (!log && range.after == range.last && rows != run->rows)
-            return runs_damaged(runs, "rows are missing from its log", error);
-        rebuild->pieces += rebuild->pieces > 0 || range.after < range.last;
-        TRY(write_logged(rebuild));
-    }
-    if (rebuild->pieces == 0)
-        return SQLITE_OK;
-    TRY(merge_parts(&rebuild->build, NULL, rebuild->pieces));
-    Collector collector = {keeps_all_but_pieces, rebuild, false};
-    return block_store_write(&runs->store, (Slice){0}, &collector);
-}
-
-static int build_from_reader(Runs *runs, const Index *index, const Run *run, LogReader *log,
-                             char **error) {
-    RunRebuild rebuild = {.build = start_build(runs, index, run, NULL, error), .log = log};
-    block_store_pause(&runs->store);
-    int rc = rebuild_run(&rebuild, runs, run, error);
-    rows_free(&rebuild.logged);
-    rows_free(&rebuild.rekeyed);
-    runs_rest(runs);
-    return rc;
-}
-
-int build_from_log(Runs *runs, const Index *index, const Run *run, char **error) {
-    return build_from_reader(runs, index, run, NULL, error);
-}
-
-int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
-                  char **error) {
-    enum { FILE_ATTEMPTS = 2, ALL_ATTEMPTS = 4 };
-    block_store_pause(&runs->store);
-    if (*attempts == 0)
-        TRY(runs_prepare(runs, error));
-    if (*attempts == ALL_ATTEMPTS)
-        return fail(error, SQLITE_INTERNAL, "the buffer of %s cannot be rebuilt",
-                    runs->log->shadow.name);
-    bool read_only = !block_store_is_writable(&runs->store);
-    runs->store.avoid_file |= ++*attempts > FILE_ATTEMPTS || read_only;
-    int rc = build_from_reader(runs, index, run, log, error);
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* the caller's next read will tell */
 }

@@ -10,7 +10,9 @@
 */
 #pragma once
 
-#include "base/base.h"
+#include "row/row.h"
+
+/* ---- Columns --------------------------------------------------------------------------------- */
 
 enum { MAX_PACKED = 1 << 16 };
 
@@ -42,6 +44,84 @@ bool unpack_integers(Packed column, size_t first, size_t count, int64_t *out);
 ** SQLITE_CORRUPT_VTAB, with no message.
 */
 int unpack_values(Packed column, size_t first, size_t count, Value *out, Arena *arena);
+
+/*
+** The same for values that may be the spellings of these times. Such a text is stored as a pattern
+** and an offset from UTC, which rarely change. Other values are stored as they would be anyway.
+*/
+int pack_timed(Bytes *out, const Value *values, size_t count, const int64_t *times, Arena *scratch);
+
+/* `times` has those of the values that are wanted. */
+int unpack_timed(Packed column, size_t first, size_t count, const int64_t *times, Value *out,
+                 Arena *arena);
+
+/* ---- Rows ------------------------------------------------------------------------------------ */
+
+/*
+** Appends entries of a stream's log, of any kind and in any order, as columns. Their bodies come
+** back byte for byte. It is SQLITE_CORRUPT_VTAB if a record cannot be read. It clears `scratch`.
+*/
+int pack_rows(Bytes *out, const Sortable *rows, size_t count, Arena *scratch);
+
+/* The columns of integers that every row has, apart from its record. */
+typedef enum {
+    ROW_ID,
+    ROW_TIME,
+    ROW_CLOCK,
+    ROW_BATCH,
+    ROW_FLUSHED,
+    ROW_TARGET,
+    ROW_SHAPE,
+    ROW_FIELDS
+} RowField;
+
+/* Reads packed rows, a span at a time. A column is decoded when it is first asked for. */
+typedef struct {
+    size_t total, width; /* how many rows there are, and values in the longest record */
+    uint64_t flags, shape;
+    Slice packed[ROW_FIELDS], records;
+
+    size_t first, count;         /* the span */
+    int64_t *fields[ROW_FIELDS]; /* of the span; ROW_ID, ROW_TIME and ROW_TARGET are always there */
+    Value **values;
+    Arena arena;
+} PackedRows;
+
+/*
+** These give SQLITE_CORRUPT_VTAB, with no message, for damage. An `index` counts from the start of
+** the span.
+*/
+
+/* The reader is all zero, or was used before. It borrows the bytes, and its span is empty. */
+int packed_rows_open(PackedRows *rows, Slice bytes);
+
+/* The number of the first row with at least this rowid, among rows in rowid order. */
+int packed_rows_find(const PackedRows *rows, int64_t id, size_t *out);
+
+/* Moves to another span, which ends all that was given of the last. */
+int packed_rows_seek(PackedRows *rows, size_t first, size_t count);
+
+static inline Position packed_row_at(const PackedRows *rows, size_t index) {
+    return (Position){rows->fields[ROW_TIME][index], rows->fields[ROW_ID][index]};
+}
+
+static inline EntryKind packed_row_kind(const PackedRows *rows, size_t index) {
+    return (EntryKind)(rows->fields[ROW_TARGET][index] & 3);
+}
+
+/* The value at this place in a row's record. It is NULL past the end. */
+int packed_row_value(PackedRows *rows, size_t index, size_t place, Value *out);
+
+/* Adds some of the span's rows to a list, with no hashes. */
+int packed_rows_copy(PackedRows *rows, size_t index, size_t count, Rows *out);
+
+/* It can be used again. */
+void packed_rows_free(PackedRows *rows);
+
+/* ---- Parts of the codec that its users need too ---------------------------------------------- */
+
+/* Room for an array, which is not zeroed; or NULL. */
+void *arena_items(Arena *arena, size_t count, size_t size);
 
 /* Bytes that follow their own size: the first leaves room for it, and the second fills it in. */
 int sized_begin(Bytes *out, size_t *start);

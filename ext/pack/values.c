@@ -36,8 +36,7 @@ static Form form_of(const Value *value) {
                                                     : FORM_NULL;
 }
 
-/* Not zeroed. */
-static void *arena_items(Arena *arena, size_t count, size_t size) {
+void *arena_items(Arena *arena, size_t count, size_t size) {
     uint8_t *bytes = arena_bytes(arena, count * size + 7);
     return bytes ? bytes + (-(uintptr_t)bytes & 7) : NULL;
 }

@@ -12,35 +12,48 @@ void cursor_start(BlockCursor *cursor, int64_t id) {
     cursor->passed = id > 0 ? id - 1 : 0;
 }
 
-static void rewind_block(BlockCursor *cursor, int64_t id) {
+static bool block_is_done(const BlockCursor *cursor) {
+    return cursor->packed ? cursor->next_row == cursor->rows.total
+                          : reader_done(&cursor->entries.rest);
+}
+
+static int rewind_block(BlockCursor *cursor, int64_t id, char **error) {
+    if (cursor->packed)
+        return packed_seek(cursor, id, error);
     cursor->entries = entries_of(bytes_slice(&cursor->block.entries));
     skip_entries(&cursor->entries, id);
+    return SQLITE_OK;
+}
+
+/* Takes in hand the block that `fetch` finds. */
+static int take_block(BlockCursor *cursor, int (*fetch)(BlockTable *, int64_t, Block *, char **),
+                      int64_t id, char **error) {
+    cursor->placed = cursor->packed = false;
+    TRY(fetch(cursor->table, id, &cursor->block, error));
+    return block_is_packed(cursor->table, &cursor->block) ? packed_open(cursor, error) : SQLITE_OK;
 }
 
 static int place_cursor(BlockCursor *cursor, int64_t id, char **error) {
-    cursor->placed = false;
-    TRY(blocks_find_entries(cursor->table, id < LAST_BLOCK_ID ? id : LAST_BLOCK_ID, &cursor->block,
-                            error));
+    TRY(take_block(cursor, blocks_find_entries, id < LAST_BLOCK_ID ? id : LAST_BLOCK_ID, error));
     cursor->placed = true;
     return SQLITE_OK;
 }
 
 /* Places the cursor only if the guess is right. Damage may be in a block that is not wanted. */
 static int guess_place(BlockCursor *cursor, int64_t id, char **error) {
-    int rc =
-        blocks_entries_after(cursor->table, id - cursor->table->usual_span, &cursor->block, error);
+    int rc = take_block(cursor, blocks_entries_after, id - cursor->table->usual_span, error);
     if (rc != SQLITE_OK)
         return ignore_damage(rc, error);
     if (cursor->block.id == 0 || cursor->block.id > id)
         return SQLITE_OK;
-    rewind_block(cursor, id);
-    cursor->placed = !reader_done(&cursor->entries.rest);
+    TRY(rewind_block(cursor, id, error));
+    cursor->placed = !block_is_done(cursor);
     return SQLITE_OK;
 }
 
-/* How many rowids the block in hand covers; or 0 if it is small enough to share its page. */
+/* How many rowids the block in hand covers; or 0 unless it fills about one page. */
 static int64_t span_of_block(const BlockCursor *cursor) {
-    if (cursor->block.entries.count <= BLOCK_BYTES / 2)
+    if (cursor->packed || cursor->block.entries.count <= BLOCK_BYTES / 2)
         return 0;
     EntryReader rest = cursor->entries;
     skip_entries(&rest, HEAD_ID);
@@ -59,13 +72,15 @@ static int seek_entry(BlockCursor *cursor, int64_t id, char **error) {
     if (cursor->placed)
         return SQLITE_OK;
     TRY(place_cursor(cursor, id, error));
-    rewind_block(cursor, id);
+    TRY(rewind_block(cursor, id, error));
     cursor->table->usual_span = span_of_block(cursor);
     return SQLITE_OK;
 }
 
 /* Reads the next entry of the block in hand. */
 static int take_entry(BlockCursor *cursor, Entry *out, char **error) {
+    if (cursor->packed)
+        return packed_take(cursor, out, error);
     if (read_entry(&cursor->entries, out) && out->at.id >= cursor->block.id)
         return SQLITE_OK;
     bool damaged = cursor->entries.rest.bad || out->at.id;
@@ -79,16 +94,15 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
         return SQLITE_OK;
     if (!cursor->placed)
         TRY(seek_entry(cursor, cursor->passed + 1, error));
-    while (reader_done(&cursor->entries.rest)) {
+    while (block_is_done(cursor)) {
         int64_t id = cursor->block.id;
-        cursor->placed = false;
-        TRY(blocks_entries_after(cursor->table, id, &cursor->block, error));
+        TRY(take_block(cursor, blocks_entries_after, id, error));
         if (cursor->block.id == 0)
             return SQLITE_OK;
         if (cursor->block.id <= id)
             return blocks_damaged(cursor->table, id, error);
         cursor->placed = true;
-        rewind_block(cursor, cursor->passed + 1);
+        TRY(rewind_block(cursor, cursor->passed + 1, error));
     }
     TRY(take_entry(cursor, out, error));
     if (out->at.id <= cursor->passed)
@@ -102,11 +116,11 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
 int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
     out->at.id = 0;
     bool near = cursor->placed && cursor->block.id && cursor->block.id <= id;
-    if (near && cursor->entries.last.id < id)
+    if (near && !cursor->packed && cursor->entries.last.id < id)
         skip_entries(&cursor->entries, id);
     else if (near)
-        rewind_block(cursor, id);
-    if (!near || reader_done(&cursor->entries.rest))
+        TRY(rewind_block(cursor, id, error));
+    if (!near || block_is_done(cursor))
         TRY(seek_entry(cursor, id, error));
     TRY(take_entry(cursor, out, error));
     if (out->at.id != id)
@@ -121,7 +135,12 @@ int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
             TRY(place_cursor(cursor, id, error));
         if (cursor->block.id > id)
             return blocks_damaged(cursor->table, id, error);
-        for (rewind_block(cursor, 0);;) {
+        TRY(rewind_block(cursor, !cursor->packed ? 0 : id < HEAD_ID ? id + 1 : id, error));
+        if (cursor->packed && cursor->next_row > 0) {
+            cursor->next_row--;
+            return take_entry(cursor, out, error);
+        }
+        while (!cursor->packed) {
             Entry entry = {0};
             TRY(take_entry(cursor, &entry, error));
             if (entry.at.id == 0 || entry.at.id > id)
@@ -134,7 +153,9 @@ int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
 
 void cursor_free(BlockCursor *cursor) {
     array_free(&cursor->block.entries);
-    cursor->placed = false;
+    packed_rows_free(&cursor->rows);
+    rows_free(&cursor->given);
+    cursor->placed = cursor->packed = false;
 }
 
 /* ---- The writer ------------------------------------------------------------------------------ */
@@ -270,7 +291,8 @@ int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter fi
         rc = blocks_after(table, id, &writer.old, error);
         if (rc != SQLITE_OK || writer.old.id <= id || writer.old.id > last)
             break;
-        rc = filter_block(&writer, filter, context, error);
+        rc = block_is_packed(table, &writer.old) ? packed_filter(&writer, filter, context, error)
+                                                 : filter_block(&writer, filter, context, error);
     }
     writer_free(&writer);
     return rc;

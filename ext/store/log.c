@@ -91,6 +91,7 @@ int log_init(Log *log, sqlite3 *db, const char *schema, const char *name, const 
                  .dropped = block_table(&log->shadow, "dropped", BLOCKS_PLAIN),
                  .corrections = {.shadow = &log->shadow},
                  .writer = block_writer(&log->rows)};
+    log->rows.packs_rows = true;
     return shadow_init(&log->shadow, db, schema, name);
 }
 
@@ -189,7 +190,7 @@ static int reopen_block(Log *log, int64_t id, int64_t boundary, char **error) {
         TRY(blocks_erase(&log->rows, id + 1, LAST_BLOCK_ID, error));
         TRY(blocks_find(&log->rows, id, &writer->old, error));
     }
-    if (writer->old.id <= boundary)
+    if (writer->old.id <= boundary || block_is_packed(&log->rows, &writer->old))
         writer->old.id = 0;
     writer_start(writer);
     EntryReader old = entries_of(bytes_slice(&writer->old.entries));

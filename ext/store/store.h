@@ -19,6 +19,7 @@
 #pragma once
 
 #include "define/define.h"
+#include "pack/pack.h"
 
 /* ---- Shadow tables --------------------------------------------------------------------------- */
 
@@ -220,6 +221,7 @@ typedef struct BlockTable {
     const char *suffix;
     BlockColumns columns;
     struct BlockTable *log; /* where it may park a block, or NULL */
+    bool packs_rows;        /* it is a log, and so a block may hold its entries as packed rows */
     bool format_1;          /* it has the results of a view that has not been upgraded yet */
     sqlite3_stmt *statements[BLOCK_STATEMENTS], *is_upgraded;
     Block last; /* a copy, as each small commit adds to it */
@@ -282,7 +284,18 @@ typedef struct {
     EntryReader entries; /* of the block */
     int64_t passed;      /* the rowid last given, or the one before where the cursor was put */
     bool placed;
+
+    /* In a packed block of a log. A `lazy` cursor gives no body, but NULL: read `rows` instead. */
+    bool packed, lazy;
+    PackedRows rows;
+    size_t next_row; /* of the block's rows */
+    Rows given;
 } BlockCursor;
+
+/* Where the entry that was last given stands in the span of `rows`. */
+static inline size_t cursor_row_index(const BlockCursor *cursor) {
+    return cursor->next_row - 1 - cursor->rows.first;
+}
 
 static inline BlockCursor block_cursor(BlockTable *table) {
     return (BlockCursor){.table = table};
@@ -486,6 +499,13 @@ int log_write_settings(const Log *log, const Settings *settings, char **error);
 ** ends, so that a run can be deleted as whole blocks. It is safe to repeat after a failure.
 */
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error);
+
+/*
+** Writes the whole tail afresh, in packed blocks, as it is about to become a run. A failure may
+*leave
+** the log without some of it.
+*/
+int log_pack(Log *log, const Rows *tail, int64_t boundary, char **error);
 
 /* An interval of the log, to read in pieces. */
 typedef struct {

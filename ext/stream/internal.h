@@ -11,6 +11,9 @@ Drop candidate_nulls(const Candidate *candidate, int *column);
 /* Writes the entries that are not yet saved, and the head. */
 int stream_write_log(Stream *stream, char **error);
 
+/* Writes the whole tail afresh, packed. The head is still to be written. */
+int stream_pack_log(Stream *stream, char **error);
+
 /* Brings memory up to date. With `keeps_cache`, what is there is kept as far as it still holds. */
 int stream_read_log(Stream *stream, bool keeps_cache, char **error);
 

@@ -113,6 +113,12 @@ int stream_write_log(Stream *stream, char **error) {
     return log_write_head(&stream->log, head, error);
 }
 
+int stream_pack_log(Stream *stream, char **error) {
+    TRY(log_pack(&stream->log, &stream->buffer.tail, stream->buffer.manifest.covered, error));
+    extend_history(stream);
+    return SQLITE_OK;
+}
+
 /* ---- Reading it again ------------------------------------------------------------------------ */
 
 static uint64_t history_after(const Rows *entries, int64_t id) {

@@ -274,9 +274,17 @@ int stream_rewrite_history(Stream *stream, char **error) {
     return stream_revise(stream, error);
 }
 
+/* Packing takes the tail out of the log before it puts it back, so any failure tears the stream. */
 OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
+    if (in_state(stream, STATES_UNUSABLE))
+        return refuse_rolled_back(stream, error);
+    int rc = stream_pack_log(stream, error);
+    if (rc != SQLITE_OK) {
+        stream_end_writes(stream, SQLITE_INTERRUPT);
+        return rc;
+    }
     TRY(stream_revise(stream, error));
-    int rc = buffer_make_run(&stream->buffer, lazily, error);
+    rc = buffer_make_run(&stream->buffer, lazily, error);
     stream->saved = stream->buffer.tail.count;
     if (rc != SQLITE_OK)
         stream_invalidate(stream);

@@ -12,16 +12,7 @@ enum {
     DAYS_IN_400_YEARS = 146097, /* after which the dates and the weekdays repeat */
 };
 
-typedef struct {
-    int64_t year;
-    int month, day; /* both count from 1 */
-} Date;
-
 int days_in_month(int64_t year, int month);
-
-/* Days since 1970-01-01, and back. */
-int64_t date_to_days(Date date);
-Date date_of_days(int64_t days);
 
 /* No place has been further from UTC since the 1860s, in seconds. */
 enum { MAX_WRITTEN_OFFSET = 14 * 3600 };

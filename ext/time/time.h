@@ -21,6 +21,15 @@
 #define FIRST_WRITTEN_SECOND INT64_C(-62167219200)
 #define LAST_WRITTEN_SECOND INT64_C(253402300799)
 
+typedef struct {
+    int64_t year;
+    int month, day; /* both count from 1 */
+} Date;
+
+/* Days since 1970-01-01, and back. */
+int64_t date_to_days(Date date);
+Date date_of_days(int64_t days);
+
 /* ---- Time zones ------------------------------------------------------------------------------ */
 
 /* Which offset from UTC holds when. A NULL zone, or one with no eras, is UTC. */

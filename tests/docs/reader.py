@@ -2,6 +2,8 @@
 
 import ctypes
 import ctypes.util
+import datetime
+import itertools
 import struct
 
 MIN, MAX = -2**63, 2**63 - 1
@@ -32,6 +34,31 @@ def unzigzag(n):
 
 def wrapped(time):
     return (time - MIN) % 2**64 + MIN
+
+
+def bits_of(number):
+    return int.from_bytes(struct.pack("<d", number), "little")
+
+
+def real(bits):
+    return struct.unpack("<d", (bits % 2**64).to_bytes(8, "little"))[0]
+
+
+def spelled(pattern, time, offset, order, scale):
+    if not isinstance(pattern, str) or not 10 <= len(pattern.encode()) <= 48:
+        return pattern
+    second, fraction = divmod(time, 1000**scale)
+    local = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=second + offset)
+    date = ("{0.year:04}0{0:%m0%d}", "{0:%d0%m}0{0.year:04}", "{0:%m0%d}0{0.year:04}")[order]
+    digits = (date.format(local) + f"0{local:%H0%M0%S}0{fraction:0{3 * scale}}").ljust(48, "0")
+    return bytes(byte ^ int(digit) * (byte >> 4 == 3)
+                 for byte, digit in zip(pattern.encode(), digits)).decode()
+
+
+def as_record(values, count, time, place):
+    """`place` is that of an INTEGER time column, which is not stored."""
+    values = values + [None] * (count - (place is not None) - len(values))
+    return values if place is None else values[:place] + [time] + values[place:]
 
 
 class Bytes:
@@ -78,7 +105,7 @@ class Bytes:
             return self.number(tag % 8 + 1)
         return {
             0: lambda: None,
-            1: lambda: struct.unpack("<d", self.take(8))[0],
+            1: lambda: real(self.fixed()),
             2: lambda: self.sized().rest.decode(),
             3: lambda: self.sized().rest,
             4: lambda: self.sized().rest.decode(),
@@ -103,11 +130,7 @@ class Bytes:
         return values
 
     def record(self, count, time, place):
-        """`place` is that of an INTEGER time column, which is not stored."""
-        if place is None:
-            return self.values(count)
-        values = self.values(count - 1)
-        return values[:place] + [time] + values[place:]
+        return as_record(self.values(count - (place is not None)), count, time, place)
 
     def entries(self):
         rowid = time = 0
@@ -116,6 +139,67 @@ class Bytes:
             rowid += self.signed() if jumps else 1
             time = wrapped(time + self.signed())
             yield rowid, time, Bytes(self.take(size))
+
+    def integers(self, count):
+        column, items, base = self.sized(), [], 0
+        while len(items) < count:
+            width, flags = divmod(column.varint(), 8)
+            by_steps, base = flags & 1, base + column.signed()
+            least = column.signed() if by_steps else base
+            factor = column.varint() if flags & 2 else 1
+            apart = dict((column.byte(), column.signed()) for _ in range(flags & 4 and column.byte()))
+            is_endless = not (items or width or apart or column.rest)
+            size = (count if is_endless else min(128, count - len(items))) - by_steps
+            bits = int.from_bytes(column.take((size * width + 7) // 8), "little")
+            frame = [least + apart.get(i, factor * (bits >> i * width & 2**width - 1))
+                     for i in range(size)]
+            items += itertools.accumulate([base, *frame]) if by_steps else frame
+        assert not column.rest
+        return [wrapped(item) for item in items]
+
+    def column(self, count, times=None):
+        """A packed column of values, without its size."""
+        form = self.byte()
+        if form == 0:
+            return [None] * count
+        if form <= 2:
+            return [real(n) if form == 2 else n for n in self.integers(count)]
+        if form <= 5:
+            prefix, ends = self.sized().rest, self.integers(count)
+            strings = [prefix + self.rest[start:end] for start, end in zip([0, *ends], ends)]
+            return strings if form == 4 else [string.decode() for string in strings]
+        if form <= 7:
+            scale, digits, errors = self.byte(), self.integers(count), self.integers(count)
+            divisors = self.integers(count) if form == 7 else [1] * count
+            return [real(bits_of(n / 10.0**scale / max(divisor, 1)) + error)
+                    for n, error, divisor in zip(digits, errors, divisors)]
+        if form == 8:
+            distinct, codes = self.varint(), self.integers(count)
+            words = self.column(distinct)
+            return [words[code] for code in codes]
+        if form == 9:
+            forms, columns = self.integers(count), {0: itertools.repeat(None)}
+            for form, column in [(form, self.sized()) for form in range(1, 6)]:
+                columns[form] = iter(column.column(forms.count(form)) if column.rest else [])
+            return [next(columns[form]) for form in forms]
+        assert form == 10
+        order, scale, offsets = self.byte(), self.byte(), self.integers(count)
+        return [spelled(*row, order, scale)
+                for row in zip(self.sized().column(count), times, offsets)]
+
+    def packed_rows(self):
+        """As entries(), but each body is already what row() makes of one."""
+        count, width, flags, first_shape = (self.varint() for _ in range(4))
+        fields = [self.integers(count) if flags >> i & 1 else [0] * count for i in range(7)]
+        times = fields[1]
+        columns = [self.sized().column(count, times) for _ in range(width)]
+        assert not self.rest
+        for i, (rowid, time, clock, batch, flushed, target, shape) in enumerate(zip(*fields)):
+            origin = (time, times[max(i - 1, 0)], 0)[flags >> 7]
+            distance, kind = divmod(target, 4)
+            values = [column[i] for column in columns[:(shape ^ first_shape) // 1024]]
+            stamp = wrapped(origin - clock), batch, flushed
+            yield rowid, time, (stamp, values, kind, rowid - distance if kind else None)
 
     def spot(self):
         hashed, time, rowid = struct.unpack(">QQQ", self.take(24))
@@ -208,7 +292,8 @@ def entries(db, table):
         assert block > last
         packed = (parked(db, table.rpartition("_")[0], data) if isinstance(data, int)
                   else checked(data, block))
-        for rowid, time, body in packed.entries():
+        by_column = table.endswith("_log") and packed.rest[0] == 0 and packed.take(1)
+        for rowid, time, body in packed.packed_rows() if by_column else packed.entries():
             assert rowid >= block and rowid > last
             last = rowid
             yield rowid, time, body
@@ -216,6 +301,8 @@ def entries(db, table):
 
 def row(time, body, columns, place=None):
     """The stamp's clock, batch and flushed; the record; the kind; and the target, if any."""
+    if isinstance(body, tuple):
+        return body[0], as_record(body[1], columns, time, place), *body[2:]
     _, flags = body.flagged_size()
     kind = flags & 0x0f
     clock = wrapped(time - body.signed())
@@ -286,7 +373,11 @@ def run_section(items, stream_id, name, section):
         uncovered = (*last[:2], last[2] + 1)
         while data.rest:
             hashed = data.fixed()
-            for rowid, time, body in data.sized().entries():
+            size, is_packed = divmod(data.varint(), 2)
+            end = is_packed and (data.signed(), data.varint())
+            group = Bytes(data.take(size))
+            for rowid, time, body in group.packed_rows() if is_packed else group.entries():
                 assert first <= (hashed, time, rowid) <= last
-                yield (hashed, time, rowid), body.rest
+                yield (hashed, time, rowid), body
+            assert not is_packed or end == (time, rowid)
     assert uncovered == (2**64 - 1, MAX, MAX + 1)

@@ -139,7 +139,8 @@ def test_the_buffer(old):
         db.execute("SELECT count(*) FROM payments WHERE id = 'none'").fetchall()
         stream_id = reader.config(db, "payments", "id").fixed()
         runs = reader.manifest(db, "payments")[1]
-        log = [(rowid, time, body.rest) for rowid, time, body in reader.entries(db, "payments_log")]
+        log = [(rowid, time, reader.row(time, body, 5))
+               for rowid, time, body in reader.entries(db, "payments_log")]
     file = old.with_name(old.name + "-rangeover")
     items = reader.buffer_items(file)
     assert items[0] == [struct.pack(">Q", stream_id), struct.pack("<Q", 1)]
@@ -147,14 +148,15 @@ def test_the_buffer(old):
     for name, first, last, count, least, greatest in runs:
         by_key, by_id = [], []
         for rowid, time, body in (entry for entry in log if first <= entry[0] <= last):
-            card, shop, _, unique, _ = reader.row(time, reader.Bytes(body), 5)[1]
+            card, shop, _, unique, _ = body[1]
             key_hash = reader.xxh3(struct.pack("<q", shop), reader.xxh3(card.lower().encode()))
             by_key.append(((key_hash, time, rowid), body))
             by_id.append(((reader.xxh3(unique.encode()), time, rowid), b""))
         times = [spot[1] for spot, _ in by_key]
         assert (count, least, greatest) == (len(times), min(times), max(times))
-        assert list(reader.run_section(items, stream_id, name, 0)) == sorted(by_key)
-        assert list(reader.run_section(items, stream_id, name, 1)) == sorted(by_id)
+        rows, uniques = (reader.run_section(items, stream_id, name, section) for section in (0, 1))
+        assert [(spot, reader.row(spot[1], body, 5)) for spot, body in rows] == sorted(by_key)
+        assert [(spot, body.rest) for spot, body in uniques] == sorted(by_id)
 
     status = file.stat()
     assert struct.unpack("=4Q", file.with_name(file.name + "-lock").read_bytes()) == (
