@@ -73,7 +73,7 @@ static int respell(const Speller *speller, Value *value, Arena *arena) {
 }
 
 /* The number at this place, or 0 if the text has none there. */
-static int number_at(const Value *text, size_t place, size_t count) {
+static int digits_at(const Value *text, size_t place, size_t count) {
     int number = 0;
     for (size_t i = place; i < place + count; i++) {
         if (i >= text->size || !is_digit((char)text->bytes[i]))
@@ -86,12 +86,12 @@ static int number_at(const Value *text, size_t place, size_t count) {
 /* Sets the offset that the text has from the time, if it reads as a date within a day of it. */
 static bool find_offset(const Speller *speller, const Value *text, int64_t time, int64_t *out) {
     const uint8_t *places = DATE_PLACES[speller->order];
-    Date date = {number_at(text, places[0], 4), number_at(text, places[1], 2),
-                 number_at(text, places[2], 2)};
+    Date date = {digits_at(text, places[0], 4), digits_at(text, places[1], 2),
+                 digits_at(text, places[2], 2)};
     if (date.month < 1 || date.month > 12 || date.day < 1)
         return false;
-    int second = 3600 * number_at(text, HOUR_PLACE, 2) + 60 * number_at(text, HOUR_PLACE + 3, 2) +
-                 number_at(text, HOUR_PLACE + 6, 2);
+    int second = 3600 * digits_at(text, HOUR_PLACE, 2) + 60 * digits_at(text, HOUR_PLACE + 3, 2) +
+                 digits_at(text, HOUR_PLACE + 6, 2);
     Wide offset =
         date_to_days(date) * DAY + second - floor_divide(time, STEPS_IN_SECOND[speller->scale]);
     if (offset < -DAY || offset > DAY)

@@ -37,20 +37,21 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
 /* Deletes a block that was read. */
 int blocks_remove(BlockTable *table, const Block *old, char **error);
 
-/* ---- packing.c ------------------------------------------------------------------------------- */
+/* ---- Packed blocks of a log -------------------------------------------------------------------
+ */
 
 /* A packed block starts with a byte that cannot start an entry of a log. */
 static inline bool block_is_packed(const BlockTable *table, const Block *block) {
     return table->packs_rows && block->id && block->entries.count && block->entries.items[0] == 0;
 }
 
-/* The cursor's work in a packed block: to open it, to stand before a rowid, and to take a row. */
-int packed_open(BlockCursor *cursor, char **error);
-int packed_seek(BlockCursor *cursor, int64_t id, char **error);
-int packed_take(BlockCursor *cursor, Entry *out, char **error);
+static inline int unless_damaged(const BlockTable *table, int64_t id, int rc, char **error) {
+    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc;
+}
 
-/* Does as blocks_filter() does, to the packed block that is the writer's `old`. */
-int packed_filter(BlockWriter *writer, EntryFilter filter, void *context, char **error);
+static inline int open_packed(const Block *block, PackedRows *rows) {
+    return packed_rows_open(rows, (Slice){block->entries.items + 1, block->entries.count - 1});
+}
 
 /* ---- corrections.c --------------------------------------------------------------------------- */
 

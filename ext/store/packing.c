@@ -1,19 +1,11 @@
 /*
-** The packed blocks of a log: making them of the tail, reading them, and taking entries out.
+** The packed blocks of a log: making them of the tail; and taking entries out of any block.
 **
 ** The tail is stored row by row, so that a small commit adds to one page. It is packed when it
 ** becomes a run. Each block has its own dictionaries, so a row that leaves one leaves no trace.
 ** Rows that would gain little stay row by row.
 */
 #include "store/internal.h"
-
-static int unless_damaged(const BlockTable *table, int64_t id, int rc, char **error) {
-    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc;
-}
-
-static int open_packed(const Block *block, PackedRows *rows) {
-    return packed_rows_open(rows, (Slice){block->entries.items + 1, block->entries.count - 1});
-}
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
@@ -89,6 +81,8 @@ int log_pack(Log *log, const Rows *tail, int64_t boundary, char **error) {
     return replace_blocks(&log->rows, boundary + 1, LAST_BLOCK_ID, tail, error);
 }
 
+/* ---- Taking entries out ---------------------------------------------------------------------- */
+
 /* Leaves in `kept` what the filter does, and says whether that is any different. */
 static int filter_rows(const Rows *rows, EntryFilter filter, void *context, Rows *kept,
                        bool *changed) {
@@ -104,7 +98,7 @@ static int filter_rows(const Rows *rows, EntryFilter filter, void *context, Rows
     return SQLITE_OK;
 }
 
-int packed_filter(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
+static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
     int64_t id = writer->old.id;
     PackedRows packed = {0};
     Rows rows = {0}, kept = {0};
@@ -131,60 +125,34 @@ int packed_filter(BlockWriter *writer, EntryFilter filter, void *context, char *
     return rc;
 }
 
-/* ---- Reading --------------------------------------------------------------------------------- */
-
-int packed_open(BlockCursor *cursor, char **error) {
-    cursor->next_row = 0;
-    TRY(unless_damaged(cursor->table, cursor->block.id, open_packed(&cursor->block, &cursor->rows),
-                       error));
-    cursor->packed = true;
-    return SQLITE_OK;
-}
-
-int packed_seek(BlockCursor *cursor, int64_t id, char **error) {
-    const PackedRows *rows = &cursor->rows;
-    const int64_t *ids = rows->fields[ROW_ID];
-    if (rows->count == 0 || id < ids[0] || id > ids[rows->count - 1])
-        return unless_damaged(cursor->table, cursor->block.id,
-                              packed_rows_find(rows, id, &cursor->next_row), error);
-    size_t index = 0;
-    SKIP_WHILE(index, rows->count, ids[index] < id);
-    cursor->next_row = rows->first + index;
-    return SQLITE_OK;
-}
-
-/* A look-up decodes one row. The span grows while each lies near the last, in either direction. */
-OUT_OF_LINE static int move_span(BlockCursor *cursor) {
-    PackedRows *rows = &cursor->rows;
-    size_t row = cursor->next_row, size = 4 * rows->count;
-    bool backward = row < rows->first;
-    if (size == 0 || (backward ? rows->first - row : row - rows->first) > size + 16)
-        size = 1;
-    size = size < PACKED_SPAN_ROWS ? size : PACKED_SPAN_ROWS;
-    size_t first = !backward ? row : row < size ? 0 : row + 1 - size;
-    return packed_rows_seek(rows, first, size < rows->total - first ? size : rows->total - first);
-}
-
-static int take_row(BlockCursor *cursor, Entry *out) {
-    PackedRows *rows = &cursor->rows;
-    if (cursor->next_row - rows->first >= rows->count)
-        TRY(move_span(cursor));
-    size_t index = cursor->next_row++ - rows->first;
-    if (packed_row_at(rows, index).id < cursor->block.id)
-        return SQLITE_CORRUPT_VTAB;
-    if (cursor->lazy) {
-        *out = (Entry){packed_row_at(rows, index), {0}};
-        return SQLITE_OK;
+static int filter_block(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
+    writer_start(writer);
+    for (Entry entry; read_entry(&reader, &entry);) {
+        bool keep;
+        int rc = filter(context, &entry, &keep);
+        if (rc == SQLITE_CORRUPT_VTAB)
+            reader_fail(&reader.rest);
+        else if (rc != SQLITE_OK)
+            return rc;
+        else if (keep)
+            TRY(writer_add(writer, entry, &writer->old.marks, SIZE_MAX, error));
     }
-    rows_clear(&cursor->given);
-    TRY(packed_rows_copy(rows, index, 1, &cursor->given));
-    *out = row_entry(cursor->given.items);
-    return SQLITE_OK;
+    return reader.rest.bad ? blocks_damaged(writer->table, writer->old.id, error)
+                           : writer_finish(writer, error);
 }
 
-inline int packed_take(BlockCursor *cursor, Entry *out, char **error) {
-    out->at.id = 0;
-    if (cursor->next_row == cursor->rows.total)
-        return SQLITE_OK;
-    return unless_damaged(cursor->table, cursor->block.id, take_row(cursor, out), error);
+int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,
+                  char **error) {
+    BlockWriter writer = block_writer(table);
+    int rc = SQLITE_OK;
+    for (int64_t id = first - 1; rc == SQLITE_OK; id = writer.old.id) {
+        rc = blocks_after(table, id, &writer.old, error);
+        if (rc != SQLITE_OK || writer.old.id <= id || writer.old.id > last)
+            break;
+        rc = block_is_packed(table, &writer.old) ? packed_filter(&writer, filter, context, error)
+                                                 : filter_block(&writer, filter, context, error);
+    }
+    writer_free(&writer);
+    return rc;
 }

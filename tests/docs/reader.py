@@ -147,7 +147,8 @@ class Bytes:
             by_steps, base = flags & 1, base + column.signed()
             least = column.signed() if by_steps else base
             factor = column.varint() if flags & 2 else 1
-            apart = dict((column.byte(), column.signed()) for _ in range(flags & 4 and column.byte()))
+            exceptions = column.byte() if flags & 4 else 0
+            apart = dict((column.byte(), column.signed()) for _ in range(exceptions))
             is_endless = not (items or width or apart or column.rest)
             size = (count if is_endless else min(128, count - len(items))) - by_steps
             bits = int.from_bytes(column.take((size * width + 7) // 8), "little")
