@@ -206,6 +206,7 @@ static int close_views_of(Stream *stream, char **error) {
 }
 
 int schema_rename_stream(Stream *stream, const char *name, char **error) {
+    TRY(views_check_name(stream_db(stream), stream->log.shadow.schema, name, error));
     TRY(close_views_of(stream, error));
     TRY(stream_save(stream, error));
     stream_close_log(stream);

@@ -31,6 +31,15 @@ def test_an_orphan_reserves_its_streams_name(viewed, release):
     viewed.execute(STREAM.format("main.s"))
 
 
+def test_a_stream_cannot_be_renamed_into_a_reserved_name(viewed):
+    viewed.executescript(STREAM.format("successor") + "DROP TABLE s")
+    with pytest.raises(sqlite3.OperationalError, match="v is a view of .* drop or rename the view"):
+        viewed.execute("ALTER TABLE successor RENAME TO s")
+    viewed.executescript("DROP TABLE v; ALTER TABLE successor RENAME TO s")
+    viewed.execute("INSERT INTO s VALUES (2)")
+    assert viewed.execute("SELECT t FROM s").fetchall() == [(2,)]
+
+
 def test_the_names_that_count_are_those_at_the_drop(viewed):
     viewed.executescript("""ALTER TABLE s RENAME TO last; ALTER TABLE v RENAME TO w;
                             ALTER TABLE w RENAME TO v; DROP TABLE last""")
