@@ -645,6 +645,9 @@ bool os_is_exposed(const char *path, const char *database);
 /* False if a plain file of this name is still there. */
 bool os_remove(const char *path);
 
+/* Makes the removal of this file outlast a loss of power, as far as the system allows. */
+void os_sync_removal(const char *path);
+
 /* False if the file has been removed, or is too big to map. */
 bool os_size(OsFile file, size_t *out);
 

@@ -173,6 +173,17 @@ bool os_remove(const char *path) {
     return unlink(path) == 0 || lstat(path, &status) != 0 || !S_ISREG(status.st_mode);
 }
 
+void os_sync_removal(const char *path) {
+    const char *slash = strrchr(path, '/');
+    char *name = slash ? copy_text(path, (size_t)(slash - path) + 1) : NULL;
+    int folder = name ? open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    sqlite3_free(name);
+    if (folder < 0)
+        return;
+    fsync(folder);
+    close(folder);
+}
+
 bool os_size(OsFile file, size_t *out) {
     struct stat status;
     if (fstat((int)file, &status) != 0 || status.st_nlink == 0)

@@ -86,6 +86,7 @@ bool file_store_remove(FileStore *store) {
     file_store_close(store);
     bool gone = os_remove(store->path);
     os_remove(store->lock_path);
+    os_sync_removal(store->path); /* or a loss of power could bring erased rows back */
     return gone;
 }
 
