@@ -19,7 +19,7 @@ build/kafka/obj/%.o: ext/connectors/kafka/%.c | build/kafka/packages-checked
 	$(call brief,CC)$(CC) $(KAFKA_FLAGS) -MMD -MP -c $< -o $@
 
 build/rangeover-kafka: $(KAFKA_OBJECTS) build/librangeover.a
-	$(call brief,LINK)$(CC) $(KAFKA_FLAGS) $(LDFLAGS) $^ -lrdkafka -lsqlite3 $(LIBS) -o $@
+	$(call brief,LINK)$(CC) $(KAFKA_FLAGS) $(LDFLAGS) $^ -pthread -lrdkafka -lsqlite3 $(LIBS) -o $@
 
 -include $(KAFKA_OBJECTS:.o=.d)
 
@@ -46,9 +46,17 @@ build/kafka/interrupt.so: tests/kafka/interrupt.c | build/kafka/packages-checked
 build/kafka/discard: tests/kafka/discard.c | build/kafka/packages-checked
 	$(call brief,LINK)$(CC) $(KAFKA_FLAGS) $(LDFLAGS) $< -lrdkafka -o $@
 
-test-kafka: kafka extension build/kafka/broker/complete build/kafka/interrupt.so
+# The test of `group.protocol = consumer` needs a later librdkafka than many systems have. It is
+# taken from conda-forge where micromamba is installed.
+LATER_LIBRDKAFKA := $(if $(shell command -v micromamba),$(CACHE)/librdkafka/lib/librdkafka.so.1)
+
+$(CACHE)/librdkafka/lib/librdkafka.so.1:
+	rm -rf $(CACHE)/librdkafka
+	micromamba create --yes --quiet --prefix $(CACHE)/librdkafka --channel conda-forge 'librdkafka>=2.12'
+
+test-kafka: kafka extension build/kafka/broker/complete build/kafka/interrupt.so $(LATER_LIBRDKAFKA)
 	@$(REQUIRE) test
-	RANGEOVER_LIB=build/rangeover $(PYTEST) tests/kafka
+	RANGEOVER_LIB=build/rangeover RANGEOVER_LIBRDKAFKA=$(LATER_LIBRDKAFKA) $(PYTEST) tests/kafka
 
 kafka-demo: kafka build/kafka/broker/complete
 	@PYTHONPATH=tests $(PYTHON) -m kafka.demo

@@ -7,13 +7,14 @@ import time
 from contextlib import ExitStack
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic
 from support import ROOT
 
 JAVA = ["nice", "java", "-Xmx400m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{ROOT}/build/kafka/broker/*"]
 PATIENCE = 120
 USER, PASSWORD = "worker", "only for tests"
+ONE, NO_ERROR = struct.pack(">i", 1), struct.pack(">h", 0)  # in Kafka's protocol
 
 SETTINGS = """
 process.roles=broker,controller
@@ -39,6 +40,10 @@ transaction.state.log.min.isr=1
 transaction.abort.timed.out.transaction.cleanup.interval.ms=500
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
+group.consumer.min.session.timeout.ms=3000
+group.consumer.session.timeout.ms=3000
+group.consumer.min.heartbeat.interval.ms=200
+group.consumer.heartbeat.interval.ms=200
 broker.heartbeat.interval.ms=500
 log.cleaner.backoff.ms=200
 log.cleaner.dedupe.buffer.size=2000000
@@ -60,6 +65,10 @@ def reserve_port(stack):
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
     return holder.getsockname()[1]
+
+
+def string(text):
+    return struct.pack(">h", len(text)) + text.encode()
 
 
 class Broker:
@@ -135,11 +144,30 @@ class Broker:
                   for name, count in partitions.items()]
         for created in self.admin.create_topics(topics).values():
             created.result(PATIENCE)
+        self.await_leaders(partitions)
+
+    def await_leaders(self, partitions):
         consumer = self.consumer("nobody")
         for name, count in partitions.items():
             wait_for(lambda: self.is_listed(name), f"the topic {name}")
             wait_for(lambda: self.ends(consumer, name, count), f"leaders for {name}")
         consumer.close()
+
+    def add_partitions(self, topic, count):
+        self.admin.create_partitions([NewPartitions(topic, count)])[topic].result(PATIENCE)
+        self.await_leaders({topic: count})
+
+    def delete_topic(self, topic):
+        self.admin.delete_topics([topic])[topic].result(PATIENCE)
+        wait_for(lambda: not self.is_listed(topic), f"{topic} to go")
+
+    def set_size_limit(self, topic, size):
+        def is_set():
+            [settings] = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+            return settings.result(PATIENCE)["max.message.bytes"].value == str(size)
+        change = ConfigResource("topic", topic, {"max.message.bytes": str(size)})
+        self.admin.alter_configs([change])[change].result(PATIENCE)
+        wait_for(is_set, "the new limit")
 
     def is_listed(self, topic):
         return topic in self.admin.list_topics(timeout=PATIENCE).topics
@@ -172,12 +200,26 @@ class Broker:
         consumer.close()
         return messages
 
-    def delete_records(self, topic, partition, before):
-        """As retention would. This is a DeleteRecords request, which older Python clients lack."""
-        request = struct.pack(f">hhihih{len(topic)}siiqi", 21, 0, 1, -1, 1, len(topic),
-                              topic.encode(), 1, partition, before, PATIENCE * 1000)
+    def request(self, key, version, body):
+        """For requests that older Python clients lack. Gives the reply."""
+        request = struct.pack(">hhih", key, version, 1, -1) + body
         with socket.create_connection(("127.0.0.1", self.ports["plain"])) as connection:
             connection.sendall(struct.pack(">i", len(request)) + request)
             with connection.makefile("rb") as reply:
-                body = reply.read(*struct.unpack(">i", reply.read(4)))
-        assert struct.unpack(">qh", body[-10:]) == (before, 0)
+                return reply.read(*struct.unpack(">i", reply.read(4)))
+
+    def delete_records(self, topic, partition, before):
+        """As retention would."""
+        reply = self.request(21, 0, ONE + string(topic) + ONE
+                             + struct.pack(">iqi", partition, before, PATIENCE * 1000))
+        assert struct.unpack(">qh", reply[-10:]) == (before, 0)
+
+    def delete_group(self, group):
+        """As offsets.retention.minutes would, once the group has no members."""
+        wait_for(lambda: self.request(42, 0, ONE + string(group))[-2:] == NO_ERROR, "no members")
+
+    def commit_offset(self, group, topic, partition, offset, metadata):
+        """As an operator's tool would, once the group has no members."""
+        body = (string(group) + struct.pack(">i", -1) + string("") + struct.pack(">q", -1) + ONE
+                + string(topic) + ONE + struct.pack(">iq", partition, offset) + string(metadata))
+        wait_for(lambda: self.request(8, 2, body)[-2:] == NO_ERROR, "no members")

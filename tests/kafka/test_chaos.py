@@ -5,26 +5,32 @@ import threading
 import time
 from contextlib import contextmanager
 
+import pytest
+
 from . import payments
 
-PARTITIONS, MESSAGES, ROUNDS = 6, 100_000, 8
+PARTITIONS, ROUNDS = 6, 8
 
 
-def test_nothing_is_lost_or_doubled(broker, new_job):
+@pytest.mark.parametrize("protocol, count", [("classic", 100_000), ("consumer", 20_000)])
+def test_nothing_is_lost_or_doubled(broker, new_job, protocol, count):
     job = new_job(partitions=PARTITIONS)
-    everything = payments.messages(MESSAGES, PARTITIONS)
+    if protocol == "consumer":
+        job.use_consumer_protocol()
+    everything = payments.messages(count, PARTITIONS)
     workers = {}
 
     def trickle(share):
-        for start in range(0, len(share), 250):
-            job.send(share[start:start + 250])
+        step = len(share) // 50
+        for start in range(0, len(share), step):
+            job.send(share[start:start + step])
             time.sleep(0.02)
 
     @contextmanager
     def traffic():
         """The block runs while messages arrive, and then the group has to catch up."""
         already = len(job.sent)
-        share = everything[already:already + MESSAGES // ROUNDS]
+        share = everything[already:already + count // ROUNDS]
         sender = threading.Thread(target=trickle, args=[share])
         sender.start()
         time.sleep(0.4)

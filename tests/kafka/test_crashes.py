@@ -1,5 +1,6 @@
 """A worker is interrupted at each point of a commit."""
 
+import shutil
 import signal
 
 import pytest
@@ -28,6 +29,47 @@ def test_a_restart_after_a_crash_needs_no_rebuild(job, point):
     job.send(MESSAGES[600:])
     assert "rebuilding" not in job.run("a", SAME_MEMBER)
     payments.check(job)
+
+
+# Longer than any test waits, so a test that passes has waited for neither.
+PATIENT = [f"-X{name}.ms={PATIENCE * 2000}" for name in ("session.timeout", "transaction.timeout")]
+
+
+def test_a_killed_worker_restarts_in_its_own_place(new_job):
+    job = new_job(partitions=2)
+    messages = payments.messages(1200, 2)
+    other = job.start("a", *PATIENT)
+    doomed = job.start("b", *PATIENT, interrupt="kill before-commit")
+    job.settle(other, doomed)
+    earlier = len(other.log)
+    job.send(messages[:600])
+    assert doomed.wait() == -signal.SIGKILL
+    reborn = job.start("b", *PATIENT)
+    job.send(messages[600:])
+    job.settle(other, reborn)
+    assert "partition " not in other.log[earlier:].replace("warning: partition", "")
+    assert "rebuilding" not in reborn.log
+    payments.check(job)
+
+
+def test_a_stopped_worker_leaves_at_once_and_a_copy_of_its_folder_is_another_worker(new_job):
+    job = new_job(partitions=2)
+    job.send(payments.messages(600, 2))
+    job.run("a", *PATIENT)
+    shutil.copytree(job.folder / "a", job.folder / "b")
+    first, second = job.start("a", *PATIENT), job.start("b", *PATIENT)
+    job.settle(first, second)
+    first.stop()
+    job.settle(second)
+    payments.check(job)
+
+
+def test_a_worker_whose_identity_is_taken_says_so(job):
+    first = job.start("a")
+    identity = first.wait_to_say(r"joining the group as (\w+)")[1]
+    job.settle(first)
+    job.start("b", f"-Xgroup.instance.id={identity}")
+    assert "its disk is a clone; delete" in first.failure()
 
 
 def test_unsent_results_that_another_worker_sent_in_part(job):
@@ -86,6 +128,23 @@ def test_the_heir_waits_for_a_zombies_pending_offsets(job):
     zombie.stop()
     job.send(MESSAGES[600:])
     job.settle(heir)
+    payments.check(job)
+
+
+def test_a_partition_that_the_group_has_given_to_another_is_not_published(new_job):
+    """Under the consumer protocol, workers that join together can be handed the same partition."""
+    job = new_job(partitions=2)
+    job.use_consumer_protocol()
+    owner = job.start("a", PATIENT[1], interrupt="hold before-offsets")
+    job.settle(owner)
+    mistaken = job.start("b", interrupt="stale 2")
+    wait_for(lambda: (owner.held(), mistaken.held()) == (1, 2), "both to hold one partition")
+    job.send(payments.messages(600, 2))
+    owner.wait_to_say("interrupted")
+    mistaken.wait_to_say("read=600 ")
+    mistaken.wait_to_report()
+    owner.release()
+    wait_for(lambda: sum(job.committed() or []) == 600, "the group to catch up")
     payments.check(job)
 
 

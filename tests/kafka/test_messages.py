@@ -1,6 +1,7 @@
 """What goes into the statement, and what comes out as JSON."""
 
 import json
+import struct
 
 from . import demo, payments
 from .broker import PATIENCE, wait_for
@@ -24,6 +25,29 @@ def test_parameters_and_json(new_job):
         b"key": {"k": "key", "v": text, "t": 1700000000123, "o": 0, **same},
         None: {"k": None, "v": None, "t": 1700000000456, "o": 1, **same}}
     assert b'"two":2.0,' in messages[None]
+
+
+def test_output_is_utf8_whatever_the_input(new_job):
+    job = new_job(outputs={"echo": "k"}, schema="CREATE TABLE echo(k, nested JSON)",
+                  statement="""INSERT INTO echo VALUES (:key, '["' || :value || '"]')""")
+    valid = [struct.pack(">i", 100), b"", b"\x7f\x08\x0c\r\x1f", "\x80\u07ff\u0800".encode(),
+             "\ud7ff\ue000\uffff\U00010000\U0010ffff".encode()]
+    invalid = [struct.pack(">i", 200), b"caf\xe9", b"\x80", b"\xc0\xaf", b"\xe0\x9f\xbf",
+               b"\xed\xa0\x80", b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80", b"\xf8\x88\x80\x80\x80",
+               b"\xe2\x82", b"\xe2(\xac"]
+    job.send([(0, key, "é") for key in valid] + [(0, key, b"\xe9") for key in invalid])
+    job.run()
+    rows = {each.key(): json.loads(each.value().decode()) for each in job.messages("echo")}
+    assert rows == {**{key: {"k": key.decode(), "nested": ["é"]} for key in valid},
+                    **{key: {"k": f"x'{key.hex()}'", "nested": "x'5b22e9225d'"} for key in invalid}}
+
+
+def test_a_java_integer_is_a_key_like_any_other(job):
+    rows = [json.dumps({"id": n, "at": n * 100, "x": 1}) for n in range(5)]
+    job.send([(0, struct.pack(">i", 200 + n % 2), row) for n, row in enumerate(rows)])
+    job.run()
+    assert sorted(tuple(row.values()) for row in job.published("settled")) == [
+        (n, f"x'000000c{8 + n % 2}'", n // 2 + 1, n // 2 + 1) for n in range(4)]
 
 
 def test_a_message_of_many_rows_fails_whole(new_job):
@@ -59,16 +83,6 @@ def test_sigterm_publishes_what_has_been_read(job):
     assert job.committed() == [read]
     del job.sent[read:]
     assert len(job.published("decided")) == len(payments.expected(job.sent)["decided"])
-
-
-def test_a_result_that_is_too_large_stops_the_worker_and_is_kept(new_job):
-    job = new_job(outputs={"big": None}, schema="CREATE TABLE big(x)",
-                  statement="INSERT INTO big VALUES (hex(zeroblob(:value)))")
-    job.send([(0, None, "1000")])
-    error = job.start("a", "-Xmessage.max.bytes=1000", "-Xsession.timeout.ms=1000").failure()
-    assert "2008 bytes" in error and "too large" in error
-    job.run()
-    assert job.published("big") == [{"x": "00" * 1000}]
 
 
 def test_the_demo_of_the_manuals_example(broker, tmp_path):

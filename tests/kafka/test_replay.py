@@ -14,7 +14,6 @@ from . import payments
 from .broker import PATIENCE, wait_for
 
 MESSAGES = payments.messages(20000, 1)
-RETAINING = payments.SCHEMA.replace("grace =", "retention = 500, grace =")
 
 COUNTING = """
 CREATE VIRTUAL TABLE events USING range_stream(
@@ -25,6 +24,11 @@ CREATE VIRTUAL TABLE counting USING range_view(events,
 """
 COUNTING_JOB = {"schema": COUNTING, "statement": "INSERT INTO events VALUES (:value)",
                 "outputs": {"counts": None}}
+HOUR, TWO_HOURS_LATER = 3_600_000, "later 7200"
+
+
+def now_ms():
+    return int(time.time() * 1000)
 
 
 def test_a_missing_and_then_a_stale_database(job):
@@ -80,43 +84,6 @@ def test_a_topic_that_does_not_reach_back_stops_the_worker(broker, job):
     payments.check(job)
 
 
-def first_needed(job, state):
-    [(text,)] = job.query("SELECT state FROM kafka_progress", state)
-    return int(text.split()[4])
-
-
-def test_retention_limits_how_far_back_the_topic_must_reach(broker, new_job):
-    job = new_job(schema=RETAINING)
-    worker = job.start("a")
-    job.settle(worker)
-    while first_needed(job, "a") < 1000:
-        job.send(MESSAGES[len(job.sent):][:200])
-        job.settle(worker)
-        time.sleep(0.2)
-    worker.stop()
-    needed, read = first_needed(job, "a"), len(job.sent)
-    broker.delete_records(job.topic, 0, needed)
-    job.send(MESSAGES[read:read + 1000])
-    assert f"replaying from offset {needed} to {read}" in job.run("b")
-    payments.check(job)
-    broker.delete_records(job.topic, 0, first_needed(job, "b") + 1)
-    assert "does not reach back far enough" in job.start("c").failure()
-
-
-@pytest.mark.parametrize("change, reason", [
-    ({"schema": RETAINING.replace("decided(id,", "decided(anchor, id,")},
-     "prompt publishes rowids"),
-    ({"statement": payments.STATEMENT.replace(":key", "(SELECT max(card) FROM prompt)")},
-     "--statement does more than insert into streams"),
-])
-def test_retention_is_no_limit_if_more_than_the_streams_remember(broker, new_job, change, reason):
-    job = new_job(**{"schema": RETAINING, **change})
-    job.send(MESSAGES[:10])
-    job.run("a")
-    broker.delete_records(job.topic, 0, 1)
-    assert f"must start at 0, since {reason}" in job.start("b").failure()
-
-
 def test_a_compacted_topic_is_warned_of_and_stops_a_replay(broker, new_job):
     job = new_job(config={"cleanup.policy": "compact", "segment.ms": "100",
                           "min.cleanable.dirty.ratio": "0"})
@@ -130,6 +97,14 @@ def test_a_compacted_topic_is_warned_of_and_stops_a_replay(broker, new_job):
     assert f"warning: {job.topic} is compacted" in worker.log
     wait_for(lambda: len(broker.read(job.topic, 1)) < 200, "compaction")
     assert "compacted or replaced" in job.start("b").failure()
+    # The half-made database is no better at the next start.
+    assert "compacted or replaced" in job.start("b").failure()
+    job.run("a")
+    job.send(MESSAGES[201:300])
+    job.set_offset(201)
+    assert "is compacted and has gaps before offset 201" in job.start("c").failure()
+    job.run("a")
+    payments.check(job)
 
 
 def test_an_operator_rewinds_the_group(job):
@@ -146,13 +121,21 @@ def test_an_operator_rewinds_the_group(job):
     assert job.published("decided") == once + once[early:]
 
 
-def test_a_group_that_kafka_has_forgotten_does_not_start_again(job):
+def test_a_state_folder_and_a_group_of_version_0_2_go_on(job):
+    """That version's progress has eight fields, and its checkpoints have two more columns."""
     job.send(MESSAGES[:500])
-    job.run()
-    assert "belongs to the group" in job.start("a", "--group", job.group + "-other").failure()
-    job.group += "-forgotten"
-    job.query(f"UPDATE kafka_progress SET group_id = '{job.group}'")
-    assert "has no offset, but" in job.start().failure()
+    job.run("a")
+    [(state,)] = job.query("SELECT state FROM kafka_progress")
+    old = " ".join(["rangeover", "1", *state.split()[2:10]])
+    job.query(f"UPDATE kafka_progress SET state = '{old}'")
+    for column in "next_offset", "messages":
+        job.query(f"ALTER TABLE kafka_marks ADD {column} INTEGER")
+    (job.folder / "a/worker.lock").write_bytes(b"")
+    for folder, says in ("a", "reading from offset 500"), ("b", "replaying from offset 0 to 500"):
+        job.set_offset(500, metadata=old)
+        assert says in job.run(folder)
+    job.send(MESSAGES[500:1000])
+    assert "rebuilding" not in job.run("a")
     payments.check(job)
 
 
@@ -185,19 +168,63 @@ def test_idle_releases_results_and_a_replay_does_not_repeat_them(job):
     payments.check(job, clock=10**12)
 
 
-def test_a_row_from_the_future_is_refused_again_by_a_later_replay(new_job):
-    job = new_job(**COUNTING_JOB)
-    worker = job.start("a")
+def test_a_partition_behind_an_open_transaction_is_not_idle(broker, new_job):
+    schema = COUNTING.replace("grace = 0", "grace = 1 second")
+    job = new_job(**{**COUNTING_JOB, "schema": schema})
+    worker = job.start("a", "--idle=SELECT range_advance('events', :now - 1000)", "--idle-ms=100")
+    slow = broker.producer({"transactional.id": f"{job.group}-slow",
+                            "transaction.timeout.ms": PATIENCE * 2000})
+    slow.init_transactions(PATIENCE)
+    slow.begin_transaction()
+    # It holds back what follows. Being no row, it cannot be late however slowly it is sent.
+    slow.produce(job.topic, "not a time")
+    slow.flush(PATIENCE)
     worker.wait_to_say("reading from offset 0")
-    now = int(time.time() * 1000)
-    job.send([(0, None, str(at)) for at in (now, now + 7000, now + 1)])
+    times = [now_ms() + each for each in range(12)]
+    job.send([(0, None, str(at)) for at in times])
+    wait_for(lambda: now_ms() > times[-1] + 2500, "the rows to be older than any grace")
+    worker.wait_to_report()
+    slow.commit_transaction(PATIENCE)
     job.settle(worker)
-    worker.stop()
-    assert "max_future" in worker.log
-    wait_for(lambda: time.time() * 1000 > now + 5000, "the row to be within max_future")
-    job.send([(0, None, str(now + 2))])
-    job.run("b")
-    assert job.published("counts") == [{"at": now + i, "n": i + 1} for i in range(3)]
+    assert job.published("counts") == [{"at": at, "n": n + 1} for n, at in enumerate(times)]
+    clock = "SELECT value FROM range_stats('events') WHERE name = 'clock'"
+    wait_for(lambda: job.query(clock)[0][0] > times[-1], "--idle to run again")
+
+
+def refuse_future_rows(job, pattern):
+    """Sends a row from the future for each "f" in the pattern, and an old one for each ".".
+
+    Then it sends one more old row, which is left unread, and returns the times of all of those.
+    """
+    start = now_ms() - 100_000
+    times = [start + HOUR if kind == "f" else start + n for n, kind in enumerate(pattern)]
+    job.send([(0, None, str(at)) for at in times])
+    assert "max_future" in job.run("a")
+    job.send([(0, None, str(start + len(times)))])
+    return [at for at in times if at < start + HOUR] + [start + len(times)]
+
+
+@pytest.mark.parametrize("pattern, outputs", [
+    (".f" * 500 + "f" * 3000 + ".", {}),
+    (".f" * 3000, {"kafka_dead_letters": None}),
+], ids=["from the group's offset", "from the dead letters"])
+def test_rows_from_the_future_are_refused_again_by_a_later_replay(new_job, pattern, outputs):
+    job = new_job(**{**COUNTING_JOB, "outputs": {**outputs, "counts": None}})
+    accepted = refuse_future_rows(job, pattern)
+    worker = job.start("b", interrupt=TWO_HOURS_LATER)
+    job.settle(worker)
+    assert job.published("counts") == [{"at": at, "n": n + 1} for n, at in enumerate(accepted)]
+
+
+def test_a_replay_stops_if_it_cannot_know_which_rows_were_from_the_future(new_job):
+    job = new_job(**COUNTING_JOB)
+    accepted = refuse_future_rows(job, ".f" * 3000)
+    error = job.start("b", interrupt=TWO_HOURS_LATER).failure()
+    assert "messages past max_future, but the group found 3000" in error
+    assert len(job.published("counts")) == 3000
+    # While their time has not come, they are refused with no help.
+    assert "rebuilding, as the database has not read what the group did" in job.run("b")
+    assert job.published("counts") == [{"at": at, "n": n + 1} for n, at in enumerate(accepted)]
 
 
 def test_aborted_input_is_not_read_and_markers_leave_no_lag(broker, job):

@@ -2,10 +2,8 @@
 
 import json
 import random
-from contextlib import closing
 
 import pytest
-from support import connect
 
 COLUMNS = "id INTEGER, sym TEXT, at INTEGER, x INTEGER"
 OPTIONS = "key = sym, time = at, grace = 20"
@@ -61,14 +59,6 @@ def messages(count):
         yield 0, f"s{rng.randrange(4)}", json.dumps(row)
 
 
-def in_one_transaction(schema, sent):
-    with closing(connect(":memory:")) as db:
-        db.executescript(f"{schema}; BEGIN")
-        db.executemany(STATEMENT, [{"key": key, "value": value} for _, key, value in sent])
-        db.execute("COMMIT")
-        return {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in OUTPUTS}
-
-
 @pytest.mark.parametrize("streams, quotes", [("streams", "quotes"), ("source", "followed")])
 def test_windows_joins_chains_and_corrections_replay_alike(new_job, streams, quotes):
     schema = STREAMS[streams] + VIEWS.format(quotes=quotes)
@@ -82,7 +72,7 @@ def test_windows_joins_chains_and_corrections_replay_alike(new_job, streams, quo
     assert "replaying from offset 500 to 1000" in job.run("a", "--commit-ms=1")
 
     assert job.query("SELECT count(*) FROM kafka_dead_letters") == [(0,)]
-    for table, rows in in_one_transaction(schema, sent).items():
+    for table, rows in job.in_one_transaction().items():
         published = [tuple(row.values()) for row in job.published(table)]
         assert len(rows) > 40, table
         assert sorted(published, key=repr) == sorted(rows, key=repr), table

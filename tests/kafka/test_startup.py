@@ -55,6 +55,7 @@ def test_a_wrong_broker(refusal):
     (["stray"], "unexpected argument 'stray'"),
     (["--topic=u"], "--topic can be given only once"),
     (["--commit-ms=1s"], "--commit-ms takes a whole number of milliseconds"),
+    (["--accept-partitions=0"], "--accept-partitions takes a whole number of partitions"),
     (["--publish=out"], "--publish takes TABLE=TOPIC"),
     (["--publish=out=../x"], "'../x' is not a topic's name"),
     (["--publish=out=t"], "which is the topic being read"),
@@ -111,6 +112,43 @@ def test_what_makes_a_replay_differ_is_warned_of(refusal, job, warning):
     assert f"warning: {warning}" in refusal(**job)
 
 
+def retaining(view, stream="", sink="t, y"):
+    return (STREAM.format(f", grace = 1, retention = 100{stream}") + f"CREATE TABLE out({sink});"
+            f"CREATE VIRTUAL TABLE v USING range_view(s, {view}, emit = final, sink = out);")
+
+
+@pytest.mark.parametrize("job, reason", [
+    ({"schema": retaining("increase(x) AS y, before = 5")}, "v calls increase()"),
+    ({"schema": retaining('1 + "Rate"(x) AS y, every = 5', sink="y")}, "v calls Rate()"),
+    ({"schema": retaining("time_avg(x) OVER (before = 5) AS y")}, "v calls time_avg()"),
+    ({"schema": retaining("count(*) AS y, gap = 5, size = 9", sink="y")}, "v has the option gap"),
+    ({"schema": retaining("max(rowid) AS y, before = 5")}, "v publishes rowids"),
+    ({"schema": retaining("sum(x) AS y, before = 5", sink="anchor, y")}, "v publishes rowids"),
+    ({"schema": retaining("sum(x) AS y, before = 5, keep_results = 50", sink="op, y")},
+     "v publishes deletes"),
+    ({"schema": retaining("sum(x) AS y, before = 5", "", "n INTEGER PRIMARY KEY AUTOINCREMENT, y")},
+     "out has AUTOINCREMENT"),
+    ({"schema": retaining("sum(x) AS y, before = 5"),
+      "statement": "INSERT INTO s SELECT :value, max(value) FROM range_stats('s')"},
+     "--statement does more than insert"),
+    ({"schema": retaining("sum(x) AS y, before = 5"),
+      "statement": "INSERT INTO s SELECT :value, max(y) FROM v"},
+     "--statement does more than insert"),
+])
+def test_what_outlasts_retention_needs_the_whole_topic(refusal, job, reason):
+    assert f"needs the whole topic, since {reason}" in refusal("--publish=out=u", **job)
+
+
+@pytest.mark.parametrize("view", [
+    "round(avg(x) FILTER (WHERE x IN (1, 2)), 1) AS y, x = 1 AS same, before = 5",
+    "x - lag(x, 2) OVER (before = 5) AS y",
+    "group_concat(x, '(') OVER (rows_before = 2, before = 5) AS y",
+])
+def test_what_reads_only_retained_rows_does_not(refusal, view):
+    printed = refusal("--publish=out=u", schema=retaining(view, ", unique = x"))
+    assert "no answer from a broker" in printed and "whole topic" not in printed
+
+
 def test_a_schema_as_people_save_it_raises_no_alarm(refusal):
     schema = ("\ufeffPRAGMA journal_mode = WAL; BEGIN;\r\n"
               + STREAM.format(" /* batch = transaction */, max_future = unbounded")
@@ -132,6 +170,7 @@ def test_a_folder_or_file_that_is_not_the_workers(job):
     job.settle(worker)
     assert "another worker is using the state folder" in job.start("a").failure()
     worker.stop()
+    assert "belongs to the group" in job.start("a", "--group", job.group + "-other").failure()
     job.query("DROP TABLE kafka_progress")
     assert "was not made by rangeover-kafka" in job.start("a").failure()
     assert job.query("SELECT count(*) FROM payments") == [(0,)]

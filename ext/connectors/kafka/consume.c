@@ -11,12 +11,17 @@ enum { POLL_MS = 100, RETRY_MS = 200, REJOIN_DELAY_MS = 3000 };
 
 typedef struct Worker {
     const Job *job;
-    rd_kafka_t *consumer;
+    rd_kafka_t *consumer, *inspector;
     Publisher publisher;
     Partition *partitions;
     Report report;
-    int64_t rejoin_at; /* when to leave the group and join again, by steady_ms(); or 0 */
+    Cleanup cleanup;       /* the input's */
+    bool has_static_place; /* it has given itself a group.instance.id, which outlasts the process */
+    bool wants_rebalance, has_rebalanced; /* because the topic has grown */
+    int64_t rejoin_at; /* when to leave the group and join again if need be, by steady_ms(); or 0 */
 } Worker;
+
+/* ---- The partitions that it holds ------------------------------------------------------------ */
 
 static Partition *find_partition(const Worker *worker, int32_t id) {
     Partition *partition = worker->partitions;
@@ -31,6 +36,7 @@ static void drop_partition(Worker *worker, int32_t id) {
         Partition *partition = *link;
         if (partition->id == id) {
             *link = partition->next;
+            report_collect(&worker->report, partition);
             partition_close(partition);
             return;
         }
@@ -46,6 +52,70 @@ static void give_up_partition(Worker *worker, int32_t id) {
     worker->rejoin_at = steady_ms() + REJOIN_DELAY_MS;
 }
 
+static bool open_partition(Worker *worker, const rd_kafka_topic_partition_t *entry, Survey *survey,
+                           Retry retry) {
+    Input input = {worker->inspector, worker->consumer, survey, .cleanup = worker->cleanup};
+    if (!topic_span(worker->inspector, entry->topic, entry->partition, &input.span))
+        return false;
+    Committed committed = group_read(entry);
+    Partition *partition = partition_open(worker->job, entry->partition, &committed, &input, retry);
+    if (!partition)
+        return false;
+    partition->next = worker->partitions;
+    worker->partitions = partition;
+    return true;
+}
+
+/*
+** A static member that restarts is given its old partitions with no rebalance. If the topic has
+** grown meanwhile, it must cause one, or the new partitions would have no reader.
+*/
+static bool try_to_open(Worker *worker, const rd_kafka_topic_partition_list_t *list, Retry retry) {
+    rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_copy(list);
+    Survey survey = {0};
+    bool opened = group_fetch(worker->consumer, offsets) &&
+                  group_survey(worker->inspector, worker->job->options->topic, &survey);
+    for (int i = 0; opened && i < offsets->cnt; i++)
+        if (!find_partition(worker, offsets->elems[i].partition))
+            opened = open_partition(worker, &offsets->elems[i], &survey, retry);
+    rd_kafka_topic_partition_list_destroy(offsets);
+    worker->wants_rebalance |= survey.has_grown && !worker->has_rebalanced;
+    return opened;
+}
+
+/* Sets each entry to where reading must start: at the database's offset, not the group's. */
+static void open_partitions(Worker *worker, rd_kafka_topic_partition_list_t *list, Retry retry) {
+    while (list->cnt > 0 && !stop_requested() && !try_to_open(worker, list, retry))
+        sleep_ms(RETRY_MS);
+    for (int i = 0; i < list->cnt; i++) {
+        const Partition *partition = find_partition(worker, list->elems[i].partition);
+        list->elems[i].offset = partition ? partition_offset(partition) : RD_KAFKA_OFFSET_END;
+    }
+}
+
+/* Opens a partition afresh, which checks it against the topic and the group, and reads from there.
+ */
+static void reopen_partition(Worker *worker, int32_t id, Retry retry) {
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, worker->job->options->topic, id);
+    drop_partition(worker, id);
+    open_partitions(worker, list, retry);
+    if (!call_succeeded(rd_kafka_seek_partitions(worker->consumer, list, REQUEST_TIMEOUT_MS),
+                        "seek") ||
+        !succeeded(list->elems[0].err, "seek"))
+        give_up_partition(worker, id);
+    rd_kafka_topic_partition_list_destroy(list);
+}
+
+/* Starts again each replay that has differed from the first reading. */
+static void retry_replays(Worker *worker) {
+    for (Partition *each = worker->partitions, *next; each; each = next) {
+        next = each->next;
+        if (each->retry.reason)
+            reopen_partition(worker, each->id, each->retry);
+    }
+}
+
 /* ---- Committing ------------------------------------------------------------------------------ */
 
 static rd_kafka_topic_partition_list_t *list_unpublished(const Worker *worker) {
@@ -57,12 +127,13 @@ static rd_kafka_topic_partition_list_t *list_unpublished(const Worker *worker) {
 }
 
 static void compare(Worker *worker, const rd_kafka_topic_partition_t *entry) {
-    Database *database = &find_partition(worker, entry->partition)->database;
+    Partition *partition = find_partition(worker, entry->partition);
+    const Database *database = &partition->database;
     Committed committed = group_read(entry);
     if (group_is_at(&committed, database, database->published))
         return;
     if (group_is_at(&committed, database, progress_position(&database->progress))) {
-        database_mark_published(database);
+        partition_mark_published(partition);
         return;
     }
     warn("partition %d: another worker has moved the group's offset", entry->partition);
@@ -79,6 +150,43 @@ static bool compare_with_group(Worker *worker) {
     return fetched;
 }
 
+/*
+** Producers may learn of new partitions minutes before the consumer does, and keys move between the
+** old partitions too. So the count is asked for after messages are read, and before they count.
+*/
+static bool compare_with_topic(Worker *worker) {
+    int count;
+    if (!topic_count_partitions(worker->inspector, worker->job->options->topic, &count))
+        return false;
+    for (Partition *each = worker->partitions, *next; each; each = next) {
+        next = each->next;
+        if (count > each->database.progress.partition_count)
+            reopen_partition(worker, each->id, (Retry){0});
+    }
+    return true;
+}
+
+/*
+** Under the consumer protocol Kafka checks a transaction's epoch, but not whose partitions it has.
+** And librdkafka can hand over an assignment that is already out of date, and then take the new
+** epoch. So the broker is asked. A partition that it confirms cannot move without a further epoch.
+*/
+static bool compare_with_assignment(Worker *worker) {
+    const Options *options = worker->job->options;
+    if (!options->has_consumer_protocol)
+        return true;
+    char *member = rd_kafka_memberid(worker->consumer);
+    rd_kafka_topic_partition_list_t *list =
+        group_assignment(worker->inspector, options->group, member ? member : "");
+    rd_kafka_mem_free(worker->consumer, member);
+    if (!list)
+        return false;
+    for (Partition *each = worker->partitions; each; each = each->next)
+        each->is_withheld = !rd_kafka_topic_partition_list_find(list, options->topic, each->id);
+    rd_kafka_topic_partition_list_destroy(list);
+    return true;
+}
+
 static bool any_unpublished(const Worker *worker) {
     for (const Partition *each = worker->partitions; each; each = each->next)
         if (partition_is_unpublished(each))
@@ -93,7 +201,7 @@ static bool send_unpublished(Worker *worker, const rd_kafka_consumer_group_metad
     worker->report.published += rows;
     for (Partition *each = worker->partitions; each; each = each->next)
         if (partition_is_unpublished(each))
-            database_mark_published(&each->database);
+            partition_mark_published(each);
     return true;
 }
 
@@ -104,7 +212,8 @@ static bool send_unpublished(Worker *worker, const rd_kafka_consumer_group_metad
 static bool publish(Worker *worker) {
     rd_kafka_consumer_group_metadata_t *membership =
         allocated(rd_kafka_consumer_group_metadata(worker->consumer));
-    bool done = publisher_start(&worker->publisher) && compare_with_group(worker) &&
+    bool done = publisher_start(&worker->publisher) && compare_with_topic(worker) &&
+                compare_with_assignment(worker) && compare_with_group(worker) &&
                 (!any_unpublished(worker) || send_unpublished(worker, membership));
     rd_kafka_consumer_group_metadata_destroy(membership);
     return done;
@@ -127,8 +236,10 @@ static void await_outcome(Worker *worker) {
 ** asked to stop. Results that were not sent stay in their tables for the next commit.
 */
 static void commit(Worker *worker) {
-    for (Partition *each = worker->partitions; each; each = each->next)
+    for (Partition *each = worker->partitions; each; each = each->next) {
         partition_commit(each);
+        each->is_withheld = false;
+    }
     if (any_unpublished(worker) && !publish(worker))
         await_outcome(worker);
 }
@@ -145,42 +256,12 @@ static void join_group(Worker *worker) {
     rd_kafka_topic_partition_list_destroy(topics);
 }
 
-static bool open_partition(Worker *worker, const rd_kafka_topic_partition_t *entry) {
-    int64_t earliest, end;
-    if (!succeeded(rd_kafka_query_watermark_offsets(worker->consumer, entry->topic,
-                                                    entry->partition, &earliest, &end,
-                                                    REQUEST_TIMEOUT_MS),
-                   "find where the topic starts"))
-        return false;
-    Committed committed = group_read(entry);
-    Partition *partition = partition_open(worker->job, entry->partition, &committed, earliest);
-    partition->next = worker->partitions;
-    worker->partitions = partition;
-    return true;
-}
-
-static bool open_partitions(Worker *worker, const rd_kafka_topic_partition_list_t *list) {
-    rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_copy(list);
-    bool opened = group_fetch(worker->consumer, offsets);
-    for (int i = 0; opened && i < offsets->cnt; i++)
-        if (!find_partition(worker, offsets->elems[i].partition))
-            opened = open_partition(worker, &offsets->elems[i]);
-    rd_kafka_topic_partition_list_destroy(offsets);
-    return opened;
-}
-
 static bool is_cooperative(rd_kafka_t *consumer) {
     return strcmp(rd_kafka_rebalance_protocol(consumer), "COOPERATIVE") == 0;
 }
 
-/* Reading starts at each database's own offset, which need not be the group's. */
 static void assign(Worker *worker, rd_kafka_topic_partition_list_t *list) {
-    while (!stop_requested() && !open_partitions(worker, list))
-        sleep_ms(RETRY_MS);
-    for (int i = 0; i < list->cnt; i++) {
-        const Partition *partition = find_partition(worker, list->elems[i].partition);
-        list->elems[i].offset = partition ? partition_offset(partition) : RD_KAFKA_OFFSET_END;
-    }
+    open_partitions(worker, list, (Retry){0});
     bool assigned =
         is_cooperative(worker->consumer)
             ? call_succeeded(rd_kafka_incremental_assign(worker->consumer, list), "take partitions")
@@ -225,11 +306,13 @@ static bool has_unread_partition(const Worker *worker) {
 }
 
 static void rejoin_if_due(Worker *worker) {
-    if (!worker->rejoin_at || steady_ms() < worker->rejoin_at)
+    bool is_due = worker->rejoin_at && steady_ms() >= worker->rejoin_at;
+    if (is_due)
+        worker->rejoin_at = 0;
+    if (!worker->wants_rebalance && !(is_due && has_unread_partition(worker)))
         return;
-    worker->rejoin_at = 0;
-    if (!has_unread_partition(worker))
-        return;
+    worker->has_rebalanced |= worker->wants_rebalance;
+    worker->wants_rebalance = false;
     say("joining the group again");
     rd_kafka_unsubscribe(worker->consumer);
     join_group(worker);
@@ -237,15 +320,30 @@ static void rejoin_if_due(Worker *worker) {
 
 /* ---- The loop -------------------------------------------------------------------------------- */
 
+/* Opening the partition again names the cause, if that is a topic that was made again. */
+__attribute__((noreturn)) static void die_of_lost_offset(Worker *worker, int32_t id,
+                                                         const char *detail) {
+    int64_t offset = partition_offset(find_partition(worker, id));
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, worker->job->options->topic, id);
+    drop_partition(worker, id);
+    open_partitions(worker, list, (Retry){0});
+    die("partition %d: the topic no longer has offset %" PRId64 ", which is the next to read, so "
+        "ranges would be short (%s)",
+        id, offset, detail);
+}
+
 static void handle_error(Worker *worker, const rd_kafka_message_t *event) {
-    const Partition *partition = find_partition(worker, event->partition);
     char reason[512];
-    if (rd_kafka_fatal_error(worker->consumer, reason, sizeof reason))
+    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(worker->consumer, reason, sizeof reason);
+    if (fatal == RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID && worker->has_static_place)
+        die("another worker has this one's identity, so its disk is a clone; delete %s/worker.lock",
+            worker->job->options->state);
+    if (fatal)
         die("%s", reason);
-    if (event->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET && partition)
-        die("partition %d: the topic no longer has offset %" PRId64 ", which is the next to read, "
-            "so ranges would be short (%s)",
-            partition->id, partition_offset(partition), rd_kafka_message_errstr(event));
+    if (event->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET &&
+        find_partition(worker, event->partition))
+        die_of_lost_offset(worker, event->partition, rd_kafka_message_errstr(event));
     if (error_is_permanent(event->err))
         die("cannot read %s: %s", worker->job->options->topic, rd_kafka_message_errstr(event));
     warn("%s", rd_kafka_message_errstr(event));
@@ -276,12 +374,14 @@ static void consume_for(Worker *worker, int duration_ms) {
     }
 }
 
-/* A partition that only seems quiet, because its broker is out of reach, must keep its clock. */
+/*
+** A partition that only seems quiet must keep its clock. Its broker may be out of reach, or its
+** messages may wait behind a producer's open transaction, which only the inspector sees past.
+*/
 static bool is_drained(const Worker *worker, const Partition *partition) {
-    int64_t earliest, end;
-    return !rd_kafka_query_watermark_offsets(worker->consumer, worker->job->options->topic,
-                                             partition->id, &earliest, &end, REQUEST_TIMEOUT_MS) &&
-           end <= partition_offset(partition);
+    Span span;
+    return topic_span(worker->inspector, worker->job->options->topic, partition->id, &span) &&
+           span.end <= partition_offset(partition);
 }
 
 static void advance_idle_partitions(Worker *worker) {
@@ -297,31 +397,83 @@ static void advance_idle_partitions(Worker *worker) {
     }
 }
 
-static void start(Worker *worker) {
+static Cleanup read_cleanup(rd_kafka_t *inspector, const char *topic) {
+    char *policy = topic_setting(inspector, topic, "cleanup.policy");
+    if (!policy)
+        return CLEANUP_UNKNOWN;
+    Cleanup cleanup = strstr(policy, "compact") ? CLEANUP_COMPACT : CLEANUP_DELETE;
+    sqlite3_free(policy);
+    if (cleanup == CLEANUP_COMPACT)
+        warn("%s is compacted, so a replay may miss messages, and will then stop the worker",
+             topic);
+    return cleanup;
+}
+
+/*
+** Under the classic protocol, a rebalance stalls every partition until a dead member's session has
+** ended. A static member that restarts takes its own place instead. The consumer protocol has no
+** such stall, and would refuse a static member until that session had ended.
+*/
+static void make_consumer(Worker *worker) {
     const Options *options = worker->job->options;
     rd_kafka_conf_t *conf = rd_kafka_conf_dup(options->properties);
+    worker->has_static_place =
+        property_is(conf, "group.instance.id", "") && !options->has_consumer_protocol;
+    if (worker->has_static_place) {
+        const char *instance = strrchr(options->identity, '-') + 1;
+        rd_kafka_conf_set(conf, "group.instance.id", instance, NULL, 0);
+        say("joining the group as %s", instance);
+    }
     rd_kafka_conf_set_opaque(conf, worker);
     rd_kafka_conf_set_rebalance_cb(conf, rebalance);
     worker->consumer = client_new(RD_KAFKA_CONSUMER, conf);
-    topic_partition_count(worker->consumer, options, options->topic);
-    topic_warn_if_compacted(worker->consumer, options->topic);
-    publisher_init(&worker->publisher, options, worker->consumer);
     rd_kafka_poll_set_consumer(worker->consumer);
+}
+
+static void start(Worker *worker) {
+    const Options *options = worker->job->options;
+    worker->inspector = inspector_new(options, "read_uncommitted");
+    topic_await(worker->inspector, options, options->topic);
+    worker->cleanup = read_cleanup(worker->inspector, options->topic);
+    publisher_init(&worker->publisher, options, worker->inspector);
+    make_consumer(worker);
+    report_init(&worker->report, options, worker->consumer);
     catch_signals();
     while (!stop_requested() && !publisher_start(&worker->publisher))
         sleep_ms(POLL_MS);
-    report_init(&worker->report);
     join_group(worker);
 }
 
-/* Closing the consumer revokes the partitions, which publishes what they have. */
+static bool is_member(rd_kafka_t *consumer) {
+    char *id = rd_kafka_memberid(consumer);
+    bool has_id = id && *id;
+    rd_kafka_mem_free(consumer, id);
+    return has_id;
+}
+
+/* A static member that merely closes keeps its partitions from the others until its session ends.
+ */
+static void leave_group(Worker *worker) {
+    rd_kafka_unsubscribe(worker->consumer);
+    int64_t deadline = steady_ms() + REQUEST_TIMEOUT_MS;
+    while (is_member(worker->consumer) && steady_ms() < deadline) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(worker->consumer, 10);
+        if (message)
+            rd_kafka_message_destroy(message);
+    }
+}
+
+/* Leaving or closing revokes the partitions, which publishes what they have. */
 static void stop(Worker *worker) {
+    if (worker->has_static_place)
+        leave_group(worker);
     rd_kafka_consumer_close(worker->consumer);
     while (worker->partitions)
         drop_partition(worker, worker->partitions->id);
+    report_stop(&worker->report);
     publisher_free(&worker->publisher);
     rd_kafka_destroy(worker->consumer);
-    report_stop(&worker->report);
+    inspector_free(worker->inspector);
 }
 
 void worker_run(const Job *job) {
@@ -333,8 +485,11 @@ void worker_run(const Job *job) {
         if (options->idle)
             advance_idle_partitions(&worker);
         commit(&worker);
+        retry_replays(&worker);
         rejoin_if_due(&worker);
-        report_if_due(&worker.report, options, worker.consumer, worker.partitions);
+        /* Its errors have been logged, and would pile up. */
+        rd_kafka_poll(worker.inspector, 0);
+        report_if_due(&worker.report, worker.partitions);
     }
     stop(&worker);
 }

@@ -2,8 +2,8 @@
 ** One partition's SQLite file. It holds the user's schema, and three tables of the worker's:
 **
 **   kafka_progress      one row: whose file this is, how far it has read, and how far published
-**   kafka_marks         a checkpoint, from which a later replay may be able to start
-**   kafka_dead_letters  the messages that failed
+**   kafka_marks         each stream's last rowid at the pending checkpoint
+**   kafka_dead_letters  the messages that failed, and results that were too large to publish
 **
 ** The progress is committed in the same transaction as the rows that it counts.
 */
@@ -12,7 +12,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DEAD_LETTER_BYTES = 64 * 1024 };
+/* The most of a message that its letter keeps, and the most that a letter's names and numbers take.
+ */
+enum { DEAD_LETTER_BYTES = 64 * 1024, DEAD_LETTER_FRAME_BYTES = 160 };
 
 /* Commits need not reach the disk at once: if power fails, Kafka still has their messages. */
 static void connect_file(Database *database) {
@@ -48,6 +50,7 @@ static void read_progress(Database *database) {
         database->published.offset = sqlite3_column_int64(row, 5);
         database->published.idle_time = sqlite3_column_int64(row, 6);
         database->complete_from = sqlite3_column_int64(row, 7);
+        database->published_sample = database->progress.sample;
     }
     sqlite3_finalize(row);
 }
@@ -113,6 +116,7 @@ void database_reset(Database *database, const Progress *progress, int64_t comple
     database->is_initialised = true;
     database->progress = *progress;
     database->published = progress_position(progress);
+    database->published_sample = progress->sample;
     database->complete_from = complete_from;
     database_begin(database);
     sql_run(database->db,
@@ -151,7 +155,7 @@ char *database_apply(Database *database, const rd_kafka_message_t *message) {
     return text_format("%s", sqlite3_errmsg(database->db));
 }
 
-/* A dead letter must be small enough to publish, whatever the size of its message. */
+/* The whole of a message is still in its topic. */
 static int kept_size(size_t size) {
     return size < DEAD_LETTER_BYTES ? (int)size : DEAD_LETTER_BYTES;
 }
@@ -172,6 +176,34 @@ void database_add_dead_letter(Database *database, const rd_kafka_message_t *mess
     sqlite3_finalize(insert);
 }
 
+/* A result has no offset, so its letter takes a negative number, which no message has. */
+void database_add_oversized(Database *database, const void *key, size_t key_size, const char *json,
+                            const char *error) {
+    database_begin(database);
+    sqlite3_stmt *insert = sql_prepare(database->db,
+                                       "INSERT INTO kafka_dead_letters SELECT "
+                                       "min(coalesce(min(offset), 0), 0) - 1, %d, NULL, ?, ?, %Q "
+                                       "FROM kafka_dead_letters",
+                                       database->partition, error);
+    sqlite3_bind_blob(insert, 1, key, (int)key_size, SQLITE_STATIC);
+    sqlite3_bind_blob(insert, 2, json, (int)strlen(json), SQLITE_STATIC);
+    sql_step(insert);
+    sqlite3_finalize(insert);
+}
+
+/* In JSON a blob takes 2 bytes for 1, and text up to 6. Either may be the message's key as well. */
+void database_fit_dead_letters(Database *database, int64_t room) {
+    long long left = room > DEAD_LETTER_FRAME_BYTES ? room - DEAD_LETTER_FRAME_BYTES : 0;
+    database_begin(database);
+    sql_run(
+        database->db,
+        "UPDATE kafka_dead_letters SET key = substr(key, 1, %lld), value = substr(value, 1, %lld),"
+        "  error = substr(error, 1, %lld) "
+        "WHERE 3 * (coalesce(length(key), 0) + coalesce(length(value), 0)) + 10 * length(error) > "
+        "%lld",
+        left / 30, left / 6, left / 25, left);
+}
+
 void database_run_idle(Database *database, int64_t now) {
     if (!database->idle.prepared)
         database->idle = statement_for_idling(database->db, database->job->options->idle);
@@ -181,9 +213,16 @@ void database_run_idle(Database *database, int64_t now) {
         die("%s: --idle: %s", database->path, sqlite3_errmsg(database->db));
 }
 
+/*
+** The sample that is stored is of a published message if there is one. A topic can be made again
+** under a running worker, which then reads some of the new messages but can publish none of them.
+*/
 void database_commit(Database *database) {
     char state[PROGRESS_TEXT_SIZE];
-    progress_print(&database->progress, state);
+    Progress stored = database->progress;
+    if (database->published_sample.hash)
+        stored.sample = database->published_sample;
+    progress_print(&stored, state);
     database_begin(database);
     sql_run(database->db,
             "UPDATE kafka_progress SET next_offset = %lld, state = %Q,"
@@ -199,7 +238,24 @@ void database_mark_published(Database *database) {
     for (int i = 0; i < options->output_count; i++)
         sql_run(database->db, "DELETE FROM \"%w\"", options->outputs[i].table);
     database->published = progress_position(&database->progress);
+    database->published_sample = database->progress.sample;
     database_commit(database);
+}
+
+Losses database_drops(const Database *database) {
+    Losses drops = {0};
+    for (int i = 0; i < database->job->stream_count; i++) {
+        sqlite3_stmt *row = sql_prepare(
+            database->db,
+            "SELECT name = 'dropped_late', value FROM range_stats(%Q) WHERE name GLOB 'dropped_*'",
+            database->job->streams[i]);
+        while (sql_step(row)) {
+            drops.late += sqlite3_column_int(row, 0) ? sqlite3_column_int64(row, 1) : 0;
+            drops.dropped += sqlite3_column_int64(row, 1);
+        }
+        sqlite3_finalize(row);
+    }
+    return drops;
 }
 
 /* ---- Checkpoints ----------------------------------------------------------------------------- */
@@ -208,6 +264,10 @@ void database_mark_published(Database *database) {
 ** A checkpoint is an offset, with each stream's last rowid at that moment. Once all those rows have
 ** expired, the messages before the offset are no longer needed, and a new checkpoint is made. So a
 ** replay covers between one and two retentions.
+**
+** One thing can outlast the rows: a later row that was dropped because of them, as a duplicate for
+** instance. A replay that starts at the checkpoint would accept it. So for such a job the retained
+** rows are hashed when the old ones have gone, and a replay must arrive at the same hash.
 */
 
 static bool checkpointed_rows_remain(const Database *database) {
@@ -222,23 +282,53 @@ static bool checkpointed_rows_remain(const Database *database) {
     return false;
 }
 
-static void make_checkpoint(const Database *database) {
-    Place next = database->progress.next;
+void database_make_checkpoint(Database *database) {
+    database_begin(database);
+    database->progress.checkpoint = database->progress.next;
     for (int i = 0; i < database->job->stream_count; i++) {
         const char *stream = database->job->streams[i];
         sql_run(database->db,
-                "INSERT OR REPLACE INTO kafka_marks "
-                "SELECT %Q, coalesce(max(rowid), 0), %lld, %lld FROM \"%w\"",
-                stream, (long long)next.offset, (long long)next.messages, stream);
+                "INSERT OR REPLACE INTO kafka_marks(stream, last_rowid) "
+                "SELECT %Q, coalesce(max(rowid), 0) FROM \"%w\"",
+                stream, stream);
     }
 }
 
+static uint64_t hash_column(uint64_t hash, sqlite3_stmt *row, int column) {
+    int type = sqlite3_column_type(row, column);
+    hash += (uint64_t)type;
+    if (type == SQLITE_INTEGER)
+        return hash_bytes(hash, &(int64_t){sqlite3_column_int64(row, column)}, sizeof(int64_t));
+    if (type == SQLITE_FLOAT)
+        return hash_bytes(hash, &(double){sqlite3_column_double(row, column)}, sizeof(double));
+    const void *bytes = sqlite3_column_blob(row, column);
+    return hash_bytes(hash, bytes, (size_t)sqlite3_column_bytes(row, column));
+}
+
+Digest database_digest(const Database *database) {
+    uint64_t hash = HASH_SEED;
+    int64_t oldest = INT64_MAX;
+    for (int i = 0; i < database->job->stream_count; i++) {
+        sqlite3_stmt *row = sql_prepare(database->db, "SELECT _time, * FROM \"%w\" ORDER BY rowid",
+                                        database->job->streams[i]);
+        while (sql_step(row)) {
+            int64_t time = sqlite3_column_int64(row, 0);
+            oldest = time < oldest ? time : oldest;
+            for (int column = 1; column < sqlite3_column_count(row); column++)
+                hash = hash_column(hash, row, column);
+        }
+        sqlite3_finalize(row);
+    }
+    return (Digest){database->progress.next.offset, oldest, (int64_t)(hash | 1)};
+}
+
 void database_checkpoint(Database *database) {
+    Progress *progress = &database->progress;
     if (database->job->why_whole_topic || checkpointed_rows_remain(database))
         return;
-    Place mark = {sql_integer(database->db, "SELECT next_offset FROM kafka_marks"),
-                  sql_integer(database->db, "SELECT messages FROM kafka_marks")};
-    if (mark.offset > database->progress.replay_from.offset)
-        database->progress.replay_from = mark;
-    make_checkpoint(database);
+    if (progress->checkpoint.offset > progress->replay_from.offset) {
+        progress->replay_from = progress->checkpoint;
+        progress->digest = database->job->needs_digest ? database_digest(database) : (Digest){0};
+    }
+    database_make_checkpoint(database);
 }

@@ -85,19 +85,55 @@ static bool sql_contains(const char *sql, const char *phrase) {
     return false;
 }
 
-/* The first token of the value in `option = value`. Its text is NULL if there is none. */
-static Token sql_option(const char *sql, const char *option) {
+/* True if the token is one of these words, which have spaces between them. */
+static bool token_in(Token token, const char *words) {
+    for (Token word; (word = token_next(&words)).text;)
+        if (same_text(token, word))
+            return true;
+    return false;
+}
+
+/* 1 for a token that opens brackets, -1 for one that closes them, and otherwise 0. */
+static int nesting(Token token) {
+    return token.quote ? 0 : token_is(token, "(") - token_is(token, ")");
+}
+
+/* The text after the first opening bracket, where its list of items starts. */
+static const char *first_item(const char *sql) {
+    for (Token token; (token = token_next(&sql)).text && nesting(token) <= 0;)
+        continue;
+    return sql;
+}
+
+/* Moves *item to the next item of its list. After the last, it stops behind the closing bracket. */
+static bool next_item(const char **item) {
     int depth = 0;
-    for (Token token; (token = token_next(&sql)).text;) {
-        if (token.quote)
-            continue;
-        depth += token_is(token, "(") - token_is(token, ")");
-        const char *item = sql;
-        if (depth == 1 && (token_is(token, "(") || token_is(token, ",")) &&
-            token_is(token_next(&item), option) && token_is(token_next(&item), "="))
-            return token_next(&item);
-    }
-    return (Token){0};
+    for (Token token; depth >= 0 && (token = token_next(item)).text; depth += nesting(token))
+        if (depth == 0 && !token.quote && token_is(token, ","))
+            return true;
+    return false;
+}
+
+/* The option that an item sets. Its text is NULL for any other item, such as `a = b AS same`. */
+static Token option_name(const char *item) {
+    const char *end = item;
+    next_item(&end);
+    Token name = token_next(&item);
+    bool is_option = token_is(token_next(&item), "=");
+    for (Token token; is_option && item < end && (token = token_next(&item)).text;)
+        is_option = token.quote || !token_is(token, "AS");
+    return is_option ? name : (Token){0};
+}
+
+/* The first token of an option's value, in the SQL's first brackets. Its text is NULL if absent. */
+static Token sql_option(const char *sql, const char *option) {
+    const char *item = first_item(sql);
+    while (!token_is(option_name(item), option))
+        if (!next_item(&item))
+            return (Token){0};
+    token_next(&item);
+    token_next(&item);
+    return token_next(&item);
 }
 
 /* FNV-1a, which spacing and comments do not change. It is stored, so it must stay as it is. */
@@ -125,6 +161,10 @@ static bool names_output(const Job *job, Token name) {
         if (token_is(name, job->options->outputs[i].table))
             return true;
     return false;
+}
+
+static bool is_stream(const char *sql) {
+    return sql_contains(sql, "USING range_stream");
 }
 
 static bool is_view(const char *sql) {
@@ -223,7 +263,7 @@ int statement_run(const Statement *statement) {
 
 /* ---- What makes a replay differ ------------------------------------------------------------- */
 
-static void audit_sql(const char *name, const char *sql) {
+static void audit_sql(Job *job, const char *name, const char *sql) {
     static const char *const UNREPEATABLE[] = {
         "random()",        "randomblob(",
         "'now'",           "'localtime'",
@@ -238,9 +278,12 @@ static void audit_sql(const char *name, const char *sql) {
         sql_contains(sql, "RAISE(ROLLBACK"))
         die("%s: ROLLBACK would undo other messages along with the one that fails; use ABORT",
             name);
-    for (size_t i = 0; i < sizeof UNREPEATABLE / sizeof *UNREPEATABLE; i++)
-        if (sql_contains(sql, UNREPEATABLE[i]))
-            warn("%s uses %s, so a replay may differ", name, UNREPEATABLE[i]);
+    for (size_t i = 0; i < sizeof UNREPEATABLE / sizeof *UNREPEATABLE; i++) {
+        if (!sql_contains(sql, UNREPEATABLE[i]))
+            continue;
+        warn("%s uses %s, so a replay may differ", name, UNREPEATABLE[i]);
+        job->is_unrepeatable = true;
+    }
 }
 
 /* OR IGNORE hides which rows max_future refused, and `source` drops them in the same way. */
@@ -266,65 +309,155 @@ static void audit_view(const Job *job, const char *name, const char *sql) {
 }
 
 /* Refuses what would make any replay differ, and warns of what might make one differ. */
-static void audit_repeatability(const Job *job, sqlite3 *db) {
+static void audit_repeatability(Job *job, sqlite3 *db) {
     sqlite3_stmt *each = sql_prepare(db, EACH_DEFINITION);
     while (sql_step(each)) {
         const char *name = sql_text(each, 0), *sql = sql_text(each, 1);
-        audit_sql(name, sql);
-        if (sql_contains(sql, "USING range_stream"))
+        audit_sql(job, name, sql);
+        if (is_stream(sql))
             audit_stream(job, name, sql);
         else if (is_view(sql))
             audit_view(job, name, sql);
     }
     sqlite3_finalize(each);
-    audit_sql("--statement", job->options->statement);
+    audit_sql(job, "--statement", job->options->statement);
     if (!job->options->idle)
         return;
-    audit_sql("--idle", job->options->idle);
+    audit_sql(job, "--idle", job->options->idle);
+    job->is_unrepeatable = true;
     warn("a replay repeats only the last run of --idle, so it may accept rows that an earlier run "
          "made late");
 }
 
-/* ---- What remembers a message after its rows have expired ----------------------------------- */
+/* ---- What remembers a message after its rows have expired ------------------------------------ */
+
+/*
+** A replay can skip the messages whose rows have expired only if nothing else remembers them. The
+** lists here name what is known to remember nothing, so that an option or an aggregate that the
+** library gains later makes a replay longer, and never wrong. Each *_state() function says what
+** may be remembered, in text to free with sqlite3_free(), or returns NULL.
+*/
+
+static const char STATELESS_STREAM_OPTIONS[] =
+    "time key unit time_format time_zone repeated_hour decimal nulls grace key_lag batch retention "
+    "require unique max_future on_drop keep_dropped buffer";
+
+static const char STATELESS_VIEW_OPTIONS[] =
+    "before after bounds rows_before rows_after exclude_anchor oldest_rows every size origin key "
+    "delay cutoff emit keep_results sink sink_order";
+
+/* These read only the rows of their range. Others, such as increase(), hold a value from before. */
+static const char STATELESS_AGGREGATES[] =
+    "count sum total avg min max first last arg_min arg_max mode top_k median percentile var_samp "
+    "variance stddev_samp stddev var_pop stddev_pop skewness kurtosis covar_samp covar_pop corr "
+    "regr_slope regr_intercept ewma ema lead group_concat string_agg json_group_array "
+    "json_group_object distinct_sketch quantile_sketch range_merge";
+
+static char *option_state(const char *sql, const char *stateless) {
+    const char *item = first_item(sql);
+    do {
+        Token name = option_name(item);
+        if (name.text && !token_in(name, stateless))
+            return text_format("has the option %.*s", name.size, name.text);
+    } while (next_item(&item));
+    return NULL;
+}
+
+/* With a cap in time, a count range's rows are retained. Without one, they outlive expiry. */
+static bool has_cap(const char *brackets) {
+    Token before = sql_option(brackets, "before");
+    return before.text && !token_is(before, "unbounded");
+}
+
+/* `brackets` follows the name of a call. */
+static bool is_capped_call(const char *brackets) {
+    const char *rest = first_item(brackets);
+    while (next_item(&rest))
+        continue;
+    return starts_with(rest, "OVER (") && has_cap(rest);
+}
+
+static bool is_stateless_call(sqlite3 *db, Token name, const char *brackets) {
+    if (token_is(name, "lag"))
+        return is_capped_call(brackets);
+    return token_in(name, STATELESS_AGGREGATES) || token_is(name, "range_view") ||
+           sqlite3_keyword_check(name.text, name.size) ||
+           sql_integer(
+               db, "SELECT 1 FROM pragma_function_list WHERE type = 's' AND name = lower('%.*q')",
+               name.size, name.text);
+}
+
+/* Looks at every pair of brackets from the module's name on, since OVER gives a call a range. */
+static char *range_state(sqlite3 *db, const char *sql) {
+    for (Token token; (token = token_next(&sql)).text;) {
+        bool opens = starts_with(sql, "(");
+        if ((opens && sql_option(sql, "rows_before").text && !has_cap(sql)) ||
+            (token_is(token, "ROWS") && sql_contains(sql, "PRECEDING")))
+            return text_format("counts rows back with no cap in time");
+        if (opens && (token.quote || is_name_character(*token.text)) &&
+            !is_stateless_call(db, token, sql))
+            return text_format("calls %.*s(), which may use rows that have expired", token.size,
+                               token.text);
+    }
+    return NULL;
+}
 
 static bool sink_has(sqlite3 *db, Token sink, const char *column) {
     return sql_integer(db, "SELECT 1 FROM pragma_table_info('%.*q') WHERE name LIKE %Q", sink.size,
                        sink.text, column);
 }
 
-static const char *view_state(const Job *job, sqlite3 *db, const char *sql) {
-    Token sink = sql_option(sql, "sink"), keep = sql_option(sql, "keep_results");
+/* A delete repeats a result's last values, which may be older than the retained rows can give. */
+static bool deletes_old_results(const Job *job, const char *sql) {
+    Token keep = sql_option(sql, "keep_results");
+    return (keep.text && !token_in(keep, "true false")) ||
+           sql_contains(job->options->statement, "REPLACE INTO");
+}
+
+/* A view with no sink affects what is published only through a view that stands on it. */
+static char *view_state(const Job *job, sqlite3 *db, const char *sql) {
+    const char *item = first_item(sql);
+    Token sink = sql_option(sql, "sink"), source = token_next(&item);
     if (!sink.text)
         return NULL;
     if (!names_output(job, sink))
-        return "has a sink that is not published";
-    if (sql_option(sql, "gap").text)
-        return "has sessions";
-    if (sql_option(sql, "from").text)
-        return "joins two streams";
-    if (sink_has(db, sink, "anchor") || sql_contains(sql, "rowid"))
-        return "publishes rowids";
-    if (keep.text && !token_is(keep, "true") && !token_is(keep, "false") &&
-        sink_has(db, sink, "op"))
-        return "publishes deletes when keep_results has passed";
-    return NULL;
+        return text_format("has a sink that is not published");
+    if (!names_stream(job, source))
+        return text_format("stands on the view %.*s", source.size, source.text);
+    if (sink_has(db, sink, "anchor") || sql_contains(sql, "rowid") ||
+        sql_contains(sql, "_rowid_") || sql_contains(sql, "oid"))
+        return text_format("publishes rowids");
+    if (sink_has(db, sink, "op") && deletes_old_results(job, sql))
+        return text_format("publishes deletes of old results");
+    char *state = option_state(sql, STATELESS_VIEW_OPTIONS);
+    return state ? state : range_state(db, sql);
 }
 
-static const char *definition_state(const Job *job, sqlite3 *db, const char *type,
-                                    const char *sql) {
+static char *definition_state(const Job *job, sqlite3 *db, const char *type, const char *sql) {
     if (strcmp(type, "trigger") == 0)
-        return "is a trigger";
-    return is_view(sql) ? view_state(job, db, sql) : NULL;
+        return text_format("is a trigger");
+    if (is_view(sql))
+        return view_state(job, db, sql);
+    if (!is_stream(sql))
+        return sql_contains(sql, "AUTOINCREMENT") ? text_format("has AUTOINCREMENT") : NULL;
+    if (token_is(sql_option(sql, "repeated_hour"), "infer"))
+        return text_format("infers the repeated hour from earlier rows");
+    return option_state(sql, STATELESS_STREAM_OPTIONS);
 }
 
-/* A statement that only adds to streams and published tables, and reads neither, keeps no state. */
-static char *statement_state(const Job *job, sqlite3 *db, const char *flag, const char *sql) {
-    bool only_inserts = !sql_contains(sql, "UPDATE") && !sql_contains(sql, "DELETE") &&
-                        !sql_contains(sql, "range_at") && !sql_contains(sql, "range_over");
+/*
+** A statement keeps no state if it only adds to streams and published tables, reads no virtual
+** table or SQL view, and calls none of rangeover's functions but these.
+*/
+static char *statement_state(const Job *job, sqlite3 *db, const char *flag, const char *sql,
+                             const char *functions) {
+    bool only_inserts = !sql_contains(sql, "UPDATE") && !sql_contains(sql, "DELETE");
     Token previous = {0};
     for (Token token; only_inserts && (token = token_next(&sql)).text; previous = token) {
         if (token_is(previous, "INTO"))
             only_inserts = names_stream(job, token) || names_output(job, token);
+        else if (sqlite3_strnicmp(token.text, "range_", 6) == 0 && starts_with(sql, "("))
+            only_inserts = token_in(token, functions);
         else if (token.quote != '\'')
             only_inserts = !sql_integer(db,
                                         "SELECT 1 FROM sqlite_schema WHERE rootpage = 0 AND "
@@ -334,19 +467,29 @@ static char *statement_state(const Job *job, sqlite3 *db, const char *flag, cons
     return only_inserts ? NULL : text_format("%s does more than insert into streams", flag);
 }
 
-/* Why a message can affect what is published after its rows have expired, or NULL. */
-static char *find_lasting_state(const Job *job, sqlite3 *db) {
-    char *reason = NULL;
+/* Sets the job's fields that say where a replay can start. */
+static void plan_replays(Job *job, sqlite3 *db) {
+    const Options *options = job->options;
+    char *why = NULL;
     sqlite3_stmt *each = sql_prepare(db, EACH_DEFINITION);
-    while (!reason && sql_step(each)) {
-        const char *state = definition_state(job, db, sql_text(each, 2), sql_text(each, 1));
+    while (!why && sql_step(each)) {
+        const char *sql = sql_text(each, 1);
+        char *state = definition_state(job, db, sql_text(each, 2), sql);
         if (state)
-            reason = text_format("%s %s", sql_text(each, 0), state);
+            why = text_format("%s %z", sql_text(each, 0), state);
+        job->stores_results |= is_view(sql) && !sql_option(sql, "sink").text;
+        job->needs_digest |= is_stream(sql) && (sql_option(sql, "unique").text ||
+                                                token_is(sql_option(sql, "on_drop"), "error"));
     }
     sqlite3_finalize(each);
-    if (!reason && job->options->idle)
-        reason = statement_state(job, db, "--idle", job->options->idle);
-    return reason ? reason : statement_state(job, db, "--statement", job->options->statement);
+    if (!why && options->idle)
+        why = statement_state(job, db, "--idle", options->idle,
+                              "range_time range_advance range_flush");
+    if (!why)
+        why = statement_state(job, db, "--statement", options->statement, "range_time");
+    job->why_whole_topic = why;
+    if (why && sql_contains(job->schema, "retention ="))
+        say("despite the retention, a replay needs the whole topic, since %s", why);
 }
 
 /* ---- Loading --------------------------------------------------------------------------------- */
@@ -355,8 +498,7 @@ static void create_own_tables(sqlite3 *db) {
     sql_run(db, "CREATE TABLE kafka_progress(group_id TEXT, topic TEXT, partition INTEGER,"
                 "  next_offset INTEGER, published_offset INTEGER, published_idle_time INTEGER,"
                 "  whole_from INTEGER, state TEXT);"
-                "CREATE TABLE kafka_marks(stream TEXT PRIMARY KEY, last_rowid INTEGER,"
-                "  next_offset INTEGER, messages INTEGER);"
+                "CREATE TABLE kafka_marks(stream TEXT PRIMARY KEY, last_rowid INTEGER);"
                 "CREATE TABLE kafka_dead_letters(offset INTEGER PRIMARY KEY, partition INTEGER,"
                 "  timestamp INTEGER, key BLOB, value BLOB, error TEXT)");
 }
@@ -411,7 +553,7 @@ void job_apply_schema(const Job *job, sqlite3 *db) {
 static void list_streams(Job *job, sqlite3 *db) {
     sqlite3_stmt *tables = sql_prepare(db, "SELECT name, sql FROM sqlite_schema");
     while (sql_step(tables)) {
-        if (!sql_contains(sql_text(tables, 1), "USING range_stream"))
+        if (!is_stream(sql_text(tables, 1)))
             continue;
         size_t size = sizeof(char *) * (size_t)(job->stream_count + 1);
         job->streams = allocated(realloc(job->streams, size));
@@ -444,7 +586,7 @@ void job_load(Job *job, const Options *options) {
         check_output(db, &options->outputs[i]);
     try_statements(options, db);
     audit_repeatability(job, db);
-    job->why_whole_topic = find_lasting_state(job, db);
+    plan_replays(job, db);
     sql_close(db);
 }
 

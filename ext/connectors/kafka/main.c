@@ -19,8 +19,6 @@ typedef struct Property {
 
 static const Property DEFAULTS[] = {
     {"client.id", PROGRAM},
-    /* A partition that stays with its worker needs no replay. */
-    {"partition.assignment.strategy", "cooperative-sticky"},
     /* A dead worker's transaction then ends before its session does, and delays no successor. */
     {"transaction.timeout.ms", "30000"},
     /* A key goes to the partition that Java's clients would choose. */
@@ -40,6 +38,10 @@ static const Property FIXED[] = {
     {"delivery.report.only.error", "true"}, {"transactional.id", NULL},
     {"enable.idempotence", NULL},           {0},
 };
+
+/* The default depends on group.protocol, so it is set last, and only if the user has set none. */
+static const char STRATEGY[] = "partition.assignment.strategy";
+static bool has_strategy;
 
 static void set(rd_kafka_conf_t *conf, const char *name, const char *value, const char *source) {
     char error[512];
@@ -65,6 +67,16 @@ static void properties_set(rd_kafka_conf_t *conf, const char *name, const char *
         if (strcmp(bare, each->name) == 0 && !(each->value && strcmp(value, each->value) == 0))
             die("%s: %s cannot be changed, as publishing exactly once depends on it", source, name);
     set(conf, name, value, source);
+    has_strategy |= strcmp(name, STRATEGY) == 0;
+}
+
+/* A partition that stays with its worker needs no replay. The newer protocol sees to that itself.
+ */
+static void choose_strategy(Options *options) {
+    rd_kafka_conf_t *conf = options->properties;
+    options->has_consumer_protocol = property_is(conf, "group.protocol", "consumer");
+    if (!has_strategy && !options->has_consumer_protocol)
+        set(conf, STRATEGY, "cooperative-sticky", "librdkafka");
 }
 
 static char *trim(char *text) {
@@ -97,16 +109,6 @@ static void properties_read_file(rd_kafka_conf_t *conf, const char *path) {
     sqlite3_free(text);
 }
 
-/* A value to free(), or NULL if it is not set. */
-static char *properties_get(const rd_kafka_conf_t *conf, const char *name) {
-    size_t size = 0;
-    if (rd_kafka_conf_get(conf, name, NULL, &size) != RD_KAFKA_CONF_OK || size == 0)
-        return NULL;
-    char *value = allocated(malloc(size));
-    rd_kafka_conf_get(conf, name, value, &size);
-    return value;
-}
-
 /* ---- Flags ----------------------------------------------------------------------------------- */
 
 static const char HELP[] =
@@ -126,10 +128,15 @@ static const char HELP[] =
     "  --publish TABLE=TOPIC[:KEY]\n"
     "                       send the table's rows to the topic as JSON, and empty it;\n"
     "                       KEY is the column that gives a message's key\n"
+    "  --first-start        the group is new, though its output topics have been used\n"
+    "  --accept-partitions N\n"
+    "                       go on with a topic that has grown to N partitions, although\n"
+    "                       the keys that moved will have short ranges\n"
     "  --idle SQL           runs when a partition is idle, with :now and :partition\n"
     "  --idle-ms N          how long a partition must be idle each time (10000)\n"
     "  --commit-ms N        how often to commit and publish (200)\n"
     "  --report-ms N        how often to print the lag and the rate (10000)\n"
+    "  --metrics FILE       with each report, write figures here for Prometheus\n"
     "  --wait-ms N          how long to wait for a broker at the start (15000)\n"
     "  -X, --property NAME=VALUE\n"
     "                       a librdkafka property, such as security.protocol=SASL_SSL\n"
@@ -148,6 +155,9 @@ enum {
     SCHEMA,
     STATEMENT,
     PUBLISH,
+    FIRST_START,
+    ACCEPT_PARTITIONS,
+    METRICS,
     IDLE,
     IDLE_MS,
     COMMIT_MS,
@@ -163,6 +173,9 @@ static const struct option FLAGS[] = {
     {"schema", required_argument, NULL, SCHEMA},
     {"statement", required_argument, NULL, STATEMENT},
     {"publish", required_argument, NULL, PUBLISH},
+    {"first-start", no_argument, NULL, FIRST_START},
+    {"accept-partitions", required_argument, NULL, ACCEPT_PARTITIONS},
+    {"metrics", required_argument, NULL, METRICS},
     {"idle", required_argument, NULL, IDLE},
     {"idle-ms", required_argument, NULL, IDLE_MS},
     {"commit-ms", required_argument, NULL, COMMIT_MS},
@@ -175,11 +188,11 @@ static const struct option FLAGS[] = {
     {0},
 };
 
-static int read_ms(const char *flag, const char *text) {
+static int read_count(const char *flag, const char *unit, const char *text) {
     char *end;
     long long value = strtoll(text, &end, 10);
     if (*end || value < 1 || value > INT_MAX)
-        die("%s takes a whole number of milliseconds, from 1 to %d, not '%s'", flag, INT_MAX, text);
+        die("%s takes a whole number of %s, from 1 to %d, not '%s'", flag, unit, INT_MAX, text);
     return (int)value;
 }
 
@@ -233,20 +246,29 @@ static void read_flag(Options *options, int flag, char *value) {
     case PUBLISH:
         add_output(options, value);
         break;
+    case FIRST_START:
+        options->first_start = true;
+        break;
+    case ACCEPT_PARTITIONS:
+        options->accepted_partitions = read_count("--accept-partitions", "partitions", value);
+        break;
+    case METRICS:
+        set_once(&options->metrics, "--metrics", value);
+        break;
     case IDLE:
         set_once(&options->idle, "--idle", value);
         break;
     case IDLE_MS:
-        options->idle_ms = read_ms("--idle-ms", value);
+        options->idle_ms = read_count("--idle-ms", "milliseconds", value);
         break;
     case COMMIT_MS:
-        options->commit_ms = read_ms("--commit-ms", value);
+        options->commit_ms = read_count("--commit-ms", "milliseconds", value);
         break;
     case REPORT_MS:
-        options->report_ms = read_ms("--report-ms", value);
+        options->report_ms = read_count("--report-ms", "milliseconds", value);
         break;
     case WAIT_MS:
-        options->wait_ms = read_ms("--wait-ms", value);
+        options->wait_ms = read_count("--wait-ms", "milliseconds", value);
         break;
     case 'X':
         properties_assign(options->properties, value, "-X");
@@ -285,6 +307,18 @@ static void check(const Options *options) {
             die("--publish cannot send to %s, which is the topic being read", options->topic);
 }
 
+/* The dead letters are sent last, since sending the other tables can add to them. */
+static void find_dead_letters(Options *options) {
+    for (int i = 0; i < options->output_count && !options->dead_letters; i++) {
+        Output output = options->outputs[i], *last = &options->outputs[options->output_count - 1];
+        if (sqlite3_stricmp(output.table, "kafka_dead_letters") != 0)
+            continue;
+        options->outputs[i] = *last;
+        *last = output;
+        options->dead_letters = last;
+    }
+}
+
 /* Exits after --help or --version, and dies on a mistake. It keeps pointers into `argv`. */
 static void options_read(Options *options, int argc, char **argv) {
     *options = (Options){.commit_ms = 200, .report_ms = 10000, .wait_ms = 15000};
@@ -293,9 +327,11 @@ static void options_read(Options *options, int argc, char **argv) {
         read_flag(options, flag, optarg);
     if (optind < argc)
         die("unexpected argument '%s'; put quotes around SQL, and see --help", argv[optind]);
-    options->brokers = properties_get(options->properties, "bootstrap.servers");
-    options->group = properties_get(options->properties, "group.id");
+    options->brokers = property_get(options->properties, "bootstrap.servers");
+    options->group = property_get(options->properties, "group.id");
     check(options);
+    choose_strategy(options);
+    find_dead_letters(options);
     if (!options->idle_ms)
         options->idle_ms = 10000;
 }
@@ -304,6 +340,7 @@ static void options_free(Options *options) {
     rd_kafka_conf_destroy(options->properties);
     free(options->brokers);
     free(options->group);
+    sqlite3_free(options->identity);
 }
 
 int main(int argc, char **argv) {
@@ -313,7 +350,10 @@ int main(int argc, char **argv) {
     options_read(&options, argc, argv);
     Job job;
     job_load(&job, &options);
-    lock_folder(options.state);
+    /* A member that comes back for another topic must not be handed its old partitions. */
+    uint64_t identity =
+        hash_bytes(lock_folder(options.state), options.topic, strlen(options.topic));
+    options.identity = text_format("%s-%016llx", options.group, (unsigned long long)identity);
     worker_run(&job);
     job_free(&job);
     options_free(&options);

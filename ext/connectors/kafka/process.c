@@ -8,9 +8,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <rangeover.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -22,9 +24,12 @@
 
 /* A line is written in one call, as librdkafka's threads write lines too. */
 static void write_line(const char *level, const char *format, va_list arguments) {
-    char line[2048];
+    char line[2048], date[32];
+    int64_t now = wall_ms();
+    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S",
+             gmtime_r(&(time_t){now / 1000}, &(struct tm){0}));
     vsnprintf(line, sizeof line, format, arguments);
-    fprintf(stderr, PROGRAM ": %s%s\n", level, line);
+    fprintf(stderr, "%s.%03dZ " PROGRAM ": %s%s\n", date, (int)(now % 1000), level, line);
 }
 
 void say(const char *format, ...) {
@@ -56,11 +61,17 @@ void *allocated(void *pointer) {
     return pointer;
 }
 
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 1099511628211U;
+    return hash;
+}
+
 /* ---- Clocks, signals and files --------------------------------------------------------------- */
 
-enum { STOP_LIMIT_SECONDS = 20 };
+enum { STOP_LIMIT_MS = 20000, STOP_POLL_MS = 200 };
 
-static volatile sig_atomic_t stopping;
+static atomic_bool stopping;
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;
@@ -77,30 +88,35 @@ int64_t wall_ms(void) {
 }
 
 void sleep_ms(int duration) {
-    nanosleep(&(struct timespec){duration / 1000, duration % 1000 * 1000000L}, NULL);
+    struct timespec left = {duration / 1000, duration % 1000 * 1000000L};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
 }
 
 static void request_stop(int number) {
     (void)number;
-    if (!stopping)
-        alarm(STOP_LIMIT_SECONDS);
-    stopping = 1;
+    stopping = true;
 }
 
-static void stop_now(int number) {
-    static const char LINE[] = PROGRAM ": error: a clean stop took too long; nothing is lost\n";
-    (void)number;
-    ssize_t written = write(STDERR_FILENO, LINE, sizeof LINE - 1);
-    (void)written;
-    _exit(1);
+/* A thread of its own, since the main one may be waiting for a broker that never answers. */
+static void *limit_stop(void *unused) {
+    (void)unused;
+    while (!stopping)
+        sleep_ms(STOP_POLL_MS);
+    sleep_ms(STOP_LIMIT_MS);
+    die("a clean stop took too long; nothing is lost");
 }
 
 void catch_signals(void) {
     struct sigaction action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGINT, &action, NULL);
-    signal(SIGALRM, stop_now);
     signal(SIGPIPE, SIG_IGN);
+    pthread_t watchdog;
+    int code = pthread_create(&watchdog, NULL, limit_stop, NULL);
+    if (code)
+        die("cannot start a thread: %s", strerror(code));
+    pthread_detach(watchdog);
 }
 
 bool stop_requested(void) {
@@ -128,7 +144,33 @@ char *read_text_file(const char *path) {
     return result;
 }
 
-void lock_folder(const char *folder) {
+bool replace_file(const char *path, const char *text) {
+    char *draft = text_format("%s.tmp", path);
+    FILE *file = fopen(draft, "w");
+    bool written = file && fputs(text, file) >= 0;
+    written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
+    int code = errno;
+    sqlite3_free(draft);
+    errno = code;
+    return written;
+}
+
+/*
+** The lock file holds a random number. Its inode is mixed in so that a copy of the folder, made to
+** give another worker a head start, is not taken for the same worker.
+*/
+static uint64_t read_identity(int lock, const char *folder) {
+    uint64_t number;
+    struct stat status;
+    if (pread(lock, &number, sizeof number, 0) != sizeof number) {
+        sqlite3_randomness(sizeof number, &number);
+        if (pwrite(lock, &number, sizeof number, 0) != sizeof number)
+            die("cannot write in the state folder %s: %s", folder, strerror(errno));
+    }
+    return fstat(lock, &status) == 0 ? number ^ status.st_ino : number;
+}
+
+uint64_t lock_folder(const char *folder) {
     if (mkdir(folder, 0777) != 0 && errno != EEXIST)
         die("cannot create the state folder %s: %s", folder, strerror(errno));
     char *path = text_format("%s/worker.lock", folder);
@@ -137,7 +179,7 @@ void lock_folder(const char *folder) {
     if (lock < 0)
         die("cannot write in the state folder %s: %s", folder, strerror(errno));
     if (flock(lock, LOCK_EX | LOCK_NB) == 0)
-        return;
+        return read_identity(lock, folder);
     if (errno == EWOULDBLOCK)
         die("another worker is using the state folder %s; give each its own", folder);
     die("cannot lock the state folder %s: %s", folder, strerror(errno));
@@ -180,7 +222,7 @@ void sql_die(sqlite3 *db) {
         damaged ? "; restore a copy, or delete the file to have it rebuilt" : "");
 }
 
-static sqlite3_stmt *prepare(sqlite3 *db, const char *format, va_list arguments) {
+static sqlite3_stmt *prepare_formatted(sqlite3 *db, const char *format, va_list arguments) {
     char *sql = allocated(sqlite3_vmprintf(format, arguments));
     sqlite3_stmt *statement;
     if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK)
@@ -192,7 +234,7 @@ static sqlite3_stmt *prepare(sqlite3 *db, const char *format, va_list arguments)
 sqlite3_stmt *sql_prepare(sqlite3 *db, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    sqlite3_stmt *statement = prepare(db, format, arguments);
+    sqlite3_stmt *statement = prepare_formatted(db, format, arguments);
     va_end(arguments);
     return statement;
 }
@@ -217,7 +259,7 @@ bool sql_step(sqlite3_stmt *statement) {
 int64_t sql_integer(sqlite3 *db, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    sqlite3_stmt *statement = prepare(db, format, arguments);
+    sqlite3_stmt *statement = prepare_formatted(db, format, arguments);
     va_end(arguments);
     int64_t value = sql_step(statement) ? sqlite3_column_int64(statement, 0) : 0;
     sqlite3_finalize(statement);
