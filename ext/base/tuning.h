@@ -28,6 +28,20 @@ enum {
     PACKED_LEAST_BYTES = TUNE(160, 16),
     PACKED_PERCENT = TUNE(85, 200),
 
+    /* Windows in a packed block: usually, and where small commits rewrite it. Each may have about
+     *so
+     ** many bytes in memory before a block gets fewer. */
+    BLOCK_WINDOWS = TUNE(256, 6),
+    SMALL_BLOCK_WINDOWS = TUNE(48, 5),
+    WINDOW_BYTES = TUNE(320, 200),
+    /* The least windows in a run before another is started, and the most that it may have. */
+    LEAST_RUN_WINDOWS = TUNE(256, 3),
+    MOST_RUN_WINDOWS = TUNE(64 << 10, 120),
+    MOST_RUN_BYTES = TUNE(12 << 20, 40000),
+    /* A run is merged no further once it has this many windows, and this many for each key. */
+    FULL_RUN_WINDOWS = TUNE(4096, 30),
+    FULL_RUN_DEPTH = TUNE(12, 4),
+
     /* The tail becomes a run at these sizes: at a commit, or else inside a transaction. */
     TAIL_ROWS = TUNE(4096, 6),
     TAIL_BYTES = TUNE(1 << 20, 4096),

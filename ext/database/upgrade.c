@@ -12,7 +12,7 @@
 
 #include <stdlib.h>
 
-/* ---- The results of format 1 ----------------------------------------------------------------- */
+/* ---- Results that move ----------------------------------------------------------------------- */
 
 /* Format 1 computed every result at once. Those that are now put off are no longer revised. */
 static int defer_if_unwanted(const View *view, Result *result, char **error) {
@@ -27,16 +27,29 @@ static int defer_if_unwanted(const View *view, Result *result, char **error) {
     return SQLITE_OK;
 }
 
-static int move_block(View *view, int64_t id, BlockWriter *writer, char **error) {
-    Block *old = &writer->old;
-    TRY(blocks_find(&view->results, id, old, error));
+/* The results of a view, on their way to a table of the present format. */
+typedef struct {
+    View *view;
+    View moved; /* the same, but for its table */
+    BlockWriter writer;
+    WindowEdits windows;
+    char **error;
+} Move;
+
+static int move_block(Move *move, int64_t id) {
+    View *view = move->view;
+    BlockWriter *writer = &move->writer;
+    char **error = move->error;
+    TRY(blocks_find(&view->results, id, &writer->old, error));
+    writer->old.id = 0; /* it is not the row that the writer replaces */
     writer_start(writer);
-    old->id = 0; /* it is not the row that the writer replaces */
-    EntryReader reader = entries_of(bytes_slice(&old->entries));
+    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
     for (Entry entry; read_entry(&reader, &entry);) {
         Result result;
         Marks marks = NO_MARKS;
         TRY(view_result(view, &entry, &result, error));
+        if (question_has_windows(view_question(view)))
+            return window_edits_add(&move->windows, &result, window_end(view, &result), error);
         TRY(defer_if_unwanted(view, &result, error));
         if (view_has_marks(view))
             TRY(view_marks(view, &result, &marks, error));
@@ -46,33 +59,38 @@ static int move_block(View *view, int64_t id, BlockWriter *writer, char **error)
 }
 
 /* A damaged block leaves an empty row in its place, which still reads as damaged. */
-static int move_blocks(View *view, BlockWriter *writer, char **error) {
+static int move_blocks(Move *move) {
+    const Shadow *shadow = &move->view->shadow;
+    bool windows = question_has_windows(view_question(move->view));
+    char **error = move->error;
     for (int64_t id = 0;;) {
-        TRY(blocks_next_id(&view->results, id, &id, error));
+        TRY(blocks_next_id(&move->view->results, id, &id, error));
         if (id == HEAD_ID)
-            return SQLITE_OK;
-        int rc = move_block(view, id, writer, error);
+            return window_edits_store(&move->windows, error);
+        int rc = move_block(move, id);
         if (rc != SQLITE_CORRUPT_VTAB) {
             TRY(rc);
             continue;
         }
         error_clear(error);
-        TRY(sql_exec(view->shadow.db, error,
-                     "REPLACE INTO \"%w\".\"%w_" MOVED_RESULTS_SUFFIX "\"(id, least, due) "
-                     "SELECT id, least, due FROM \"%w\".\"%w_results\" WHERE id = %lld",
-                     view->shadow.schema, view->shadow.name, view->shadow.schema, view->shadow.name,
-                     (sqlite3_int64)id));
+        TRY(window_edits_store(&move->windows, error));
+        TRY(sql_exec(shadow->db, error,
+                     "REPLACE INTO \"%w\".\"%w_" MOVED_RESULTS_SUFFIX "\"(id, least, %s) "
+                     "SELECT id, least, %s FROM \"%w\".\"%w_results\" WHERE id = %lld",
+                     shadow->schema, shadow->name, windows ? "greatest" : "due",
+                     windows ? "least" : "due", shadow->schema, shadow->name, (sqlite3_int64)id));
     }
 }
 
 /* Their table lacks columns and cannot be altered, so they move to a new one. */
 static int move_results(View *view, char **error) {
-    BlockTable moved = block_table(&view->shadow, MOVED_RESULTS_SUFFIX, BLOCKS_MARKED);
-    BlockWriter writer = block_writer(&moved);
-    TRY(shadow_create_results(&view->shadow, moved.suffix, view_indexes(view).text, error));
-    int rc = move_blocks(view, &writer, error);
-    writer_free(&writer);
-    blocks_close(&moved);
+    Move move = {view, *view, block_writer(&move.moved.results), {.view = &move.moved}, error};
+    move.moved.results = block_table(&view->shadow, MOVED_RESULTS_SUFFIX, view->results.columns);
+    TRY(shadow_create_results(&view->shadow, MOVED_RESULTS_SUFFIX, view_indexes(view).text, error));
+    int rc = move_blocks(&move);
+    writer_free(&move.writer);
+    window_edits_free(&move.windows);
+    blocks_close(&move.moved.results);
     TRY(rc);
     return sql_exec(view->shadow.db, error, "DELETE FROM \"%w\".\"%w_results\"",
                     view->shadow.schema, view->shadow.name);
@@ -81,7 +99,7 @@ static int move_results(View *view, char **error) {
 /* ---- Views ----------------------------------------------------------------------------------- */
 
 static int upgrade_view(Stream *stream, View *view, char **error) {
-    if (view->origin.format == 1) { /* which has no joins */
+    if (view->results.old_format) { /* which no join has */
         view_set_streams(view, stream, NULL);
         TRY(move_results(view, error));
     }

@@ -121,12 +121,6 @@ static int find_fresh(WindowMerge *merge, const Result *stored, Bounds starts, R
     return results_find_window(&merge->cursor, key, starts, true, out, merge->error);
 }
 
-static int64_t end_of_window(const WindowMerge *merge, const Result *result) {
-    int64_t end;
-    window_record_end(view_question(merge->view), result->shown, &end);
-    return end;
-}
-
 /* After expiry, a key's sessions are known only from its first pause that is long enough. */
 static int window_has_expired(WindowMerge *merge, const Result *stored, bool *out) {
     const Question *question = view_question(merge->view);
@@ -135,8 +129,8 @@ static int window_has_expired(WindowMerge *merge, const Result *stored, bool *ou
     if (*out || line == INT64_MIN || question->shape != SHAPE_SESSIONS)
         return SQLITE_OK;
     Result fresh;
-    TRY(find_fresh(merge, stored, (Bounds){INT64_MIN, end_of_window(merge, stored)}, &fresh));
-    *out = (fresh.flags & RESULT_EXPIRED) && end_of_window(merge, &fresh) >= stored->at.time;
+    TRY(find_fresh(merge, stored, (Bounds){INT64_MIN, window_end(merge->view, stored)}, &fresh));
+    *out = (fresh.flags & RESULT_EXPIRED) && window_end(merge->view, &fresh) >= stored->at.time;
     return SQLITE_OK;
 }
 
@@ -170,7 +164,7 @@ static int add_fresh_window(WindowMerge *merge, const Result *fresh, Progress *p
     if (!keep)
         return SQLITE_OK;
     result.at.id = ++progress->last_window;
-    return window_edits_add(&merge->added, &result, merge->error);
+    return window_edits_add(&merge->added, &result, window_end(merge->view, &result), merge->error);
 }
 
 static int merge_windows(WindowMerge *merge) {

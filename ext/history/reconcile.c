@@ -136,7 +136,7 @@ static int scratch_open_database(Scratch *scratch, sqlite3 *host, char **error) 
 static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose purpose) {
     *copy = *view;
     copy->shadow = (Shadow){db, (char *)"temp", view->shadow.name};
-    copy->results = block_table(&copy->shadow, "results", BLOCKS_MARKED);
+    copy->results = block_table(&copy->shadow, "results", view->results.columns);
     copy->def.sink.name = NULL;
     copy->def.question.life.keep = UNBOUNDED;
     if (purpose == SCRATCH_TALLY)

@@ -93,7 +93,6 @@ static int check_stream(Stream *stream, void *unused, char **error) {
 typedef struct {
     View *view;
     char **error;
-    Block block;
     ResultCursor results;
     Question question;
     Program program;
@@ -108,15 +107,14 @@ typedef struct {
 } Checker;
 
 /* Marks may be early, which only costs a visit. With a key_lag they depend on the key's clock. */
-static int check_marks(Checker *checker, const Result *result, bool *sound) {
+static int check_marks(Checker *checker, const Result *result, const Marks *stored, bool *sound) {
     const View *view = checker->view;
     Marks marks;
     if (!view->stream || !view_has_marks(view) || view->other || view->stream_def->key_lag)
         return SQLITE_OK;
     TRY(view_marks(view, result, &marks, checker->error));
     for (int mark = 0; mark < MARK_COUNT; mark++)
-        *sound &=
-            marks.at[mark] == NEVER || checker->block.marks.at[mark] <= saturate(marks.at[mark]);
+        *sound &= marks.at[mark] == NEVER || stored->at[mark] <= saturate(marks.at[mark]);
     return SQLITE_OK;
 }
 
@@ -144,37 +142,14 @@ static int check_anchor_exists(Checker *checker, const Result *result) {
                 (sqlite3_int64)result->at.id);
 }
 
-static int check_block(Checker *checker, int64_t *last_id) {
+static int check_result(void *context, const Result *result, const Marks *marks, bool *sound) {
+    Checker *checker = context;
     const View *view = checker->view;
-    const Block *block = &checker->block;
-    bool windows = question_has_windows(view_question(view));
-    EntryReader reader = entries_of(bytes_slice(&block->entries));
-    bool sound = block->id > *last_id;
-    for (Entry entry; sound && read_entry(&reader, &entry); *last_id = entry.at.id) {
-        Result result;
-        TRY(view_result(view, &entry, &result, checker->error));
-        sound =
-            entry.at.id > *last_id && entry.at.id >= block->id && entry.at.time >= block->least &&
-            view_values(view, &result, STATUS_OPEN, view->def.outputs.count, checker->values) &&
-            (windows
-                 ? entry.at.time == block->least &&
-                       record_key(view_question(view)->anchors, result.shown).hash == block->hash
-                 : !view->stream || entry.at.id <= view->stream->head.applied);
-        TRY(check_marks(checker, &result, &sound));
-        if (sound && view->stream)
-            TRY(check_anchor_exists(checker, &result));
-    }
-    return sound && !reader.rest.bad ? SQLITE_OK
-                                     : blocks_damaged(&view->results, block->id, checker->error);
-}
-
-static int check_blocks(Checker *checker) {
-    for (int64_t id = 0, last_id = 0;; id = checker->block.id) {
-        TRY(blocks_after(&checker->view->results, id, &checker->block, checker->error));
-        if (checker->block.id == 0)
-            return SQLITE_OK;
-        TRY(check_block(checker, &last_id));
-    }
+    *sound = view_values(view, result, STATUS_OPEN, view->def.outputs.count, checker->values) &&
+             (question_has_windows(view_question(view)) || !view->stream ||
+              result->at.id <= view->stream->head.applied);
+    TRY(check_marks(checker, result, marks, sound));
+    return *sound && view->stream ? check_anchor_exists(checker, result) : SQLITE_OK;
 }
 
 /* ---- Comparing outputs ----------------------------------------------------------------------- */
@@ -416,10 +391,9 @@ static int check_view(View *view, void *unused, char **error) {
     checker.values = allocate_zeroed(sizeof(Value) * (size_t)view_column_count(view));
     int rc = checker.values ? check_view_records(view, error) : SQLITE_NOMEM;
     if (rc == SQLITE_OK)
-        rc = check_blocks(&checker);
+        rc = results_check(view, check_result, &checker, error);
     if (rc == SQLITE_OK && view->stream)
         rc = check_against_replay(&checker);
-    array_free(&checker.block.entries);
     results_close(&checker.results);
     versions_free(&checker.versions);
     findings_free(&checker.findings);

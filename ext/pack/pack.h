@@ -118,6 +118,68 @@ int packed_rows_copy(PackedRows *rows, size_t index, size_t count, Rows *out);
 /* It can be used again. */
 void packed_rows_free(PackedRows *rows);
 
+/* ---- Results --------------------------------------------------------------------------------- */
+
+/* A result's values: three blobs that are mostly NULL, and then its outputs. */
+enum { PART_SHOWN, PART_SENT, PART_SENT_SHOWN, PART_OUTPUTS };
+enum { MAX_PARTS = PART_OUTPUTS + 2 * MAX_OUTPUTS };
+
+/* A view's result, taken apart. Values past `count` are NULL. */
+typedef struct ResultParts {
+    Position at;
+    int64_t end, touched; /* of a window; else its time, and 0 */
+    uint64_t hash;        /* of its key; it is not packed */
+    Slice key;            /* PART_SHOWN has whatever else a row's result shows */
+    uint32_t flags, count;
+    Value values[];
+} ResultParts;
+
+static inline ResultParts *sorted_parts(const Sortable *sortable) {
+    return (ResultParts *)sortable->item;
+}
+
+/* It owns the parts and their bytes. All zero is empty. */
+typedef struct {
+    Sortables sorted;
+    Arena arena;
+} PartsList;
+
+void parts_clear(PartsList *list);
+void parts_free(PartsList *list);
+
+/* Roughly how many bytes they take in memory. */
+size_t parts_size(const ResultParts *parts);
+
+/* Replaces `out` with a block of 1 to MAX_PACKED results. It clears `scratch`. */
+int pack_results(Bytes *out, const Sortable *parts, size_t count, Arena *scratch);
+
+typedef struct {
+    size_t count, width; /* how many results, and how many values each has */
+    Packed ids, times, flags, keys, lengths, touched;
+    Reader values;
+} PackedResults;
+
+/* False if the block is damaged. */
+bool packed_results_open(Slice block, PackedResults *out);
+
+/* A bit for each value that is wanted, and one for the key. The highest values share a bit. */
+typedef uint32_t PartMask;
+enum { PART_KEY_BIT = 1, PART_MASK_BITS = 22, ALL_PARTS = (1 << PART_MASK_BITS) - 1 };
+
+static inline PartMask part_bit(size_t value) {
+    return (PartMask)2 << (value < PART_MASK_BITS - 2 ? value : PART_MASK_BITS - 2);
+}
+
+/* Some of a block's results. What is not wanted of them is left empty or NULL. */
+typedef struct {
+    size_t first, count;
+    const bool *chosen; /* NULL, or for each of the block's results, whether to take it */
+    PartMask wanted;
+} PartsChoice;
+
+/* Adds them to the list. Damage is SQLITE_CORRUPT_VTAB, with no message. */
+int unpack_results(const PackedResults *block, PartsChoice choice, PartsList *out, Arena *scratch);
+
 /* ---- Parts of the codec that its users need too ---------------------------------------------- */
 
 /* Room for an array, which is not zeroed; or NULL. */

@@ -230,7 +230,6 @@ static void begin_block(BlockWriter *writer, int64_t id) {
 
 void writer_start(BlockWriter *writer) {
     begin_block(writer, writer->old.id);
-    writer->block.hash = writer->old.hash;
 }
 
 int writer_keep_before(BlockWriter *writer, int64_t id, EntryReader *rest) {
@@ -330,6 +329,7 @@ bool result_decode(const Entry *entry, Result *out) {
     Reader reader = reader_of(entry->body);
     uint64_t size = read_varint(&reader);
     out->at = entry->at;
+    out->parts = NULL;
     out->flags = size & 1 ? (unsigned)read_varint(&reader) : 0;
     out->shown = read_slice(&reader, size >> 1);
     out->touched = out->flags & RESULT_WINDOW ? read_count(&reader) : 0;

@@ -14,18 +14,20 @@
 
 /* A table's statements, each of which is prepared when it is first needed. */
 enum {
+    SQL_GET,
     SQL_FIND,
     SQL_AFTER,
     SQL_FIND_ENTRIES,
     SQL_ENTRIES_AFTER,
     SQL_NEXT_ID,
+    SQL_LAST_ID,
     SQL_PUT,
     SQL_UPDATE,
     SQL_ERASE,
     SQL_REACHING_BACK,
     SQL_MARK_DUE,
-    SQL_MARK_HASH_DUE,
-    SQL_MARKED,                           /* one for each mark */
+    SQL_OVERLAPPING,                      /* one for each direction */
+    SQL_MARKED = SQL_OVERLAPPING + 2,     /* one for each mark */
     SQL_BY_TIME = SQL_MARKED + MARK_COUNT /* one for each direction, without a hash and with one */
 };
 _Static_assert(SQL_BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of its statements");
@@ -33,16 +35,21 @@ _Static_assert(SQL_BY_TIME + 4 == BLOCK_STATEMENTS, "a table has room for all of
 static const char *const MARK_NAMES[MARK_COUNT] = {"due", "ripe", "closing"};
 
 /* Where the columns stand in a SELECT. The parameters that store them are numbered one higher. */
-enum { BLOCK_ID, BLOCK_DATA, BLOCK_LEAST, BLOCK_MARKS, BLOCK_HASH = BLOCK_MARKS + MARK_COUNT };
+enum { BLOCK_ID, BLOCK_DATA, BLOCK_LEAST, BLOCK_MARKS, BLOCK_GREATEST = BLOCK_MARKS + MARK_COUNT };
 
 static int mark_count(const BlockTable *table) {
-    return table->columns == BLOCKS_MARKED ? MARK_COUNT : 0;
+    return table->columns == BLOCKS_PLAIN ? 0 : MARK_COUNT;
+}
+
+static bool has_greatest(const BlockTable *table) {
+    return table->columns == BLOCKS_WINDOWS && !table->old_format;
 }
 
 static const char *summary_columns(const BlockTable *table) {
     return table->columns == BLOCKS_PLAIN ? ""
-           : table->format_1              ? ", least, due, NULL, NULL, 0"
-                                          : ", least, due, ripe, closing, hash";
+           : table->old_format == 1       ? ", least, due, NULL, NULL"
+           : has_greatest(table)          ? ", least, due, ripe, closing, greatest"
+                                          : ", least, due, ripe, closing";
 }
 
 void blocks_close(BlockTable *table) {
@@ -55,18 +62,24 @@ void blocks_close(BlockTable *table) {
 }
 
 /*
-** Comes before each use of the table's name or statements. An upgrade moves the results of format 1
+** Comes before each use of the table's name or statements. An upgrade moves some results
 ** to another table, and may do so in the middle of a statement that is reading them.
 */
 static int locate_table(BlockTable *table, char **error) {
     bool moved = false;
-    if (table->format_1)
+    if (table->old_format)
         TRY(legacy_is_upgraded(table, &moved, error));
     if (moved) {
         blocks_close(table);
         table->suffix = MOVED_RESULTS_SUFFIX;
-        table->format_1 = false;
+        table->old_format = 0;
     }
+    return SQLITE_OK;
+}
+
+int blocks_are_outdated(BlockTable *table, bool *out, char **error) {
+    TRY(locate_table(table, error));
+    *out = table->old_format;
     return SQLITE_OK;
 }
 
@@ -101,8 +114,8 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, 
     TRY(sql_blob(row, BLOCK_DATA, &entries));
     if (id <= 0 || !checksum_strip(&entries, (uint64_t)id))
         return blocks_damaged(table, id, error);
-    int rc = table->format_1 ? legacy_translate_block(entries, &out->entries)
-                             : bytes_assign(&out->entries, entries);
+    int rc = table->old_format == 1 ? legacy_translate_block(entries, &out->entries)
+                                    : bytes_assign(&out->entries, entries);
     TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc);
     out->id = id;
     return SQLITE_OK;
@@ -111,8 +124,11 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, 
 static void copy_summaries(const BlockTable *table, sqlite3_stmt *row, Block *out) {
     out->least =
         table->columns == BLOCKS_PLAIN ? INT64_MIN : sqlite3_column_int64(row, BLOCK_LEAST);
-    out->hash =
-        table->columns == BLOCKS_MARKED ? (uint64_t)sqlite3_column_int64(row, BLOCK_HASH) : 0;
+    if (has_greatest(table)) {
+        bool has_times = sqlite3_column_type(row, BLOCK_GREATEST) != SQLITE_NULL;
+        out->least = has_times ? out->least : INT64_MAX;
+        out->greatest = has_times ? sqlite3_column_int64(row, BLOCK_GREATEST) : INT64_MIN;
+    }
     out->marks = NO_MARKS;
     for (int mark = 0; mark < mark_count(table); mark++)
         if (sqlite3_column_type(row, BLOCK_MARKS + mark) != SQLITE_NULL)
@@ -145,6 +161,10 @@ static int fetch_block(BlockTable *table, int which, const char *condition, int6
     return rc;
 }
 
+int blocks_get(BlockTable *table, int64_t id, Block *out, char **error) {
+    return fetch_block(table, SQL_GET, "id = ?", id, out, error);
+}
+
 int blocks_find(BlockTable *table, int64_t id, Block *out, char **error) {
     return fetch_block(table, SQL_FIND, BLOCK_AT_OR_BEFORE, id, out, error);
 }
@@ -153,15 +173,22 @@ int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error)
     return fetch_block(table, SQL_FIND_ENTRIES, BLOCK_AT_OR_BEFORE, id, out, error);
 }
 
+/* A damaged index must not lead a search round in a circle. */
+static int require_moved(const BlockTable *table, Position from, Position found, bool backward,
+                         char **error) {
+    bool moved = backward ? position_less(found, from) : position_less(from, found);
+    return found.id == 0 || moved ? SQLITE_OK : blocks_damaged(table, found.id, error);
+}
+
 /*
 ** Many blocks may have one time, and SQLite would pass over them one by one for a comparison of
 ** (least, id). So the blocks that have the place's own time are looked for separately.
 */
-int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool backward,
+int blocks_by_time(BlockTable *table, const uint64_t *old_hash, Position from, bool backward,
                    Block *out, char **error) {
-    int which = SQL_BY_TIME + backward + 2 * (hash != NULL);
+    int which = SQL_BY_TIME + backward + 2 * (old_hash != NULL);
     sqlite3_stmt **statement = &table->statements[which];
-    const char *key = hash ? "hash = ?3 AND " : "", *beyond = backward ? "<" : ">";
+    const char *key = old_hash ? "hash = ?3 AND " : "", *beyond = backward ? "<" : ">";
     const char *order = backward ? " DESC" : "";
     TRY(locate_table(table, error));
     TRY(shadow_prepare(
@@ -172,12 +199,27 @@ int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool 
         summary_columns(table), BLOCK_NAME_OF(table), BLOCK_NAME_OF(table), key, beyond, order,
         BLOCK_NAME_OF(table), key, beyond, order, order));
     sqlite3_bind_int64(*statement, 2, from.time);
-    if (hash)
-        sqlite3_bind_int64(*statement, 3, (int64_t)*hash);
+    if (old_hash)
+        sqlite3_bind_int64(*statement, 3, (int64_t)*old_hash);
     TRY(fetch_block(table, which, NULL, from.id, out, error));
-    Position found = {out->least, out->id};
-    bool moved = backward ? position_less(found, from) : position_less(from, found);
-    return out->id == 0 || moved ? SQLITE_OK : blocks_damaged(table, out->id, error);
+    return require_moved(table, from, (Position){out->least, out->id}, backward, error);
+}
+
+int blocks_overlapping(BlockTable *table, int64_t least, int64_t greatest, Position from,
+                       bool backward, Block *out, char **error) {
+    sqlite3_stmt **statement = &table->statements[SQL_OVERLAPPING + backward];
+    TRY(shadow_prepare(table->shadow, statement, error,
+                       "SELECT id, data%s FROM " BLOCK_TABLE " WHERE least <= ?3 AND %s",
+                       summary_columns(table), BLOCK_NAME_OF(table),
+                       backward ? "greatest BETWEEN ?4 AND ?2 AND (greatest < ?2 OR id < ?1) "
+                                  "ORDER BY greatest DESC, id DESC"
+                                : "greatest >= max(?2, ?4) AND (greatest > ?2 OR id > ?1) "
+                                  "ORDER BY greatest, id"));
+    sqlite3_bind_int64(*statement, 2, from.time);
+    sqlite3_bind_int64(*statement, 3, greatest);
+    sqlite3_bind_int64(*statement, 4, least);
+    TRY(fetch_block(table, SQL_OVERLAPPING + backward, NULL, from.id, out, error));
+    return require_moved(table, from, (Position){out->greatest, out->id}, backward, error);
 }
 
 static int assign_block(Block *to, const Block *from) {
@@ -213,6 +255,18 @@ int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error) {
     return *out > id ? SQLITE_OK : blocks_damaged(table, *out, error);
 }
 
+int blocks_last_id(BlockTable *table, int64_t *out, char **error) {
+    bool row;
+    sqlite3_stmt **statement = &table->statements[SQL_LAST_ID];
+    TRY(shadow_prepare(table->shadow, statement, error,
+                       "SELECT id FROM " BLOCK_TABLE " WHERE " BLOCK_AT_OR_BEFORE,
+                       BLOCK_NAME_OF(table)));
+    TRY(step_from(table, *statement, HEAD_ID, &row, error));
+    *out = row ? sqlite3_column_int64(*statement, 0) : 0;
+    sqlite3_reset(*statement);
+    return SQLITE_OK;
+}
+
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 static int run_with_block(sqlite3_stmt *statement, Block *block, char **error) {
@@ -235,20 +289,22 @@ static bool same_summaries(const BlockTable *table, const Block *a, const Block 
     for (int mark = 0; mark < mark_count(table); mark++)
         if (a->marks.at[mark] != b->marks.at[mark])
             return false;
-    return table->columns == BLOCKS_PLAIN || a->least == b->least;
+    return table->columns == BLOCKS_PLAIN ||
+           (a->least == b->least && (!has_greatest(table) || a->greatest == b->greatest));
 }
 
 static void bind_summaries(const BlockTable *table, sqlite3_stmt *statement, const Block *block) {
-    if (table->columns != BLOCKS_PLAIN)
+    sqlite3_clear_bindings(statement);
+    if (table->columns == BLOCKS_PLAIN)
+        return;
+    bool has_times = !has_greatest(table) || block->least <= block->greatest;
+    if (has_times)
         sqlite3_bind_int64(statement, 1 + BLOCK_LEAST, block->least);
-    if (table->columns == BLOCKS_MARKED)
-        sqlite3_bind_int64(statement, 1 + BLOCK_HASH, (int64_t)block->hash);
-    for (int mark = 0; mark < mark_count(table); mark++) {
-        if (block->marks.at[mark] == NEVER)
-            sqlite3_bind_null(statement, 1 + BLOCK_MARKS + mark);
-        else
+    if (has_times && has_greatest(table))
+        sqlite3_bind_int64(statement, 1 + BLOCK_GREATEST, block->greatest);
+    for (int mark = 0; mark < MARK_COUNT; mark++)
+        if (block->marks.at[mark] != NEVER)
             sqlite3_bind_int64(statement, 1 + BLOCK_MARKS + mark, (int64_t)block->marks.at[mark]);
-    }
 }
 
 static bool same_data(const Block *a, const Block *b) {
@@ -257,7 +313,7 @@ static bool same_data(const Block *a, const Block *b) {
 }
 
 static int write_block_row(BlockTable *table, Block *block, const Block *old, char **error) {
-    static const char *const MORE_VALUES[] = {"", ", ?, ?, ?, ?, ?"};
+    static const char *const MORE_VALUES[] = {"", ", ?, ?, ?, ?", ", ?, ?, ?, ?, ?"};
     /* Leaving the summaries alone leaves the pages of their indexes out of the commit. */
     if (old && same_summaries(table, old, block)) {
         if (same_data(old, block))
@@ -296,7 +352,7 @@ static int write_block(BlockTable *table, Block *block, const Block *old, char *
 
 int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
     TRY(locate_table(table, error));
-    ASSERT(!table->format_1 && block->id > 0);
+    ASSERT(!table->old_format && block->id > 0);
     ASSERT(!block->parked || (table->log && block->parked > LAST_BLOCK_ID));
     int rc = write_block(table, block, old, error);
     bool is_last = table->knows_last && block->id >= table->last.id && block->id != HEAD_ID;
@@ -372,19 +428,6 @@ int blocks_mark_due(BlockTable *table, int64_t id, char **error) {
                        "WHERE id = (SELECT max(id) FROM " BLOCK_TABLE " WHERE id <= ?2)",
                        BLOCK_NAME_OF(table), BLOCK_NAME_OF(table)));
     sqlite3_bind_int64(*statement, 2, id);
-    return run_mark_due(table, *statement, error);
-}
-
-int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char **error) {
-    sqlite3_stmt **statement = &table->statements[SQL_MARK_HASH_DUE];
-    TRY(shadow_prepare(
-        table->shadow, statement, error,
-        "UPDATE " BLOCK_TABLE " SET due = min(due, ?1), ripe = min(ripe, ?1) WHERE id IN ("
-        "SELECT id FROM " BLOCK_TABLE " WHERE hash = ?2 AND due > ?1 AND due <= ?3 UNION "
-        "SELECT id FROM " BLOCK_TABLE " WHERE hash = ?2 AND ripe > ?1 AND ripe <= ?3)",
-        BLOCK_NAME_OF(table), BLOCK_NAME_OF(table), BLOCK_NAME_OF(table)));
-    sqlite3_bind_int64(*statement, 2, (int64_t)hash);
-    sqlite3_bind_int64(*statement, 3, clock);
     return run_mark_due(table, *statement, error);
 }
 

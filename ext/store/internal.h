@@ -31,9 +31,6 @@ int blocks_generation(const BlockTable *table);
 int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error);
 int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error);
 
-/* Stores a block. `old` is what it replaces, if that is known. The checksum is added in place. */
-int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
-
 /* Deletes a block that was read. */
 int blocks_remove(BlockTable *table, const Block *old, char **error);
 
@@ -66,8 +63,9 @@ uint64_t legacy_history(const Log *log, int generation);
 /* Turns format 2's bits, for the names that the application had taken, into a list of the rest. */
 int legacy_builtins(uint64_t taken, Bytes *out);
 
-/* Says whether the view of a table of format 1 has been upgraded since it was opened. */
+/* Says whether the view of a table of an old format has been upgraded since it was opened. */
 int legacy_is_upgraded(BlockTable *table, bool *out, char **error);
 
-/* Gives the entries of such a table in the present form, or fails with SQLITE_CORRUPT_VTAB. */
+/* Gives the entries of a table of format 1 in the present form, or fails with SQLITE_CORRUPT_VTAB.
+ */
 int legacy_translate_block(Slice entries, Bytes *out);

@@ -38,8 +38,8 @@ int legacy_builtins(uint64_t taken, Bytes *out) {
 
 int legacy_is_upgraded(BlockTable *table, bool *out, char **error) {
     TRY(shadow_prepare(table->shadow, &table->is_upgraded, error,
-                       "SELECT 1 FROM \"%w\".\"%w_config\" WHERE name = 'format' AND value > 1",
-                       table->shadow->schema, table->shadow->name));
+                       "SELECT 1 FROM \"%w\".\"%w_config\" WHERE name = 'format' AND value > %d",
+                       table->shadow->schema, table->shadow->name, table->old_format));
     TRY(shadow_error(table->shadow, sql_step(table->is_upgraded, out, error), error));
     sqlite3_reset(table->is_upgraded);
     return SQLITE_OK;

@@ -14,7 +14,7 @@
 /* Indexes are written as UNIQUE constraints, because those are renamed along with the table. */
 #define RESULT_COLUMNS                                                                             \
     "(id INTEGER PRIMARY KEY, least INTEGER, due INTEGER, data BLOB, ripe INTEGER, "               \
-    "closing INTEGER, hash INTEGER, UNIQUE(least, id)%s)"
+    "closing INTEGER%s)"
 
 static const char *const SHADOW_SUFFIXES[][5] = {
     [SHADOW_STREAM] = {"config", "log", "dropped", CORRECTIONS_SUFFIX, NULL},

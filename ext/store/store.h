@@ -40,13 +40,13 @@ void shadow_free(Shadow *shadow);
 /* True if a table whose name ends in _suffix is a shadow table of this kind. */
 bool shadow_has_suffix(ShadowKind kind, const char *suffix);
 
-/* `indexes` is more of the definition of a view's results, such as ", UNIQUE(due, id)". */
+/* `indexes` is the rest of the definition of a view's results, such as ", UNIQUE(due, id)". */
 int shadow_create(const Shadow *shadow, ShadowKind kind, const char *indexes, char **error);
 
-/* The upgrade of format 1 moves a view's results to a table with this suffix. */
+/* An upgrade moves the results of format 1, and windows, to a table with this suffix. */
 #define MOVED_RESULTS_SUFFIX "rangeresults"
 
-/* Create the tables that an upgrade from format 1 adds. */
+/* Create the tables that an upgrade adds. */
 int shadow_create_results(const Shadow *shadow, const char *suffix, const char *indexes,
                           char **error);
 int shadow_create_corrections(const Shadow *shadow, char **error);
@@ -201,20 +201,20 @@ typedef struct {
 typedef struct {
     int64_t id; /* 0 if there was no such block */
     Bytes entries;
-    Position last; /* of its last entry, if a writer packed it; else the rowid is 0 */
-    int64_t least; /* of its entries' times */
+    Position last;           /* of its last entry, if a writer packed it; else the rowid is 0 */
+    int64_t least, greatest; /* times; the second is only for windows, which may have neither */
     Marks marks;
-    uint64_t hash;  /* of the key, in a block that holds a window */
     int64_t parked; /* the id of the log's row that has its entries, or 0 */
 } Block;
 
 /* Which columns a table has beside `id` and `data`. */
 typedef enum {
     BLOCKS_PLAIN,
-    BLOCKS_MARKED, /* least, the marks, and hash */
+    BLOCKS_MARKED,  /* least and the marks */
+    BLOCKS_WINDOWS, /* also greatest */
 } BlockColumns;
 
-enum { BLOCK_STATEMENTS = 18 };
+enum { BLOCK_STATEMENTS = 21 };
 
 typedef struct BlockTable {
     const Shadow *shadow;
@@ -222,7 +222,7 @@ typedef struct BlockTable {
     BlockColumns columns;
     struct BlockTable *log; /* where it may park a block, or NULL */
     bool packs_rows;        /* it is a log, and so a block may hold its entries as packed rows */
-    bool format_1;          /* it has the results of a view that has not been upgraded yet */
+    int old_format;         /* 1 or 2 while it has results that the upgrade is to move; else 0 */
     sqlite3_stmt *statements[BLOCK_STATEMENTS], *is_upgraded;
     Block last; /* a copy, as each small commit adds to it */
     bool knows_last;
@@ -237,7 +237,11 @@ static inline BlockTable block_table(const Shadow *shadow, const char *suffix,
 /* Finalizes its statements. It can be used again. */
 void blocks_close(BlockTable *table);
 
-/* The block where this rowid belongs. */
+/* Says whether it has an old format still. An upgrade may come between any two calls. */
+int blocks_are_outdated(BlockTable *table, bool *out, char **error);
+
+/* The block with this id, and the block where this rowid belongs. */
+int blocks_get(BlockTable *table, int64_t id, Block *out, char **error);
 int blocks_find(BlockTable *table, int64_t id, Block *out, char **error);
 
 /* The last block. Clear `knows_last` first if another may have changed the table. */
@@ -246,17 +250,27 @@ int blocks_last(BlockTable *table, Block *out, char **error);
 /* The first block with a greater id. */
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error);
 
-/* Only the next block's id: HEAD_ID if there is none. */
+/* Only the next block's id, or HEAD_ID; and only the last one's, or 0. */
 int blocks_next_id(BlockTable *table, int64_t id, int64_t *out, char **error);
+int blocks_last_id(BlockTable *table, int64_t *out, char **error);
+
+/* Stores a block. `old` is what it replaces, if that is known. The checksum is added in place. */
+int blocks_put(BlockTable *table, Block *block, const Block *old, char **error);
 
 /* Deletes the blocks with ids in this interval, none of which may be parked. */
 int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error);
 
 /*
-** The next block after a place in the order of `least` and id, or before it; of one hash, if given.
+** The next block after a place in the order of `least` and id, or before it. The windows of format
+*2
+** may also be asked for by their key's hash.
 */
-int blocks_by_time(BlockTable *table, const uint64_t *hash, Position from, bool backward,
+int blocks_by_time(BlockTable *table, const uint64_t *old_hash, Position from, bool backward,
                    Block *out, char **error);
+
+/* The same in the order of `greatest` and id, among those whose times overlap an interval. */
+int blocks_overlapping(BlockTable *table, int64_t least, int64_t greatest, Position from,
+                       bool backward, Block *out, char **error);
 
 /* These add to `out` the ids of the blocks whose mark is reached, or that reach back to a time. */
 int blocks_marked(BlockTable *table, Mark mark, int64_t reached, Sortables *out, char **error);
@@ -266,8 +280,6 @@ int blocks_reaching_back(BlockTable *table, int64_t time, Sortables *out, char *
 
 /* The block where this rowid belongs. */
 int blocks_mark_due(BlockTable *table, int64_t id, char **error);
-/* The blocks with this hash that this clock has reached. */
-int blocks_mark_hash_due(BlockTable *table, uint64_t hash, int64_t clock, char **error);
 /* Every block. MARK_CLOSING stays as it is. */
 int blocks_mark_all_due(BlockTable *table, char **error);
 
@@ -653,6 +665,10 @@ typedef struct {
     Slice outputs; /* without any NULLs at the end */
     Slice sent, sent_shown;
     int64_t touched; /* the rowid of an entry that came while the window was open */
+
+    /* Set in one that is not *whole*: its `shown` may have only the key, and it has no other bytes.
+     */
+    const ResultParts *parts;
 } Result;
 
 /* False if the entry is damaged. */
@@ -694,7 +710,7 @@ int origin_save(const Origin *origin, const Shadow *shadow, char **error);
 void origin_free(Origin *origin);
 
 /* The table that has the view's results. */
-BlockTable origin_results(const Origin *origin, const Shadow *shadow);
+BlockTable origin_results(const Origin *origin, const Shadow *shadow, bool has_windows);
 
 /* Notes that a stream of the view was dropped. Without the note, a missing stream is damage. */
 int view_mark_orphaned(const Shadow *shadow, char **error);

@@ -72,10 +72,12 @@ void origin_free(Origin *origin) {
     array_free(&origin->builtins);
 }
 
-BlockTable origin_results(const Origin *origin, const Shadow *shadow) {
-    bool moved = origin->made_in == 1 && origin->format > 1;
-    BlockTable table = block_table(shadow, moved ? MOVED_RESULTS_SUFFIX : "results", BLOCKS_MARKED);
-    table.format_1 = origin->format == 1;
+BlockTable origin_results(const Origin *origin, const Shadow *shadow, bool has_windows) {
+    bool moves = origin->made_in == 1 || (origin->made_in == 2 && has_windows);
+    bool moved = moves && origin->format == FORMAT_VERSION;
+    BlockTable table = block_table(shadow, moved ? MOVED_RESULTS_SUFFIX : "results",
+                                   has_windows ? BLOCKS_WINDOWS : BLOCKS_MARKED);
+    table.old_format = moves && !moved ? origin->format : 0;
     return table;
 }
 

@@ -54,6 +54,9 @@ typedef struct {
     const Chunk *chunk;
     char **error;
     Sortables passed; /* the rowids of the anchors */
+    Probes probes;    /* for windows */
+    PartsList windows;
+    WindowEdits edits;
 } KeyMarking;
 
 /* Lists the anchors whose time + lead is passed by a clock that goes from `from` to `to`. */
@@ -91,6 +94,36 @@ static int list_passed_rows(KeyMarking *marking, Key key, int64_t from, int64_t 
     return rc;
 }
 
+/* Asks for the windows that the key's clock may have released, closed or removed. */
+static int probe_passed_windows(KeyMarking *marking, Key key, int64_t from, int64_t to) {
+    const Question *question = view_question(marking->view);
+    const LifeDef *life = &question->life;
+    Wide length = question->shape == SHAPE_GRID ? grid_longest(&question->grid) : question->gap + 1;
+    Wide leads[] = {life->delay, life->cutoff, life->keep + 1}, lengths[] = {0, length, 0};
+    for (size_t i = 0; i < COUNT_OF(leads); i++)
+        if (!is_unbounded(leads[i]))
+            TRY(array_push(&marking->probes,
+                           (Probe){key.hash, saturate(from - leads[i] - lengths[i]),
+                                   saturate(to - leads[i]), .enough = INT64_MAX}));
+    return SQLITE_OK;
+}
+
+/* A window that is written again has its block marked afresh. */
+static int mark_passed_windows(KeyMarking *marking) {
+    const Sortables *found = &marking->windows.sorted;
+    TRY(windows_probe(marking->view, &marking->probes, ALL_PARTS, &marking->windows,
+                      marking->error));
+    for (size_t i = 0; i < found->count; i++) {
+        Result window = result_of_parts(sorted_parts(&found->items[i]));
+        Marks marks;
+        TRY(view_marks(marking->view, &window, &marks, marking->error));
+        if (marks.at[MARK_DUE] <= AT_ONCE || marks.at[MARK_READY] <= AT_ONCE)
+            TRY(window_edits_put(&marking->edits, window.parts));
+    }
+    return stream_end_writes(marking->view->stream,
+                             window_edits_store(&marking->edits, marking->error));
+}
+
 static int mark_key_due(KeyMarking *marking, const Sortable *entries, size_t count) {
     Key key = key_of(sorted_row(entries));
     int64_t from = sorted_row(entries)->stamp.clock, to = from;
@@ -99,7 +132,7 @@ static int mark_key_due(KeyMarking *marking, const Sortable *entries, size_t cou
     if (to == from)
         return SQLITE_OK;
     if (question_has_windows(view_question(marking->view)))
-        return blocks_mark_hash_due(&marking->view->results, key.hash, to, marking->error);
+        return probe_passed_windows(marking, key, from, to);
     return list_passed_rows(marking, key, from, to);
 }
 
@@ -112,13 +145,16 @@ static int mark_each_key_due(KeyMarking *marking, const Sortables *by_key) {
     for (size_t i = 0; i < marking->passed.count; i++)
         TRY(blocks_mark_due(&marking->view->results, (int64_t)marking->passed.items[i].key,
                             marking->error));
-    return SQLITE_OK;
+    return marking->probes.count ? mark_passed_windows(marking) : SQLITE_OK;
 }
 
 int mark_keys_due(View *view, const Chunk *chunk, const Keyed *keyed, char **error) {
-    KeyMarking marking = {view, chunk, error, {0}};
+    KeyMarking marking = {view, chunk, error, .edits.view = view};
     int rc = mark_each_key_due(&marking, &keyed->by_key);
     array_free(&marking.passed);
+    array_free(&marking.probes);
+    parts_free(&marking.windows);
+    window_edits_free(&marking.edits);
     return rc;
 }
 
@@ -130,8 +166,6 @@ typedef struct {
     SweepPurpose purpose;
     char **error;
     Present present;
-    Sortables blocks;
-    BlockWriter writer;
 } Sweep;
 
 static int send_result(Sweep *sweep, SinkOp op, const Result *result, Status status) {
@@ -183,44 +217,18 @@ static bool needs_exact_status(const Sweep *sweep) {
     return sweep->purpose != SWEEP_SEND || !plan->statement || plan->takes_status;
 }
 
-static int sweep_entry(Sweep *sweep, const Entry *entry) {
+static int sweep_result(void *context, Result *result, bool *keep) {
+    Sweep *sweep = context;
     const View *view = sweep->view;
-    Result result;
     Status status;
-    Marks marks = NO_MARKS;
-    TRY(view_result(view, entry, &result, sweep->error));
-    TRY(view_status(view, &sweep->present, &result, needs_exact_status(sweep), &status,
+    TRY(view_status(view, &sweep->present, result, needs_exact_status(sweep), &status,
                     sweep->error));
-    if (view_has_sink(view) && !(result.flags & RESULT_RETIRED))
-        TRY(deliver(sweep, &result, status));
-    if (status == STATUS_REMOVED && !retire_window(sweep, &result))
-        return SQLITE_OK;
+    if (view_has_sink(view) && !(result->flags & RESULT_RETIRED))
+        TRY(deliver(sweep, result, status));
+    *keep = status != STATUS_REMOVED || retire_window(sweep, result);
     if (sweep->purpose == SWEEP_ORPHAN && status_shows(status))
-        result.flags |= status == STATUS_OPEN ? RESULT_LEFT_OPEN : RESULT_LEFT_FINAL;
-    if (view_has_marks(view))
-        TRY(view_marks(view, &result, &marks, sweep->error));
-    return result_write(&result, &sweep->writer, &marks, SIZE_MAX, sweep->error);
-}
-
-FLATTEN static int sweep_entries(Sweep *sweep) {
-    const BlockWriter *writer = &sweep->writer;
-    EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
-    for (Entry entry; read_entry(&reader, &entry);)
-        TRY(sweep_entry(sweep, &entry));
-    return reader.rest.bad ? blocks_damaged(writer->table, writer->old.id, sweep->error)
-                           : SQLITE_OK;
-}
-
-static int sweep_blocks(Sweep *sweep) {
-    BlockWriter *writer = &sweep->writer;
-    for (size_t i = 0; i < sweep->blocks.count; i++) {
-        TRY(blocks_find(writer->table, (int64_t)sweep->blocks.items[i].key, &writer->old,
-                        sweep->error));
-        writer_start(writer);
-        TRY(sweep_entries(sweep));
-        TRY(writer_finish(writer, sweep->error));
-    }
-    return sink_flush(sweep->sink, sweep->view, sweep->error);
+        result->flags |= status == STATUS_OPEN ? RESULT_LEFT_OPEN : RESULT_LEFT_FINAL;
+    return SQLITE_OK;
 }
 
 /*
@@ -240,17 +248,13 @@ int sweep(ViewWriter *writer, SweepPurpose purpose, char **error) {
     View *view = &writer->view;
     if (purpose != SWEEP_ORPHAN && !view_sweeps(view))
         return SQLITE_OK;
-    Sweep sweep = {view,  &writer->sink,      purpose,
-                   error, view_present(view), .writer = block_writer(&view->results)};
-    int rc =
-        purpose == SWEEP_ORPHAN
-            ? blocks_reaching_back(&view->results, INT64_MAX, &sweep.blocks, error)
-            : blocks_marked(&view->results, MARK_DUE, sweep_horizon(view), &sweep.blocks, error);
+    Sweep sweep = {view, &writer->sink, purpose, error, view_present(view)};
+    ResultEdit edit = {ALL_RESULTS, sweep_result, .context = &sweep};
+    int rc = purpose == SWEEP_ORPHAN ? results_edit(view, &edit, error)
+                                     : results_edit_due(view, sweep_horizon(view), &edit, error);
     if (rc == SQLITE_OK)
-        rc = sweep_blocks(&sweep);
+        rc = sink_flush(&writer->sink, view, error);
     sink_pause(&writer->sink);
-    array_free(&sweep.blocks);
-    writer_free(&sweep.writer);
     return rc == SQLITE_OK && purpose == SWEEP_ORPHAN ? view_mark_orphaned(&view->shadow, error)
                                                       : rc;
 }

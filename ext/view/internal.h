@@ -57,15 +57,117 @@ int view_writer_count(ViewWriter *writer, const Chunk *chunk, int64_t past_cutof
 /* Adds the late corrections among the entries up to this rowid, unless those have been counted. */
 int late_count_add(const View *view, int64_t count, int64_t last_id, char **error);
 
+/* ---- view.c ---------------------------------------------------------------------------------- */
+
+/* A copy of a whole result, taken apart; or damage. Only the key is read of a window's `shown`. */
+int result_take_apart(const View *view, const Result *result, int64_t end, Arena *arena,
+                      ResultParts **out, char **error);
+
+/* ---- Runs of windows: runs.c writes them, and gather.c reads them ---------------------------- */
+
+/* The order of the windows in a run. */
+typedef struct {
+    uint64_t hash;
+    Position at;
+} RunPlace;
+
+static inline bool place_less(RunPlace a, RunPlace b) {
+    return a.hash < b.hash || (a.hash == b.hash && position_less(a.at, b.at));
+}
+
+static inline RunPlace place_in_run(const Sortable *window) {
+    return (RunPlace){sorted_parts(window)->hash, sorted_parts(window)->at};
+}
+
+/* What a run's bounds on time cover: a session's end, but only the start of any other window. */
+static inline int64_t window_reach(const View *view, int64_t start, int64_t end) {
+    return view_question(view)->shape == SHAPE_SESSIONS ? end : start;
+}
+
+/* Ids from this one on are those of blocks of windows. A run's directory has its first rowid. */
+#define FIRST_WINDOW_BLOCK ((int64_t)1 << 57)
+
+/* One of a run's blocks, and its first window. */
+typedef struct {
+    RunPlace first;
+    int64_t block;
+} Fence;
+
+typedef ARRAY(Fence) Fences;
+
+/* All zero is no run. */
+typedef struct {
+    Block directory; /* its `least` and `greatest` bound the windows' starts and reaches */
+    int64_t last_id;
+    size_t bytes; /* the parts_size() of its windows as they were added */
+    bool full;    /* it is merged no further */
+    Fences fences;
+} WindowRun;
+
+/* Fills in the rest of a run, once its directory has been read. */
+int window_run_decode(const View *view, WindowRun *run, char **error);
+
+/* The last run that starts by this rowid. */
+int window_run_find(View *view, int64_t id, WindowRun *run, char **error);
+void window_run_free(WindowRun *run);
+
+/* Reads a block that a fence names, and opens it. */
+int window_block_open(View *view, int64_t id, Block *block, PackedResults *out, char **error);
+
+/* Adds all of that block's windows to the list, whole and with their hashes. */
+int window_block_read(View *view, int64_t id, Block *block, PartsList *out, Arena *scratch,
+                      char **error);
+
+typedef enum { ORDER_BY_ROWID, ORDER_BY_TIME, ORDER_BY_PLACE } PartsOrder;
+int parts_sort(Sortable *windows, size_t count, PartsOrder order);
+
+/* Asks for one hash's windows that reach `from` and start by `until`. */
+typedef struct {
+    uint64_t hash;
+    int64_t from, until;
+    /* Of this key's sessions that start later than `enough`, only the first is needed. */
+    Slice key;
+    int64_t enough;
+} Probe;
+
+typedef ARRAY(Probe) Probes;
+
+/* Adds what the probes, which are in order of hash, ask for; in order of place, with hashes. */
+int windows_probe(View *view, Probes *probes, PartMask wanted, PartsList *out, char **error);
+
+/* Replaces the cursor's batch with the next windows of its search, if there are any. */
+int windows_next_batch(ResultCursor *cursor, char **error);
+
+/* The windows' half of results_check(). */
+int runs_check(View *view, ResultVisitor visit, void *context, char **error);
+
+/* These queue a stored window: to be written again as it is, with its hash; or to be removed. */
+int window_edits_put(WindowEdits *edits, const ResultParts *window);
+int window_edits_remove(WindowEdits *edits, const ResultParts *window);
+
+/* Queues a copy of a window that has changed, as window_edits_add() takes one. It may have moved.
+ */
+int window_edits_replace(WindowEdits *edits, const ResultParts *old, const Result *window,
+                         int64_t end, char **error);
+
+int runs_each_key(View *view, KeyVisitor visit, void *context, char **error);
+
+/* ---- results.c ------------------------------------------------------------------------------- */
+
+/* As results_edit(), for the results whose MARK_DUE a clock has reached, and perhaps others. */
+int results_edit_due(View *view, int64_t clock, const ResultEdit *edit, char **error);
+
 /* ---- A view's pass --------------------------------------------------------------------------- */
 
 /* The windows that a pass has read, and what it has changed in them. All zero is empty. */
 typedef struct {
-    Windows lent; /* those of the key in hand; a window's id is 1 + its index in `stored` */
-    ARRAY(struct StoredWindow) stored;
+    Windows lent;     /* those of the key in hand; a window's id is 1 + its index in `stored` */
+    PartsList stored; /* in order of place, unless they were listed */
     ARRAY(struct WindowChange) changes;
-    Arena arena;
+    WindowEdits edits;
+    Arena arena, scratch;
     Intervals near;
+    Probes probes;
     Block block;
 } WindowStore;
 

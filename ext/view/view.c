@@ -2,7 +2,7 @@
 ** A view as it is stored and read: its definition, the status and the columns of each result, and
 ** the marks that say when a result next needs attention.
 */
-#include "view/view.h"
+#include "view/internal.h"
 
 /* ---- Clocks ---------------------------------------------------------------------------------- */
 
@@ -83,8 +83,6 @@ static int share_parent_def(const View *view, SharedDefs *defs, const Parent *pa
 
 int view_resolve(View *view, SharedDefs *defs, char **error) {
     const Origin *origin = &view->origin;
-    view->results = origin_results(origin, &view->shadow);
-    view_set_streams(view, view->stream, view->other);
     TRY(share_parent_def(view, defs, &origin->stream, &view->stream_def, error));
     if (origin->other.definition.count)
         TRY(share_parent_def(view, defs, &origin->other, &view->other_def, error));
@@ -97,7 +95,11 @@ int view_resolve(View *view, SharedDefs *defs, char **error) {
     Meanings meanings = {arena_text(&view->def.arena, names, origin->builtins.count)};
     if (!meanings.builtins)
         return SQLITE_NOMEM;
-    return view_def_resolve(&view->def, view->stream_def, view->other_def, &meanings, error);
+    TRY(view_def_resolve(&view->def, view->stream_def, view->other_def, &meanings, error));
+    view->results =
+        origin_results(origin, &view->shadow, question_has_windows(view_question(view)));
+    view_set_streams(view, view->stream, view->other);
+    return SQLITE_OK;
 }
 
 int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *defs, char **error) {
@@ -135,13 +137,80 @@ int view_result(const View *view, const Entry *entry, Result *out, char **error)
     return blocks_damaged(&view->results, entry->at.id, error);
 }
 
+static Slice part_bytes(const ResultParts *parts, size_t value) {
+    return value < parts->count ? (Slice){parts->values[value].bytes, parts->values[value].size}
+                                : (Slice){0};
+}
+
+int result_make_whole(const View *view, Result *result, Bytes *room) {
+    const Question *question = view_question(view);
+    const ResultParts *parts = result->parts;
+    if (!parts)
+        return SQLITE_OK;
+    TRY(question_has_windows(question)
+            ? window_record(question, parts->key, parts->at.time, parts->end, room)
+            : bytes_assign(room, parts->key));
+    TRY(bytes_append(room, part_bytes(parts, PART_SHOWN)));
+    size_t shown = room->count, count = parts->count;
+    while (count > PART_OUTPUTS && !value_present(&parts->values[count - 1]))
+        count--;
+    count = count > PART_OUTPUTS ? count - PART_OUTPUTS : 0;
+    const Value *outputs = parts->values + (count ? PART_OUTPUTS : 0);
+    uint8_t *at = bytes_room(room, values_room(outputs, count));
+    if (!at)
+        return SQLITE_NOMEM;
+    bytes_end(room, put_packed_values(at, outputs, count, PACK_OUTPUTS));
+    result->shown = (Slice){room->items, shown};
+    result->outputs = (Slice){at, room->count - shown};
+    result->sent = part_bytes(parts, PART_SENT);
+    result->sent_shown = part_bytes(parts, PART_SENT_SHOWN);
+    result->parts = NULL;
+    return SQLITE_OK;
+}
+
+static Value blob_if(bool present, Slice bytes) {
+    return present ? value_of_bytes(VALUE_BLOB, bytes, false) : (Value){0};
+}
+
+int result_take_apart(const View *view, const Result *result, int64_t end, Arena *arena,
+                      ResultParts **out, char **error) {
+    Value values[MAX_PARTS];
+    Key key = record_key(view_question(view)->anchors, result->shown);
+    size_t count = PART_OUTPUTS + result->outputs.size; /* each has at least a byte */
+    count = count < MAX_PARTS ? count : MAX_PARTS;
+    values[PART_SHOWN] = (Value){0};
+    values[PART_SENT] = blob_if(result->flags & RESULT_REVISED, result->sent);
+    values[PART_SENT_SHOWN] = blob_if(result->flags & RESULT_MOVED, result->sent_shown);
+    if (!values_decode(result->outputs, values + PART_OUTPUTS, count - PART_OUTPUTS, PACK_OUTPUTS))
+        return blocks_damaged(&view->results, result->at.id, error);
+    while (count > 0 && !value_present(&values[count - 1]))
+        count--;
+    ResultParts *parts = *out = arena_items(arena, 1, sizeof *parts + count * sizeof(Value));
+    if (!parts || !(key.bytes.data = arena_copy(arena, key.bytes.data, key.bytes.size)))
+        return SQLITE_NOMEM;
+    *parts = (ResultParts){result->at, end,           result->touched, key.hash,
+                           key.bytes,  result->flags, (uint32_t)count};
+    for (size_t i = 0; i < count; i++) {
+        parts->values[i] = values[i];
+        TRY(value_keep(&parts->values[i], arena));
+    }
+    return SQLITE_OK;
+}
+
+int64_t window_end(const View *view, const Result *window) {
+    int64_t end;
+    if (window->parts)
+        return window->parts->end;
+    window_record_end(view_question(view), window->shown, &end);
+    return end;
+}
+
 Life view_life(const View *view, const Result *result) {
     const Question *question = view_question(view);
-    int64_t end;
     if (!question_has_windows(question))
         return row_life(&question->life, result->at);
-    window_record_end(question, result->shown, &end);
-    return window_life(question, (Position){result->at.time, result->touched}, end);
+    return window_life(question, (Position){result->at.time, result->touched},
+                       window_end(view, result));
 }
 
 int view_status(const View *view, const Present *present, const Result *result, bool exact,
@@ -181,13 +250,56 @@ bool view_values(const View *view, const Result *result, Status status, int outp
     return values_decode(result->outputs, outputs, (size_t)output_count, PACK_OUTPUTS);
 }
 
+bool view_value(const View *view, const Result *result, int column, char text[TIME_TEXT_BYTES],
+                Value *out) {
+    const Question *question = view_question(view);
+    const ResultParts *parts = result->parts;
+    int output = column - view_anchor_columns(view), hidden = output - view->def.outputs.count;
+    int bound = column - question->anchors->key_count;
+    if (hidden >= 0) {
+        *out = value_integer(hidden == VIEW_END ? window_end(view, result) : result->at.time);
+    } else if (output >= 0 && parts) {
+        size_t value = PART_OUTPUTS + (size_t)output;
+        *out = value < parts->count ? parts->values[value] : (Value){0};
+    } else if (output >= 0) {
+        Value outputs[MAX_PARTS];
+        bool sound = values_decode(result->outputs, outputs, (size_t)output + 1, PACK_OUTPUTS);
+        *out = outputs[output];
+        return sound;
+    } else if (parts && bound >= 0 && question_has_windows(question)) {
+        *out = time_scale_write(&question->rows->scale,
+                                bound == WINDOW_END ? parts->end : result->at.time, text);
+    } else {
+        return record_decode_from(question->anchors, result->shown, result->at.time, out, column,
+                                  column + 1);
+    }
+    return true;
+}
+
+/* With a key_lag, a result's status depends on its key. */
+PartMask view_parts_used(const View *view, uint64_t columns) {
+    const StreamDef *def = view_question(view)->anchors;
+    bool lags = view->stream_def->key_lag || (view->other_def && view->other_def->key_lag);
+    PartMask used = lags ? PART_KEY_BIT : 0;
+    for (int column = 0; column < view_hidden_column(view, 0); column++) {
+        int output = column - view_anchor_columns(view);
+        if (!(columns >> (column < 63 ? column : 63) & 1))
+            continue;
+        if (output >= 0)
+            used |= part_bit(PART_OUTPUTS + (size_t)output);
+        else if (column < def->key_count)
+            used |= PART_KEY_BIT;
+        else if (column != def->implied && !question_has_windows(view_question(view)))
+            used |= PART_KEY_BIT | part_bit(PART_SHOWN);
+    }
+    return used;
+}
+
 /* ---- Marks ----------------------------------------------------------------------------------- */
 
 Wide window_forgotten_at(const View *view, const Result *result) {
     const Question *question = view_question(view);
-    int64_t end;
-    window_record_end(question, result->shown, &end);
-    return end + question->life.cutoff +
+    return window_end(view, result) + question->life.cutoff +
            (question->shape == SHAPE_SESSIONS ? question->gap + 1 : 0);
 }
 
@@ -257,15 +369,13 @@ int view_marks(const View *view, const Result *result, Marks *out, char **error)
 }
 
 Indexes view_indexes(const View *view) {
-    const Question *question = view_question(view);
-    bool windows = question_has_windows(question);
-    bool by_key = windows && view->stream_def->key_lag && view_has_marks(view);
     Indexes indexes;
-    sqlite3_snprintf(sizeof indexes.text, indexes.text, "%s%s%s%s%s",
+    sqlite3_snprintf(sizeof indexes.text, indexes.text, "%s%s%s%s",
+                     question_has_windows(view_question(view))
+                         ? ", greatest INTEGER, UNIQUE(greatest, id, least)"
+                         : ", UNIQUE(least, id)",
                      view_sweeps(view) ? ", UNIQUE(due, id)" : "",
                      view_defers(view) ? ", UNIQUE(ripe, id)" : "",
-                     view->other_def && view_has_marks(view) ? ", UNIQUE(closing, id)" : "",
-                     windows ? ", UNIQUE(hash, least, id)" : "",
-                     by_key ? ", UNIQUE(hash, due, id), UNIQUE(hash, ripe, id)" : "");
+                     view->other_def && view_has_marks(view) ? ", UNIQUE(closing, id)" : "");
     return indexes;
 }

@@ -127,8 +127,15 @@ static inline Present view_present(const View *view) {
 /* Decodes one of its entries, or fails as damage. */
 int view_result(const View *view, const Entry *entry, Result *out, char **error);
 
-/* The same for a block of a view of windows, which holds just one. */
-int window_block_result(const View *view, const Block *block, Result *out, char **error);
+/* A result that is not whole, and points into the parts. */
+static inline Result result_of_parts(const ResultParts *parts) {
+    return (Result){parts->at, parts->flags, parts->key, .touched = parts->touched, .parts = parts};
+}
+
+/* Gives it all its bytes, which last until `room` is next used. It may be whole already. */
+int result_make_whole(const View *view, Result *result, Bytes *room);
+
+int64_t window_end(const View *view, const Result *window);
 
 /* What a result shows, given the status that the clocks give its anchor. */
 static inline Status result_status(unsigned flags, Status anchor) {
@@ -171,6 +178,13 @@ const char *view_column_name(const View *view, int column);
 bool view_values(const View *view, const Result *result, Status status, int output_count,
                  Value *values);
 
+/* One column of a result, whole or not, but not its status. The value may be written in `text`. */
+bool view_value(const View *view, const Result *result, int column, char text[TIME_TEXT_BYTES],
+                Value *out);
+
+/* What that needs of a result's parts, given the columns that are used as in SQLite's colUsed. */
+PartMask view_parts_used(const View *view, uint64_t columns);
+
 /* ---- Finding and changing stored results ----------------------------------------------------- */
 
 /*
@@ -205,9 +219,17 @@ static inline bool search_covers(const ResultSearch *search, Position at) {
 /* It holds no statement open. If the view is written, it may go on with what it has read. */
 typedef struct {
     View *view;
+    /* A `lazy` cursor may give results that are not whole, with only the `wanted` parts. */
+    bool lazy;
+    PartMask wanted;
+
     ResultSearch search;
-    Position resume;
+    Position resume; /* the first that no batch has covered */
+    bool exhausted;
+    PartsList batch;
+    size_t next, batch_size;
     BlockCursor blocks;
+    Bytes room;
 } ResultCursor;
 
 /* It stands before ALL_RESULTS. Follow with results_close(). */
@@ -225,6 +247,14 @@ int results_get(ResultCursor *cursor, int64_t id, Result *out, char **error);
 /* The key's first or last window with a start in the bounds, apart from any that is gone. */
 int results_find_window(ResultCursor *cursor, Key key, Bounds starts, bool last, Result *out,
                         char **error);
+
+/* Visits each key that has a result, at least once and in no order. */
+typedef int (*KeyVisitor)(void *context, Slice key);
+int results_each_key(View *view, KeyVisitor visit, void *context, char **error);
+
+/* Checks how the results are stored, and has each one checked, given the marks of its block. */
+typedef int (*ResultVisitor)(void *context, const Result *result, const Marks *marks, bool *sound);
+int results_check(View *view, ResultVisitor visit, void *context, char **error);
 
 /*
 ** May remove a result, or change all of it but its position and a window's key. New bytes must last
@@ -245,10 +275,18 @@ int results_edit(View *view, const ResultEdit *edit, char **error);
 /* Windows on their way into a view. All zero, apart from `view`, is empty. */
 typedef struct {
     View *view;
+    bool keeps_marks;  /* as in a ResultEdit */
+    bool keeps_blocks; /* no block may be merged away, as the caller has a list of them */
+    PartsList waiting;
+    size_t added;
 } WindowEdits;
 
-/* Takes a copy of a new window, whose rowid is the next after the view's `last_window`. */
-int window_edits_add(WindowEdits *edits, const Result *window, char **error);
+/*
+** Takes a copy of a new window, whose rowid is the next after the view's `last_window`. Only the
+*key
+** is read of its `shown`.
+*/
+int window_edits_add(WindowEdits *edits, const Result *window, int64_t end, char **error);
 
 /* Stores those that still wait. The view's streams are entered for both. */
 int window_edits_store(WindowEdits *edits, char **error);

@@ -1,6 +1,5 @@
 /*
-** The tasks of views of windows or sessions. Each window has a block to itself, which is found by
-** its key's hash and its start.
+** The tasks of views of windows or sessions.
 **
 ** A pass lends the engine the stored windows that lie near a key's new entries, and notes what the
 ** engine changed. Nothing is written until all has been read and computed, so that an update which
@@ -8,27 +7,11 @@
 */
 #include "view/internal.h"
 
-typedef struct StoredWindow {
-    Block block; /* its entries are in the arena */
-    Result result;
-} StoredWindow;
-
 typedef struct WindowChange {
     Window window;
     Key key;
     bool gone;
-    Result result; /* as it is to be written */
-    Marks marks;
 } WindowChange;
-
-int window_block_result(const View *view, const Block *block, Result *out, char **error) {
-    EntryReader reader = entries_of(bytes_slice(&block->entries));
-    Entry entry;
-    *out = (Result){0};
-    if (!read_entry(&reader, &entry) || entry.at.id != block->id || entry.at.time != block->least)
-        return blocks_damaged(&view->results, block->id, error);
-    return view_result(view, &entry, out, error);
-}
 
 static bool has_sessions(const ViewPass *work) {
     return view_question(&work->writer->view)->shape == SHAPE_SESSIONS;
@@ -36,16 +19,8 @@ static bool has_sessions(const ViewPass *work) {
 
 /* ---- Lending windows to the engine ----------------------------------------------------------- */
 
-/* Keeps a copy of the block, as the last of `stored`. */
-static int hold_window(ViewPass *work, const Block *block) {
-    WindowStore *store = &work->windows;
-    StoredWindow stored = {.block = *block};
-    stored.block.entries.items =
-        arena_copy(&store->arena, block->entries.items, block->entries.count);
-    if (!stored.block.entries.items)
-        return SQLITE_NOMEM;
-    TRY(window_block_result(&work->writer->view, &stored.block, &stored.result, work->error));
-    return array_push(&store->stored, stored);
+static const ResultParts *stored_window(const ViewPass *work, int64_t id) {
+    return sorted_parts(&work->windows.stored.sorted.items[id - 1]);
 }
 
 static Windows *start_lending(WindowStore *store, Key key) {
@@ -57,39 +32,17 @@ static Windows *start_lending(WindowStore *store, Key key) {
 
 /* It starts later than those lent so far. */
 static int lend_window(ViewPass *work, int64_t id, bool changed) {
-    const Result *result = &work->windows.stored.items[id - 1].result;
-    Window window = {.start = result->at.time,
-                     .touched = result->touched,
-                     .id = id,
-                     .flags = result->flags & RESULT_DEFERRED,
-                     .expired = result->flags & RESULT_EXPIRED,
-                     .changed = changed};
-    window_record_end(view_question(&work->writer->view), result->shown, &window.end);
-    return array_push(&work->windows.lent.list, window);
+    const ResultParts *stored = stored_window(work, id);
+    return array_push(&work->windows.lent.list, (Window){.start = stored->at.time,
+                                                         .end = stored->end,
+                                                         .touched = stored->touched,
+                                                         .id = id,
+                                                         .flags = stored->flags & RESULT_DEFERRED,
+                                                         .expired = stored->flags & RESULT_EXPIRED,
+                                                         .changed = changed});
 }
 
-static int lend_block(ViewPass *work) {
-    TRY(hold_window(work, &work->windows.block));
-    return lend_window(work, (int64_t)work->windows.stored.count, false);
-}
-
-/* Reads the block of the key's next window from a place, and moves there; or to rowid 0. */
-static int find_next_window(ViewPass *work, Key key, bool backward, Position *at) {
-    View *view = &work->writer->view;
-    Block *block = &work->windows.block;
-    for (Result result;;) {
-        TRY(blocks_by_time(&view->results, &key.hash, *at, backward, block, work->error));
-        *at = (Position){block->least, block->id};
-        if (at->id == 0)
-            return SQLITE_OK;
-        TRY(window_block_result(view, block, &result, work->error));
-        if (!(result.flags & RESULT_GONE) &&
-            key_equal_by_value(view_question(view)->anchors, result.shown, key.bytes))
-            return SQLITE_OK;
-    }
-}
-
-/* Where the windows that these entries may touch can start. */
+/* Where the windows that these entries may touch can start, or sessions can lie. */
 static int find_near(ViewPass *work, const Sortable *entries, size_t count) {
     const Question *question = view_question(&work->writer->view);
     Intervals *near = &work->windows.near;
@@ -104,37 +57,70 @@ static int find_near(ViewPass *work, const Sortable *entries, size_t count) {
     return SQLITE_OK;
 }
 
-/* A session that starts before an interval may reach into it. */
-static int lend_earlier(ViewPass *work, Key key, Position from, Position lent) {
-    TRY(find_next_window(work, key, true, &from));
-    return from.id && position_less(lent, from) ? lend_block(work) : SQLITE_OK;
-}
-
-static int lend_near(void *context, Key key, const Sortable *entries, size_t count, Windows **out) {
-    ViewPass *work = context;
-    *out = start_lending(&work->windows, key);
+/* A row is too late if the next session is closed, however far ahead that is. */
+static int probe_near(ViewPass *work, const Sortable *entries, size_t count) {
+    Key key = key_of(sorted_row(entries));
     TRY(find_near(work, entries, count));
-    Position lent = BOTTOM;
     for (Interval near; intervals_take(&work->windows.near, TOP, &near);) {
-        if (position_less(lent, near.from) && has_sessions(work))
-            TRY(lend_earlier(work, key, near.from, lent));
-        for (lent = position_max(lent, near.from); position_less(lent, near.to);) {
-            TRY(find_next_window(work, key, false, &lent));
-            if (lent.id == 0)
-                return SQLITE_OK;
-            TRY(lend_block(work));
-        }
+        int64_t until = near.to.time - (near.to.id == 0);
+        TRY(array_push(&work->windows.probes,
+                       (Probe){key.hash, near.from.time, has_sessions(work) ? INT64_MAX : until,
+                               key.bytes, until}));
     }
     return SQLITE_OK;
 }
 
-/* A deferred window is listed as an anchor whose rowid is the window's id. */
-static int list_deferred_window(ViewPass *work, const Block *block) {
-    const WindowStore *store = &work->windows;
-    TRY(hold_window(work, block));
-    const Result *result = &store->stored.items[store->stored.count - 1].result;
-    Position at = {result->at.time, (int64_t)store->stored.count};
-    return result->flags & RESULT_DEFERRED ? list_anchor(work, at, result->shown) : SQLITE_OK;
+/* All the keys' windows are read at once. Only a sink has a use for what they were. */
+static int read_near(ViewPass *work) {
+    View *view = &work->writer->view;
+    const Sortables *by_key = work->by_key;
+    for (size_t start = 0, count; start < by_key->count; start += count) {
+        Sortable *entries = by_key->items + start;
+        TRY(rows_take_key(view_question(view)->rows, entries, by_key->count - start, &count));
+        TRY(probe_near(work, entries, count));
+    }
+    return windows_probe(view, &work->windows.probes,
+                         view_has_sink(view) ? ALL_PARTS : PART_KEY_BIT, &work->windows.stored,
+                         work->error);
+}
+
+static int lend_near(void *context, Key key, const Sortable *entries, size_t count, Windows **out) {
+    (void)entries, (void)count;
+    ViewPass *work = context;
+    const StreamDef *def = view_question(&work->writer->view)->anchors;
+    const Sortables *stored = &work->windows.stored.sorted;
+    size_t i = 0;
+    *out = start_lending(&work->windows, key);
+    SKIP_WHILE(i, stored->count, stored->items[i].key < key.hash);
+    for (; i < stored->count && stored->items[i].key == key.hash; i++) {
+        const ResultParts *window = sorted_parts(&stored->items[i]);
+        if (!(window->flags & RESULT_GONE) && key_equal(def, window->key, key.bytes))
+            TRY(lend_window(work, (int64_t)i + 1, false));
+    }
+    return SQLITE_OK;
+}
+
+/*
+** A deferred window that is due is listed as an anchor whose rowid is the window's id. The block is
+** written even if it has none, to get new marks.
+*/
+static int list_deferred_windows(ViewPass *work, const Block *block) {
+    View *view = &work->writer->view;
+    WindowStore *store = &work->windows;
+    Present present = view_present(view);
+    size_t id = store->stored.sorted.count + 1;
+    TRY(window_block_read(view, block->id, &store->block, &store->stored, &store->scratch,
+                          work->error));
+    TRY(window_edits_put(&store->edits, stored_window(work, (int64_t)id)));
+    for (; id <= store->stored.sorted.count; id++) {
+        Result window = result_of_parts(stored_window(work, (int64_t)id));
+        Marks marks = NO_MARKS;
+        if (window.flags & RESULT_DEFERRED)
+            TRY(view_marks(view, &window, &marks, work->error));
+        if (marks.at[MARK_READY] <= present_earliest(&present).own.clock)
+            TRY(list_anchor(work, (Position){window.at.time, (int64_t)id}, window.shown));
+    }
+    return SQLITE_OK;
 }
 
 /* One that is not ready after all stays deferred, but counts as changed to get new marks. */
@@ -172,6 +158,7 @@ static int start_from_progress(ViewPass *work) {
     ViewWriter *writer = work->writer;
     Input *members = &work->members.input;
     work->pass.target.keep = note_window_changes;
+    work->windows.edits = (WindowEdits){&writer->view, .keeps_blocks = work->due};
     TRY(view_writer_load_progress(writer, work->error));
     if (writer->progress.applied <= members->as_of)
         return SQLITE_OK;
@@ -184,6 +171,7 @@ static int start_from_progress(ViewPass *work) {
 int windows_start(ViewPass *work) {
     work->pass.target.load = lend_near;
     TRY(start_from_progress(work));
+    TRY(read_near(work));
     return view_writer_counted(work->writer, work->chunk, &work->windows.lent.counted, work->error);
 }
 
@@ -191,65 +179,59 @@ int windows_start_deferred(ViewPass *work) {
     work->pass.target.load = lend_listed;
     TRY(start_from_progress(work));
     work->members.input.through = work->members.input.as_of;
-    return due_blocks_list(work, list_deferred_window);
+    return due_blocks_list(work, list_deferred_windows);
 }
 
 /* ---- Storing what changed -------------------------------------------------------------------- */
 
-/* A window keeps the spelling of the key that it was made with. */
-static int revise_window(ViewPass *work, WindowChange *change) {
+/* What a sink has had is kept, and is compared with the whole of what the window now shows. */
+static int revise_window(ViewPass *work, const WindowChange *change, Result *result) {
     const View *view = &work->writer->view;
-    const Question *question = view_question(view);
     const Window *window = &change->window;
-    Result *result = &change->result;
     Bytes *record = &work->writer->engine.record;
-    if (change->gone) {
-        result_revise(result, view_has_sink(view), result->shown, (Slice){0}, RESULT_GONE);
-        return SQLITE_OK;
+    Slice shown = result->shown;
+    bool compares = view_has_sink(view) && !(result->flags & RESULT_UNSENT);
+    if (compares) {
+        TRY(window_record(view_question(view), shown, window->start, window->end, record));
+        TRY(result_make_whole(view, result, &work->windows.block.entries));
+        shown = change->gone ? result->shown : bytes_slice(record);
     }
-    Slice key = window->id ? record_key(question->anchors, result->shown).bytes : change->key.bytes;
-    TRY(window_record(question, key, window->start, window->end, record));
-    Slice shown = {arena_copy(&work->windows.arena, record->items, record->count), record->count};
-    if (!shown.data)
-        return SQLITE_NOMEM;
-    result->at.time = window->start;
-    result->touched = window->touched;
-    result_revise(result, view_has_sink(view), shown, window->flags ? (Slice){0} : window->outputs,
-                  window->flags);
+    if (!change->gone) {
+        result->at.time = window->start;
+        result->touched = window->touched;
+    }
+    unsigned outcome = change->gone ? RESULT_GONE : window->flags;
+    result_revise(result, compares, shown, outcome ? (Slice){0} : window->outputs, outcome);
     return SQLITE_OK;
 }
 
-static int prepare_change(ViewPass *work, WindowChange *change, Progress *progress) {
-    const View *view = &work->writer->view;
-    unsigned flags = RESULT_WINDOW | (view_has_sink(view) ? RESULT_UNSENT : 0);
-    change->result = change->window.id ? work->windows.stored.items[change->window.id - 1].result
-                                       : (Result){.at.id = ++progress->last_window, .flags = flags};
-    TRY(revise_window(work, change));
-    change->marks = NO_MARKS;
-    return view_has_marks(view) ? view_marks(view, &change->result, &change->marks, work->error)
-                                : SQLITE_OK;
-}
-
-static int write_change(ViewPass *work, const WindowChange *change, BlockWriter *blocks) {
-    const Result *result = &change->result;
-    int64_t id = change->window.id;
-    blocks->old = id ? work->windows.stored.items[id - 1].block : (Block){0};
-    blocks->old.hash = change->key.hash;
-    writer_start(blocks);
-    if (!(result->flags & RESULT_GONE) || (result->flags & RESULT_REVISED))
-        TRY(result_write(result, blocks, &change->marks, SIZE_MAX, work->error));
-    return writer_finish(blocks, work->error);
+/* A window keeps the spelling of the key that it was made with. */
+static int queue_change(ViewPass *work, const WindowChange *change, Progress *progress) {
+    WindowEdits *edits = &work->windows.edits;
+    const Window *window = &change->window;
+    if (window->id == 0) {
+        unsigned flags = RESULT_WINDOW | (view_has_sink(edits->view) ? RESULT_UNSENT : 0);
+        Result result = {.at.id = ++progress->last_window, flags, change->key.bytes};
+        TRY(revise_window(work, change, &result));
+        return window_edits_add(edits, &result, window->end, work->error);
+    }
+    const ResultParts *old = stored_window(work, window->id);
+    Result result = result_of_parts(old);
+    TRY(revise_window(work, change, &result));
+    if (change->gone && !(result.flags & RESULT_REVISED))
+        return window_edits_remove(edits, old);
+    return window_edits_replace(edits, old, &result, change->gone ? old->end : window->end,
+                                work->error);
 }
 
 /* Sessions cannot take an entry twice, so they note how far they have come with every write. */
-static int write_changes(ViewPass *work, BlockWriter *blocks) {
+static int write_changes(ViewPass *work) {
     ViewWriter *writer = work->writer;
     WindowStore *store = &work->windows;
     Progress progress = writer->progress;
     for (size_t i = 0; i < store->changes.count; i++)
-        TRY(prepare_change(work, &store->changes.items[i], &progress));
-    for (size_t i = 0; i < store->changes.count; i++)
-        TRY(write_change(work, &store->changes.items[i], blocks));
+        TRY(queue_change(work, &store->changes.items[i], &progress));
+    TRY(window_edits_store(&store->edits, work->error));
     bool advances = work->chunk && work->chunk->last > progress.applied;
     if (advances)
         progress.applied = work->chunk->last;
@@ -261,21 +243,19 @@ static int write_changes(ViewPass *work, BlockWriter *blocks) {
 int windows_store(ViewPass *work) {
     View *view = &work->writer->view;
     TRY(view_writer_count(work->writer, work->chunk, work->windows.lent.too_late, work->error));
-    if (work->windows.changes.count == 0)
+    if (work->windows.changes.count == 0 && !work->due)
         return SQLITE_OK;
-    BlockWriter blocks = block_writer(&view->results);
-    int rc = write_changes(work, &blocks);
-    stream_end_writes(view->stream, rc);
-    blocks.old = (Block){0}; /* its bytes are the arena's */
-    writer_free(&blocks);
-    return rc;
+    return stream_end_writes(view->stream, write_changes(work));
 }
 
 void window_store_free(WindowStore *store) {
     windows_free(&store->lent);
-    array_free(&store->stored);
+    parts_free(&store->stored);
     array_free(&store->changes);
+    window_edits_free(&store->edits);
     arena_free(&store->arena);
+    arena_free(&store->scratch);
     array_free(&store->near);
+    array_free(&store->probes);
     array_free(&store->block.entries);
 }

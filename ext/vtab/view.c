@@ -32,12 +32,19 @@ typedef struct ViewCursor {
     Present present;
 
     Result result;
-    Value values[];
 } ViewCursor;
+
+/* The plan's number also says which parts of a result are read, above the planner's own bits. */
+enum { PLAN_PARTS_SHIFT = 31 - PART_MASK_BITS };
 
 static int view_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
     ViewTable *table = (ViewTable *)base;
-    return table->failure ? SQLITE_OK : plan_choose(&table->lookups, info);
+    if (table->failure)
+        return SQLITE_OK;
+    TRY(plan_choose(&table->lookups, info));
+    ASSERT(info->idxNum >> PLAN_PARTS_SHIFT == 0);
+    info->idxNum |= (int)(view_parts_used(&table->view, info->colUsed) << PLAN_PARTS_SHIFT);
+    return SQLITE_OK;
 }
 
 /* The count tells a writer that results are being read. */
@@ -56,14 +63,14 @@ static void release_for_cursor(Stream *stream) {
 
 static ViewCursor *new_view_cursor(ViewTable *table) {
     View *view = &table->view;
-    ViewCursor *cursor =
-        allocate_zeroed(sizeof *cursor + sizeof(Value) * (size_t)view_column_count(view));
+    ViewCursor *cursor = allocate_zeroed(sizeof *cursor);
     if (!cursor)
         return NULL;
     cursor->view = view;
     cursor->lookup = (Lookup){.table = &table->lookups,
                               .blocks = block_cursor(&view->results),
                               .results = result_cursor(view)};
+    cursor->lookup.results.lazy = true;
     return cursor;
 }
 
@@ -111,7 +118,6 @@ static int read_status(ViewCursor *cursor, bool exact, Status *out) {
 
 static int view_cursor_next(sqlite3_vtab_cursor *base) {
     ViewCursor *cursor = (ViewCursor *)base;
-    const View *view = cursor->view;
     char **error = cursor_error(cursor);
     Status status;
     do {
@@ -120,9 +126,7 @@ static int view_cursor_next(sqlite3_vtab_cursor *base) {
             return SQLITE_OK;
         TRY(read_status(cursor, false, &status));
     } while (!status_shows(status));
-    return view_values(view, &cursor->result, status, view->def.outputs.count, cursor->values)
-               ? SQLITE_OK
-               : blocks_damaged(&view->results, cursor->result.at.id, error);
+    return SQLITE_OK;
 }
 
 static int pin_view_cursor(View *view, void *context, char **error) {
@@ -145,6 +149,8 @@ static int view_cursor_filter(sqlite3_vtab_cursor *base, int number, const char 
     ViewCursor *cursor = (ViewCursor *)base;
     if (cursor->stream && !cursor->pinned)
         TRY(view_read(cursor->view, pin_view_cursor, cursor, cursor_error(cursor)));
+    cursor->lookup.results.wanted = (PartMask)number >> PLAN_PARTS_SHIFT;
+    number &= (1 << PLAN_PARTS_SHIFT) - 1;
     TRY(plan_read(number, roles, argv, &cursor->lookup, cursor_error(cursor)));
     lookup_start(&cursor->lookup, cursor->pinned ? cursor->head.applied : INT64_MAX,
                  head_least_time(&cursor->head));
@@ -158,10 +164,14 @@ static int view_cursor_eof(sqlite3_vtab_cursor *cursor) {
 /* Whether a result is open or final may take a look at its key's clock, so it waits to be asked. */
 static int view_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     ViewCursor *cursor = (ViewCursor *)base;
+    char text[TIME_TEXT_BYTES];
     Status status;
+    Value value;
     if (column != view_hidden_column(cursor->view, VIEW_STATUS))
-        return lookup_give(&cursor->lookup, column, &cursor->values[column], context,
-                           cursor_error(cursor));
+        return view_value(cursor->view, &cursor->result, column, text, &value)
+                   ? lookup_give(&cursor->lookup, column, &value, context, cursor_error(cursor))
+                   : blocks_damaged(&cursor->view->results, cursor->result.at.id,
+                                    cursor_error(cursor));
     TRY(read_status(cursor, true, &status));
     sqlite3_result_text(context, status_name(status), -1, SQLITE_STATIC);
     return SQLITE_OK;
