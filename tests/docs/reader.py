@@ -7,7 +7,7 @@ import itertools
 import struct
 
 MIN, MAX = -2**63, 2**63 - 1
-FIRST_PARKED = 2**62
+FIRST_WINDOW_BLOCK, FIRST_PARKED = 2**57, 2**62
 REASONS = ["invalid", "null_key", "null_value", "duplicate", "late", "expired", "rewound"]
 ROW, DELETE, RETRACT, REVISE = range(4)
 DEFERRED, WINDOW, RETIRED = 64, 128, 1024
@@ -202,6 +202,17 @@ class Bytes:
             stamp = wrapped(origin - clock), batch, flushed
             yield rowid, time, (stamp, values, kind, rowid - distance if kind else None)
 
+    def packed_results(self):
+        """Each one's rowid, time, flags, end, the bytes that it shows, and its outputs."""
+        assert self.byte() == 0
+        count, width = self.varint(), self.varint()
+        fields = [self.integers(count) for _ in range(5)]
+        columns = [self.sized().column(count) for _ in range(1 + width)]
+        for (rowid, time, flags, length, _), (key, rest, sent, sent_shown, *outputs) in zip(
+                zip(*fields), zip(*columns)):
+            assert sent is sent_shown is None
+            yield rowid, time, flags, wrapped(time + length), Bytes(key + (rest or b"")), outputs
+
     def spot(self):
         hashed, time, rowid = struct.unpack(">QQQ", self.take(24))
         return hashed, time + MIN, rowid + MIN
@@ -257,8 +268,8 @@ def format_of(db, table):
 
 
 def results_table(db, view):
-    moved = format_of(db, view) > 2 and config(db, view, "traits").signed() == 1
-    return f"{view}_rangeresults" if moved else f"{view}_results"
+    moved = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [f"{view}_rangeresults"])
+    return f"{view}_rangeresults" if moved.fetchone() else f"{view}_results"
 
 
 def corrections(db, stream):
@@ -340,8 +351,38 @@ def result(time, body, shown, place, outputs, version=3):
     if flags & WINDOW:
         body.varint()
         assert values[-2] == time
-        del values[-2:]
+        del values[-4:-2]
     return flags, values + body.values(outputs, are_outputs=version > 1)
+
+
+def runs(db, view):
+    """The windows of each run, as packed_results() gives them."""
+    table = results_table(db, view)
+    for first, least, greatest, blob in db.execute(
+            f"SELECT id, least, greatest, data FROM {table} WHERE id < ?", [FIRST_WINDOW_BLOCK]):
+        directory, windows = checked(blob, first), []
+        last, _, _ = directory.varint(), directory.varint(), directory.byte()
+        while directory.rest:
+            _, start, rowid = directory.fixed(), directory.signed(), directory.varint()
+            block = FIRST_WINDOW_BLOCK + directory.varint()
+            [data] = db.execute(f"SELECT data FROM {table} WHERE id = ?", [block]).fetchone()
+            found = list(checked(data, block).packed_results())
+            assert found[0][:2] == (rowid, start)
+            windows += found
+        assert all(first <= each[0] <= last and least <= each[1] <= greatest for each in windows)
+        yield windows
+
+
+def results(db, view, shown, place, outputs):
+    """By rowid, each result's flags and values. A window's bounds are given as integers."""
+    table, version = results_table(db, view), format_of(db, view)
+    if not db.execute("SELECT 1 FROM pragma_table_info(?) WHERE name = 'greatest'",
+                      [table]).fetchone():
+        return {rowid: result(time, body, shown, place, outputs, version)
+                for rowid, time, body in entries(db, table)}
+    return {rowid: (flags, key.values(shown - 4) + [start, end, *values]
+                    + [None] * (outputs - len(values)))
+            for run in runs(db, view) for rowid, start, flags, end, key, values in run}
 
 
 def buffer_items(path):

@@ -63,11 +63,13 @@ def test_a_rewind(plain, loaded):
 def test_results(plain, loaded):
     seen = 0
     for view, (shown, place, outputs) in VIEWS.items():
-        stored = {rowid: reader.result(time, body, shown, place, outputs)
-                  for rowid, time, body in reader.entries(plain, f"{view}_results")}
+        stored = reader.results(plain, view, shown, place, outputs)
         for flags, _ in stored.values():
             seen |= flags
-        for rowid, *values in loaded.execute(f"SELECT rowid, * FROM {view}"):
+        names = [name for name, in loaded.execute("SELECT name FROM pragma_table_info(?)", [view])]
+        columns = ", ".join({"window_start": "_time", "window_end": "_end"}.get(name, f'"{name}"')
+                            for name in names)
+        for rowid, *values in loaded.execute(f"SELECT rowid, {columns} FROM {view}"):
             assert stored.pop(rowid)[1] == values
         assert all(flags & (reader.DEFERRED | reader.RETIRED) for flags, _ in stored.values()), view
     assert seen & reader.DEFERRED and seen & reader.RETIRED and seen & reader.WINDOW
@@ -81,9 +83,15 @@ def test_a_parked_block(plain, loaded):
 
 
 def test_the_columns_beside_a_block(plain, loaded):
-    assert plain.execute("SELECT id, least, hash FROM hops_results ORDER BY id").fetchall() == [
-        (rowid, start, reader.wrapped(reader.xxh3(symbol.encode()))) for rowid, start, symbol
-        in loaded.execute("SELECT rowid, _time, symbol FROM hops ORDER BY rowid")]
+    hashes = {rowid: (reader.xxh3(symbol.encode()), start, rowid) for rowid, start, symbol
+              in loaded.execute("SELECT rowid, _time, symbol FROM hops ORDER BY rowid")}
+    if reader.format_of(plain, "hops") == 2:
+        assert plain.execute("SELECT hash, least, id FROM hops_results ORDER BY id").fetchall() == [
+            (reader.wrapped(hashed), *rest) for hashed, *rest in hashes.values()]
+    else:
+        for run in reader.runs(plain, "hops"):
+            places = [hashes[rowid] for rowid, *_ in run]
+            assert places == sorted(places)
     deferred = [time for _, time, body in reader.entries(plain, "delayed_results")
                 if body.flagged_size()[1] & reader.DEFERRED]
     assert plain.execute("SELECT min(ripe) FROM delayed_results").fetchone() == (min(deferred) + 5,)
@@ -100,7 +108,7 @@ def test_records(plain):
     assert (traits.signed(), traits.signed() % 2**64, traits.signed()) == (
         {2: 0, 3: 3}[version], reader.config(plain, "quotes", "id").fixed(), reader.MIN)
     assert b"bid REAL" in traits.rest
-    assert (reader.config(plain, "hops", "progress").signed(),) == plain.execute(
-        "SELECT max(id) FROM hops_results").fetchone()
+    assert reader.config(plain, "hops", "progress").signed() == max(
+        reader.results(plain, "hops", *VIEWS["hops"]))
     progress = reader.config(plain, "slippage", "progress")
     assert [progress.signed() for _ in range(3)][2] > reader.MIN
