@@ -7,6 +7,7 @@ import pytest
 from . import payments
 from .broker import wait_for
 
+LONG_SESSION = "-Xsession.timeout.ms=200000"
 COUNTING = {
     "schema": """
         CREATE VIRTUAL TABLE s USING range_stream(k TEXT, at INTEGER, key = k, time = at);
@@ -51,13 +52,16 @@ def test_added_partitions_stop_the_group_until_they_are_accepted(broker, new_job
 
 def test_partitions_may_be_added_before_the_first_message(broker, new_job):
     job = new_job(**COUNTING)
-    job.run("a")
+    worker = job.start("a", LONG_SESSION)
+    job.settle(worker)
+    worker.wait_to_report()
+    worker.kill()
     broker.add_partitions(job.topic, 2)
     job.partitions = 2
     job.observer.list_topics(job.topic)
     job.producer = broker.producer()
     job.send(rows(range(2), 2))
-    job.run("a")
+    job.run("a", LONG_SESSION)
     assert counts(job, 1) == [2] * 40
 
 
@@ -74,7 +78,7 @@ def make_again(job, messages):
 def test_a_topic_that_was_made_again_is_not_trusted(new_job, running, length):
     job = new_job(**COUNTING)
     job.send(rows(range(10), 1, keys=1))
-    worker = job.start("a", "-Xsession.timeout.ms=60000")
+    worker = job.start("a", LONG_SESSION)
     job.settle(worker)
     worker.pause() if running else worker.stop()
     make_again(job, rows(range(20, 20 + length), 1, keys=1))

@@ -450,6 +450,7 @@ enum { CHECKPOINT_INTERVAL_MS = 1000 };
 static void update_notes(Partition *partition, const Survey *survey) {
     const Committed *committed = &partition->target;
     Progress *own = &partition->database.progress;
+    database_begin(&partition->database);
     own->statement_hash = partition->database.job->statement_hash;
     own->partition_count = survey->partition_count;
     own->was_set_by_hand =
@@ -467,6 +468,8 @@ static bool resume(Partition *partition, const Input *input, Retry retry) {
     const Progress *own = database->is_initialised && !is_foreign ? &database->progress : NULL;
     check_partition_count(database->job->options,
                           recorded_count(own, &committed->progress, input->survey), input->survey);
+    if (own && own->partition_count && own->partition_count < input->survey->partition_count)
+        input->survey->has_grown = true;
     if (committed->kind == COMMITTED_NOTHING && !check_first_start(database, input))
         return false;
     partition->is_replaying = choose_start(partition, retry);

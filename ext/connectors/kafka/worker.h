@@ -284,7 +284,7 @@ typedef struct Survey {
     int partition_count;
     int64_t recorded_count; /* the greatest under which the group has read a message, or 0 */
     bool may_start;         /* a partition with no offset is new to the group, and not forgotten */
-    bool has_grown;         /* a partition that was opened had been read under a smaller count */
+    bool has_grown;         /* a partition that was opened had known a smaller count */
 } Survey;
 
 bool group_survey(rd_kafka_t *client, const char *topic, Survey *survey);
