@@ -57,7 +57,8 @@ def time_worker(job, group, sink):
     job.observer.close()
     job.group, job.observer = group, job.broker.consumer(group)
     started = time.monotonic()
-    worker = subprocess.Popen(job.command(group), stderr=subprocess.PIPE, text=True)
+    worker = subprocess.Popen([*job.command(group), "--first-start"], stderr=subprocess.PIPE,
+                              text=True)
     try:
         wait_for(lambda: worker.poll() or sum(job.committed() or []) == MESSAGES, "the worker")
         wall = time.monotonic() - started
