@@ -15,7 +15,7 @@ static Wide last_edge(const Grid *grid, const Head *head) {
     Wide last = grid->origin + (Wide)MARGIN_SECONDS * grid->steps_per_second;
     if (head->least > head->greatest)
         return last;
-    return wide_max(last, grid_end(grid, grid_last_starting_by(grid, head->greatest)));
+    return wide_max(last, grid_end(grid, grid_start_by(grid, head->greatest)));
 }
 
 static int64_t first_unused_second(const Stream *stream) {

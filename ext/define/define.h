@@ -171,6 +171,7 @@ typedef struct {
     Tokens *items;                /* the rest: columns or outputs */
     int item_count;
     bool stored; /* it is in a database already, so it keeps the meaning that it had when made */
+    bool hours_elapse; /* it was made before short windows followed the local clock */
 } Definition;
 
 /* Everything in `out` lives in the arena, with a copy of the text. */
@@ -462,7 +463,7 @@ typedef enum { EMIT_UPDATES, EMIT_ONCE, EMIT_FINAL } Emit;
 typedef struct {
     /*
     ** How far from a result's time its rows can lie: the greatest of its ranges' bounds, and at
-    ** least 0. A window's time is its start, and `after` is one step less than its greatest length.
+    ** least 0. A window's time is its start, and `after` reaches the last time that it can hold.
     */
     Wide before, after;
     Wide delay;
@@ -519,8 +520,14 @@ typedef struct {
     bool counts_rows;
     bool open_start, open_end;
     bool exclude_anchor;
-    int64_t oldest_rows; /* ALL_ROWS if not given */
+    int64_t oldest_rows;      /* ALL_ROWS if not given */
+    const Lookback *lookback; /* or NULL. With one, `before` is only the most that it can be. */
 } RangeDef;
+
+/* Where an anchor's range starts, and the last anchor that may reach a time. Neither has `bounds`.
+ */
+Wide range_start(const RangeDef *range, int64_t anchor);
+Wide range_last_anchor(const RangeDef *range, int64_t time);
 
 /* A window's record has its key's columns, and then these. */
 enum { WINDOW_START, WINDOW_END, WINDOW_START_TIME, WINDOW_END_TIME, WINDOW_COLUMN_COUNT };
@@ -552,6 +559,7 @@ typedef struct {
     const RangeDef *ranges;
     int range_count;
     bool has_default_range; /* the first range serves the calls that have none of their own */
+    bool looks_back;        /* one of them has a Lookback */
     const CallRange *call_ranges;
 
     LifeDef life;

@@ -75,8 +75,8 @@ static inline RangeDef range_of_times(Wide before, Wide after) {
 /* The first of a range's options that the definition gives, or OPTION_COUNT. */
 Option range_option_given(const Definition *definition);
 
-int range_def_parse(const Definition *definition, const TimeScale *scale, RangeDef *out,
-                    char **error);
+int range_def_parse(const Definition *definition, const TimeScale *scale, Arena *arena,
+                    RangeDef *out, char **error);
 
 bool range_def_equal(const RangeDef *a, const RangeDef *b);
 

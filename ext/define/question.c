@@ -146,7 +146,7 @@ static int parse_windows(Parser *parser) {
     } else if (option_given(options, OPTION_EVERY)) {
         TRY(window_grid_parse(options, scale, &question->grid, parser->error));
         question->shape = SHAPE_GRID;
-        question->life.after = grid_longest(&question->grid) - 1;
+        question->life.after = grid_longest(&question->grid) - !question->grid.includes_end;
     } else {
         return SQLITE_OK;
     }
@@ -187,7 +187,8 @@ static int add_default_range(Parser *parser) {
     RangeDef range;
     int index;
     question->has_default_range = true;
-    TRY(range_def_parse(parser->options, &question->rows->scale, &range, parser->error));
+    TRY(range_def_parse(parser->options, &question->rows->scale, parser->arena, &range,
+                        parser->error));
     return add_range(parser, &range, &index);
 }
 
@@ -252,6 +253,7 @@ static int keep_ranges(Parser *parser) {
         return SQLITE_NOMEM;
     for (size_t i = 0; i < parser->ranges.count; i++) {
         ranges[i] = parser->ranges.items[i];
+        question->looks_back |= ranges[i].lookback != NULL;
         question->life.before = wide_max(question->life.before, ranges[i].before);
         question->life.after = wide_max(question->life.after, ranges[i].after);
     }
@@ -323,7 +325,8 @@ Wide question_retention(const Question *question) {
     const StreamDef *stream = question->rows;
     if (question->shape == SHAPE_JOIN)
         return wide_min(stream->key_lag + life->delay, UNBOUNDED);
-    Wide lateness = life->after + question_has_windows(question) + life->cutoff;
+    bool omits_end = question_has_windows(question) && !question->grid.includes_end;
+    Wide lateness = life->after + omits_end + life->cutoff;
     if (life->emit == EMIT_ONCE)
         lateness = wide_min(stream->grace, lateness);
     return wide_min(stream->key_lag + life->before + wide_max(life->delay, lateness), UNBOUNDED);

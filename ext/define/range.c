@@ -60,21 +60,46 @@ static int check_times(const Definition *definition, const TimeScale *scale, Wid
                         time_scale_describe(scale, shift).text, error);
 }
 
+/* Sets *problem if the text is wrong. */
+static int read_lookback(const TimeScale *scale, Text text, Arena *arena, RangeDef *range,
+                         const char **problem) {
+    Lookback *lookback = arena_object(arena, sizeof *lookback);
+    if (!lookback)
+        return SQLITE_NOMEM;
+    *problem = lookback_parse(scale, text, lookback);
+    range->lookback = lookback;
+    range->before = *problem ? 0 : grid_longest(&lookback->grid);
+    return SQLITE_OK;
+}
+
+/* Reads `before` or `after`, if it is given. */
+static int parse_reach(const Definition *definition, Option option, const TimeScale *scale,
+                       Arena *arena, RangeDef *range, char **error) {
+    const char *problem = NULL;
+    if (option == OPTION_AFTER)
+        return option_signed_duration(definition, option, scale, &range->after, error);
+    if (!option_given(definition, option) || !lookback_is_written(option_text(definition, option)))
+        return option_signed_duration(definition, option, scale, &range->before, error);
+    TRY(read_lookback(scale, option_text(definition, option), arena, range, &problem));
+    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
+}
+
 /* On a count range, a side's time is a cap on its rows. */
-static int parse_cap(const Definition *definition, const TimeScale *scale, Option time, Option rows,
-                     int64_t count, Wide *cap, char **error) {
-    if (count <= 0 && option_given(definition, time))
+static int parse_cap(const Definition *definition, Option time, const TimeScale *scale,
+                     Arena *arena, RangeDef *range, char **error) {
+    bool back = time == OPTION_BEFORE;
+    if ((back ? range->rows_before : range->rows_after) <= 0 && option_given(definition, time))
         return fail(error, SQLITE_ERROR, "%s caps a count range only on a side with rows; set %s",
-                    option_name(time), option_name(rows));
-    TRY(option_signed_duration(definition, time, scale, cap, error));
-    if (*cap < 0)
+                    option_name(time), option_name(back ? OPTION_ROWS_BEFORE : OPTION_ROWS_AFTER));
+    TRY(parse_reach(definition, time, scale, arena, range, error));
+    if ((back ? range->before : range->after) < 0)
         return option_fail(definition, time,
                            "a cap must not be negative; shift a count range by its rows", error);
     return SQLITE_OK;
 }
 
-static int parse_count_range(const Definition *definition, const TimeScale *scale, RangeDef *range,
-                             char **error) {
+static int parse_count_range(const Definition *definition, const TimeScale *scale, Arena *arena,
+                             RangeDef *range, char **error) {
     if (option_given(definition, OPTION_BOUNDS))
         return fail(error, SQLITE_ERROR, "bounds applies to a time range, not a count range");
     int64_t before = 0, after = 0;
@@ -82,14 +107,12 @@ static int parse_count_range(const Definition *definition, const TimeScale *scal
     TRY(option_signed_rows(definition, OPTION_ROWS_AFTER, &after, error));
     TRY(check_rows(definition, before, after, error));
     *range = range_of_rows(before, after);
-    TRY(parse_cap(definition, scale, OPTION_BEFORE, OPTION_ROWS_BEFORE, before, &range->before,
-                  error));
-    return parse_cap(definition, scale, OPTION_AFTER, OPTION_ROWS_AFTER, after, &range->after,
-                     error);
+    TRY(parse_cap(definition, OPTION_BEFORE, scale, arena, range, error));
+    return parse_cap(definition, OPTION_AFTER, scale, arena, range, error);
 }
 
-static int parse_time_range(const Definition *definition, const TimeScale *scale, RangeDef *range,
-                            char **error) {
+static int parse_time_range(const Definition *definition, const TimeScale *scale, Arena *arena,
+                            RangeDef *range, char **error) {
     if (!option_given(definition, OPTION_BEFORE) && !option_given(definition, OPTION_AFTER))
         return fail(error, SQLITE_ERROR,
                     "the range needs a bound: set before, after, rows_before or rows_after");
@@ -98,17 +121,17 @@ static int parse_time_range(const Definition *definition, const TimeScale *scale
     *range = range_of_times(0, 0);
     range->open_start = bounds & 1;
     range->open_end = bounds & 2;
-    TRY(option_signed_duration(definition, OPTION_BEFORE, scale, &range->before, error));
-    TRY(option_signed_duration(definition, OPTION_AFTER, scale, &range->after, error));
+    TRY(parse_reach(definition, OPTION_BEFORE, scale, arena, range, error));
+    TRY(parse_reach(definition, OPTION_AFTER, scale, arena, range, error));
     return check_times(definition, scale, range->before, range->after, error);
 }
 
-int range_def_parse(const Definition *definition, const TimeScale *scale, RangeDef *out,
-                    char **error) {
+int range_def_parse(const Definition *definition, const TimeScale *scale, Arena *arena,
+                    RangeDef *out, char **error) {
     bool counts_rows =
         option_given(definition, OPTION_ROWS_BEFORE) || option_given(definition, OPTION_ROWS_AFTER);
-    TRY(counts_rows ? parse_count_range(definition, scale, out, error)
-                    : parse_time_range(definition, scale, out, error));
+    TRY(counts_rows ? parse_count_range(definition, scale, arena, out, error)
+                    : parse_time_range(definition, scale, arena, out, error));
     TRY(option_boolean(definition, OPTION_EXCLUDE_ANCHOR, &out->exclude_anchor, error));
     TRY(option_rows(definition, OPTION_OLDEST_ROWS, &out->oldest_rows, error));
     if (out->oldest_rows == 0)
@@ -116,11 +139,29 @@ int range_def_parse(const Definition *definition, const TimeScale *scale, RangeD
     return SQLITE_OK;
 }
 
+/* Those that reach equally far are of one length. */
+static bool same_lookback(const Lookback *a, const Lookback *b) {
+    return a && b ? a->to_date == b->to_date : a == b;
+}
+
 bool range_def_equal(const RangeDef *a, const RangeDef *b) {
     return a->before == b->before && a->after == b->after && a->rows_before == b->rows_before &&
            a->rows_after == b->rows_after && a->counts_rows == b->counts_rows &&
            a->open_start == b->open_start && a->open_end == b->open_end &&
-           a->exclude_anchor == b->exclude_anchor && a->oldest_rows == b->oldest_rows;
+           a->exclude_anchor == b->exclude_anchor && a->oldest_rows == b->oldest_rows &&
+           same_lookback(a->lookback, b->lookback);
+}
+
+Wide range_start(const RangeDef *range, int64_t anchor) {
+    if (!range->lookback)
+        return anchor - range->before;
+    LookbackPiece piece = lookback_piece(range->lookback, anchor);
+    return piece_start(&piece, anchor);
+}
+
+Wide range_last_anchor(const RangeDef *range, int64_t time) {
+    bool to_date = range->lookback && range->lookback->to_date;
+    return to_date ? grid_start_after(&range->lookback->grid, time) - 1 : time + range->before;
 }
 
 /* ---- SQL frames ------------------------------------------------------------------------------ */
@@ -198,7 +239,9 @@ typedef struct {
     Tokens whole, rest;
     bool counts_rows;
     const Question *question;
+    Arena *arena;
     char **error;
+    RangeDef *months; /* takes the bound being read if it is in months; NULL if it may not be */
 } FrameReader;
 
 static int refuse_frame(const FrameReader *reader, const char *problem) {
@@ -232,10 +275,19 @@ static int read_duration(const FrameReader *reader, Tokens amount, Wide *out) {
         sqlite3_mprintf("%s %.*s", quoted ? amount.items[0].value.data : "", TEXT_ARGS(unquoted));
     if (!text)
         return SQLITE_NOMEM;
-    const char *problem = time_scale_duration(&reader->question->rows->scale, text_of(text), out);
+    const TimeScale *scale = &reader->question->rows->scale;
+    const char *problem = NULL;
+    int rc = SQLITE_OK;
+    if (reader->months && lookback_is_written(text_of(text))) {
+        rc = read_lookback(scale, text_of(text), reader->arena, reader->months, &problem);
+        *out = reader->months->before;
+    } else {
+        problem = time_scale_duration(scale, text_of(text), out);
+    }
     if (!problem && !reader->question->stored)
         problem = duration_check_new(text_of(text));
     sqlite3_free(text);
+    TRY(rc);
     if (problem)
         return fail(reader->error, SQLITE_ERROR, "%.*s in a RANGE frame: %s",
                     TEXT_ARGS(tokens_text(amount)), problem);
@@ -243,7 +295,7 @@ static int read_duration(const FrameReader *reader, Tokens amount, Wide *out) {
 }
 
 /* Reads one end of the frame as a distance from the anchor, which is negative if it precedes. */
-static int read_bound(FrameReader *reader, Wide *out) {
+static int read_bound(FrameReader *reader, RangeDef *months, Wide *out) {
     Tokens rest = reader->rest;
     *out = 0;
     if (take_words(&reader->rest, "CURRENT", "ROW"))
@@ -254,6 +306,7 @@ static int read_bound(FrameReader *reader, Wide *out) {
         return refuse_syntax(reader);
     Tokens amount = tokens_slice(rest, 0, end);
     reader->rest = tokens_slice(rest, end + 1, rest.count);
+    reader->months = end == preceding ? months : NULL;
     if (amount.count == 1 && token_is(amount, 0, "UNBOUNDED"))
         *out = reader->counts_rows ? ALL_ROWS : UNBOUNDED;
     else
@@ -266,15 +319,17 @@ static int read_bound(FrameReader *reader, Wide *out) {
 static int read_bounds(FrameReader *reader, RangeDef *out) {
     Wide start = 0, end = 0, limit = reader->counts_rows ? ALL_ROWS : UNBOUNDED / 2;
     bool between = take_words(&reader->rest, "BETWEEN", NULL);
-    TRY(read_bound(reader, &start));
+    RangeDef months = {0};
+    TRY(read_bound(reader, &months, &start));
     if (between)
-        TRY(take_words(&reader->rest, "AND", NULL) ? read_bound(reader, &end)
+        TRY(take_words(&reader->rest, "AND", NULL) ? read_bound(reader, NULL, &end)
                                                    : refuse_syntax(reader));
     if (start > end || start >= limit || end <= -limit)
         return refuse_frame(reader,
                             "the range is empty; write BETWEEN its earlier end AND its later one");
     *out = reader->counts_rows ? range_of_rows((int64_t)-start, (int64_t)end)
                                : range_of_times(-start, end);
+    out->lookback = months.lookback;
     return SQLITE_OK;
 }
 
@@ -290,8 +345,9 @@ static int read_exclusion(FrameReader *reader, RangeDef *out) {
 }
 
 /* Reads what follows PARTITION BY and ORDER BY. */
-static int parse_frame(Tokens frame, const Question *question, RangeDef *out, char **error) {
-    FrameReader reader = {frame, frame, token_is(frame, 0, "ROWS"), question, error};
+static int parse_frame(Tokens frame, const Question *question, Arena *arena, RangeDef *out,
+                       char **error) {
+    FrameReader reader = {frame, frame, token_is(frame, 0, "ROWS"), question, arena, error, NULL};
     if (frame.count == 0)
         return fail(error, SQLITE_ERROR,
                     "OVER needs a range, such as OVER (before = 1 hour), OVER (ROWS 9 PRECEDING) "
@@ -334,11 +390,11 @@ int over_clause_parse(const CallSyntax *call, const Question *question, Arena *a
     Tokens over = call->over;
     if (!has_options(over)) {
         TRY(skip_ordering(&over, rows, error));
-        return parse_frame(over, question, out, error);
+        return parse_frame(over, question, arena, out, error);
     }
     Definition options;
     TRY(parse_options(over, question->stored, arena, &options, error));
-    return range_def_parse(&options, &rows->scale, out, error);
+    return range_def_parse(&options, &rows->scale, arena, out, error);
 }
 
 static int parse_distance(const CallSyntax *call, int64_t *out, char **error) {
@@ -373,7 +429,7 @@ static int refuse_more_than_cap(const CallSyntax *call, Option cap, char **error
 }
 
 static int parse_call_cap(const CallSyntax *call, Option cap, const Question *question,
-                          Arena *arena, Wide *out, char **error) {
+                          Arena *arena, RangeDef *out, char **error) {
     const StreamDef *rows = question->rows;
     Tokens over = call->over;
     if (!has_options(over)) {
@@ -382,7 +438,9 @@ static int parse_call_cap(const CallSyntax *call, Option cap, const Question *qu
     }
     Definition options;
     TRY(parse_options(over, question->stored, arena, &options, error));
-    TRY(option_duration(&options, cap, &rows->scale, out, error));
+    TRY(parse_reach(&options, cap, &rows->scale, arena, out, error));
+    if (out->before < 0 || out->after < 0)
+        return option_fail(&options, cap, "must not be negative", error);
     options.options[cap].count = 0;
     return range_option_given(&options) == OPTION_COUNT ? SQLITE_OK
                                                         : refuse_more_than_cap(call, cap, error);
@@ -392,11 +450,12 @@ int neighbour_range_parse(const CallSyntax *call, const Question *question, Aren
                           RangeDef *out, char **error) {
     bool back = text_is(call->name, "lag");
     int64_t distance = 0;
-    Wide cap = UNBOUNDED;
+    RangeDef cap = range_of_times(UNBOUNDED, UNBOUNDED);
     TRY(parse_distance(call, &distance, error));
     TRY(parse_call_cap(call, back ? OPTION_BEFORE : OPTION_AFTER, question, arena, &cap, error));
     *out = back ? range_of_rows(distance, -distance) : range_of_rows(-distance, distance);
-    out->before = wide_min(out->before, cap);
-    out->after = wide_min(out->after, cap);
+    out->before = wide_min(out->before, cap.before);
+    out->after = wide_min(out->after, cap.after);
+    out->lookback = distance ? cap.lookback : NULL;
     return SQLITE_OK;
 }

@@ -2,7 +2,8 @@
 ** Reads the options that say what a question has results for, and how long those live.
 **
 ** These are the life of a result (delay, cutoff, keep_results, emit), windows (every, size, origin,
-** gap) and joins (from). Most of the work is to refuse combinations that could never give a result,
+** bounds, gap) and joins (from). Most of the work is to refuse combinations that could never give a
+*result,
 ** with a message that says what to set instead.
 */
 #include "define/internal.h"
@@ -64,7 +65,10 @@ int life_def_check_end(const Definition *definition, const TimeScale *scale, con
 /* ---- Windows --------------------------------------------------------------------------------- */
 
 static int refuse_row_options(const Definition *options, const Outputs *outputs, char **error) {
-    Option bound = range_option_given(options);
+    Definition others = *options;
+    if (option_given(options, OPTION_EVERY))
+        others.options[OPTION_BOUNDS].count = 0;
+    Option bound = range_option_given(&others);
     if (bound != OPTION_COUNT)
         return fail(error, SQLITE_ERROR,
                     "%s is for a range around each row; with every or gap the window is the range, "
@@ -96,8 +100,13 @@ int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *o
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
         if (option_given(options, PARTS[i]) && !text_trim(option_text(options, PARTS[i])).size)
             return fail(error, SQLITE_ERROR, "option %s has no value", option_name(PARTS[i]));
-    return grid_parse(scale, option_text(options, OPTION_EVERY), option_text(options, OPTION_SIZE),
-                      option_text(options, OPTION_ORIGIN), out, error);
+    GridOptions written = {option_text(options, OPTION_EVERY), option_text(options, OPTION_SIZE),
+                           option_text(options, OPTION_ORIGIN), options->hours_elapse};
+    int bounds = 0;
+    TRY(grid_parse(scale, written, out, error));
+    TRY(option_choice(options, OPTION_BOUNDS, "[) | (]", &bounds, error));
+    out->includes_end = bounds;
+    return SQLITE_OK;
 }
 
 int window_sessions_parse(const Definition *options, const TimeScale *scale, Wide *gap, Wide *size,

@@ -8,8 +8,34 @@
 
 /* ---- Finding ranges -------------------------------------------------------------------------- */
 
-static Wide first_time(const RangeDef *range, int64_t time) {
-    return time - range->before + range->open_start;
+/* The calendar is slow, so each range keeps a piece of it. spans_room() makes room for those. */
+OUT_OF_LINE static Wide calendar_start(const Job *job, int index, int64_t time) {
+    LookbackPiece *piece = &job->engine->pieces.items[index];
+    if (time < piece->from || time >= piece->until)
+        *piece = lookback_piece(job->engine->question->ranges[index].lookback, time);
+    return piece_start(piece, time);
+}
+
+/* The range is one of the question's own, and no copy. */
+static inline Wide first_time(const Job *job, const RangeDef *range, int64_t time) {
+    if (!range->lookback)
+        return time - range->before + range->open_start;
+    return calendar_start(job, (int)(range - job->engine->question->ranges), time) +
+           range->open_start;
+}
+
+/* Within a batch no range may start before the last anchor's did, as one of months can. */
+static bool starts_go_back(const Job *job, int64_t last, int64_t next) {
+    const Question *question = job->engine->question;
+    for (const RangeDef *range = question->ranges; range < question->ranges + question->range_count;
+         range++) {
+        if (!range->lookback || range->lookback->to_date)
+            continue;
+        Wide start = first_time(job, range, last);
+        if (first_time(job, range, next) < start)
+            return true;
+    }
+    return false;
 }
 
 static Wide end_time(const RangeDef *range, int64_t time) {
@@ -24,7 +50,7 @@ static Interval place_of(const Job *job, Position anchor) {
 }
 
 static int find_bounds(Job *job, const RangeDef *range, Position anchor, Interval *out) {
-    Position low = position_at(first_time(range, anchor.time));
+    Position low = position_at(first_time(job, range, anchor.time));
     Position high = position_at(end_time(range, anchor.time));
     *out = (Interval){low, high};
     if (range->counts_rows) {
@@ -133,9 +159,10 @@ static inline Span count_rows(const Strip *strip, Span span, const RangeDef *ran
 }
 
 /* `times` holds where the range's bounds in time last fell. */
-static inline Span span_of(const Strip *strip, const RangeDef *range, Edges *times, int64_t time,
+static inline Span span_of(const Job *job, const RangeDef *range, Edges *times, int64_t time,
                            int64_t below, int64_t above) {
-    times->low = find_time(strip, first_time(range, time), times->low);
+    const Strip *strip = job->strip;
+    times->low = find_time(strip, first_time(job, range, time), times->low);
     times->high = find_time(strip, end_time(range, time), times->high);
     Span span = {.low = times->low,
                  .high = times->high > times->low ? times->high : times->low,
@@ -149,10 +176,10 @@ static inline Span span_of(const Strip *strip, const RangeDef *range, Edges *tim
 
 /* True if a range is just its bounds in time, which hold its anchor and fit in 64 bits. */
 static bool is_plain_range(const Strip *strip, const RangeDef *range, int64_t first, int64_t last) {
-    Wide low = first_time(range, strip_at(strip, first).time);
+    Wide back = range->before - range->open_start, low = strip_at(strip, first).time - back;
     Wide high = end_time(range, strip_at(strip, last).time);
-    return !strip->folded && !range->counts_rows && !range->exclude_anchor &&
-           range->oldest_rows >= ALL_ROWS && first_time(range, 0) <= 0 && end_time(range, 0) > 0 &&
+    return !strip->folded && !range->lookback && !range->counts_rows && !range->exclude_anchor &&
+           range->oldest_rows >= ALL_ROWS && back >= 0 && end_time(range, 0) > 0 &&
            low == saturate(low) && high == saturate(high);
 }
 
@@ -162,7 +189,8 @@ static bool is_plain_range(const Strip *strip, const RangeDef *range, int64_t fi
 */
 static void slide_spans(const Strip *strip, const RangeDef *range, int64_t first, size_t count,
                         Span *restrict out) {
-    uint64_t to_low = (uint64_t)first_time(range, 0), to_high = (uint64_t)end_time(range, 0);
+    uint64_t to_low = (uint64_t)(range->open_start - range->before),
+             to_high = (uint64_t)end_time(range, 0);
     int64_t low = out->low, high = out->high;
     for (size_t i = 1; i < count; i++) {
         uint64_t time = (uint64_t)strip_at(strip, first + (int64_t)i).time;
@@ -186,14 +214,14 @@ static FLATTEN void spans_of_rows(Job *job, int64_t first, size_t count, Span *r
     if (strip->folded)
         strip_rank_gaps(strip);
     for (int range = 0; range < question->range_count; range++) {
-        const RangeDef def = question->ranges[range];
+        const RangeDef *def = &question->ranges[range];
         Edges times = *strip_edges(strip, range);
-        bool slides = is_plain_range(strip, &def, first, last);
+        bool slides = is_plain_range(strip, def, first, last);
         for (int64_t index = first; index <= (slides ? first : last); index++)
             out[index - first] =
-                span_of(strip, &def, &times, strip_at(strip, index).time, index, index + 1);
+                span_of(job, def, &times, strip_at(strip, index).time, index, index + 1);
         if (slides)
-            slide_spans(strip, &def, first, count, out);
+            slide_spans(strip, def, first, count, out);
         out += count;
         *strip_edges(strip, range) = (Edges){out[-1].low, out[-1].high};
     }
@@ -209,13 +237,13 @@ static FLATTEN void spans_of_points(Job *job, const Sortable *points, size_t cou
     if (strip->folded)
         strip_rank_gaps(strip);
     for (int range = 0; range < question->range_count; range++) {
-        const RangeDef def = question->ranges[range];
+        const RangeDef *def = &question->ranges[range];
         Edges times = *strip_edges(strip, range);
         for (size_t i = 0; i < count; i++) {
             int64_t time = sorted_row(&points[i])->at.time;
-            if (def.counts_rows || i + 1 == count)
+            if (def->counts_rows || i + 1 == count)
                 split = strip_find(strip, end_of(time), split);
-            *out++ = span_of(strip, &def, &times, time, split, split);
+            *out++ = span_of(job, def, &times, time, split, split);
         }
         *strip_edges(strip, range) = (Edges){out[-1].low, out[-1].high};
     }
@@ -228,7 +256,7 @@ static bool spans_expired(const Job *job, Position anchor, const Span *spans, si
     const Strip *strip = job->strip;
     for (int i = 0; i < question->range_count; i++, spans += stride) {
         const RangeDef *range = &question->ranges[i];
-        if (anchor.time - range->before >= job->engine->least_time)
+        if (first_time(job, range, anchor.time) - range->open_start >= job->engine->least_time)
             continue;
         /* A count range is whole if it found as many rows as it asks for. */
         int64_t place = strip_find(strip, place_of(job, anchor).from, strip->anchor);
@@ -246,6 +274,9 @@ static int spans_room(Engine *engine, Span **out) {
     TRY(array_reserve(&engine->spans,
                       engine->program->batch_size * (size_t)engine->question->range_count));
     *out = engine->spans.items;
+    while (engine->question->looks_back &&
+           engine->pieces.count < (size_t)engine->question->range_count)
+        TRY(array_push(&engine->pieces, (LookbackPiece){0}));
     return SQLITE_OK;
 }
 
@@ -366,12 +397,10 @@ static const Sortable *listed_in(const Job *job, Interval interval, size_t *coun
 
 /* ---- Anchors that are the strip's rows ------------------------------------------------------- */
 
-/* Computes consecutive rows of the strip, and moves *index past them. */
-static int compute_rows(Job *job, int64_t *index, int64_t count) {
+/* Computes consecutive rows of the strip whose ranges are in order, and moves *index past them. */
+static int compute_ordered_rows(Job *job, int64_t *index, int64_t count, Span *spans) {
     const Strip *strip = job->strip;
     Position first = strip_at(strip, *index), last = strip_at(strip, *index + count - 1);
-    Span *spans;
-    TRY(spans_room(job->engine, &spans));
     do {
         job->unfolded = false;
         TRY(spans_load(job, first, last));
@@ -384,6 +413,21 @@ static int compute_rows(Job *job, int64_t *index, int64_t count) {
         TRY(start_batch(job, size));
         TRY(finish_rows(job, next, size));
         next += (int64_t)size;
+    }
+    return SQLITE_OK;
+}
+
+/* The same for any consecutive rows. */
+static int compute_rows(Job *job, int64_t *index, int64_t count) {
+    const Strip *strip = job->strip;
+    Span *spans;
+    TRY(spans_room(job->engine, &spans));
+    for (int64_t size; count > 0; count -= size) {
+        size = job->engine->question->looks_back ? 1 : count;
+        while (size < count && !starts_go_back(job, strip_at(strip, *index + size - 1).time,
+                                               strip_at(strip, *index + size).time))
+            size++;
+        TRY(compute_ordered_rows(job, index, size, spans));
     }
     return SQLITE_OK;
 }
@@ -455,10 +499,13 @@ static int compute_batch_of_points(Job *job, const Sortable *points, size_t coun
 
 static int compute_points(Job *job, const Sortable *points, size_t count) {
     AnchorFilter filter = filter_of(job);
+    TRY(spans_room(job->engine, &(Span *){NULL}));
     for (size_t i = 0, size; i < count; i += size ? size : 1) {
         size = 0;
         while (i + size < count && size < job->engine->program->batch_size &&
-               is_due(job, &filter, sorted_row(&points[i + size])->at))
+               is_due(job, &filter, sorted_row(&points[i + size])->at) &&
+               !(size && starts_go_back(job, sorted_row(&points[i + size - 1])->at.time,
+                                        sorted_row(&points[i + size])->at.time)))
             size++;
         if (size)
             TRY(compute_batch_of_points(job, points + i, size));

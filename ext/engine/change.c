@@ -179,14 +179,16 @@ static int64_t sorted_time(const Sortables *sorted, size_t index) {
     return (int64_t)signed_key((int64_t)sorted->items[index].key);
 }
 
-static int mark_by_time(Marker *marker, const Sortables *sorted, Wide before, Wide after) {
-    uint64_t reach = (uint64_t)wide_min(wide_max(before + after + 1, 0), UINT64_MAX);
+static int mark_by_time(Marker *marker, const Sortables *sorted, const RangeDef *range) {
+    Wide after = range->after;
+    uint64_t reach = (uint64_t)wide_min(wide_max(range->before + after + 1, 0), UINT64_MAX);
     const Sortable *items = sorted->items;
     for (size_t first = 0, last = 0; first < sorted->count; first = ++last) {
         while (last + 1 < sorted->count && items[last + 1].key - items[last].key <= reach)
             last++;
-        TRY(mark_interval(marker, (Interval){position_at(sorted_time(sorted, first) - after),
-                                             position_at(sorted_time(sorted, last) + before + 1)}));
+        Wide end = range_last_anchor(range, sorted_time(sorted, last)) + 1;
+        TRY(mark_interval(
+            marker, (Interval){position_at(sorted_time(sorted, first) - after), position_at(end)}));
     }
     return flush_marks(marker);
 }
@@ -196,8 +198,8 @@ static int find_holders(Job *job, const RangeDef *range, Position at, Interval *
     int64_t back = range->rows_after > 0 ? range->rows_after : 0;
     int64_t ahead = range->rows_before > 0 ? range->rows_before : 0;
     TRY(step_rows(job, at, -back, position_at(at.time - range->after), &out->from));
-    TRY(step_rows(job, position_after(at), ahead, position_at(at.time + range->before + 1),
-                  &out->to));
+    TRY(step_rows(job, position_after(at), ahead,
+                  position_at(range_last_anchor(range, at.time) + 1), &out->to));
     if (job->shape->outside_anchors)
         *out = (Interval){start_of(out->from.time), end_of(out->to.time)};
     return SQLITE_OK;
@@ -244,9 +246,8 @@ static int mark_holders(Job *job, Marker *marker) {
         marker->bounds.to = position_at(job->wanted.through + 1);
     for (int i = 0; i < question->range_count; i++) {
         const RangeDef *range = &question->ranges[i];
-        TRY(range->counts_rows
-                ? mark_by_count(job, marker, range)
-                : mark_by_time(marker, &job->engine->sorted, range->before, range->after));
+        TRY(range->counts_rows ? mark_by_count(job, marker, range)
+                               : mark_by_time(marker, &job->engine->sorted, range));
     }
     return SQLITE_OK;
 }
@@ -287,8 +288,9 @@ static bool interval_touches(Interval interval, Position at) {
 */
 static int range_is_frozen(Job *job, const RangeDef *range, const Row *entry, Interval *clear,
                            bool *found) {
+    Wide last = range_last_anchor(range, saturate((Wide)entry->at.time - range->open_start));
     Interval holders = {position_at(entry->at.time - range->after + range->open_end),
-                        position_at(entry->at.time + range->before + 1 - range->open_start)};
+                        position_at(last + 1)};
     Wide frozen = rows_frozen_through(job->engine->question, job->done.clock);
     Position end = job->done.flushed ? TOP : position_at(frozen + 1);
     if (range->counts_rows && position_less(holders.from, end))
@@ -356,5 +358,5 @@ int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
 
 int mark_starts(Job *job, Wide reach, Wide frozen) {
     Marker marker = marker_after(job, frozen);
-    return mark_by_time(&marker, &job->engine->sorted, 0, reach);
+    return mark_by_time(&marker, &job->engine->sorted, &(RangeDef){.after = reach});
 }

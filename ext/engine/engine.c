@@ -14,7 +14,7 @@ const char *status_name(Status status) {
 
 Life window_life(const Question *question, Position at, int64_t end) {
     Wide over = question->shape == SHAPE_GRID
-                    ? end
+                    ? (Wide)end + question->grid.includes_end
                     : wide_min(end + question->gap + 1, at.time + question->size);
     return (Life){at, over + question->life.cutoff};
 }
@@ -141,6 +141,7 @@ void engine_free(Engine *engine) {
     rows_free(&engine->loaded);
     rows_free(&engine->anchors);
     array_free(&engine->spans);
+    array_free(&engine->pieces);
     array_free(&engine->record);
     array_free(&engine->stale);
     sql_finalize(&engine->poll);

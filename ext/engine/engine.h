@@ -199,6 +199,9 @@ typedef struct {
     Position from, to;
 } Interval;
 
+/* From the start of the first time that a window holds to the end of the last. */
+Interval window_interval(const Question *question, int64_t start, int64_t end);
+
 /* A set of positions, as intervals that are in order and apart. All zero is empty. */
 typedef struct {
     Interval *items;
@@ -283,6 +286,7 @@ typedef struct {
     Sortables sorted, placed;
     Rows loaded, anchors;
     ARRAY(Span) spans;
+    ARRAY(LookbackPiece) pieces; /* for each range, the last that this pass has used */
     Bytes record;
     Intervals stale;    /* the anchors whose results are out of date */
     size_t work;        /* rows handled since the host was last asked whether to stop */

@@ -28,7 +28,7 @@ static const ShapeOps SHAPES[] = {
 
 Pass pass_start(Engine *engine, Input *members, Target target, Strips *strips, char **error) {
     engine->least_time = members->least;
-    engine->rows_read = engine->stale.start = engine->stale.count = 0;
+    engine->rows_read = engine->pieces.count = engine->stale.start = engine->stale.count = 0;
     return (Pass){
         .engine = engine, .members = members, .target = target, .error = error, .strips = strips};
 }

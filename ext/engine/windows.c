@@ -32,6 +32,14 @@ bool window_record_end(const Question *question, Slice record, int64_t *out) {
     return end.type == VALUE_INTEGER && !reader.bad;
 }
 
+/* A session holds both its edges. So does a window at whichever edge was cut off by 64 bits. */
+Interval window_interval(const Question *question, int64_t start, int64_t end) {
+    bool includes_end = question->grid.includes_end;
+    bool omits_end = question->shape == SHAPE_GRID && !includes_end && end != INT64_MAX;
+    return (Interval){position_at((Wide)start + (includes_end && start != INT64_MIN)),
+                      end_of(saturate((Wide)end - omits_end))};
+}
+
 /* ---- A key's list ---------------------------------------------------------------------------- */
 
 size_t windows_find(const Windows *windows, int64_t start) {
@@ -78,11 +86,8 @@ void windows_free(Windows *windows) {
 
 /* ---- Computing a window ---------------------------------------------------------------------- */
 
-/* A session holds its end, which is its last row's time. A window on a grid does not. */
 static Interval interval_of(const Job *job, const Window *window) {
-    bool holds_end = job->engine->question->shape == SHAPE_SESSIONS || window->end == INT64_MAX;
-    return (Interval){start_of(window->start),
-                      holds_end ? end_of(window->end) : start_of(window->end)};
+    return window_interval(job->engine->question, window->start, window->end);
 }
 
 static int find_span(Job *job, Interval interval, Span *out) {
@@ -180,19 +185,18 @@ static int update_window(Job *job, Window fresh, Position *row) {
 int grid_compute(Job *job, Interval interval) {
     const Grid *grid = &job->engine->question->grid;
     int64_t least = job->engine->least_time;
-    Wide first = interval.from.time == INT64_MIN
-                     ? grid_first_ending_after(grid, INT64_MIN)
-                     : grid_last_starting_by(grid, (Wide)interval.from.time - 1) + 1;
-    Wide last = grid_last_starting_by(grid, (Wide)interval.to.time - (interval.to.id == 0));
+    Wide last = (Wide)interval.to.time - (interval.to.id == 0);
+    Wide start = interval.from.time == INT64_MIN ? grid_first_ending_after(grid, INT64_MIN)
+                                                 : grid_start_after(grid, interval.from.time - 1);
     Position row = TOP;
-    for (Wide index = first; index <= last; index++) {
-        Window fresh = {.start = saturate(grid_start(grid, index)),
-                        .end = saturate(grid_end(grid, index)),
+    for (Wide next; start <= last; start = next) {
+        next = grid_start_after(grid, start);
+        Window fresh = {.start = saturate(start),
+                        .end = saturate(grid_end(grid, start)),
                         .touched = job->strip->as_of,
                         .changed = true};
         fresh.expired = fresh.start < least;
-        /* Two windows have one start where a day was skipped, or at the start of time. */
-        if (saturate(grid_start(grid, index + 1)) > fresh.start || fresh.start == INT64_MAX)
+        if (next > INT64_MIN) /* of those that start before all time, the last stands for all */
             TRY(update_window(job, fresh, &row));
     }
     return SQLITE_OK;
@@ -200,18 +204,19 @@ int grid_compute(Job *job, Interval interval) {
 
 Wide grid_frozen_through(const Question *question, int64_t clock) {
     const Grid *grid = &question->grid;
-    if (!grid->calendar || is_unbounded(question->life.cutoff))
+    if (grid->kind == GRID_ELAPSED || is_unbounded(question->life.cutoff))
         return closed_through(&question->life, clock);
-    return grid_start(grid, grid_first_ending_after(grid, clock - question->life.cutoff)) - 1;
+    return grid_first_ending_after(grid, clock - question->life.cutoff - grid->includes_end) - 1;
 }
 
 static bool closed_by_clock(const Question *question, const Row *row) {
     const Grid *grid = &question->grid;
-    Wide closed = row->stamp.clock - question->life.cutoff;
-    if (row->at.time >= closed)
+    Wide closed = row->stamp.clock - question->life.cutoff - grid->includes_end;
+    Wide time = (Wide)row->at.time - grid->includes_end;
+    if (time >= closed)
         return false;
-    Wide first = grid_first_ending_after(grid, row->at.time);
-    return grid_start(grid, first) <= row->at.time && grid_end(grid, first) <= closed;
+    Wide first = grid_first_ending_after(grid, time);
+    return first <= time && grid_end(grid, first) <= closed;
 }
 
 static bool closed_by_flush(const Job *job, const Row *row) {
@@ -219,9 +224,10 @@ static bool closed_by_flush(const Job *job, const Row *row) {
     int64_t earliest = saturate(row->at.time - job->engine->question->life.after);
     for (size_t i = windows_find(windows, earliest); i < windows->list.count; i++) {
         const Window *window = window_at(windows, i);
-        if (window->start > row->at.time)
+        Interval held = interval_of(job, window);
+        if (held.from.time > row->at.time)
             break;
-        if (window->touched <= row->stamp.flushed && row->at.time < window->end)
+        if (window->touched <= row->stamp.flushed && row->at.time <= held.to.time)
             return true;
     }
     return false;

@@ -81,7 +81,7 @@ static bool reaches_row(const Traces *traces, const KeyTraces *key, const Questi
                         int64_t time) {
     for (const RangeDef *range = question->ranges; range < question->ranges + question->range_count;
          range++)
-        if (has_between(traces, key, time - range->before + range->open_start,
+        if (has_between(traces, key, range_start(range, time) + range->open_start,
                         time + range->after - range->open_end))
             return true;
     return false;
@@ -103,8 +103,8 @@ static int traces_reach(Traces *traces, const View *view, const Result *result, 
         return SQLITE_OK;
     }
     window_record_end(question, result->shown, &end);
-    *out = has_between(traces, key, time,
-                       (Wide)end - (question->shape == SHAPE_GRID && end != INT64_MAX));
+    Interval held = window_interval(question, time, end);
+    *out = has_between(traces, key, held.from.time, held.to.time);
     return SQLITE_OK;
 }
 

@@ -1,9 +1,12 @@
 /*
-** The grid of tumbling and hopping windows: from a window's number to its start and end, and back.
+** The grid of tumbling and hopping windows: from a time to the starts around it, and from a start
+** to its end. Ranges that look back by the calendar use the same arithmetic.
 **
-** In elapsed time that is a multiplication or a division. On the calendar, an edge is worked out on
-** the zone's clocks and then placed at the first moment that reaches it, and a window is found by
-** guessing from the mean length and stepping.
+** In elapsed time that is a division. On the calendar, windows are numbered from the origin: an
+*edge
+** is worked out on the zone's clocks and then placed at the first moment that reaches it, and a
+** window is found by guessing from the mean length and stepping. On the local clock, where an hour
+** may come twice, starts are counted off through each stretch that has one offset.
 */
 #include "time/internal.h"
 
@@ -16,14 +19,9 @@ static Wide clamp(Wide value, Wide limit) {
     return wide_max(-limit, wide_min(limit, value));
 }
 
-/*
-** Multiplies, and saturates. A length has at most 67 bits, so only an index far from any row needs
-** the slow division.
-*/
-static Wide grid_distance(Wide index, Wide length) {
-    if (index != clamp(index, (Wide)1 << 58))
-        index = clamp(index, 2 * UNBOUNDED / length + 1);
-    return index * length;
+/* The greatest multiple of `every` from the origin that is no more than the time. */
+static Wide last_multiple(const Grid *grid, Wide time) {
+    return grid->origin + floor_divide(time - grid->origin, grid->every.steps) * grid->every.steps;
 }
 
 /* ---- On the calendar ------------------------------------------------------------------------- */
@@ -64,9 +62,6 @@ static Wide moment_reaching(const Grid *grid, Wide local) {
 }
 
 static Wide calendar_edge(const Grid *grid, Wide index, bool end) {
-    Wide distance = grid_distance(index, grid->every.steps);
-    if (distance != clamp(distance, 2 * CALENDAR_LIMIT))
-        return distance < 0 ? -UNBOUNDED : UNBOUNDED;
     return moment_reaching(grid, end ? local_end(grid, index) : local_start(grid, index));
 }
 
@@ -85,31 +80,110 @@ static Wide calendar_search(const Grid *grid, Wide time, bool end) {
     return index;
 }
 
-/* ---- Either kind ----------------------------------------------------------------------------- */
+/* ---- On the local clock ---------------------------------------------------------------------- */
 
-Wide grid_start(const Grid *grid, Wide index) {
-    if (grid->calendar)
-        return calendar_edge(grid, index, false);
-    return clamp(grid->origin + grid_distance(index, grid->every.steps), UNBOUNDED);
+/* The zone's offset at a time, and when it may next change, both in steps. */
+typedef struct {
+    Wide offset, until;
+} ClockSpan;
+
+static ClockSpan clock_span(const Grid *grid, Wide time) {
+    Wide second = grid->steps_per_second;
+    ZoneSpan span = zone_span(grid->zone, floor_divide(time, second));
+    return (ClockSpan){span.offset * second, wide_min(span.until, 2 * CALENDAR_LIMIT) * second};
 }
 
-Wide grid_end(const Grid *grid, Wide index) {
-    if (grid->calendar)
-        return calendar_edge(grid, index, true);
-    return clamp(grid->origin + grid_distance(index, grid->every.steps) + grid->size.steps,
-                 UNBOUNDED);
+/* The last start by this time, had the offset always been the same. */
+static Wide start_under(const Grid *grid, Wide offset, Wide time) {
+    return last_multiple(grid, time + offset) - offset;
 }
 
-Wide grid_last_starting_by(const Grid *grid, Wide time) {
-    if (grid->calendar)
-        return calendar_search(grid, time, false);
-    return floor_divide(time - grid->origin, grid->every.steps);
+/* True if the clocks land on a start when they change, or jump past one. */
+static bool change_is_start(const Grid *grid, Wide change) {
+    Wide before = clock_span(grid, change - 1).offset, after = clock_span(grid, change).offset;
+    return last_multiple(grid, change + after) >= change + wide_min(before, after);
+}
+
+/* The start that is the count-th after the time. */
+static Wide clock_count_on(const Grid *grid, Wide time, Wide count) {
+    for (time = clamp(time, CALENDAR_LIMIT);;) {
+        ClockSpan span = clock_span(grid, time);
+        Wide start = start_under(grid, span.offset, time), every = grid->every.steps;
+        if (start + count * every < span.until)
+            return start + count * every;
+        time = span.until;
+        count -= (time - 1 - start) / every + change_is_start(grid, time);
+        if (count == 0)
+            return time;
+    }
+}
+
+/* The same going back, where a start at the time itself is the first. */
+static Wide clock_count_back(const Grid *grid, Wide time, Wide count) {
+    for (time = clamp(time, CALENDAR_LIMIT);; time--) {
+        Wide last = start_under(grid, clock_span(grid, time).offset, time);
+        Wide start = last - (count - 1) * grid->every.steps, change = start;
+        for (Wide next; (next = clock_span(grid, change).until) <= time;)
+            change = next;
+        if (change == start)
+            return start;
+        time = change;
+        count -= floor_divide(last - time - 1, grid->every.steps) + 1 + change_is_start(grid, time);
+        if (count == 0)
+            return time;
+    }
+}
+
+/* ---- Any kind -------------------------------------------------------------------------------- */
+
+Wide grid_start_by(const Grid *grid, Wide time) {
+    if (grid->kind == GRID_CALENDAR)
+        return calendar_edge(grid, calendar_search(grid, time, false), false);
+    return grid->kind == GRID_CLOCK ? clock_count_back(grid, time, 1) : last_multiple(grid, time);
+}
+
+Wide grid_start_after(const Grid *grid, Wide time) {
+    if (grid->kind == GRID_CALENDAR)
+        return calendar_edge(grid, calendar_search(grid, time, false) + 1, false);
+    return grid->kind == GRID_CLOCK ? clock_count_on(grid, time, 1)
+                                    : last_multiple(grid, time) + grid->every.steps;
+}
+
+/* Where a zone skipped a day, two windows have one start. The later is the one that counts. */
+Wide grid_end(const Grid *grid, Wide start) {
+    if (grid->kind == GRID_CALENDAR)
+        return calendar_edge(grid, calendar_search(grid, start, false), true);
+    return grid->kind == GRID_CLOCK
+               ? clock_count_on(grid, start, grid->size.steps / grid->every.steps)
+               : start + grid->size.steps;
 }
 
 Wide grid_first_ending_after(const Grid *grid, Wide time) {
-    if (grid->calendar)
-        return calendar_search(grid, time, true) + 1;
-    return floor_divide(time - grid->origin - grid->size.steps, grid->every.steps) + 1;
+    if (grid->kind == GRID_CALENDAR)
+        return calendar_edge(grid, calendar_search(grid, time, true) + 1, false);
+    return grid->kind == GRID_CLOCK
+               ? clock_count_back(grid, time, grid->size.steps / grid->every.steps)
+               : grid_start_after(grid, time - grid->size.steps);
+}
+
+static bool nests_from(const Grid *inner, const Grid *outer, Wide time, int windows) {
+    for (Wide start = grid_start_by(outer, time); windows-- > 0;
+         start = grid_start_after(outer, start)) {
+        Wide end = grid_end(outer, start);
+        if (grid_start_by(inner, start) != start || grid_start_by(inner, end) != end)
+            return false;
+    }
+    return true;
+}
+
+/* Edges fall out of step within one cycle of leap years, or else at a change of the clocks. */
+bool grid_nests(const Grid *inner, const Grid *outer) {
+    enum { MONTHS_IN_CYCLE = 48, YEAR_2000 = 946684800, YEAR_2038 = 2145916800 };
+    Wide second = outer->steps_per_second;
+    bool nests = nests_from(inner, outer, (YEAR_2000 + SECONDS_IN_DAY) * second, MONTHS_IN_CYCLE);
+    for (Wide at = YEAR_2000; nests && (at = zone_span(outer->zone, at).until) < YEAR_2038;)
+        nests = nests_from(inner, outer, at * second - 1, 3);
+    return nests;
 }
 
 /* The most days that some months in a row can have, or a little more. */
@@ -118,13 +192,14 @@ static Wide most_days(Wide months) {
     return months / 12 * 366 + UP_TO_A_YEAR[months % 12];
 }
 
+/* On the local clock, a fall of a whole `every` or more makes another start instead. */
 Wide grid_longest(const Grid *grid) {
-    if (!grid->calendar)
+    if (grid->kind == GRID_ELAPSED)
         return grid->size.steps;
-    Wide second = grid->steps_per_second;
+    Wide second = grid->steps_per_second, fall = zone_greatest_fall(grid->zone) * second;
     Wide length = grid->size.months ? most_days(grid->size.months) * SECONDS_IN_DAY * second
                                     : grid->size.steps;
-    return length + zone_greatest_fall(grid->zone) * second;
+    return length + (grid->kind == GRID_CLOCK ? wide_min(fall, length) : fall);
 }
 
 /* ---- The options every, size and origin ------------------------------------------------------ */
@@ -190,20 +265,12 @@ static int check_together(const TimeScale *scale, const LengthOption *every,
     if (kinds_clash(scale, every, size))
         return fail(error, SQLITE_ERROR,
                     "every = %.*s and size = %.*s must be of one kind: days, weeks and months "
-                    "follow the calendar, while hours and shorter units are elapsed time",
+                    "follow the calendar, while hours and shorter units do not",
                     TEXT_ARGS(every->text), TEXT_ARGS(size->text));
     if (size->length.steps > every->length.steps * MAX_OVERLAPPING_WINDOWS)
         return refuse_length(size, "at most 10,000 windows may overlap; raise every or lower size",
                              error);
     return SQLITE_OK;
-}
-
-static void set_default_origin(const TimeScale *scale, Grid *grid) {
-    Date day = {2000, 1, grid->every.months ? 1 : 3};
-    Wide second = (Wide)date_to_days(day) * SECONDS_IN_DAY;
-    if (!grid->calendar)
-        second = zone_occurrences(scale->zone, second).first;
-    grid->origin = second * grid->steps_per_second;
 }
 
 static int parse_origin(const TimeScale *scale, Text text, Grid *grid, char **error) {
@@ -213,28 +280,109 @@ static int parse_origin(const TimeScale *scale, Text text, Grid *grid, char **er
     if (rc != SQLITE_OK)
         return error_prefix(error, SQLITE_ERROR, "origin");
     grid->origin = time;
-    if (grid->calendar) {
+    if (grid->kind != GRID_ELAPSED) {
         Wide second = grid->steps_per_second;
         grid->origin += zone_offset(scale->zone, floor_divide(time, second)) * second;
     }
     return SQLITE_OK;
 }
 
-int grid_parse(const TimeScale *scale, Text every, Text size, Text origin, Grid *out,
-               char **error) {
-    LengthOption apart = {.option = "every", .text = every};
-    LengthOption length = {.option = "size", .text = size.size ? size : every};
+static bool names_offset(const TimeScale *scale, Text origin) {
+    Instant instant;
+    TimeFault fault = TIME_UNREADABLE;
+    if (scale->format)
+        fault = time_format_parse(scale->format, origin.data, origin.size, &instant);
+    if (fault == TIME_UNREADABLE && !number_parse(origin, &(Value){0}))
+        fault = timestamp_parse(origin.data, origin.size, &instant);
+    return fault == TIME_OK ? !instant.local : fault == TIME_UNKNOWN_ZONE;
+}
+
+static GridKind choose_kind(const TimeScale *scale, GridOptions options, const LengthOption *apart,
+                            GridLength size) {
+    Wide day = (Wide)SECONDS_IN_DAY * time_scale_second(scale), every = apart->length.steps;
+    if (apart->length.months || size.months || (apart->on_calendar && zone_varies(scale->zone)))
+        return GRID_CALENDAR;
+    bool follows_clock = zone_varies(scale->zone) && every < day && day % every == 0 &&
+                         size.steps % every == 0 && !options.hours_elapse &&
+                         !(options.origin.size && names_offset(scale, text_trim(options.origin)));
+    return follows_clock ? GRID_CLOCK : GRID_ELAPSED;
+}
+
+/* With the default origin. */
+static Grid grid_of(const TimeScale *scale, GridOptions options, const LengthOption *apart,
+                    GridLength size) {
+    GridKind kind = choose_kind(scale, options, apart, size);
+    Wide origin =
+        (Wide)date_to_days((Date){2000, 1, apart->length.months ? 1 : 3}) * SECONDS_IN_DAY;
+    if (kind == GRID_ELAPSED)
+        origin = zone_occurrences(scale->zone, origin).first;
+    return (Grid){.kind = kind,
+                  .every = apart->length,
+                  .size = size,
+                  .origin = origin * time_scale_second(scale),
+                  .zone = scale->zone,
+                  .steps_per_second = time_scale_second(scale)};
+}
+
+int grid_parse(const TimeScale *scale, GridOptions options, Grid *out, char **error) {
+    LengthOption apart = {.option = "every", .text = options.every};
+    LengthOption length = {.option = "size",
+                           .text = options.size.size ? options.size : options.every};
     TRY(parse_length(scale, &apart, error));
     TRY(parse_length(scale, &length, error));
     TRY(check_together(scale, &apart, &length, error));
-    *out = (Grid){.every = apart.length,
-                  .size = length.length,
-                  .calendar = apart.length.months || length.length.months ||
-                              (apart.on_calendar && zone_varies(scale->zone)),
-                  .zone = scale->zone,
-                  .steps_per_second = time_scale_second(scale)};
-    if (origin.size)
-        return parse_origin(scale, origin, out, error);
-    set_default_origin(scale, out);
-    return SQLITE_OK;
+    *out = grid_of(scale, options, &apart, length.length);
+    return options.origin.size ? parse_origin(scale, options.origin, out, error) : SQLITE_OK;
+}
+
+/* ---- Looking back by the calendar ------------------------------------------------------------ */
+
+static bool scan_start_of(Scanner *in) {
+    scan_blanks(in);
+    return scan_word(in, "start") && scan_blanks(in) && scan_word(in, "of");
+}
+
+bool lookback_is_written(Text text) {
+    Period period;
+    return scan_start_of(&(Scanner){text.data, text.data + text.size}) ||
+           (!period_parse(text.data, text.size, &period) && period.kind == PERIOD_MONTHS);
+}
+
+const char *lookback_parse(const TimeScale *scale, Text text, Lookback *out) {
+    static const char *const LENGTHS[] = {"1 hour",  "1 day",     "1 week",
+                                          "1 month", "1 quarter", "1 year"};
+    Scanner in = {text.data, text.data + text.size};
+    LengthOption written = {.text = text};
+    out->to_date = scan_start_of(&in);
+    if (out->to_date) {
+        Text unit = text_trim((Text){in.at, (size_t)(in.end - in.at)});
+        size_t index = 0;
+        while (index < COUNT_OF(LENGTHS) && !text_is(unit, LENGTHS[index] + strlen("1 ")))
+            index++;
+        if (index == COUNT_OF(LENGTHS))
+            return "must be the start of hour, day, week, month, quarter or year";
+        written.text = text_of(LENGTHS[index]);
+    }
+    const char *problem = read_length(scale, &written);
+    if (!problem)
+        out->grid = grid_of(scale, (GridOptions){0}, &written, written.length);
+    return problem;
+}
+
+/* A piece of months ends at midnight, or where the clocks change at either end of the range. */
+LookbackPiece lookback_piece(const Lookback *lookback, Wide time) {
+    const Grid *grid = &lookback->grid;
+    if (lookback->to_date) {
+        Wide start = grid_start_by(grid, time);
+        return (LookbackPiece){start, grid_start_after(grid, time), start, .slides = false};
+    }
+    ClockSpan now = clock_span(grid, time);
+    Wide day = (Wide)SECONDS_IN_DAY * grid->steps_per_second;
+    Wide local = add_months(grid, time + now.offset, -grid->size.months);
+    Wide start = moment_reaching(grid, local);
+    ClockSpan then = clock_span(grid, start);
+    Wide skipped = start + then.offset - local;
+    Wide lasts = wide_min((floor_divide(local, day) + 1) * day - local,
+                          skipped ? skipped : then.until - start);
+    return (LookbackPiece){time, wide_min(now.until, time + lasts), start, .slides = !skipped};
 }

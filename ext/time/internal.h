@@ -237,6 +237,13 @@ int zone_era_decode(Slice file, Arena *arena, ZoneEra *out);
 /* True if the offset is not the same at all times. */
 bool zone_varies(const Zone *zone);
 
+/* An offset in seconds east of UTC, and the time at which it may next change. */
+typedef struct {
+    int32_t offset;
+    Wide until;
+} ZoneSpan;
+
+ZoneSpan zone_span(const Zone *zone, Wide time);
 int32_t zone_offset(const Zone *zone, Wide time);
 
 /* The most by which the offset at one time exceeds that at a later one. */

@@ -181,10 +181,16 @@ bool time_collation_place(const TimeCollation *collation, Text text, Wide *below
 /* ---- Grids ----------------------------------------------------------------------------------- */
 
 /*
-** Where tumbling and hopping windows start and end, in steps. Windows are numbered from the one at
-** the origin. Neither starts nor ends ever decrease, and a window on a day that its zone skipped is
-** empty. Times may be as far out as UNBOUNDED either way, where answers saturate.
+** Where tumbling and hopping windows start and end, in steps. A window is known by its start. Ends
+** never decrease from one to the next. A time may be as far out as UNBOUNDED either way, but
+** answers are exact only for those that are near 64 bits or less.
 */
+
+typedef enum {
+    GRID_ELAPSED,  /* all windows have one length */
+    GRID_CALENDAR, /* days and months, whose lengths vary */
+    GRID_CLOCK,    /* parts of a day, by the clocks of a zone whose offset changes */
+} GridKind;
 
 typedef struct {
     Wide months; /* 0 unless the length is in months */
@@ -193,25 +199,65 @@ typedef struct {
 
 /* A plain value, which may point at its scale's zone. */
 typedef struct {
+    GridKind kind;
     GridLength every, size;
-    Wide origin;      /* on the zone's clocks if `calendar` is set */
-    bool calendar;    /* windows differ in length, because of months or clock changes */
-    const Zone *zone; /* this and the next are only for the calendar */
+    Wide origin;       /* on the zone's clocks, unless the kind is GRID_ELAPSED */
+    bool includes_end; /* a window holds its end and not its start; the functions here ignore it */
+    const Zone *zone;
     int64_t steps_per_second;
 } Grid;
 
-/* Takes the options' values without quotes. An empty `size` or `origin` was not given. */
-int grid_parse(const TimeScale *scale, Text every, Text size, Text origin, Grid *out, char **error);
+/* The options' values, without quotes. An empty `size` or `origin` was not given. */
+typedef struct {
+    Text every, size, origin;
+    bool hours_elapse; /* hours and shorter units never follow the local clock */
+} GridOptions;
 
-/* A window holds the times from its start up to, but without, its end. */
-Wide grid_start(const Grid *grid, Wide index);
-Wide grid_end(const Grid *grid, Wide index);
+int grid_parse(const TimeScale *scale, GridOptions options, Grid *out, char **error);
 
-/* The greatest index with start <= time. */
-Wide grid_last_starting_by(const Grid *grid, Wide time);
+/* The last start that is no later than the time, and the first that is later. */
+Wide grid_start_by(const Grid *grid, Wide time);
+Wide grid_start_after(const Grid *grid, Wide time);
 
-/* The least index with end > time. If it exceeds the one above, no window holds the time. */
+Wide grid_end(const Grid *grid, Wide start);
+
+/* The start of the first window whose end is later than the time. */
 Wide grid_first_ending_after(const Grid *grid, Wide time);
 
-/* No window is longer. Unless `calendar` is set, all are this long. */
+/*
+** True if every window of `outer` starts and ends where one of `inner` starts. A zone's changes
+** count from the year 2000 on, as the mean times of long ago would let nothing nest.
+*/
+bool grid_nests(const Grid *inner, const Grid *outer);
+
+/* No window is longer. In elapsed time, all are this long. */
 Wide grid_longest(const Grid *grid);
+
+/* ---- Looking back by the calendar ------------------------------------------------------------ */
+
+/* Where a range starts, given `before = 3 months` or `before = 'start of day'`. */
+typedef struct {
+    Grid grid;    /* of windows that long */
+    bool to_date; /* it goes back to the start of the anchor's window, and not by a whole one */
+} Lookback;
+
+/* True if the text is meant as one, and not as a duration. */
+bool lookback_is_written(Text text);
+const char *lookback_parse(const TimeScale *scale, Text text, Lookback *out);
+
+/*
+** The starts of the ranges of some times. From one piece to the next the start may go back: a month
+** before both March 30 and March 31 lies the last day of February.
+*/
+typedef struct {
+    Wide from, until;
+    Wide start;  /* for the time `from` */
+    bool slides; /* it keeps its distance from the time; otherwise it stands still */
+} LookbackPiece;
+
+/* A piece that has this time. */
+LookbackPiece lookback_piece(const Lookback *lookback, Wide time);
+
+static inline Wide piece_start(const LookbackPiece *piece, Wide time) {
+    return piece->start + (piece->slides ? time - piece->from : 0);
+}

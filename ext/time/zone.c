@@ -8,12 +8,6 @@
 
 #define END_OF_TIME (4 * UNBOUNDED)
 
-/* An offset in seconds east of UTC, and the time at which it may next change. */
-typedef struct {
-    int32_t offset;
-    Wide until;
-} ZoneSpan;
-
 /* ---- Reading a yearly rule ------------------------------------------------------------------- */
 
 /* CET, or <+0545>. */
@@ -147,7 +141,7 @@ static ZoneSpan era_span(const ZoneEra *era, Wide time) {
                       .until = is_last ? END_OF_TIME : era->changes[past].at};
 }
 
-static ZoneSpan span_at(const Zone *zone, Wide time) {
+ZoneSpan zone_span(const Zone *zone, Wide time) {
     if (!zone || zone->era_count == 0)
         return (ZoneSpan){.until = END_OF_TIME};
     const ZoneEra *era = &zone->eras[zone->era_count - 1];
@@ -159,7 +153,7 @@ static ZoneSpan span_at(const Zone *zone, Wide time) {
 }
 
 int32_t zone_offset(const Zone *zone, Wide time) {
-    return span_at(zone, time).offset;
+    return zone_span(zone, time).offset;
 }
 
 bool zone_varies(const Zone *zone) {
@@ -202,7 +196,7 @@ Occurrences zone_occurrences(const Zone *zone, Wide local) {
     Occurrences found = {0};
     bool reached = false;
     for (Wide from = local - MAX_ZONE_OFFSET; from <= local + MAX_ZONE_OFFSET;) {
-        ZoneSpan span = span_at(zone, from);
+        ZoneSpan span = zone_span(zone, from);
         Wide time = local - span.offset;
         if (time < span.until && !reached) {
             found.first = found.last = wide_max(from, time);

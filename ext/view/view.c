@@ -95,6 +95,7 @@ int view_resolve(View *view, SharedDefs *defs, char **error) {
     Meanings meanings = {arena_text(&view->def.arena, names, origin->builtins.count)};
     if (!meanings.builtins)
         return SQLITE_NOMEM;
+    view->def.definition.hours_elapse = origin->made_in < 3;
     TRY(view_def_resolve(&view->def, view->stream_def, view->other_def, &meanings, error));
     view->results =
         origin_results(origin, &view->shadow, question_has_windows(view_question(view)));

@@ -31,7 +31,7 @@ class Grid:
     def __init__(self, rng):
         unit = rng.choice(["day", "day", *UNITS])
         self.kind, length = UNITS[unit]
-        every = rng.choice([1, 1, 2, 5]) * (12 if unit == "hour" else 1)
+        every = rng.choice([1, 1, 2, 5]) * (18 if unit == "hour" else 1)
         size = rng.choice([every, every, every + 1, 1])
         self.every, self.size = every * length, size * length
         self.options = f"every = {every} {unit}s, size = {size} {unit}s"

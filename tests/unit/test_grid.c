@@ -14,12 +14,15 @@ static TimeScale in_zone(const char *name) {
     return scale;
 }
 
+static GridOptions options_of(const char *every, const char *size, const char *origin) {
+    return (GridOptions){text_of(every), text_of(size), text_of(origin), false};
+}
+
 static Grid grid_of(const TimeScale *scale, const char *every, const char *size,
                     const char *origin) {
     Grid grid;
     char *error = NULL;
-    if (grid_parse(scale, text_of(every), text_of(size), text_of(origin), &grid, &error) !=
-        SQLITE_OK)
+    if (grid_parse(scale, options_of(every, size, origin), &grid, &error) != SQLITE_OK)
         fail_msg("%s", error);
     return grid;
 }
@@ -27,7 +30,7 @@ static Grid grid_of(const TimeScale *scale, const char *every, const char *size,
 static void refuse(TimeScale scale, const char *every, const char *size, const char *origin,
                    const char *complaint) {
     char *error = NULL;
-    int rc = grid_parse(&scale, text_of(every), text_of(size), text_of(origin), &(Grid){0}, &error);
+    int rc = grid_parse(&scale, options_of(every, size, origin), &(Grid){0}, &error);
     if (rc != SQLITE_ERROR || !strstr(error, complaint))
         fail_msg("%s, %s: %s", every, size, error ? error : "accepted");
     sqlite3_free(error);
@@ -52,10 +55,9 @@ static void expect_text(const TimeScale *scale, Wide time, const char *expected)
 static void expect(TimeScale scale, const char *every, const char *size, const char *origin,
                    const char *time, const char *start, const char *end) {
     Grid grid = grid_of(&scale, every, size, origin);
-    Wide index =
-        grid_last_starting_by(&grid, time_of(&scale, value_string(VALUE_TEXT, text_of(time))));
-    expect_text(&scale, grid_start(&grid, index), start);
-    expect_text(&scale, grid_end(&grid, index), end);
+    Wide found = grid_start_by(&grid, time_of(&scale, value_string(VALUE_TEXT, text_of(time))));
+    expect_text(&scale, found, start);
+    expect_text(&scale, grid_end(&grid, found), end);
 }
 
 TEST(default_origins) {
@@ -67,7 +69,7 @@ TEST(default_origins) {
     expect(in_zone("Asia/Kathmandu"), "1 hour", "", "", "2024-03-07 10:10",
            "2024-03-07 10:00:00+05:45", "2024-03-07 11:00:00+05:45");
     Grid grid = grid_of(&PLAIN, "10", "3", "");
-    assert_true(grid_start(&grid, grid_last_starting_by(&grid, -1)) == -10);
+    assert_true(grid_start_by(&grid, -1) == -10);
     assert_true(grid_first_ending_after(&grid, -1) == 0 && grid_longest(&grid) == 3);
 }
 
@@ -81,7 +83,7 @@ TEST(given_origins) {
     TimeScale millis = {.kind = SCALE_INTEGER, .unit = 1000000};
     Grid by_text = grid_of(&millis, "1 hour", "", "1970-01-01 00:00:07"),
          by_number = grid_of(&millis, "500", "", "-7");
-    assert_true(grid_start(&by_text, 0) == 7000 && grid_start(&by_number, 1) == 493);
+    assert_true(grid_start_after(&by_text, 0) == 7000 && grid_start_after(&by_number, 0) == 493);
 }
 
 TEST(clock_changes) {
@@ -127,14 +129,13 @@ TEST(refusals) {
 }
 
 static void check_around(const Grid *grid, Wide time) {
-    Wide last = grid_last_starting_by(grid, time), first = grid_first_ending_after(grid, time);
-    assert_true(grid_start(grid, last) <= time && grid_start(grid, last + 1) > time);
-    assert_true(grid_end(grid, first) > time && grid_end(grid, first - 1) <= time);
-    for (Wide index = last - 2; index <= last + 2; index++) {
-        Wide start = grid_start(grid, index), end = grid_end(grid, index);
-        assert_true(start <= end && end - start <= grid_longest(grid));
-        assert_true(start <= grid_start(grid, index + 1) && end <= grid_end(grid, index + 1));
-    }
+    Wide start = grid_start_by(grid, time), next = grid_start_after(grid, time);
+    Wide first = grid_first_ending_after(grid, time), end = grid_end(grid, start);
+    assert_true(start <= time && next > time);
+    assert_true(grid_start_after(grid, start) == next && grid_start_by(grid, next - 1) == start);
+    assert_true(grid_end(grid, first) > time);
+    assert_true(grid_end(grid, grid_start_by(grid, first - 1)) <= time);
+    assert_true(start < end && end - start <= grid_longest(grid) && end <= grid_end(grid, next));
 }
 
 static void check_grid(const TimeScale *scale, const Grid *grid, uint64_t *seed) {
@@ -142,7 +143,7 @@ static void check_grid(const TimeScale *scale, const Grid *grid, uint64_t *seed)
     for (int i = 0; i < 40; i++) {
         Wide time = (int64_t)random_next(seed) >> random_below(seed, 40);
         check_around(grid, time);
-        check_around(grid, grid_start(grid, grid_last_starting_by(grid, time)));
+        check_around(grid, grid_start_by(grid, time));
     }
     for (size_t i = 0;
          scale->zone && scale->zone->era_count && i < scale->zone->eras->change_count && i < 20;
@@ -150,10 +151,8 @@ static void check_grid(const TimeScale *scale, const Grid *grid, uint64_t *seed)
         check_around(grid, scale->zone->eras->changes[i].at * second - random_below(seed, 2));
     check_around(grid, INT64_MIN);
     check_around(grid, INT64_MAX);
-    assert_true(grid_start(grid, grid_last_starting_by(grid, UNBOUNDED)) > INT64_MAX);
+    assert_true(grid_start_by(grid, UNBOUNDED) > INT64_MAX);
     assert_true(grid_end(grid, grid_first_ending_after(grid, -UNBOUNDED)) < INT64_MIN);
-    assert_true(grid_start(grid, UNBOUNDED) == UNBOUNDED &&
-                grid_end(grid, -UNBOUNDED) == -UNBOUNDED);
 }
 
 TEST(searches_agree_with_the_edges_at_any_time) {
@@ -161,6 +160,9 @@ TEST(searches_agree_with_the_edges_at_any_time) {
                                         "Australia/Lord_Howe"};
     static const char *const lengths[][3] = {{"1 day", "", ""},
                                              {"7 minutes", "1 hour", ""},
+                                             {"1 hour", "", ""},
+                                             {"45 minutes", "9 hours", "2001-01-01 00:10"},
+                                             {"12 hours", "9600 hours", ""},
                                              {"2 weeks", "3 days", "1999-05-05 02:30"},
                                              {"1 month", "", "2001-01-31"},
                                              {"1 day", "1 month", "2001-01-01 23:00"},
@@ -179,6 +181,24 @@ TEST(searches_agree_with_the_edges_at_any_time) {
             check_grid(&scale, &grid, &seed);
         }
     }
+}
+
+static bool nests(const char *zone, const char *inner, const char *origin, const char *outer) {
+    TimeScale scale = in_zone(zone);
+    Grid small = grid_of(&scale, inner, "", origin), large = grid_of(&scale, outer, "", "");
+    return grid_nests(&small, &large);
+}
+
+TEST(nesting) {
+    assert_true(nests("UTC", "1 day", "", "1 month") && nests("UTC", "1 quarter", "", "1 year"));
+    assert_false(nests("UTC", "1 week", "", "1 month") || nests("UTC", "2 hours", "", "3 hours"));
+    assert_false(nests("UTC", "1 hour", "2000-01-01 00:30", "1 day"));
+    assert_true(nests("Europe/Paris", "6 hours", "", "1 day"));
+    assert_true(nests("Europe/Paris", "1 hour", "2000-01-01 00:00Z", "6 hours"));
+    assert_false(nests("Europe/Paris", "6 hours", "2000-01-01 00:00+01:00", "1 day"));
+    assert_false(nests("Europe/Paris", "1 day", "", "24 hours"));
+    assert_true(nests("Australia/Lord_Howe", "1 hour", "", "1 day"));
+    assert_false(nests("Australia/Lord_Howe", "1 hour", "2000-01-01 00:00Z", "1 day"));
 }
 
 TEST(written_times_read_back) {
@@ -218,6 +238,7 @@ int main(void) {
         cmocka_unit_test(clock_changes),
         cmocka_unit_test(refusals),
         cmocka_unit_test(searches_agree_with_the_edges_at_any_time),
+        cmocka_unit_test(nesting),
         cmocka_unit_test(written_times_read_back),
         cmocka_unit_test(signed_durations),
     };

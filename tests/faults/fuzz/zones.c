@@ -9,9 +9,8 @@ static void check_time(const Zone *zone, const Grid *days, int64_t time) {
     Occurrences found = zone_occurrences(zone, (Wide)time + zone_offset(zone, time));
     if (found.count == 0 || found.first > time || found.last < time)
         die("the local time at %lld does not lead back", (long long)time);
-    Wide index = grid_last_starting_by(days, time);
-    Wide start = grid_start(days, index), end = grid_end(days, index);
-    if (start > time || end <= time || grid_first_ending_after(days, time) != index ||
+    Wide start = grid_start_by(days, time), end = grid_end(days, start);
+    if (start > time || end <= time || grid_first_ending_after(days, time) != start ||
         end - start > grid_longest(days))
         die("the wrong day for %lld", (long long)time);
 }
@@ -21,8 +20,7 @@ static void check_zone(const Zone *zone) {
     TimeScale seconds = {.kind = SCALE_INTEGER, .unit = 1000000000, .zone = zone};
     Grid days;
     char *error = NULL;
-    if (grid_parse(&seconds, text_of("1 day"), text_of(""), text_of(""), &days, &error) !=
-        SQLITE_OK)
+    if (grid_parse(&seconds, (GridOptions){.every = text_of("1 day")}, &days, &error) != SQLITE_OK)
         die("%s", error);
     for (size_t i = 0; i < COUNT_OF(TIMES); i++)
         check_time(zone, &days, TIMES[i]);

@@ -55,13 +55,15 @@ CREATE VIRTUAL TABLE a USING range_view(s, count(*), before = 10 minutes, after 
 CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 10m);
 --> Error: unrecognized token: "10m"
 
--- Months and years have no fixed length.
-CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 1 month);
---> Error: x: before = 1 month: cannot be in months or years, whose length varies; use days
-CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 2 years);
---> Error: x: before = 2 years: cannot be in months or years, whose length varies; use days
-CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = P1M);
---> Error: x: before = P1M: cannot be in months or years, whose length varies; use days
+-- Months and years have no fixed length, so only a range's start and a window can be in them.
+CREATE VIRTUAL TABLE x USING range_view(s, count(*), after = 1 month);
+--> Error: x: after = 1 month: cannot be in months or years, whose length varies; use days
+CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 1 day, delay = 2 years);
+--> Error: x: delay = 2 years: cannot be in months or years, whose length varies; use days
+CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 1 day, cutoff = P1M);
+--> Error: x: cutoff = P1M: cannot be in months or years, whose length varies; use days
+CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 'start of term');
+--> Error: x: before = 'start of term': must be the start of hour, day, week, month, quarter or year
 CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 3 fortnights);
 --> Error: x: before = 3 fortnights: needs a unit after each number: ns, us, ms, s, m, h, d or w
 CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = soon);
