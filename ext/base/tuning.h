@@ -55,6 +55,8 @@ enum {
     MERGE_RUNS = TUNE(8, 3),
     SMALL_MERGE_ROWS = TUNE(384 << 10, 80),
     MAX_RUN_ROWS = TUNE(4 << 20, 400),
+    /* The rowids of a run whose keys, or unique values, are sorted and stored together. */
+    SORTED_PIECE_ROWS = TUNE(128 << 10, 50),
     /* What the merges after one new run may move of big rows, unless the stream is very long. */
     MERGE_BYTES = TUNE(16 << 20, 8192),
     /* Entries that the buffer works through between looks for an interrupt. */

@@ -188,3 +188,47 @@ typedef ARRAY(Bounds) BoundsList;
 */
 int buffer_find_times(Buffer *buffer, const Results *results, Bounds times, BoundsList *out,
                       char **error);
+
+/* ---- Listing keys and unique values in order ------------------------------------------------- */
+
+/* Both ends are inclusive. An end that is NULL is open. */
+typedef struct {
+    Value least, greatest;
+} ValueRange;
+
+typedef struct {
+    const struct Listing *listing;
+    Slice values; /* of a key, or a unique value, as in a record */
+    int64_t id;   /* of the row with the unique value; for a key, 1 */
+} Listed;
+
+/* A batch of the distinct keys, or of the rows by their unique values. It must not move. */
+typedef struct Listing {
+    const StreamDef *def;
+    bool unique, descending;
+    ValueRange ranges[2]; /* the first column lies in one of these, by its own collation */
+    int range_count;
+    ValueRange caseless; /* and if it is text, in this one by NOCASE */
+
+    ARRAY(Listed) items;
+    size_t most; /* a batch with fewer is the last */
+    Listed after;
+    Bytes after_values, room;
+    Map seen;
+    Arena arena;
+} Listing;
+
+/* Empties it for a batch of up to this many, which come after those that it had. */
+int listing_advance(Listing *listing, size_t most);
+
+/*
+** Fills it from the runs that have some of these times, and from the tail. It may list keys and
+** rows that have gone.
+*/
+int buffer_list(Buffer *buffer, Listing *listing, Bounds times, char **error);
+
+/* Or fill it by hand, from records of `from`, and then sort it. Damage has no message. */
+int listing_add(Listing *listing, const StreamDef *from, Slice record, Position at);
+void listing_sort(Listing *listing);
+
+void listing_release(Listing *listing);

@@ -318,8 +318,7 @@ int build_from_log(Runs *runs, const Index *index, const Run *run, char **error)
     return build_from_reader(runs, index, run, NULL, error);
 }
 
-int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
-                  char **error) {
+int runs_prepare_rebuild(Runs *runs, int *attempts, char **error) {
     enum { FILE_ATTEMPTS = 2, ALL_ATTEMPTS = 4 };
     block_store_pause(&runs->store);
     if (*attempts == 0)
@@ -329,6 +328,12 @@ int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log
                     runs->log->shadow.name);
     bool read_only = !block_store_is_writable(&runs->store);
     runs->store.avoid_file |= ++*attempts > FILE_ATTEMPTS || read_only;
+    return SQLITE_OK;
+}
+
+int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
+                  char **error) {
+    TRY(runs_prepare_rebuild(runs, attempts, error));
     int rc = build_from_reader(runs, index, run, log, error);
     return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* the caller's next read will tell */
 }

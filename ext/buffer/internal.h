@@ -224,10 +224,12 @@ struct LogReader {
 };
 
 /*
-** Builds parts that were found missing, from `log`, or if that is NULL, from the stream's own.
-** *attempts starts at 0 and counts the calls for one read: later ones build in memory, where no one
-** else can delete the parts, and the last gives up.
+** Call before building a part that was found missing. *attempts starts at 0 and counts the calls
+** for one read: later ones build in memory, where no one else can delete it, and the last gives up.
 */
+int runs_prepare_rebuild(Runs *runs, int *attempts, char **error);
+
+/* Does that, and builds the parts from `log`, or if that is NULL, from the stream's own. */
 int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
                   char **error);
 

@@ -299,7 +299,8 @@ static uint64_t current_hash(const Lookup *lookup) {
 void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
     Request *request = &lookup->request;
     lookup->as_of = last_id;
-    lookup->done = lookup->rowids.count = 0;
+    lookup->rowids.count = 0;
+    lookup->done = request->lists ? lookup->hashes.count : 0;
     lookup->started = false;
     if (request->last_id > last_id && !table_has_windows(lookup->table))
         request->last_id = last_id;
@@ -310,7 +311,7 @@ void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
         request->least = line;
 }
 
-static int list_rowids(Lookup *lookup, char **error) {
+OUT_OF_LINE static int list_rowids(Lookup *lookup, char **error) {
     if (lookup->narrows)
         return matches_rowids(lookup, &lookup->rowids, error);
     return array_push(&lookup->rowids, (Bounds){1, INT64_MAX});
@@ -347,7 +348,7 @@ static int next_by_rowid(Lookup *lookup, Entry *out, char **error) {
     return SQLITE_OK;
 }
 
-static int next_match(Lookup *lookup, Entry *out, char **error) {
+OUT_OF_LINE static int next_match(Lookup *lookup, Entry *out, char **error) {
     if (!lookup->started) {
         matches_start(lookup, current_hash(lookup));
         cursor_start(&lookup->blocks, 0);
@@ -363,6 +364,42 @@ static int next_match(Lookup *lookup, Entry *out, char **error) {
     }
 }
 
+OUT_OF_LINE static int next_by_unique_value(Lookup *lookup, Entry *out, char **error) {
+    const Request *request = &lookup->request;
+    if (!lookup->started)
+        cursor_start(&lookup->blocks, 0);
+    lookup->started = true;
+    do {
+        const Listed *listed;
+        TRY(order_next(lookup, &listed, error));
+        out->at.id = 0;
+        if (!listed)
+            break;
+        if (has_wanted_rowid(request, listed->id))
+            TRY(cursor_get(&lookup->blocks, listed->id, out, error));
+    } while (!out->at.id || out->at.time < request->least || out->at.time > request->greatest);
+    return SQLITE_OK;
+}
+
+/* Once the last hash is done with, a listed key takes its place. */
+static int take_next_key(Lookup *lookup, char **error) {
+    if (!lookup->request.lists || lookup->done < lookup->hashes.count)
+        return SQLITE_OK;
+    const Listed *listed;
+    TRY(order_next(lookup, &listed, error));
+    if (!listed)
+        return SQLITE_OK;
+    lookup->key = listed->values;
+    lookup->hashes.items[lookup->done = 0].key = record_key(lookup->table->def, lookup->key).hash;
+    return SQLITE_OK;
+}
+
+/* Keys that share a hash each have their own turn. `record` starts with the entry's key. */
+static bool is_out_of_turn(const Lookup *lookup, Slice record) {
+    return lookup->request.lists && lookup->request.access == BY_KEY &&
+           !key_equal(lookup->table->def, lookup->key, record);
+}
+
 static bool starts_next(Lookup *lookup) {
     const Request *request = &lookup->request;
     for (size_t i = 0; i < lookup->numbers.count; i++)
@@ -376,16 +413,18 @@ static int lookup_next(Lookup *lookup, Entry *out, char **error) {
     out->at.id = 0;
     if (!starts_next(lookup))
         return SQLITE_OK;
+    if (lookup->request.lists && lookup->request.access == BY_UNIQUE)
+        return next_by_unique_value(lookup, out, error);
     if (by_rowid && lookup->rowids.count == 0)
         TRY(list_rowids(lookup, error));
-    for (; lookup->done < (by_rowid ? lookup->rowids.count : lookup->hashes.count);
-         lookup->done++) {
+    for (;; lookup->done++) {
+        TRY(take_next_key(lookup, error));
+        if (lookup->done == (by_rowid ? lookup->rowids.count : lookup->hashes.count))
+            return SQLITE_OK;
         TRY(by_rowid ? next_by_rowid(lookup, out, error) : next_match(lookup, out, error));
-        lookup->started = out->at.id != 0;
-        if (out->at.id)
-            break;
+        if ((lookup->started = out->at.id != 0))
+            return SQLITE_OK;
     }
-    return SQLITE_OK;
 }
 
 static ResultSearch window_search(const Lookup *lookup) {
@@ -399,8 +438,10 @@ static ResultSearch window_search(const Lookup *lookup) {
 }
 
 static int next_window(Lookup *lookup, Result *out, char **error) {
-    for (bool any = starts_next(lookup); any && lookup->done < lookup->hashes.count;
-         lookup->done++) {
+    for (bool any = starts_next(lookup); any; lookup->done++) {
+        TRY(take_next_key(lookup, error));
+        if (lookup->done == lookup->hashes.count)
+            break;
         if (!lookup->started)
             results_seek(&lookup->results, window_search(lookup));
         TRY(results_next(&lookup->results, out, error));
@@ -411,7 +452,7 @@ static int next_window(Lookup *lookup, Result *out, char **error) {
     return SQLITE_OK;
 }
 
-int lookup_next_result(Lookup *lookup, Result *out, char **error) {
+static int next_result(Lookup *lookup, Result *out, char **error) {
     Entry entry;
     out->at.id = 0;
     if (table_has_windows(lookup->table))
@@ -420,20 +461,47 @@ int lookup_next_result(Lookup *lookup, Result *out, char **error) {
     return entry.at.id ? view_result(lookup->table->view, &entry, out, error) : SQLITE_OK;
 }
 
-int lookup_next_row(Lookup *lookup, Row *out, char **error) {
+int lookup_next_result(Lookup *lookup, Result *out, char **error) {
+    do
+        TRY(next_result(lookup, out, error));
+    while (out->at.id && is_out_of_turn(lookup, out->shown));
+    return SQLITE_OK;
+}
+
+FLATTEN int lookup_next_row(Lookup *lookup, Row *out, char **error) {
     ASSERT(lookup->stream && !lookup->table->view);
+    const BlockCursor *blocks = &lookup->blocks;
     for (Entry entry;;) {
         TRY(lookup_next(lookup, &entry, error));
+        if (lookup->whole && is_out_of_turn(lookup, row_key(lookup->whole)))
+            continue;
         if (entry.at.id == 0 || lookup->whole) {
             *out = entry.at.id ? *lookup->whole : (Row){0};
             return SQLITE_OK;
         }
-        if (!row_decode(&entry, out))
-            return blocks_damaged(lookup->blocks.table, entry.at.id, error);
-        TRY(versions_correct(&lookup->versions, out, error));
+        if (!entry.body.data)
+            *out = (Row){.at = {entry.at.time, entry.at.id},
+                         .kind = packed_row_kind(&blocks->rows, cursor_row_index(blocks))};
+        else if (!row_decode(&entry, out))
+            return blocks_damaged(blocks->table, entry.at.id, error);
+        if (lookup->versions.any || out->kind != KIND_ROW)
+            TRY(versions_correct(&lookup->versions, out, error));
         if (out->at.id)
             return SQLITE_OK;
     }
+}
+
+int lookup_packed_value(Lookup *lookup, int column, Value *out, char **error) {
+    BlockCursor *blocks = &lookup->blocks;
+    size_t index = cursor_row_index(blocks);
+    int implied = lookup->table->def->implied;
+    if (column == implied) {
+        *out = value_integer(packed_row_at(&blocks->rows, index).time);
+        return SQLITE_OK;
+    }
+    size_t place = (size_t)column - (implied != NO_COLUMN && column > implied);
+    int rc = packed_row_value(&blocks->rows, index, place, out);
+    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(blocks->table, blocks->block.id, error) : rc;
 }
 
 /* True for text such as '01', which equals the number 1 only where a numeric affinity applies. */
@@ -467,6 +535,7 @@ int lookup_give(Lookup *lookup, int column, const Value *value, sqlite3_context 
 }
 
 void lookup_shrink(Lookup *lookup) {
+    listing_release(&lookup->listing);
     matches_free(&lookup->matches);
     results_close(&lookup->results);
     if (lookup->blocks.block.entries.capacity > 4 * (size_t)BLOCK_BYTES ||
@@ -482,4 +551,6 @@ void lookup_free(Lookup *lookup) {
     array_free(&lookup->rowids);
     array_free(&lookup->hashes);
     array_free(&lookup->numbers);
+    listing_release(&lookup->listing);
+    arena_free(&lookup->bounds);
 }

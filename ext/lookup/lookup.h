@@ -27,6 +27,7 @@ typedef struct {
     /* What the SQL with this hash was found to do; see comparisons.c. */
     uint64_t sql_hash;
     int comparisons;
+    enum { TEXT_UNKNOWN, TEXT_IN_UTF_8, TEXT_IN_UTF_16 } encoding; /* of the database */
 } LookupTable;
 
 /* Writes one of the definition's columns for sqlite3_declare_vtab(). */
@@ -60,7 +61,9 @@ typedef enum { BY_ROWID, BY_KEY, BY_UNIQUE, BY_TIME } Access;
 /* What a query wants. All bounds are inclusive. */
 typedef struct {
     Access access;
-    bool backward; /* by rowid if BY_ROWID, and else by time and rowid */
+    bool backward;   /* by rowid if BY_ROWID, and else by time and rowid */
+    bool lists;      /* it goes through the keys or unique values in order, not through `hashes` */
+    bool is_ordered; /* SQLite relies on the order */
     int64_t first_id, last_id;
     int64_t least, greatest; /* times */
 } Request;
@@ -97,6 +100,10 @@ typedef struct {
     Request request;
     Sortables hashes; /* each is looked up in turn */
     ARRAY(SoughtNumber) numbers;
+    Listing listing;
+    Arena bounds; /* has the bytes of the listing's ranges */
+    size_t next_listed;
+    Slice key; /* the listed one that is being looked up */
 
     int64_t as_of; /* later entries of the log are not seen */
     bool narrows;  /* the request's times are to be turned into rowids */
@@ -109,7 +116,7 @@ typedef struct {
 } Lookup;
 
 /* Takes the arguments of xFilter. Follow with lookup_start(). */
-int plan_read(int number, const char *roles, sqlite3_value **argv, Lookup *out, char **error);
+int plan_read(int number, const char *plan, sqlite3_value **argv, Lookup *out, char **error);
 
 /* The look-up sees the rows up to `last_id`, and `line` is the stream's expiry line. */
 void lookup_start(Lookup *lookup, int64_t last_id, int64_t line);
@@ -117,6 +124,12 @@ void lookup_start(Lookup *lookup, int64_t last_id, int64_t line);
 /* Gives a view's next result, or a stream's next row as it now is. The rowid is 0 at the end. */
 int lookup_next_result(Lookup *lookup, Result *out, char **error);
 int lookup_next_row(Lookup *lookup, Row *out, char **error);
+
+/*
+** A row from a packed block has no body, as only the columns that are asked for are decoded. This
+** gives one of the definition's columns of such a row.
+*/
+int lookup_packed_value(Lookup *lookup, int column, Value *out, char **error);
 
 /* Answers xColumn with the current entry's value in one of the definition's columns. */
 int lookup_give(Lookup *lookup, int column, const Value *value, sqlite3_context *context,

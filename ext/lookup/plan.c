@@ -1,32 +1,14 @@
 /*
-** Turns a query's constraints and order into a plan, and a plan and its values into a Request.
+** Turns a query's constraints and order into a plan. request.c gives it its values.
 **
-** The plan's number has the access and the direction. Its string has two characters for each
-** argument of xFilter: its role, and its operator, in which ( is <= and ) is >=.
-**
-** Every bound on a time becomes a bound on _time. That takes in a text column, whose collation
-** orders it as _time is ordered, and a window's end, which is never far from its start.
+** The plan's number has the access and the direction. Its string, which EXPLAIN QUERY PLAN shows,
+** says the same in words. It ends with two characters in brackets for each argument of xFilter: its
+** role, and its operator, in which ( is <= and ) is >=.
 */
 #include "lookup/internal.h"
 
 #include <math.h>
 
-/* What an argument constrains. The role of a window's end is that of its start in upper case. */
-enum {
-    ROLE_NONE = 0,
-    ROLE_ROWID = 'r',
-    ROLE_KEY = 'k',
-    ROLE_UNIQUE = 'u',
-    ROLE_STEPS = 's',   /* the hidden _time */
-    ROLE_INTEGER = 'i', /* an INTEGER time column */
-    ROLE_TEXT = 't',    /* a text time column */
-    ROLE_END = 'A' - 'a',
-};
-
-/* What a key or a unique column may equal, other than an expression. */
-enum { OPERATOR_LIST = ',', OPERATOR_LITERAL = '#' };
-
-enum { PLAN_ACCESS = 3, PLAN_BACKWARD = 4 };
 enum { ROWID_COLUMN = -1, NO_CONSTRAINT = -1 };
 
 /* ---- Columns --------------------------------------------------------------------------------- */
@@ -86,11 +68,14 @@ static bool sorts_as_time(const LookupTable *table, char role) {
 /* ---- Choosing a plan ------------------------------------------------------------------------- */
 
 typedef struct {
-    const LookupTable *table;
+    LookupTable *table;
     sqlite3_index_info *info;
     sqlite3_str *roles;
     int arguments;
-    bool lists;
+    bool lists;    /* an argument is an IN list */
+    bool in_order; /* the keys or the unique values are listed */
+    int narrowing; /* how tightly those are bounded, as tightness() counts */
+    int rc;
 } LookupPlanner;
 
 static char operator_of(int op) {
@@ -111,14 +96,20 @@ static char operator_of(int op) {
     }
 }
 
+static bool is_literal(sqlite3_index_info *info, int constraint) {
+    return sqlite3_vtab_rhs_value(info, constraint, &(sqlite3_value *){0}) == SQLITE_OK;
+}
+
 static void use_constraint(LookupPlanner *planner, int constraint, char role) {
     sqlite3_index_info *info = planner->info;
     bool hashed = role == ROLE_KEY || role == ROLE_UNIQUE;
     char op = operator_of(info->aConstraint[constraint].op);
     if (hashed && sqlite3_vtab_in(info, constraint, 1))
         op = OPERATOR_LIST;
-    else if (hashed && sqlite3_vtab_rhs_value(info, constraint, &(sqlite3_value *){0}) == SQLITE_OK)
+    else if (hashed && is_literal(info, constraint))
         op = OPERATOR_LITERAL;
+    else if ((role == ROLE_FIRST || role == ROLE_CASELESS) && is_literal(info, constraint))
+        role = (char)(role + ROLE_LITERAL);
     info->aConstraintUsage[constraint].argvIndex = ++planner->arguments;
     planner->lists |= op == OPERATOR_LIST;
     sqlite3_str_appendf(planner->roles, "%c%c", role, op);
@@ -198,18 +189,23 @@ static bool has_rowid_equality(const sqlite3_index_info *info) {
     return false;
 }
 
-/* True if ORDER BY asks for the order of this access, or for its reverse. */
-static bool gives_order(const LookupPlanner *planner, Access access) {
+/* True if ORDER BY, from this term on, asks for the order of this access, or for its reverse. */
+static bool gives_order_from(const LookupPlanner *planner, Access access, int first) {
     const sqlite3_index_info *info = planner->info;
-    const struct sqlite3_index_orderby *order = info->aOrderBy;
-    if (info->nOrderBy == 0)
+    if (info->nOrderBy <= first)
         return false;
+    const struct sqlite3_index_orderby *order = info->aOrderBy + first;
     char role = role_of(planner->table, order[0].iColumn);
     if (access == BY_ROWID)
         return role == ROLE_ROWID;
     return sorts_as_time(planner->table, role) &&
-           (info->nOrderBy == 1 || (role == lower(role) && order[1].iColumn == ROWID_COLUMN &&
-                                    order[1].desc == order[0].desc));
+           (info->nOrderBy == first + 1 ||
+            (role == lower(role) && order[1].iColumn == ROWID_COLUMN &&
+             order[1].desc == order[0].desc));
+}
+
+static bool gives_order(const LookupPlanner *planner, Access access) {
+    return gives_order_from(planner, access, 0);
 }
 
 static bool is_timed(const LookupPlanner *planner) {
@@ -243,6 +239,82 @@ static bool wants_unique(const LookupPlanner *planner) {
     return def->unique_count > 0;
 }
 
+/* ---- Plans that list the keys or the unique values ------------------------------------------- */
+
+/* The role of a constraint that is a usable bound on the first column listed. */
+static char first_role(const LookupPlanner *planner, Access access, int index) {
+    sqlite3_index_info *info = planner->info;
+    const struct sqlite3_index_constraint *constraint = &info->aConstraint[index];
+    int column = column_listed(planner->table->def, access, 0);
+    Collation collation;
+    if (!constraint->usable || !operator_of(constraint->op) ||
+        constraint->iColumn != number_of(planner->table, column) ||
+        sqlite3_vtab_in(info, index, -1) ||
+        !collation_find(text_of(sqlite3_vtab_collation(info, index)), &collation))
+        return ROLE_NONE;
+    if (collation == planner->table->def->columns[column].collation)
+        return ROLE_FIRST;
+    return access == BY_KEY && collation == COLLATE_NOCASE ? ROLE_CASELESS : ROLE_NONE;
+}
+
+/* The listing gives a key's rows by time. SQLite groups the rows of a scan sooner than that. */
+static bool gives_listed_order(const LookupPlanner *planner, Access access) {
+    sqlite3_index_info *info = planner->info;
+    const LookupTable *table = planner->table;
+    int columns = count_listed(table->def, access);
+    if (info->nOrderBy == 0 || (sqlite3_vtab_distinct(info) && !table_has_windows(table)))
+        return false;
+    for (int i = 0; i < columns && i < info->nOrderBy; i++)
+        if (info->aOrderBy[i].iColumn != number_of(table, column_listed(table->def, access, i)) ||
+            info->aOrderBy[i].desc != info->aOrderBy[0].desc)
+            return false;
+    return info->nOrderBy <= columns ||
+           (access == BY_KEY && gives_order_from(planner, BY_TIME, columns));
+}
+
+/* Values are listed in the order of their UTF-8, which is not how SQLite sorts UTF-16. */
+static bool sorts_text_as_stored(LookupPlanner *planner) {
+    LookupTable *table = planner->table;
+    if (table->encoding == TEXT_UNKNOWN) {
+        char *error = NULL;
+        int64_t is_one_byte = 0;
+        int rc = sql_integer(table->shadow->db, &is_one_byte, &error,
+                             "SELECT CAST('a' AS BLOB) = x'61'");
+        error_clear(&error);
+        if (rc == SQLITE_OK)
+            table->encoding = is_one_byte ? TEXT_IN_UTF_8 : TEXT_IN_UTF_16;
+        else if (error_is_fatal(rc))
+            planner->rc = rc;
+    }
+    return table->encoding == TEXT_IN_UTF_8;
+}
+
+/* Takes the bounds, if listing serves the order, or is bounded and no other order is served. */
+static bool try_listing(LookupPlanner *planner, Access access) {
+    sqlite3_index_info *info = planner->info;
+    const StreamDef *def = planner->table->def;
+    int columns = count_listed(def, access), narrowing = 0;
+    for (int i = 0; i < columns; i++)
+        if (is_text_time(planner->table, column_listed(def, access, i)))
+            return false;
+    if (columns == 0 || column_listed(def, access, 0) == def->time || tightness(planner, true) > 0)
+        return false;
+    for (int i = 0; i < info->nConstraint; i++)
+        if (first_role(planner, access, i))
+            narrowing += operator_of(info->aConstraint[i].op) == '=' ? 2 : 1;
+    bool is_better = narrowing > 0 && tightness(planner, false) < 3 &&
+                     !gives_order(planner, BY_ROWID) && !gives_order(planner, BY_TIME);
+    if (!(is_better || gives_listed_order(planner, access)) || !sorts_text_as_stored(planner))
+        return false;
+    for (int i = 0; i < info->nConstraint; i++)
+        if (first_role(planner, access, i))
+            use_constraint(planner, i, first_role(planner, access, i));
+    planner->narrowing = narrowing;
+    return planner->in_order = true;
+}
+
+/* ---- The plan -------------------------------------------------------------------------------- */
+
 static Access choose_access(LookupPlanner *planner) {
     const StreamDef *def = planner->table->def;
     if (has_rowid_equality(planner->info))
@@ -252,229 +324,78 @@ static Access choose_access(LookupPlanner *planner) {
             use_constraint(planner, find_equality(planner, def->unique[i]), ROLE_UNIQUE);
         return BY_UNIQUE;
     }
-    if (!wants_key(planner))
-        return wants_time(planner) ? BY_TIME : BY_ROWID;
-    for (int column = 0; column < def->key_count; column++)
-        use_constraint(planner, find_equality(planner, column), ROLE_KEY);
-    return BY_KEY;
+    if (def->key_count == 0 && try_listing(planner, BY_UNIQUE))
+        return BY_UNIQUE;
+    if (wants_key(planner)) {
+        for (int column = 0; column < def->key_count; column++)
+            use_constraint(planner, find_equality(planner, column), ROLE_KEY);
+        return BY_KEY;
+    }
+    if (try_listing(planner, BY_KEY))
+        return BY_KEY;
+    return try_listing(planner, BY_UNIQUE) ? BY_UNIQUE : wants_time(planner) ? BY_TIME : BY_ROWID;
+}
+
+static int plan_number(const LookupPlanner *planner, Access access) {
+    const sqlite3_index_info *info = planner->info;
+    int number = (int)access | (planner->in_order ? PLAN_LISTS : 0);
+    /* Unasked, a unique value is looked for among the retained rows first. */
+    if (!info->orderByConsumed)
+        return number | (access == BY_UNIQUE && !planner->in_order ? PLAN_BACKWARD : 0);
+    int time_term = planner->in_order ? count_listed(planner->table->def, access) : 0;
+    if (time_term < info->nOrderBy && info->aOrderBy[time_term].desc)
+        number |= PLAN_BACKWARD;
+    return number | PLAN_ORDERED |
+           (planner->in_order && info->aOrderBy[0].desc ? PLAN_DESCENDING : 0);
+}
+
+static const char *describe_access(const LookupPlanner *planner, Access access) {
+    if (planner->in_order)
+        return access == BY_KEY ? "keys in order" : "unique values in order";
+    if (access == BY_UNIQUE)
+        return "by unique value";
+    if (access == BY_KEY && planner->table->def->key_count)
+        return "by key";
+    if (access != BY_ROWID)
+        return "by time";
+    return has_rowid_equality(planner->info) ? "by rowid" : "scan";
+}
+
+/* As in `by key, backward, within times [k#i)]`. It frees the roles. */
+static int describe_plan(LookupPlanner *planner, Access access, bool by_rowid, bool by_time) {
+    sqlite3_index_info *info = planner->info;
+    int rc = sqlite3_str_errcode(planner->roles);
+    char *roles = sqlite3_str_finish(planner->roles);
+    bool backward = info->orderByConsumed && info->aOrderBy[0].desc;
+    info->idxStr = sqlite3_mprintf(
+        "%s%s%s%s%s%s%s%s", describe_access(planner, access), backward ? ", backward" : "",
+        planner->narrowing ? ", within bounds" : "", by_rowid ? ", within rowids" : "",
+        by_time ? ", within times" : "", roles ? " [" : "", roles ? roles : "", roles ? "]" : "");
+    info->needToFreeIdxStr = true;
+    if (rc == SQLITE_OK && (!info->idxStr || (planner->arguments && !roles)))
+        rc = SQLITE_NOMEM;
+    sqlite3_free(roles);
+    return rc;
 }
 
 int plan_choose(LookupTable *table, sqlite3_index_info *info) {
-    LookupPlanner planner = {table, info, sqlite3_str_new(NULL), 0, false};
+    LookupPlanner planner = {.table = table, .info = info, .roles = sqlite3_str_new(NULL)};
     table->sql_hash = 0; /* the same text may now reach other views or triggers */
     Access access = choose_access(&planner);
     int by_rowid = tightness(&planner, true), by_time = tightness(&planner, false);
     use_bounds(&planner, true);
     use_bounds(&planner, false);
-    double rows = access == BY_KEY && table->def->key_count ? 1e3 : 1e6;
-    rows /= pow(8, access == BY_ROWID && by_rowid > by_time ? by_rowid : by_time);
-    if (access == BY_UNIQUE || has_rowid_equality(info))
+    bool is_one_value = !planner.in_order && count_listed(table->def, access) > 0;
+    double rows = access == BY_KEY && is_one_value ? 1e3 : 1e6;
+    rows /=
+        pow(8, planner.narrowing + (access == BY_ROWID && by_rowid > by_time ? by_rowid : by_time));
+    if ((access == BY_UNIQUE && is_one_value) || has_rowid_equality(info))
         rows = 1;
     info->estimatedRows = (sqlite3_int64)ceil(rows);
-    info->estimatedCost = rows + (access == BY_ROWID ? 2 : 10);
-    info->orderByConsumed = !planner.lists && gives_order(&planner, access);
-    /* Unasked, a unique value is looked for among the retained rows first. */
-    bool backward = info->orderByConsumed ? info->aOrderBy[0].desc : access == BY_UNIQUE;
-    info->idxNum = (int)access | (backward ? PLAN_BACKWARD : 0);
-    int rc = sqlite3_str_errcode(planner.roles);
-    info->idxStr = sqlite3_str_finish(planner.roles);
-    info->needToFreeIdxStr = true;
-    return rc == SQLITE_OK && planner.arguments && !info->idxStr ? SQLITE_NOMEM : rc;
-}
-
-/* ---- Reading bounds -------------------------------------------------------------------------- */
-
-/* The value as a numeric column sees it. Its bytes are not kept. */
-static int read_numeric(sqlite3_value *source, Value *out) {
-    TRY(value_from_sqlite(source, out));
-    Value number;
-    if (out->type == VALUE_TEXT && number_parse(text_trim(value_text(out)), &number))
-        *out = number.type == VALUE_REAL ? value_real(sqlite3_value_double(source)) : number;
-    return SQLITE_OK;
-}
-
-/* `below` and `above` are the nearest integers to the value, on either side. */
-static void narrow_bounds(char op, Wide below, Wide above, int64_t *least, int64_t *greatest) {
-    Wide low = op == '>' ? below + 1 : op == '=' || op == ')' ? above : *least;
-    Wide high = op == '<' ? above - 1 : op == '=' || op == '(' ? below : *greatest;
-    low = wide_max(low, *least);
-    high = wide_min(high, *greatest);
-    *least = low > high ? 1 : (int64_t)low;
-    *greatest = low > high ? 0 : (int64_t)high;
-}
-
-int plan_narrow(char op, sqlite3_value *source, int64_t *least, int64_t *greatest) {
-    Value value;
-    TRY(read_numeric(source, &value));
-    Wide below = UNBOUNDED, above = UNBOUNDED; /* text and blobs sort after all numbers */
-    if (value.type == VALUE_INTEGER) {
-        below = above = value.integer;
-    } else if (value.type == VALUE_REAL) {
-        double real = fmax(-0x1p64, fmin(0x1p64, value.real));
-        below = (Wide)floor(real);
-        above = (Wide)ceil(real);
-    }
-    narrow_bounds((char)(value.type == VALUE_NULL ? '=' : op), below, above, least, greatest);
-    return SQLITE_OK;
-}
-
-/*
-** What a number means beside text depends on an affinity that is not known, so it bounds nothing.
-*/
-static int narrow_text_time(const LookupTable *table, char op, sqlite3_value *source,
-                            Bounds *times) {
-    Value value;
-    Wide below, above;
-    bool converts = table->def->columns[table->def->time].affinity >= AFFINITY_NUMERIC;
-    TRY(converts ? read_numeric(source, &value) : value_from_sqlite(source, &value));
-    if (value.type == VALUE_NULL)
-        *times = (Bounds){1, 0};
-    if (value.type != VALUE_TEXT ||
-        !time_collation_place(table->collation, value_text(&value), &below, &above))
-        return SQLITE_OK;
-    narrow_bounds(op, below, above, &times->first, &times->last);
-    if (times->first <= times->last)
-        times->last = saturate(times->last + time_collation_slack(table->collation));
-    return SQLITE_OK;
-}
-
-/* SQL sorts text after every number, so _time < '2020-01-01' would hold for every row. */
-static int refuse_text_as_steps(const LookupTable *table, const char *column, sqlite3_value *source,
-                                char **error) {
-    Value value;
-    TRY(read_numeric(source, &value));
-    if (value.type != VALUE_TEXT)
-        return SQLITE_OK;
-    const Stream *stream = table->view ? table->view->stream : NULL;
-    Quoted given = value_quote(&value);
-    return fail(error, SQLITE_ERROR,
-                "%s.%s is a number, and cannot be compared with %s; write range_time(%s, %Q)",
-                table->shadow->name, column, given.text, given.text,
-                stream ? stream_name(stream) : table->shadow->name);
-}
-
-/* A window starts by its end and, unless it is a session, no more than a known length before. */
-static Bounds starts_of_windows(const Question *question, Bounds ends) {
-    Wide longest = question->shape == SHAPE_GRID ? grid_longest(&question->grid) : UNBOUNDED;
-    if (ends.first > ends.last)
-        return ends;
-    return (Bounds){saturate(ends.first - longest), ends.last};
-}
-
-static int read_time_bound(Lookup *lookup, char role, char op, sqlite3_value *source,
-                           char **error) {
-    const LookupTable *table = lookup->table;
-    bool on_end = role != lower(role);
-    Bounds times = {INT64_MIN, INT64_MAX};
-    if (lower(role) == ROLE_STEPS)
-        TRY(refuse_text_as_steps(table, on_end ? "_end" : "_time", source, error));
-    TRY(lower(role) == ROLE_TEXT ? narrow_text_time(table, op, source, &times)
-                                 : plan_narrow(op, source, &times.first, &times.last));
-    if (on_end)
-        times = starts_of_windows(view_question(table->view), times);
-    narrow_bounds('=', times.last, times.first, &lookup->request.least, &lookup->request.greatest);
-    return SQLITE_OK;
-}
-
-/* ---- Reading keys ---------------------------------------------------------------------------- */
-
-/* A REAL can match text that hashes otherwise: '1.50' as a number, or '0.3' as its own text. */
-bool plan_can_hash(const Column *column, const Value *given) {
-    return column->affinity >= AFFINITY_NUMERIC || given->type != VALUE_REAL ||
-           (fabs(given->real) < 1e15 && given->real == trunc(given->real));
-}
-
-int plan_each(sqlite3_value *value, bool is_list, int (*visit)(void *, sqlite3_value *),
-              void *context) {
-    if (!is_list)
-        return visit(context, value);
-    sqlite3_value *item;
-    int rc = sqlite3_vtab_in_first(value, &item);
-    for (; rc == SQLITE_OK && item; rc = sqlite3_vtab_in_next(value, &item))
-        TRY(visit(context, item));
-    return rc == SQLITE_DONE ? SQLITE_OK : rc;
-}
-
-/* The hashes so far, one for each choice of the earlier columns' values, seed the next column's. */
-typedef struct {
-    Lookup *lookup;
-    int column;
-    size_t seeds;
-    bool exact;    /* the hashes cover all the values that could match */
-    bool has_text; /* which a collation could match with other text */
-} KeyHasher;
-
-static int hash_given(void *context, sqlite3_value *source) {
-    KeyHasher *hasher = context;
-    const Column *column = &hasher->lookup->table->def->columns[hasher->column];
-    Sortables *hashes = &hasher->lookup->hashes;
-    Value value;
-    TRY(column->affinity >= AFFINITY_NUMERIC ? read_numeric(source, &value)
-                                             : value_from_sqlite(source, &value));
-    hasher->exact &= plan_can_hash(column, &value);
-    hasher->has_text |= value.type == VALUE_TEXT;
-    for (size_t i = 0; value_present(&value) && i < hasher->seeds; i++) {
-        uint64_t hash = column_hash(column, &value, hashes->items[i].key);
-        TRY(array_push(hashes, (Sortable){hash, NULL}));
-    }
-    return SQLITE_OK;
-}
-
-/* Tells lookup_give() of a number that may have come from a row value's subquery. */
-static int note_sought_number(Lookup *lookup, int column, sqlite3_value *source) {
-    int type = sqlite3_value_type(source);
-    if ((type != SQLITE_INTEGER && type != SQLITE_FLOAT) || sqlite3_value_frombind(source) ||
-        lookup->table->def->columns[column].affinity != AFFINITY_TEXT)
-        return SQLITE_OK;
-    SoughtNumber sought = {.column = column};
-    TRY(value_from_sqlite(source, &sought.number));
-    return array_push(&lookup->numbers, sought);
-}
-
-static int hash_column(Lookup *lookup, int column, char op, sqlite3_value *source, bool *exact,
-                       char **error) {
-    Sortables *hashes = &lookup->hashes;
-    KeyHasher hasher = {lookup, column, hashes->count, .exact = true};
-    bool own_collation = false;
-    TRY(plan_each(source, op == OPERATOR_LIST, hash_given, &hasher));
-    if (op == '=')
-        TRY(note_sought_number(lookup, column, source));
-    else if (op == OPERATOR_LIST && hasher.has_text)
-        TRY(sql_names_own_collation(lookup->table, &own_collation, error));
-    *exact &= hasher.exact && !own_collation;
-    hashes->count -= hasher.seeds;
-    memmove(hashes->items, hashes->items + hasher.seeds, hashes->count * sizeof *hashes->items);
-    return sort_distinct(hashes);
-}
-
-static int start_hashes(Lookup *lookup) {
-    lookup->hashes.count = 0;
-    return array_push(&lookup->hashes, (Sortable){0});
-}
-
-int plan_read(int number, const char *roles, sqlite3_value **argv, Lookup *out, char **error) {
-    Request *request = &out->request;
-    *request = (Request){.access = (Access)(number & PLAN_ACCESS),
-                         .backward = number & PLAN_BACKWARD,
-                         .first_id = 1,
-                         .last_id = INT64_MAX,
-                         .least = INT64_MIN,
-                         .greatest = INT64_MAX};
-    bool exact = true;
-    out->numbers.count = 0;
-    TRY(start_hashes(out));
-    for (int keys = 0; roles && *roles; roles += 2, argv++) {
-        if (roles[0] == ROLE_ROWID)
-            TRY(plan_narrow(roles[1], *argv, &request->first_id, &request->last_id));
-        else if (roles[0] == ROLE_KEY)
-            TRY(hash_column(out, keys++, roles[1], *argv, &exact, error));
-        else if (roles[0] == ROLE_UNIQUE)
-            TRY(hash_column(out, out->table->def->unique[keys++], roles[1], *argv, &exact, error));
-        else
-            TRY(read_time_bound(out, roles[0], roles[1], *argv, error));
-    }
-    if (exact)
-        return SQLITE_OK;
-    request->access = BY_TIME; /* which finds everything, in the order that was promised */
-    return start_hashes(out);
+    info->estimatedCost = rows + (planner.in_order ? 1000 : access == BY_ROWID ? 2 : 10);
+    info->orderByConsumed = planner.in_order ? gives_listed_order(&planner, access)
+                                             : !planner.lists && gives_order(&planner, access);
+    info->idxNum = plan_number(&planner, access);
+    TRY(describe_plan(&planner, access, by_rowid > 0 && !has_rowid_equality(info), by_time > 0));
+    return planner.rc;
 }

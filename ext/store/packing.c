@@ -44,7 +44,7 @@ static int write_blocks(LogPacking *job, const Row *rows, size_t left, char **er
     BlockTable *table = job->writer->table;
     Block *block = &job->writer->block;
     size_t longest = (size_t)sqlite3_limit(table->shadow->db, SQLITE_LIMIT_LENGTH, -1);
-    for (size_t most = PACKED_BLOCK_ROWS, bytes; left > 0;) {
+    for (size_t most = PACKED_BLOCK_ROWS, bytes = 0; left > 0;) {
         size_t blocks = (left + most - 1) / most, count = (left + blocks - 1) / blocks;
         TRY(unless_damaged(table, rows->at.id, pack_block(job, rows, &count, &bytes), error));
         size_t size = block->entries.count;

@@ -63,6 +63,7 @@ static int stream_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
         return SQLITE_NOMEM;
     cursor->lookup = (Lookup){
         .stream = stream, .table = &table->lookups, .blocks = block_cursor(&stream->log.rows)};
+    cursor->lookup.blocks.lazy = true;
     *out = &cursor->base;
     return SQLITE_OK;
 }
@@ -89,7 +90,7 @@ static int stream_cursor_next(sqlite3_vtab_cursor *base) {
     const StreamDef *def = cursor->lookup.table->def;
     const Row *row = &cursor->row;
     TRY(lookup_next_row(&cursor->lookup, &cursor->row, cursor_error(cursor)));
-    if (row->at.id == 0 ||
+    if (row->at.id == 0 || !row->body ||
         record_decode(def, row_record(row), row->at.time, cursor->values, def->column_count))
         return SQLITE_OK;
     return blocks_damaged(cursor->lookup.blocks.table, cursor->row.at.id, cursor_error(cursor));
@@ -113,9 +114,13 @@ static int stream_cursor_eof(sqlite3_vtab_cursor *cursor) {
 static int stream_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     StreamCursor *cursor = (StreamCursor *)base;
     const StreamDef *def = cursor->lookup.table->def;
-    if (column < def->column_count)
-        return lookup_give(&cursor->lookup, def->declared[column],
-                           &cursor->values[def->declared[column]], context, cursor_error(cursor));
+    if (column < def->column_count) {
+        int stored = def->declared[column];
+        Value *value = &cursor->values[stored];
+        if (!cursor->row.body)
+            TRY(lookup_packed_value(&cursor->lookup, stored, value, cursor_error(cursor)));
+        return lookup_give(&cursor->lookup, stored, value, context, cursor_error(cursor));
+    }
     if (!sqlite3_vtab_nochange(context)) /* so an UPDATE sees NULL, unless it sets _time */
         sqlite3_result_int64(context, cursor->row.at.time);
     return SQLITE_OK;

@@ -172,6 +172,29 @@ def check_orders(tables, source, columns):
         tables.compare(source, f"SELECT max({time}) FROM {{}} AS a WHERE {where}")
 
 
+def check_value_orders(tables, source, columns):
+    rng = tables.rng
+    for _ in range(30):
+        names = rng.choice([["k"], ["k", "k2"], ["k2"], ["id"]])
+        if not set(names) <= set(columns):
+            continue
+        pattern = rng.choice(["LIKE 'a%'", "GLOB 'a*'", "GLOB '1*'", "LIKE 'É%'", "LIKE '-%'"])
+        bounds = tables.term(names[0], ["<", "<=", ">", ">="])
+        where = rng.choice(["true", bounds, bounds, f"{names[0]} {pattern}"])
+        where += rng.choice(["", "", f" AND {tables.term('_time')}"])
+        tables.compare(source, f"SELECT rowid FROM {{}} AS a WHERE {where} ORDER BY +rowid")
+        # Values that compare equal may look different, so each is given as its rank.
+        rank = " || ' ' || ".join(f"(SELECT count(*) FROM plain WHERE {name} < a.{name})"
+                                  for name in names)
+        way, time_way = rng.choices(["ASC", "DESC"], k=2)
+        order = ", ".join(f"{name} {way}" for name in names)
+        tables.compare(source, f"SELECT {rank} FROM {{}} AS a WHERE {where} ORDER BY {order}")
+        tables.compare(source, f"SELECT rowid FROM {{}} AS a WHERE {where} "
+                               f"ORDER BY {order}, _time {time_way}, rowid {time_way}")
+        tables.compare(source, f"SELECT min(rowid), count(*) FROM {{}} AS a WHERE {where} "
+                               f"GROUP BY {', '.join(names)} ORDER BY {order}")
+
+
 @seeds(16)
 @pytest.mark.parametrize("source", ["s", "v", "by_k2", "windows", "sessions"])
 def test_stream_and_view(seed, source, db):
@@ -182,7 +205,7 @@ def test_stream_and_view(seed, source, db):
     shown = [row[1] for row in db.execute(f"PRAGMA table_info({source})")]
     types = {name: kind for name, kind in types.items() if name in ("rowid", "_time", *shown)}
     tables.copy(source, types)
-    for check in check_conditions, check_joins, check_orders:
+    for check in check_conditions, check_joins, check_orders, check_value_orders:
         check(tables, source, list(types))
 
 
