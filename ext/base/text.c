@@ -273,5 +273,6 @@ bool number_is_decorated(Text text) {
 const char *number_hint(Text text) {
     if (!number_has_comma(text))
         return "";
-    return "; it has a decimal comma or a thousands separator: write it like 1234.5";
+    return "; it has a decimal comma or a thousands separator: set decimal = ',' or '.' to say "
+           "which";
 }

@@ -120,8 +120,6 @@ enum {
     /* A table's rows of one key: the bytes in a pack, and how many are applied at once. */
     PACK_BYTES = TUNE(64 << 10, 100),
     PIECE_ROWS = TUNE(1024, 5),
-    /* Rows of a table that are dealt out to their keys at once. */
-    DEAL_ROWS = TUNE(32, 3),
     /* Rows that the engine sorts, or works through, between looks for an interrupt. */
     SORT_ROWS = TUNE(16384, 6),
     ENGINE_POLL_ROWS = TUNE(2048, 32),

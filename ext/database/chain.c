@@ -143,7 +143,8 @@ static int try_local_text(TimeScale from, TimeScale to, const char *text, bool *
                           char **error) {
     Value value = value_string(VALUE_TEXT, text_of(text));
     int64_t sent = 0, read = 0;
-    *same = reads_format(&to, from.format) && (!from.unit || from.unit == to.unit) &&
+    *same = reads_format(&to, from.format) &&
+            (!from.unit || (from.unit == to.unit && from.days == to.days)) &&
             (from.repeated_hour == REPEATED_ERROR || from.repeated_hour == to.repeated_hour);
     from.format = to.format = NULL;
     int rc = time_scale_read(&from, &value, &sent, error);

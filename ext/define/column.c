@@ -78,6 +78,59 @@ bool nulls_match(const Nulls *nulls, Value value) {
     return false;
 }
 
+/* ---- The option decimal ---------------------------------------------------------------------- */
+
+int decimal_parse(const Definition *definition, char *out, char **error) {
+    *out = '\0';
+    if (!option_given(definition, OPTION_DECIMAL))
+        return SQLITE_OK;
+    Text mark = option_text(definition, OPTION_DECIMAL);
+    if (!text_is(mark, ",") && !text_is(mark, "."))
+        return option_fail(definition, OPTION_DECIMAL, "expected ',' or '.'", error);
+    *out = mark.data[0];
+    return SQLITE_OK;
+}
+
+/* The bytes in the separator of thousands that starts the text: a mark, a quote or a space. */
+static size_t separator_size(Text text, char decimal) {
+    const char *const SEPARATORS[] = {
+        decimal == ',' ? "." : ",", " ", "'", "\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x99"};
+    for (size_t i = 0; i < COUNT_OF(SEPARATORS); i++) {
+        size_t size = strlen(SEPARATORS[i]);
+        if (text.size >= size && memcmp(text.data, SEPARATORS[i], size) == 0)
+            return size;
+    }
+    return 0;
+}
+
+static size_t copy_digits(Text *text, char **out) {
+    size_t count = 0;
+    for (; count < text->size && is_digit(text->data[count]); count++)
+        *(*out)++ = text->data[count];
+    *text = (Text){text->data + count, text->size - count};
+    return count;
+}
+
+bool number_parse_marked(Text text, char decimal, Value *out) {
+    char plain[128], *end = plain;
+    if (text.size == 0 || text.size > sizeof plain)
+        return decimal == '.' && number_parse(text, out);
+    if (text.data[0] == '-' || text.data[0] == '+') {
+        *end++ = text.data[0];
+        text = (Text){text.data + 1, text.size - 1};
+    }
+    const char *first = end;
+    size_t lead = copy_digits(&text, &end);
+    for (size_t gap; (gap = separator_size(text, decimal));) {
+        text = (Text){text.data + gap, text.size - gap};
+        if (lead == 0 || lead > 3 || *first == '0' || copy_digits(&text, &end) != 3)
+            return false;
+    }
+    for (size_t i = 0; i < text.size; i++)
+        *end++ = (char)(text.data[i] == decimal ? '.' : text.data[i] == '.' ? ',' : text.data[i]);
+    return number_parse((Text){plain, (size_t)(end - plain)}, out);
+}
+
 /* ---- Declarations ---------------------------------------------------------------------------- */
 
 static bool type_contains(const char *type, const char *part) {
@@ -202,31 +255,49 @@ bool is_rowid_name(Text name) {
 
 static int refuse_text(const Column *column, const Value *value, Text text, char **error) {
     const char *hint = number_hint(text);
-    if (!*hint && column->affinity == AFFINITY_INFERRED)
+    if (column->decimal && (*hint || number_parse(text, &(Value){0})))
+        hint = column->decimal == ',' ? " like 1.234,5, as decimal = ',' asks"
+                                      : " like 1,234.5, as decimal = '.' asks";
+    if (!*hint && column->inferred)
         hint = "; list cells that stand for NULL in nulls = (...), or declare the column TEXT";
     return fail(error, SQLITE_CONSTRAINT, "%s is not a number%s", value_quote(value).text, hint);
 }
 
+/* Text that is a number only by other marks than the column's is never kept as it is. */
 static int convert_text(const Column *column, sqlite3_value *source, Value *value, char **error) {
     enum { MOST_SAFE_DIGITS = 18 };
     bool strict = column->affinity >= AFFINITY_INTEGER;
     Text whole = value_text(value), bare = text_trim(whole);
     Text text = strict ? text_trim_cell(bare) : bare;
     Value number;
-    if (number_parse(text, &number)) {
-        if (column->affinity == AFFINITY_INFERRED && number.type == VALUE_REAL &&
-            text.size > MOST_SAFE_DIGITS && number_is_too_long(text))
-            return fail(error, SQLITE_CONSTRAINT, "%s is a whole number beyond 64 bits",
-                        value_quote(value).text);
+    bool plain = number_parse(text, &number);
+    if (plain && column->inferred && text.size > MOST_SAFE_DIGITS && number_is_too_long(text))
+        return fail(error, SQLITE_CONSTRAINT, "%s is a whole number beyond 64 bits",
+                    value_quote(value).text);
+    if (plain && (column->decimal != ',' || !memchr(text.data, '.', text.size))) {
         /* Round as SQLite does, so that the value equals the same digits in a literal. */
         bool ask_sqlite = number.type == VALUE_REAL && text.data == bare.data;
         *value = ask_sqlite ? value_real(sqlite3_value_double(source)) : number;
+    } else if (column->decimal && number_parse_marked(text, column->decimal, &number)) {
+        *value = number;
     } else if (strict && number_is_missing(text)) {
         *value = (Value){0};
-    } else if (strict) {
+    } else if (strict || plain) {
         return refuse_text(column, value, text, error);
     }
     return SQLITE_OK;
+}
+
+/* Under `decimal`, a number is matched as the column reads it, so 1.000 is not 1. */
+static bool is_listed_null(const Column *column, const Value *value) {
+    Value number;
+    if (!column->nulls || !column->decimal || value->type != VALUE_TEXT)
+        return nulls_match(column->nulls, *value);
+    Text text = text_trim_cell(value_text(value));
+    if (!number_parse_marked(text, column->decimal, &number))
+        return nulls_match(column->nulls, *value);
+    return nulls_match(column->nulls, number) ||
+           (!number_parse(text, &number) && nulls_match(column->nulls, *value));
 }
 
 static int number_to_text(sqlite3_value *source, Value *out) {
@@ -248,10 +319,12 @@ OUT_OF_LINE static int convert_any(const Column *column, sqlite3_value *source, 
         return number_to_text(source, out);
     if (column->affinity < AFFINITY_NUMERIC)
         return SQLITE_OK;
-    if (nulls_match(column->nulls, *out))
+    if (is_listed_null(column, out))
         *out = (Value){0};
     if (out->type == VALUE_TEXT)
         TRY(convert_text(column, source, out, error));
+    if (column->inferred && column->affinity == AFFINITY_INTEGER && out->type == VALUE_REAL)
+        return fail(error, SQLITE_CONSTRAINT, "%s has a fraction", value_quote(out).text);
     int64_t whole;
     if (column->affinity == AFFINITY_REAL && out->type == VALUE_INTEGER)
         *out = value_real((double)out->integer);
@@ -271,7 +344,7 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
         return convert_any(column, source, out, error);
     if (type == SQLITE_INTEGER && affinity != AFFINITY_TEXT && affinity != AFFINITY_REAL)
         *out = value_integer(sqlite3_value_int64(source));
-    else if (type == SQLITE_FLOAT && affinity >= AFFINITY_REAL)
+    else if (type == SQLITE_FLOAT && affinity == AFFINITY_REAL)
         *out = value_real(sqlite3_value_double(source));
     else
         return convert_any(column, source, out, error);

@@ -117,6 +117,7 @@ typedef enum {
     OPTION_TIME_ZONE,
     OPTION_REPEATED_HOUR,
     OPTION_NULLS,
+    OPTION_DECIMAL,
     OPTION_GRACE,
     OPTION_KEY_LAG,
     OPTION_REQUIRE,
@@ -213,6 +214,12 @@ int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, c
 /* Numbers match by value, however they are written. Texts match trimmed, in any letter case. */
 bool nulls_match(const Nulls *nulls, Value value);
 
+/* The option `decimal`: '.', ',', or 0 if it is not given. */
+int decimal_parse(const Definition *definition, char *out, char **error);
+
+/* As number_parse(), for a number like 1,234.5 or 1 234,5 that has this decimal mark. */
+bool number_parse_marked(Text text, char decimal, Value *out);
+
 typedef enum {
     AFFINITY_BLOB,
     AFFINITY_TEXT,
@@ -220,7 +227,6 @@ typedef enum {
     /* The numeric columns, in which text must be a number or stand for none. */
     AFFINITY_INTEGER,
     AFFINITY_REAL,
-    AFFINITY_INFERRED, /* found to hold numbers: each stays an integer or a real, as written */
 } Affinity;
 
 typedef struct {
@@ -232,6 +238,8 @@ typedef struct {
     bool required;      /* a row with NULL here is dropped */
     Tokens fallback;    /* DEFAULT; empty if there is none */
     const Nulls *nulls; /* or NULL */
+    char decimal;       /* the mark in numbers whose thousands may be separated; or 0 */
+    bool inferred;      /* its cells gave its type, so one that belies that is refused */
     TimeHint time_hint;
     int position; /* among the columns as declared */
 } Column;
@@ -290,7 +298,9 @@ typedef struct {
     int time;    /* the index of the time column */
     int implied; /* an INTEGER time column, which is stored only as the entry's time; or NO_COLUMN
                   */
-    int *unique; /* indexes into `columns` */
+    bool split_time; /* time = (day, clock), */
+    int clock;       /* and this is the index of the second */
+    int *unique;     /* indexes into `columns` */
     int unique_count;
 
     const char *source; /* the table that it follows, as that was first called; or NULL */

@@ -29,6 +29,7 @@ static const struct {
     [OPTION_TIME_ZONE] = {"time_zone", 1 << IN_ALTER | FOR_INPUT},
     [OPTION_REPEATED_HOUR] = {"repeated_hour", FOR_INPUT},
     [OPTION_NULLS] = {"nulls", FOR_INPUT},
+    [OPTION_DECIMAL] = {"decimal", FOR_INPUT},
     [OPTION_GRACE] = {"grace", FOR_INPUT},
     [OPTION_KEY_LAG] = {"key_lag", FOR_INPUT},
     [OPTION_REQUIRE] = {"require", FOR_INPUT},

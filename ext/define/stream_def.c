@@ -75,6 +75,20 @@ static int mark_required(Placing *placing, char **error) {
     return SQLITE_OK;
 }
 
+/* The time is one column, or a date in one and a time of day in another. */
+static int place_time(Placing *placing, char **error) {
+    StreamDef *def = placing->def;
+    Tokens list = name_list(placing, OPTION_TIME);
+    TRY(place_named(placing, OPTION_TIME, tokens_take_item(&list), &def->time, error));
+    if (list.count == 0)
+        return SQLITE_OK;
+    def->split_time = true;
+    TRY(place_named(placing, OPTION_TIME, list, &def->clock, error));
+    return def->clock == def->time
+               ? option_fail(placing->definition, OPTION_TIME, "a column is repeated", error)
+               : SQLITE_OK;
+}
+
 static int place_unique(Placing *placing, char **error) {
     StreamDef *def = placing->def;
     for (Tokens list = name_list(placing, OPTION_UNIQUE); list.count;) {
@@ -112,12 +126,11 @@ static int start_placing(Placing *placing) {
 }
 
 static int place_columns(Placing *placing, char **error) {
-    StreamDef *def = placing->def;
     if (!option_given(placing->definition, OPTION_TIME))
         return fail(error, SQLITE_ERROR, "the option time = column is required");
     TRY(start_placing(placing));
     TRY(place_key(placing, error));
-    TRY(place_named(placing, OPTION_TIME, name_list(placing, OPTION_TIME), &def->time, error));
+    TRY(place_time(placing, error));
     TRY(place_unique(placing, error));
     place_rest(placing);
     return mark_required(placing, error);
@@ -143,6 +156,8 @@ static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out, Pl
 static void finish_rekeying(const StreamDef *def, Placing *placing) {
     StreamDef *out = placing->def;
     out->time = place_column(placing, def->columns[def->time].position);
+    if (def->split_time)
+        out->clock = place_column(placing, def->columns[def->clock].position);
     for (int i = 0; i < def->unique_count; i++)
         out->unique[i] = place_column(placing, def->columns[def->unique[i]].position);
     out->unique_count = def->unique_count;
@@ -221,25 +236,41 @@ static int parse_zone(const Definition *definition, Arena *arena, TimeScale *sca
 
 static int parse_repeated_hour(const Definition *definition, TimeScale *scale, char **error) {
     int choice = REPEATED_ERROR;
-    TRY(option_choice(definition, OPTION_REPEATED_HOUR, "error | earlier | later", &choice, error));
+    TRY(option_choice(definition, OPTION_REPEATED_HOUR, "error | earlier | later | infer", &choice,
+                      error));
     scale->repeated_hour = (RepeatedHour)choice;
     if (option_given(definition, OPTION_REPEATED_HOUR) && !scale->zone)
         return option_fail(definition, OPTION_REPEATED_HOUR, "needs a time_zone", error);
     return SQLITE_OK;
 }
 
-static int parse_scale(const Definition *definition, const Column *time, Arena *arena,
-                       TimeScale *scale, char **error) {
-    static const int64_t NANOS[] = {1000000000, 1000000, 1000, 1};
-    scale->kind = time->affinity == AFFINITY_INTEGER ? SCALE_INTEGER
-                  : time->affinity == AFFINITY_REAL  ? SCALE_REAL
-                                                     : SCALE_CALENDAR;
-    scale->hint = time->time_hint;
+static int parse_unit(const Definition *definition, TimeScale *scale, char **error) {
+    static const struct {
+        int64_t nanos;
+        DayUnit days;
+    } UNITS[] = {{1000000000, DAYS_NONE}, {1000000, DAYS_NONE},   {1000, DAYS_NONE},
+                 {1, DAYS_NONE},          {1000000, DAYS_JULIAN}, {1000000, DAYS_EXCEL}};
 
     /* An empty table's times could be of any kind. With a unit, both numbers and text are read. */
-    int unit = time->time_hint == HINT_NO_TIMES ? 0 : -1;
-    TRY(option_choice(definition, OPTION_UNIT, "s | ms | us | ns", &unit, error));
-    scale->unit = unit < 0 ? 0 : NANOS[unit];
+    int unit = scale->hint == HINT_NO_TIMES ? 0 : -1;
+    TRY(option_choice(definition, OPTION_UNIT, "s | ms | us | ns | julian | excel", &unit, error));
+    if (unit >= 0) {
+        scale->unit = UNITS[unit].nanos;
+        scale->days = UNITS[unit].days;
+    }
+    return SQLITE_OK;
+}
+
+static int parse_scale(const Definition *definition, StreamDef *def, char **error) {
+    const Column *time = &def->columns[def->time];
+    Arena *arena = &def->arena;
+    TimeScale *scale = &def->scale;
+    scale->hint = time->time_hint;
+    TRY(parse_unit(definition, scale, error));
+    if (def->split_time || time->affinity < AFFINITY_INTEGER)
+        scale->kind = SCALE_CALENDAR;
+    else
+        scale->kind = time->affinity == AFFINITY_REAL || scale->days ? SCALE_REAL : SCALE_INTEGER;
     if (option_given(definition, OPTION_TIME_FORMAT))
         TRY(parse_format(definition, arena, scale, error));
     if (option_given(definition, OPTION_TIME_ZONE))
@@ -248,12 +279,20 @@ static int parse_scale(const Definition *definition, const Column *time, Arena *
 }
 
 /* Neither the key nor the time has spellings of NULL. */
-static int apply_nulls(const Definition *definition, StreamDef *def, char **error) {
+static int apply_spellings(const Definition *definition, StreamDef *def, char **error) {
     const Nulls *nulls;
+    char decimal;
     TRY(nulls_parse(definition, &def->arena, &nulls, error));
-    for (int i = def->key_count; i < def->column_count; i++)
-        if (i != def->time && def->columns[i].affinity >= AFFINITY_NUMERIC)
-            def->columns[i].nulls = nulls;
+    TRY(decimal_parse(definition, &decimal, error));
+    for (int i = 0; i < def->column_count; i++) {
+        Column *column = &def->columns[i];
+        if (column->affinity < AFFINITY_NUMERIC)
+            continue;
+        if (i >= def->key_count && i != def->time && !(def->split_time && i == def->clock))
+            column->nulls = nulls;
+        if (decimal)
+            column->decimal = decimal;
+    }
     return SQLITE_OK;
 }
 
@@ -304,9 +343,9 @@ static int parse_behaviour(const Definition *definition, StreamDef *def, char **
 
 static int check_defaults(const StreamDef *def, char **error) {
     for (int i = 0; i < def->column_count; i++)
-        if (def->columns[i].fallback.count && i != def->time)
-            return fail(error, SQLITE_ERROR, "%s: DEFAULT is supported only on the time column",
-                        def->columns[i].name);
+        if (def->columns[i].fallback.count && (i != def->time || def->split_time))
+            return fail(error, SQLITE_ERROR, "%s: DEFAULT is supported only on the time column%s",
+                        def->columns[i].name, def->split_time ? ", if there is just one" : "");
     return SQLITE_OK;
 }
 
@@ -321,9 +360,9 @@ int stream_def_build(StreamDef *def, const Definition *definition, const Column 
     Placing placing = {def, definition, &def->arena, columns, count};
     TRY(place_columns(&placing, error));
     TRY(check_defaults(def, error));
-    TRY(parse_scale(definition, &def->columns[def->time], &def->arena, &def->scale, error));
+    TRY(parse_scale(definition, def, error));
     def->implied = implied_column(def);
-    TRY(apply_nulls(definition, def, error));
+    TRY(apply_spellings(definition, def, error));
     return parse_behaviour(definition, def, error);
 }
 

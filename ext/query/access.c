@@ -13,8 +13,8 @@
 
 /*
 ** An aggregate in a subquery belongs to the outer query if it reads that query's column, and an
-** aggregate query gives a row even if it has none to read. With NULL for the column there is no
-*row.
+** aggregate query gives a row even if it has none to read. With NULL for the column there is
+** no row.
 */
 static int check_not_ignored(sqlite3 *db, const char *schema, const char *table, const char *column,
                              char **error) {
@@ -72,7 +72,8 @@ static int check_stream_access(const Program *program, const Stream *stream, con
     const char *columns[MAX_COLUMNS];
     int count = 0;
     for (int i = 0; i < def->column_count; i++)
-        if (i < shown || i == def->time || has_cell_of(&program->plan.members, def, i) ||
+        if (i < shown || i == def->time || (def->split_time && i == def->clock) ||
+            has_cell_of(&program->plan.members, def, i) ||
             has_cell_of(&program->plan.anchors, def, i))
             columns[count++] = def->columns[i].name;
     return columns_check_access(stream_db(stream), stream->log.shadow.schema, stream_name(stream),

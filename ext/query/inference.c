@@ -1,94 +1,14 @@
 /*
 ** Tells from its cells whether a table's column of text holds numbers, as after a CSV import.
 **
-** A column is numeric if its first SAMPLE_VALUES values are all numbers. Two checks keep that from
-** giving a wrong result silently. A whole number that is too long for 64 bits, in any row, keeps
-** its column as text. And a column that stays text, though most of it is numbers, may not be
-** ordered by min, max or their kin.
+** A column is numeric if its first SAMPLE_VALUES values are all numbers. Those also suggest whether
+** it is INTEGER or REAL, and what its commas mean. Reading then refuses any cell that belies the
+** suggestion, and the query starts again with every cell looked at. So a table is read once as a
+** rule, and its types are nonetheless those of the whole column.
+**
+** A column that stays text, though it has numbers in it, may not be ordered or compared as text.
 */
 #include "query/internal.h"
-
-/* ---- What the outputs do with a column ------------------------------------------------------- */
-
-/* In an expression, neither a string nor the name of a function is a column. */
-static bool is_column(Tokens tokens, int index, Text column) {
-    return token_is_name(tokens, index) && tokens.items[index].kind != TOKEN_STRING &&
-           !token_is(tokens, index + 1, "(") && text_same(tokens.items[index].value, column);
-}
-
-/* The words in OVER (before = 1 day) are no columns, though a table may have one called day. */
-static bool tokens_read_column(Tokens tokens, Text column) {
-    for (int i = 0; i < tokens.count; i++) {
-        if (token_is(tokens, i, "OVER") && token_is(tokens, i + 1, "("))
-            i += 1 + tokens.items[i + 1].span;
-        else if (is_column(tokens, i, column))
-            return true;
-    }
-    return false;
-}
-
-bool outputs_read(const Outputs *outputs, Text column) {
-    for (int i = 0; i < outputs->count; i++)
-        if (tokens_read_column(outputs->items[i].expression, column))
-            return true;
-    return false;
-}
-
-/* Which of a function's arguments count, as bits. The top bit stands for all the later ones. */
-typedef struct {
-    const char *name;
-    uint8_t arguments;
-} FunctionArguments;
-
-static const FunctionArguments ORDERING_FUNCTIONS[] = {
-    {"min", 0xff}, {"max", 0xff}, {"arg_min", 2}, {"arg_max", 2}, {0}};
-
-/* These give back one of their arguments, and text stays text. */
-static const FunctionArguments PASSING_FUNCTIONS[] = {
-    {"coalesce", 0xff}, {"ifnull", 3}, {"nullif", 1},  {"iif", 6}, {"trim", 1},
-    {"ltrim", 1},       {"rtrim", 1},  {"replace", 1}, {0}};
-
-static bool passes_on(Tokens expression, Text column);
-
-/* True if one of these functions is called at the index, with the column where it counts. */
-static bool is_given(const FunctionArguments *functions, Tokens tokens, int index, Text column) {
-    while (functions->name && !text_is(tokens.items[index].value, functions->name))
-        functions++;
-    if (!functions->name || !token_is(tokens, index + 1, "("))
-        return false;
-    Tokens list = tokens_inside(tokens, index + 1);
-    for (unsigned bit = 1; list.count; bit = bit < 0x80 ? bit * 2 : bit)
-        if (passes_on(tokens_take_item(&list), column) && (functions->arguments & bit))
-            return true;
-    return false;
-}
-
-/* True if the expression's value can be the column's text. Its depth was limited by tokenize(). */
-static bool passes_on(Tokens expression, Text column) {
-    int start = token_is(expression, 0, "DISTINCT") || token_is(expression, 0, "ALL");
-    if (token_is(expression, start + 1, "."))
-        start += 2;
-    int end = tokens_find(expression, "COLLATE");
-    if (start >= end)
-        return false;
-    Tokens bare = tokens_slice(expression, start, end);
-    if (bare.count == 1)
-        return is_column(bare, 0, column);
-    if (bare.items[0].span == bare.count - 1)
-        return passes_on(tokens_inside(bare, 0), column);
-    return bare.items[1].span == bare.count - 2 && is_given(PASSING_FUNCTIONS, bare, 0, column);
-}
-
-/* True if min, max, arg_min or arg_max compares the column's values as they are. */
-bool outputs_order(const Outputs *outputs, Text column) {
-    for (int i = 0; i < outputs->count; i++) {
-        Tokens tokens = outputs->items[i].expression;
-        for (int index = 0; index < tokens.count; index++)
-            if (is_given(ORDERING_FUNCTIONS, tokens, index, column))
-                return true;
-    }
-    return false;
-}
 
 /* ---- Kinds of cell --------------------------------------------------------------------------- */
 
@@ -98,19 +18,23 @@ typedef enum {
     CELL_MISSING,
     CELL_NUMBER,
     CELL_COMMA,     /* 1,5 */
+    CELL_GROUPED,   /* 1 500 or 1.500.000 */
     CELL_PADDED,    /* 007 */
     CELL_LONG,      /* a whole number beyond 64 bits */
     CELL_DECORATED, /* 1.48% */
     CELL_TEXT,
+    CELL_KINDS
 } CellKind;
+
+/* The decimal mark in each of the two ways to read a column. */
+static const char READING_MARKS[READING_COUNT] = {[READING_POINT] = '.', [READING_COMMA] = ','};
 
 static bool is_zero_padded(Text text) {
     size_t sign = text.data[0] == '-' || text.data[0] == '+';
     return text.size > sign + 1 && text.data[sign] == '0' && is_digit(text.data[sign + 1]);
 }
 
-/* A CELL_NUMBER is left in *cell as a number. */
-static CellKind classify_cell(const Nulls *nulls, Value *cell) {
+static CellKind classify_cell(const Nulls *nulls, const Value *cell) {
     if (cell->type == VALUE_NULL || nulls_match(nulls, *cell))
         return CELL_MISSING;
     if (cell->type != VALUE_TEXT)
@@ -119,30 +43,65 @@ static CellKind classify_cell(const Nulls *nulls, Value *cell) {
     Value number;
     if (number_is_missing(text))
         return CELL_MISSING;
-    if (number_has_comma(text))
-        return CELL_COMMA;
-    if (!number_parse(text, &number))
-        return number_is_decorated(text) ? CELL_DECORATED : CELL_TEXT;
-    if (is_zero_padded(text))
-        return CELL_PADDED;
-    if (number_is_too_long(text))
-        return CELL_LONG;
-    *cell = number;
-    return CELL_NUMBER;
+    if (number_parse(text, &number))
+        return is_zero_padded(text)       ? CELL_PADDED
+               : number_is_too_long(text) ? CELL_LONG
+                                          : CELL_NUMBER;
+    if (number_parse_marked(text, '.', &number) || number_parse_marked(text, ',', &number))
+        return memchr(text.data, ',', text.size) ? CELL_COMMA : CELL_GROUPED;
+    return number_has_comma(text)      ? CELL_COMMA
+           : number_is_decorated(text) ? CELL_DECORATED
+                                       : CELL_TEXT;
 }
 
-/* ---- The first cells ------------------------------------------------------------------------ */
+/* ---- Looking at the cells -------------------------------------------------------------------- */
 
-/* 1,5 counts as a number here, so that the query fails and says why rather than compare text. */
-static void sample_cell(Sample *sample, const Nulls *nulls, Value cell) {
-    CellKind kind = classify_cell(sample->is_time ? NULL : nulls, &cell);
+/* A time of 3.0 is whole, since its type decides how long a step is, and no arithmetic. */
+static void note_readings(Sample *sample, const Value *cell) {
+    for (int i = 0; i < READING_COUNT; i++) {
+        MarkReading *reading = &sample->readings[i];
+        Value number = *cell;
+        if (cell->type == VALUE_TEXT &&
+            !number_parse_marked(text_trim_cell(value_text(cell)), READING_MARKS[i], &number)) {
+            reading->misfit = reading->misfit.text[0] ? reading->misfit : value_quote(cell);
+            continue;
+        }
+        reading->has_fractions |= number.type == VALUE_REAL &&
+                                  !(sample->is_time && real_is_integer(number.real, &(int64_t){0}));
+        TimeHint hint = time_hint_of(value_double(&number));
+        reading->hint = sample->values == 0 || hint == reading->hint ? hint : HINT_NONE;
+    }
+}
+
+/* Past the first values, only a long whole number makes a column text. Other text is a bad row. */
+static void sample_cell(Sample *sample, const Nulls *nulls, const Value *cell) {
+    CellKind kind = classify_cell(sample->is_time ? NULL : nulls, cell);
+    bool is_early = sample->values < SAMPLE_VALUES;
     if (kind == CELL_MISSING)
         return;
-    sample->has_text = kind != CELL_NUMBER && kind != CELL_COMMA;
-    sample->has_fractions |= cell.type == VALUE_REAL && !real_is_integer(cell.real, &(int64_t){0});
-    TimeHint hint = value_is_number(&cell) ? time_hint_of(value_double(&cell)) : HINT_NONE;
-    sample->hint = sample->numbers == 0 || hint == sample->hint ? hint : HINT_NONE;
-    sample->numbers++;
+    sample->has_text = is_early ? kind >= CELL_PADDED : kind == CELL_LONG && !sample->is_time;
+    sample->has_groups |= is_early && kind == CELL_GROUPED;
+    if (kind == CELL_COMMA && !sample->comma.text[0])
+        sample->comma = value_quote(cell);
+    if (kind <= CELL_PADDED)
+        note_readings(sample, cell);
+    sample->values++;
+}
+
+static bool fits(const Sample *sample, int reading) {
+    return !sample->readings[reading].misfit.text[0];
+}
+
+/* True while its commas can be read either way. */
+static bool is_undecided(const Inference *inference, const Sample *sample) {
+    return !inference->decimal && sample->comma.text[0] && fits(sample, READING_POINT) &&
+           fits(sample, READING_COMMA);
+}
+
+static bool wants_more(const Inference *inference, const Sample *sample) {
+    return !sample->has_text &&
+           (sample->values < SAMPLE_VALUES || (inference->in_full && !sample->is_declared) ||
+            is_undecided(inference, sample));
 }
 
 static int sample_rows(Inference *inference, char **error) {
@@ -152,86 +111,60 @@ static int sample_rows(Inference *inference, char **error) {
         for (size_t i = 0; row && i < inference->samples.count; i++) {
             Sample *sample = &inference->samples.items[i];
             Value cell;
-            if (sample->has_text || sample->numbers == SAMPLE_VALUES)
+            if (!wants_more(inference, sample))
                 continue;
             TRY(value_from_sqlite(sqlite3_column_value(inference->rows, sample->source), &cell));
-            sample_cell(sample, inference->nulls, cell);
+            sample_cell(sample, inference->nulls, &cell);
             wanted = true;
         }
     }
     return sqlite3_reset(inference->rows);
 }
 
-/* ---- Long whole numbers, in any row --------------------------------------------------------- */
+/* ---- Giving a column its type ---------------------------------------------------------------- */
 
-/* With fewer numbers than a sample takes, every cell has been seen already. */
-static bool needs_search(const Sample *sample) {
-    return !sample->has_text && !sample->is_time && sample->numbers == SAMPLE_VALUES;
+static int refuse_commas(const Inference *inference, const Sample *sample, char **error) {
+    const char *table = inference->table->name, *column = sample->column->name;
+    if (fits(sample, READING_POINT))
+        return fail(error, SQLITE_ERROR,
+                    "%s.%s: cannot tell a decimal comma from thousands in %s; set decimal = ',' or "
+                    "decimal = '.'",
+                    table, column, sample->comma.text);
+    return fail(error, SQLITE_ERROR,
+                "%s.%s: no decimal mark suits every cell, as %s has no decimal point and %s no "
+                "decimal comma; declare the column TEXT if it is text",
+                table, column, sample->readings[READING_POINT].misfit.text,
+                sample->readings[READING_COMMA].misfit.text);
 }
 
-/* SQLite passes over the short cells far faster than they could be fetched. */
-static int prepare_search(const Inference *inference, sqlite3_stmt **out, char **error) {
-    sqlite3 *db = sqlite3_db_handle(inference->rows);
-    sqlite3_str *sql = sqlite3_str_new(db);
-    for (size_t i = 0; i < inference->samples.count; i++)
-        sqlite3_str_appendf(sql, "%s\"%w\"", i ? ", " : "SELECT ",
-                            inference->samples.items[i].source_name);
-    sqlite3_str_appendf(sql, " FROM \"%w\".\"%w\" WHERE 0", inference->table->schema,
-                        inference->table->name);
-    for (size_t i = 0; i < inference->samples.count; i++) {
-        const char *name = inference->samples.items[i].source_name;
-        if (needs_search(&inference->samples.items[i]))
-            sqlite3_str_appendf(sql,
-                                " OR typeof(\"%w\") = 'text' AND length(\"%w\") > 18 AND "
-                                "instr(\"%w\", '.') = 0",
-                                name, name, name);
-    }
-    return sql_prepare_built(db, out, sql, error);
-}
-
-static int search_cells(Inference *inference, sqlite3_stmt *search, char **error) {
-    for (;;) {
-        bool row;
-        TRY(sql_step(search, &row, error));
-        if (!row)
-            return SQLITE_OK;
-        for (size_t i = 0; i < inference->samples.count; i++) {
-            Sample *sample = &inference->samples.items[i];
-            Value cell;
-            TRY(value_from_sqlite(sqlite3_column_value(search, (int)i), &cell));
-            if (needs_search(sample) && cell.type == VALUE_TEXT &&
-                !nulls_match(inference->nulls, cell))
-                sample->has_text = number_is_too_long(text_trim_cell(value_text(&cell)));
-        }
-    }
-}
-
-/*
-** As REAL values, ids that differ only in their last digits would silently become one. Few tables
-** have any, so the search waits until a column has refused a cell.
-*/
-static int find_long_numbers(Inference *inference, bool *guesses, char **error) {
-    bool needed = false;
-    for (size_t i = 0; i < inference->samples.count; i++)
-        needed |= needs_search(&inference->samples.items[i]);
-    *guesses = needed && !inference->in_full;
-    if (!needed || *guesses)
+static int conclude(const Inference *inference, Sample *sample, char **error) {
+    Column *column = sample->column;
+    bool has_commas = sample->comma.text[0], by_commas = has_commas && !inference->decimal;
+    sample->has_text |= sample->has_groups && !has_commas && !inference->decimal;
+    if (sample->has_text)
         return SQLITE_OK;
-    sqlite3_stmt *search = NULL;
-    int rc = prepare_search(inference, &search, error);
-    if (rc == SQLITE_OK)
-        rc = search_cells(inference, search, error);
-    sqlite3_finalize(search);
-    return rc;
+    if (by_commas && fits(sample, READING_POINT) == fits(sample, READING_COMMA))
+        return refuse_commas(inference, sample, error);
+    int chosen = by_commas ? fits(sample, READING_COMMA) : inference->decimal == ',';
+    if (sample->is_time)
+        column->time_hint =
+            sample->values || sample->is_declared ? sample->readings[chosen].hint : HINT_NO_TIMES;
+    if (sample->is_declared || column->time_hint == HINT_NO_TIMES)
+        return SQLITE_OK;
+    column->type = "NUMERIC";
+    column->affinity = sample->readings[chosen].has_fractions ? AFFINITY_REAL : AFFINITY_INTEGER;
+    column->decimal = (char)(by_commas ? READING_MARKS[chosen] : '\0');
+    column->inferred = !sample->is_time;
+    return SQLITE_OK;
 }
 
-/* ---- Numbers that would be ordered as text -------------------------------------------------- */
+/* ---- Numbers that would be taken as text ----------------------------------------------------- */
 
 typedef struct {
-    int64_t numeric, other; /* cells that are numbers of any sort, and those that are not */
-    size_t width;           /* of the last cell */
-    bool uneven;            /* the cells differ in width */
-    bool beyond_digits;     /* some cell is more than digits */
+    int64_t of_kind[CELL_KINDS];
+    size_t width;       /* of the last cell */
+    bool uneven;        /* the cells differ in width */
+    bool beyond_digits; /* some cell is more than digits */
     CellKind worst;
     Quoted example; /* the first cell of that kind */
 } CellCounts;
@@ -244,44 +177,61 @@ static bool is_all_digits(Text text) {
 }
 
 static void count_cell(CellCounts *counts, const Nulls *nulls, const Value *cell) {
-    Value copy = *cell;
-    CellKind kind = classify_cell(nulls, &copy);
+    CellKind kind = classify_cell(nulls, cell);
     if (kind == CELL_MISSING)
         return;
+    counts->beyond_digits |= cell->type != VALUE_TEXT || !is_all_digits(value_text(cell));
+    counts->uneven |= counts->worst != CELL_MISSING && cell->size != counts->width;
+    counts->width = cell->size;
+    counts->of_kind[kind]++;
     if (kind > counts->worst) {
         counts->worst = kind;
         counts->example = value_quote(cell);
     }
-    counts->beyond_digits |= cell->type != VALUE_TEXT || !is_all_digits(value_text(cell));
-    counts->uneven |= counts->numeric && cell->size != counts->width;
-    counts->width = cell->size;
-    if (kind == CELL_TEXT)
-        counts->other++;
-    else
-        counts->numeric++;
+}
+
+static bool is_mostly_numbers(const CellCounts *counts) {
+    int64_t numeric = 0;
+    for (int kind = CELL_NUMBER; kind < CELL_TEXT; kind++)
+        numeric += counts->of_kind[kind];
+    return numeric > counts->of_kind[CELL_TEXT];
 }
 
 /* Digits with leading zeros are codes, and long ids of one width sort the same either way. */
-static bool misleads(const CellCounts *counts) {
-    return counts->numeric > counts->other &&
-           (counts->beyond_digits || (counts->worst == CELL_LONG && counts->uneven));
+static bool misleads(const CellCounts *counts, bool is_ordered) {
+    const int64_t *of = counts->of_kind;
+    int64_t numbers = of[CELL_NUMBER] + of[CELL_COMMA] + of[CELL_GROUPED];
+    int64_t codes = of[CELL_PADDED] + of[CELL_LONG];
+    if (!counts->beyond_digits)
+        return is_ordered && counts->worst == CELL_LONG && counts->uneven;
+    return (numbers && !codes) || is_mostly_numbers(counts);
 }
 
-static int refuse_order(const Inference *inference, const Column *column, const CellCounts *counts,
-                        char **error) {
+static int refuse_as_text(const Inference *inference, const Column *column,
+                          const CellCounts *counts, bool is_ordered, char **error) {
     const char *why = counts->worst == CELL_PADDED ? "has a leading zero"
                       : counts->worst == CELL_LONG ? "is a whole number beyond 64 bits"
                                                    : "is not a number";
     const char *remedy = counts->worst == CELL_TEXT        ? ""
+                         : counts->worst == CELL_GROUPED   ? "set decimal, "
                          : counts->worst == CELL_DECORATED ? "take the number out in the output, "
                                                            : "declare the column REAL, ";
-    return fail(error, SQLITE_ERROR,
-                "%s.%s is mostly numbers but would be ordered as text, because %s %s; %slist cells "
-                "that stand for NULL in nulls = (...), or declare the column TEXT to order it so",
-                inference->table->name, column->name, counts->example.text, why, remedy);
+    return fail(
+        error, SQLITE_ERROR,
+        "%s.%s %s but would be %s as text, because %s %s; %slist cells that stand for NULL in "
+        "nulls = (...), or declare the column TEXT to %s it so",
+        inference->table->name, column->name,
+        is_mostly_numbers(counts) ? "is mostly numbers" : "has numbers",
+        is_ordered ? "ordered" : "compared", counts->example.text, why, remedy,
+        is_ordered ? "order" : "compare");
 }
 
-static int check_order(const Inference *inference, const Sample *sample, char **error) {
+static int check_text(const Inference *inference, const Sample *sample, char **error) {
+    Text name = text_of(sample->column->name);
+    bool is_ordered = outputs_order(inference->outputs, name);
+    if (!is_ordered &&
+        !outputs_compare(inference->outputs, inference->columns, inference->column_count, name))
+        return SQLITE_OK;
     CellCounts counts = {0};
     for (;;) {
         bool row;
@@ -292,37 +242,25 @@ static int check_order(const Inference *inference, const Sample *sample, char **
         TRY(value_from_sqlite(sqlite3_column_value(inference->rows, sample->source), &cell));
         count_cell(&counts, inference->nulls, &cell);
     }
-    return misleads(&counts) ? refuse_order(inference, sample->column, &counts, error) : SQLITE_OK;
-}
-
-static void make_numeric(Column *column, Affinity affinity) {
-    column->type = "NUMERIC";
-    column->affinity = affinity;
-}
-
-static void conclude_time(const Sample *sample) {
-    sample->column->time_hint = sample->hint;
-    if (sample->is_declared || sample->has_text)
-        return;
-    if (sample->numbers == 0)
-        sample->column->time_hint = HINT_NO_TIMES;
-    else
-        make_numeric(sample->column, sample->has_fractions ? AFFINITY_REAL : AFFINITY_INTEGER);
+    return misleads(&counts, is_ordered)
+               ? refuse_as_text(inference, sample->column, &counts, is_ordered, error)
+               : SQLITE_OK;
 }
 
 int inference_run(Inference *inference, bool *guesses, char **error) {
     if (inference->samples.count == 0)
         return SQLITE_OK;
     TRY(sample_rows(inference, error));
-    TRY(find_long_numbers(inference, guesses, error));
+    for (size_t i = 0; i < inference->samples.count; i++) {
+        Sample *sample = &inference->samples.items[i];
+        TRY(conclude(inference, sample, error));
+        *guesses |= !inference->in_full && !sample->has_text && !sample->is_declared &&
+                    sample->values >= SAMPLE_VALUES;
+    }
     for (size_t i = 0; i < inference->samples.count; i++) {
         const Sample *sample = &inference->samples.items[i];
-        if (sample->is_time)
-            conclude_time(sample);
-        else if (!sample->has_text)
-            make_numeric(sample->column, AFFINITY_INFERRED);
-        else if (outputs_order(inference->outputs, text_of(sample->column->name)))
-            TRY(check_order(inference, sample, error));
+        if (sample->has_text && !sample->is_time)
+            TRY(check_text(inference, sample, error));
     }
     return SQLITE_OK;
 }

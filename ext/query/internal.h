@@ -92,43 +92,57 @@ int column_is_readable(sqlite3 *db, const char *schema, const char *table, const
 /* True if an output may read the column, as far as its tokens tell before it is compiled. */
 bool outputs_read(const Outputs *outputs, Text column);
 
-/* A column to look at, and what its first cells were. */
+/* True if the outputs may give the column to min, max or their kin. */
+bool outputs_order(const Outputs *outputs, Text column);
+
+/* True if they may compare it, which is one of these columns, in a way that suits only numbers. */
+bool outputs_compare(const Outputs *outputs, const Column *columns, int count, Text column);
+
+/* What a column's cells would be if its decimal mark were a point, or a comma. */
+enum { READING_POINT, READING_COMMA, READING_COUNT };
+typedef struct {
+    Quoted misfit; /* the first that would be no number, or empty */
+    bool has_fractions;
+    TimeHint hint; /* the one that all its numbers share */
+} MarkReading;
+
+/* A column to look at, and what its cells were. */
 typedef struct {
     Column *column;
-    const char *source_name; /* the table's own */
-    int source;              /* its place in the rows */
+    int source; /* its place in the rows */
     bool is_time;
     bool is_declared; /* a numeric time column, which is looked at only for its hint */
 
-    int numbers;
-    bool has_text, has_fractions;
-    TimeHint hint; /* the one that all its numbers share */
+    int64_t values;
+    bool has_text, has_groups;
+    Quoted comma; /* the first number with a comma, or empty */
+    MarkReading readings[READING_COUNT];
 } Sample;
 
 typedef struct {
     const CatalogEntry *table;
     const Outputs *outputs;
-    bool in_full; /* every row is searched for a whole number that is too long to be one */
+    bool in_full; /* every cell is looked at */
     sqlite3_stmt *rows;
+    const Column *columns; /* all those that the query uses */
+    int column_count;
     const Nulls *nulls;
+    char decimal;
     ARRAY(Sample) samples;
 } Inference;
 
 /*
-** Gives the columns that hold numbers a numeric affinity. Fails if one that an output orders stays
-** text though it is mostly numbers. Sets *guesses if only `in_full` would make sure. The rows are
-** left reset.
+** Gives the columns that hold numbers a numeric affinity. Fails if one with numbers in it would be
+** ordered or compared as text. Sets *guesses if only `in_full` would make sure. The rows are left
+** reset.
 */
 int inference_run(Inference *inference, bool *guesses, char **error);
-
-/* True if the outputs may give the column to min, max or their kin. */
-bool outputs_order(const Outputs *outputs, Text column);
 
 /* A column that holds the row's rowid, or its position if it has none. */
 enum { SOURCE_ANCHOR = -1 };
 
 /* Takes a row, which is encoded. Its anchor is its rowid, or else its position from 1. */
-typedef int (*RowTaker)(void *context, const Candidate *row, int64_t anchor, char **error);
+typedef int (*RowTaker)(void *context, Candidate *row, int64_t anchor, char **error);
 
 /* Passes over blank rows. A bad row fails, with its anchor in the message. */
 int table_read(const TableShape *shape, RowTaker take, void *context, char **error);

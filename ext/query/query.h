@@ -3,10 +3,9 @@
 ** range_check compares with a view's.
 **
 ** The rows come from a stream, which is Pinned as the query first saw it, or from an ordinary
-*table,
-** which is read once into TableRows. A Replay computes a stream's results a page at a time, and
-** table_replay() all of a table's at once; both leave them in Findings. Points computes one result
-** at a time, for either.
+** table, which is read once into TableRows. A Replay computes a stream's results a page at a time,
+** and table_replay() all of a table's at once; both leave them in Findings. Points computes one
+** result at a time, for either.
 **
 ** A stream's rows are read with no SQL, so ask the authorizer before showing them.
 */
@@ -139,8 +138,9 @@ typedef struct {
     uint8_t *next, *end; /* the room that is left in the last pack */
     Position latest;     /* of the last row */
     size_t count;
-    size_t behind; /* how many have an earlier time than the row before them */
-    Slice key;     /* as its first row has it; for the owner to set */
+    int64_t went_back; /* for repeated_hour = infer, and for the owner to set */
+    size_t behind;     /* how many have an earlier time than the row before them */
+    Slice key;         /* as its first row has it; for the owner to set */
 } KeyRows;
 
 /* A table's rows, judged as a new stream would judge them. All zero is empty. */
@@ -150,7 +150,6 @@ typedef struct {
     KeyClocks clocks;
     ARRAY(KeyRows *) keys;
     KeyRows dropped[DROP_COUNT]; /* of all keys, by the reason */
-    Rows waiting;                /* to be dealt out to their keys */
     Map by_key;
     Arena arena;
     Rowids rowids; /* the table's own for each row, or else its position */

@@ -31,53 +31,34 @@ OUT_OF_LINE static int add_key(TableRows *table, Key key, KeyRows **out) {
     return map_add(&table->by_key, &(*out)->node);
 }
 
-/*
-** With many keys, a lone row would wait for memory three times: for its slot in the map, for its
-** key, and for the end of the key's pack. So rows are dealt out together, and their waits overlap.
-*/
-OUT_OF_LINE FLATTEN static int deal_waiting(TableRows *table) {
-    const Row *rows = table->waiting.items;
-    size_t count = table->waiting.count;
-    KeyRows *keys[DEAL_ROWS];
-    for (size_t i = 0; i < count; i++) {
-        keys[i] = table_rows_find(table, key_of(&rows[i]));
-        if (!keys[i])
-            TRY(add_key(table, key_of(&rows[i]), &keys[i]));
-    }
-    for (size_t i = 0; i < count; i++)
-        TRY(key_rows_add(keys[i], &rows[i], row_record(&rows[i])));
-    rows_clear(&table->waiting);
-    return SQLITE_OK;
+/* A key remembers the last change of clock after which it has had a repeated time. */
+OUT_OF_LINE static void infer_table_time(TableRows *table, Candidate *candidate) {
+    Key key = {key_hash(candidate->def, candidate->values),
+               {candidate->record.items, candidate->key_size}};
+    KeyRows *rows = table_rows_find(table, key);
+    if (!rows)
+        return;
+    const Repeat *repeat = &candidate->repeat;
+    candidate_infer_time(candidate, rows->latest.time, rows->went_back == repeat->change);
+    if (candidate->time == repeat->later)
+        rows->went_back = repeat->change;
 }
 
-/* A waiting row has only the fields that key_rows_add() reads, and its record for a body. */
-static int add_waiting(TableRows *table, const Row *fields, Slice record) {
-    Rows *waiting = &table->waiting;
-    TRY(array_reserve(waiting, DEAL_ROWS));
-    uint8_t *body = arena_bytes(&waiting->bytes, record.size);
-    if (!body)
-        return SQLITE_NOMEM;
-    put_slice(body, record);
-    waiting->items[waiting->count++] = (Row){.at = fields->at,
-                                             .hash = fields->hash,
-                                             .body = body,
-                                             .size = (uint32_t)record.size,
-                                             .key_size = fields->key_size,
-                                             .stamp.clock = fields->stamp.clock};
-    return waiting->count < DEAL_ROWS ? SQLITE_OK : deal_waiting(table);
-}
-
-FLATTEN static int table_add_row(void *context, const Candidate *candidate, int64_t anchor,
+FLATTEN static int table_add_row(void *context, Candidate *candidate, int64_t anchor,
                                  char **error) {
     TableRows *table = context;
     Gate gate = {&table->head, &table->clocks, NULL};
     Verdict verdict;
+    if (candidate->repeats)
+        infer_table_time(table, candidate);
     TRY(gate_judge(gate, candidate, &verdict, error));
     TRY(rowids_add(&table->rowids, anchor));
     Row row = gate_stamp(gate, candidate, &verdict);
-    Slice record = bytes_slice(&candidate->record);
-    TRY(verdict.drop == DROP_NONE ? add_waiting(table, &row, record)
-                                  : key_rows_add(&table->dropped[verdict.drop], &row, record));
+    KeyRows *rows = verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key)
+                                              : &table->dropped[verdict.drop];
+    if (!rows)
+        TRY(add_key(table, verdict.key, &rows));
+    TRY(key_rows_add(rows, &row, bytes_slice(&candidate->record)));
     gate_count(gate, candidate, &verdict);
     head_end_batch(&table->head);
     return SQLITE_OK;
@@ -85,11 +66,7 @@ FLATTEN static int table_add_row(void *context, const Candidate *candidate, int6
 
 int table_rows_load(TableRows *table, const TableShape *shape, char **error) {
     *table = (TableRows){.shape = shape, .head = head_empty()};
-    int rc = table_read(shape, table_add_row, table, error);
-    if (rc == SQLITE_OK)
-        rc = deal_waiting(table);
-    rows_free(&table->waiting);
-    return rc;
+    return table_read(shape, table_add_row, table, error);
 }
 
 void table_rows_free(TableRows *table) {

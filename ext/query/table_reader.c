@@ -9,6 +9,16 @@
 
 static const char READER_POINTER_TYPE[] = "rangeover-reader";
 
+/* The times so far, while every one of them ends like 09:00-10:00. */
+typedef struct {
+    bool possible;
+    int64_t count;
+    HourSpan first;
+    bool starts_differ;
+    int least_end, greatest_end, longest;
+    Quoted example;
+} HourSpans;
+
 typedef struct {
     const TableShape *shape;
     RowTaker take;
@@ -18,6 +28,7 @@ typedef struct {
 
     int64_t last_time; /* the latest that a row may have */
     bool timed_by_anchor;
+    HourSpans spans;
     sqlite3_stmt *position, *whole_row;
 
     /* The row in hand. */
@@ -70,14 +81,48 @@ static int row_is_blank(TableReader *reader, sqlite3_value **cells, bool *blank,
 OUT_OF_LINE static int refuse_year(const TableReader *reader, char **error) {
     const StreamDef *def = &reader->shape->def;
     int rc = fail(error, SQLITE_CONSTRAINT, "%s is past the year 9999; check unit",
-                  value_quote(&reader->candidate.values[def->time]).text);
+                  value_quote(candidate_given_time(&reader->candidate)).text);
     return column_blame(reader->shape->name, &def->columns[def->time], rc, error);
+}
+
+OUT_OF_LINE static void note_span(HourSpans *spans, const Value *time) {
+    HourSpan span;
+    spans->possible =
+        time->type == VALUE_TEXT && time_may_be_span(text_trim_cell(value_text(time)), &span);
+    if (!spans->possible)
+        return;
+    if (spans->count++ == 0)
+        *spans = (HourSpans){true, 1, span, false, span.end, span.end, 0, value_quote(time)};
+    spans->starts_differ |= span.start != spans->first.start;
+    spans->least_end = (int)wide_min(spans->least_end, span.end);
+    spans->greatest_end = (int)wide_max(spans->greatest_end, span.end);
+    spans->longest = (int)wide_max(spans->longest, span.end - span.start);
+}
+
+/*
+** Times with true offsets have one or two of those, an hour apart, or else share a time of day, as
+** midnights do. The ends of spans move with their starts.
+*/
+static int check_spans(const TableReader *reader, char **error) {
+    enum { HOUR = 60 };
+    const HourSpans *spans = &reader->spans;
+    int spread = spans->greatest_end - spans->least_end;
+    if (!spans->possible || !spans->starts_differ || spread == 0 ||
+        (spread == HOUR && spans->longest > 2 * HOUR))
+        return SQLITE_OK;
+    const StreamDef *def = &reader->shape->def;
+    return fail(error, SQLITE_ERROR,
+                "%s.%s: %s and the other times end in spans of hours; give one time, and write its "
+                "seconds before any offset",
+                reader->shape->name, def->columns[def->time].name, spans->example.text);
 }
 
 static int read_cells(TableReader *reader, sqlite3_value **cells, char **error) {
     TRY(candidate_read(&reader->candidate, cells, false, error));
     if (reader->candidate.time > reader->last_time)
         return refuse_year(reader, error);
+    if (reader->spans.possible)
+        note_span(&reader->spans, candidate_given_time(&reader->candidate));
     return candidate_encode(&reader->candidate, error);
 }
 
@@ -163,14 +208,16 @@ int table_read(const TableShape *shape, RowTaker take, void *context, char **err
                           context,
                           error,
                           .last_time = last_time(&def->scale),
+                          .spans.possible = !def->scale.format,
                           .timed_by_anchor =
                               shape->sources[def->columns[def->time].position] == SOURCE_ANCHOR};
     int rc = candidate_init(&reader.candidate, def);
     reader.candidate.table = shape->name;
-    reader.candidate.skips_blanks = true;
     reader.candidate.packing = PACK_QUICKLY;
     if (rc == SQLITE_OK)
         rc = take_rows(&reader);
+    if (rc == SQLITE_OK)
+        rc = check_spans(&reader, error);
     sqlite3_reset(shape->rows);
     sqlite3_clear_bindings(shape->rows);
     sqlite3_finalize(reader.position);

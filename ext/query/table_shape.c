@@ -86,7 +86,6 @@ static const char *const ROWID_NAMES[] = {"rowid", "oid", "_rowid_"};
 /* A column of the table that the query uses. */
 typedef struct {
     const char *source_name; /* the table's own, if it is one of the table's columns */
-    const char *joined;      /* the SQL for a time that is in two columns */
     int source;
     bool typed, collated; /* by the query itself */
 } UsedColumn;
@@ -138,58 +137,8 @@ static int add_column(ShapeFinder *finder, Text name, Column column, UsedColumn 
     return array_push(&finder->used, used);
 }
 
-/*
-** The table's own name for a column, or NULL. A name from a CSV header may be used without the
-** blanks or the byte-order mark around it.
-*/
-static const char *source_name(const ShapeFinder *finder, Text name) {
-    for (int trimmed = 0; trimmed < 2; trimmed++) {
-        for (int i = 0; i < sqlite3_column_count(finder->all); i++) {
-            const char *source = sqlite3_column_name(finder->all, i);
-            if (source &&
-                text_same(trimmed ? text_trim_cell(text_of(source)) : text_of(source), name))
-                return source;
-        }
-    }
-    return NULL;
-}
-
-/* A blank cell in either column leaves the time NULL, rather than make it midnight. */
-static int join_columns(ShapeFinder *finder, Tokens names, const char **out) {
-    const char *sources[2];
-    for (int i = 0; i < 2; i++) {
-        Text name = names.items[2 * i].value;
-        sources[i] = source_name(finder, name);
-        if (!sources[i])
-            return fail(finder->error, SQLITE_ERROR, "time: no such column: %s", name.data);
-    }
-    sqlite3_str *sql = sqlite3_str_new(finder->db);
-    sqlite3_str_appendf(sql, "nullif(trim(\"%w\"), '') || ' ' || nullif(trim(\"%w\"), '')",
-                        sources[0], sources[1]);
-    return arena_finish_text(&finder->shape->def.arena, sql, out);
-}
-
-/* Makes time = (day, clock) name one more column, which is called just that. */
-static int add_joined_time(ShapeFinder *finder) {
-    Tokens *option = &finder->options.options[OPTION_TIME];
-    if (option->count != 5 || option->items[0].span != 4 || !token_is_name(*option, 1) ||
-        !token_is(*option, 2, ",") || !token_is_name(*option, 3))
-        return SQLITE_OK;
-    UsedColumn used = {.source = sqlite3_column_count(finder->all), .typed = true};
-    TRY(join_columns(finder, tokens_inside(*option, 0), &used.joined));
-    Text name = tokens_text(*option);
-    TRY(add_column(finder, name, (Column){.type = "TEXT", .affinity = AFFINITY_TEXT}, used));
-    Token *token = arena_object(&finder->shape->def.arena, sizeof *token);
-    if (!token)
-        return SQLITE_NOMEM;
-    *token = (Token){
-        .kind = TOKEN_QUOTED, .text = name, .value = text_of(finder->columns.items[0].name)};
-    *option = (Tokens){token, 1};
-    return SQLITE_OK;
-}
-
+/* A name from a CSV header may be used without the blanks or the byte-order mark around it. */
 static int list_columns(ShapeFinder *finder) {
-    TRY(add_joined_time(finder));
     for (int trimmed = 0; trimmed < 2; trimmed++) {
         for (int i = 0; i < sqlite3_column_count(finder->all); i++) {
             const char *source = sqlite3_column_name(finder->all, i);
@@ -338,9 +287,7 @@ static int list_cells(ShapeFinder *finder, const char **out) {
     sqlite3_str_appendall(sql, rowid ? "" : finder->shape->star);
     for (size_t i = 0; i < finder->used.count; i++) {
         UsedColumn *used = &finder->used.items[i];
-        if (used->joined)
-            sqlite3_str_appendf(sql, rowid ? "%s, " : ", %s", used->joined);
-        else if (rowid)
+        if (rowid)
             sqlite3_str_appendf(sql, used->source_name ? "\"%w\", " : "%s, ",
                                 used->source_name ? used->source_name : rowid);
         if (rowid && used->source != SOURCE_ANCHOR)
@@ -377,30 +324,38 @@ static int prepare_rows(ShapeFinder *finder) {
     return sql_prepare_built(finder->db, &shape->rows, sql, finder->error);
 }
 
-/* A key keeps its text, and so does a time that has a format. */
+static bool has_split_time(const ShapeFinder *finder) {
+    Tokens time = finder->options.options[OPTION_TIME];
+    return time.count > 3 && token_is(time, 2, ",");
+}
+
+/* A key keeps its text, and so does a time that has a format or is in two columns. */
 static bool is_inferred(const ShapeFinder *finder, const Column *column, const UsedColumn *used) {
     if (used->typed || column->affinity > AFFINITY_TEXT)
         return false;
-    if (option_names_column(finder, OPTION_TIME, column->name))
+    bool in_time = option_names_column(finder, OPTION_TIME, column->name);
+    if (in_time && !has_split_time(finder))
         return !option_given(&finder->options, OPTION_TIME_FORMAT);
-    return !option_names_column(finder, OPTION_KEY, column->name);
+    return !option_names_column(finder, OPTION_KEY, column->name) &&
+           (!in_time || outputs_read(finder->outputs, text_of(column->name)));
 }
 
 static int infer_types(ShapeFinder *finder) {
     Inference *inference = &finder->inference;
     inference->rows = finder->shape->rows;
+    inference->columns = finder->columns.items;
+    inference->column_count = (int)finder->columns.count;
     TRY(nulls_parse(&finder->options, &finder->shape->def.arena, &inference->nulls, finder->error));
+    TRY(decimal_parse(&finder->options, &inference->decimal, finder->error));
     for (size_t i = 0; i < finder->used.count; i++) {
         Column *column = &finder->columns.items[i];
         const UsedColumn *used = &finder->used.items[i];
-        bool is_time = option_names_column(finder, OPTION_TIME, column->name);
+        bool is_time =
+            option_names_column(finder, OPTION_TIME, column->name) && !has_split_time(finder);
         bool is_declared = is_time && used->source_name && column->affinity >= AFFINITY_INTEGER;
         if (is_declared || is_inferred(finder, column, used))
-            TRY(array_push(&inference->samples, (Sample){.column = column,
-                                                         .source_name = used->source_name,
-                                                         .source = used->source,
-                                                         .is_time = is_time,
-                                                         .is_declared = is_declared}));
+            TRY(array_push(&inference->samples,
+                           (Sample){column, used->source, is_time, .is_declared = is_declared}));
     }
     return inference_run(inference, &finder->shape->guesses, finder->error);
 }
@@ -431,8 +386,8 @@ static int check_line_ends(const ShapeFinder *finder) {
     if (has_rows)
         return SQLITE_OK;
     return fail(finder->error, SQLITE_ERROR,
-                "%s has no rows, and carriage returns in its column names, so check the line ends "
-                "of the import",
+                "%s has no rows, and carriage returns in its column names, so its line ends were "
+                "missed: import it after .mode csv and .separator , \\r",
                 finder->shape->name);
 }
 
@@ -441,12 +396,14 @@ static int explain_missing(const ShapeFinder *finder, int rc) {
     if (rc != SQLITE_ERROR || !*finder->error || finder->columns.count ||
         !strstr(*finder->error, "no such column"))
         return rc;
+    const char *first = sqlite3_column_name(finder->all, 0);
     bool only = sqlite3_column_count(finder->all) == 1;
-    return fail(finder->error, rc,
-                only ? "%s; %s has the one column %.60Q, so check the separator and the first line "
-                       "of the import"
-                     : "%s; the first column of %s is %.60Q, so check the first line of any import",
-                *finder->error, finder->table->name, sqlite3_column_name(finder->all, 0));
+    const char *separator = first && only ? separator_hint(text_of(first)) : NULL;
+    return fail(finder->error, rc, "%s; %s %s is %.60Q%s", *finder->error,
+                only ? "the one column of" : "the first column of", finder->table->name, first,
+                separator ? separator
+                          : " (if that is a title, import with --skip 1, or as many lines as "
+                            "precede the header)");
 }
 
 static int append_if_readable(const ShapeFinder *finder, sqlite3_stmt *listing, sqlite3_str *sql,

@@ -17,6 +17,7 @@ int candidate_init(Candidate *candidate, const StreamDef *def) {
 void candidate_free(Candidate *candidate) {
     sqlite3_free(candidate->values);
     array_free(&candidate->record);
+    array_free(&candidate->joined);
     candidate->values = NULL;
 }
 
@@ -53,13 +54,28 @@ int admit_time(const StreamDef *def, const char *table, sqlite3_value *source, V
 static inline int read_cell(Candidate *candidate, int index, sqlite3_value *source, char **error) {
     const Column *column = &candidate->def->columns[index];
     Value *value = &candidate->values[index];
-    if (index == candidate->def->time)
+    if (index == candidate->def->time && !candidate->def->split_time)
         return read_time_cell(candidate->def, source, value, &candidate->time, error);
     TRY(column_convert(column, source, value, error));
     if (value_present(value))
         return SQLITE_OK;
     candidate->has_null = true;
     return column->not_null ? refuse_null(source, "NOT NULL constraint failed", error) : SQLITE_OK;
+}
+
+const char *separator_hint(Text line) {
+#define UNSPLIT(command)                                                                           \
+    " (the line was not split into cells: import it after .mode csv" command ")"
+    static const struct {
+        char separator;
+        const char *hint;
+    } HINTS[] = {{'\t', UNSPLIT(" and .separator \\t")},
+                 {';', UNSPLIT(" and .separator ;")},
+                 {'|', UNSPLIT(" and .separator |")}};
+    for (size_t i = 0; line.size && i < COUNT_OF(HINTS); i++)
+        if (memchr(line.data, HINTS[i].separator, line.size))
+            return HINTS[i].hint;
+    return NULL;
 }
 
 /* True if a cell is its column's name; or, in the first row, if every cell could be a name. */
@@ -87,7 +103,7 @@ static bool has_only_blanks(const Candidate *candidate, sqlite3_value **declared
     return true;
 }
 
-/* An import leaves every cell but the first NULL if a line has another separator. */
+/* An import leaves every cell but the first NULL if a line is a title or has another separator. */
 static const char *import_hint(const Candidate *candidate, sqlite3_value **declared,
                                bool is_first) {
     const StreamDef *def = candidate->def;
@@ -95,14 +111,14 @@ static const char *import_hint(const Candidate *candidate, sqlite3_value **decla
     for (int position = 1; position < def->column_count; position++)
         filled += sqlite3_value_type(declared[position]) != SQLITE_NULL;
     const Value *first = &candidate->values[def->declared[0]];
-    if (def->column_count > 1 && filled == 0 && first->type == VALUE_TEXT &&
-        (memchr(first->bytes, ';', first->size) || memchr(first->bytes, '\t', first->size)))
-        return " (the row was not split into cells: check the separator of the import)";
-    if (!candidate->skips_blanks && def->column_count > 1 &&
-        (filled == 0 || first->type == VALUE_TEXT) && has_only_blanks(candidate, declared))
-        return " (the row is empty, as a blank line in an import would be)";
+    bool unsplit = def->column_count > 1 && filled == 0 && first->type == VALUE_TEXT;
+    const char *separator = unsplit ? separator_hint(value_text(first)) : NULL;
+    if (separator)
+        return separator;
+    if (unsplit && is_first)
+        return " (if this is a title, import with --skip 2, or as many lines as precede the rows)";
     return looks_like_header(candidate, is_first)
-               ? " (if this is a header row, import with --skip 1)"
+               ? " (if this is a header row, import with --skip 1, or more to pass a title too)"
                : "";
 }
 
@@ -117,15 +133,60 @@ OUT_OF_LINE static int refuse_row(Candidate *candidate, sqlite3_value **declared
         if (rc != SQLITE_CONSTRAINT)
             TRY(rc);
     }
+    candidate->blank = has_only_blanks(candidate, declared);
     if (*error)
         error_set(error, "%s%s", *error, import_hint(candidate, declared, is_first));
     return column_blame(candidate->table, &def->columns[def->declared[bad]], SQLITE_CONSTRAINT,
                         error);
 }
 
+int time_cells_join(Value day, Value clock, Bytes *room, Value *out) {
+    const Value cells[] = {day, clock};
+    room->count = 0;
+    *out = (Value){0};
+    for (size_t i = 0; i < COUNT_OF(cells); i++) {
+        Quoted digits = value_quote(&cells[i]);
+        Text text = cells[i].type == VALUE_TEXT ? text_trim_cell(value_text(&cells[i]))
+                                                : text_of(digits.text);
+        if (!value_present(&cells[i]) || text.size == 0)
+            return SQLITE_OK;
+        TRY(bytes_append(room, (Slice){(const uint8_t *)" ", i}));
+        TRY(bytes_append(room, (Slice){(const uint8_t *)text.data, text.size}));
+    }
+    *out = value_string(VALUE_TEXT, (Text){(const char *)room->items, room->count});
+    return SQLITE_OK;
+}
+
+/* The cells are taken as they came, since a numeric column would drop the zeros of 0930. */
+static int read_joined_time(Candidate *candidate, sqlite3_value **declared, char **error) {
+    const StreamDef *def = candidate->def;
+    Value day, clock;
+    TRY(value_from_sqlite(declared[def->columns[def->time].position], &day));
+    TRY(value_from_sqlite(declared[def->columns[def->clock].position], &clock));
+    TRY(time_cells_join(day, clock, &candidate->joined, &candidate->joined_time));
+    if (!value_present(&candidate->joined_time))
+        return fail(error, SQLITE_CONSTRAINT, "the time cannot be NULL, and needs both %s and %s",
+                    def->columns[def->time].name, def->columns[def->clock].name);
+    return time_scale_read(&def->scale, &candidate->joined_time, &candidate->time, error);
+}
+
+/* For the definitions in which the time column does not settle the time by itself. */
+OUT_OF_LINE static int finish_time(Candidate *candidate, sqlite3_value **declared, bool is_first,
+                                   char **error) {
+    const StreamDef *def = candidate->def;
+    int rc = def->split_time ? read_joined_time(candidate, declared, error) : SQLITE_OK;
+    if (rc == SQLITE_CONSTRAINT)
+        return refuse_row(candidate, declared, def->columns[def->time].position, is_first, error);
+    TRY(rc);
+    candidate->repeats = def->scale.repeated_hour == REPEATED_INFER &&
+                         time_scale_repeats(&def->scale, candidate_given_time(candidate),
+                                            candidate->time, &candidate->repeat);
+    return SQLITE_OK;
+}
+
 int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first, char **error) {
     const StreamDef *def = candidate->def;
-    candidate->has_null = false;
+    candidate->has_null = candidate->blank = candidate->repeats = false;
     for (int position = 0, count = def->column_count; position < count; position++) {
         int rc = read_cell(candidate, def->declared[position], declared[position], error);
         if (rc != SQLITE_OK)
@@ -133,7 +194,22 @@ int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first
                        ? refuse_row(candidate, declared, position, is_first, error)
                        : rc;
     }
-    return SQLITE_OK;
+    bool settled = !def->split_time && def->scale.repeated_hour != REPEATED_INFER;
+    return settled ? SQLITE_OK : finish_time(candidate, declared, is_first, error);
+}
+
+void candidate_infer_time(Candidate *candidate, int64_t previous, bool went_back) {
+    const Repeat *repeat = &candidate->repeat;
+    bool starts_stretch = repeat->later == repeat->change;
+    if (went_back || previous > repeat->earlier || (previous == repeat->earlier && starts_stretch))
+        candidate->time = repeat->later;
+}
+
+bool candidate_keep_time(Candidate *candidate, int64_t time) {
+    if (candidate->repeats &&
+        (time == candidate->repeat.earlier || time == candidate->repeat.later))
+        candidate->time = time;
+    return candidate->time == time;
 }
 
 Drop candidate_nulls(const Candidate *candidate, int *column) {

@@ -22,11 +22,15 @@
 typedef struct {
     const StreamDef *def;
     const char *table; /* Its name, for messages. */
-    bool skips_blanks; /* The caller passes over blank rows, so no error is blamed on one. */
     Packing packing;
     Value *values; /* In the order of the definition's `columns`. */
     bool has_null;
+    bool blank; /* It was refused, and has nothing but blanks. */
     int64_t time;
+    Value joined_time; /* The two columns of time = (day, clock), with a space between, */
+    Bytes joined;      /* and its bytes. */
+    bool repeats;      /* With repeated_hour = infer: the time occurs twice, as `repeat` says. */
+    Repeat repeat;
     Bytes record;
     size_t key_size;
 } Candidate;
@@ -40,11 +44,32 @@ void candidate_free(Candidate *candidate);
 */
 int candidate_read(Candidate *candidate, sqlite3_value **declared, bool is_first, char **error);
 
+/* What its time was read from. */
+static inline const Value *candidate_given_time(const Candidate *candidate) {
+    const StreamDef *def = candidate->def;
+    return def->split_time ? &candidate->joined_time : &candidate->values[def->time];
+}
+
+/*
+** Chooses between the two times of a candidate that `repeats`. `previous` is the time of its key's
+** previous row, and `went_back` says that the key has a row in the second of the repeated hours.
+*/
+void candidate_infer_time(Candidate *candidate, int64_t previous, bool went_back);
+
+/* If the candidate's time could be this one, it now is. Says whether it is. */
+bool candidate_keep_time(Candidate *candidate, int64_t time);
+
+/* Joins the two columns of a time with a space. It is NULL if either is blank. */
+int time_cells_join(Value day, Value clock, Bytes *room, Value *out);
+
 /* Fills in `record` and `key_size` from the values. */
 static inline int candidate_encode(Candidate *candidate, char **error) {
     return record_encode(candidate->def, candidate->values, candidate->packing, &candidate->record,
                          &candidate->key_size, error);
 }
+
+/* For a whole line of a file in one cell: the shell's commands that would split it, or NULL. */
+const char *separator_hint(Text line);
 
 /* Puts "table.column: " before the message of a failed constraint. */
 int column_blame(const char *table, const Column *column, int rc, char **error);

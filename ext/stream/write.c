@@ -133,6 +133,47 @@ OUT_OF_LINE static int read_with_default(Stream *stream, sqlite3_value **values,
     return candidate_read(&stream->candidate, with_default, stream->head.last_id == 0, error);
 }
 
+/* The position of the first row that a raw scan meets, or of its newest. Its rowid is 0 if none. */
+static int find_logged_row(Source *rows, Scan scan, bool newest, Position *out, char **error) {
+    *out = (Position){NO_CLOCK, 0};
+    TRY(rows->seek(rows, &scan, error));
+    for (const Row *row; newest || out->id == 0;) {
+        TRY(rows->next(rows, &row, error));
+        if (!row)
+            break;
+        if (row->kind == KIND_ROW && row->at.id > out->id)
+            *out = row->at;
+    }
+    return SQLITE_OK;
+}
+
+/* The key's previous row is searched for only where its latest one leaves the choice open. */
+static int infer_from_rows(Candidate *candidate, Source *rows, int64_t last_id, char **error) {
+    const Repeat *repeat = &candidate->repeat;
+    int64_t stretch_end = repeat->change + (repeat->later - repeat->earlier) - 1;
+    Scan backward = {TOP, INT64_MIN, true, 1, last_id, true};
+    Scan second_hour = {start_of(repeat->change), stretch_end, false, 1, last_id, true};
+    Position previous, went_back = {0};
+    TRY(find_logged_row(rows, backward, false, &previous, error));
+    if (previous.time >= repeat->change)
+        TRY(find_logged_row(rows, second_hour, false, &went_back, error));
+    backward.first_id = previous.id;
+    if (previous.time >= repeat->earlier && !went_back.id)
+        TRY(find_logged_row(rows, backward, true, &previous, error));
+    candidate_infer_time(candidate, previous.time, went_back.id != 0);
+    return SQLITE_OK;
+}
+
+OUT_OF_LINE static int infer_repeated_time(Stream *stream, char **error) {
+    Candidate *candidate = &stream->candidate;
+    Key key = {key_hash(stream->def, candidate->values),
+               {candidate->record.items, candidate->key_size}};
+    BufferCursor cursor = buffer_cursor(&stream->buffer, stream->def, key);
+    int rc = infer_from_rows(candidate, &cursor.source, stream->head.last_id, error);
+    cursor.source.pause(&cursor.source);
+    return rc;
+}
+
 /* Reads and encodes the candidate. Follow with end_reading(). */
 static int read_candidate(Stream *stream, sqlite3_value **values, char **error) {
     Candidate *candidate = &stream->candidate;
@@ -141,7 +182,8 @@ static int read_candidate(Stream *stream, sqlite3_value **values, char **error) 
     TRY(time->fallback.count && column_reads_null(time, values[time->position])
             ? read_with_default(stream, values, error)
             : candidate_read(candidate, values, stream->head.last_id == 0, error));
-    return error_prefix(error, candidate_encode(candidate, error), stream_name(stream));
+    TRY(error_prefix(error, candidate_encode(candidate, error), stream_name(stream)));
+    return candidate->repeats ? infer_repeated_time(stream, error) : SQLITE_OK;
 }
 
 static int end_reading(Stream *stream, int rc) {
@@ -152,8 +194,7 @@ static int end_reading(Stream *stream, int rc) {
 
 static int check_candidate_time(Stream *stream, char **error) {
     const Candidate *candidate = &stream->candidate;
-    return stream_check_future(stream, candidate->time, &candidate->values[stream->def->time],
-                               error);
+    return stream_check_future(stream, candidate->time, candidate_given_time(candidate), error);
 }
 
 OUT_OF_LINE static int refuse_drop(const Stream *stream, const Verdict *verdict,
@@ -213,9 +254,9 @@ static int move_row(Stream *stream, const Row *row, Conflict conflict, int64_t *
 /* The row keeps its rowid only if its key, its time and its unique value stay the same. */
 static int revise_row(Stream *stream, const Row *row, Conflict conflict, int64_t *id,
                       char **error) {
-    const Candidate *candidate = &stream->candidate;
+    Candidate *candidate = &stream->candidate;
     Slice old = row_record(row), new = bytes_slice(&candidate->record);
-    if (candidate->time != row->at.time ||
+    if (!candidate_keep_time(candidate, row->at.time) ||
         !slice_equal(record_shown(stream->def, old), record_shown(stream->def, new)))
         return move_row(stream, row, conflict, id, error);
     Verdict verdict = {0};
@@ -269,6 +310,11 @@ static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict,
     int rc = read_candidate(stream, values, error);
     if (rc == SQLITE_OK)
         rc = check_candidate_time(stream, error);
+    if (rc == SQLITE_CONSTRAINT && stream->candidate.blank) {
+        error_clear(error);
+        *out = (Inserted){.ignored = conflict == CONFLICT_IGNORE};
+        return SQLITE_OK;
+    }
     if (is_bad_row(rc) && conflict == CONFLICT_IGNORE)
         return drop_bad_row(stream, values, rc, out, error);
     TRY(rc);

@@ -101,6 +101,15 @@ TimeFault calendar_instant(const CivilTime *time, Instant *out) {
     return TIME_OK;
 }
 
+TimeFault calendar_named_instant(const CivilTime *time, Text zone_name, Instant *out) {
+    Instant instant;
+    TimeFault fault = calendar_instant(time, &instant);
+    if (fault != TIME_OK)
+        return fault;
+    *out = (Instant){instant.seconds, instant.nanos, .local = true, .zone_name = zone_name};
+    return TIME_UNKNOWN_ZONE;
+}
+
 /* ---- Scanning characters --------------------------------------------------------------------- */
 
 #define NO_BREAK_SPACE "\xc2\xa0"

@@ -21,20 +21,23 @@ static bool read_month_or_year(Text text, Instant *out) {
            calendar_instant(&time, out) == TIME_OK;
 }
 
-static bool read_comparable(const char *format, Text text, Instant *out) {
+static bool read_comparable(const TimeScale *scale, const char *format, Text text, Instant *out) {
     *out = (Instant){0};
     TimeFault fault = format ? time_format_parse(format, text.data, text.size, out)
                              : timestamp_parse(text.data, text.size, out);
-    return fault == TIME_OK || out->lacks_day;
+    return fault == TIME_OK || out->lacks_day ||
+           (fault == TIME_UNKNOWN_ZONE && time_scale_resolve_name(scale, out));
 }
 
 /* A format such as %Y-%d-%m %T must not get to misread the text that a window is written in. */
 static bool read_any_time(const TimeCollation *collation, Text text, Instant *out) {
-    const char *format = collation->scale.format;
+    const TimeScale *scale = &collation->scale;
+    const char *format = scale->format;
     bool may_be_window = collation->of_windows && text.size >= sizeof "2024-03-01 00:00:00" - 1;
     if (!format || may_be_window)
-        return read_comparable(NULL, text, out) || (format && read_comparable(format, text, out));
-    return read_comparable(format, text, out) || read_comparable(NULL, text, out);
+        return read_comparable(scale, NULL, text, out) ||
+               (format && read_comparable(scale, format, text, out));
+    return read_comparable(scale, format, text, out) || read_comparable(scale, NULL, text, out);
 }
 
 /* A repeated local time is the earlier, and a skipped one is the instant of the jump. */
@@ -47,11 +50,16 @@ static Wide rank_of_instant(const TimeScale *scale, Instant instant) {
     return 2 * time_scale_steps(scale, instant) - instant.lacks_day;
 }
 
+static bool read_comparable_days(const TimeScale *scale, Text text, Instant *out) {
+    Value days;
+    return scale->days && number_parse(text, &days) && time_scale_day_instant(scale, &days, out);
+}
+
 static bool rank_as_time(const TimeCollation *collation, Text text, Wide *out) {
     const TimeScale *scale = &collation->scale;
     Instant instant;
     text = text_trim_cell(text);
-    if (!read_any_time(collation, text, &instant)) {
+    if (!read_any_time(collation, text, &instant) && !read_comparable_days(scale, text, &instant)) {
         if (scale->unit && number_parse_scaled(text, time_scale_decimals(scale), out)) {
             *out *= 2;
             return true;
@@ -104,7 +112,7 @@ static uint64_t hash_string(const char *string, uint64_t seed) {
 
 /* A hash of all that decides the order, apart from the zone's rules. */
 static uint64_t hash_spelling(const TimeScale *scale, bool of_windows) {
-    uint64_t hash = hash_integer((uint64_t)scale->unit, 0);
+    uint64_t hash = hash_integer((uint64_t)scale->unit, scale->days);
     return scale->format ? hash_string(scale->format, hash + of_windows) : hash;
 }
 

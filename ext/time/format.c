@@ -168,8 +168,8 @@ typedef struct {
     Scanner in;
     const char *start;
     CivilTime time;
-    int day_of_year;   /* or -1 */
-    bool unknown_zone; /* %Z met a name that gives no offset */
+    int day_of_year; /* or -1 */
+    Text zone_name;  /* what %Z met, if that gives no offset */
     bool has_offset;
     bool has_epoch;
     bool before_epoch;
@@ -203,8 +203,10 @@ static bool read_seconds_and_fraction(FormatReading *r) {
 static bool read_zone_name(FormatReading *r) {
     if (scan_utc_name(&r->in))
         return true;
-    r->unknown_zone = true;
-    return scan_any_zone_name(&r->in);
+    const char *start = r->in.at;
+    bool found = scan_any_zone_name(&r->in);
+    r->zone_name = (Text){start, (size_t)(r->in.at - start)};
+    return found;
 }
 
 static bool read_epoch(FormatReading *r) {
@@ -296,11 +298,10 @@ TimeFault time_format_parse(const char *format, const char *text, size_t size, I
     }
     if (!scan_done(&r.in))
         return TIME_UNREADABLE;
-    if (r.unknown_zone && !r.has_offset)
-        return TIME_UNKNOWN_ZONE;
     if (r.has_epoch)
         return epoch_instant(&r, out);
     if (r.day_of_year >= 0)
         calendar_set_day_of_year(&r.time, r.day_of_year);
-    return calendar_instant(&r.time, out);
+    return r.zone_name.size && !r.has_offset ? calendar_named_instant(&r.time, r.zone_name, out)
+                                             : calendar_instant(&r.time, out);
 }

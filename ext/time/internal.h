@@ -23,6 +23,7 @@ typedef struct {
     int32_t nanos;   /* 0 to 999,999,999; finer digits are cut */
     bool local;      /* the text named no zone, and was read as if it named UTC */
     bool lacks_day; /* with TIME_NO_SUCH_DATE: only the day is wrong, and this is the month's end */
+    Text zone_name; /* with TIME_UNKNOWN_ZONE: the name, and this is the local time */
 } Instant;
 
 typedef enum {
@@ -51,6 +52,10 @@ void calendar_set_day_of_year(CivilTime *time, int day);
 
 /* Gives the moment that the fields name. A leap second is the second after it, as in POSIX. */
 TimeFault calendar_instant(const CivilTime *time, Instant *out);
+
+/* The same for fields beside a zone's name that gives no offset. It is TIME_UNKNOWN_ZONE at best.
+ */
+TimeFault calendar_named_instant(const CivilTime *time, Text zone_name, Instant *out);
 
 /* ---- Scanning text --------------------------------------------------------------------------- */
 
@@ -149,6 +154,12 @@ bool digits_look_like_date(int64_t digits);
 /* The power of ten that time_scale_steps_per_number() gives. */
 int time_scale_decimals(const TimeScale *scale);
 
+/* Gives an instant with a `zone_name` its offset. False unless the zone used that name then. */
+bool time_scale_resolve_name(const TimeScale *scale, Instant *instant);
+
+/* The instant of a number of days, to the nearest millisecond. False if it is far out of range. */
+bool time_scale_day_instant(const TimeScale *scale, const Value *days, Instant *out);
+
 /* An instant in UTC as steps. */
 Wide time_scale_steps(const TimeScale *scale, Instant instant);
 
@@ -246,6 +257,9 @@ typedef struct {
 ZoneSpan zone_span(const Zone *zone, Wide time);
 int32_t zone_offset(const Zone *zone, Wide time);
 
+/* True if the zone ever has this offset, and under this abbreviation unless that is empty. */
+bool zone_has_offset(const Zone *zone, int32_t offset, Text abbreviation);
+
 /* The most by which the offset at one time exceeds that at a later one. */
 int32_t zone_greatest_fall(const Zone *zone);
 
@@ -253,6 +267,7 @@ int32_t zone_greatest_fall(const Zone *zone);
 typedef struct {
     int count; /* 0 if it is skipped, 2 or more if it is repeated */
     Wide first, last;
+    Wide change; /* when the clocks went back, if it is repeated */
 } Occurrences;
 
 Occurrences zone_occurrences(const Zone *zone, Wide local);

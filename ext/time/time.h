@@ -74,8 +74,12 @@ int zone_is_outdated(const Zone *zone, bool *out);
 
 typedef enum { SCALE_CALENDAR, SCALE_INTEGER, SCALE_REAL } ScaleKind;
 
-/* What a local time means when the clocks show it twice. */
-typedef enum { REPEATED_ERROR, REPEATED_EARLIER, REPEATED_LATER } RepeatedHour;
+/* What a local time means when the clocks show it twice. To infer, it is first read as earlier. */
+typedef enum { REPEATED_ERROR, REPEATED_EARLIER, REPEATED_LATER, REPEATED_INFER } RepeatedHour;
+
+/* The units whose numbers are days: SQLite's Julian ones, and a spreadsheet's by the local clock.
+ */
+typedef enum { DAYS_NONE, DAYS_JULIAN, DAYS_EXCEL } DayUnit;
 
 /* What inference found in a table's time column, beyond its type. */
 typedef enum {
@@ -98,6 +102,7 @@ typedef struct {
     const Zone *zone;   /* of times that name none, and of calendar windows; or NULL */
     RepeatedHour repeated_hour;
     TimeHint hint;
+    DayUnit days; /* if set, the kind is not SCALE_INTEGER, and `unit` is the millisecond */
 } TimeScale;
 
 /* Nanoseconds in one step, and steps in one second. Both are 0 for numbers with no unit. */
@@ -115,6 +120,23 @@ int time_scale_read(const TimeScale *scale, const Value *value, int64_t *out, ch
 ** spellings, whatever the column's type or format, unless the column holds numbers with no unit.
 */
 int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *out, char **error);
+
+/* A local time that occurs twice. The clocks go back at `change`, by `later` less `earlier`. */
+typedef struct {
+    int64_t earlier, later, change;
+} Repeat;
+
+/* `time` is what the value was read as, under REPEATED_INFER. False if it occurs only once. */
+bool time_scale_repeats(const TimeScale *scale, const Value *value, int64_t time, Repeat *out);
+
+/* In minutes after midnight. */
+typedef struct {
+    int start, end;
+} HourSpan;
+
+/* True if a time ends like 09:00-10:00, which is a well-formed offset, but may be meant as a span.
+ */
+bool time_may_be_span(Text text, HourSpan *out);
 
 /* True if a time names no zone and the scale has none either, so that UTC is only a guess. */
 bool time_scale_guesses_zone(const TimeScale *scale, const Value *value);

@@ -12,7 +12,7 @@
 #define LONGEST_DURATION ((Wide)1 << 66)
 
 #define IF_DATE_DIGITS "for dates in digits, set time_format, as in '%Y%m%d'; else "
-#define IF_DAY_NUMBERS "for a spreadsheet's day numbers, export them as dates; else "
+#define IF_DAY_NUMBERS "for a spreadsheet's day numbers, set unit = excel; else "
 
 int64_t time_scale_step(const TimeScale *scale) {
     if (scale->kind == SCALE_INTEGER || scale->unit == 1)
@@ -36,6 +36,34 @@ int time_scale_decimals(const TimeScale *scale) {
     for (int64_t steps = time_scale_steps_per_number(scale); steps > 1; steps /= 10)
         digits++;
     return digits;
+}
+
+/* ---- Numbers of days ------------------------------------------------------------------------- */
+
+#define MILLIS_IN_DAY INT64_C(86400000)
+
+/* Where each unit's day 0 starts, in milliseconds since 1970. */
+static int64_t day_zero(const TimeScale *scale) {
+    return scale->days == DAYS_JULIAN ? INT64_C(-210866760000000) : -25569 * MILLIS_IN_DAY;
+}
+
+bool time_scale_day_instant(const TimeScale *scale, const Value *days, Instant *out) {
+    double number = value_double(days);
+    if (!(fabs(number) < 1e8))
+        return false;
+    int64_t millis = llround(number * (double)MILLIS_IN_DAY) + day_zero(scale);
+    int64_t seconds = (int64_t)floor_divide(millis, 1000);
+    *out = (Instant){seconds, (int32_t)(millis - seconds * 1000) * 1000000,
+                     .local = scale->days == DAYS_EXCEL};
+    return true;
+}
+
+static double write_day_number(const TimeScale *scale, int64_t time) {
+    int64_t second = time_scale_second(scale);
+    int offset =
+        scale->days == DAYS_EXCEL ? zone_offset(scale->zone, floor_divide(time, second)) : 0;
+    Wide since_zero = time + (Wide)offset * second - (Wide)day_zero(scale) * (second / 1000);
+    return (double)since_zero / (double)(second * SECONDS_IN_DAY);
 }
 
 /* ---- Reading times --------------------------------------------------------------------------- */
@@ -80,9 +108,14 @@ static int refuse_spelling(const TimeScale *scale, TimeFault fault, const Value 
         return refuse_time(
             "%s ends in a span of hours, or an offset that no zone has; give one time", value,
             error);
+    if (fault == TIME_UNKNOWN_ZONE && scale->zone)
+        return fail(error, SQLITE_CONSTRAINT,
+                    "%s does not name the offset that %s had then; write one such as +01:00",
+                    value_quote(value).text, scale->zone->name);
     if (fault == TIME_UNKNOWN_ZONE)
-        return refuse_time("cannot tell the time zone in %s; write an offset such as +01:00", value,
-                           error);
+        return refuse_time(
+            "cannot tell the time zone in %s; write an offset such as +01:00, or set time_zone",
+            value, error);
     if (scale->format)
         return fail(error, SQLITE_CONSTRAINT, "%s does not match time_format %Q",
                     value_quote(value).text, scale->format);
@@ -131,10 +164,28 @@ static int place_in_zone(const TimeScale *scale, Instant *instant, const Value *
     if (found.count > 1 && scale->repeated_hour == REPEATED_ERROR)
         return refuse_local(scale,
                             "%s occurs twice in %s; write its offset, or set repeated_hour to "
-                            "earlier or later",
+                            "earlier or later, or to infer",
                             value, error);
     instant->seconds = (int64_t)(scale->repeated_hour == REPEATED_LATER ? found.last : found.first);
     return SQLITE_OK;
+}
+
+static bool is_named_then(const Zone *zone, Wide time, Text name) {
+    return zone_has_offset(zone, zone_offset(zone, time), name);
+}
+
+/* A name that the zone used on both sides of a change leaves the time local, and so repeated. */
+bool time_scale_resolve_name(const TimeScale *scale, Instant *instant) {
+    if (!scale->zone)
+        return false;
+    Occurrences found = zone_occurrences(scale->zone, instant->seconds);
+    bool first = found.count && is_named_then(scale->zone, found.first, instant->zone_name);
+    bool last = found.count > 1 && is_named_then(scale->zone, found.last, instant->zone_name);
+    if (first != last) {
+        instant->seconds = (int64_t)(first ? found.first : found.last);
+        instant->local = false;
+    }
+    return first || last;
 }
 
 Wide time_scale_steps(const TimeScale *scale, Instant instant) {
@@ -152,9 +203,18 @@ static int read_instant(const TimeScale *scale, Instant instant, const Value *va
     return fit_time(time_scale_steps(scale, instant), value, out, error);
 }
 
+static int read_day_number(const TimeScale *scale, const Value *days, int64_t *out, char **error) {
+    Instant instant;
+    if (!time_scale_day_instant(scale, days, &instant) || instant.seconds < FIRST_WRITTEN_SECOND ||
+        instant.seconds > LAST_WRITTEN_SECOND)
+        return refuse_time("%s days is outside the years 0 to 9999; check unit", days, error);
+    return read_instant(scale, instant, days, out, error);
+}
+
 static TimeFault parse_by_scale(const TimeScale *scale, Text text, Instant *out) {
-    return scale->format ? time_format_parse(scale->format, text.data, text.size, out)
-                         : timestamp_parse(text.data, text.size, out);
+    TimeFault fault = scale->format ? time_format_parse(scale->format, text.data, text.size, out)
+                                    : timestamp_parse(text.data, text.size, out);
+    return fault == TIME_UNKNOWN_ZONE && time_scale_resolve_name(scale, out) ? TIME_OK : fault;
 }
 
 static int read_text_time(const TimeScale *scale, Text text, const Value *value, int64_t *out,
@@ -165,19 +225,37 @@ static int read_text_time(const TimeScale *scale, Text text, const Value *value,
         return read_instant(scale, instant, value, out, error);
     Wide steps;
     bool takes_numbers = !scale->format || (scale->unit && fault == TIME_UNREADABLE);
+    Value days;
+    if (takes_numbers && scale->days && number_parse(text, &days))
+        return read_day_number(scale, &days, out, error);
     if (takes_numbers && number_parse_scaled(text, time_scale_decimals(scale), &steps))
         return read_epoch_count(scale, value, steps, out, error);
     return refuse_spelling(scale, fault, value, error);
+}
+
+/* A row's time of 09:00-10:00 is a span of hours, unless its own zone can have that offset. */
+static int read_row_text(const TimeScale *scale, const Value *value, int64_t *out, char **error) {
+    Text text = text_trim_cell(value_text(value));
+    HourSpan span;
+    if (scale->zone && !scale->format && time_may_be_span(text, &span) &&
+        (span.end == 0 || !zone_has_offset(scale->zone, -span.end * 60, (Text){0})))
+        return refuse_local(scale,
+                            "%s ends in a span of hours, or an offset that %s never has; give one "
+                            "time, and write its seconds before any offset",
+                            value, error);
+    return read_text_time(scale, text, value, out, error);
 }
 
 OUT_OF_LINE static int convert_time(const TimeScale *scale, const Value *value, int64_t *out,
                                     char **error) {
     if (!value_present(value))
         return refuse_time("the time is %s", value, error);
+    if (scale->days && value_is_number(value))
+        return read_day_number(scale, value, out, error);
     if (scale->kind != SCALE_CALENDAR)
         return read_numeric_time(scale, value, out, error);
     if (value->type == VALUE_TEXT)
-        return read_text_time(scale, text_trim_cell(value_text(value)), value, out, error);
+        return read_row_text(scale, value, out, error);
     if (value->type == VALUE_BLOB)
         return refuse_time("%s is not a time", value, error);
     if (scale->format && value->type == VALUE_INTEGER) { /* such as 20240305 in a DATE column */
@@ -211,8 +289,28 @@ int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *o
     return read_text_time(scale, text, value, out, error);
 }
 
+bool time_scale_repeats(const TimeScale *scale, const Value *value, int64_t time, Repeat *out) {
+    int64_t second = time_scale_second(scale);
+    Wide seconds = floor_divide(time, second);
+    Occurrences found = zone_occurrences(scale->zone, seconds + zone_offset(scale->zone, seconds));
+    if (found.count < 2)
+        return false;
+    TimeScale later = *scale;
+    char *ignored = NULL;
+    later.repeated_hour = REPEATED_LATER;
+    *out = (Repeat){time, time, saturate(found.change * second)};
+    int rc = time_scale_read(&later, value, &out->later, &ignored);
+    sqlite3_free(ignored);
+    return rc == SQLITE_OK && out->later != time; /* they are equal if the value has an offset */
+}
+
 bool time_scale_guesses_zone(const TimeScale *scale, const Value *value) {
-    if (scale->kind != SCALE_CALENDAR || scale->zone)
+    if (scale->zone)
+        return false;
+    if (scale->days == DAYS_EXCEL &&
+        (value->type != VALUE_TEXT || number_parse(text_trim_cell(value_text(value)), &(Value){0})))
+        return true;
+    if (scale->kind != SCALE_CALENDAR)
         return false;
     Quoted digits = value_quote(value);
     Text text = value->type == VALUE_TEXT ? value_text(value) : text_of(digits.text);
@@ -246,6 +344,10 @@ const char *time_scale_duration(const TimeScale *scale, Text text, Wide *out) {
         return NULL;
     }
     bool bare = duration.kind == DURATION_BARE;
+    if (bare && scale->days && scale->kind != SCALE_CALENDAR) {
+        duration.amount = wide_min(duration.amount * SECONDS_IN_DAY, UNBOUNDED);
+        bare = false;
+    }
     if (bare && scale->kind == SCALE_CALENDAR && scale->hint != HINT_NO_TIMES)
         return "a duration on calendar time needs a unit, as in 10 minutes";
     int64_t step =
@@ -317,6 +419,8 @@ Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TE
         return write_text_time(scale, time, buffer);
     if (scale->kind == SCALE_INTEGER)
         return value_integer(time);
+    if (scale->days)
+        return value_real(write_day_number(scale, time));
     /* A time that no double holds is divided in two parts, so that it is rounded only once. */
     int64_t factor = time_scale_steps_per_number(scale);
     int64_t whole = time > (1LL << 53) || time < -(1LL << 53) ? time / factor : 0;
@@ -357,7 +461,7 @@ Quoted time_scale_describe(const TimeScale *scale, Wide steps) {
     if (steps > UINT64_MAX)
         return (Quoted){"unbounded"};
     int64_t step = time_scale_step(scale);
-    if (scale->kind == SCALE_CALENDAR)
+    if (scale->kind == SCALE_CALENDAR || scale->days)
         return describe_words(steps * step);
     Quoted out = describe_number(scale, (uint64_t)steps);
     size_t size = strlen(out.text);

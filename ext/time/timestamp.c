@@ -9,9 +9,9 @@
 typedef struct {
     Scanner in;
     CivilTime time;
-    bool rfc_2822;     /* the date reads like 5 Mar 2024 */
-    bool unknown_zone; /* a name stands where the zone should, and gives no offset */
-    bool is_span;      /* what stands where the offset should is a second time of day */
+    bool rfc_2822;  /* the date reads like 5 Mar 2024 */
+    Text zone_name; /* what stands where the zone should, if that gives no offset */
+    bool is_span;   /* what stands where the offset should is a second time of day */
 } TimestampReading;
 
 /* ---- Zones ----------------------------------------------------------------------------------- */
@@ -45,8 +45,10 @@ static bool read_named_zone(TimestampReading *r) {
     bool may_be_us = r->rfc_2822 && r->time.meridiem == MERIDIEM_NONE;
     if (may_be_us && scan_us_zone_name(&r->in, &r->time.offset))
         return true;
-    r->unknown_zone = scan_any_zone_name(&r->in);
-    return r->unknown_zone;
+    const char *start = r->in.at;
+    bool found = scan_any_zone_name(&r->in);
+    r->zone_name = (Text){start, (size_t)(r->in.at - start)};
+    return found;
 }
 
 static bool read_optional_zone(TimestampReading *r) {
@@ -64,7 +66,7 @@ static bool read_optional_zone(TimestampReading *r) {
     return true;
 }
 
-/* (CET) or [Europe/Paris] adds nothing to an offset, and is no substitute for one. */
+/* (CET) or [Europe/Paris] adds nothing to an offset. Alone, it is the name of a zone. */
 static bool read_optional_comment(TimestampReading *r) {
     scan_blanks(&r->in);
     int open = scan_peek(&r->in);
@@ -72,9 +74,10 @@ static bool read_optional_comment(TimestampReading *r) {
         return true;
     if (r->in.end[-1] != (open == '(' ? ')' : ']'))
         return false;
+    Text comment = {r->in.at + 1, (size_t)(r->in.end - r->in.at - 2)};
     r->in.at++;
     if (!r->time.has_zone && !(scan_utc_name(&r->in) && r->in.at + 1 == r->in.end))
-        r->unknown_zone = true;
+        r->zone_name = comment.size ? comment : text_of("?");
     r->time.has_zone = true;
     r->in.at = r->in.end;
     return true;
@@ -352,7 +355,24 @@ TimeFault timestamp_parse(const char *text, size_t size, Instant *out) {
         return TIME_UNREADABLE;
     if (r.is_span)
         return TIME_BAD_OFFSET;
-    return r.unknown_zone ? TIME_UNKNOWN_ZONE : calendar_instant(&r.time, out);
+    return r.zone_name.size ? calendar_named_instant(&r.time, r.zone_name, out)
+                            : calendar_instant(&r.time, out);
+}
+
+/* Negative unless the text starts like 09:30. */
+static int minute_of_day(const char *text) {
+    int hour = two_digits(text), minute = two_digits(text + 3);
+    return text[2] != ':' || hour < 0 || minute < 0 ? -1 : hour * 60 + minute;
+}
+
+bool time_may_be_span(Text text, HourSpan *out) {
+    enum { CLOCK_BYTES = 5 };
+    if (text.size < sizeof "1/1 00:00-00:00" || text.data[text.size - CLOCK_BYTES - 1] != '-')
+        return false;
+    const char *end = text.data + text.size - CLOCK_BYTES;
+    const char *start = end - 1 - (end[-2] == ' ') - CLOCK_BYTES;
+    *out = (HourSpan){minute_of_day(start), minute_of_day(end)};
+    return start[-1] == ' ' && out->start >= 0 && (out->end > out->start || out->end == 0);
 }
 
 bool digits_look_like_date(int64_t digits) {

@@ -206,6 +206,7 @@ Occurrences zone_occurrences(const Zone *zone, Wide local) {
             if (found.count++ == 0)
                 found.first = time;
             found.last = time;
+            found.change = from;
         }
         from = span.until;
     }

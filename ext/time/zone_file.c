@@ -17,6 +17,7 @@ typedef struct {
     bool has_second_block;
     size_t time_bytes, change_count, type_count, leap_count;
     const uint8_t *times, *type_of_change, *types;
+    Slice names; /* the abbreviations, each terminated */
 } TzifBlock;
 
 static uint64_t big_endian(const uint8_t *bytes, size_t size) {
@@ -50,6 +51,7 @@ static bool take_tzif_block(Slice *file, size_t time_bytes, TzifBlock *out) {
                        .times = file->data + TZIF_HEADER_BYTES};
     out->type_of_change = out->times + out->change_count * time_bytes;
     out->types = out->type_of_change + out->change_count;
+    out->names = (Slice){out->types + out->type_count * TZIF_TYPE_BYTES, counts[NAME_BYTES]};
     *file = (Slice){file->data + size, file->size - size};
     return true;
 }
@@ -105,6 +107,33 @@ int zone_era_decode(Slice file, Arena *arena, ZoneEra *out) {
     if (!changes)
         return SQLITE_NOMEM;
     return read_changes(&block, changes, out) ? SQLITE_OK : SQLITE_ERROR;
+}
+
+static Text type_abbreviation(const TzifBlock *block, size_t type) {
+    size_t start = block->types[(type + 1) * TZIF_TYPE_BYTES - 1], end = start;
+    while (end < block->names.size && block->names.data[end])
+        end++;
+    return (Text){(const char *)block->names.data + (end > start ? start : 0), end - start};
+}
+
+static bool file_has_offset(Slice file, int32_t offset, Text abbreviation) {
+    TzifBlock block;
+    bool sound = take_tzif_block(&file, 4, &block) &&
+                 (!block.has_second_block || take_tzif_block(&file, 8, &block));
+    for (size_t type = 0; sound && type < block.type_count; type++) {
+        int32_t own;
+        if (read_type_offset(&block, type, &own) && own == offset &&
+            (abbreviation.size == 0 || text_same(type_abbreviation(&block, type), abbreviation)))
+            return true;
+    }
+    return false;
+}
+
+bool zone_has_offset(const Zone *zone, int32_t offset, Text abbreviation) {
+    for (size_t i = 0; i < zone->era_count; i++)
+        if (file_has_offset(zone->eras[i].file, offset, abbreviation))
+            return true;
+    return zone->era_count == 0 && offset == 0 && abbreviation.size == 0;
 }
 
 /* ---- The system's database ------------------------------------------------------------------- */

@@ -400,6 +400,16 @@ static int over_eof(sqlite3_vtab_cursor *cursor) {
     return ((OverCursor *)cursor)->index == SIZE_MAX;
 }
 
+static int result_split_time(const OverSource *source, sqlite3_context *context) {
+    Bytes room = {0};
+    Value time;
+    int rc = time_cells_join(source->record[source->def->time], source->record[source->def->clock],
+                             &room, &time);
+    value_result(context, &time);
+    array_free(&room);
+    return rc;
+}
+
 OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_context *context,
                                     int column) {
     const StreamDef *def = source->def;
@@ -409,6 +419,8 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
             value_result(context, &source->record[def->key_count + WINDOW_END_TIME]);
         return SQLITE_OK;
     }
+    if (column == OVER_TIME && def->split_time)
+        return result_split_time(source, context);
     if (column == OVER_TIME || def->key_count == 1)
         value_result(context, &source->record[column == OVER_TIME ? def->time : 0]);
     if (column == OVER_TIME || def->key_count <= 1)

@@ -174,8 +174,9 @@ static int stream_table_define(StreamTable *table, const CatalogEntry *entry, ch
                                       text_of(entry->arguments), &table->def, error);
     TRY(error_prefix(error, rc, entry->name));
     table->lookups = (LookupTable){.shadow = &table->shadow, .def = table->def};
-    TRY(time_collation_open(&connection->collations, connection->host.db, &table->def->scale, false,
-                            &table->lookups.collation));
+    if (!table->def->split_time)
+        TRY(time_collation_open(&connection->collations, connection->host.db, &table->def->scale,
+                                false, &table->lookups.collation));
     return stream_table_declare(connection->host.db, &table->lookups, error);
 }
 

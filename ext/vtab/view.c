@@ -199,6 +199,8 @@ static int prepare_lookups(ViewTable *table) {
     const View *view = &table->view;
     const Question *question = view_question(view);
     table->lookups = (LookupTable){.shadow = &view->shadow, .def = question->anchors, .view = view};
+    if (question->anchors->split_time)
+        return SQLITE_OK;
     return time_collation_open(&connection->collations, connection->host.db, &question->rows->scale,
                                question_has_windows(question), &table->lookups.collation);
 }

@@ -32,7 +32,7 @@ SAME = {
 }
 # Each with what its message must say.
 REFUSED = {
-    "decimal comma": (CLEAN.replace("9.5", '"9,5"'), ["fare", "9,5", "comma"]),
+    "mixed marks": (CLEAN.replace("9.5", '"9,5"'), ["fare", "9,5", "decimal comma"]),
     "day and month": (CLEAN.replace("2024-03-01", "01/03/2024"), ["01/03/2024", "time_format"]),
     "february 30": (CLEAN.replace("03-01 08:10", "02-30 08:10"), ["at", "2024-02-30"]),
     "now": (CLEAN.replace("2024-03-01 08:10", "now"), ["at", "'now'"]),
@@ -91,7 +91,7 @@ def test_header_imported_as_data(name, tmp_path):
 
 @both_ways
 @pytest.mark.parametrize("text, cause", [
-    (CLEAN.replace(",", ";"), "separator"), (CLEAN.replace(",", "\t"), "separator")],
+    (CLEAN.replace(",", ";"), ".separator ;"), (CLEAN.replace(",", "\t"), ".separator \\t")],
     ids=["semicolons", "tabs"])
 def test_lines_with_too_few_cells(text, cause, script, tmp_path):
     assert cause in "\n".join(printed(tmp_path, text, script))
@@ -103,14 +103,30 @@ def test_blank_lines(blank, tmp_path):
     assert printed(tmp_path, text, into_table())[-4:] == RESULTS
     assert not [line for line in printed(tmp_path, text, into_table()) if "Error" in line]
     lines = printed(tmp_path, text, into_stream())
-    assert lines[-4:] == RESULTS and "blank line" in "\n".join(lines)
+    assert lines[-4:] == RESULTS and not [line for line in lines if "failed" in line]
 
 
 @pytest.mark.parametrize("text, cause", [
-    ("Trips,,\n" + CLEAN, "first line"), (CLEAN.replace("\n", "\r"), "line ends"),
-    ("at,cab,fare\n45352.25,red,1\n", "spreadsheet")], ids=["title", "cr", "day numbers"])
+    ("Trips,,\n" + CLEAN, "--skip 1"), (CLEAN.replace("\n", "\r"), ".separator , \\r"),
+    ("at,cab,fare\n45352.25,red,1\n", "unit = excel")], ids=["title", "cr", "day numbers"])
 def test_tables_that_were_imported_wrongly(text, cause, tmp_path):
     assert cause in printed(tmp_path, text, into_table())[-1]
+
+
+@pytest.mark.parametrize("text, commands", [
+    (CLEAN.replace(",", ";"), ".separator ;"), (CLEAN.replace(",", "\t"), ".separator \\t"),
+    (CLEAN.replace("\n", "\r"), ".separator , \\r")], ids=["semicolons", "tabs", "cr"])
+@both_ways
+def test_the_advised_commands_cure_the_import(text, commands, script, tmp_path):
+    script = script.replace(".import --csv", f".mode csv\n{commands}\n.import")
+    script = script.replace("SELECT", ".mode list\nSELECT")
+    assert printed(tmp_path, text, script) == RESULTS
+
+
+def test_a_title_above_a_streams_rows(tmp_path):
+    message, *results = printed(tmp_path, "Trips\n" + CLEAN, into_stream(skip=""))[1:]
+    assert "--skip 2" in message and results[-4:] == RESULTS
+    assert printed(tmp_path, "Trips\n" + CLEAN, into_stream(skip="--skip 2")) == RESULTS
 
 
 def test_byte_order_mark_before_data(db):

@@ -35,9 +35,9 @@ INSERT INTO cells(t, real) VALUES (1, 'twelve');
 INSERT INTO cells(t, real) VALUES (1, '12 kg');
 --> Error: cells.real: '12 kg' is not a number
 INSERT INTO cells(t, real) VALUES (1, '12,5');
---> Error: cells.real: '12,5' is not a number; it has a decimal comma or a thousands separator: write it like 1234.5
+--> Error: cells.real: '12,5' is not a number; it has a decimal comma or a thousands separator: set decimal = ',' or '.' to say which
 INSERT INTO cells(t, whole) VALUES (1, '1,234');
---> Error: cells.whole: '1,234' is not a number; it has a decimal comma or a thousands separator: write it like 1234.5
+--> Error: cells.whole: '1,234' is not a number; it has a decimal comma or a thousands separator: set decimal = ',' or '.' to say which
 INSERT INTO cells(t, real) VALUES (1, '$12');
 --> Error: cells.real: '$12' is not a number
 INSERT INTO cells(t, whole) VALUES (1, '0x10');

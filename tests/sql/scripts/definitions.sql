@@ -49,7 +49,7 @@ CREATE VIRTUAL TABLE x USING range_view(s, count(*), before = 5, grace = 5);
 
 -- Values that an option does not take.
 CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, time = t, unit = hours);
---> Error: x: unit = hours: must be one of s | ms | us | ns
+--> Error: x: unit = hours: must be one of s | ms | us | ns | julian | excel
 CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, time = t, batch = 100);
 --> Error: x: batch = 100: must be one of row | transaction
 CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, time = t, on_drop = ignore);
@@ -118,8 +118,8 @@ CREATE VIRTUAL TABLE x USING range_stream(t INTEGER);
 --> Error: x: the option time = column is required
 CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, time = stamp);
 --> Error: x: time: no such column: stamp
-CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, u INTEGER, time = (t, u));
---> Error: x: time = (t, u): expected the name of a column
+CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, u INTEGER, time = (t, u, t));
+--> Error: x: time = (t, u, t): expected the name of a column
 CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, k, time = t, key = (k, shop));
 --> Error: x: key: no such column: shop
 CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, time = t, require = fare);

@@ -30,10 +30,13 @@ SELECT value FROM range_over('f', 'max(serial)', 'time = t, before = 9');
 SELECT value FROM range_over('f', 'max(power)', 'time = t, before = 9, nulls = (''unavailable'')');
 --> 9.5
 --> 9.5
---> 21
+--> 21.0
 SELECT json FROM range_over('f', 'max(power) AS a, arg_max(change, t) AS b, max(rtrim(change, ''%'') + 0) AS c,
-  max(state) AS d, min(zip) AS e', 'time = t, before = 9, power TEXT') WHERE anchor = 3;
+  max(state) AS d, min(zip) AS e', 'time = t, before = 9, power TEXT, state TEXT') WHERE anchor = 3;
 --> {"a":"unavailable","b":"-1%","c":10.02,"d":"on","e":"00501"}
+
+SELECT value FROM range_over('f', 'max(state)', 'time = t, before = 9');
+--> Error: f.state has numbers but would be ordered as text, because 'on' is not a number; ...
 
 -- Every row counts, not only the first hundred.
 CREATE TABLE long(t TEXT, id TEXT, x TEXT);
@@ -75,10 +78,10 @@ SELECT time, value FROM range_over('split_view', 'sum(x)',
 --> 27/10/2024 01.30.00|1
 --> 27/10/2024 03.30.00|2
 SELECT value FROM range_over('split', 'sum(x)', 'time = (day, hour), before = 2h');
---> Error: time: no such column: hour; the first column of split is ' day', so check the first line of any import
+--> Error: time: no such column: hour
 UPDATE split SET " day" = '2024-10-27', clock = '';
 SELECT value FROM range_over('split', 'sum(x)', 'time = (day, clock), before = 2h');
---> Error: row 1: split.(day, clock): the time cannot be NULL
+--> Error: row 1: split.day: the time cannot be NULL, and needs both day and clock
 
 -- Numbers that are dates, or in the wrong unit.
 CREATE TABLE days(t TEXT, ms TEXT);

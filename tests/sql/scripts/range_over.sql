@@ -105,14 +105,14 @@ SELECT value, value2 FROM range_over('imported', 'max(fare), min(zip)', 'time = 
 SELECT * FROM range_over('imported', 'count(*)', 'time = t, before = 5, tip REAL');
 --> Error: tip REAL: imported has no such column, and it is no option
 
--- Only the first 100 values are looked at, and a bad row fails the query.
+-- The first 100 values say whether a column holds numbers, and a bad row fails the query.
 CREATE TABLE long(t TEXT, fare TEXT);
 INSERT INTO long SELECT value, iif(value <= 100, value, 'free') FROM generate_series(1, 101);
 SELECT count(*) FROM range_over('long', 'max(fare)', 'time = t, before = 5');
 --> Error: row 101: long.fare: 'free' is not a number; list cells that stand for NULL in nulls = (...), or declare the column TEXT
 UPDATE long SET t = '100.5', fare = '0.5' WHERE rowid = 101;
 SELECT count(*) FROM range_over('long', 'max(fare)', 'time = t, before = 5');
---> Error: row 101: long.t: 100.5 is not a whole number; declare the column REAL
+--> 101
 SELECT value FROM range_over('long', 'sum(fare)', 'time = t, before = 0.5, t REAL') WHERE anchor = 101;
 --> 100.5
 

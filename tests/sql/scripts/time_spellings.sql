@@ -145,9 +145,9 @@ INSERT INTO s(at) VALUES ('2024-03');
 INSERT INTO s(at) VALUES ('2024-03-05 14:30 or so');
 --> Error: s.at: cannot read '2024-03-05 14:30 or so' as a time; write it like 2026-03-01 12:00:00 or set time_format
 INSERT INTO s(at) VALUES ('2024-03-05 14:30 IST');
---> Error: s.at: cannot tell the time zone in '2024-03-05 14:30 IST'; write an offset such as +01:00
-INSERT INTO s(at) VALUES ('');
---> Error: s.at: cannot read '' as a time; write it like 2026-03-01 12:00:00 or set time_format
+--> Error: s.at: cannot tell the time zone in '2024-03-05 14:30 IST'; write an offset such as +01:00, or set time_zone
+INSERT INTO s(at) VALUES ('?');
+--> Error: s.at: cannot read '?' as a time; write it like 2026-03-01 12:00:00 or set time_format
 INSERT INTO s(at) VALUES ('03/04/2024');
 --> Error: s.at: cannot tell day from month in '03/04/2024'; set time_format
 INSERT INTO s(at) VALUES ('03.04.2024 14:30');

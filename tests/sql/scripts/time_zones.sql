@@ -15,7 +15,7 @@ SELECT at, datetime(_time / 1000000, 'unixepoch') FROM s;
 INSERT INTO s VALUES ('2024-03-31 02:30');
 --> Error: s.at: '2024-03-31 02:30' never occurs in Europe/Paris, whose clocks skip it
 INSERT INTO s VALUES ('2024-10-27 02:30');
---> Error: s.at: '2024-10-27 02:30' occurs twice in Europe/Paris; write its offset, or set repeated_hour to earlier or later
+--> Error: s.at: '2024-10-27 02:30' occurs twice in Europe/Paris; write its offset, or set repeated_hour to earlier or later, or to infer
 INSERT OR IGNORE INTO s VALUES ('2024-10-27 02:30');
 SELECT reason, row FROM range_dropped('s');
 --> invalid|{"at":"2024-10-27 02:30"}
@@ -42,7 +42,7 @@ CREATE VIRTUAL TABLE x USING range_stream(at INTEGER, time = at, time_zone = 'UT
 CREATE VIRTUAL TABLE x USING range_stream(at TEXT, time = at, repeated_hour = later);
 --> Error: x: repeated_hour = later: needs a time_zone
 CREATE VIRTUAL TABLE x USING range_stream(at TEXT, time = at, time_zone = 'UTC', repeated_hour = first);
---> Error: x: repeated_hour = first: must be one of error | earlier | later
+--> Error: x: repeated_hour = first: must be one of error | earlier | later | infer
 
 -- range_time gives a stream's own steps.
 CREATE VIRTUAL TABLE millis USING range_stream(t INTEGER, time = t, unit = ms, time_zone = 'Asia/Tokyo');
