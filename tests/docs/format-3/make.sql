@@ -1,0 +1,8 @@
+-- Whatever format 3 stores that the earlier formats could not.
+CREATE VIRTUAL TABLE meter USING range_stream(
+  site TEXT, day TEXT, clock TEXT, kwh REAL, key = site, time = (day, clock), decimal = ',',
+  time_zone = 'Europe/Berlin', repeated_hour = infer);
+CREATE VIRTUAL TABLE meter_hours USING range_view(meter, sum(kwh) AS kwh, every = 1 hour);
+INSERT INTO meter VALUES
+  ('a', '2024-10-27', '02:00', '1.234,5'), ('a', '2024-10-27', '02:30', '0,5'),
+  ('a', '2024-10-27', '02:00', '2');
