@@ -52,6 +52,10 @@ static inline int open_packed(const Block *block, PackedRows *rows) {
 
 /* ---- corrections.c --------------------------------------------------------------------------- */
 
+/* These write the block in memory if it has changed, and let go of it without writing. */
+int corrections_save(Corrections *index, char **error);
+void corrections_forget(Corrections *index);
+
 /* Finalizes its statements. It can be used again. */
 void corrections_close(Corrections *index);
 

@@ -105,6 +105,8 @@ void log_free(Log *log) {
     log_close(log);
     writer_free(&log->writer);
     array_free(&log->head.entries);
+    array_free(&log->corrections.block);
+    array_free(&log->corrections.bytes);
     shadow_free(&log->shadow);
 }
 
@@ -130,6 +132,7 @@ int log_create(Log *log, uint64_t id, char **error) {
 }
 
 int log_read_head(Log *log, Head *out, int *generation, char **error) {
+    corrections_forget(&log->corrections);
     TRY(blocks_find(&log->rows, HEAD_ID, &log->head, error));
     if (log->head.id != HEAD_ID || !head_decode(bytes_slice(&log->head.entries), out))
         return shadow_damaged(&log->shadow, "its head is missing or damaged", error);
@@ -142,6 +145,7 @@ int log_read_head(Log *log, Head *out, int *generation, char **error) {
 
 /* Told that there is an old one, SQLite can overwrite it in place. */
 int log_write_head(Log *log, const Head *head, char **error) {
+    TRY(corrections_save(&log->corrections, error));
     return put_head(log, head, &(Block){.id = HEAD_ID}, error);
 }
 

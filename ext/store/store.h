@@ -455,11 +455,18 @@ typedef struct {
     const Shadow *shadow;
     bool unlinked; /* it is of format 2, and has no checksums */
     sqlite3_stmt *after, *before, *put, *remove;
+
+    /* The block in memory has the corrections after one place, up to another. */
+    ARRAY(Correction) block;
+    Correction lower, upper;
+    bool changed;
+    Bytes bytes;
 } Corrections;
 
 /* Makes the index afresh, from corrections in order of `id` and `entry`. */
 int corrections_replace(Corrections *index, const Correction *sorted, size_t count, char **error);
 
+/* It may stay in memory until log_write_head(), and log_read_head() forgets it if it has. */
 int corrections_add(Corrections *index, int64_t id, int64_t entry, int64_t time, char **error);
 
 /* Forgets those of the rows in this interval whose times are at most `time`. */

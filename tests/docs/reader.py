@@ -280,10 +280,14 @@ def corrections(db, stream):
     index, previous = [], (0, 0)
     for target, entry, blob in stored:
         link = checked(blob, (target * 0x9E3779B97F4A7C15 + entry) % 2**64)
-        index.append((target, entry, link.signed()))
         assert (link.varint(), link.varint()) == previous
+        last = (*previous, 0)
+        while link.rest:
+            last = tuple((base + link.signed() - MIN) % 2**64 + MIN for base in last)
+            assert previous < last[:2] <= (target, entry)
+            index.append(last)
         previous = target, entry
-    assert index.pop() == (MAX, 0, 0)
+    assert previous == (MAX, 0)
     return index
 
 
