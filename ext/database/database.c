@@ -25,7 +25,6 @@ void connection_release(void *pointer) {
     if (--connection->references > 0)
         return;
     host_close(&connection->host);
-    time_collations_free(connection->collations);
     stored_zones_free(connection->definitions.zones);
     sqlite3_free(connection);
 }

@@ -23,7 +23,6 @@ typedef struct {
     int references; /* From modules and functions. */
     Database *databases;
     SharedDefs definitions;
-    TimeCollation *collations;
     BufferFiles buffer_files;
     StripCache cache;
     Database *adoptee; /* The one that an INSERT on the keeper table is to hand over. */

@@ -148,6 +148,8 @@ typedef enum {
     OPTION_SINK,
     OPTION_SINK_ORDER,
     OPTION_FLUSH,
+    OPTION_WHERE, /* these two are written with no = */
+    OPTION_HAVING,
     OPTION_COUNT
 } Option;
 
@@ -480,7 +482,13 @@ typedef struct {
     Wide cutoff; /* no more than the grace of the stream whose rows make up the ranges */
     Wide keep;   /* UNBOUNDED for keep_results = true, and its negative for false */
     Emit emit;
+    bool drops_hidden; /* a result that HAVING hides is removed once it is final */
 } LifeDef;
+
+/* True if the clock can bring the removal of a result. */
+static inline bool life_removes(const LifeDef *life) {
+    return !is_unbounded(life->keep) || life->drops_hidden;
+}
 
 /*
 ** An application may have a function or a hook with the name of a built-in. Apart from a few
@@ -512,10 +520,13 @@ typedef struct {
 typedef struct {
     Output *items;
     int count;
+    Tokens where, having; /* empty if not given */
+    int expression_count; /* those two also follow the outputs in `items`, without names */
 } Outputs;
 
-/* Reads items of the form `expression [AS name]`. */
-int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error);
+/* Reads items of the form `expression [AS name]`, and takes WHERE and HAVING from the options. */
+int outputs_parse(const Tokens *items, int count, const Definition *options, Arena *arena,
+                  Outputs *out, char **error);
 
 /*
 ** A range is what lies within both the limits in time and the limits in rows. One bound of either
@@ -593,6 +604,11 @@ int question_parse(const Definition *options, Place place, Outputs outputs, cons
 
 static inline bool question_has_windows(const Question *question) {
     return question->shape == SHAPE_GRID || question->shape == SHAPE_SESSIONS;
+}
+
+/* True if WHERE leaves rows out of the ranges. In a join it picks only the anchors. */
+static inline bool question_filters_members(const Question *question) {
+    return question->outputs.where.count && question->shape != SHAPE_JOIN;
 }
 
 enum { NO_RANGE = -1 };

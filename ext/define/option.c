@@ -60,6 +60,8 @@ static const struct {
     [OPTION_SINK] = {"sink", FOR_VIEW},
     [OPTION_SINK_ORDER] = {"sink_order", FOR_VIEW},
     [OPTION_FLUSH] = {"flush", 1 << IN_OVER_TABLE},
+    [OPTION_WHERE] = {"WHERE", FOR_RANGE | FOR_AT},
+    [OPTION_HAVING] = {"HAVING", FOR_RANGE | FOR_AT},
 };
 
 const char *option_name(Option option) {
@@ -106,7 +108,8 @@ static int refuse_misplaced(Option option, Place place, char **error) {
     return fail(error, SQLITE_ERROR, "%s %s%s", OPTION_TABLE[option].name, WHY[place], hint);
 }
 
-static int add_option(Definition *definition, Tokens item, Place place, char **error) {
+/* Its value starts at the token with the index `value`. */
+static int add_option(Definition *definition, Tokens item, int value, Place place, char **error) {
     Text name = item.items[0].value;
     int option = 0;
     while (option < OPTION_COUNT && !text_is(name, OPTION_TABLE[option].name))
@@ -117,9 +120,9 @@ static int add_option(Definition *definition, Tokens item, Place place, char **e
         return refuse_misplaced(option, place, error);
     if (option_given(definition, option))
         return fail(error, SQLITE_ERROR, "option %s is repeated", OPTION_TABLE[option].name);
-    if (item.count == 2)
+    if (item.count == value)
         return fail(error, SQLITE_ERROR, "option %s has no value", OPTION_TABLE[option].name);
-    definition->options[option] = tokens_slice(item, 2, item.count);
+    definition->options[option] = tokens_slice(item, value, item.count);
     return SQLITE_OK;
 }
 
@@ -127,6 +130,11 @@ static int add_option(Definition *definition, Tokens item, Place place, char **e
 static bool is_option(Tokens item) {
     return token_is_name(item, 0) && token_is(item, 1, "=") &&
            tokens_find(item, "AS") == item.count;
+}
+
+/* A stream may have a column with either name. */
+static bool is_condition(Tokens item, Place place) {
+    return place != IN_STREAM && (token_is(item, 0, "WHERE") || token_is(item, 0, "HAVING"));
 }
 
 int definition_parse(Text text, Place place, Arena *arena, Definition *out, char **error) {
@@ -146,8 +154,10 @@ int definition_sort(Tokens list, Place place, Arena *arena, Definition *out, cha
         return SQLITE_NOMEM;
     while (list.count) {
         Tokens item = tokens_take_item(&list);
-        if (is_option(item))
-            TRY(add_option(out, item, place, error));
+        if (is_condition(item, place))
+            TRY(add_option(out, item, 1, place, error));
+        else if (is_option(item))
+            TRY(add_option(out, item, 2, place, error));
         else if (item.count)
             out->items[out->item_count++] = item;
     }

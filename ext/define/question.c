@@ -84,14 +84,24 @@ static int refuse_duplicate_output(const char *name, char **error) {
                 name);
 }
 
-int outputs_parse(const Tokens *items, int count, Arena *arena, Outputs *out, char **error) {
+static Tokens add_condition(Outputs *outputs, Tokens condition) {
+    if (condition.count)
+        outputs->items[outputs->expression_count++] = (Output){.expression = condition};
+    return condition;
+}
+
+int outputs_parse(const Tokens *items, int count, const Definition *options, Arena *arena,
+                  Outputs *out, char **error) {
     if (count == 0)
         return fail(error, SQLITE_ERROR, "at least one output is required, such as count(*)");
     if (count > MAX_OUTPUTS)
         return fail(error, SQLITE_ERROR, "too many outputs: the limit is %d", MAX_OUTPUTS);
-    out->items = arena_object(arena, sizeof(Output) * (size_t)count);
+    out->items = arena_object(arena, sizeof(Output) * ((size_t)count + 2));
     if (!out->items)
         return SQLITE_NOMEM;
+    out->expression_count = count;
+    out->where = add_condition(out, options->options[OPTION_WHERE]);
+    out->having = add_condition(out, options->options[OPTION_HAVING]);
     for (out->count = 0; out->count < count; out->count++) {
         Output *output = &out->items[out->count];
         TRY(parse_output(items[out->count], arena, output, error));
@@ -219,7 +229,7 @@ static int add_call_range(Parser *parser, const CallSyntax *call) {
 
 static int add_call_ranges(Parser *parser) {
     const Outputs *outputs = &parser->question->outputs;
-    for (int i = 0; i < outputs->count; i++) {
+    for (int i = 0; i < outputs->expression_count; i++) {
         Tokens tokens = outputs->items[i].expression;
         for (int at = 0; at < tokens.count; at++) {
             CallSyntax call;
@@ -268,6 +278,7 @@ static int parse_life(Parser *parser) {
     const TimeScale *scale = &question->rows->scale;
     TRY(life_def_parse(parser->options, scale, question->members->grace, &question->life,
                        parser->error));
+    question->life.drops_hidden = question->outputs.having.count > 0;
     if (question_has_windows(question))
         return window_life_check(&question->life, question->size, parser->error);
     if (question->shape == SHAPE_JOIN && question->life.emit == EMIT_ONCE)
@@ -381,7 +392,7 @@ int view_def_parse(Text text, ViewDef *out, char **error) {
         return option_fail(definition, OPTION_FROM,
                            "must name another stream; for ranges of the view's own, leave it out",
                            error);
-    return outputs_parse(definition->items + 1, definition->item_count - 1, &out->arena,
+    return outputs_parse(definition->items + 1, definition->item_count - 1, definition, &out->arena,
                          &out->outputs, error);
 }
 

@@ -78,7 +78,7 @@ static int refuse_row_options(const Definition *options, const Outputs *outputs,
         return fail(error, SQLITE_ERROR,
                     "from cannot be used with every or gap; make the windows on a stream that is "
                     "the join's sink");
-    for (int i = 0; i < outputs->count; i++)
+    for (int i = 0; i < outputs->expression_count; i++)
         if (mentions_anchor(outputs->items[i].expression))
             return fail(error, SQLITE_ERROR,
                         "a window has no anchor; outside an aggregate, write the key's columns, "

@@ -296,8 +296,12 @@ static inline int finish_anchor(Job *job, size_t index, const Slot *anchor, Resu
     if (!all)
         TRY(program_finish(program, &job->strip->summaries, index, anchor, &raised, job->error));
     *out = (ResultBatch){.count = 1,
-                         .flags = raised ? RESULT_ERROR : 0,
-                         .width = raised ? 1 : width,
+                         .flags = raised            ? RESULT_ERROR
+                                  : program->hidden ? RESULT_UNMET
+                                                    : 0,
+                         .width = raised            ? 1
+                                  : program->hidden ? 0
+                                                    : width,
                          .values = all ? all + index * width : program->values};
     return SQLITE_OK;
 }
@@ -552,7 +556,7 @@ int join_compute(Job *job, Interval interval) {
     const Rows *anchors = &job->engine->anchors;
     Sortables *points = &job->engine->placed;
     Input *input = job->pass->anchors;
-    Source *source = input->open(input, job->key);
+    Source *source = job_open(job, input);
     Scan scan = {.from = position_max(start_of(input->least), interval.from),
                  .until = input->greatest < interval.to.time ? input->greatest : interval.to.time,
                  .first_id = 1,

@@ -264,7 +264,7 @@ static bool has_range_around_anchor(const Question *question) {
 /* Looks through the anchors that there were before this entry. A deleted row's own result goes. */
 static int find_frozen(Job *job, const Row *entry, Interval within, bool *found) {
     Input *anchors = job->pass->anchors;
-    Source *source = anchors ? anchors->open(anchors, job->key) : job->source;
+    Source *source = anchors ? job_open(job, anchors) : job->source;
     Scan scan = {within.from, within.to.time, false, 1, anchors ? anchors->as_of : entry->at.id - 1,
                  false};
     const Row *anchor;

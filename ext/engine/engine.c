@@ -8,7 +8,7 @@
 
 const char *status_name(Status status) {
     static const char *const STATUS_NAMES[STATUS_COUNT] = {
-        "pending", "open", "final", "error", "past_cutoff", "expired", "removed"};
+        "pending", "open", "final", "error", "past_cutoff", "expired", "removed", "hidden"};
     return STATUS_NAMES[status];
 }
 
@@ -140,6 +140,7 @@ void engine_free(Engine *engine) {
     array_free(&engine->placed);
     rows_free(&engine->loaded);
     rows_free(&engine->anchors);
+    rows_free(&engine->tested);
     array_free(&engine->spans);
     array_free(&engine->pieces);
     array_free(&engine->record);

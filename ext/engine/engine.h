@@ -16,6 +16,8 @@
 **   - Outputs run SQL. The engine pauses a source before it does, and a Target may run SQL too.
 **   - An anchor may get several results in one pass. The last is the right one.
 **   - An Input must already hold the entries that a pass is given, as they may be read back.
+**   - The engine applies WHERE to what it reads. The entries and anchors that it is given must have
+**     passed it already; see program_admits().
 **   - After a failure, the Target may have had only some of the results.
 */
 #pragma once
@@ -37,6 +39,7 @@ typedef enum {
     STATUS_PAST_CUTOFF,
     STATUS_EXPIRED,
     STATUS_REMOVED,
+    STATUS_HIDDEN, /* by HAVING, while it is open */
     STATUS_COUNT
 } Status;
 
@@ -126,7 +129,7 @@ Wanted wanted_at(const Question *question, const Moment *now);
 */
 typedef struct {
     size_t count;
-    unsigned flags;      /* RESULT_ERROR, RESULT_EXPIRED, RESULT_DEFERRED or none */
+    unsigned flags;      /* RESULT_ERROR, RESULT_EXPIRED, RESULT_DEFERRED, RESULT_UNMET or none */
     size_t width;        /* the values of each: its outputs; an error's message; or else none */
     const Value *values; /* of one result after another */
     const Position *anchors;
@@ -284,7 +287,7 @@ typedef struct {
 
     /* Room to work in. */
     Sortables sorted, placed;
-    Rows loaded, anchors;
+    Rows loaded, anchors, tested;
     ARRAY(Span) spans;
     ARRAY(LookbackPiece) pieces; /* for each range, the last that this pass has used */
     Bytes record;

@@ -20,14 +20,9 @@ static inline Wide rows_frozen_through(const Question *question, int64_t clock) 
                                             : closed;
 }
 
-/* True if some rows of a source may be in no range, wherever they lie. */
-static inline bool leaves_rows_out(const Question *question) {
-    return question->shape == SHAPE_SESSIONS;
-}
-
-/* False for such a row: one that came too late for any session. */
+/* False for a row that is in no range, wherever it lies: one too late for any session. */
 static inline bool is_member(const Question *question, const Row *row) {
-    return !leaves_rows_out(question) ||
+    return question->shape != SHAPE_SESSIONS ||
            row->at.time + question->gap + question->life.cutoff >= row->stamp.clock;
 }
 
@@ -153,6 +148,15 @@ int strips_give_back(Strips *strips, Strip *strip, int rc);
 
 typedef struct ShapeOps ShapeOps;
 
+/* Gives those of a source's entries for which WHERE is true. */
+typedef struct {
+    Source source;
+    Source *all;
+    Engine *engine;
+    Scan rest;      /* where to seek again, */
+    bool displaced; /* if this says that SQL may have used `all` since the last row */
+} FilteredSource;
+
 /* One step of a pass, on one key. */
 typedef struct {
     const Pass *pass;
@@ -162,8 +166,9 @@ typedef struct {
 
     Key key;
     Strip *strip;
-    Source *source;   /* of the key's entries among the members */
-    Windows *windows; /* the key's, if the shape has them */
+    Source *source;          /* of the key's entries among the members */
+    Windows *windows;        /* the key's, if the shape has them */
+    FilteredSource filtered; /* of the members, or else of a join's anchors */
 
     const Moment *now; /* the key's clocks, if results may be deferred */
     Wanted wanted;
@@ -221,6 +226,9 @@ static inline bool job_counts(const Job *job, const Row *entry) {
 }
 
 /* ---- load.c ---------------------------------------------------------------------------------- */
+
+/* The job's key in the pass's members or anchors, without the rows that WHERE leaves out. */
+Source *job_open(Job *job, Input *input);
 
 int load_gaps(Job *job, Position from, Position rows_to, Position to);
 

@@ -7,6 +7,69 @@
 */
 #include "engine/internal.h"
 
+/* ---- Applying WHERE -------------------------------------------------------------------------- */
+
+static int filtered_seek(Source *source, const Scan *scan, char **error) {
+    FilteredSource *self = (FilteredSource *)source;
+    self->rest = *scan;
+    self->displaced = false;
+    return self->all->seek(self->all, scan, error);
+}
+
+/* An application's function may read the stream, so for one the source lets go after each row. */
+static int next_to_test(FilteredSource *self, const Row **out, char **error) {
+    Rows *copy = &self->engine->tested;
+    if (self->displaced)
+        TRY(self->all->seek(self->all, &self->rest, error));
+    TRY(self->all->next(self->all, out, error));
+    if (!*out || !self->engine->program->plan.where_is_foreign)
+        return SQLITE_OK;
+    rows_clear(copy);
+    TRY(rows_add(copy, *out));
+    *out = copy->items;
+    self->all->pause(self->all);
+    self->rest.from = (Position){(*out)->at.time, (*out)->at.id + (self->rest.backward ? -1 : 1)};
+    self->displaced = true;
+    return SQLITE_OK;
+}
+
+static int filtered_next(Source *source, const Row **out, char **error) {
+    FilteredSource *self = (FilteredSource *)source;
+    for (bool admitted = false; !admitted;) {
+        TRY(next_to_test(self, out, error));
+        if (!*out)
+            break;
+        TRY(program_admits(self->engine->program, *out, &admitted, error));
+        TRY(engine_worked(self->engine, !admitted, error));
+    }
+    return SQLITE_OK;
+}
+
+static void filtered_pause(Source *source) {
+    Source *all = ((FilteredSource *)source)->all;
+    all->pause(all);
+}
+
+/* The nodes leave out the same rows, and have the condition in their name. */
+static int filtered_skip(Source *source, Skip *skip, char **error) {
+    Source *all = ((FilteredSource *)source)->all;
+    return all->skip(all, skip, error);
+}
+
+Source *job_open(Job *job, Input *input) {
+    const Plan *plan = &job->engine->program->plan;
+    Source *all = input->open(input, job->key);
+    if (!plan->where ||
+        (input == job->pass->members && !question_filters_members(job->engine->question)))
+        return all;
+    bool skips = all->skip && !plan->where_is_foreign;
+    job->filtered = (FilteredSource){
+        {filtered_seek, filtered_next, filtered_pause, skips ? filtered_skip : NULL},
+        all,
+        .engine = job->engine};
+    return &job->filtered.source;
+}
+
 /* ---- Walking a source ------------------------------------------------------------------------ */
 
 static Position position_before(Position at) {
@@ -51,9 +114,10 @@ static int node_add_row(Aggregator *aggregator, const Row *row, char **error) {
     Engine *engine = self->job->engine;
     TRY(open_partial(self));
     TRY(job_worked(self->job, 1));
-    if (!is_member(engine->question, row))
-        return SQLITE_OK;
-    return partial_add_row(engine->program, self->partial, row, error);
+    bool counts = is_member(engine->question, row);
+    if (counts && question_filters_members(engine->question))
+        TRY(program_admits(engine->program, row, &counts, error));
+    return counts ? partial_add_row(engine->program, self->partial, row, error) : SQLITE_OK;
 }
 
 static int node_add_partial(Aggregator *aggregator, Slice encoded, char **error) {
@@ -74,7 +138,8 @@ static int node_finish(Aggregator *aggregator, Bytes *out) {
 static NodeAggregator node_aggregator(Job *job) {
     const Question *question = job->engine->question;
     uint64_t name = program_partial_name(job->engine->program);
-    if (leaves_rows_out(question)) { /* which rows it does is part of what a node means */
+    if (question->shape ==
+        SHAPE_SESSIONS) { /* which rows are too late is part of what a node means */
         Wide lateness = question->gap + question->life.cutoff;
         name = hash_integer((uint64_t)lateness, hash_integer((uint64_t)(lateness >> 64), name));
     }
@@ -100,7 +165,8 @@ static int walk_skip(SourceWalk *walk, NodeAggregator *nodes, bool *passed) {
     *passed = skip.rows > 0;
     if (!*passed)
         return SQLITE_OK;
-    walk->rows_left -= skip.rows;
+    /* Only members count. If that leaves none to pass, all were members, and so is the last. */
+    walk->rows_left -= partial_encoded_rows(skip.partial);
     walk->last = skip.last;
     return walk->partial
                ? partial_add_encoded(job->engine->program, walk->partial, skip.partial, job->error)
@@ -109,13 +175,10 @@ static int walk_skip(SourceWalk *walk, NodeAggregator *nodes, bool *passed) {
 
 static int walk_rows(SourceWalk *walk, NodeAggregator *nodes) {
     Job *job = walk->job;
-    const Question *question = job->engine->question;
-    /* A node counts all of its rows, which will not do where only members are to be counted. */
-    bool skips = job->source->skip && (walk->partial || !leaves_rows_out(question));
     TRY(walk_start(job, walk->from, walk->to, walk->backward));
     for (int64_t read = 0; walk->rows_left > 0; read++) {
         bool passed = false;
-        if (skips && read >= ROWS_BEFORE_TREE)
+        if (job->source->skip && read >= ROWS_BEFORE_TREE)
             TRY(walk_skip(walk, nodes, &passed));
         if (passed)
             continue;

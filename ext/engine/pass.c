@@ -87,7 +87,7 @@ static int run_job(Pass *pass, Key key, Work work, const Sortable *rows, size_t 
         job.now = &now;
         job.wanted = wanted_at(pass->engine->question, &now);
     }
-    job.source = pass->members->open(pass->members, key);
+    job.source = job_open(&job, pass->members);
     TRY(take_strip(pass, key, &job.strip));
     int rc = work(&job, rows, count);
     if (job.windows)
@@ -165,7 +165,7 @@ int pass_replay(Pass *pass, Key key, Sortable *anchors, size_t count) {
     TRY(list_frozen(&job, anchors, count));
     size_t frozen = job.listed_count;
     if (frozen) {
-        job.source = pass->members->open(pass->members, key);
+        job.source = job_open(&job, pass->members);
         job.strip = empty_strip(pass);
         TRY(replay_frozen(&job));
     }

@@ -135,6 +135,15 @@ static int take_entries(Job *job, const Sortable *entries, size_t count) {
     return change_strip(job, entries, count);
 }
 
+/*
+** A late UPDATE has made WHERE true of a row inside an open session. The row counts if it first
+** came in time, which only the source knows, so it is left to be loaded from there.
+*/
+static int readmit_row(Job *job, Landing landing, const Row *entry) {
+    set_bounds(job, landing.index, landing.inside->start, landing.inside->end, entry->at.id);
+    return strip_make_gap(job->strip, row_place(entry), position_after(row_place(entry)), NULL);
+}
+
 static int add_session_rows(Job *job, const Sortable *entries, size_t count) {
     const Sortables *by_time = &job->engine->sorted;
     TRY(take_entries(job, entries, count));
@@ -142,7 +151,11 @@ static int add_session_rows(Job *job, const Sortable *entries, size_t count) {
         rows_prefetch(by_time->items, i, count);
         const Row *row = sorted_row(&by_time->items[i]);
         Landing landing = landing_of(job, row);
-        if (landing.behind || !is_member(job->engine->question, row))
+        bool in_time = is_member(job->engine->question, row);
+        if (!in_time && !landing.behind && landing.inside && row->kind == KIND_REVISE &&
+            question_filters_members(job->engine->question))
+            TRY(readmit_row(job, landing, row));
+        else if (landing.behind || !in_time)
             job->windows->too_late += row->at.id > job->windows->counted;
         else
             TRY(join_session(job, landing.index, row));

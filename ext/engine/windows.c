@@ -119,7 +119,7 @@ static int evaluate_window(Job *job, Window *window) {
     uint8_t *start = arena_room(arena, batch_room(&result) + 1);
     if (!start)
         return SQLITE_NOMEM;
-    uint8_t *end = result.flags
+    uint8_t *end = result.flags & RESULT_ERROR
                        ? put_slice(start, (Slice){result.values->bytes, result.values->size})
                        : batch_encode(start, &result, 0);
     arena_end(arena, end);

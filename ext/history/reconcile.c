@@ -139,6 +139,7 @@ static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose 
     copy->results = block_table(&copy->shadow, "results", view->results.columns);
     copy->def.sink.name = NULL;
     copy->def.question.life.keep = UNBOUNDED;
+    copy->def.question.life.drops_hidden = false;
     if (purpose == SCRATCH_TALLY)
         copy->def.outputs.count = copy->def.question.outputs.count = 0;
     copy->origin.stream.least_time = head_least_time(&view->stream->head);
@@ -193,7 +194,7 @@ static int adopt_fresh(const View *view, const Result *fresh, Result *out, bool 
     Status status;
     TRY(anchor_status(view, fresh, &status, error));
     *out = *fresh;
-    if (status != STATUS_REMOVED) {
+    if (result_status(fresh->flags, status) != STATUS_REMOVED) {
         out->flags |= view_has_sink(view) ? RESULT_UNSENT : 0;
         return SQLITE_OK;
     }

@@ -185,7 +185,7 @@ static bool may_raise_elsewhere(const Program *program) {
     for (int i = 0; i < program->output_count; i++)
         if (depends_on_sqlite(program, i))
             return true;
-    return false;
+    return program->plan.having.alone != NULL;
 }
 
 /* A result is no older than its anchor's row, or than the entry that touched its window. */
@@ -193,6 +193,14 @@ static bool is_from_this_sqlite(const View *view, const Result *result) {
     int64_t id = result->flags & RESULT_WINDOW ? result->touched : result->at.id;
     return id >= view->stream->head.same_sqlite_from &&
            (!view->other || view->other->head.same_sqlite_from == 0);
+}
+
+/* True if HAVING may have been decided otherwise when a result was stored, with no damage. */
+static bool doubts_having(const Checker *checker) {
+    const View *view = checker->view;
+    return checker->question.outputs.having.count &&
+           (!checker->compares || checker->program.plan.having.unstable ||
+            view->stream->head.same_sqlite_from || view_members(view)->head.same_sqlite_from);
 }
 
 static int add_slack(Checker *checker, const Row *row, Rows *rekeyed, Slot *slot) {
@@ -260,7 +268,8 @@ static int compare_outputs(Checker *checker, const Finding *finding, const Resul
     const Program *program = &checker->program;
     unsigned outcome = result->flags & RESULT_OUTCOME;
     if (finding->flags || outcome) {
-        unsigned ignored = may_raise_elsewhere(program) ? RESULT_ERROR : 0;
+        unsigned ignored = (may_raise_elsewhere(program) ? RESULT_ERROR : 0) |
+                           (doubts_having(checker) ? RESULT_UNMET : 0);
         *same = (finding->flags | ignored) == (outcome | ignored);
         return SQLITE_OK;
     }
@@ -294,8 +303,13 @@ static const char *find_fault(const Checker *checker, const Entry *anchor, const
     const Question *question = &checker->question;
     bool exists = finding->drop == DROP_NONE && finding->status != STATUS_PAST_CUTOFF;
     bool lost = finding->flags & (RESULT_DEFERRED | RESULT_EXPIRED);
+    bool removed = finding->status == STATUS_REMOVED, kept = is_unbounded(question->life.keep);
+    /* A final result that HAVING hides is removed, but a stored one must not show. */
+    if (question->life.drops_hidden && (!result || (result->flags & RESULT_RETIRED)) &&
+        (removed || lost || doubts_having(checker)))
+        return NULL;
     /* Once its range has expired, a join's result no longer follows its anchor's key. */
-    if (finding->status == STATUS_REMOVED || (lost && question->shape != SHAPE_ROWS) ||
+    if ((removed && !kept) || (lost && question->shape != SHAPE_ROWS) ||
         (question->shape == SHAPE_JOIN && checker->engine.least_time != INT64_MIN &&
          anchor->at.time - question->life.before < checker->engine.least_time))
         return NULL;
@@ -355,7 +369,13 @@ static int compile_for_check(Checker *checker) {
 static int check_against_replay(Checker *checker) {
     const View *view = checker->view;
     Findings *findings = &checker->findings;
-    TRY(compile_for_check(checker));
+    int rc = compile_for_check(checker);
+    if (rc == SQLITE_ERROR &&
+        checker->question.outputs.where.count) { /* no replay can do without it */
+        error_clear(checker->error);
+        return SQLITE_OK;
+    }
+    TRY(rc);
     checker->engine = engine_of(&checker->program);
     TRY(replay_open(&checker->replay, &checker->engine, view->stream, view->other,
                     &database_of(view->stream)->connection->cache, checker->error));

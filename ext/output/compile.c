@@ -3,7 +3,8 @@
 **
 ** Each output is translated, which collects the plan's cells and calls. Then the statements are
 ** prepared: one that computes the cells of a row, one for each call that scans its range, and one
-** for whatever stands around the calls. Last, the program gets the room to run a batch of anchors.
+** for whatever stands around the calls. WHERE, HAVING and each output that uses earlier ones
+** get a statement of their own. Last, the program gets the room to run a batch of anchors.
 */
 #include "output/internal.h"
 
@@ -22,11 +23,6 @@ static int find_whole_call(Compiler *compiler, Tokens expression, int *call) {
     return aggregate ? call_add(compiler, &syntax, call) : SQLITE_OK;
 }
 
-/* Only a slider merges partial states, and so adds up the same numbers in more than one order. */
-static bool is_inexact(const Call *call) {
-    return call->kind == CALL_MONOID && (call->hook || call->numeric_for);
-}
-
 /* Plans each aggregate call, and writes the SQL around them. */
 static int translate_output(Compiler *compiler, Tokens tokens, sqlite3_str *sql, bool *inexact) {
     for (int index = 0, call;;) {
@@ -37,7 +33,7 @@ static int translate_output(Compiler *compiler, Tokens tokens, sqlite3_str *sql,
             return SQLITE_OK;
         TRY(call_add(compiler, &syntax, &call));
         TRY(translate_answer(compiler, call, sql));
-        *inexact |= is_inexact(&compiler->plan->calls.items[call]);
+        *inexact |= call_is_inexact(&compiler->plan->calls.items[call]);
         index += syntax.whole.count;
     }
 }
@@ -45,6 +41,19 @@ static int translate_output(Compiler *compiler, Tokens tokens, sqlite3_str *sql,
 static bool may_cancel(const Call *call) {
     return call->kind == CALL_MONOID && call->builtin && (call->builtin->flags & CANCELS);
 }
+
+/* True if a name in the output may mean an earlier one, as no column has it. */
+static bool uses_earlier_output(const Compiler *compiler, int index) {
+    const Question *question = compiler->program->question;
+    Tokens tokens = question->outputs.items[index].expression;
+    for (int i = 0; i < tokens.count; i++)
+        if (output_named(question, index, &tokens.items[i]) >= 0 && !call_starts_at(tokens, i) &&
+            cells_column(compiler->outer.cells, &tokens.items[i]) == NO_COLUMN)
+            return true;
+    return false;
+}
+
+static int compile_alone(Compiler *compiler, Tokens tokens, FeedBuilder names, OutputPlan *out);
 
 static int translate_outputs(Compiler *compiler, const Outputs *outputs, sqlite3_str *sql) {
     for (int i = 0; i < outputs->count; i++) {
@@ -55,6 +64,11 @@ static int translate_outputs(Compiler *compiler, const Outputs *outputs, sqlite3
         if (output->call >= 0) {
             output->unstable =
                 compiler->varies || may_cancel(&compiler->plan->calls.items[output->call]);
+            continue;
+        }
+        if (uses_earlier_output(compiler, i)) {
+            FeedBuilder names = {.cells = compiler->outer.cells, .output_count = i};
+            TRY(compile_alone(compiler, expression, names, output));
             continue;
         }
         sqlite3_str_appendall(sql, sqlite3_str_length(sql) ? ", (" : "(");
@@ -98,6 +112,11 @@ static int explain_missing_column(Compiler *compiler, const FeedBuilder *builder
     if (columns_find(other->columns, other->column_count, text_of(name)) == NO_COLUMN)
         return rc;
     TRY(find_other_cause(compiler, select, other));
+    if (builder->clause == CLAUSE_WHERE)
+        return fail(compiler->error, rc,
+                    "%s; with from it picks the anchors, so filter the other stream's rows with "
+                    "FILTER (WHERE ...) on a call",
+                    message);
     bool windows = question_has_windows(compiler->program->question);
     if (outside)
         return fail(compiler->error, rc, "%s; outside an aggregate, %s; write last(%s) or the like",
@@ -185,10 +204,68 @@ static int prepare_calls(Compiler *compiler) {
     return SQLITE_OK;
 }
 
+/* ---- Expressions that have their own statements ---------------------------------------------- */
+
+static void builder_free(FeedBuilder *builder) {
+    sqlite3_free(sqlite3_str_finish(builder->columns));
+    array_free(&builder->names);
+}
+
+static int translate_clause(Compiler *compiler, Tokens tokens, sqlite3_str *sql, bool *inexact) {
+    Clause clause = compiler->outer.clause;
+    sqlite3_str_appendall(sql, clause == CLAUSE_OUTPUT ? "(" : "CASE WHEN (");
+    TRY(clause == CLAUSE_WHERE ? translate(compiler, tokens, SCOPE_OUTPUT, sql)
+                               : translate_output(compiler, tokens, sql, inexact));
+    sqlite3_str_appendall(sql, clause == CLAUSE_OUTPUT ? ")" : ") THEN 1 ELSE 0 END");
+    return SQLITE_OK;
+}
+
+/* `names` says what the names outside its aggregates mean, and stands in for the outer builder. */
+static int compile_alone(Compiler *compiler, Tokens tokens, FeedBuilder names, OutputPlan *out) {
+    sqlite3 *db = compiler->program->host->db;
+    Plan *plan = compiler->plan;
+    Expression *alone = arena_object(&plan->arena, sizeof *alone);
+    if (!alone)
+        return SQLITE_NOMEM;
+    alone->next = plan->expressions;
+    plan->expressions = out->alone = alone;
+    FeedBuilder shared = compiler->outer;
+    names.feed = &alone->feed;
+    names.columns = sqlite3_str_new(db);
+    compiler->outer = names;
+    compiler->varies = compiler->foreign = false;
+    sqlite3_str *sql = sqlite3_str_new(db);
+    int rc = translate_clause(compiler, tokens, sql, &out->unstable);
+    rc = compiler_keep(compiler, sql, rc, &alone->sql);
+    if (rc == SQLITE_OK)
+        rc = prepare_over_feed(compiler, &compiler->outer, alone->sql, NULL, &alone->statement);
+    out->unstable |= compiler->varies;
+    builder_free(&compiler->outer);
+    compiler->outer = shared;
+    return rc;
+}
+
+/* A question whose outputs have been taken away asks only which results exist, so has no HAVING. */
+static int compile_conditions(Compiler *compiler, const Outputs *outputs) {
+    Plan *plan = compiler->plan;
+    OutputPlan where = {0};
+    FeedBuilder of_row = {.cells = &plan->tested, .clause = CLAUSE_WHERE};
+    FeedBuilder of_result = {
+        .cells = compiler->outer.cells, .clause = CLAUSE_HAVING, .output_count = outputs->count};
+    int rc =
+        outputs->where.count ? compile_alone(compiler, outputs->where, of_row, &where) : SQLITE_OK;
+    TRY(error_prefix(compiler->error, rc, "WHERE"));
+    plan->where = where.alone;
+    plan->where_is_foreign = where.alone && compiler->foreign;
+    if (outputs->having.count && outputs->count)
+        rc = compile_alone(compiler, outputs->having, of_result, &plan->having);
+    return error_prefix(compiler->error, rc, "HAVING");
+}
+
 /* ---- The program ----------------------------------------------------------------------------- */
 
 static bool is_direct(const Plan *plan, int output_count) {
-    bool direct = plan->calls.count == (size_t)output_count;
+    bool direct = plan->calls.count == (size_t)output_count && !plan->having.alone;
     for (int i = 0; direct && i < output_count; i++)
         direct = plan->outputs[i].call == i && call_is_batched(&plan->calls.items[i]);
     return direct;
@@ -197,6 +274,7 @@ static bool is_direct(const Plan *plan, int output_count) {
 static int start_plan(Plan *plan, const Question *question) {
     plan->members.def = question->members;
     plan->anchors.def = question->anchors;
+    plan->tested.def = question->rows;
     plan->outputs =
         arena_object(&plan->arena, sizeof(OutputPlan) * (size_t)question->outputs.count);
     plan->ranges = arena_object(&plan->arena, sizeof(RangePlan) * (size_t)question->range_count);
@@ -215,6 +293,7 @@ static int compile_outputs(Compiler *compiler, const Question *question) {
     sqlite3_str *sql = sqlite3_str_new(compiler->program->host->db);
     const char *outer;
     TRY(compiler_keep(compiler, sql, translate_outputs(compiler, &question->outputs, sql), &outer));
+    TRY(compile_conditions(compiler, &question->outputs));
     /* The first cell is what tells a row from a placeholder, so there has to be one. */
     if (plan->members.count == 0)
         TRY(cells_share(&plan->members, (Cell){.column = NO_COLUMN}, &(int){0}));
@@ -222,7 +301,7 @@ static int compile_outputs(Compiler *compiler, const Question *question) {
     TRY(prepare_calls(compiler));
     TRY(prepare_over_feed(compiler, &compiler->outer, outer, NULL, &plan->outer));
     plan->direct = is_direct(plan, question->outputs.count);
-    return plan_complete(plan);
+    return plan_complete(plan, question);
 }
 
 static int make_batch_room(Program *program) {
@@ -248,12 +327,15 @@ static int make_batch_room(Program *program) {
 static int make_program_room(Program *program) {
     Plan *plan = &program->plan;
     Arena *arena = &plan->arena;
-    size_t columns = (size_t)plan->members.columns_read + (size_t)plan->anchors.columns_read;
+    size_t columns = (size_t)plan->members.columns_read + (size_t)plan->anchors.columns_read +
+                     (size_t)plan->tested.columns_read;
     program->record = arena_object(arena, sizeof(Value) * columns);
     program->values = arena_object(arena, sizeof(Value) * ((size_t)program->output_count + 1));
     program->member = arena_object(arena, sizeof(Slot) + sizeof(Value) * plan->members.count);
     program->anchor = arena_object(arena, sizeof(Slot) + sizeof(Value) * plan->anchors.count);
-    if (!program->record || !program->values || !program->member || !program->anchor)
+    program->tested = arena_object(arena, sizeof(Slot) + sizeof(Value) * plan->tested.count);
+    if (!program->record || !program->values || !program->member || !program->anchor ||
+        !program->tested)
         return SQLITE_NOMEM;
     program->direct = plan->direct;
     return make_batch_room(program);
@@ -274,11 +356,6 @@ static Compiler compiler_of(Program *program, char **error) {
                                 anchors_apart ? &plan->anchors : &plan->members,
                                 .columns = sqlite3_str_new(db)},
                       .error = error};
-}
-
-static void builder_free(FeedBuilder *builder) {
-    sqlite3_free(sqlite3_str_finish(builder->columns));
-    array_free(&builder->names);
 }
 
 static void compiler_free(Compiler *compiler) {

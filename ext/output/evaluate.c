@@ -236,13 +236,27 @@ static int answer_other_calls(Program *program, Summaries *summaries, size_t ind
     return SQLITE_OK;
 }
 
-static int collect_outputs(Program *program, const Value *answers, Value *raised) {
+/* It sees what the shared statement did, and the outputs that have been collected so far. */
+static int evaluate_alone(Program *program, Expression *alone, Value *out, Value *raised,
+                          char **error) {
+    Feed *feed = &alone->feed;
+    feed->anchor = program->outer_feed.anchor;
+    feed->calls = program->outer_feed.calls;
+    feed->outputs = program->values;
+    TRY(run_single(program, feed, alone->statement, feed->anchor, raised, error));
+    *out = (Value){0};
+    return raised->type == VALUE_ERROR ? SQLITE_OK : run_column(alone->statement, 0, out);
+}
+
+static int collect_outputs(Program *program, const Value *answers, Value *raised, char **error) {
     const Plan *plan = &program->plan;
     size_t bytes = 0;
-    for (int i = 0, column = 0; i < program->output_count; i++) {
+    for (int i = 0, column = 0; i < program->output_count && raised->type != VALUE_ERROR; i++) {
         Value *value = &program->values[i];
         if (plan->outputs[i].call >= 0)
             *value = answers[plan->outputs[i].call];
+        else if (plan->outputs[i].alone)
+            TRY(evaluate_alone(program, plan->outputs[i].alone, value, raised, error));
         else
             TRY(run_column(plan->outer, column++, value));
         bytes += value->size;
@@ -265,8 +279,12 @@ int program_finish(Program *program, Summaries *summaries, size_t index, const S
     if (plan->outer && raised.type != VALUE_ERROR)
         TRY(run_single(program, &program->outer_feed, plan->outer, anchor->cells, &raised, error));
     if (raised.type != VALUE_ERROR)
-        TRY(collect_outputs(program, answers, &raised));
+        TRY(collect_outputs(program, answers, &raised, error));
+    Value met = value_integer(1);
+    if (plan->having.alone && raised.type != VALUE_ERROR)
+        TRY(evaluate_alone(program, plan->having.alone, &met, &raised, error));
     *raises = raised.type == VALUE_ERROR;
+    program->hidden = !*raises && !met.integer;
     if (*raises)
         program->values[0] = value_string(VALUE_TEXT, value_text(&raised));
     return SQLITE_OK;

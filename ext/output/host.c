@@ -166,6 +166,7 @@ void host_close(Host *host) {
         sqlite3_free(hook);
     }
     array_free(&host->feeds);
+    time_collations_free(host->collations);
 }
 
 void host_renew_feeds(Host *host) {

@@ -47,7 +47,7 @@ int feed_bind(Feed *feed, sqlite3_stmt *statement);
 /* ---- Plans ----------------------------------------------------------------------------------- */
 
 /* The columns that every stream has, beside those of its definition. */
-enum { COLUMN_ROWID = -2, COLUMN_TIME = -3 };
+enum { COLUMN_ROWID = -2, COLUMN_TIME = -3, COLUMN_LOCAL = -4 };
 
 static inline size_t call_state_size(const Call *call) {
     if (call->hook)
@@ -58,6 +58,11 @@ static inline size_t call_state_size(const Call *call) {
 /* True for the calls that cannot raise, which are answered for a batch of anchors at once. */
 static inline bool call_is_batched(const Call *call) {
     return call->kind == CALL_ROWS || (call->kind == CALL_MONOID && call->builtin);
+}
+
+/* Only a slider merges partial states, and so adds up the same numbers in more than one order. */
+static inline bool call_is_inexact(const Call *call) {
+    return call->kind == CALL_MONOID && (call->hook || call->numeric_for);
 }
 
 /* A percentage is the one parameter that may depend on the anchor. */
@@ -78,7 +83,7 @@ bool terms_equal(const Term *a, const Term *b);
 int layout_share(Layout *layout, const Term *term, size_t size, const Term **out);
 
 /* Works out what follows from the cells and the calls: the ranges' errors and partials. */
-int plan_complete(Plan *plan);
+int plan_complete(Plan *plan, const Question *question);
 
 /* ---- Slots ----------------------------------------------------------------------------------- */
 
@@ -141,12 +146,16 @@ typedef struct {
 
 void functions_free(Functions *functions);
 
+typedef enum { CLAUSE_OUTPUT, CLAUSE_WHERE, CLAUSE_HAVING } Clause;
+
 /* A feed's table while its columns are collected, and the cells that bare names there read. */
 typedef struct {
     Feed *feed;
     CellList *cells;
     sqlite3_str *columns; /* their definitions */
     ARRAY(const char *) names;
+    Clause clause;
+    int output_count; /* names may also mean so many of the first outputs */
 } FeedBuilder;
 
 typedef struct {
@@ -194,6 +203,9 @@ int compiler_constant(Compiler *compiler, Tokens expression, sqlite3_stmt **out)
 
 /* The column that this token names in the records of these cells, or NO_COLUMN. */
 int cells_column(const CellList *cells, const Token *token);
+
+/* The output, among the first `count`, that this token names; or -1. */
+int output_named(const Question *question, int count, const Token *token);
 
 /* Finds or adds a cell like this one. */
 int cells_share(CellList *cells, Cell cell, int *index);

@@ -108,12 +108,22 @@ void functions_free(Functions *functions) {
 
 /* ---- One call -------------------------------------------------------------------------------- */
 
-/* Notes that a scalar function is used, and whether it may answer otherwise another time. */
-static void note_function(Compiler *compiler, const Function *function, bool varies) {
-    varies |= function && !(function->flags & SQLITE_DETERMINISTIC);
+/*
+** Notes that a scalar function is used, and whether it may answer otherwise another time. WHERE is
+** asked of a row whenever that is read, so it must always give the same answer.
+*/
+static int note_function(Compiler *compiler, const Function *function, bool varies) {
+    if (!function)
+        return SQLITE_OK;
+    varies |= !(function->flags & SQLITE_DETERMINISTIC);
+    if (varies && compiler->outer.clause == CLAUSE_WHERE && !compiler->program->question->stored)
+        return fail(compiler->error, SQLITE_ERROR,
+                    "%s() is not deterministic here, so it could pick other rows another time",
+                    function->name);
     compiler->varies |= varies;
     compiler->plan->varies |= varies;
-    compiler->foreign |= varies || (function && !function->builtin);
+    compiler->foreign |= varies || !function->builtin;
+    return SQLITE_OK;
 }
 
 const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax) {
@@ -122,13 +132,14 @@ const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax) {
 
 /* SQLite calls its date functions deterministic, though some calls read the clock or the zone. */
 static bool reads_clock_or_zone(const CallSyntax *syntax) {
-    static const char *const DATE_FUNCTIONS[] = {"date",      "time",      "datetime",
-                                                 "julianday", "unixepoch", "strftime"};
+    static const char *const DATE_FUNCTIONS[] = {"date",      "time",     "datetime", "julianday",
+                                                 "unixepoch", "strftime", "timediff"};
     bool is_date = false, reads = text_is(syntax->name, "strftime") && syntax->arg_count == 1;
     for (size_t i = 0; i < COUNT_OF(DATE_FUNCTIONS); i++)
         is_date |= text_is(syntax->name, DATE_FUNCTIONS[i]);
     for (int i = 0; is_date && i < syntax->args.count; i++)
-        reads |= token_is(syntax->args, i, "'localtime'") || token_is(syntax->args, i, "'utc'");
+        reads |= token_is(syntax->args, i, "'localtime'") || token_is(syntax->args, i, "'utc'") ||
+                 token_is(syntax->args, i, "'now'");
     return reads;
 }
 
@@ -161,8 +172,8 @@ int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggr
         return fail(compiler->error, SQLITE_ERROR,
                     "%.*s is no aggregate; put OVER right after the aggregate call that it is for",
                     TEXT_ARGS(call_text(syntax)));
-    note_function(compiler, function, !syntax->arg_count || reads_clock_or_zone(syntax));
-    return SQLITE_OK;
+    bool takes_nothing = !syntax->arg_count && !text_is(syntax->name, "pi");
+    return note_function(compiler, function, takes_nothing || reads_clock_or_zone(syntax));
 }
 
 bool call_reads_neighbour(const Compiler *compiler, const CallSyntax *syntax) {
@@ -209,9 +220,8 @@ int operator_check(Compiler *compiler, Tokens tokens, int index) {
         const Function *function;
         TRY(functions_check(&compiler->functions, text_of(CALLERS[i]), ANY_ARGS, &function,
                             compiler->error));
-        note_function(compiler, function, false);
+        TRY(note_function(compiler, function, false));
     }
-    note_function(compiler, NULL, token_is(tokens, index, "'now'"));
     Collation collation;
     if (token_is(tokens, index - 1, "COLLATE"))
         compiler->foreign |= !collation_find(tokens.items[index].value, &collation);
@@ -224,7 +234,7 @@ int operator_check(Compiler *compiler, Tokens tokens, int index) {
 static int is_taken(Host *host, Functions *functions, const Outputs *outputs, Text name, bool *out,
                     char **error) {
     *out = false;
-    for (int i = 0; i < outputs->count; i++) {
+    for (int i = 0; i < outputs->expression_count; i++) {
         Tokens tokens = outputs->items[i].expression;
         for (int at = 0; at < tokens.count && !*out; at++) {
             CallSyntax call;
@@ -258,7 +268,7 @@ int meanings_find(Host *host, const Outputs *outputs, Arena *arena, Meanings *ou
     Functions functions = {.db = host->db};
     Bytes list = {0};
     int rc = SQLITE_OK;
-    for (int i = 0; rc == SQLITE_OK && i < outputs->count; i++)
+    for (int i = 0; rc == SQLITE_OK && i < outputs->expression_count; i++)
         rc = list_builtins(host, &functions, outputs, outputs->items[i].expression, &list, error);
     out->builtins = arena_text(arena, list.count ? (const char *)list.items : "", list.count);
     array_free(&list);

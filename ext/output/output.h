@@ -6,6 +6,8 @@
 ** Whatever stands around the calls is left to SQLite. Rows that are not in memory can be stood in
 ** for by a *partial aggregate*.
 **
+** A program also has the question's WHERE, which program_admits() asks of a row, and its HAVING.
+**
 ** - A program belongs to one connection, and must not move. Evaluating it may run the application's
 **   functions and hooks, which may re-enter the library.
 ** - An expression that raises is no failure: it spoils the results whose ranges hold its row, and
@@ -41,6 +43,7 @@ typedef struct Host {
     sqlite3 *db;
     Hook *hooks;
     int hook_count;
+    TimeCollation *collations;
     ARRAY(uint64_t) feeds; /* the shapes of feed that are registered */
     uint64_t feed_series;  /* which goes into their names */
 } Host;
@@ -61,7 +64,7 @@ void host_renew_feeds(Host *host);
 
 /* Where one of a feed's columns comes from. */
 typedef struct {
-    enum { FROM_ROW, FROM_ANCHOR, FROM_CALL } from;
+    enum { FROM_ROW, FROM_ANCHOR, FROM_CALL, FROM_OUTPUT } from;
     int index;
 } FeedColumn;
 
@@ -71,7 +74,7 @@ typedef struct {
     char table[32];
 
     /* What a statement reads. Set them before stepping it. */
-    const Value *anchor, *calls;
+    const Value *anchor, *calls, *outputs;
     Cells cells;
     Span span;
 
@@ -145,9 +148,18 @@ typedef struct {
     int range;
 } BagPlan;
 
+/* An expression with a feed and a statement of its own, as names mean other things in it. */
+typedef struct Expression {
+    struct Expression *next;
+    Feed feed;
+    const char *sql;
+    sqlite3_stmt *statement;
+} Expression;
+
 typedef struct {
-    int call;      /* the call that is the whole output, or -1 */
-    bool unstable; /* see program_output_is_unstable() */
+    int call;          /* the call that is the whole output, or -1 */
+    Expression *alone; /* if it uses earlier outputs */
+    bool unstable;     /* see program_output_is_unstable() */
 } OutputPlan;
 
 /* Nothing here changes once it is compiled. */
@@ -170,6 +182,12 @@ typedef struct {
     OutputPlan *outputs;
     bool direct; /* the outputs are the calls, in order, and each is answered in a batch */
     bool varies; /* the same rows may not give the same outputs again */
+
+    Expression *expressions; /* all that there are */
+    OutputPlan having;       /* `alone` is NULL if there is none */
+    Expression *where;       /* or NULL */
+    CellList tested;         /* the cells that WHERE reads */
+    bool where_is_foreign;   /* as for a cell. It may re-enter the library. */
 
     sqlite3_stmt *inputs; /* the computed cells */
     sqlite3_stmt *outer;  /* the outputs that are more than a call */
@@ -200,6 +218,8 @@ typedef struct {
     uint8_t **states; /* for each range, the states of its monoids for each anchor */
     Value *answers;
 
+    bool hidden; /* HAVING was not true for the anchor that was last finished */
+
     /* A key's totals say whether its slots hold errors or any bytes. These say it of partials. */
     bool partials_have_faults;
     bool direct; /* the plan is direct, and no partial has held either */
@@ -209,6 +229,8 @@ typedef struct {
     uint8_t *spare; /* the states of any one range, or of a partial */
     Slot *member;   /* a row on its way into a partial, or an anchor seen as a member */
     Slot *anchor;   /* from program_anchor() */
+    Slot *tested;   /* the row that WHERE is asked of */
+    char row_local[TIME_TEXT_BYTES], anchor_local[TIME_TEXT_BYTES]; /* the text of _local */
     Bytes anchor_record, partial_text;
     Arena scratch;
     sqlite3_stmt *poll;
@@ -272,6 +294,12 @@ void slot_release(const Program *program, Slot *slot, SlotTotals *totals);
 */
 int program_anchor(Program *program, Position at, Slice record, bool has_time, const Slot **out,
                    char **error);
+
+/*
+** Says whether WHERE is true of an entry's record, which is one of the question's `rows`. It is if
+** there is no WHERE, and is not if that raises.
+*/
+int program_admits(Program *program, const Row *row, bool *out, char **error);
 
 /* ---- Summaries ------------------------------------------------------------------------------- */
 
@@ -370,6 +398,9 @@ int partial_encode(const Program *program, const Partial *partial, Bytes *out);
 ** come from a program with another program_partial_name().
 */
 int partial_add_encoded(Program *program, Partial *partial, Slice encoded, char **error);
+
+/* How many rows an encoded partial stands for. */
+int64_t partial_encoded_rows(Slice encoded);
 
 /* Equal only for programs whose partials mean the same, whatever their ranges' widths. */
 static inline uint64_t program_partial_name(const Program *program) {

@@ -119,13 +119,16 @@ static uint64_t hash_columns(const StreamDef *def, uint64_t hash) {
 }
 
 /* What SQLite computes may differ from one of its releases to the next. */
+static uint64_t hash_sql(const char *sql, uint64_t hash) {
+    return hash_optional_text(sql, hash_integer((uint64_t)sqlite3_libversion_number(), hash));
+}
+
 static uint64_t hash_cell(const Plan *plan, int index, uint64_t hash) {
     if (index == NO_CELL)
         return hash_integer(0, hash);
     const Cell *cell = &plan->members.items[index];
     if (cell->sql)
-        hash = hash_optional_text(cell->sql,
-                                  hash_integer((uint64_t)sqlite3_libversion_number(), hash));
+        hash = hash_sql(cell->sql, hash);
     return hash_optional_text(cell->numeric_for, hash_integer((uint64_t)cell->column, hash));
 }
 
@@ -149,7 +152,7 @@ static uint64_t hash_term(const Plan *plan, const Term *term, uint64_t hash) {
     return hash;
 }
 
-int plan_complete(Plan *plan) {
+int plan_complete(Plan *plan, const Question *question) {
     for (int i = 0; i < plan->range_count; i++) {
         RangePlan *range = &plan->ranges[i];
         TRY(plan_faults(plan, i));
@@ -160,6 +163,8 @@ int plan_complete(Plan *plan) {
         TRY(add_to_partial(plan, &range->faults));
     }
     plan->partial_name = hash_columns(plan->members.def, PARTIAL_VERSION);
+    if (question_filters_members(question))
+        plan->partial_name = hash_sql(plan->where->sql, plan->partial_name);
     for (size_t i = 0; i < plan->partial.count; i++) {
         Term *term = &plan->partial.items[i];
         term->partial_offset = term->offset;
@@ -181,10 +186,15 @@ static void plan_free(Plan *plan) {
         array_free(&plan->ranges[i].fallible);
         array_free(&plan->ranges[i].faults);
     }
+    for (Expression *alone = plan->expressions; alone; alone = alone->next) {
+        sqlite3_finalize(alone->statement);
+        array_free(&alone->feed.columns);
+    }
     sqlite3_finalize(plan->inputs);
     sqlite3_finalize(plan->outer);
     array_free(&plan->members);
     array_free(&plan->anchors);
+    array_free(&plan->tested);
     array_free(&plan->calls);
     array_free(&plan->bags);
     array_free(&plan->partial);
@@ -197,6 +207,8 @@ static void plan_free(Plan *plan) {
 void program_pause(Program *program) {
     sqlite3_reset(program->plan.inputs);
     sqlite3_reset(program->plan.outer);
+    for (const Expression *alone = program->plan.expressions; alone; alone = alone->next)
+        sqlite3_reset(alone->statement);
 }
 
 void program_free(Program *program) {

@@ -99,6 +99,7 @@ static int feed_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int 
         return SQLITE_OK;
     FeedColumn column = feed->columns.items[index - 1];
     const Value *values = column.from == FROM_CALL     ? feed->calls
+                          : column.from == FROM_OUTPUT ? feed->outputs
                           : column.from == FROM_ANCHOR ? feed->anchor
                           : cursor->single             ? feed->single
                                                        : cells_row(feed->cells, feed->at);

@@ -15,7 +15,11 @@
 /* What the allocator adds to each string, roughly. */
 enum { STRING_OVERHEAD = 24 };
 
-static Value read_cell_column(const Program *program, int column, Position at) {
+static Value read_cell_column(Program *program, const CellList *cells, int column, Position at) {
+    if (column == COLUMN_LOCAL)
+        return time_scale_local(&cells->def->scale, at.time,
+                                cells == &program->plan.anchors ? program->anchor_local
+                                                                : program->row_local);
     if (column >= 0)
         return program->record[column];
     if (column == COLUMN_TIME)
@@ -31,7 +35,7 @@ static inline int read_columns(Program *program, const CellList *cells, Slot *sl
         return fail(error, SQLITE_CORRUPT_VTAB, "row %lld is damaged", (sqlite3_int64)at.id);
     slot->at = at;
     for (size_t i = 0; cells->mixed && i < cells->count; i++)
-        slot->cells[i] = read_cell_column(program, cells->items[i].column, at);
+        slot->cells[i] = read_cell_column(program, cells, cells->items[i].column, at);
     return SQLITE_OK;
 }
 
@@ -154,8 +158,27 @@ int program_anchor(Program *program, Position at, Slice record, bool has_time, c
     TRY(bytes_assign(&program->anchor_record, record));
     TRY(read_columns(program, cells, slot, at, bytes_slice(&program->anchor_record), error));
     for (size_t i = 0; !has_time && i < cells->count; i++)
-        if (cells->items[i].column == COLUMN_TIME || cells->items[i].column == cells->def->time)
+        if (cells->items[i].column == COLUMN_TIME || cells->items[i].column == COLUMN_LOCAL ||
+            cells->items[i].column == cells->def->time)
             slot->cells[i] = (Value){0};
+    return SQLITE_OK;
+}
+
+int program_admits(Program *program, const Row *row, bool *out, char **error) {
+    const CellList *cells = &program->plan.tested;
+    Expression *where = program->plan.where;
+    Slot *slot = program->tested;
+    Value raised;
+    *out = true;
+    if (!where)
+        return SQLITE_OK;
+    if (!fill_numbers(cells, slot, row))
+        TRY(read_columns(program, cells, slot, row_place(row), row_record(row), error));
+    where->feed.anchor = slot->cells;
+    TRY(run_single(program, &where->feed, where->statement, slot->cells, &raised, error));
+    *out = raised.type != VALUE_ERROR && sqlite3_column_int(where->statement, 0);
+    if (raised.type == VALUE_ERROR)
+        arena_clear(&program->scratch);
     return SQLITE_OK;
 }
 
@@ -323,6 +346,11 @@ int partial_encode(const Program *program, const Partial *partial, Bytes *out) {
     }
     TRY(bytes_append(out, (Slice){partial->text.items, text_size}));
     return checksum_append(out, start, program->plan.partial_name);
+}
+
+int64_t partial_encoded_rows(Slice encoded) {
+    Reader reader = reader_of(encoded);
+    return read_count(&reader);
 }
 
 /* Checks a decoded value, and points it at its bytes. */

@@ -28,7 +28,22 @@ int cells_column(const CellList *cells, const Token *token) {
         return column;
     if (text_is(token->value, "_time"))
         return COLUMN_TIME;
+    if (text_is(token->value, "_local"))
+        return COLUMN_LOCAL;
     return is_rowid_name(token->value) ? COLUMN_ROWID : NO_COLUMN;
+}
+
+/* An output that is just a column, under that column's name, is left to mean the column. */
+int output_named(const Question *question, int count, const Token *token) {
+    if ((token->kind != TOKEN_WORD && token->kind != TOKEN_QUOTED) || token->value.data[0] == '_')
+        return -1;
+    for (int i = 0; i < count; i++) {
+        const Output *output = &question->outputs.items[i];
+        if (text_is(token->value, output->name) &&
+            !tokens_equal(output->expression, (Tokens){token, 1}))
+            return i;
+    }
+    return -1;
 }
 
 int cells_share(CellList *cells, Cell cell, int *index) {
@@ -57,10 +72,28 @@ int compiler_keep(Compiler *compiler, sqlite3_str *sql, int rc, const char **out
 
 /* ---- Tokens ---------------------------------------------------------------------------------- */
 
-static const Column INTEGER_COLUMN = {.type = "INTEGER"}, PLAIN_COLUMN = {.type = ""};
+static const Column INTEGER_COLUMN = {.type = "INTEGER"}, TEXT_COLUMN = {.type = "TEXT"},
+                    PLAIN_COLUMN = {.type = ""};
 
 static FeedBuilder *builder_for(Compiler *compiler, Scope scope) {
     return scope == SCOPE_OUTPUT ? &compiler->outer : &compiler->inner;
+}
+
+/* In WHERE and HAVING a text time compares as a time, as it does in a query on the table. */
+static int declare_as_time(Compiler *compiler, const FeedBuilder *builder, const Column *column) {
+    const Question *question = compiler->program->question;
+    const StreamDef *def = builder->cells->def;
+    Host *host = compiler->program->host;
+    bool of_windows = def != question->rows;
+    if (column != &def->columns[def->time] &&
+        !(of_windows && column == &def->columns[def->key_count + WINDOW_END]))
+        return SQLITE_OK;
+    const TimeCollation *collation;
+    TRY(time_collation_open(&host->collations, host->db, &question->rows->scale, of_windows,
+                            &collation));
+    if (collation)
+        sqlite3_str_appendf(builder->columns, " COLLATE %s", collation->name);
+    return SQLITE_OK;
 }
 
 /* Gives the scope's feed a column of this name, unless it has one. */
@@ -75,11 +108,15 @@ static int offer_column(Compiler *compiler, Scope scope, const char *name, const
         return SQLITE_NOMEM;
     sqlite3_str_appendall(builder->columns, ", ");
     column_declare(builder->columns, name, like);
+    if (builder->clause != CLAUSE_OUTPUT)
+        TRY(declare_as_time(compiler, builder, like));
     TRY(array_push(&builder->names, copy));
     return array_push(&builder->feed->columns, source);
 }
 
 static const Column *column_at(const CellList *cells, int column) {
+    if (column == COLUMN_LOCAL)
+        return &TEXT_COLUMN;
     return column < 0 ? &INTEGER_COLUMN : &cells->def->columns[column];
 }
 
@@ -99,6 +136,10 @@ static void append_token(sqlite3_str *sql, const Token *token) {
 static int translate_anchor(Compiler *compiler, Tokens tokens, int index, Scope scope,
                             sqlite3_str *sql) {
     CellList *cells = compiler->outer.cells;
+    if (compiler->outer.clause == CLAUSE_WHERE && compiler->program->question->shape != SHAPE_JOIN)
+        return fail(
+            compiler->error, SQLITE_ERROR,
+            "there is no anchor here; to compare rows with it, use FILTER (WHERE ...) on a call");
     bool named = token_is_name(tokens, index + 2);
     int cell, column = named ? cells_column(cells, &tokens.items[index + 2]) : NO_COLUMN;
     if (column == NO_COLUMN)
@@ -112,11 +153,24 @@ static int translate_anchor(Compiler *compiler, Tokens tokens, int index, Scope 
                         (FeedColumn){FROM_ANCHOR, cell});
 }
 
+static int offer_output(Compiler *compiler, const Token *token, int index) {
+    const Plan *plan = compiler->plan;
+    const OutputPlan *output = &plan->outputs[index];
+    compiler->varies |= output->unstable ||
+                        (output->call >= 0 && call_is_inexact(&plan->calls.items[output->call]));
+    return offer_column(compiler, SCOPE_OUTPUT, token->value.data, &PLAIN_COLUMN,
+                        (FeedColumn){FROM_OUTPUT, index});
+}
+
 /* The name stays as written: only SQLite can tell the column `end` from the keyword. */
 static int offer_name(Compiler *compiler, const Token *token, Scope scope) {
-    CellList *cells = builder_for(compiler, scope)->cells;
+    const FeedBuilder *builder = builder_for(compiler, scope);
+    CellList *cells = builder->cells;
     int cell, column = scope == SCOPE_CONSTANT ? NO_COLUMN : cells_column(cells, token);
-    if (column == COLUMN_ROWID && scope == SCOPE_OUTPUT &&
+    int output = output_named(compiler->program->question, builder->output_count, token);
+    if (output >= 0 && (column == NO_COLUMN || builder->clause == CLAUSE_HAVING))
+        return offer_output(compiler, token, output);
+    if (column == COLUMN_ROWID && cells == &compiler->plan->anchors &&
         question_has_windows(compiler->program->question))
         return fail(compiler->error, SQLITE_ERROR,
                     "no such column: %s; a window is no row, so write first(%s) or the like",
@@ -193,7 +247,9 @@ int translate(Compiler *compiler, Tokens tokens, Scope scope, sqlite3_str *sql) 
     if (!found)
         return SQLITE_OK;
     return fail(compiler->error, SQLITE_ERROR, "misuse of aggregate %s(): %s", syntax.name.data,
-                scope == SCOPE_CONSTANT ? "there is no range here" : "aggregates do not nest");
+                scope == SCOPE_CONSTANT ? "there is no range here"
+                : scope == SCOPE_OUTPUT ? "this is about one row; test a result with HAVING"
+                                        : "aggregates do not nest");
 }
 
 int translate_answer(Compiler *compiler, int call, sqlite3_str *sql) {

@@ -74,7 +74,8 @@ static int check_stream_access(const Program *program, const Stream *stream, con
     for (int i = 0; i < def->column_count; i++)
         if (i < shown || i == def->time || (def->split_time && i == def->clock) ||
             has_cell_of(&program->plan.members, def, i) ||
-            has_cell_of(&program->plan.anchors, def, i))
+            has_cell_of(&program->plan.anchors, def, i) ||
+            has_cell_of(&program->plan.tested, def, i))
             columns[count++] = def->columns[i].name;
     return columns_check_access(stream_db(stream), stream->log.shadow.schema, stream_name(stream),
                                 columns, count, error);

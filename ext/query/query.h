@@ -31,15 +31,23 @@ typedef struct __attribute__((packed)) {
     uint8_t inner[8]; /* the number; or the address of a size in four bytes, and then the bytes */
 } FoundValue;
 
+/* As a finding's `drop`: WHERE is not true of the row, which is therefore not listed. */
+#define DROP_BY_WHERE DROP_COUNT
+
 /* One anchor's result. The address of its anchor comes last, unless the findings are bare. */
-typedef struct {
+typedef struct __attribute__((packed)) {
     bool made;
     uint8_t status; /* a Status, where `drop` is DROP_NONE */
     int8_t drop;
-    uint8_t flags; /* RESULT_ERROR, RESULT_EXPIRED, RESULT_DEFERRED if it was not computed, or 0 */
+    uint16_t flags; /* as in a ResultBatch; RESULT_DEFERRED if it was not computed */
     uint8_t count;
     FoundValue values[]; /* the outputs; or with RESULT_ERROR, the message */
 } Finding;
+
+static inline bool finding_is_listed(const Finding *finding) {
+    return finding->status != STATUS_REMOVED && finding->status != STATUS_HIDDEN &&
+           finding->drop != DROP_BY_WHERE;
+}
 
 /* The results of some anchors, by index; results.c describes them. All zero is empty. */
 typedef struct {
@@ -137,6 +145,7 @@ typedef struct {
     struct Unpacked *unpacked;
     uint8_t *next, *end; /* the room that is left in the last pack */
     Position latest;     /* of the last row */
+    int64_t last_time;   /* the same, of those too that WHERE left out; for the owner to set */
     size_t count;
     int64_t went_back; /* for repeated_hour = infer, and for the owner to set */
     size_t behind;     /* how many have an earlier time than the row before them */
@@ -146,17 +155,18 @@ typedef struct {
 /* A table's rows, judged as a new stream would judge them. All zero is empty. */
 typedef struct {
     const TableShape *shape;
+    Program *program; /* whose WHERE picks the rows */
     Head head;
     KeyClocks clocks;
     ARRAY(KeyRows *) keys;
-    KeyRows dropped[DROP_COUNT]; /* of all keys, by the reason */
+    KeyRows dropped[DROP_BY_WHERE + 1]; /* of all keys, by the reason */
     Map by_key;
     Arena arena;
     Rowids rowids; /* the table's own for each row, or else its position */
 } TableRows;
 
 /* Call table_rows_free() even if this fails. */
-int table_rows_load(TableRows *table, const TableShape *shape, char **error);
+int table_rows_load(TableRows *table, const TableShape *shape, Program *program, char **error);
 
 void table_rows_free(TableRows *table);
 

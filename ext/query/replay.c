@@ -110,6 +110,7 @@ static int apply_whole_log(Pass *pass, const Pinned *own, Chunk *chunk, Keyed *r
     for (Keyed *keyed; range.after < range.last; chunk_finish(chunk)) {
         TRY(chunk_take(chunk, own->stream, &range, pass->error));
         TRY(chunk_keyed(chunk, def, room, &keyed));
+        TRY(keyed_filter(pass->engine->program, room, &keyed, pass->error));
         input_move_to(pass->members, chunk);
         TRY(pass_run(pass, pass_update, def, &keyed->by_key));
     }
@@ -242,7 +243,7 @@ static int take_version(const Replay *replay, Versions *versions, Row *row, char
     }
 }
 
-/* A row with a NULL in the question's key is listed too, with just the columns that show. */
+/* A row with a NULL in the question's key is listed too. */
 static int add_keyless(const Replay *replay, const Row *row, Rows *out) {
     const StreamDef *from = replay->own.stream->def, *to = replay->engine->question->rows;
     Value *values =
@@ -254,7 +255,7 @@ static int add_keyless(const Replay *replay, const Row *row, Rows *out) {
     size_t key_size;
     char *unused = NULL;
     record_decode(from, row_record(row), row->at.time, values, from->column_count);
-    for (int i = 0; i < to->shown_count; i++)
+    for (int i = 0; i < to->column_count; i++)
         rekeyed[i] =
             values[columns_find(from->columns, from->column_count, text_of(to->columns[i].name))];
     int rc = record_encode(to, rekeyed, PACK_DECIMALS, &record, &key_size, &unused);
@@ -267,7 +268,7 @@ static int add_keyless(const Replay *replay, const Row *row, Rows *out) {
     return rc;
 }
 
-static int add_anchor(Replay *replay, const Row *row) {
+static int add_anchor(Replay *replay, const Row *row, char **error) {
     Page *page = &replay->page;
     const Question *question = replay->engine->question;
     bool has_key = true;
@@ -276,7 +277,10 @@ static int add_anchor(Replay *replay, const Row *row) {
             : rows_add(&page->rows, row));
     if (!has_key)
         TRY(add_keyless(replay, row, &page->rows));
-    return page_added(page, has_key ? DROP_NONE : DROP_NULL_KEY);
+    bool admitted;
+    TRY(program_admits(replay->engine->program, &page->rows.items[page->rows.count - 1], &admitted,
+                       error));
+    return page_added(page, !admitted ? DROP_BY_WHERE : has_key ? DROP_NONE : DROP_NULL_KEY);
 }
 
 static int take_anchors(Replay *replay, Versions *versions, char **error) {
@@ -288,7 +292,7 @@ static int take_anchors(Replay *replay, Versions *versions, char **error) {
                 continue;
             TRY(take_version(replay, versions, &row, error));
             if (row.at.id)
-                TRY(add_anchor(replay, &row));
+                TRY(add_anchor(replay, &row, error));
         }
     }
     return SQLITE_OK;
@@ -308,6 +312,7 @@ static int fill_page(Replay *replay, char **error) {
     Engine *engine = replay->engine;
     Versions versions = versions_saved(replay->own.stream, replay->own.head.last_id);
     int rc = take_anchors(replay, &versions, error);
+    program_pause(engine->program);
     versions_free(&versions);
     TRY(rc);
     TRY(page_gather(page, replay->own.head.sealed));

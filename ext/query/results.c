@@ -73,7 +73,7 @@ static int keep_anchor(Findings *findings, Finding *finding, Entry anchor) {
 ** a struct that has just been built from bytes makes the processor wait.
 */
 static Finding *place_finding(Findings *findings, size_t index, Entry anchor, Status status,
-                              Drop drop, uint8_t flags) {
+                              Drop drop, uint16_t flags) {
     Finding *finding = findings_at(findings, index);
     if (!findings->bare && !finding->made && keep_anchor(findings, finding, anchor) != SQLITE_OK)
         return NULL;
@@ -109,7 +109,7 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
     size_t count = batch->width;
     const Value *values = count ? batch->values + result * count : NULL;
     Finding *finding = place_finding(findings, index, anchor, result_status(batch->flags, status),
-                                     DROP_NONE, (uint8_t)batch->flags);
+                                     DROP_NONE, (uint16_t)batch->flags);
     if (!finding)
         return SQLITE_NOMEM;
     finding->count = (uint8_t)count;

@@ -39,9 +39,19 @@ OUT_OF_LINE static void infer_table_time(TableRows *table, Candidate *candidate)
     if (!rows)
         return;
     const Repeat *repeat = &candidate->repeat;
-    candidate_infer_time(candidate, rows->latest.time, rows->went_back == repeat->change);
+    candidate_infer_time(candidate, rows->last_time, rows->went_back == repeat->change);
     if (candidate->time == repeat->later)
         rows->went_back = repeat->change;
+}
+
+OUT_OF_LINE static int apply_where(Program *program, Row row, Slice record, Drop *drop,
+                                   char **error) {
+    bool admitted;
+    row.body = record.data;
+    row.size = (uint32_t)record.size;
+    TRY(program_admits(program, &row, &admitted, error));
+    *drop = admitted ? *drop : DROP_BY_WHERE;
+    return SQLITE_OK;
 }
 
 FLATTEN static int table_add_row(void *context, Candidate *candidate, int64_t anchor,
@@ -54,25 +64,32 @@ FLATTEN static int table_add_row(void *context, Candidate *candidate, int64_t an
     TRY(gate_judge(gate, candidate, &verdict, error));
     TRY(rowids_add(&table->rowids, anchor));
     Row row = gate_stamp(gate, candidate, &verdict);
-    KeyRows *rows = verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key)
-                                              : &table->dropped[verdict.drop];
+    Drop drop = verdict.drop;
+    if (table->program->plan.where)
+        TRY(apply_where(table->program, row, bytes_slice(&candidate->record), &drop, error));
+    KeyRows *rows =
+        verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key) : &table->dropped[drop];
     if (!rows)
         TRY(add_key(table, verdict.key, &rows));
-    TRY(key_rows_add(rows, &row, bytes_slice(&candidate->record)));
+    rows->last_time = row.at.time;
+    TRY(key_rows_add(drop == DROP_BY_WHERE ? &table->dropped[drop] : rows, &row,
+                     bytes_slice(&candidate->record)));
     gate_count(gate, candidate, &verdict);
     head_end_batch(&table->head);
     return SQLITE_OK;
 }
 
-int table_rows_load(TableRows *table, const TableShape *shape, char **error) {
-    *table = (TableRows){.shape = shape, .head = head_empty()};
-    return table_read(shape, table_add_row, table, error);
+int table_rows_load(TableRows *table, const TableShape *shape, Program *program, char **error) {
+    *table = (TableRows){.shape = shape, .program = program, .head = head_empty()};
+    int rc = table_read(shape, table_add_row, table, error);
+    program_pause(program);
+    return rc;
 }
 
 void table_rows_free(TableRows *table) {
     for (size_t i = 0; i < table->keys.count; i++)
         key_rows_free(table->keys.items[i]);
-    for (int drop = 0; drop < DROP_COUNT; drop++)
+    for (int drop = 0; drop <= DROP_BY_WHERE; drop++)
         key_rows_free(&table->dropped[drop]);
     array_free(&table->keys);
     map_free(&table->by_key, NULL);
@@ -285,7 +302,8 @@ static int compute_keys(TableReplay *replay, Target target,
     for (size_t i = 0; i < table->keys.count && rc == SQLITE_OK; i++) {
         replay->input.key.key = table->keys.items[i];
         replay->input.input.as_of = 0;
-        rc = compute(replay, table->keys.items[i]);
+        if (table->keys.items[i]->count) /* WHERE may have left out all its rows */
+            rc = compute(replay, table->keys.items[i]);
         key_rows_free(table->keys.items[i]);
     }
     return pass_end(&replay->pass, rc);
@@ -303,7 +321,7 @@ static int add_dropped(TableReplay *replay, Drop drop) {
 static int compute_table_rows(TableReplay *replay) {
     TRY(findings_add_all(replay->findings, &replay->table->rowids));
     TRY(compute_keys(replay, (Target){replay, .take = piece_take}, compute_key_rows));
-    for (Drop drop = 0; drop < DROP_COUNT; drop++)
+    for (Drop drop = 0; drop <= DROP_BY_WHERE; drop++)
         TRY(add_dropped(replay, drop));
     return SQLITE_OK;
 }
@@ -356,7 +374,7 @@ int points_compute(Points *points, const Row *anchor, bool has_time, bool possib
         return compute_point_in_stream(points, anchor, error);
     KeyRows *key = possible ? table_rows_find(points->table, key_of(anchor)) : NULL;
     TableInput rows = table_input(key, points->engine, points->table->head.last_id);
-    if (key)
+    if (key && key->count)
         return compute_point(points, &rows.input, anchor, error);
     Pass pass = pass_start(points->engine, &rows.input, points->target, NULL, error);
     return pass_end(&pass, pass_compute_empty(&pass, anchor, has_time));

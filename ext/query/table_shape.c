@@ -241,7 +241,7 @@ static int compare_collations(const ShapeFinder *finder, const Column *column, c
 
 static bool outputs_count_values(const Outputs *outputs) {
     bool counts = false;
-    for (int i = 0; i < outputs->count; i++) {
+    for (int i = 0; i < outputs->expression_count; i++) {
         Tokens tokens = outputs->items[i].expression;
         counts |= tokens_have_name(tokens, text_of("DISTINCT")) ||
                   tokens_have_name(tokens, text_of("mode")) ||

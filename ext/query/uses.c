@@ -25,7 +25,7 @@ static bool tokens_read_column(Tokens tokens, Text column) {
 }
 
 bool outputs_read(const Outputs *outputs, Text column) {
-    for (int i = 0; i < outputs->count; i++)
+    for (int i = 0; i < outputs->expression_count; i++)
         if (tokens_read_column(outputs->items[i].expression, column))
             return true;
     return false;
@@ -95,7 +95,7 @@ static bool passes_on(Tokens expression, Text column) {
 
 /* True if min, max, arg_min or arg_max compares the column's values as they are. */
 bool outputs_order(const Outputs *outputs, Text column) {
-    for (int i = 0; i < outputs->count; i++) {
+    for (int i = 0; i < outputs->expression_count; i++) {
         Tokens tokens = outputs->items[i].expression;
         for (int index = 0; index < tokens.count; index++)
             if (is_given(ORDERING_FUNCTIONS, tokens, index, column))
@@ -191,7 +191,7 @@ bool outputs_compare(const Outputs *outputs, const Column *columns, int count, T
         if (alias >= 0 && !passes_on(outputs->items[alias].expression, column))
             continue;
         compared.name = alias < 0 ? column : text_of(outputs->items[alias].name);
-        for (int i = 0; i < outputs->count; i++)
+        for (int i = 0; i < outputs->expression_count; i++)
             if (tokens_compare(outputs->items[i].expression, &compared))
                 return true;
     }

@@ -661,8 +661,9 @@ enum {
     RESULT_GONE = 512,     /* it is kept only until the sink has had its delete */
     RESULT_RETIRED = 1024, /* a window that was removed, kept so that no row makes it again */
     RESULT_HIDDEN = 2048,  /* a rewind has hidden it since the sink had it, and until the sweep */
+    RESULT_UNMET = 4096,   /* HAVING is not true of it, so it has no outputs and does not show */
 
-    RESULT_OUTCOME = RESULT_ERROR | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
+    RESULT_OUTCOME = RESULT_ERROR | RESULT_UNMET | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
 };
 
 typedef struct {

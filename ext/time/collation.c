@@ -122,6 +122,22 @@ static const TimeCollation *find_time_collation(const TimeCollation *list, const
     return list;
 }
 
+/* The zone of a query on a table ends with the query, so it is loaded again. */
+static int keep_zone(TimeCollation *collation) {
+    const Zone *zone = collation->scale.zone;
+    if (!zone || zone->owner)
+        return SQLITE_OK;
+    char *unused = NULL;
+    int rc = zone_load(text_of(zone->name), &collation->zone_copy, &collation->scale.zone, &unused);
+    sqlite3_free(unused);
+    return rc;
+}
+
+static void free_collation(TimeCollation *collation) {
+    arena_free(&collation->zone_copy);
+    sqlite3_free(collation);
+}
+
 /* A name is registered only once: replacing a collation would fail while a statement is running. */
 int time_collation_open(TimeCollation **list, sqlite3 *db, const TimeScale *scale, bool of_windows,
                         const TimeCollation **out) {
@@ -144,18 +160,20 @@ int time_collation_open(TimeCollation **list, sqlite3 *db, const TimeScale *scal
     memcpy(collation->name, name, sizeof name);
     if (scale->format)
         collation->scale.format = memcpy(collation->format, scale->format, format_size);
-    int rc = sqlite3_create_collation(db, name, SQLITE_UTF8, collation, compare_as_times);
+    int rc = keep_zone(collation);
+    if (rc == SQLITE_OK)
+        rc = sqlite3_create_collation(db, name, SQLITE_UTF8, collation, compare_as_times);
     if (rc == SQLITE_OK)
         *out = *list = collation;
     else
-        sqlite3_free(collation);
+        free_collation(collation);
     return rc;
 }
 
 void time_collations_free(TimeCollation *list) {
     for (TimeCollation *next; list; list = next) {
         next = list->next;
-        sqlite3_free(list);
+        free_collation(list);
     }
 }
 

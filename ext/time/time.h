@@ -152,6 +152,9 @@ enum { TIME_TEXT_BYTES = 48 };
 */
 Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]);
 
+/* The value of _local: what the scale's clocks showed, with no offset. NULL if it has no unit. */
+Value time_scale_local(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]);
+
 /* ---- Durations ------------------------------------------------------------------------------- */
 
 /* Reads a duration as steps, or as UNBOUNDED. The second also takes a minus. */
@@ -174,6 +177,7 @@ typedef struct TimeCollation {
     struct TimeCollation *next, *const *list;
     TimeScale scale;
     bool of_windows; /* the column holds what time_scale_write() gives, whatever the format */
+    Arena zone_copy; /* of a zone that is no stream's */
     char name[32];
     char format[];
 } TimeCollation;
@@ -181,8 +185,8 @@ typedef struct TimeCollation {
 #define TIME_COLLATION_PREFIX "range_time_"
 
 /*
-** Finds the scale's collation in the list, or else adds it and registers it with SQLite. Any zone
-** must be a StoredZone's. A scale of numbers has no collation, and gives NULL.
+** Finds the scale's collation in the list, or else adds it and registers it with SQLite. A scale
+** of numbers has no collation, and gives NULL.
 */
 int time_collation_open(TimeCollation **list, sqlite3 *db, const TimeScale *scale, bool of_windows,
                         const TimeCollation **out);

@@ -392,31 +392,36 @@ static void write_offset(char *out, int room, int offset) {
                      offset < 0 ? '-' : '+', size / 3600, size / 60 % 60, size % 60);
 }
 
-static Value write_text_time(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
+static Value write_text_time(const TimeScale *scale, int64_t time, bool with_offset,
+                             char buffer[TIME_TEXT_BYTES]) {
     int64_t per_second = time_scale_second(scale);
     int64_t seconds = (int64_t)floor_divide(time, per_second);
     int nanos = (int)((time - (Wide)seconds * per_second) * time_scale_step(scale));
 
     /* A few places kept such an offset until the 1860s. It would not be read back. */
     int offset = zone_offset(scale->zone, seconds);
-    if (offset > MAX_WRITTEN_OFFSET || offset < -MAX_WRITTEN_OFFSET)
+    if (with_offset && (offset > MAX_WRITTEN_OFFSET || offset < -MAX_WRITTEN_OFFSET))
         offset = 0;
-    int64_t days = (int64_t)floor_divide(seconds + offset, SECONDS_IN_DAY);
-    int second = (int)(seconds + offset - days * SECONDS_IN_DAY);
+    int64_t days = (int64_t)floor_divide((Wide)seconds + offset, SECONDS_IN_DAY);
+    int second = (int)((Wide)seconds + offset - (Wide)days * SECONDS_IN_DAY);
     Date date = date_of_days(days);
     sqlite3_snprintf(TIME_TEXT_BYTES, buffer, "%s%04lld-%02d-%02d %02d:%02d:%02d.%09d",
                      date.year < 0 ? "-" : "",
                      (sqlite3_int64)(date.year < 0 ? -date.year : date.year), date.month, date.day,
                      second / 3600, second / 60 % 60, second % 60, nanos);
     char *end = trim_fraction(buffer);
-    if (scale->zone)
+    if (with_offset)
         write_offset(end, (int)(buffer + TIME_TEXT_BYTES - end), offset);
     return value_string(VALUE_TEXT, text_of(buffer));
 }
 
+Value time_scale_local(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
+    return time_scale_second(scale) ? write_text_time(scale, time, false, buffer) : (Value){0};
+}
+
 Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TEXT_BYTES]) {
     if (scale->kind == SCALE_CALENDAR)
-        return write_text_time(scale, time, buffer);
+        return write_text_time(scale, time, scale->zone != NULL, buffer);
     if (scale->kind == SCALE_INTEGER)
         return value_integer(time);
     if (scale->days)

@@ -85,21 +85,25 @@ int rows_start_deferred(ViewPass *work) {
     return due_blocks_list(work, list_ready_rows);
 }
 
-/* True if the row was counted when it came. An UPDATE may since have changed its key. */
-static int was_counted(const View *view, const Row *original, bool *out) {
-    const Question *question = view_question(view);
+/* True if the row was counted when it came. An UPDATE may since have changed its values. */
+static int was_counted(ViewWriter *writer, const Row *original, bool *out, char **error) {
+    const Question *question = view_question(&writer->view);
     *out = original->at.id && is_past_cutoff(question, original);
-    if (!*out || !question->rekeyed)
+    if (!*out)
         return SQLITE_OK;
-    Rows unused = {0};
-    int rc = rows_add_rekeyed(&unused, view->stream->def, question->rows, original, out);
-    rows_free(&unused);
+    Rows keyed = {0};
+    int rc = rows_add_rekeyed(&keyed, writer->view.stream->def, question->rows, original, out);
+    if (rc == SQLITE_OK && *out)
+        rc = program_admits(&writer->program, keyed.items, out, error);
+    program_pause(&writer->program);
+    rows_free(&keyed);
     return rc;
 }
 
 /* The new rows that came past the cutoff, less the deleted ones that had. */
-static int count_chunk_past_cutoff(const View *view, const Chunk *chunk, const Keyed *keyed,
+static int count_chunk_past_cutoff(ViewWriter *writer, const Chunk *chunk, const Keyed *keyed,
                                    int64_t counted, int64_t *out, char **error) {
+    const View *view = &writer->view;
     const Question *question = view_question(view);
     *out = 0;
     if (question->life.cutoff >= view->stream->def->grace)
@@ -121,7 +125,7 @@ static int count_chunk_past_cutoff(const View *view, const Chunk *chunk, const K
             continue;
         rc = versions_entry(&versions, row_target(entry), &original, error);
         if (rc == SQLITE_OK)
-            rc = was_counted(view, &original, &was);
+            rc = was_counted(writer, &original, &was, error);
         *out -= was;
     }
     versions_free(&versions);
@@ -134,11 +138,15 @@ int rows_store(ViewPass *work) {
     int64_t counted, past_cutoff;
     TRY(store_updates(work));
     TRY(view_writer_counted(writer, chunk, &counted, work->error));
-    TRY(count_chunk_past_cutoff(&writer->view, chunk, work->keyed, counted, &past_cutoff,
-                                work->error));
+    TRY(count_chunk_past_cutoff(writer, chunk, work->keyed, counted, &past_cutoff, work->error));
     TRY(view_writer_count(writer, chunk, past_cutoff, work->error));
-    /* Results that no sink needs are removed as they come, to keep a long transaction small. */
-    bool sweeps = !view_has_sink(&writer->view) && chunk->own.count >= CHUNK_ROWS;
+    /*
+    ** Results that no sink needs are removed as they come, to keep a long transaction small. But
+    ** one that is hidden, though final by now, may yet be revised by the next chunk.
+    */
+    bool sweeps = !view_has_sink(&writer->view) &&
+                  !view_question(&writer->view)->life.drops_hidden &&
+                  chunk->own.count >= CHUNK_ROWS;
     return sweeps ? sweep(writer, SWEEP_SEND, work->error) : SQLITE_OK;
 }
 

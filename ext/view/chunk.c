@@ -73,6 +73,37 @@ int chunk_keyed(Chunk *chunk, const StreamDef *def, Keyed *room, Keyed **out) {
     return rows_sort_by_hash(room->entries, room->count, &room->by_key);
 }
 
+/* The entries stay where they are up to the first that is left out, so often none is copied. */
+static int copy_admitted(Program *program, const Keyed *from, Rows *out, size_t *kept,
+                         char **error) {
+    for (size_t i = 0; i < from->count; i++) {
+        bool admitted;
+        TRY(program_admits(program, &from->entries[i], &admitted, error));
+        if (!admitted && *kept == i && from->entries != out->items) {
+            TRY(array_reserve(out, from->count));
+            memcpy(out->items, from->entries, i * sizeof(Row));
+        }
+        if (admitted && *kept < i)
+            out->items[*kept] = from->entries[i];
+        *kept += admitted;
+    }
+    return SQLITE_OK;
+}
+
+int keyed_filter(Program *program, Keyed *room, Keyed **keyed, char **error) {
+    size_t kept = 0;
+    if (!program->plan.where)
+        return SQLITE_OK;
+    int rc = copy_admitted(program, *keyed, &room->rekeyed, &kept, error);
+    program_pause(program);
+    if (rc != SQLITE_OK || kept == (*keyed)->count)
+        return rc;
+    room->entries = room->rekeyed.items;
+    room->count = kept;
+    *keyed = room;
+    return rows_sort_by_hash(room->entries, room->count, &room->by_key);
+}
+
 void keyed_free(Keyed *keyed) {
     array_free(&keyed->by_key);
     rows_free(&keyed->rekeyed);

@@ -83,7 +83,7 @@ static int list_passed_rows(KeyMarking *marking, Key key, int64_t from, int64_t 
     const LifeDef *life = &view_question(view)->life;
     bool own = marking->chunk->stream == view->stream, removes = !is_unbounded(life->keep);
     bool closes = marking->chunk->stream == view_members(view) &&
-                  (removes || view_defers(view) || life->emit == EMIT_FINAL);
+                  (life_removes(life) || view_defers(view) || life->emit == EMIT_FINAL);
     Wide leads[] = {own ? life->delay : UNBOUNDED, closes ? closed_at(life, 0) : UNBOUNDED,
                     own && removes && life->keep >= 0 ? life->keep + 1 : UNBOUNDED};
     BufferCursor cursor = buffer_cursor(&view->stream->buffer, view_question(view)->rows, key);
@@ -187,8 +187,7 @@ static int take_back(Sweep *sweep, Result *result) {
 
 static int deliver(Sweep *sweep, Result *result, Status status) {
     result->flags &= ~(unsigned)RESULT_HIDDEN;
-    if (status == STATUS_PENDING ||
-        (result->flags & (RESULT_GONE | RESULT_EXPIRED | RESULT_DEFERRED)))
+    if (status == STATUS_PENDING || (result->flags & (RESULT_OUTCOME & ~RESULT_ERROR)))
         return take_back(sweep, result);
     if (result->flags & RESULT_UNSENT)
         TRY(send_result(sweep, SINK_INSERT, result, status));
@@ -211,17 +210,18 @@ static bool retire_window(const Sweep *sweep, Result *result) {
     return true;
 }
 
-/* OPEN need not be told from FINAL for a sink that is known not to take `_status`. */
-static bool needs_exact_status(const Sweep *sweep) {
+/* OPEN need not be told from FINAL to send to a sink that is known not to take `_status`. */
+static bool needs_exact_status(const Sweep *sweep, const Result *result) {
     const SinkPlan *plan = &sweep->sink->plan;
-    return sweep->purpose != SWEEP_SEND || !plan->statement || plan->takes_status;
+    return sweep->purpose != SWEEP_SEND || !plan->statement || plan->takes_status ||
+           (result->flags & RESULT_UNMET);
 }
 
 static int sweep_result(void *context, Result *result, bool *keep) {
     Sweep *sweep = context;
     const View *view = sweep->view;
     Status status;
-    TRY(view_status(view, &sweep->present, result, needs_exact_status(sweep), &status,
+    TRY(view_status(view, &sweep->present, result, needs_exact_status(sweep, result), &status,
                     sweep->error));
     if (view_has_sink(view) && !(result->flags & RESULT_RETIRED))
         TRY(deliver(sweep, result, status));

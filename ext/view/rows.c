@@ -20,7 +20,7 @@ static inline bool view_parks(const View *view) {
 /* The `outputs` and `flags` of a Result, in few bytes, as a whole chunk's are held at once. */
 typedef struct __attribute__((packed)) Queued {
     uint32_t size;
-    uint8_t flags;
+    uint16_t flags;
     uint8_t outputs[];
 } Queued;
 
@@ -101,7 +101,7 @@ int updates_add(Updates *updates, const ResultBatch *batch, char **error) {
         Queued *queued = (Queued *)at;
         at = batch_encode(queued->outputs, batch, i);
         queued->size = (uint32_t)(at - queued->outputs);
-        queued->flags = (uint8_t)batch->flags;
+        queued->flags = (uint16_t)batch->flags;
         TRY(queue_result(updates, batch_anchor(batch, i).id, queued));
     }
     arena_end(&updates->arena, at);

@@ -279,7 +279,11 @@ OUT_OF_LINE FLATTEN int sink_send(Sink *sink, const View *view, SinkOp op, const
     if (!view_values(view, result, status, plan->output_count, sink->values))
         return blocks_damaged(&view->results, result->at.id, error);
     for (size_t i = 0; i < plan->columns.count; i++) {
-        Value value = sink_column_value(sink, plan->columns.items[i], op, result);
+        char local[TIME_TEXT_BYTES];
+        Value value =
+            plan->columns.items[i] == view_hidden_column(view, VIEW_LOCAL)
+                ? time_scale_local(&view_question(view)->rows->scale, result->at.time, local)
+                : sink_column_value(sink, plan->columns.items[i], op, result);
         TRY(value_keep(&value, &sink->bytes));
         TRY(array_push(&sink->waiting, value));
     }

@@ -118,7 +118,7 @@ static int run_task(ViewPass *work, const Task *task) {
 static int compute_deferred(ViewWriter *writer, char **error) {
     View *view = &writer->view;
     /* A join's blocks are also taken when they close, as only then can their removal be marked. */
-    if (!view_defers(view) && !(view->other && !is_unbounded(view_question(view)->life.keep)))
+    if (!view_defers(view) && !(view->other && life_removes(&view_question(view)->life)))
         return SQLITE_OK;
     DueBlocks due;
     int rc = due_blocks_find(&due, view, error);
@@ -134,6 +134,13 @@ static int key_chunk(ViewWriter *writer, Chunk *chunk, Keyed **out) {
     return chunk_keyed(chunk, keyed_def(&writer->view, chunk), &writer->keyed, out);
 }
 
+/* WHERE is about the rows of the view's own stream. */
+static int filter_chunk(ViewWriter *writer, const Chunk *chunk, Keyed **keyed, char **error) {
+    return chunk->stream == writer->view.other
+               ? SQLITE_OK
+               : keyed_filter(&writer->program, &writer->keyed, keyed, error);
+}
+
 /* Keeps the strips in step with what other connections have applied, unless that is too much. */
 static int catch_up_strips(ViewWriter *writer, Chunk *chunk, char **error) {
     Stream *members = view_members(&writer->view);
@@ -143,16 +150,18 @@ static int catch_up_strips(ViewWriter *writer, Chunk *chunk, char **error) {
     for (Keyed *keyed; writer->strips.by_key.count && range.after < range.last;) {
         TRY(chunk_take(chunk, members, &range, error));
         TRY(key_chunk(writer, chunk, &keyed));
+        TRY(filter_chunk(writer, chunk, &keyed, error));
         TRY(run_task(&(ViewPass){writer, error, chunk, .keyed = keyed}, &CATCH_UP_TASK));
     }
     writer->cached_through = range.last;
     return SQLITE_OK;
 }
 
-static int apply_keyed(ViewWriter *writer, Chunk *chunk, const Keyed *keyed, char **error) {
+static int apply_keyed(ViewWriter *writer, Chunk *chunk, Keyed *keyed, char **error) {
     const ViewTasks *tasks = tasks_of(writer);
     const StripCache *cache = writer->strips.cache;
     int64_t hits = cache->hits;
+    TRY(filter_chunk(writer, chunk, &keyed, error));
     TRY(run_task(&(ViewPass){writer, error, chunk, .keyed = keyed},
                  chunk->stream == writer->view.other ? &tasks->other : &tasks->own));
     chunk->read += writer->engine.rows_read + (size_t)(cache->hits - hits);

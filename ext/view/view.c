@@ -226,7 +226,7 @@ int view_status(const View *view, const Present *present, const Result *result, 
 }
 
 const char *view_column_name(const View *view, int column) {
-    static const char *const HIDDEN_NAMES[] = {"_time", "_status", "_end"};
+    static const char *const HIDDEN_NAMES[] = {"_time", "_status", "_local", "_end"};
     int output = column - view_anchor_columns(view), hidden = output - view->def.outputs.count;
     if (output < 0)
         return view_question(view)->anchors->columns[column].name;
@@ -257,7 +257,9 @@ bool view_value(const View *view, const Result *result, int column, char text[TI
     const ResultParts *parts = result->parts;
     int output = column - view_anchor_columns(view), hidden = output - view->def.outputs.count;
     int bound = column - question->anchors->key_count;
-    if (hidden >= 0) {
+    if (hidden == VIEW_LOCAL) {
+        *out = time_scale_local(&question->rows->scale, result->at.time, text);
+    } else if (hidden >= 0) {
         *out = value_integer(hidden == VIEW_END ? window_end(view, result) : result->at.time);
     } else if (output >= 0 && parts) {
         size_t value = PART_OUTPUTS + (size_t)output;
@@ -316,6 +318,8 @@ static Marks marks_at(const View *view, const Result *result, Life life, const M
     Marks marks = NO_MARKS;
     if (result->flags & (RESULT_REVISED | RESULT_HIDDEN))
         marks.at[MARK_DUE] = AT_ONCE;
+    else if (result->flags & RESULT_UNMET)
+        marks.at[MARK_DUE] = reachable(wide_max(schedule.shown, schedule.frozen));
     else if (!deferred && (result->flags & (RESULT_UNSENT | RESULT_EXPIRED)) == RESULT_UNSENT)
         marks.at[MARK_DUE] = reachable(schedule.shown);
     else if (!deferred && removes)
@@ -323,7 +327,7 @@ static Marks marks_at(const View *view, const Result *result, Life life, const M
     if (deferred)
         marks.at[MARK_READY] = reachable(wide_min(schedule.shown, schedule.frozen));
     if (question->shape == SHAPE_JOIN && schedule.frozen == NEVER &&
-        (deferred || removes || question->life.emit == EMIT_FINAL))
+        (deferred || life_removes(&question->life) || question->life.emit == EMIT_FINAL))
         marks.at[MARK_CLOSING] = life.at.time;
     return marks;
 }

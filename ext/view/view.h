@@ -12,7 +12,7 @@
 **   2. Each block of results is marked with the clocks at which it next needs attention. Once a
 **      deferred result is reached, the next views_update() computes it.
 **   3. sweep() visits the blocks that are due, sends changes to the sink, and removes the results
-**      that `keep_results` lets go.
+**      that `keep_results` lets go, and the final ones that HAVING hides.
 **
 ** Caveats:
 **
@@ -109,7 +109,7 @@ static inline bool view_defers(const View *view) {
 
 /* True if the clock alone can give it results to send or to remove. */
 static inline bool view_sweeps(const View *view) {
-    return view_has_sink(view) || !is_unbounded(view_question(view)->life.keep);
+    return view_has_sink(view) || life_removes(&view_question(view)->life);
 }
 
 static inline bool view_has_marks(const View *view) {
@@ -143,6 +143,8 @@ static inline Status result_status(unsigned flags, Status anchor) {
         return STATUS_REMOVED;
     if (flags & (RESULT_EXPIRED | RESULT_DEFERRED))
         return flags & RESULT_EXPIRED ? STATUS_EXPIRED : STATUS_PENDING;
+    if (anchor != STATUS_PENDING && (flags & RESULT_UNMET))
+        return anchor == STATUS_FINAL ? STATUS_REMOVED : STATUS_HIDDEN;
     return anchor != STATUS_PENDING && (flags & RESULT_ERROR) ? STATUS_ERROR : anchor;
 }
 
@@ -153,7 +155,7 @@ int view_status(const View *view, const Present *present, const Result *result, 
                 Status *out, char **error);
 
 /* Its columns are those that show of an anchor's record, the outputs, and then these. */
-enum { VIEW_TIME, VIEW_STATUS, VIEW_END };
+enum { VIEW_TIME, VIEW_STATUS, VIEW_LOCAL, VIEW_END };
 
 static inline int view_anchor_columns(const View *view) {
     const Question *question = view_question(view);
@@ -172,8 +174,8 @@ static inline int view_column_count(const View *view) {
 const char *view_column_name(const View *view, int column);
 
 /*
-** Fills in a value for each of the view's columns, but only for so many of its outputs. False if
-** the result is damaged.
+** Fills in a value for each of the view's columns, but only for so many of its outputs, and not
+** for _local, which is slow to write. False if the result is damaged.
 */
 bool view_values(const View *view, const Result *result, Status status, int output_count,
                  Value *values);
@@ -343,6 +345,9 @@ void chunk_finish(Chunk *chunk);
 
 /* Its entries under the key of `def`, without those that have a NULL there. They may use `room`. */
 int chunk_keyed(Chunk *chunk, const StreamDef *def, Keyed *room, Keyed **out);
+
+/* Narrows *keyed to the entries that WHERE admits, as if the others had a NULL in their key. */
+int keyed_filter(Program *program, Keyed *room, Keyed **keyed, char **error);
 
 /* Gives back the room that an unusually big one needed. */
 void chunk_shrink(Chunk *chunk);

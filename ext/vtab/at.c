@@ -113,7 +113,9 @@ static int at_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, in
     connection_ascend(connection);
     if (rc != SQLITE_OK)
         function_drop_work(cursor);
-    ((AtCursor *)cursor)->done = rc != SQLITE_OK;
+    const At *at = cursor->work;
+    ((AtCursor *)cursor)->done =
+        rc != SQLITE_OK || !finding_is_listed(findings_at(&at->query.findings, 0));
     return rc;
 }
 

@@ -353,7 +353,7 @@ FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
         if (cursor->index == SIZE_MAX)
             return SQLITE_OK;
         cursor->finding = findings_at(&source->query.findings, cursor->index);
-    } while (cursor->finding->status == STATUS_REMOVED);
+    } while (!finding_is_listed(cursor->finding));
     return cursor->finding->status == STATUS_ERROR ? raise_error(cursor) : SQLITE_OK;
 }
 

@@ -121,8 +121,13 @@ static int stream_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *cont
             TRY(lookup_packed_value(&cursor->lookup, stored, value, cursor_error(cursor)));
         return lookup_give(&cursor->lookup, stored, value, context, cursor_error(cursor));
     }
-    if (!sqlite3_vtab_nochange(context)) /* so an UPDATE sees NULL, unless it sets _time */
-        sqlite3_result_int64(context, cursor->row.at.time);
+    if (sqlite3_vtab_nochange(context)) /* so an UPDATE sees NULL, unless it sets the column */
+        return SQLITE_OK;
+    char text[TIME_TEXT_BYTES];
+    Value time = column == def->column_count
+                     ? value_integer(cursor->row.at.time)
+                     : time_scale_local(&def->scale, cursor->row.at.time, text);
+    value_result(context, &time);
     return SQLITE_OK;
 }
 
@@ -151,7 +156,7 @@ static int stream_table_declare(sqlite3 *db, const LookupTable *table, char **er
         plan_declare(table, def->declared[position], sql);
         sqlite3_str_appendall(sql, ", ");
     }
-    sqlite3_str_appendall(sql, "_time INTEGER HIDDEN)");
+    sqlite3_str_appendall(sql, "_time INTEGER HIDDEN, _local TEXT HIDDEN)");
     TRY(table_declare(db, sql, error));
     return sqlite3_vtab_config(db, SQLITE_VTAB_CONSTRAINT_SUPPORT, 1);
 }
@@ -175,8 +180,8 @@ static int stream_table_define(StreamTable *table, const CatalogEntry *entry, ch
     TRY(error_prefix(error, rc, entry->name));
     table->lookups = (LookupTable){.shadow = &table->shadow, .def = table->def};
     if (!table->def->split_time)
-        TRY(time_collation_open(&connection->collations, connection->host.db, &table->def->scale,
-                                false, &table->lookups.collation));
+        TRY(time_collation_open(&connection->host.collations, connection->host.db,
+                                &table->def->scale, false, &table->lookups.collation));
     return stream_table_declare(connection->host.db, &table->lookups, error);
 }
 
@@ -287,26 +292,40 @@ static int stream_rename(sqlite3_vtab *base, const char *name) {
 /* The arguments of xUpdate. A DELETE has only the first, and an INSERT has NULL there. */
 enum { OLD_ROWID, NEW_ROWID, FIRST_COLUMN };
 
-static int refuse_hidden_time(const char *stream, char **error) {
-    return fail(error, SQLITE_ERROR, "%s: _time follows from the time column, and cannot be set",
-                stream);
+/* The hidden columns, counted from the end of those. */
+enum { HIDDEN_LOCAL = 1, HIDDEN_TIME };
+
+static bool sets_hidden(int argc, sqlite3_value **argv, int hidden) {
+    return sqlite3_value_type(argv[argc - hidden]) != SQLITE_NULL;
+}
+
+static int refuse_hidden(const char *stream, int hidden, char **error) {
+    return fail(error, SQLITE_ERROR, "%s: %s follows from the time column, and cannot be set",
+                stream, hidden == HIDDEN_TIME ? "_time" : "_local");
 }
 
 /*
-** An UPDATE gives NULL for _time unless it sets it. But UPDATE ... FROM in older releases of SQLite
-** gives the row's present value, so that is let through.
+** An UPDATE gives NULL for a hidden column unless it sets it. But UPDATE ... FROM in older releases
+** of SQLite gives the row's present value, so that is let through.
 */
-static int check_hidden_time(Stream *stream, int64_t id, sqlite3_value *given, char **error) {
-    if (sqlite3_value_type(given) == SQLITE_NULL)
+static int check_hidden(Stream *stream, int64_t id, int hidden, sqlite3_value *source,
+                        char **error) {
+    char text[TIME_TEXT_BYTES];
+    Value given;
+    TRY(value_from_sqlite(source, &given));
+    if (!value_present(&given))
         return SQLITE_OK;
     Versions versions = versions_entered(stream, stream->head.last_id);
     Row row;
     int rc = versions_row(&versions, id, &row, error);
     versions_free(&versions);
     TRY(rc);
-    bool unchanged = row.at.id == 0 || (sqlite3_value_type(given) == SQLITE_INTEGER &&
-                                        sqlite3_value_int64(given) == row.at.time);
-    return unchanged ? SQLITE_OK : refuse_hidden_time(stream_name(stream), error);
+    Value present = hidden == HIDDEN_TIME
+                        ? value_integer(row.at.time)
+                        : time_scale_local(&stream->def->scale, row.at.time, text);
+    bool unchanged = row.at.id == 0 || (given.type == present.type &&
+                                        value_compare(&given, &present, COLLATE_BINARY) == 0);
+    return unchanged ? SQLITE_OK : refuse_hidden(stream_name(stream), hidden, error);
 }
 
 /* These refusals are not SQLITE_CONSTRAINT, which OR IGNORE would swallow. */
@@ -318,14 +337,15 @@ static int check_write(StreamTable *table, bool inserts, int argc, sqlite3_value
         (!inserts && sqlite3_value_int64(argv[NEW_ROWID]) != sqlite3_value_int64(argv[OLD_ROWID])))
         return fail(table_error(table), SQLITE_ERROR,
                     "%s: the rowid is the arrival number, and cannot be set", name);
-    bool sets_time = inserts && sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL;
-    return sets_time ? refuse_hidden_time(name, table_error(table)) : SQLITE_OK;
+    for (int hidden = HIDDEN_LOCAL; inserts && hidden <= HIDDEN_TIME; hidden++)
+        if (sets_hidden(argc, argv, hidden))
+            return refuse_hidden(name, hidden, table_error(table));
+    return SQLITE_OK;
 }
 
 /* Only a function's command, or one of the triggers, may write to a stream that has a source. */
 static int check_sourced_write(StreamTable *table, bool inserts, int argc, sqlite3_value **argv) {
-    if (inserts &&
-        (member_of(table->stream)->command || sqlite3_value_type(argv[argc - 1]) != SQLITE_NULL))
+    if (inserts && (member_of(table->stream)->command || sets_hidden(argc, argv, HIDDEN_TIME)))
         return SQLITE_OK;
     return fail(table_error(table), SQLITE_ERROR,
                 "%s has a source, so write to that table, %s, instead", table->shadow.name,
@@ -363,7 +383,8 @@ static int write_user_row(Stream *stream, bool inserts, int argc, sqlite3_value 
     int64_t id = sqlite3_value_int64(argv[OLD_ROWID]);
     if (argc == 1)
         return stream_delete(stream, id, error);
-    TRY(check_hidden_time(stream, id, argv[argc - 1], error));
+    for (int hidden = HIDDEN_LOCAL; hidden <= HIDDEN_TIME; hidden++)
+        TRY(check_hidden(stream, id, hidden, argv[argc - hidden], error));
     int rc = stream_update(stream, id, argv + FIRST_COLUMN, conflict, error);
     if (rc == SQLITE_CONSTRAINT && conflict == CONFLICT_IGNORE)
         error_clear(error);

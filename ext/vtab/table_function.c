@@ -178,9 +178,10 @@ static int parse_query(Query *query, sqlite3_value **arguments, Place place, cha
     Arena *arena = &query->arena;
     Definition outputs;
     TRY(parse_argument(arguments[ARGUMENT_OUTPUTS], "outputs", IN_OUTPUTS, arena, &outputs, error));
-    TRY(outputs_parse(outputs.items, outputs.item_count, arena, &query->outputs, error));
     TRY(parse_argument(arguments[ARGUMENT_OPTIONS], "options", place, arena, &query->options,
                        error));
+    TRY(outputs_parse(outputs.items, outputs.item_count, &query->options, arena, &query->outputs,
+                      error));
     if (place != IN_OVER_TABLE && place != IN_AT_TABLE && query->options.item_count)
         return fail(error, SQLITE_ERROR, "%.*s is not an option; expected name = value",
                     TEXT_ARGS(tokens_text(query->options.items[0])));
@@ -217,7 +218,7 @@ static int read_table(Query *query, Host *host, const CatalogEntry *entry, Place
     TRY(table_shape_find(&query->shape, host->db, entry, &query->options, &query->outputs, in_full,
                          error));
     TRY(compile_query(query, host, &query->shape.def, place, error));
-    return table_rows_load(&query->table, &query->shape, error);
+    return table_rows_load(&query->table, &query->shape, &query->program, error);
 }
 
 static void free_compiled(Query *query) {

@@ -201,8 +201,9 @@ static int prepare_lookups(ViewTable *table) {
     table->lookups = (LookupTable){.shadow = &view->shadow, .def = question->anchors, .view = view};
     if (question->anchors->split_time)
         return SQLITE_OK;
-    return time_collation_open(&connection->collations, connection->host.db, &question->rows->scale,
-                               question_has_windows(question), &table->lookups.collation);
+    return time_collation_open(&connection->host.collations, connection->host.db,
+                               &question->rows->scale, question_has_windows(question),
+                               &table->lookups.collation);
 }
 
 /* A view that is too damaged to have a question still needs some columns, to be dropped. */
@@ -220,7 +221,7 @@ static int view_table_declare(ViewTable *table, bool has_question, char **error)
             sqlite3_str_appendf(sql, "\"%w\"", view_column_name(view, i));
         sqlite3_str_appendall(sql, ", ");
     }
-    sqlite3_str_appendf(sql, "_time INTEGER HIDDEN, _status TEXT HIDDEN%s)",
+    sqlite3_str_appendf(sql, "_time INTEGER HIDDEN, _status TEXT HIDDEN, _local TEXT HIDDEN%s)",
                         view && question_has_windows(view_question(view)) ? ", _end INTEGER HIDDEN"
                                                                           : "");
     return table_declare(db, sql, error);

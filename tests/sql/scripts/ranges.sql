@@ -74,6 +74,7 @@ SELECT group_concat(n) FROM two_v;
 SELECT group_concat(name) FROM pragma_table_info('two_v');
 --> a,b,t,id,n
 SELECT name FROM pragma_table_xinfo('two_v') WHERE hidden ORDER BY name;
+--> _local
 --> _status
 --> _time
 
