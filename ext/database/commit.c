@@ -324,7 +324,7 @@ int command_advance(Stream *stream, void *time, char **error) {
 static int flush_and_mark_due(Stream *stream, void *unused, char **error) {
     (void)unused;
     const ViewWriters *writers = &member_of(stream)->writers;
-    stream_flush(stream);
+    TRY(stream_flush(stream, error));
     for (size_t i = 0; i < writers->count; i++) {
         View *view = &writers->items[i]->view;
         if (view->stream == stream && view_has_marks(view))

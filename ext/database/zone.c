@@ -9,10 +9,17 @@
 /* How long a connection that keeps writing goes without looking for a later zone database. */
 enum { ZONE_CHECK_MICROS = 60 * 1000 * 1000 };
 
-/* A view's origin is read again at each connect, so the rules around that must stay too. */
-static Wide last_edge(const Grid *grid, const Head *head) {
+/*
+** A view's origin is read again at each connect, so the rules around that must stay too. With
+** `fill`, windows go on to the first that starts after the clock.
+*/
+static Wide last_edge(const Question *question, const Head *head) {
     enum { MARGIN_SECONDS = 2 * 86400 };
+    const Grid *grid = &question->grid;
     Wide last = grid->origin + (Wide)MARGIN_SECONDS * grid->steps_per_second;
+    if (question->fill && head->has_clock)
+        last = wide_max(
+            last, grid_end(grid, grid_start_after(grid, wide_max(head->clock, head->greatest))));
     if (head->least > head->greatest)
         return last;
     return wide_max(last, grid_end(grid, grid_start_by(grid, head->greatest)));
@@ -25,7 +32,7 @@ static int64_t first_unused_second(const Stream *stream) {
     for (size_t i = 0; i < writers->count; i++) {
         const Question *question = view_question(&writers->items[i]->view);
         if (question->shape == SHAPE_GRID)
-            last = wide_max(last, last_edge(&question->grid, head));
+            last = wide_max(last, last_edge(question, head));
     }
     return saturate(floor_divide(last, time_scale_second(&stream->def->scale)) + 1);
 }

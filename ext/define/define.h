@@ -139,6 +139,7 @@ typedef enum {
     OPTION_EVERY,
     OPTION_SIZE,
     OPTION_ORIGIN,
+    OPTION_FILL,
     OPTION_GAP,
     OPTION_FROM,
     OPTION_DELAY,
@@ -585,6 +586,7 @@ typedef struct {
 
     LifeDef life;
     Grid grid;      /* for SHAPE_GRID */
+    Wide fill;      /* how long after a row a grid's empty windows may start; 0 if it has none */
     Wide gap, size; /* for SHAPE_SESSIONS; the size is UNBOUNDED if it is not given */
 
     bool rekeyed;             /* the key is not the stream's */

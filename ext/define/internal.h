@@ -47,7 +47,8 @@ int life_def_check_end(const Definition *definition, const TimeScale *scale, con
 /* Fails if windows are asked for along with something that they refuse, or only half asked for. */
 int window_options_check(const Definition *options, const Outputs *outputs, char **error);
 
-int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *out, char **error);
+int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *out, Wide *fill,
+                      char **error);
 
 /* Leaves *size alone if it is not given. */
 int window_sessions_parse(const Definition *options, const TimeScale *scale, Wide *gap, Wide *size,

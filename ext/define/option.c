@@ -51,6 +51,7 @@ static const struct {
     [OPTION_EVERY] = {"every", FOR_RANGE},
     [OPTION_SIZE] = {"size", FOR_RANGE},
     [OPTION_ORIGIN] = {"origin", FOR_RANGE},
+    [OPTION_FILL] = {"fill", FOR_RANGE},
     [OPTION_GAP] = {"gap", FOR_RANGE},
     [OPTION_FROM] = {"from", FOR_RANGE},
     [OPTION_DELAY] = {"delay", FOR_RANGE},

@@ -154,7 +154,7 @@ static int parse_windows(Parser *parser) {
         question->shape = SHAPE_SESSIONS;
         question->life.after = is_unbounded(question->size) ? UNBOUNDED : question->size - 1;
     } else if (option_given(options, OPTION_EVERY)) {
-        TRY(window_grid_parse(options, scale, &question->grid, parser->error));
+        TRY(window_grid_parse(options, scale, &question->grid, &question->fill, parser->error));
         question->shape = SHAPE_GRID;
         question->life.after = grid_longest(&question->grid) - !question->grid.includes_end;
     } else {
@@ -340,7 +340,9 @@ Wide question_retention(const Question *question) {
     Wide lateness = life->after + omits_end + life->cutoff;
     if (life->emit == EMIT_ONCE)
         lateness = wide_min(stream->grace, lateness);
-    return wide_min(stream->key_lag + life->before + wide_max(life->delay, lateness), UNBOUNDED);
+    return wide_min(stream->key_lag + life->before + question->fill +
+                        wide_max(life->delay, lateness),
+                    UNBOUNDED);
 }
 
 Wide question_other_retention(const Question *question) {

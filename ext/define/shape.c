@@ -2,8 +2,8 @@
 ** Reads the options that say what a question has results for, and how long those live.
 **
 ** These are the life of a result (delay, cutoff, keep_results, emit), windows (every, size, origin,
-** bounds, gap) and joins (from). Most of the work is to refuse combinations that could never give a
-*result,
+** bounds, fill, gap) and joins (from). Most of the work is to refuse combinations that could never
+*give a result,
 ** with a message that says what to set instead.
 */
 #include "define/internal.h"
@@ -87,6 +87,8 @@ static int refuse_row_options(const Definition *options, const Outputs *outputs,
 }
 
 int window_options_check(const Definition *options, const Outputs *outputs, char **error) {
+    if (option_given(options, OPTION_FILL) && !option_given(options, OPTION_EVERY))
+        return option_fail(options, OPTION_FILL, "is for windows that are made by every", error);
     if (option_given(options, OPTION_EVERY) || option_given(options, OPTION_GAP))
         return refuse_row_options(options, outputs, error);
     Option stray = option_given(options, OPTION_SIZE) ? OPTION_SIZE : OPTION_ORIGIN;
@@ -95,7 +97,9 @@ int window_options_check(const Definition *options, const Outputs *outputs, char
     return SQLITE_OK;
 }
 
-int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *out, char **error) {
+int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *out, Wide *fill,
+                      char **error) {
+    enum { MOST_FILLED_WINDOWS = 100000 };
     static const Option PARTS[] = {OPTION_EVERY, OPTION_SIZE, OPTION_ORIGIN};
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
         if (option_given(options, PARTS[i]) && !text_trim(option_text(options, PARTS[i])).size)
@@ -106,6 +110,9 @@ int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *o
     TRY(grid_parse(scale, written, out, error));
     TRY(option_choice(options, OPTION_BOUNDS, "[) | (]", &bounds, error));
     out->includes_end = bounds;
+    TRY(option_duration(options, OPTION_FILL, scale, fill, error));
+    if (*fill > out->every.steps * MOST_FILLED_WINDOWS)
+        return option_fail(options, OPTION_FILL, "must be at most 100,000 times every", error);
     return SQLITE_OK;
 }
 

@@ -16,7 +16,7 @@ Life window_life(const Question *question, Position at, int64_t end) {
     Wide over = question->shape == SHAPE_GRID
                     ? (Wide)end + question->grid.includes_end
                     : wide_min(end + question->gap + 1, at.time + question->size);
-    return (Life){at, over + question->life.cutoff};
+    return (Life){at, .closes = over + question->life.cutoff};
 }
 
 static Wide never_if_unbounded(Wide clock) {
@@ -25,7 +25,8 @@ static Wide never_if_unbounded(Wide clock) {
 
 Schedule schedule_at(const Question *question, Life life, const Moment *now) {
     const LifeDef *def = &question->life;
-    bool flushed = life.at.id <= now->own.flushed;
+    bool flushed =
+        life.at.id <= now->own.flushed && !(life.unflushed && life.at.time > now->flush_clock);
     Wide released = flushed ? -NEVER : life.at.time + def->delay;
     Wide closed = flushed ? -NEVER : life.closes;
     if (question->shape == SHAPE_JOIN)

@@ -55,7 +55,8 @@ static inline bool status_shows(Status status) {
 */
 typedef struct {
     Position at;
-    Wide closes; /* the clock at which it is closed */
+    Wide closes;    /* the clock at which it is closed */
+    bool unflushed; /* a flush closes it only if the clock had reached its time by then */
 } Life;
 
 static inline Wide closed_at(const LifeDef *def, int64_t time) {
@@ -68,7 +69,7 @@ static inline Wide closed_through(const LifeDef *def, int64_t clock) {
 }
 
 static inline Life row_life(const LifeDef *def, Position anchor) {
-    return (Life){anchor, closed_at(def, anchor.time)};
+    return (Life){anchor, .closes = closed_at(def, anchor.time)};
 }
 
 Life window_life(const Question *question, Position at, int64_t end);
@@ -97,6 +98,7 @@ typedef struct {
     Stamp own;
     /* A join's result is closed by the other stream's clock, or when its own row expires. */
     int64_t other_clock, line;
+    int64_t flush_clock; /* the clock that all keys shared at the last flush */
 } Moment;
 
 /* The clocks of its own stream at which something happens to a result. Any may be NEVER. */
@@ -158,9 +160,14 @@ typedef struct {
     bool stale;      /* its rows have changed since it was computed */
     bool expired;    /* some of its rows may have expired */
     bool changed;    /* the engine has changed what should be stored */
+    bool unflushed;  /* as in its Life */
+    bool ahead; /* it is the placeholder for the empty windows that the clock has yet to reach */
 } Window;
 
-/* One key's windows: at least all those near the entries that the engine is given. */
+/*
+** One key's windows: at least all those near the entries that the engine is given. With `fill` that
+** includes those up to so long after an entry, and all those that hold or follow the last row.
+*/
 typedef struct {
     ARRAY(Window) list;  /* in order of start */
     size_t after_gap;    /* in a step the list is a gap buffer, with so many after the gap */
@@ -172,7 +179,9 @@ typedef struct {
 } Windows;
 
 static inline Life life_of_window(const Question *question, const Window *window) {
-    return window_life(question, (Position){window->start, window->touched}, window->end);
+    Life life = window_life(question, (Position){window->start, window->touched}, window->end);
+    life.unflushed = window->unflushed;
+    return life;
 }
 
 /* Writes a window's record as an anchor: the key, then window_start, window_end, _time and _end. */
@@ -331,10 +340,16 @@ struct Input {
     int64_t greatest; /* none has a greater time */
     int64_t through;  /* the last of the new entries that the pass is given; or `as_of` */
 
-    /* For pass_replay(): the stamp that says which anchors are frozen. */
+    /* The present stamp, which tells pass_replay() which anchors are frozen. */
     Stamp now;
     /* A key's own clock, which counts where it is behind `now`. NULL if none is. */
     int (*clock)(Input *input, Key key, int64_t *out, char **error);
+
+    /*
+    ** The first flush with at least this rowid and clock, or else the last. Its clock is the one
+    ** that all keys shared. NULL if the only flush is the one in `now`, and at that clock.
+    */
+    int (*find_flush)(Input *input, Flush least, Flush *out, char **error);
 };
 
 /* Where a pass puts results. */
@@ -370,6 +385,9 @@ typedef struct {
 
     /* If asked to, pass_update() counts the corrections that met a frozen result. */
     LateCount *late;
+
+    /* If set, pass_compute() also does as pass_fill(), and counts the new windows off from this. */
+    size_t *fill_room;
 } Pass;
 
 Pass pass_start(Engine *engine, Input *members, Target target, Strips *strips, char **error);
@@ -391,6 +409,12 @@ int pass_compute(Pass *pass, Key key, Sortable *anchors, size_t count);
 
 /* The same, but an anchor that is frozen gets the result that it had when it froze. */
 int pass_replay(Pass *pass, Key key, Sortable *anchors, size_t count);
+
+/* Makes the empty windows that the key's clock has reached. The key has had all its entries. */
+int pass_fill(Pass *pass, Key key);
+
+/* The position of the key's last row before the new entries, or BOTTOM. */
+int pass_find_last_row(Pass *pass, Key key, Position *out);
 
 /* Takes the step for each key of `def` among the rows, which are sorted by hash. */
 int pass_run(Pass *pass, Step step, const StreamDef *def, const Sortables *by_key);

@@ -175,8 +175,9 @@ typedef struct {
     const Sortable *listed; /* if set, the only anchors to compute, in range order */
     size_t listed_count;
 
-    Stamp done;    /* every anchor that this freezes has had its last result */
-    bool unfolded; /* a load has cut into a folded gap */
+    Stamp done;      /* every anchor that this freezes has had its last result */
+    int64_t horizon; /* for `fill`: the key's clock has reached this */
+    bool unfolded;   /* a load has cut into a folded gap */
 } Job;
 
 static inline int job_worked(Job *job, size_t rows) {
@@ -302,14 +303,40 @@ size_t windows_find(const Windows *windows, int64_t start);
 int windows_insert(Windows *windows, size_t index, Window window);
 int windows_remove(Windows *windows, size_t index);
 
+/* Says whether a flush with this rowid, or an earlier one, has closed a window. */
+int window_is_flushed(Job *job, const Window *window, int64_t flushed, bool *out);
+
+/* Says whether the key's clock has reached a window's end, or had when a flush closed the window.
+ */
+int window_is_over(Job *job, const Window *window, bool *out);
+
+/* The key's present clock. */
+int job_clock(Job *job, int64_t *out);
+
+/*
+** Sets `touched` and `unflushed` in a new, empty window. The clock reached it after the entry
+** `since`, and by the entry `latest`, when the last flush had the rowid `flushed`.
+*/
+int window_choose_rowid(Job *job, Window *window, int64_t since, int64_t latest, int64_t flushed);
+
 /* Gives a window its result, unless that can be deferred. */
 int window_compute(Job *job, Window *window);
 
 int windows_compute_listed(Job *job, Interval interval);
+int sessions_update(Job *job, const Sortable *entries, size_t count);
+
+/* ---- grid.c ---------------------------------------------------------------------------------- */
+
 int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
 int grid_compute(Job *job, Interval interval);
 Wide grid_frozen_through(const Question *question, int64_t clock);
-int sessions_update(Job *job, const Sortable *entries, size_t count);
+int grid_compute_listed(Job *job, Interval interval);
+
+/* Makes the empty windows that the key's clock had reached when this entry came. */
+int fill_before(Job *job, const Row *entry);
+
+/* The same for its present clock. It makes at most *room, and subtracts those that it does. */
+int fill_to_present(Job *job, size_t *room);
 
 /* ---- update.c -------------------------------------------------------------------------------- */
 

@@ -19,7 +19,7 @@ static const ShapeOps SHAPES[] = {
                     .frozen_through = rows_frozen_through},
     [SHAPE_POINT] = {.compute_listed = point_compute_listed, .outside_anchors = true},
     [SHAPE_GRID] = {.update = update_in_groups,
-                    .compute_listed = windows_compute_listed,
+                    .compute_listed = grid_compute_listed,
                     .mark = grid_mark,
                     .compute = grid_compute,
                     .frozen_through = grid_frozen_through},
@@ -49,7 +49,8 @@ static Job job_of(Pass *pass, Key key) {
                  .error = pass->error,
                  .key = key,
                  .wanted = {.through = NEVER},
-                 .done = {.clock = NO_CLOCK}};
+                 .done = {.clock = NO_CLOCK},
+                 .horizon = NO_CLOCK};
 }
 
 static Strip *empty_strip(Pass *pass) {
@@ -136,6 +137,23 @@ static int compute_all(Job *job, const Sortable *anchors, size_t count) {
 int pass_compute(Pass *pass, Key key, Sortable *anchors, size_t count) {
     TRY(rows_sort_by_time(anchors, count));
     return run_job(pass, key, compute_all, anchors, count);
+}
+
+static int fill_all(Job *job, const Sortable *none, size_t count) {
+    (void)none, (void)count;
+    return fill_to_present(job, &(size_t){SIZE_MAX});
+}
+
+int pass_fill(Pass *pass, Key key) {
+    return pass->engine->question->fill ? run_job(pass, key, fill_all, NULL, 0) : SQLITE_OK;
+}
+
+int pass_find_last_row(Pass *pass, Key key, Position *out) {
+    Job job = job_of(pass, key);
+    job.source = job_open(&job, pass->members);
+    job.strip = empty_strip(pass);
+    TRY(strip_start(job.strip, pass->members));
+    return step_rows(&job, TOP, -1, BOTTOM, out);
 }
 
 /* Moves the frozen anchors to the front, and lists them for the job. All stay in range order. */

@@ -43,7 +43,11 @@ static int add_group(Job *job, const Sortable *entries, size_t count) {
     const Question *question = job->engine->question;
     Stamp stamp = job_stamp(job, sorted_row(entries)->stamp);
     Wide through = job->shape->frozen_through(question, stamp.clock);
-    TRY(compute_stale(job, stamp.flushed != job->done.flushed ? TOP : position_at(through + 1)));
+    if (stamp.flushed != job->done.flushed)
+        TRY(compute_stale(job, TOP));
+    if (question->fill)
+        TRY(fill_before(job, sorted_row(entries)));
+    TRY(compute_stale(job, position_at(through + 1)));
     job->done = stamp;
     /* A batch that began earlier has anchors that the clock has passed but not yet frozen. */
     Wide frozen = stamp.sealed < job->strip->as_of ? closed_through(&question->life, stamp.clock)

@@ -1,9 +1,12 @@
 /*
-** Anchors that are windows: a key's list of them and the computing of one, which sessions share,
-** and then the windows of a grid.
+** Anchors that are windows, whether of a grid or sessions: a key's list of them, which of them a
+** flush has closed, and the computing of one.
 **
-** A window of a grid exists while it holds a row. It is marked stale by its start, and is made or
-** removed when it is computed.
+** A flush closes the windows that have a rowid up to its own. An empty window may be made long
+*after
+** the clock reached it, so it is given the rowid that it would have had in time. No rowid tells a
+** flush from an advance that follows it, so a window that only such an advance has reached is
+** `unflushed`, and is compared with the clock at each flush instead.
 */
 #include "engine/internal.h"
 
@@ -84,11 +87,84 @@ void windows_free(Windows *windows) {
     array_free(&windows->gone);
 }
 
-/* ---- Computing a window ---------------------------------------------------------------------- */
+/* ---- Windows that flushes close--------------------------------------------------------------- */
 
-static Interval interval_of(const Job *job, const Window *window) {
-    return window_interval(job->engine->question, window->start, window->end);
+/* The first flush, up to this rowid, that has at least this rowid and shared clock; or all zero. */
+static int find_flush(Job *job, Flush least, int64_t last_id, Flush *out) {
+    Input *members = job->pass->members;
+    *out = (Flush){members->now.flushed, members->now.clock};
+    if (least.id <= last_id && members->find_flush)
+        TRY(members->find_flush(members, least, out, job->error));
+    if (out->id < least.id || out->id > last_id || out->clock < least.clock)
+        *out = (Flush){0};
+    return SQLITE_OK;
 }
+
+/*
+** Finds an entry, up to a rowid, that took the key's own clock to a time: the first to have come if
+** `first` is set, or else any. It gives 0 if there is none. Entries that are in no range count too.
+*/
+static int find_reaching(Job *job, int64_t time, int64_t last_id, bool first, int64_t *out) {
+    Input *members = job->pass->members;
+    *out = 0;
+    if (!job->engine->question->members->key_lag)
+        return SQLITE_OK;
+    Source *source = members->open(members, job->key);
+    Scan scan = {start_of(time), INT64_MAX, false, 1, last_id, true};
+    const Row *entry;
+    int rc = source->seek(source, &scan, job->error);
+    while (rc == SQLITE_OK && (first || *out == 0) &&
+           (rc = source->next(source, &entry, job->error)) == SQLITE_OK && entry)
+        *out = *out && *out < entry->at.id ? *out : entry->at.id;
+    source->pause(source);
+    return rc;
+}
+
+int window_is_flushed(Job *job, const Window *window, int64_t flushed, bool *out) {
+    Flush flush = {.id = window->touched <= flushed};
+    if (window->unflushed)
+        TRY(find_flush(job, (Flush){window->touched, window->start}, flushed, &flush));
+    *out = flush.id != 0;
+    return SQLITE_OK;
+}
+
+int job_clock(Job *job, int64_t *out) {
+    Input *members = job->pass->members;
+    *out = job->now ? job->now->own.clock : members->now.clock;
+    return !job->now && members->clock ? members->clock(members, job->key, out, job->error)
+                                       : SQLITE_OK;
+}
+
+int window_is_over(Job *job, const Window *window, bool *out) {
+    int64_t flushed = job->pass->members->now.flushed, reaching = 1, clock;
+    Flush flush;
+    TRY(find_flush(job, (Flush){window->touched, INT64_MIN}, flushed, &flush));
+    if (flush.id && flush.clock < window->start)
+        TRY(find_reaching(job, window->start, flush.id, false, &reaching));
+    if (!reaching)
+        TRY(find_flush(job, (Flush){window->touched, window->start}, flushed, &flush));
+    clock = flush.clock;
+    reaching = 0;
+    if (!flush.id)
+        TRY(job_clock(job, &clock));
+    else if (clock < window->end)
+        TRY(find_reaching(job, window->end, flush.id, false, &reaching));
+    *out = clock >= window->end || reaching;
+    return SQLITE_OK;
+}
+
+int window_choose_rowid(Job *job, Window *window, int64_t since, int64_t latest, int64_t flushed) {
+    Flush flush;
+    int64_t reaching = 0;
+    TRY(find_flush(job, (Flush){since, window->start}, flushed, &flush));
+    if (since <= flushed)
+        TRY(find_reaching(job, window->start, flush.id ? flush.id : flushed, true, &reaching));
+    window->touched = reaching ? reaching : flush.id ? flush.id : latest;
+    window->unflushed = !reaching && !flush.id && latest <= flushed;
+    return SQLITE_OK;
+}
+
+/* ---- Computing a window ---------------------------------------------------------------------- */
 
 static int find_span(Job *job, Interval interval, Span *out) {
     Strip *strip = job->strip;
@@ -111,7 +187,7 @@ static int evaluate_window(Job *job, Window *window) {
     Arena *arena = job->windows->arena;
     ResultBatch result;
     Span span;
-    TRY(find_span(job, interval_of(job, window), &span));
+    TRY(find_span(job, window_interval(engine->question, window->start, window->end), &span));
     TRY(window_record(engine->question, job->windows->key, window->start, window->end,
                       &engine->record));
     TRY(evaluate_span(job, span, start_of(window->start), bytes_slice(&engine->record), true,
@@ -148,103 +224,8 @@ int windows_compute_listed(Job *job, Interval interval) {
     ASSERT(job->windows->list.count == job->listed_count);
     for (size_t i = 0; i < job->listed_count; i++) {
         job->windows->key = row_key(sorted_row(&job->listed[i]));
-        TRY(window_compute(job, window_at(job->windows, i)));
+        if (!window_at(job->windows, i)->ahead)
+            TRY(window_compute(job, window_at(job->windows, i)));
     }
     return SQLITE_OK;
-}
-
-/* ---- The windows of a grid ------------------------------------------------------------------- */
-
-/* The position of the interval's first row, or TOP. */
-static int next_row(Job *job, Position from, Position to, Position *out) {
-    Position after;
-    TRY(step_rows(job, from, 1, to, &after));
-    *out = position_less(after, to) ? (Position){after.time, after.id - 1} : TOP;
-    return SQLITE_OK;
-}
-
-/* *row is where a row was last found, which spares the search if this window holds it too. */
-static int update_window(Job *job, Window fresh, Position *row) {
-    const Question *question = job->engine->question;
-    Windows *windows = job->windows;
-    size_t index = windows_find(windows, fresh.start);
-    bool exists = index < windows->list.count && window_at(windows, index)->start == fresh.start;
-    Life life = life_of_window(question, exists ? window_at(windows, index) : &fresh);
-    if (is_frozen(&question->life, life, &job->done))
-        return SQLITE_OK;
-    Interval interval = interval_of(job, &fresh);
-    if (position_less(*row, interval.from) || !position_less(*row, interval.to))
-        TRY(next_row(job, interval.from, interval.to, row));
-    if (!position_less(*row, interval.to))
-        return exists ? windows_remove(windows, index) : SQLITE_OK;
-    if (!exists)
-        TRY(windows_insert(windows, index, fresh));
-    return window_compute(job, window_at(windows, index));
-}
-
-int grid_compute(Job *job, Interval interval) {
-    const Grid *grid = &job->engine->question->grid;
-    int64_t least = job->engine->least_time;
-    Wide last = (Wide)interval.to.time - (interval.to.id == 0);
-    Wide start = interval.from.time == INT64_MIN ? grid_first_ending_after(grid, INT64_MIN)
-                                                 : grid_start_after(grid, interval.from.time - 1);
-    Position row = TOP;
-    for (Wide next; start <= last; start = next) {
-        next = grid_start_after(grid, start);
-        Window fresh = {.start = saturate(start),
-                        .end = saturate(grid_end(grid, start)),
-                        .touched = job->strip->as_of,
-                        .changed = true};
-        fresh.expired = fresh.start < least;
-        if (next > INT64_MIN) /* of those that start before all time, the last stands for all */
-            TRY(update_window(job, fresh, &row));
-    }
-    return SQLITE_OK;
-}
-
-Wide grid_frozen_through(const Question *question, int64_t clock) {
-    const Grid *grid = &question->grid;
-    if (grid->kind == GRID_ELAPSED || is_unbounded(question->life.cutoff))
-        return closed_through(&question->life, clock);
-    return grid_first_ending_after(grid, clock - question->life.cutoff - grid->includes_end) - 1;
-}
-
-static bool closed_by_clock(const Question *question, const Row *row) {
-    const Grid *grid = &question->grid;
-    Wide closed = row->stamp.clock - question->life.cutoff - grid->includes_end;
-    Wide time = (Wide)row->at.time - grid->includes_end;
-    if (time >= closed)
-        return false;
-    Wide first = grid_first_ending_after(grid, time);
-    return first <= time && grid_end(grid, first) <= closed;
-}
-
-static bool closed_by_flush(const Job *job, const Row *row) {
-    const Windows *windows = job->windows;
-    int64_t earliest = saturate(row->at.time - job->engine->question->life.after);
-    for (size_t i = windows_find(windows, earliest); i < windows->list.count; i++) {
-        const Window *window = window_at(windows, i);
-        Interval held = interval_of(job, window);
-        if (held.from.time > row->at.time)
-            break;
-        if (window->touched <= row->stamp.flushed && row->at.time <= held.to.time)
-            return true;
-    }
-    return false;
-}
-
-/* It also counts the rows and corrections that came after one of their windows had closed. */
-int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
-    for (size_t i = 0; i < count; i++) {
-        const Row *row = sorted_row(&entries[i]);
-        i += is_update(entries, i, count);
-        if (closed_by_clock(job->engine->question, row) ||
-            (row->stamp.flushed && closed_by_flush(job, row))) {
-            job->windows->too_late += row->at.id > job->windows->counted && !row_removes(row);
-            if (job_counts(job, row))
-                job->pass->late->count++;
-        }
-        TRY(job_worked(job, 1));
-    }
-    return mark_starts(job, job->engine->question->life.after, frozen);
 }

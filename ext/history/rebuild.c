@@ -121,14 +121,24 @@ static int find_fresh(WindowMerge *merge, const Result *stored, Bounds starts, R
     return results_find_window(&merge->cursor, key, starts, true, out, merge->error);
 }
 
-/* After expiry, a key's sessions are known only from its first pause that is long enough. */
+/*
+** After expiry, a key's sessions are known only from its first pause that is long enough, and its
+** empty windows from its first row.
+*/
 static int window_has_expired(WindowMerge *merge, const Result *stored, bool *out) {
     const Question *question = view_question(merge->view);
     int64_t line = merge->scratch->origin.stream.least_time;
     *out = stored->at.time < line;
-    if (*out || line == INT64_MIN || question->shape != SHAPE_SESSIONS)
-        return SQLITE_OK;
     Result fresh;
+    if (*out || line == INT64_MIN)
+        return SQLITE_OK;
+    if (question->shape == SHAPE_GRID) {
+        if (stored->at.time - question->fill >= line)
+            return SQLITE_OK;
+        TRY(find_fresh(merge, stored, (Bounds){INT64_MIN, stored->at.time}, &fresh));
+        *out = fresh.at.id == 0;
+        return SQLITE_OK;
+    }
     TRY(find_fresh(merge, stored, (Bounds){INT64_MIN, window_end(merge->view, stored)}, &fresh));
     *out = (fresh.flags & RESULT_EXPIRED) && window_end(merge->view, &fresh) >= stored->at.time;
     return SQLITE_OK;

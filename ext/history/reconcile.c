@@ -104,7 +104,8 @@ static int traces_reach(Traces *traces, const View *view, const Result *result, 
     }
     window_record_end(question, result->shown, &end);
     Interval held = window_interval(question, time, end);
-    *out = has_between(traces, key, held.from.time, held.to.time);
+    *out = has_between(traces, key, question->fill ? time - question->fill : held.from.time,
+                       held.to.time);
     return SQLITE_OK;
 }
 
@@ -254,6 +255,7 @@ static int revise_if_reached(Rebuild *rebuild, const Result *fresh, Result *resu
         result_revise(result, view_has_sink(view), fresh->shown, fresh->outputs,
                       fresh->flags & RESULT_OUTCOME);
     result->touched = fresh->touched;
+    result->flags = (result->flags & ~(unsigned)RESULT_FILL) | (fresh->flags & RESULT_FILL);
     return SQLITE_OK;
 }
 

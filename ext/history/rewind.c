@@ -161,8 +161,20 @@ static void lower_to(int64_t *value, int64_t most) {
     *value = *value < most ? *value : most;
 }
 
+static int rewind_flushes(const Log *log, int64_t time, char **error) {
+    for (Flush flush = {0};;) {
+        TRY(log_find_flush(log, (Flush){flush.id, time + 1}, &flush, error));
+        if (flush.id == 0)
+            return SQLITE_OK;
+        TRY(log_erase_flushes(log, flush, flush, error));
+        TRY(log_add_flush(log, (Flush){flush.id, time}, error));
+    }
+}
+
 static int rewind_head(Stream *stream, int64_t time, int64_t moved, char **error) {
     Head *head = &stream->head;
+    TRY(rewind_flushes(&stream->log, time, error));
+    lower_to(&head->flush_clock, time);
     lower_to(&head->clock, time);
     lower_to(&head->greatest, time);
     lower_to(&head->ceiling, time);

@@ -118,11 +118,11 @@ static int check_marks(Checker *checker, const Result *result, const Marks *stor
     return SQLITE_OK;
 }
 
-/* After expiry, a replay cannot tell where a key's sessions begin. */
+/* After expiry, a replay cannot tell where a key's sessions begin, or what its rows were owed. */
 static bool replay_must_give(const View *view, const Result *window) {
     int64_t line = head_least_time(&view->stream->head);
-    return !(window->flags & (RESULT_GONE | RESULT_RETIRED | RESULT_EXPIRED)) &&
-           window->at.time >= line &&
+    return !(window->flags & (RESULT_GONE | RESULT_RETIRED | RESULT_EXPIRED | RESULT_AHEAD)) &&
+           saturate(window->at.time - view_question(view)->fill) >= line &&
            (line == INT64_MIN || view_question(view)->shape != SHAPE_SESSIONS);
 }
 
@@ -308,6 +308,9 @@ static const char *find_fault(const Checker *checker, const Entry *anchor, const
     if (question->life.drops_hidden && (!result || (result->flags & RESULT_RETIRED)) &&
         (removed || lost || doubts_having(checker)))
         return NULL;
+    /* A row that has expired may have made an empty window, which a flush then closed. */
+    lost |= question->fill && checker->view->stream->head.flushed &&
+            saturate(anchor->at.time - question->fill) < checker->engine.least_time;
     /* Once its range has expired, a join's result no longer follows its anchor's key. */
     if ((removed && !kept) || (lost && question->shape != SHAPE_ROWS) ||
         (question->shape == SHAPE_JOIN && checker->engine.least_time != INT64_MIN &&

@@ -53,7 +53,7 @@ static int count_results(View *view, ResultCursor *cursor, StatusCounts *counts,
         if (result.at.id == 0)
             return SQLITE_OK;
         TRY(view_status(view, present, &result, true, &status, error));
-        counts->statuses[status]++;
+        counts->statuses[status] += !(result.flags & RESULT_AHEAD);
         if (status_shows(status))
             TRY(count_expired_anchor(view, present, &result, counts, error));
     }

@@ -33,6 +33,9 @@ typedef struct {
 
 Target window_list_target(WindowList *list);
 
+/* Has a pass with that target make every key's empty windows, once it has had all the entries. */
+int window_list_fill(const WindowList *list, Pass *pass);
+
 /* Adds them to the findings, which are empty, in order of start and numbered from 1. */
 int window_list_finish(const WindowList *list, Engine *engine, const Present *present,
                        Findings *out, char **error);

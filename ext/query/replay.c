@@ -129,7 +129,8 @@ static int fill_with_windows(Replay *replay, Findings *out, char **error) {
         stream_input(present.own, list.def, 0, head_least_time(&own->stream->head), INT64_MIN);
     Pass pass = pass_start(engine, &rows.input, window_list_target(&list), &strips, error);
     replay->after = replay->last;
-    int rc = pass_end(&pass, apply_whole_log(&pass, own, &chunk, &keyed));
+    int rc = apply_whole_log(&pass, own, &chunk, &keyed);
+    rc = pass_end(&pass, rc == SQLITE_OK ? window_list_fill(&list, &pass) : rc);
     if (rc == SQLITE_OK)
         rc = window_list_finish(&list, engine, &present, out, error);
     strips_clear(&strips);

@@ -186,6 +186,16 @@ Target window_list_target(WindowList *list) {
     return (Target){list, .load = lend_all};
 }
 
+int window_list_fill(const WindowList *list, Pass *pass) {
+    pass->members->as_of = pass->members->through;
+    pass->members->greatest = INT64_MAX;
+    for (size_t i = 0; i < list->keys.count; i++) {
+        const KeyWindows *key = list->keys.items[i];
+        TRY(pass_fill(pass, (Key){key->node.hash, key->windows.key}));
+    }
+    return SQLITE_OK;
+}
+
 /* While they are sorted, a window's `id` is the index of its key. */
 static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, char **error) {
     for (size_t key = 0; key < list->keys.count; key++) {
@@ -193,7 +203,8 @@ static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, 
         for (size_t i = 0; i < windows->list.count; i++) {
             Window *window = &windows->list.items[i];
             window->id = (int64_t)key;
-            TRY(array_push(out, (Sortable){signed_key(window->start), window}));
+            if (!window->ahead)
+                TRY(array_push(out, (Sortable){signed_key(window->start), window}));
         }
     }
     return engine_sort(engine, out->items, out->count, error);

@@ -289,7 +289,11 @@ static int compute_key_rows(TableReplay *replay, KeyRows *key) {
 /* A key is taken whole, so that each window is computed just once. */
 static int compute_key_windows(TableReplay *replay, KeyRows *key) {
     KeyReader reader = key_reader(key);
-    return apply_piece(replay, key, &reader, key->count);
+    TRY(present_moment(&replay->present, key->key, &replay->now, replay->error));
+    replay->input.input.now = replay->now.own;
+    TRY(apply_piece(replay, key, &reader, key->count));
+    replay->pass.resumes = true;
+    return pass_fill(&replay->pass, (Key){key->node.hash, key->key});
 }
 
 /* Each key's rows are freed as soon as it is done, while the results take their place. */

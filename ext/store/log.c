@@ -5,6 +5,8 @@
 */
 #include "store/internal.h"
 
+#include <stdlib.h>
+
 /* ---- The head's encoding --------------------------------------------------------------------- */
 
 const char *drop_name(Drop drop) {
@@ -34,7 +36,7 @@ static int head_encode(const Head *head, Bytes *out) {
     const int64_t *counts[] = HEAD_COUNTS(head), *times[] = HEAD_TIMES(head);
     out->count = 0;
     uint8_t *at =
-        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 6) * MAX_VARINT);
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 7) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     *at++ = FORMAT_VERSION;
@@ -48,6 +50,7 @@ static int head_encode(const Head *head, Bytes *out) {
     for (int i = 0; i < DROP_COUNT; i++)
         at = put_varint(at, (uint64_t)head->dropped[i]);
     at = put_fixed(put_varint(at, (uint64_t)head->corrections), head->history);
+    at = head->flushed ? put_fixed(at, (uint64_t)head->flush_clock) : at;
     at = put_varint(at, (uint64_t)sqlite3_libversion_number());
     bytes_end(out, put_varint(at, (uint64_t)head->same_sqlite_from));
     return SQLITE_OK;
@@ -77,6 +80,7 @@ static bool head_decode(Slice bytes, Head *out) {
         out->corrections = read_count(&reader);
         out->history = read_fixed(&reader);
     }
+    out->flush_clock = out->flushed && !out->outdated ? (int64_t)read_fixed(&reader) : out->clock;
     bool same_sqlite = !out->outdated && read_count(&reader) == sqlite3_libversion_number();
     out->same_sqlite_from = same_sqlite ? read_count(&reader) : out->last_id + 1;
     return !reader.bad && all_counts < (uint64_t)1 << 55 && out->sealed <= out->last_id &&
@@ -182,6 +186,66 @@ int log_read_settings(const Log *log, Settings *out, char **error) {
     TRY(rc);
     return reader.bad ? shadow_damaged(&log->shadow, "its settings are damaged", error)
                       : config_load_zone(&log->shadow, log->def->zone, error);
+}
+
+/* ---- Earlier flushes ------------------------------------------------------------------------- */
+
+/* Each is an empty config record, whose name sorts as its rowid and its clock do. */
+typedef struct {
+    char text[40];
+} FlushName;
+
+enum { FLUSH_ID_AT = sizeof "flush", FLUSH_CLOCK_AT = FLUSH_ID_AT + 17 };
+
+static FlushName flush_name(Flush flush) {
+    FlushName name;
+    sqlite3_snprintf(sizeof name.text, name.text, "flush %016llx %016llx", (sqlite3_uint64)flush.id,
+                     (sqlite3_uint64)signed_key(flush.clock));
+    return name;
+}
+
+int log_add_flush(const Log *log, Flush flush, char **error) {
+    return config_put(&log->shadow, flush_name(flush).text, (Slice){0}, error);
+}
+
+static int read_flush(const Log *log, sqlite3_stmt *statement, Flush *out, char **error) {
+    const char *name = (const char *)sqlite3_column_text(statement, 0);
+    if (!name)
+        return SQLITE_NOMEM;
+    if (strlen(name) != sizeof(FlushName) - 1)
+        return shadow_damaged(&log->shadow, "the record of a flush is damaged", error);
+    out->id = (int64_t)strtoull(name + FLUSH_ID_AT, NULL, 16);
+    out->clock = (int64_t)signed_key((int64_t)strtoull(name + FLUSH_CLOCK_AT, NULL, 16));
+    Bytes empty = {0};
+    int rc = config_get(&log->shadow, name, &empty, error); /* whose checksum covers the name */
+    array_free(&empty);
+    return rc;
+}
+
+int log_find_flush(const Log *log, Flush least, Flush *out, char **error) {
+    const Shadow *shadow = &log->shadow;
+    FlushName name = flush_name(least);
+    sqlite3_stmt *statement = NULL;
+    bool row = false;
+    *out = (Flush){0};
+    int rc = shadow_prepare(shadow, &statement, error,
+                            "SELECT name FROM \"%w\".\"%w_config\" WHERE name >= %Q AND name < "
+                            "'flush~' AND substr(name, %d) >= %Q ORDER BY name LIMIT 1",
+                            shadow->schema, shadow->name, name.text, FLUSH_CLOCK_AT + 1,
+                            name.text + FLUSH_CLOCK_AT);
+    if (rc == SQLITE_OK)
+        rc = shadow_error(shadow, sql_step(statement, &row, error), error);
+    if (rc == SQLITE_OK && row)
+        rc = read_flush(log, statement, out, error);
+    sqlite3_finalize(statement);
+    return rc;
+}
+
+int log_erase_flushes(const Log *log, Flush first, Flush last, char **error) {
+    const Shadow *shadow = &log->shadow;
+    return sql_exec(shadow->db, error,
+                    "DELETE FROM \"%w\".\"%w_config\" WHERE name BETWEEN %Q AND %Q", shadow->schema,
+                    shadow->name, flush_name(first).text, flush_name(last).text);
 }
 
 /* ---- Entries --------------------------------------------------------------------------------- */

@@ -423,6 +423,7 @@ typedef struct {
 
     /* No other version of SQLite has written the stream or its views since this rowid was used. */
     int64_t same_sqlite_from;
+    int64_t flush_clock; /* the stream's clock at the last flush */
 } Head;
 
 Head head_empty(void);
@@ -511,6 +512,23 @@ int log_read_head(Log *log, Head *out, int *generation, char **error);
 int log_write_head(Log *log, const Head *head, char **error);
 
 int log_read_settings(const Log *log, Settings *out, char **error);
+/*
+** Stamps do not say what the clock was at a flush, which decides the empty windows that it closed.
+** So the head has that for the last flush, and the log keeps a record of each earlier one.
+*/
+typedef struct {
+    int64_t id; /* the last rowid at the time */
+    int64_t clock;
+} Flush;
+
+int log_add_flush(const Log *log, Flush flush, char **error);
+
+/* The first record that has at least this rowid and this clock, or all zero. */
+int log_find_flush(const Log *log, Flush least, Flush *out, char **error);
+
+/* Removes the records from `first` to `last`. */
+int log_erase_flushes(const Log *log, Flush first, Flush last, char **error);
+
 int log_write_settings(const Log *log, const Settings *settings, char **error);
 
 /*
@@ -662,7 +680,11 @@ enum {
     RESULT_RETIRED = 1024, /* a window that was removed, kept so that no row makes it again */
     RESULT_HIDDEN = 2048,  /* a rewind has hidden it since the sink had it, and until the sweep */
     RESULT_UNMET = 4096,   /* HAVING is not true of it, so it has no outputs and does not show */
+    RESULT_UNFLUSHED =
+        1 << 16,            /* an empty window that no flush closes before its start is reached */
+    RESULT_AHEAD = 1 << 17, /* a placeholder for a key's next empty window, which is yet to start */
 
+    RESULT_FILL = RESULT_UNFLUSHED | RESULT_AHEAD,
     RESULT_OUTCOME = RESULT_ERROR | RESULT_UNMET | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
 };
 

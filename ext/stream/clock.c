@@ -71,10 +71,15 @@ int stream_advance(Stream *stream, sqlite3_value *given, char **error) {
     return SQLITE_OK;
 }
 
-void stream_flush(Stream *stream) {
+int stream_flush(Stream *stream, char **error) {
+    Head *head = &stream->head;
     stream_end_batch(stream);
-    stream->head.flushed = stream->head.last_id;
+    if (head->flushed && (head->flushed != head->last_id || head->flush_clock != head->clock))
+        TRY(log_add_flush(&stream->log, (Flush){head->flushed, head->flush_clock}, error));
+    head->flushed = head->last_id;
+    head->flush_clock = head->clock;
     stream_touch(stream);
+    return SQLITE_OK;
 }
 
 /* ---- Expiry ---------------------------------------------------------------------------------- */
@@ -98,6 +103,9 @@ int retention_expire(Stream *stream, char **error) {
         if (stream->head.corrections)
             TRY(corrections_erase(&stream->log.corrections, run->first_id, run->last_id, line - 1,
                                   error));
+        if (stream->head.flushed && i == 0) /* those that came before every entry */
+            TRY(log_erase_flushes(&stream->log, (Flush){0, INT64_MIN},
+                                  (Flush){run->first_id, INT64_MIN}, error));
         TRY(run->greatest < line ? buffer_drop_run(buffer, i, error)
                                  : buffer_purge(buffer, i, is_retained, &stream->head, error));
     }

@@ -386,7 +386,7 @@ int stream_rewrite_history(Stream *stream, char **error);
 /* These three move the clock of a stream that is entered for writing. */
 void stream_end_batch(Stream *stream);
 int stream_advance(Stream *stream, sqlite3_value *given, char **error);
-void stream_flush(Stream *stream);
+int stream_flush(Stream *stream, char **error);
 
 /* Fails with SQLITE_CONSTRAINT if the time is further ahead of the wall clock than max_future. */
 int stream_check_future(Stream *stream, int64_t time, const Value *given, char **error);

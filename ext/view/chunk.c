@@ -132,6 +132,27 @@ static int stream_key_clock(Input *input, Key key, int64_t *out, char **error) {
     return clocks_key(&((StreamInput *)input)->clocks, key.bytes, out, error);
 }
 
+static int stream_find_flush(Input *input, Flush least, Flush *out, char **error) {
+    StreamInput *self = (StreamInput *)input;
+    const Head *head = self->clocks.head;
+    Wide lag = self->clocks.def->key_lag;
+    if (least.clock != INT64_MIN)
+        least.clock = saturate(least.clock + lag);
+    *out = (Flush){head->flushed, head->flush_clock};
+    if (least.id <= out->id && least.clock <= out->clock) {
+        if (least.id < self->sought.id || least.id > self->found.id ||
+            least.clock < self->sought.clock || least.clock > self->found.clock) {
+            Flush earlier;
+            TRY(log_find_flush(&self->clocks.stream->log, least, &earlier, error));
+            self->sought = least;
+            self->found = earlier.id && earlier.id <= out->id ? earlier : *out;
+        }
+        *out = self->found;
+    }
+    out->clock = saturate(out->clock - lag);
+    return SQLITE_OK;
+}
+
 StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int64_t least,
                          int64_t greatest) {
     const Head *head = clocks.head;
@@ -141,7 +162,8 @@ StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int
                                    .greatest = greatest,
                                    .through = as_of,
                                    .now = {head->clock, head->sealed, head->flushed},
-                                   .clock = stream_key_clock},
+                                   .clock = stream_key_clock,
+                                   .find_flush = stream_find_flush},
                          .clocks = clocks,
                          .def = def};
 }

@@ -94,12 +94,13 @@ static int list_passed_rows(KeyMarking *marking, Key key, int64_t from, int64_t 
     return rc;
 }
 
-/* Asks for the windows that the key's clock may have released, closed or removed. */
+/* Asks for the windows that the key's clock may have released, closed, removed or reached. */
 static int probe_passed_windows(KeyMarking *marking, Key key, int64_t from, int64_t to) {
     const Question *question = view_question(marking->view);
     const LifeDef *life = &question->life;
     Wide length = question->shape == SHAPE_GRID ? grid_longest(&question->grid) : question->gap + 1;
-    Wide leads[] = {life->delay, life->cutoff, life->keep + 1}, lengths[] = {0, length, 0};
+    Wide leads[] = {life->delay, life->cutoff, life->keep + 1, question->fill ? 0 : UNBOUNDED};
+    Wide lengths[] = {0, length, 0, 0};
     for (size_t i = 0; i < COUNT_OF(leads); i++)
         if (!is_unbounded(leads[i]))
             TRY(array_push(&marking->probes,

@@ -174,7 +174,8 @@ typedef struct {
 /* The blocks that may have deferred results to compute. */
 typedef struct {
     Sortables ids;
-    size_t next; /* the first that no pass has taken */
+    size_t next;      /* the first that no pass has taken */
+    size_t fill_room; /* how many more empty windows the pass in hand may make */
     Block block;
     Versions versions; /* of the view's own stream, for a join's anchors */
 } DueBlocks;

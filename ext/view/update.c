@@ -111,6 +111,20 @@ static int run_task(ViewPass *work, const Task *task) {
     return rc;
 }
 
+/* A pass holds its windows in memory, so one that would make too many leaves the rest due. */
+static int compute_due(ViewWriter *writer, bool *cut_short, char **error) {
+    DueBlocks due;
+    int rc = due_blocks_find(&due, &writer->view, error);
+    *cut_short = false;
+    while (rc == SQLITE_OK && due.next < due.ids.count) {
+        due.fill_room = 4 * (size_t)CHUNK_ROWS;
+        rc = run_task(&(ViewPass){writer, error, .due = &due}, &tasks_of(writer)->deferred);
+        *cut_short |= due.fill_room == 0;
+    }
+    due_blocks_free(&due);
+    return rc;
+}
+
 /*
 ** They are computed over the entries that have been applied, so this comes before applying more.
 ** Those then revise the results as they would any others.
@@ -120,12 +134,14 @@ static int compute_deferred(ViewWriter *writer, char **error) {
     /* A join's blocks are also taken when they close, as only then can their removal be marked. */
     if (!view_defers(view) && !(view->other && life_removes(&view_question(view)->life)))
         return SQLITE_OK;
-    DueBlocks due;
-    int rc = due_blocks_find(&due, view, error);
-    while (rc == SQLITE_OK && due.next < due.ids.count)
-        rc = run_task(&(ViewPass){writer, error, .due = &due}, &tasks_of(writer)->deferred);
-    due_blocks_free(&due);
-    return rc;
+    for (bool cut_short = true; cut_short;)
+        TRY(compute_due(writer, &cut_short, error));
+    return SQLITE_OK;
+}
+
+/* Empty windows are made last, when the entries have left no others to make. */
+static int compute_fill(ViewWriter *writer, char **error) {
+    return view_question(&writer->view)->fill ? compute_deferred(writer, error) : SQLITE_OK;
 }
 
 /* ---- Going through the log ------------------------------------------------------------------- */
@@ -187,6 +203,7 @@ static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk
         TRY(compute_deferred(writers->items[i], error));
     }
     LogRange range = {.after = head->applied, .last = head->sealed, .least_time = INT64_MIN};
+    bool has_entries = head->applied < head->sealed;
     chunk->ceiling = head->ceiling;
     while (head->applied < head->sealed) {
         if (writers->count)
@@ -199,6 +216,8 @@ static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk
         head->ceiling = writers->count ? chunk->ceiling : head->greatest;
         stream_touch(stream);
     }
+    for (size_t i = 0; i < writers->count && has_entries; i++)
+        TRY(compute_fill(writers->items[i], error));
     return SQLITE_OK;
 }
 
@@ -219,6 +238,7 @@ static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
         TRY(apply_keyed(writer, chunk, keyed, error));
         chunk_finish(chunk);
     }
+    TRY(compute_fill(writer, error));
     return sweep(writer, SWEEP_QUIETLY, error);
 }
 

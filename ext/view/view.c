@@ -20,8 +20,10 @@ OUT_OF_LINE int clocks_key(const Clocks *clocks, Slice record, int64_t *out, cha
 
 Moment present_latest(const Present *present) {
     const Head *head = present->own.head, *other = present->other.head;
-    return (Moment){
-        {head->clock, head->sealed, head->flushed}, other ? other->clock : NO_CLOCK, head->line};
+    return (Moment){{head->clock, head->sealed, head->flushed},
+                    other ? other->clock : NO_CLOCK,
+                    head->line,
+                    saturate(head->flush_clock - present->own.def->key_lag)};
 }
 
 Moment present_earliest(const Present *present) {
@@ -210,8 +212,10 @@ Life view_life(const View *view, const Result *result) {
     const Question *question = view_question(view);
     if (!question_has_windows(question))
         return row_life(&question->life, result->at);
-    return window_life(question, (Position){result->at.time, result->touched},
-                       window_end(view, result));
+    Life life = window_life(question, (Position){result->at.time, result->touched},
+                            window_end(view, result));
+    life.unflushed = result->flags & RESULT_UNFLUSHED;
+    return life;
 }
 
 int view_status(const View *view, const Present *present, const Result *result, bool exact,
@@ -324,7 +328,9 @@ static Marks marks_at(const View *view, const Result *result, Life life, const M
         marks.at[MARK_DUE] = reachable(schedule.shown);
     else if (!deferred && removes)
         marks.at[MARK_DUE] = reachable(schedule.removed);
-    if (deferred)
+    if (result->flags & RESULT_AHEAD)
+        marks.at[MARK_READY] = life.at.time;
+    else if (deferred)
         marks.at[MARK_READY] = reachable(wide_min(schedule.shown, schedule.frozen));
     if (question->shape == SHAPE_JOIN && schedule.frozen == NEVER &&
         (deferred || life_removes(&question->life) || question->life.emit == EMIT_FINAL))

@@ -104,7 +104,7 @@ static inline bool view_has_sink(const View *view) {
 /* True if it puts off computing the results that are not shown. */
 static inline bool view_defers(const View *view) {
     const LifeDef *life = &view_question(view)->life;
-    return life->delay > 0 || life->emit == EMIT_FINAL;
+    return life->delay > 0 || life->emit == EMIT_FINAL || view_question(view)->fill;
 }
 
 /* True if the clock alone can give it results to send or to remove. */
@@ -360,6 +360,7 @@ typedef struct {
     Clocks clocks;
     const StreamDef *def;
     BufferCursor cursor;
+    Flush sought, found; /* the last search for a flush, which answers all that lie between them */
 } StreamInput;
 
 /* The last three are as in Input. */

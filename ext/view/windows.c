@@ -33,13 +33,16 @@ static Windows *start_lending(WindowStore *store, Key key) {
 /* It starts later than those lent so far. */
 static int lend_window(ViewPass *work, int64_t id, bool changed) {
     const ResultParts *stored = stored_window(work, id);
-    return array_push(&work->windows.lent.list, (Window){.start = stored->at.time,
-                                                         .end = stored->end,
-                                                         .touched = stored->touched,
-                                                         .id = id,
-                                                         .flags = stored->flags & RESULT_DEFERRED,
-                                                         .expired = stored->flags & RESULT_EXPIRED,
-                                                         .changed = changed});
+    return array_push(&work->windows.lent.list,
+                      (Window){.start = stored->at.time,
+                               .end = stored->end,
+                               .touched = stored->touched,
+                               .id = id,
+                               .flags = stored->flags & RESULT_DEFERRED,
+                               .expired = stored->flags & RESULT_EXPIRED,
+                               .unflushed = stored->flags & RESULT_UNFLUSHED,
+                               .ahead = stored->flags & RESULT_AHEAD,
+                               .changed = changed});
 }
 
 /* Where the windows that these entries may touch can start, or sessions can lie. */
@@ -47,7 +50,7 @@ static int find_near(ViewPass *work, const Sortable *entries, size_t count) {
     const Question *question = view_question(&work->writer->view);
     Intervals *near = &work->windows.near;
     Wide back = has_sessions(work) ? question->gap : question->life.after;
-    Wide ahead = has_sessions(work) ? question->gap : 0;
+    Wide ahead = has_sessions(work) ? question->gap : question->fill;
     near->start = near->count = 0;
     for (size_t i = 0; i < count; i++) {
         int64_t time = sorted_row(&entries[i])->at.time;
@@ -57,10 +60,24 @@ static int find_near(ViewPass *work, const Sortable *entries, size_t count) {
     return SQLITE_OK;
 }
 
+/* A key's placeholder follows its last row, or if that has expired, the line behind which it lay.
+ */
+static int find_latest(ViewPass *work, Key key) {
+    const View *view = &work->writer->view;
+    Position last;
+    TRY(pass_find_last_row(&work->pass, key, &last));
+    if (last.id == 0 && view->stream->purged == INT64_MIN)
+        return SQLITE_OK;
+    Wide from = last.id ? last.time - view_question(view)->life.after : view->stream->purged;
+    return intervals_add(&work->windows.near, (Interval){position_at(from), TOP});
+}
+
 /* A row is too late if the next session is closed, however far ahead that is. */
 static int probe_near(ViewPass *work, const Sortable *entries, size_t count) {
     Key key = key_of(sorted_row(entries));
     TRY(find_near(work, entries, count));
+    if (view_question(&work->writer->view)->fill)
+        TRY(find_latest(work, key));
     for (Interval near; intervals_take(&work->windows.near, TOP, &near);) {
         int64_t until = near.to.time - (near.to.id == 0);
         TRY(array_push(&work->windows.probes,
@@ -179,6 +196,9 @@ int windows_start_deferred(ViewPass *work) {
     work->pass.target.load = lend_listed;
     TRY(start_from_progress(work));
     work->members.input.through = work->members.input.as_of;
+    const Head *head = &work->writer->view.stream->head;
+    if (head->applied == head->sealed)
+        work->pass.fill_room = &work->due->fill_room;
     return due_blocks_list(work, list_deferred_windows);
 }
 
@@ -202,6 +222,8 @@ static int revise_window(ViewPass *work, const WindowChange *change, Result *res
     }
     unsigned outcome = change->gone ? RESULT_GONE : window->flags;
     result_revise(result, compares, shown, outcome ? (Slice){0} : window->outputs, outcome);
+    result->flags |=
+        (window->unflushed ? RESULT_UNFLUSHED : 0) | (window->ahead ? RESULT_AHEAD : 0);
     return SQLITE_OK;
 }
 

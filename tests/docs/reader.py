@@ -257,6 +257,8 @@ def head(db, stream):
     fields.update({f"dropped_{reason}": data.varint() for reason in REASONS[:6]})
     more = (data.varint(), data.varint(), data.fixed()) if data.rest else (0, 0, 0)
     fields.update(zip(["dropped_rewound", "corrections", "history"], more))
+    if is_present and fields["flushed"]:
+        fields.update(flush_clock=data.fixed(signed=True))
     if is_present:
         fields.update(sqlite=data.varint(), same_sqlite_from=data.varint())
     assert not data.rest

@@ -6,3 +6,10 @@ CREATE VIRTUAL TABLE meter_hours USING range_view(meter, sum(kwh) AS kwh, every 
 INSERT INTO meter VALUES
   ('a', '2024-10-27', '02:00', '1.234,5'), ('a', '2024-10-27', '02:30', '0,5'),
   ('a', '2024-10-27', '02:00', '2');
+
+CREATE VIRTUAL TABLE beats USING range_stream(t INTEGER, time = t);
+CREATE VIRTUAL TABLE beats_filled USING range_view(beats, count(*) AS n, every = 10, fill = 50,
+  bounds = '(]');
+INSERT INTO beats VALUES (1);
+SELECT range_flush('beats'), range_advance('beats', 15), range_flush('beats'),
+  range_advance('beats', 25);
