@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -64,12 +65,34 @@ def test_a_stopped_worker_leaves_at_once_and_a_copy_of_its_folder_is_another_wor
     payments.check(job)
 
 
-def test_a_worker_whose_identity_is_taken_says_so(job):
-    first = job.start("a")
-    identity = first.wait_to_say(r"joining the group as (\w+)")[1]
-    job.settle(first)
-    job.start("b", f"-Xgroup.instance.id={identity}")
-    assert "its disk is a clone; delete" in first.failure()
+def test_a_worker_that_is_fenced_once_takes_its_place_again(job):
+    job.send(MESSAGES[:300])
+    worker = job.start("a")
+    job.settle(worker)
+    identity = worker.wait_to_say(r"joining the group as (\w+)")[1]
+    assert "fenced" in job.start("b", f"-Xgroup.instance.id={identity}").failure()
+    job.send(MESSAGES[300:])
+    job.settle(worker)
+    worker.stop()
+    payments.check(job)
+
+
+def test_of_two_workers_with_cloned_disks_one_says_so(job):
+    job.run("a")
+    shutil.copytree(job.folder / "a", job.folder / "b")
+    # An identity is the lock file's number and its inode, which a clone would share.
+    lock, clone = job.folder / "a/worker.lock", job.folder / "b/worker.lock"
+    number = int.from_bytes(lock.read_bytes(), sys.byteorder)
+    number ^= lock.stat().st_ino ^ clone.stat().st_ino
+    clone.write_bytes(number.to_bytes(8, sys.byteorder))
+    job.send(MESSAGES)
+    twins = [job.start("a"), job.start("b")]
+    loser = wait_for(lambda: [each for each in twins if each.process.poll()], "one to stop")[0]
+    assert "its disk is a clone; delete" in loser.failure()
+    (job.folder / "ab"[twins.index(loser)] / "worker.lock").unlink()
+    job.start("ab"[twins.index(loser)])
+    wait_for(lambda: job.committed() == [len(MESSAGES)], "the group to catch up")
+    payments.check(job)
 
 
 def test_unsent_results_that_another_worker_sent_in_part(job):

@@ -219,7 +219,7 @@ def test_rows_from_the_future_are_refused_again_by_a_later_replay(new_job, patte
 def test_a_replay_stops_if_it_cannot_know_which_rows_were_from_the_future(new_job):
     job = new_job(**COUNTING_JOB)
     accepted = refuse_future_rows(job, ".f" * 3000)
-    error = job.start("b", interrupt=TWO_HOURS_LATER).failure()
+    error = job.start("b", "--commit-ms=1", interrupt=TWO_HOURS_LATER).failure()
     assert "messages past max_future, but the group found 3000" in error
     assert len(job.published("counts")) == 3000
     # While their time has not come, they are refused with no help.

@@ -8,10 +8,12 @@
 #include <string.h>
 
 enum { POLL_MS = 100, RETRY_MS = 200, REJOIN_DELAY_MS = 3000 };
+enum { MAX_FENCINGS = 4, FENCING_PERIOD_MS = 30000 };
 
 typedef struct Worker {
     const Job *job;
     rd_kafka_t *consumer, *inspector;
+    bool was_assigned; /* the consumer has had an assignment, even if an empty one */
     Publisher publisher;
     Partition *partitions;
     Report report;
@@ -19,7 +21,14 @@ typedef struct Worker {
     bool has_static_place; /* it has given itself a group.instance.id, which outlasts the process */
     bool wants_rebalance, has_rebalanced; /* because the topic has grown */
     int64_t rejoin_at; /* when to leave the group and join again if need be, by steady_ms(); or 0 */
+    int fencings;      /* how often it has lost that place, each soon after the one before */
+    int64_t fenced_at; /* the last time, by steady_ms() */
 } Worker;
+
+/* True if it is no use waiting for the brokers: the worker or its consumer is at an end. */
+static bool is_ending(const Worker *worker) {
+    return stop_requested() || rd_kafka_fatal_error(worker->consumer, NULL, 0);
+}
 
 /* ---- The partitions that it holds ------------------------------------------------------------ */
 
@@ -41,6 +50,11 @@ static void drop_partition(Worker *worker, int32_t id) {
             return;
         }
     }
+}
+
+static void drop_all_partitions(Worker *worker) {
+    while (worker->partitions)
+        drop_partition(worker, worker->partitions->id);
 }
 
 /*
@@ -85,7 +99,7 @@ static bool try_to_open(Worker *worker, const rd_kafka_topic_partition_list_t *l
 
 /* Sets each entry to where reading must start: at the database's offset, not the group's. */
 static void open_partitions(Worker *worker, rd_kafka_topic_partition_list_t *list, Retry retry) {
-    while (list->cnt > 0 && !stop_requested() && !try_to_open(worker, list, retry))
+    while (list->cnt > 0 && !is_ending(worker) && !try_to_open(worker, list, retry))
         sleep_ms(RETRY_MS);
     for (int i = 0; i < list->cnt; i++) {
         const Partition *partition = find_partition(worker, list->elems[i].partition);
@@ -221,13 +235,12 @@ static bool publish(Worker *worker) {
 
 /* No message is taken meanwhile, or the published tables would mix sent and unsent results. */
 static void await_outcome(Worker *worker) {
-    while (!stop_requested()) {
+    while (!is_ending(worker)) {
         if (publisher_start(&worker->publisher) && compare_with_group(worker))
             return;
         sleep_ms(RETRY_MS);
     }
-    while (worker->partitions)
-        drop_partition(worker, worker->partitions->id);
+    drop_all_partitions(worker);
 }
 
 /*
@@ -261,12 +274,13 @@ static bool is_cooperative(rd_kafka_t *consumer) {
 }
 
 static void assign(Worker *worker, rd_kafka_topic_partition_list_t *list) {
+    worker->was_assigned = true;
     open_partitions(worker, list, (Retry){0});
     bool assigned =
         is_cooperative(worker->consumer)
             ? call_succeeded(rd_kafka_incremental_assign(worker->consumer, list), "take partitions")
             : succeeded(rd_kafka_assign(worker->consumer, list), "take partitions");
-    if (!assigned && !stop_requested())
+    if (!assigned && !is_ending(worker))
         die("the group gave this worker partitions that it cannot read");
 }
 
@@ -334,13 +348,8 @@ __attribute__((noreturn)) static void die_of_lost_offset(Worker *worker, int32_t
 }
 
 static void handle_error(Worker *worker, const rd_kafka_message_t *event) {
-    char reason[512];
-    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(worker->consumer, reason, sizeof reason);
-    if (fatal == RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID && worker->has_static_place)
-        die("another worker has this one's identity, so its disk is a clone; delete %s/worker.lock",
-            worker->job->options->state);
-    if (fatal)
-        die("%s", reason);
+    if (event->err == RD_KAFKA_RESP_ERR__FATAL)
+        return; /* replace_failed_consumer() sees to it. */
     if (event->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET &&
         find_partition(worker, event->partition))
         die_of_lost_offset(worker, event->partition, rd_kafka_message_errstr(event));
@@ -364,7 +373,8 @@ static void handle(Worker *worker, const rd_kafka_message_t *message) {
 
 static void consume_for(Worker *worker, int duration_ms) {
     int64_t deadline = steady_ms() + duration_ms;
-    for (int64_t left = duration_ms; left > 0 && !stop_requested(); left = deadline - steady_ms()) {
+    for (int64_t left = duration_ms; left > 0 && !is_ending(worker);
+         left = deadline - steady_ms()) {
         rd_kafka_message_t *message =
             rd_kafka_consumer_poll(worker->consumer, left < POLL_MS ? (int)left : POLL_MS);
         if (!message)
@@ -430,6 +440,42 @@ static void make_consumer(Worker *worker) {
     rd_kafka_poll_set_consumer(worker->consumer);
 }
 
+/*
+** The consumer must have failed or been closed. librdkafka 2.0 aborts on destroying one that has
+** joined but has had no assignment, so that one is left as it is.
+*/
+static void free_consumer(Worker *worker) {
+    if (worker->was_assigned)
+        rd_kafka_destroy_flags(worker->consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    worker->was_assigned = false;
+}
+
+/*
+** A static member can be fenced by a request of its own that is repeated after an outage, and
+** librdkafka takes that as fatal. So a new consumer takes the place again. If that keeps happening,
+** two workers are taking it from each other.
+*/
+static void replace_failed_consumer(Worker *worker) {
+    char reason[512];
+    rd_kafka_resp_err_t code = rd_kafka_fatal_error(worker->consumer, reason, sizeof reason);
+    if (!code)
+        return;
+    if (code != RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID || !worker->has_static_place)
+        die("%s", reason);
+    worker->fencings =
+        steady_ms() - worker->fenced_at < FENCING_PERIOD_MS ? worker->fencings + 1 : 1;
+    worker->fenced_at = steady_ms();
+    if (worker->fencings == MAX_FENCINGS)
+        die("another worker has this one's identity, so its disk is a clone; delete %s/worker.lock",
+            worker->job->options->state);
+    warn("this worker has lost its place in the group");
+    drop_all_partitions(worker);
+    free_consumer(worker);
+    make_consumer(worker);
+    worker->report.consumer = worker->consumer;
+    join_group(worker);
+}
+
 static void start(Worker *worker) {
     const Options *options = worker->job->options;
     worker->inspector = inspector_new(options, "read_uncommitted");
@@ -468,11 +514,10 @@ static void stop(Worker *worker) {
     if (worker->has_static_place)
         leave_group(worker);
     rd_kafka_consumer_close(worker->consumer);
-    while (worker->partitions)
-        drop_partition(worker, worker->partitions->id);
+    drop_all_partitions(worker);
     report_stop(&worker->report);
     publisher_free(&worker->publisher);
-    rd_kafka_destroy(worker->consumer);
+    free_consumer(worker);
     inspector_free(worker->inspector);
 }
 
@@ -482,6 +527,7 @@ void worker_run(const Job *job) {
     start(&worker);
     while (!stop_requested()) {
         consume_for(&worker, options->commit_ms);
+        replace_failed_consumer(&worker);
         if (options->idle)
             advance_idle_partitions(&worker);
         commit(&worker);
