@@ -1,5 +1,4 @@
--- Keep readings for a day, minutes for a week, and hours and local days for good. Then draw a
--- series with no gaps.
+-- Keep readings for a day, minutes for a week, and hours and local days for good.
 .mode column
 
 CREATE VIRTUAL TABLE readings USING range_stream(
@@ -37,20 +36,3 @@ SELECT * FROM days;
 --> ------  -------------------------  -------------------------  -  ----  ----
 --> attic   2024-03-01 00:00:00+01:00  2024-03-02 00:00:00+01:00  4  12.0  17.0
 --> attic   2024-03-02 00:00:00+01:00  2024-03-03 00:00:00+01:00  1  4.0   4.0
-
--- An hour with no readings has no result. For a chart, join the hours to a series of times, and
--- either leave a gap as NULL or carry the last value over it.
-WITH RECURSIVE series(t) AS (
-  SELECT range_time('2024-03-01 22:00', 'minutes')
-  UNION ALL
-  SELECT t + 3600 * 1000000 FROM series WHERE t < range_time('2024-03-02 02:00', 'minutes'))
-SELECT datetime(t / 1000000, 'unixepoch') AS utc, coalesce(n, 0) AS n, mean,
-  (SELECT mean FROM hours WHERE sensor = 'attic' AND _time <= t ORDER BY _time DESC LIMIT 1) AS carried
-FROM series LEFT JOIN hours ON sensor = 'attic' AND _time = t;
---> utc                  n  mean  carried
---> -------------------  -  ----  -------
---> 2024-03-01 21:00:00  3  13.0  13.0
---> 2024-03-01 22:00:00  1  9.0   9.0
---> 2024-03-01 23:00:00  0        9.0
---> 2024-03-02 00:00:00  0        9.0
---> 2024-03-02 01:00:00  1  4.0   4.0

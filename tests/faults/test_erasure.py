@@ -149,6 +149,7 @@ MIXING_VIEWS = {
     "a longer key": "s, key = (shop, k), before = 20",
     "own windows": "s, every = 50, cutoff = 0, sink = out",
     "windows": "s, key = shop, every = 20, size = 50, cutoff = 0, sink = out",
+    "filled windows": "s, every = 2, fill = 10, sink = out",
     "sessions": "s, key = shop, gap = 3, sink = out",
 }
 

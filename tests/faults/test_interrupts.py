@@ -23,6 +23,7 @@ VIEWS = {
     "removed": "before = 9, after = 2, cutoff = 3, keep_results = false",
     "windows": "every = 4, size = 8, cutoff = 2, sink = changes",
     "windows on another key": "key = shop, every = 5, delay = 3, cutoff = 2, sink = changes",
+    "filled windows": "every = 2, fill = 8, cutoff = 2, sink = changes",
     "sessions": "gap = 2, cutoff = 3, sink = changes",
     "deferred sessions": "gap = 2, size = 9, cutoff = 3, emit = final, sink = changes",
     "chain": "every = 5, cutoff = 2, emit = final, sink = next",
