@@ -402,6 +402,12 @@ Slice values_encode(const Value *values, size_t count, Arena *arena);
 */
 bool values_decode(Slice bytes, Value *values, size_t count, Packing packing);
 
+/* A result's outputs, without the NULLs at the end, so that equal outputs are equal bytes. */
+uint8_t *put_outputs(uint8_t *out, const Value *values, size_t count);
+
+/* Reads as many as there are, but at most *count, and sets that. */
+bool outputs_decode(Slice bytes, Value *values, size_t *count);
+
 /* The bytes last as long as `source` stays as it is. The second reads it as text or as a blob. */
 int value_from_sqlite(sqlite3_value *source, Value *out);
 int value_from_sqlite_string(sqlite3_value *source, ValueType type, Value *out);

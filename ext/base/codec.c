@@ -141,6 +141,12 @@ uint8_t *put_packed_values(uint8_t *out, const Value *values, size_t count, Pack
                                    : put_each(out, values, count, packing);
 }
 
+uint8_t *put_outputs(uint8_t *out, const Value *values, size_t count) {
+    while (count && !value_present(&values[count - 1]))
+        count--;
+    return put_packed_values(out, values, count, PACK_OUTPUTS);
+}
+
 uint8_t *put_values(uint8_t *out, const Value *values, size_t count) {
     return put_packed_values(out, values, count, PACK_DECIMALS);
 }
@@ -248,18 +254,29 @@ static Value read_short(Reader *reader) {
     return is_decimal ? value_real((double)number / DECIMAL_DIVISORS[1]) : value_integer(number);
 }
 
-FLATTEN bool values_decode(Slice bytes, Value *values, size_t count, Packing packing) {
+static inline bool decode_each(Slice bytes, Value *values, size_t *count, bool outputs) {
     Reader reader = reader_of(bytes);
-    bool outputs = packing == PACK_OUTPUTS;
-    for (size_t i = 0; i < count; i++) {
-        if (reader_done(&reader))
-            values[i] = (Value){0};
-        else if (outputs && *reader.at >= TAG_SHORT_INTEGER)
+    size_t i = 0;
+    for (size_t most = *count; i < most && !reader_done(&reader); i++) {
+        if (outputs && *reader.at >= TAG_SHORT_INTEGER)
             values[i] = read_short(&reader);
         else if (outputs && *reader.at >= TAG_QUOTIENT && *reader.at < TAG_INTEGER)
             values[i] = read_quotient(&reader, values, i);
         else
             values[i] = read_value(&reader);
     }
+    *count = i;
     return !reader.bad;
+}
+
+FLATTEN bool outputs_decode(Slice bytes, Value *values, size_t *count) {
+    return decode_each(bytes, values, count, true);
+}
+
+FLATTEN bool values_decode(Slice bytes, Value *values, size_t count, Packing packing) {
+    size_t found = count;
+    bool sound = decode_each(bytes, values, &found, packing == PACK_OUTPUTS);
+    for (; found < count; found++)
+        values[found] = (Value){0};
+    return sound;
 }

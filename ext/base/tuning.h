@@ -28,6 +28,14 @@ enum {
     PACKED_LEAST_BYTES = TUNE(160, 16),
     PACKED_PERCENT = TUNE(85, 200),
 
+    /* The results of rows in a packed block; and how many are packed at once, as far behind the
+       newest. */
+    PACKED_LEAST_RESULTS = TUNE(16, 2),
+    PACKED_MOST_RESULTS = TUNE(1024, 9),
+    PACKING_ROWS = TUNE(4096, 5),
+    /* Blocks that were rewritten are packed again each time that they are so many times as old. */
+    REPACKING_AGE = TUNE(32, 3),
+
     /* Windows in a packed block: usually, and where small commits rewrite it. Each may have about
      *so
      ** many bytes in memory before a block gets fewer. */

@@ -74,12 +74,8 @@ uint8_t *batch_encode(uint8_t *out, const ResultBatch *batch, size_t index) {
     if (batch->flags)
         return out;
     const Value *values = batch->values + index * batch->width;
-    size_t count = batch->width;
-    /* Without the NULLs at the end, equal outputs are equal bytes. */
-    while (count && !value_present(&values[count - 1]))
-        count--;
     ASSERT(values_room(values, batch->width) * batch->count == batch_room(batch));
-    return put_packed_values(out, values, count, PACK_OUTPUTS);
+    return put_outputs(out, values, batch->width);
 }
 
 /* ---- Work that can be interrupted ------------------------------------------------------------ */

@@ -15,6 +15,7 @@ typedef struct {
     const View *scratch;
     char **error;
     BlockWriter writer;
+    ResultPacker packer;
     BlockCursor cursor; /* of the scratch copy */
     Result fresh;       /* where that stands; its rowid is HEAD_ID at the end */
 } RowMerge;
@@ -48,7 +49,9 @@ static int merge_result(RowMerge *merge, const Result *stored, const Result *fre
     if (keep && view_has_marks(merge->view))
         TRY(view_marks(merge->view, &result, &marks, merge->error));
     if (keep)
-        TRY(result_write(&result, &merge->writer, &marks, writer_rewrite_limit(), merge->error));
+        TRY(result_write(&result, &merge->writer, &marks,
+                         writer_rewrite_limit() * (merge->writer.old.was_packed ? 16 : 1),
+                         merge->error));
     return fresh ? next_fresh(merge) : SQLITE_OK;
 }
 
@@ -73,7 +76,7 @@ static int merge_block(RowMerge *merge, int64_t next_block) {
     if (reader.rest.bad)
         return blocks_damaged(writer->table, writer->old.id, merge->error);
     TRY(add_fresh_before(merge, next_block));
-    return writer_finish(writer, merge->error);
+    return packer_finish_rewrite(&merge->packer, writer, merge->error);
 }
 
 /* It starts with no old block, for any results that come before the first. */
@@ -97,9 +100,11 @@ static int rebuild_rows(Rebuild *rebuild, View *scratch, char **error) {
                       scratch,
                       error,
                       .writer = block_writer(&view->results),
+                      .packer = view_packer(view),
                       .cursor = block_cursor(&scratch->results)};
     int rc = merge_blocks(&merge);
     writer_free(&merge.writer);
+    packer_free(&merge.packer);
     cursor_free(&merge.cursor);
     return rc;
 }

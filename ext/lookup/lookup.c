@@ -57,10 +57,9 @@ static bool keys_move(const Lookup *lookup) {
 }
 
 /* False for a result that was listed because its row once had the key, but is under another. */
-static bool is_under_sought_key(const Lookup *lookup, const Entry *entry) {
-    Result result;
-    return !keys_move(lookup) || !result_decode(entry, &result) ||
-           record_key(lookup->table->def, result.shown).hash == lookup->matches.hash;
+static bool is_under_sought_key(const Lookup *lookup, const Result *result) {
+    return !keys_move(lookup) || table_has_windows(lookup->table) ||
+           record_key(lookup->table->def, result->shown).hash == lookup->matches.hash;
 }
 
 static int compare_positions(const void *a, const void *b) {
@@ -298,6 +297,9 @@ static uint64_t current_hash(const Lookup *lookup) {
 
 void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
     Request *request = &lookup->request;
+    if (request->lists || keys_move(lookup))
+        lookup->results.wanted |= PART_KEY_BIT;
+    lookup->blocks.wanted = lookup->results.wanted;
     lookup->as_of = last_id;
     lookup->rowids.count = 0;
     lookup->done = request->lists ? lookup->hashes.count : 0;
@@ -359,7 +361,7 @@ OUT_OF_LINE static int next_match(Lookup *lookup, Entry *out, char **error) {
         if (id == 0 || lookup->whole)
             return SQLITE_OK;
         TRY(cursor_get(&lookup->blocks, id, out, error));
-        if (out->at.id && is_under_sought_key(lookup, out))
+        if (out->at.id)
             return SQLITE_OK;
     }
 }
@@ -458,13 +460,16 @@ static int next_result(Lookup *lookup, Result *out, char **error) {
     if (table_has_windows(lookup->table))
         return next_window(lookup, out, error);
     TRY(lookup_next(lookup, &entry, error));
-    return entry.at.id ? view_result(lookup->table->view, &entry, out, error) : SQLITE_OK;
+    if (entry.at.id == 0 || entry.body.data)
+        return entry.at.id ? view_result(lookup->table->view, &entry, out, error) : SQLITE_OK;
+    *out = result_of_parts(cursor_parts(&lookup->blocks));
+    return out->parts->extras ? result_show_all(out, &lookup->blocks.room) : SQLITE_OK;
 }
 
 int lookup_next_result(Lookup *lookup, Result *out, char **error) {
     do
         TRY(next_result(lookup, out, error));
-    while (out->at.id && is_out_of_turn(lookup, out->shown));
+    while (out->at.id && (is_out_of_turn(lookup, out->shown) || !is_under_sought_key(lookup, out)));
     return SQLITE_OK;
 }
 

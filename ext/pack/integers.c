@@ -312,3 +312,22 @@ FLATTEN bool unpack_integers(Packed column, size_t first, size_t count, int64_t 
     }
     return true;
 }
+
+/* They are mostly consecutive, so the first probe is where that would put it. */
+int unpack_find(Packed column, int64_t integer, size_t *out) {
+    int64_t found;
+    if (!unpack_integers(column, 0, 1, &found))
+        return SQLITE_CORRUPT_VTAB;
+    uint64_t distance = integer <= found ? 0 : (uint64_t)integer - (uint64_t)found;
+    size_t low = 0, high = distance < column.count ? (size_t)distance : column.count;
+    for (size_t probe = high - 1; low < high; probe = low + (high - low) / 2) {
+        if (!unpack_integers(column, probe, 1, &found))
+            return SQLITE_CORRUPT_VTAB;
+        if (found < integer)
+            low = probe + 1;
+        else
+            high = probe;
+    }
+    *out = low;
+    return SQLITE_OK;
+}

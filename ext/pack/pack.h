@@ -39,8 +39,11 @@ static inline Packed read_packed(Reader *reader, size_t count) {
 /* Gives `count` integers, from the one at `first` on. False if the column is damaged. */
 bool unpack_integers(Packed column, size_t first, size_t count, int64_t *out);
 
+/* The index of the first that is at least `integer`, in a column of distinct ones in order. */
+int unpack_find(Packed column, int64_t integer, size_t *out);
+
 /*
-** The same for values, whose bytes are the column's or are put in the arena. Damage is
+** As unpack_integers(), for values, whose bytes are the column's or are put in the arena. Damage is
 ** SQLITE_CORRUPT_VTAB, with no message.
 */
 int unpack_values(Packed column, size_t first, size_t count, Value *out, Arena *arena);
@@ -120,18 +123,24 @@ void packed_rows_free(PackedRows *rows);
 
 /* ---- Results --------------------------------------------------------------------------------- */
 
-/* A result's values: three blobs that are mostly NULL, and then its outputs. */
-enum { PART_SHOWN, PART_SENT, PART_SENT_SHOWN, PART_OUTPUTS };
-enum { MAX_PARTS = PART_OUTPUTS + 2 * MAX_OUTPUTS };
+/*
+** What most results lack, and is then NULL. A row's result may show more than its key: two values,
+** which are mostly a text time and a unique value, and then a blob of the rest.
+*/
+enum { EXTRA_FIRST, EXTRA_SECOND, EXTRA_REST, EXTRA_SENT, EXTRA_SENT_SHOWN, EXTRA_COUNT };
 
-/* A view's result, taken apart. Values past `count` are NULL. */
+/* More outputs than any result has. */
+enum { MAX_PARTS = 2 * MAX_OUTPUTS };
+
+/* A view's result, taken apart. */
 typedef struct ResultParts {
     Position at;
-    int64_t end, touched; /* of a window; else its time, and 0 */
+    int64_t end, touched; /* of a window; else its time, and mostly 0 */
     uint64_t hash;        /* of its key; it is not packed */
-    Slice key;            /* PART_SHOWN has whatever else a row's result shows */
+    Slice key;
+    Value *extras; /* NULL if it has none */
     uint32_t flags, count;
-    Value values[];
+    Value outputs[]; /* any past `count` are NULL */
 } ResultParts;
 
 static inline ResultParts *sorted_parts(const Sortable *sortable) {
@@ -154,7 +163,8 @@ size_t parts_size(const ResultParts *parts);
 int pack_results(Bytes *out, const Sortable *parts, size_t count, Arena *scratch);
 
 typedef struct {
-    size_t count, width; /* how many results, and how many values each has */
+    size_t count, width; /* how many results, and how many outputs each has */
+    unsigned extras;     /* a bit for each that any of them has */
     Packed ids, times, flags, keys, lengths, touched;
     Reader values;
 } PackedResults;
@@ -162,12 +172,13 @@ typedef struct {
 /* False if the block is damaged. */
 bool packed_results_open(Slice block, PackedResults *out);
 
-/* A bit for each value that is wanted, and one for the key. The highest values share a bit. */
+/* Which parts are wanted: the key, the extras, and each output. The last outputs share a bit. */
 typedef uint32_t PartMask;
-enum { PART_KEY_BIT = 1, PART_MASK_BITS = 22, ALL_PARTS = (1 << PART_MASK_BITS) - 1 };
+enum { PART_KEY_BIT = 1, PART_EXTRAS_BIT = 2 };
+enum { PART_MASK_BITS = 22, ALL_PARTS = (1 << PART_MASK_BITS) - 1 };
 
-static inline PartMask part_bit(size_t value) {
-    return (PartMask)2 << (value < PART_MASK_BITS - 2 ? value : PART_MASK_BITS - 2);
+static inline PartMask output_bit(size_t output) {
+    return (PartMask)4 << (output < PART_MASK_BITS - 3 ? output : PART_MASK_BITS - 3);
 }
 
 /* Some of a block's results. What is not wanted of them is left empty or NULL. */

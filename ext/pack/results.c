@@ -18,7 +18,9 @@ void parts_free(PartsList *list) {
 size_t parts_size(const ResultParts *parts) {
     size_t size = sizeof *parts + parts->key.size + parts->count * sizeof(Value);
     for (size_t i = 0; i < parts->count; i++)
-        size += parts->values[i].size;
+        size += parts->outputs[i].size;
+    for (size_t i = 0; parts->extras && i < EXTRA_COUNT; i++)
+        size += sizeof(Value) + parts->extras[i].size;
     return size;
 }
 
@@ -36,17 +38,30 @@ static bool take_divisors(const Value *values, size_t count, int64_t *out) {
     return true;
 }
 
-static int pack_part_values(Bytes *out, const Sortable *parts, size_t count, size_t width,
-                            Value *column, int64_t *divisors, Arena *scratch) {
-    bool has_divisors = false;
-    for (size_t value = 0; value < width; value++) {
+static int pack_extras(Bytes *out, const Sortable *parts, size_t count, unsigned extras,
+                       Value *column, const int64_t *times, Arena *scratch) {
+    for (size_t extra = 0; extra < EXTRA_COUNT; extra++) {
+        if (!(extras >> extra & 1))
+            continue;
         for (size_t i = 0; i < count; i++) {
             const ResultParts *result = sorted_parts(&parts[i]);
-            column[i] = value < result->count ? result->values[value] : (Value){0};
+            column[i] = result->extras ? result->extras[extra] : (Value){0};
+        }
+        TRY(pack_timed(out, column, count, times, scratch));
+    }
+    return SQLITE_OK;
+}
+
+static int pack_outputs(Bytes *out, const Sortable *parts, size_t count, size_t width,
+                        Value *column, int64_t *divisors, Arena *scratch) {
+    bool has_divisors = false;
+    for (size_t output = 0; output < width; output++) {
+        for (size_t i = 0; i < count; i++) {
+            const ResultParts *result = sorted_parts(&parts[i]);
+            column[i] = output < result->count ? result->outputs[output] : (Value){0};
         }
         TRY(pack_values(out, column, count, has_divisors ? divisors : NULL, scratch));
-        if (value >= PART_OUTPUTS && !has_divisors)
-            has_divisors = take_divisors(column, count, divisors);
+        has_divisors = has_divisors || take_divisors(column, count, divisors);
     }
     return SQLITE_OK;
 }
@@ -56,10 +71,11 @@ int pack_results(Bytes *out, const Sortable *parts, size_t count, Arena *scratch
     out->count = 0;
     int64_t *fields = arena_items(scratch, FIELD_COUNT * count, sizeof *fields);
     Value *column = arena_items(scratch, count, sizeof *column);
-    uint8_t *header = bytes_room(out, 1 + 2 * MAX_VARINT);
+    uint8_t *header = bytes_room(out, 2 + 2 * MAX_VARINT);
     if (!fields || !column || !header)
         return SQLITE_NOMEM;
-    size_t width = PART_OUTPUTS;
+    size_t width = 0;
+    unsigned extras = 0;
     for (size_t i = 0; i < count; i++) {
         const ResultParts *result = sorted_parts(&parts[i]);
         fields[FIELD_ID * count + i] = result->at.id;
@@ -70,13 +86,16 @@ int pack_results(Bytes *out, const Sortable *parts, size_t count, Arena *scratch
         fields[FIELD_TOUCHED * count + i] = result->touched;
         column[i] = value_of_bytes(VALUE_BLOB, result->key, false);
         width = result->count > width ? result->count : width;
+        for (size_t extra = 0; result->extras && extra < EXTRA_COUNT; extra++)
+            extras |= (unsigned)value_present(&result->extras[extra]) << extra;
     }
     *header = 0;
-    bytes_end(out, put_varint(put_varint(header + 1, count), width));
+    bytes_end(out, put_varint(put_varint(put_varint(header + 1, count), width), extras));
     for (size_t field = 0; field < FIELD_COUNT; field++)
         TRY(pack_integers(out, fields + field * count, count));
     TRY(pack_values(out, column, count, NULL, scratch));
-    return pack_part_values(out, parts, count, width, column, fields, scratch);
+    TRY(pack_extras(out, parts, count, extras, column, fields + FIELD_TIME * count, scratch));
+    return pack_outputs(out, parts, count, width, column, fields, scratch);
 }
 
 /* ---- Unpacking ------------------------------------------------------------------------------- */
@@ -87,6 +106,7 @@ bool packed_results_open(Slice block, PackedResults *out) {
     uint64_t count = read_varint(&reader), width = read_varint(&reader);
     out->count = (size_t)count;
     out->width = (size_t)width;
+    out->extras = read_byte(&reader);
     out->ids = read_packed(&reader, out->count);
     out->times = read_packed(&reader, out->count);
     out->flags = read_packed(&reader, out->count);
@@ -94,8 +114,7 @@ bool packed_results_open(Slice block, PackedResults *out) {
     out->touched = read_packed(&reader, out->count);
     out->keys = read_packed(&reader, out->count);
     out->values = reader;
-    return is_packed && !reader.bad && count > 0 && count <= MAX_PACKED && width >= PART_OUTPUTS &&
-           width <= MAX_PARTS;
+    return is_packed && !reader.bad && count > 0 && count <= MAX_PACKED && width <= MAX_PARTS;
 }
 
 /* Results on their way out of a block. */
@@ -104,13 +123,14 @@ typedef struct {
     Sortable *taken; /* the key of each is its place among those from `choice.first` on */
     size_t count;
     Value *column;
+    const int64_t *times;
     Arena *arena, *scratch;
 } PartsReading;
 
 static int add_parts(const PackedResults *block, PartsReading *reading, PartsList *out) {
     PartsChoice choice = reading->choice;
     size_t width = block->width;
-    while (width > 0 && !(choice.wanted & part_bit(width - 1)))
+    while (width > 0 && !(choice.wanted & output_bit(width - 1)))
         width--;
     TRY(array_reserve(&out->sorted, out->sorted.count + choice.count));
     reading->taken = out->sorted.items + out->sorted.count;
@@ -130,7 +150,7 @@ static int add_parts(const PackedResults *block, PartsReading *reading, PartsLis
     return SQLITE_OK;
 }
 
-static int unpack_fields(const PackedResults *block, const PartsReading *reading) {
+static int unpack_fields(const PackedResults *block, PartsReading *reading) {
     const Packed columns[] = {block->ids, block->times, block->flags, block->lengths,
                               block->touched};
     size_t count = reading->choice.count;
@@ -140,6 +160,7 @@ static int unpack_fields(const PackedResults *block, const PartsReading *reading
     for (size_t field = 0; field < FIELD_COUNT; field++)
         if (!unpack_integers(columns[field], reading->choice.first, count, fields + field * count))
             return SQLITE_CORRUPT_VTAB;
+    reading->times = fields + FIELD_TIME * count;
     for (size_t i = 0; i < reading->count; i++) {
         ResultParts *result = sorted_parts(&reading->taken[i]);
         const int64_t *own = fields + reading->taken[i].key;
@@ -171,16 +192,33 @@ static int unpack_keys(Packed keys, const PartsReading *reading) {
     return SQLITE_OK;
 }
 
-static int unpack_part(Packed column, size_t value, const PartsReading *reading) {
+static int unpack_extra(Packed column, size_t extra, const PartsReading *reading) {
+    TRY(unpack_timed(column, reading->choice.first, reading->choice.count, reading->times,
+                     reading->column, reading->scratch));
+    for (size_t i = 0; i < reading->count; i++) {
+        ResultParts *result = sorted_parts(&reading->taken[i]);
+        const Value *value = &reading->column[reading->taken[i].key];
+        if (!value_present(value))
+            continue;
+        if (extra >= EXTRA_REST && value->type != VALUE_BLOB)
+            return SQLITE_CORRUPT_VTAB;
+        if (!result->extras &&
+            !(result->extras = arena_object(reading->arena, EXTRA_COUNT * sizeof(Value))))
+            return SQLITE_NOMEM;
+        result->extras[extra] = *value;
+        TRY(value_keep(&result->extras[extra], reading->arena));
+    }
+    return SQLITE_OK;
+}
+
+static int unpack_output(Packed column, size_t output, const PartsReading *reading) {
     TRY(unpack_values(column, reading->choice.first, reading->choice.count, reading->column,
                       reading->scratch));
     for (size_t i = 0; i < reading->count; i++) {
-        Value *out = &sorted_parts(&reading->taken[i])->values[value];
+        Value *out = &sorted_parts(&reading->taken[i])->outputs[output];
         *out = reading->column[reading->taken[i].key];
         if (value_has_bytes(out))
             TRY(value_keep(out, reading->arena));
-        else if (value < PART_OUTPUTS && out->type != VALUE_NULL)
-            return SQLITE_CORRUPT_VTAB;
     }
     return SQLITE_OK;
 }
@@ -195,10 +233,17 @@ int unpack_results(const PackedResults *block, PartsChoice choice, PartsList *ou
     if (choice.wanted & PART_KEY_BIT)
         TRY(unpack_keys(block->keys, &reading));
     Reader columns = block->values;
-    for (size_t value = 0; value < block->width; value++) {
+    for (size_t extra = 0; block->extras >> extra && extra < EXTRA_COUNT; extra++) {
+        Packed column =
+            block->extras >> extra & 1 ? read_packed(&columns, block->count) : (Packed){0};
+        if (column.count && (choice.wanted & PART_EXTRAS_BIT))
+            TRY(unpack_extra(column, extra, &reading));
+    }
+    for (size_t output = 0; output < block->width && choice.wanted >= output_bit(output);
+         output++) {
         Packed column = read_packed(&columns, block->count);
-        if (choice.wanted & part_bit(value))
-            TRY(unpack_part(column, value, &reading));
+        if (choice.wanted & output_bit(output))
+            TRY(unpack_output(column, output, &reading));
     }
     return SQLITE_OK;
 }

@@ -154,19 +154,7 @@ static int unpack_field(const PackedRows *rows, RowField field, size_t first, si
 
 /* Rowids rise by at least one, which bounds the search. Usually that leaves no choice. */
 int packed_rows_find(const PackedRows *rows, int64_t id, size_t *out) {
-    int64_t first, found;
-    TRY(unpack_field(rows, ROW_ID, 0, 1, &first));
-    uint64_t distance = id <= first ? 0 : (uint64_t)id - (uint64_t)first;
-    size_t low = 0, high = distance < rows->total ? (size_t)distance : rows->total;
-    for (size_t probe = high - 1; low < high; probe = low + (high - low) / 2) {
-        TRY(unpack_field(rows, ROW_ID, probe, 1, &found));
-        if (found < id)
-            low = probe + 1;
-        else
-            high = probe;
-    }
-    *out = low;
-    return SQLITE_OK;
+    return unpack_find((Packed){rows->packed[ROW_ID], rows->total}, id, out);
 }
 
 static int load_field(PackedRows *rows, RowField field) {

@@ -1,48 +1,90 @@
 /*
 ** Entries on their way out of blocks and into them: a cursor that reads a table by rowid, a writer
-** that packs entries into new blocks or rewrites an old one, and the encoding of a view's result,
-** which the writer packs without a copy. blocks.c has the SQL beneath.
+** that packs entries into new blocks or rewrites an old one. blocks.c has the SQL beneath.
 */
 #include "store/internal.h"
 
-/* ---- The cursor in a packed block of a log --------------------------------------------------- */
+/* ---- The cursor in a packed block ------------------------------------------------------------ */
+
+static bool has_results(const BlockCursor *cursor) {
+    return !cursor->table->packs_rows;
+}
+
+static size_t packed_total(const BlockCursor *cursor) {
+    return has_results(cursor) ? cursor->results.count : cursor->rows.total;
+}
 
 static int packed_open(BlockCursor *cursor, char **error) {
-    cursor->next_row = 0;
-    TRY(unless_damaged(cursor->table, cursor->block.id, open_packed(&cursor->block, &cursor->rows),
-                       error));
-    cursor->packed = true;
-    return SQLITE_OK;
+    int rc = !has_results(cursor) ? open_packed(&cursor->block, &cursor->rows)
+             : packed_results_open(bytes_slice(&cursor->block.entries), &cursor->results)
+                 ? SQLITE_OK
+                 : SQLITE_CORRUPT_VTAB;
+    cursor->next_row = cursor->span_first = cursor->span.sorted.count = 0;
+    cursor->packed = rc == SQLITE_OK;
+    return unless_damaged(cursor->table, cursor->block.id, rc, error);
+}
+
+static int64_t id_in_span(const BlockCursor *cursor, size_t index) {
+    return has_results(cursor) ? sorted_parts(&cursor->span.sorted.items[index])->at.id
+                               : cursor->rows.fields[ROW_ID][index];
 }
 
 static int packed_seek(BlockCursor *cursor, int64_t id, char **error) {
-    const PackedRows *rows = &cursor->rows;
-    const int64_t *ids = rows->fields[ROW_ID];
-    if (rows->count == 0 || id < ids[0] || id > ids[rows->count - 1])
+    bool results = has_results(cursor);
+    size_t count = results ? cursor->span.sorted.count : cursor->rows.count, index = 0;
+    if (count == 0 || id < id_in_span(cursor, 0) || id > id_in_span(cursor, count - 1))
         return unless_damaged(cursor->table, cursor->block.id,
-                              packed_rows_find(rows, id, &cursor->next_row), error);
-    size_t index = 0;
-    SKIP_WHILE(index, rows->count, ids[index] < id);
-    cursor->next_row = rows->first + index;
+                              results ? unpack_find(cursor->results.ids, id, &cursor->next_row)
+                                      : packed_rows_find(&cursor->rows, id, &cursor->next_row),
+                              error);
+    SKIP_WHILE(index, count, id_in_span(cursor, index) < id);
+    cursor->next_row = cursor->span_first + index;
     return SQLITE_OK;
 }
 
-/* A look-up decodes one row. The span grows while each lies near the last, in either direction. */
-OUT_OF_LINE static int move_span(BlockCursor *cursor) {
-    PackedRows *rows = &cursor->rows;
-    size_t row = cursor->next_row, size = 4 * rows->count;
-    bool backward = row < rows->first;
-    if (size == 0 || (backward ? rows->first - row : row - rows->first) > size + 16)
+/*
+** A look-up decodes one row. The span grows while each lies near the last, in either direction.
+** `count` is how many it has now.
+*/
+OUT_OF_LINE static int move_span(BlockCursor *cursor, size_t count) {
+    size_t row = cursor->next_row, first = cursor->span_first, size = 4 * count;
+    bool backward = row < first;
+    if (size == 0 || (backward ? first - row : row - first) > size + 16)
         size = 1;
-    size = size < PACKED_SPAN_ROWS ? size : PACKED_SPAN_ROWS;
-    size_t first = !backward ? row : row < size ? 0 : row + 1 - size;
-    return packed_rows_seek(rows, first, size < rows->total - first ? size : rows->total - first);
+    size = cursor->scans || size > PACKED_SPAN_ROWS ? PACKED_SPAN_ROWS : size;
+    first = cursor->span_first = !backward ? row : row < size ? 0 : row + 1 - size;
+    size = size < packed_total(cursor) - first ? size : packed_total(cursor) - first;
+    if (!has_results(cursor))
+        return packed_rows_seek(&cursor->rows, first, size);
+    parts_clear(&cursor->span);
+    arena_clear(&cursor->scratch);
+    PartsChoice choice = {first, size, NULL, cursor->lazy ? cursor->wanted : ALL_PARTS};
+    int rc = unpack_results(&cursor->results, choice, &cursor->span, &cursor->scratch);
+    cursor->span.sorted.count *= rc == SQLITE_OK;
+    return rc;
+}
+
+static int take_packed_result(BlockCursor *cursor, Entry *out) {
+    if (cursor->next_row - cursor->span_first >= cursor->span.sorted.count)
+        TRY(move_span(cursor, cursor->span.sorted.count));
+    cursor->next_row++;
+    const ResultParts *parts = cursor_parts(cursor);
+    if (parts->at.id < cursor->block.id)
+        return SQLITE_CORRUPT_VTAB;
+    if (cursor->lazy) {
+        *out = (Entry){parts->at, {0}};
+        return SQLITE_OK;
+    }
+    cursor->entry.count = 0;
+    TRY(parts_append_entry(parts, (Position){0}, &cursor->room, &cursor->entry));
+    EntryReader reader = entries_of(bytes_slice(&cursor->entry));
+    return read_entry(&reader, out) ? SQLITE_OK : SQLITE_CORRUPT_VTAB;
 }
 
 static int take_packed_row(BlockCursor *cursor, Entry *out) {
     PackedRows *rows = &cursor->rows;
     if (cursor->next_row - rows->first >= rows->count)
-        TRY(move_span(cursor));
+        TRY(move_span(cursor, rows->count));
     size_t index = cursor->next_row++ - rows->first;
     if (packed_row_at(rows, index).id < cursor->block.id)
         return SQLITE_CORRUPT_VTAB;
@@ -58,20 +100,21 @@ static int take_packed_row(BlockCursor *cursor, Entry *out) {
 
 static int packed_take(BlockCursor *cursor, Entry *out, char **error) {
     out->at.id = 0;
-    if (cursor->next_row == cursor->rows.total)
+    if (cursor->next_row == packed_total(cursor))
         return SQLITE_OK;
-    return unless_damaged(cursor->table, cursor->block.id, take_packed_row(cursor, out), error);
+    int rc = has_results(cursor) ? take_packed_result(cursor, out) : take_packed_row(cursor, out);
+    return unless_damaged(cursor->table, cursor->block.id, rc, error);
 }
 
 /* ---- The cursor ------------------------------------------------------------------------------ */
 
 void cursor_start(BlockCursor *cursor, int64_t id) {
-    cursor->placed = false;
+    cursor->placed = cursor->scans = false;
     cursor->passed = id > 0 ? id - 1 : 0;
 }
 
 static bool block_is_done(const BlockCursor *cursor) {
-    return cursor->packed ? cursor->next_row == cursor->rows.total
+    return cursor->packed ? cursor->next_row == packed_total(cursor)
                           : reader_done(&cursor->entries.rest);
 }
 
@@ -111,8 +154,10 @@ static int guess_place(BlockCursor *cursor, int64_t id, char **error) {
 
 /* How many rowids the block in hand covers; or 0 unless it fills about one page. */
 static int64_t span_of_block(const BlockCursor *cursor) {
-    if (cursor->packed || cursor->block.entries.count <= BLOCK_BYTES / 2)
+    if (cursor->block.entries.count <= BLOCK_BYTES / 2)
         return 0;
+    if (cursor->packed)
+        return has_results(cursor) ? (int64_t)cursor->results.count : 0;
     EntryReader rest = cursor->entries;
     skip_entries(&rest, HEAD_ID);
     return rest.last.id < cursor->block.id ? 0 : rest.last.id - cursor->block.id + 1;
@@ -154,6 +199,7 @@ int cursor_next(BlockCursor *cursor, int64_t last, Entry *out, char **error) {
         TRY(seek_entry(cursor, cursor->passed + 1, error));
     while (block_is_done(cursor)) {
         int64_t id = cursor->block.id;
+        cursor->scans = last - cursor->passed > PACKED_SPAN_ROWS;
         TRY(take_block(cursor, blocks_entries_after, id, error));
         if (cursor->block.id == 0)
             return SQLITE_OK;
@@ -213,6 +259,10 @@ void cursor_free(BlockCursor *cursor) {
     array_free(&cursor->block.entries);
     packed_rows_free(&cursor->rows);
     rows_free(&cursor->given);
+    parts_free(&cursor->span);
+    arena_free(&cursor->scratch);
+    array_free(&cursor->room);
+    array_free(&cursor->entry);
     cursor->placed = cursor->packed = false;
 }
 
@@ -274,8 +324,6 @@ OUT_OF_LINE int writer_finish(BlockWriter *writer, char **error) {
     Block *block = &writer->block;
     if (block->entries.count == 0)
         return block->id ? blocks_remove(writer->table, &writer->old, error) : SQLITE_OK;
-    for (Wide *mark = block->marks.at; mark < block->marks.at + MARK_COUNT; mark++)
-        *mark = *mark == NEVER ? NEVER : saturate(*mark);
     return blocks_put(writer->table, block, block->id == writer->old.id ? &writer->old : NULL,
                       error);
 }
@@ -295,8 +343,8 @@ static int writer_reserve(BlockWriter *writer, Position at, size_t size, const M
     if (block->id == 0)
         block->id = at.id;
     block->least = at.time < block->least ? at.time : block->least;
-    for (int mark = 0; marks && mark < MARK_COUNT; mark++)
-        block->marks.at[mark] = wide_min(block->marks.at[mark], marks->at[mark]);
+    if (marks)
+        marks_include(&block->marks, marks);
     *body = put_entry_header(header, block->last, at, size);
     bytes_end(&block->entries, *body + size);
     block->last = at;
@@ -323,77 +371,10 @@ void writer_free(BlockWriter *writer) {
     array_free(&writer->block.entries);
 }
 
-/* ---- Results --------------------------------------------------------------------------------- */
-
-bool result_decode(const Entry *entry, Result *out) {
-    Reader reader = reader_of(entry->body);
-    uint64_t size = read_varint(&reader);
-    out->at = entry->at;
-    out->parts = NULL;
-    out->flags = size & 1 ? (unsigned)read_varint(&reader) : 0;
-    out->shown = read_slice(&reader, size >> 1);
-    out->touched = out->flags & RESULT_WINDOW ? read_count(&reader) : 0;
-    out->sent = out->flags & RESULT_REVISED ? read_sized(&reader) : (Slice){0};
-    out->sent_shown = out->flags & RESULT_MOVED ? read_sized(&reader) : (Slice){0};
-    out->outputs = read_rest(&reader);
-    return !reader.bad;
-}
-
-static size_t sized_size(Slice slice) {
-    return varint_size(slice.size) + slice.size;
-}
-
-static uint8_t *put_sized(uint8_t *out, Slice slice) {
-    return put_slice(put_varint(out, slice.size), slice);
-}
-
-static size_t flagged_fields_size(const Result *result) {
-    return varint_size(result->flags) +
-           (result->flags & RESULT_WINDOW ? varint_size((uint64_t)result->touched) : 0) +
-           (result->flags & RESULT_REVISED ? sized_size(result->sent) : 0) +
-           (result->flags & RESULT_MOVED ? sized_size(result->sent_shown) : 0);
-}
-
 int result_write(const Result *result, BlockWriter *writer, const Marks *marks, size_t limit,
                  char **error) {
-    unsigned flags = result->flags;
-    uint64_t header = result->shown.size << 1 | (flags != 0);
-    size_t size = varint_size(header) + result->shown.size + result->outputs.size +
-                  (flags ? flagged_fields_size(result) : 0);
-    uint8_t *at;
-    TRY(writer_reserve(writer, result->at, size, marks, limit, &at, error));
-    at = put_varint(at, header);
-    at = put_slice(flags ? put_varint(at, flags) : at, result->shown);
-    if (flags & RESULT_WINDOW)
-        at = put_varint(at, (uint64_t)result->touched);
-    if (flags & RESULT_REVISED)
-        at = put_sized(at, result->sent);
-    if (flags & RESULT_MOVED)
-        at = put_sized(at, result->sent_shown);
-    put_slice(at, result->outputs);
+    uint8_t *body;
+    TRY(writer_reserve(writer, result->at, result_size(result), marks, limit, &body, error));
+    result_put(body, result);
     return SQLITE_OK;
-}
-
-Result result_as_sent(const Result *result) {
-    Result sent = *result;
-    sent.outputs = result->flags & RESULT_REVISED ? result->sent : result->outputs;
-    sent.shown = result->flags & RESULT_MOVED ? result->sent_shown : result->shown;
-    return sent;
-}
-
-void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs, unsigned outcome) {
-    unsigned changes = 0;
-    if (has_sink && !(result->flags & RESULT_UNSENT)) {
-        Result sent = result_as_sent(result);
-        result->sent = sent.outputs;
-        result->sent_shown = sent.shown;
-        if (!slice_equal(sent.shown, shown))
-            changes = RESULT_MOVED | RESULT_REVISED;
-        else if (!slice_equal(sent.outputs, outputs) || (outcome & ~(unsigned)RESULT_ERROR))
-            changes = RESULT_REVISED;
-    }
-    result->flags =
-        (result->flags & (RESULT_UNSENT | RESULT_WINDOW | RESULT_HIDDEN)) | outcome | changes;
-    result->shown = shown;
-    result->outputs = outputs;
 }

@@ -1,8 +1,9 @@
 /*
 ** All the SQL on a table of blocks: finding a block by rowid, by time or by its marks, and storing
 ** and deleting one. A block's checksum is verified as it is copied out of SQLite, and no statement
-** is left running between calls. A parked block is fetched from the log and stored there, so that
-** callers see it as any other.
+** is left running between calls. A parked block is fetched from the log and stored there, and
+*packed
+** results are expanded into entries, so that callers see those blocks as any other.
 */
 #include "store/internal.h"
 
@@ -17,6 +18,7 @@ enum {
     SQL_GET,
     SQL_FIND,
     SQL_AFTER,
+    SQL_AS_STORED,
     SQL_FIND_ENTRIES,
     SQL_ENTRIES_AFTER,
     SQL_NEXT_ID,
@@ -106,7 +108,8 @@ static int copy_parked(const BlockTable *table, int64_t id, int64_t parked, Bloc
     return found ? SQLITE_OK : blocks_damaged(table, id, error);
 }
 
-static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, char **error) {
+static int copy_entries(const BlockTable *table, sqlite3_stmt *row, bool expands, Block *out,
+                        char **error) {
     int64_t id = sqlite3_column_int64(row, BLOCK_ID);
     if (table->log && sqlite3_column_type(row, BLOCK_DATA) == SQLITE_INTEGER)
         return copy_parked(table, id, sqlite3_column_int64(row, BLOCK_DATA), out, error);
@@ -114,8 +117,10 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, Block *out, 
     TRY(sql_blob(row, BLOCK_DATA, &entries));
     if (id <= 0 || !checksum_strip(&entries, (uint64_t)id))
         return blocks_damaged(table, id, error);
-    int rc = table->old_format == 1 ? legacy_translate_block(entries, &out->entries)
-                                    : bytes_assign(&out->entries, entries);
+    out->was_packed = expands && packs_results(table) && entries.size && entries.data[0] == 0;
+    int rc = out->was_packed          ? results_expand(entries, out)
+             : table->old_format == 1 ? legacy_translate_block(entries, &out->entries)
+                                      : bytes_assign(&out->entries, entries);
     TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc);
     out->id = id;
     return SQLITE_OK;
@@ -145,6 +150,7 @@ static int fetch_block(BlockTable *table, int which, const char *condition, int6
                        char **error) {
     bool row, with_summaries = which != SQL_FIND_ENTRIES && which != SQL_ENTRIES_AFTER;
     out->id = out->parked = 0;
+    out->was_packed = false;
     out->entries.count = 0;
     out->last = (Position){0};
     TRY(locate_table(table, error));
@@ -154,7 +160,9 @@ static int fetch_block(BlockTable *table, int which, const char *condition, int6
                        condition));
     sqlite3_stmt *statement = table->statements[which];
     TRY(step_from(table, statement, id, &row, error));
-    int rc = row ? copy_entries(table, statement, out, error) : SQLITE_OK;
+    int rc =
+        row ? copy_entries(table, statement, with_summaries && which != SQL_AS_STORED, out, error)
+            : SQLITE_OK;
     if (out->id && with_summaries)
         copy_summaries(table, statement, out);
     sqlite3_reset(statement);
@@ -238,6 +246,10 @@ int blocks_last(BlockTable *table, Block *out, char **error) {
 
 int blocks_after(BlockTable *table, int64_t id, Block *out, char **error) {
     return fetch_block(table, SQL_AFTER, BLOCK_AFTER, id, out, error);
+}
+
+int blocks_after_as_stored(BlockTable *table, int64_t id, Block *out, char **error) {
+    return fetch_block(table, SQL_AS_STORED, BLOCK_AFTER, id, out, error);
 }
 
 int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error) {
@@ -358,7 +370,8 @@ int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) 
     bool is_last = table->knows_last && block->id >= table->last.id && block->id != HEAD_ID;
     if (is_last)
         table->knows_last = false;
-    if (is_last && rc == SQLITE_OK && block->entries.count <= SMALL_BLOCK_BYTES) {
+    if (is_last && rc == SQLITE_OK && block->entries.count <= SMALL_BLOCK_BYTES &&
+        !(packs_results(table) && block_is_packed(table, block))) {
         TRY(assign_block(&table->last, block));
         table->knows_last = true;
     }

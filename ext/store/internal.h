@@ -27,19 +27,27 @@ int config_put_id(const Shadow *shadow, uint64_t id, char **error);
 /* How often SQLite has prepared blocks_find() again, as it does after any change of schema. */
 int blocks_generation(const BlockTable *table);
 
-/* As blocks_find() and blocks_after(), but quicker, as they read only the id and the entries. */
+/* As blocks_find() and blocks_after(), but quicker, as they read only the id and the data, which
+ * may be packed results. */
 int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error);
 int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error);
+
+/* As blocks_after(), but packed results are left so. */
+int blocks_after_as_stored(BlockTable *table, int64_t id, Block *out, char **error);
 
 /* Deletes a block that was read. */
 int blocks_remove(BlockTable *table, const Block *old, char **error);
 
-/* ---- Packed blocks of a log -------------------------------------------------------------------
- */
+/* ---- Packed blocks --------------------------------------------------------------------------- */
 
-/* A packed block starts with a byte that cannot start an entry of a log. */
+static inline bool packs_results(const BlockTable *table) {
+    return table->columns == BLOCKS_MARKED && !table->old_format;
+}
+
+/* A packed block starts with a byte that cannot start an entry of a log, or a result's. */
 static inline bool block_is_packed(const BlockTable *table, const Block *block) {
-    return table->packs_rows && block->id && block->entries.count && block->entries.items[0] == 0;
+    return (table->packs_rows || packs_results(table)) && block->id && block->entries.count &&
+           block->entries.items[0] == 0;
 }
 
 static inline int unless_damaged(const BlockTable *table, int64_t id, int rc, char **error) {
@@ -49,6 +57,18 @@ static inline int unless_damaged(const BlockTable *table, int64_t id, int rc, ch
 static inline int open_packed(const Block *block, PackedRows *rows) {
     return packed_rows_open(rows, (Slice){block->entries.items + 1, block->entries.count - 1});
 }
+
+/* ---- result.c -------------------------------------------------------------------------------- */
+
+/* The body of a result's entry. */
+size_t result_size(const Result *result);
+uint8_t *result_put(uint8_t *at, const Result *result);
+
+/* Appends the entry of a row's result, which follows the one at `last`. */
+int parts_append_entry(const ResultParts *parts, Position last, Bytes *room, Bytes *out);
+
+/* Fills an empty block with the entries of a packed one. Damage has no message. */
+int results_expand(Slice packed, Block *out);
 
 /* ---- corrections.c --------------------------------------------------------------------------- */
 

@@ -1,5 +1,6 @@
 /*
-** The packed blocks of a log: making them of the tail; and taking entries out of any block.
+** The packed blocks of a log: making them of the tail; taking entries out of any block; and making
+** those of a view's results.
 **
 ** The tail is stored row by row, so that a small commit adds to one page. It is packed when it
 ** becomes a run. Each block has its own dictionaries, so a row that leaves one leaves no trace.
@@ -155,4 +156,185 @@ int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter fi
     }
     writer_free(&writer);
     return rc;
+}
+
+/* ---- The results of rows --------------------------------------------------------------------- */
+
+static Marks least_marks(const ResultPacker *packer, size_t first, size_t count) {
+    Marks least = NO_MARKS;
+    for (size_t i = first; packer->marks.count && i < first + count; i++)
+        marks_include(&least, &packer->marks.items[i]);
+    return least;
+}
+
+static int write_as_entries(ResultPacker *packer, size_t first, size_t count, char **error) {
+    BlockWriter *writer = &packer->writer;
+    writer->table = packer->table;
+    writer_start(writer);
+    for (size_t i = first; i < first + count; i++) {
+        Result result = result_of_parts(sorted_parts(&packer->waiting.sorted.items[i]));
+        Marks marks = least_marks(packer, i, 1);
+        TRY(result_show_all(&result, &writer->old.entries));
+        TRY(result_put_together(&result, &writer->old.entries));
+        TRY(result_write(&result, writer, &marks, packer->limit, error));
+    }
+    return writer_finish(writer, error);
+}
+
+/*
+** Writes a block of as many results as fit, and says how many. Each block tells how many will
+*nearly
+** fill the next. Results so big that few fit would gain nothing, and are written as entries.
+*/
+static int write_packed_results(ResultPacker *packer, size_t first, size_t *count, char **error) {
+    const Sortable *results = packer->waiting.sorted.items + first;
+    Block *block = &packer->writer.block;
+    for (size_t left = *count;;) {
+        *count = packer->usual < left ? packer->usual : left;
+        TRY(pack_results(&block->entries, results, *count, &packer->scratch));
+        size_t size = block->entries.count,
+               fit = *count * (packer->limit - packer->limit / 32) / size;
+        if (size > packer->limit || *count == packer->usual)
+            packer->usual = fit < PACKED_LEAST_RESULTS  ? PACKED_LEAST_RESULTS
+                            : fit < PACKED_MOST_RESULTS ? fit
+                                                        : PACKED_MOST_RESULTS;
+        if (size <= packer->limit && *count >= PACKED_LEAST_RESULTS)
+            break;
+        if (fit < PACKED_LEAST_RESULTS || size <= packer->limit)
+            return write_as_entries(packer, first, *count = left, error);
+    }
+    *block = (Block){sorted_parts(results)->at.id, block->entries, .least = INT64_MAX,
+                     .marks = least_marks(packer, first, *count)};
+    for (size_t i = 0; i < *count; i++)
+        if (sorted_parts(&results[i])->at.time < block->least)
+            block->least = sorted_parts(&results[i])->at.time;
+    return blocks_put(packer->table, block, NULL, error);
+}
+
+/* Leaves fewer than fill a block, unless it is to write all. */
+static int write_held(ResultPacker *packer, bool all, char **error) {
+    Sortables *waiting = &packer->waiting.sorted;
+    size_t done = 0, left = waiting->count;
+    for (size_t count; left > 0 && (all || left >= packer->usual); done += count, left -= count) {
+        count = left;
+        TRY(write_packed_results(packer, done, &count, error));
+    }
+    memmove(waiting->items, waiting->items + done, left * sizeof *waiting->items);
+    if (packer->marks.count)
+        memmove(packer->marks.items, packer->marks.items + done, left * sizeof(Marks));
+    packer->marks.count = packer->marks.count ? left : 0;
+    if ((waiting->count = left) == 0)
+        parts_clear(&packer->waiting);
+    return SQLITE_OK;
+}
+
+static int hold_parts(ResultPacker *packer, const ResultParts *parts, const Marks *marks) {
+    if (packer->usual == 0)
+        packer->usual = PACKED_LEAST_RESULTS + packer->limit / 16;
+    TRY(array_push(&packer->waiting.sorted, (Sortable){0, parts}));
+    return marks ? array_push(&packer->marks, *marks) : SQLITE_OK;
+}
+
+/* The arena is freed only when nothing waits, so now and then a block is left part empty. */
+static int write_if_enough(ResultPacker *packer, char **error) {
+    bool is_big = packer->waiting.arena.used > TAIL_BYTES;
+    return is_big || packer->waiting.sorted.count >= packer->usual
+               ? write_held(packer, is_big, error)
+               : SQLITE_OK;
+}
+
+static int hold_result(ResultPacker *packer, const Result *result, const Marks *marks) {
+    Reader key = reader_of(result->shown);
+    ResultParts *parts;
+    for (int i = 0; i < packer->key_count; i++)
+        skip_value(&key);
+    size_t key_size = result->shown.size - read_rest(&key).size;
+    TRY(result_take_apart(result, key_size, &packer->waiting.arena, &parts));
+    return hold_parts(packer, parts, marks);
+}
+
+int packer_add(ResultPacker *packer, const Result *result, const Marks *marks, char **error) {
+    TRY(unless_damaged(packer->table, result->at.id, hold_result(packer, result, marks), error));
+    return write_if_enough(packer, error);
+}
+
+int packer_add_parts(ResultPacker *packer, const ResultParts *parts, const Marks *marks,
+                     char **error) {
+    TRY(hold_parts(packer, parts, marks));
+    return write_if_enough(packer, error);
+}
+
+int packer_finish(ResultPacker *packer, char **error) {
+    return packer->waiting.sorted.count ? write_held(packer, true, error) : SQLITE_OK;
+}
+
+/* Takes all of a block's results, with its marks; or if one is damaged, none. */
+static int hold_block(ResultPacker *packer, const Block *block) {
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
+    size_t held = packer->waiting.sorted.count;
+    int64_t last = block->id - 1;
+    int rc = SQLITE_OK;
+    for (Entry entry; rc == SQLITE_OK && read_entry(&reader, &entry); last = entry.at.id) {
+        Result result;
+        rc = entry.at.id > last && result_decode(&entry, &result)
+                 ? hold_result(packer, &result, &block->marks)
+                 : SQLITE_CORRUPT_VTAB;
+    }
+    rc = rc == SQLITE_OK && reader.rest.bad ? SQLITE_CORRUPT_VTAB : rc;
+    if (rc != SQLITE_OK)
+        packer->waiting.sorted.count = packer->marks.count = held;
+    return rc;
+}
+
+static bool is_worth_packing(const BlockTable *table, const Block *block) {
+    const Wide *marks = block->marks.at;
+    EntryReader reader = entries_of(bytes_slice(&block->entries));
+    Entry first;
+    return !block_is_packed(table, block) && !block->parked && marks[MARK_DUE] != AT_ONCE &&
+           marks[MARK_READY] == NEVER && marks[MARK_CLOSING] == NEVER &&
+           read_entry(&reader, &first) && first.body.size < BLOCK_BYTES / PACKED_LEAST_RESULTS;
+}
+
+/* A block that is damaged stays as it is, and ends the work. */
+static int pack_each_block(ResultPacker *packer, int64_t id, int64_t last, Block *block,
+                           char **error) {
+    for (;; id = block->id) {
+        int rc = blocks_after_as_stored(packer->table, id, block, error);
+        if (rc != SQLITE_OK || block->id <= id || block->id > last)
+            return ignore_damage(rc, error);
+        if (!is_worth_packing(packer->table, block)) {
+            TRY(packer_finish(packer, error));
+            continue;
+        }
+        if ((rc = hold_block(packer, block)) != SQLITE_OK)
+            return ignore_damage(rc, error);
+        TRY(blocks_remove(packer->table, block, error));
+        TRY(write_if_enough(packer, error));
+    }
+}
+
+int packer_pack_blocks(ResultPacker *packer, int64_t first, int64_t last, char **error) {
+    Block block = {0};
+    int rc = pack_each_block(packer, first > 0 ? first - 1 : 0, last, &block, error);
+    array_free(&block.entries);
+    return rc == SQLITE_OK ? packer_finish(packer, error) : rc;
+}
+
+int packer_finish_rewrite(ResultPacker *packer, BlockWriter *writer, char **error) {
+    const Block *block = &writer->block, *old = &writer->old;
+    if (!old->was_packed || block->id != old->id ||
+        (slice_equal(bytes_slice(&block->entries), bytes_slice(&old->entries)) &&
+         memcmp(&block->marks, &old->marks, sizeof old->marks) == 0))
+        return writer_finish(writer, error);
+    TRY(unless_damaged(packer->table, old->id, hold_block(packer, block), error));
+    TRY(blocks_remove(packer->table, old, error));
+    packer->usual = PACKED_MOST_RESULTS;
+    return packer_finish(packer, error);
+}
+
+void packer_free(ResultPacker *packer) {
+    parts_free(&packer->waiting);
+    array_free(&packer->marks);
+    writer_free(&packer->writer);
+    arena_free(&packer->scratch);
 }

@@ -198,13 +198,21 @@ typedef struct {
 #define NO_MARKS ((Marks){{NEVER, NEVER, NEVER}})
 #define AT_ONCE ((Wide)INT64_MIN)
 
+/* Lowers each of a block's marks to a result's, as near as a column can hold that. */
+static inline void marks_include(Marks *least, const Marks *marks) {
+    for (int mark = 0; mark < MARK_COUNT; mark++)
+        if (marks->at[mark] < least->at[mark])
+            least->at[mark] = saturate(marks->at[mark]);
+}
+
 typedef struct {
     int64_t id; /* 0 if there was no such block */
     Bytes entries;
     Position last;           /* of its last entry, if a writer packed it; else the rowid is 0 */
     int64_t least, greatest; /* times; the second is only for windows, which may have neither */
     Marks marks;
-    int64_t parked; /* the id of the log's row that has its entries, or 0 */
+    int64_t parked;  /* the id of the log's row that has its entries, or 0 */
+    bool was_packed; /* it is stored as packed results, which were expanded as it was read */
 } Block;
 
 /* Which columns a table has beside `id` and `data`. */
@@ -214,7 +222,7 @@ typedef enum {
     BLOCKS_WINDOWS, /* also greatest */
 } BlockColumns;
 
-enum { BLOCK_STATEMENTS = 21 };
+enum { BLOCK_STATEMENTS = 22 };
 
 typedef struct BlockTable {
     const Shadow *shadow;
@@ -297,12 +305,21 @@ typedef struct {
     int64_t passed;      /* the rowid last given, or the one before where the cursor was put */
     bool placed;
 
-    /* In a packed block of a log. A `lazy` cursor gives no body, but NULL: read `rows` instead. */
-    bool packed, lazy;
+    /* In a packed block. A `lazy` cursor gives no body, but NULL: read `rows` or cursor_parts(). */
+    bool packed, lazy, scans;
+    size_t next_row, span_first; /* of the block's rows */
     PackedRows rows;
-    size_t next_row; /* of the block's rows */
     Rows given;
+    PackedResults results;
+    PartMask wanted; /* if it is lazy */
+    PartsList span;
+    Arena scratch;
+    Bytes room, entry;
 } BlockCursor;
+
+static inline const ResultParts *cursor_parts(const BlockCursor *cursor) {
+    return sorted_parts(&cursor->span.sorted.items[cursor->next_row - 1 - cursor->span_first]);
+}
 
 /* Where the entry that was last given stands in the span of `rows`. */
 static inline size_t cursor_row_index(const BlockCursor *cursor) {
@@ -716,6 +733,55 @@ Result result_as_sent(const Result *result);
 ** was sent, so that a change can be told from none.
 */
 void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs, unsigned outcome);
+
+/* A result that is not whole, and points into the parts. */
+static inline Result result_of_parts(const ResultParts *parts) {
+    return (Result){parts->at, parts->flags, parts->key, .touched = parts->touched, .parts = parts};
+}
+
+/* Gives such a result of a row all that it shows. That fills `room`, unless it is only the key. */
+int result_show_all(Result *result, Bytes *room);
+
+/* Then makes it whole. If `room` has any bytes, they are what it shows. */
+int result_put_together(Result *result, Bytes *room);
+
+/* Copies a whole result, with no hash, and its time for its end. Damage has no message. */
+int result_take_apart(const Result *result, size_t key_size, Arena *arena, ResultParts **out);
+
+/* The same, given its outputs as Values, which need not be aligned. */
+int result_parts(const Result *result, size_t key_size, const void *outputs, size_t count,
+                 Arena *arena, ResultParts **out);
+
+/*
+** Stores the results of rows as new packed blocks, where their table has no others. Whoever
+*rewrites
+** such a block leaves it as entries. All zero, apart from the first three, is ready for use.
+*/
+typedef struct {
+    BlockTable *table;
+    int key_count;
+    size_t limit; /* on a block's bytes */
+
+    size_t usual;      /* how many results fill one, or 0 */
+    PartsList waiting; /* its arena is for the parts that are added */
+    ARRAY(Marks) marks;
+    BlockWriter writer;
+    Arena scratch;
+} ResultPacker;
+
+/* They are added in order of rowid, and all with marks or all without. */
+int packer_add(ResultPacker *packer, const Result *result, const Marks *marks, char **error);
+int packer_add_parts(ResultPacker *packer, const ResultParts *parts, const Marks *marks,
+                     char **error);
+int packer_finish(ResultPacker *packer, char **error);
+
+/* Packs the blocks with ids in this interval, apart from those that are soon to be rewritten. */
+int packer_pack_blocks(ResultPacker *packer, int64_t first, int64_t last, char **error);
+
+/* Ends a rewrite as writer_finish() does, but packs the block again if it was so. */
+int packer_finish_rewrite(ResultPacker *packer, BlockWriter *writer, char **error);
+
+void packer_free(ResultPacker *packer);
 
 /* ---- A view's records ------------------------------------------------------------------------ */
 

@@ -14,6 +14,7 @@ static int start_own_updates(ViewPass *work, int64_t least_time) {
     const Keyed *keyed = work->keyed, *logged = &work->chunk->own;
     TRY(updates_start(&writer->updates, &writer->view, keyed->entries, keyed->count,
                       work->chunk->after));
+    writer->updates.last = work->chunk->last;
     if (!writer->view.stream->head.corrections)
         return SQLITE_OK;
     return updates_find_edits(&writer->updates, logged->entries, logged->count, least_time);

@@ -347,7 +347,7 @@ static int gather_outdated(ResultCursor *cursor, Block *block, char **error) {
     resume_after(cursor, at);
     if (!search_covers(search, at))
         return SQLITE_OK;
-    TRY(result_take_apart(view, &window, window_end(view, &window), &cursor->batch.arena, &parts,
+    TRY(window_take_apart(view, &window, window_end(view, &window), &cursor->batch.arena, &parts,
                           error));
     return array_push(&cursor->batch.sorted, (Sortable){0, parts});
 }

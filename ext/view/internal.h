@@ -59,8 +59,8 @@ int late_count_add(const View *view, int64_t count, int64_t last_id, char **erro
 
 /* ---- view.c ---------------------------------------------------------------------------------- */
 
-/* A copy of a whole result, taken apart; or damage. Only the key is read of a window's `shown`. */
-int result_take_apart(const View *view, const Result *result, int64_t end, Arena *arena,
+/* A copy of a window, taken apart and with its hash. Only the key is read of its `shown`. */
+int window_take_apart(const View *view, const Result *window, int64_t end, Arena *arena,
                       ResultParts **out, char **error);
 
 /* ---- Runs of windows: runs.c writes them, and gather.c reads them ---------------------------- */

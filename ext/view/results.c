@@ -116,7 +116,8 @@ typedef struct {
     View *view;
     const ResultEdit *edit;
     char **error;
-    BlockWriter writer; /* for the results of rows; the rest is for windows */
+    BlockWriter writer; /* for the results of rows, as is the next; the rest is for windows */
+    ResultPacker packer;
     int64_t due; /* only those whose MARK_DUE is reached by this clock, unless it is the last */
     PartsList windows;
     WindowEdits edits;
@@ -124,12 +125,14 @@ typedef struct {
     Arena scratch;
 } Editing;
 
-static int edit_row_results(Editing *editing) {
+/* A packed block that is due will soon be so again, and is left as small blocks of entries. */
+static int edit_row_results(Editing *editing, bool is_due) {
     const View *view = editing->view;
     const ResultEdit *edit = editing->edit;
     BlockWriter *writer = &editing->writer;
     char **error = editing->error;
     EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
+    size_t limit = is_due && writer->old.was_packed ? SMALL_BLOCK_BYTES : SIZE_MAX;
     writer_start(writer);
     for (Entry entry; read_entry(&reader, &entry);) {
         Result result;
@@ -141,10 +144,12 @@ static int edit_row_results(Editing *editing) {
         if (keep && view_has_marks(view) && !edit->keeps_marks)
             TRY(view_marks(view, &result, &marks, error));
         if (keep)
-            TRY(result_write(&result, writer, &marks, SIZE_MAX, error));
+            TRY(result_write(&result, writer, &marks, limit, error));
     }
-    return reader.rest.bad ? blocks_damaged(writer->table, writer->old.id, error)
-                           : writer_finish(writer, error);
+    if (reader.rest.bad)
+        return blocks_damaged(writer->table, writer->old.id, error);
+    return is_due ? writer_finish(writer, error)
+                  : packer_finish_rewrite(&editing->packer, writer, error);
 }
 
 static int edit_all_row_results(Editing *editing) {
@@ -155,12 +160,11 @@ static int edit_all_row_results(Editing *editing) {
     if (old->id == 0)
         TRY(blocks_after(table, 0, old, editing->error));
     while (old->id && old->id <= among->rowids.last) {
-        int64_t id = old->id;
+        int64_t next; /* this one may become several, none of which is to be edited again */
+        TRY(blocks_next_id(table, old->id, &next, editing->error));
         if (old->least <= among->times.last)
-            TRY(edit_row_results(editing));
-        TRY(blocks_after(table, id, old, editing->error));
-        if (old->id && old->id <= id)
-            return blocks_damaged(table, id, editing->error);
+            TRY(edit_row_results(editing, false));
+        TRY(blocks_get(table, next, old, editing->error));
     }
     return SQLITE_OK;
 }
@@ -224,19 +228,24 @@ static int edit_due_blocks(Editing *editing, Sortables *ids) {
         return edit_window_blocks(editing, ids);
     for (size_t i = 0; i < ids->count; i++) {
         TRY(blocks_find(writer->table, (int64_t)ids->items[i].key, &writer->old, editing->error));
-        TRY(edit_row_results(editing));
+        TRY(edit_row_results(editing, true));
     }
     return SQLITE_OK;
 }
 
 static Editing editing_of(View *view, const ResultEdit *edit, int64_t due, char **error) {
-    return (Editing){view,  edit,
-                     error, block_writer(&view->results),
-                     due,   .edits = {view, .keeps_marks = edit->keeps_marks}};
+    return (Editing){view,
+                     edit,
+                     error,
+                     block_writer(&view->results),
+                     view_packer(view),
+                     due,
+                     .edits = {view, .keeps_marks = edit->keeps_marks}};
 }
 
 static void editing_free(Editing *editing) {
     writer_free(&editing->writer);
+    packer_free(&editing->packer);
     parts_free(&editing->windows);
     window_edits_free(&editing->edits);
     array_free(&editing->room);

@@ -4,6 +4,11 @@
 ** The engine gives them key by key, so they are first queued. Three lists are then merged into the
 ** blocks in one sweep: the results of the new entries, those of older rows, and the corrections
 ** that move or remove a result.
+**
+** The newest results are stored as entries, so that a small commit adds to one block, and are
+*packed
+** once some thousands of rows have followed them. A big chunk's are packed at once. A packed block
+** that a late row revises is left as entries, for the next late row, and is packed again later.
 */
 #include "view/internal.h"
 
@@ -21,12 +26,9 @@ static inline bool view_parks(const View *view) {
 typedef struct __attribute__((packed)) Queued {
     uint32_t size;
     uint16_t flags;
+    bool is_raw; /* they are Values, all numbers or NULL, which are to be packed as they are */
     uint8_t outputs[];
 } Queued;
-
-static Slice queued_outputs(const Queued *queued) {
-    return (Slice){queued->outputs, queued->size};
-}
 
 static int clear_queue(Updates *updates) {
     updates->older.count = updates->count = 0;
@@ -40,8 +42,10 @@ int updates_start(Updates *updates, View *view, const Row *entries, size_t count
     updates->view = view;
     updates->entries = entries;
     updates->entry_count = count;
-    updates->applied = applied;
+    updates->applied = updates->last = applied;
     updates->edits.count = updates->revised = 0;
+    updates->packs = count >= PACKING_ROWS && !updates->churns && !view_has_sink(view) &&
+                     !view_defers(view) && !(view->other && view_has_marks(view));
     return clear_queue(updates);
 }
 
@@ -83,26 +87,36 @@ int updates_mark(Updates *updates, int64_t id) {
 
 static int merge_queue(Updates *updates, bool last_time, char **error);
 
-static int queue_result(Updates *updates, int64_t id, const Queued *queued) {
-    size_t index = rows_index(updates->entries, updates->entry_count, id);
-    if (index == updates->entry_count) {
-        updates->revised += id <= updates->applied;
-        return array_push(&updates->older, (Sortable){(uint64_t)id, queued});
-    }
-    updates->fresh.items[index] = queued;
-    return SQLITE_OK;
+static bool is_all_numbers(const ResultBatch *batch) {
+    for (size_t i = 0; batch->count == 1 && i < batch->width; i++)
+        if (value_has_bytes(&batch->values[i]))
+            return false;
+    return !batch->flags && batch->width > 0;
 }
 
 int updates_add(Updates *updates, const ResultBatch *batch, char **error) {
-    uint8_t *at = arena_room(&updates->arena, batch->count * sizeof(Queued) + batch_room(batch));
+    size_t raw = updates->packs && is_all_numbers(batch) ? batch->width * sizeof(Value) : 0;
+    uint8_t *at =
+        arena_room(&updates->arena, batch->count * (sizeof(Queued) + raw) + batch_room(batch));
     if (!at)
         return SQLITE_NOMEM;
     for (size_t i = 0; i < batch->count; i++) {
         Queued *queued = (Queued *)at;
-        at = batch_encode(queued->outputs, batch, i);
+        int64_t id = batch_anchor(batch, i).id;
+        size_t index = rows_index(updates->entries, updates->entry_count, id);
+        queued->is_raw = raw && index < updates->entry_count;
+        at = queued->is_raw
+                 ? put_slice(queued->outputs,
+                             (Slice){(const uint8_t *)(batch->values + i * batch->width), raw})
+                 : batch_encode(queued->outputs, batch, i);
         queued->size = (uint32_t)(at - queued->outputs);
         queued->flags = (uint16_t)batch->flags;
-        TRY(queue_result(updates, batch_anchor(batch, i).id, queued));
+        if (index < updates->entry_count) {
+            updates->fresh.items[index] = queued;
+            continue;
+        }
+        updates->revised += id <= updates->applied;
+        TRY(array_push(&updates->older, (Sortable){(uint64_t)id, queued}));
     }
     arena_end(&updates->arena, at);
     updates->count += batch->count;
@@ -124,7 +138,25 @@ typedef struct {
     size_t limit;      /* for new blocks */
     bool has_marks, has_sink;
     bool adds_deferred, parks;
+    bool packs;   /* the new rows' results are to be packed, */
+    bool packing; /* and have been reached */
+    ResultPacker packer;
+    Bytes outputs;
 } QueueMerge;
+
+/* They last until the next call. */
+static int queued_outputs(QueueMerge *merge, const Queued *queued, Slice *out) {
+    *out = (Slice){queued->outputs, queued->size};
+    if (!queued->is_raw)
+        return SQLITE_OK;
+    Value values[MAX_PARTS];
+    size_t count = queued->size / sizeof(Value);
+    memcpy(values, queued->outputs, queued->size);
+    TRY(array_reserve(&merge->outputs, values_room(values, count)));
+    bytes_end(&merge->outputs, put_outputs(merge->outputs.items, values, count));
+    *out = bytes_slice(&merge->outputs);
+    return SQLITE_OK;
+}
 
 /* All that has happened to one anchor. */
 typedef struct {
@@ -198,6 +230,8 @@ static int write_result(QueueMerge *merge, const Result *result, size_t limit) {
         limit = SMALL_BLOCK_BYTES;
     if (merge->has_marks)
         TRY(view_marks(updates->view, result, &marks, merge->error));
+    if (merge->packing)
+        return packer_add(&merge->packer, result, merge->has_marks ? &marks : NULL, merge->error);
     return result_write(result, &updates->writer, merge->has_marks ? &marks : NULL, limit,
                         merge->error);
 }
@@ -224,12 +258,24 @@ static int write_new(QueueMerge *merge, RowChange change, size_t limit) {
     Result result = {.at = {change.row->at.time, change.id},
                      .flags = (merge->has_sink ? RESULT_UNSENT : 0) |
                               (change.queued ? change.queued->flags : RESULT_DEFERRED),
-                     .shown = shown_by(merge, change.row),
-                     .outputs = change.queued ? queued_outputs(change.queued) : (Slice){0}};
+                     .shown = shown_by(merge, change.row)};
+    if (change.queued)
+        TRY(queued_outputs(merge, change.queued, &result.outputs));
     bool removed = false;
     if (change.row->kind != KIND_ROW)
         TRY(was_removed(merge, &result, &removed));
     return removed ? SQLITE_OK : write_result(merge, &result, limit);
+}
+
+static int pack_raw(QueueMerge *merge, const Result *result, const Row *row, const Queued *queued) {
+    ResultPacker *packer = &merge->packer;
+    ResultParts *parts;
+    Marks marks;
+    if (merge->has_marks)
+        TRY(view_marks(merge->updates->view, result, &marks, merge->error));
+    TRY(result_parts(result, row->key_size, queued->outputs, queued->size / sizeof(Value),
+                     &packer->waiting.arena, &parts));
+    return packer_add_parts(packer, parts, merge->has_marks ? &marks : NULL, merge->error);
 }
 
 /* The usual case by itself, for speed: new rows that have been computed, and nothing else. */
@@ -238,18 +284,20 @@ FLATTEN static int write_computed(QueueMerge *merge, int64_t before, size_t limi
     const StreamDef *def = view_question(updates->view)->anchors;
     const Queued *const *fresh = updates->fresh.items;
     size_t next = merge->next_entry, count = updates->entry_count;
-    bool plain = !merge->has_marks;
+    bool plain = !merge->has_marks && !merge->packing;
     for (const Row *rows = updates->entries; next < count && rows[next].at.id < before; next++) {
         const Row *row = &rows[next];
         const Queued *queued = fresh[next];
         if (!queued || row->kind != KIND_ROW)
             break;
         if (next + 16 < count) /* they were made key by key, so lie scattered */
-            prefetch(fresh[next + 16], 32);
-        if (plain && !queued->flags)
-            TRY(result_write(
-                &(Result){row->at, 0, row_shown(def, row), queued_outputs(queued), .touched = 0},
-                &updates->writer, NULL, limit, merge->error));
+            prefetch(fresh[next + 16], merge->packing ? sizeof(Queued) + queued->size : 32);
+        Result result = {row->at, 0, row_shown(def, row),
+                         .outputs = {queued->outputs, queued->size}};
+        if (queued->is_raw && merge->packing)
+            TRY(pack_raw(merge, &result, row, queued));
+        else if (plain && !queued->flags && !queued->is_raw)
+            TRY(result_write(&result, &updates->writer, NULL, limit, merge->error));
         else
             TRY(write_new(merge, (RowChange){row->at.id, row, queued}, limit));
     }
@@ -267,34 +315,36 @@ static int write_new_before(QueueMerge *merge, int64_t id, size_t limit) {
     return SQLITE_OK;
 }
 
-/* False if nothing is left of the result. */
-static bool apply_change(const QueueMerge *merge, RowChange change, Result *result) {
+/* Says whether anything is left of the result. */
+static int apply_change(QueueMerge *merge, RowChange change, Result *result, bool *keep) {
     if (change.row && row_removes(change.row)) {
         result_revise(result, merge->has_sink, result->shown, (Slice){0}, RESULT_GONE);
-        return merge->has_sink && !(result->flags & RESULT_UNSENT);
+        *keep = merge->has_sink && !(result->flags & RESULT_UNSENT);
+        return SQLITE_OK;
     }
-    Slice shown = change.row ? shown_by(merge, change.row) : result->shown;
+    Slice shown = change.row ? shown_by(merge, change.row) : result->shown,
+          outputs = result->outputs;
     if (change.queued)
-        result_revise(result, merge->has_sink, shown, queued_outputs(change.queued),
-                      change.queued->flags);
-    else if (change.row)
-        result_revise(result, merge->has_sink, shown, result->outputs,
-                      result->flags & RESULT_OUTCOME);
-    return true;
+        TRY(queued_outputs(merge, change.queued, &outputs));
+    if (change.queued || change.row)
+        result_revise(result, merge->has_sink, shown, outputs,
+                      change.queued ? change.queued->flags : result->flags & RESULT_OUTCOME);
+    return SQLITE_OK;
 }
 
 static int write_old(QueueMerge *merge, const Entry *entry) {
     Updates *updates = merge->updates;
-    size_t limit = writer_rewrite_limit();
+    size_t limit = updates->writer.old.was_packed ? merge->packer.limit : writer_rewrite_limit();
     TRY(write_new_before(merge, entry->at.id, limit));
     bool changes = next_id(merge) == entry->at.id;
     if (!changes && !merge->has_marks)
         return writer_add(&updates->writer, *entry, NULL, limit, merge->error);
     Result result;
     TRY(view_result(updates->view, entry, &result, merge->error));
-    if (changes && !apply_change(merge, take_change(merge), &result))
-        return SQLITE_OK;
-    return write_result(merge, &result, limit);
+    bool keep = true;
+    if (changes)
+        TRY(apply_change(merge, take_change(merge), &result, &keep));
+    return keep ? write_result(merge, &result, limit) : SQLITE_OK;
 }
 
 /* Reads the block for the next change, and says at which rowid the following one starts. */
@@ -303,6 +353,9 @@ static int read_next_block(QueueMerge *merge, int64_t *end) {
     *end = HEAD_ID;
     if (next_id(merge) > merge->updates->applied) {
         TRY(blocks_last(writer->table, &writer->old, merge->error));
+        if (writer->old.was_packed && writer->old.last.id < next_id(merge))
+            writer->old =
+                (Block){.entries = {writer->old.entries.items, 0, writer->old.entries.capacity}};
         if (writer->old.id <= next_id(merge))
             return SQLITE_OK;
     }
@@ -315,7 +368,7 @@ static int merge_into_block(QueueMerge *merge, int64_t end) {
     writer_start(writer);
     EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
     for (Entry entry;;) {
-        if (!merge->has_marks && writer_can_keep(writer, &reader))
+        if (!merge->has_marks && !writer->old.was_packed && writer_can_keep(writer, &reader))
             TRY(writer_keep_before(writer, next_id(merge), &reader));
         if (!read_entry(&reader, &entry))
             break;
@@ -323,6 +376,12 @@ static int merge_into_block(QueueMerge *merge, int64_t end) {
     }
     if (reader.rest.bad)
         return blocks_damaged(writer->table, writer->old.id, merge->error);
+    if (merge->packs && end == HEAD_ID) {
+        TRY(writer_finish(writer, merge->error));
+        merge->packing = true;
+        TRY(write_new_before(merge, end, merge->limit));
+        return packer_finish(&merge->packer, merge->error);
+    }
     TRY(write_new_before(merge, end, merge->limit));
     if (merge->parks && end == HEAD_ID)
         writer_park(writer);
@@ -337,26 +396,63 @@ static size_t new_block_limit(const View *view, size_t bytes) {
     return bytes > SMALL_BLOCK_BYTES && !view_has_marks(view) ? BLOCK_BYTES : writer_limit(bytes);
 }
 
+static int merge_into_blocks(QueueMerge *merge) {
+    Updates *updates = merge->updates;
+    updates->writer.table = &updates->view->results;
+    TRY(sort_stable(updates->older.items, updates->older.count));
+    pass_entries_without_result(merge);
+    find_listed_id(merge);
+    while (next_id(merge) != HEAD_ID) {
+        int64_t end;
+        TRY(read_next_block(merge, &end));
+        TRY(stream_end_writes(updates->view->stream, merge_into_block(merge, end)));
+    }
+    return SQLITE_OK;
+}
+
+/*
+** Rowids are taken PACKING_ROWS at a time. Those are packed once as many have followed, and again
+*at
+** ever greater ages, so that nothing need be remembered of which blocks have since been rewritten.
+*/
+static int pack_older_results(QueueMerge *merge) {
+    const Updates *updates = merge->updates;
+    int64_t from = updates->applied / PACKING_ROWS;
+    int64_t to = updates->last / PACKING_ROWS;
+    for (int64_t age = 1; from < to && age < to; age *= REPACKING_AGE) {
+        int64_t last = (to - age) * PACKING_ROWS - 1;
+        if (merge->packs && last > updates->applied)
+            last = updates->applied;
+        TRY(packer_pack_blocks(&merge->packer, (from - age) * PACKING_ROWS, last, merge->error));
+        if (merge->packs) /* a bulk load has enough to do */
+            break;
+    }
+    return SQLITE_OK;
+}
+
 OUT_OF_LINE static int merge_queue(Updates *updates, bool last_time, char **error) {
-    const View *view = updates->view;
+    View *view = updates->view;
     size_t bytes = updates->arena.used + 8 * updates->entry_count;
+    if (updates->entry_count)
+        updates->churns =
+            updates->revised > updates->entry_count && updates->revised > PACKING_ROWS;
     QueueMerge merge = {.updates = updates,
                         .error = error,
                         .limit = new_block_limit(view, bytes),
                         .has_marks = view_has_marks(view),
                         .has_sink = view_has_sink(view),
                         .adds_deferred = last_time && view_defers(view),
-                        .parks = bytes <= PARKING_BYTES && view_parks(view)};
-    updates->writer.table = &updates->view->results;
-    TRY(sort_stable(updates->older.items, updates->older.count));
-    pass_entries_without_result(&merge);
-    find_listed_id(&merge);
-    while (next_id(&merge) != HEAD_ID) {
-        int64_t end;
-        TRY(read_next_block(&merge, &end));
-        TRY(stream_end_writes(view->stream, merge_into_block(&merge, end)));
-    }
-    return SQLITE_OK;
+                        .parks = bytes <= PARKING_BYTES && view_parks(view),
+                        .packs = last_time && updates->packs && !updates->churns,
+                        .packer = view_packer(view)};
+    merge.packer.usual = updates->usual_packed;
+    int rc = merge_into_blocks(&merge);
+    if (rc == SQLITE_OK && last_time && !updates->churns)
+        rc = stream_end_writes(view->stream, pack_older_results(&merge));
+    updates->usual_packed = merge.packer.usual;
+    packer_free(&merge.packer);
+    array_free(&merge.outputs);
+    return rc;
 }
 
 int updates_store(Updates *updates, char **error) {

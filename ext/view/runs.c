@@ -135,9 +135,7 @@ static int mark_block(WindowWriter *writer, const Sortable *windows, size_t coun
         Result window = result_of_parts(sorted_parts(&windows[i]));
         Marks marks;
         TRY(view_marks(writer->view, &window, &marks, writer->error));
-        for (int mark = 0; mark < MARK_COUNT; mark++)
-            if (marks.at[mark] < least->at[mark])
-                least->at[mark] = saturate(marks.at[mark]);
+        marks_include(least, &marks);
     }
     return SQLITE_OK;
 }
@@ -422,7 +420,7 @@ int window_edits_remove(WindowEdits *edits, const ResultParts *window) {
 int window_edits_replace(WindowEdits *edits, const ResultParts *old, const Result *window,
                          int64_t end, char **error) {
     ResultParts *edit;
-    TRY(result_take_apart(edits->view, window, end, &edits->waiting.arena, &edit, error));
+    TRY(window_take_apart(edits->view, window, end, &edits->waiting.arena, &edit, error));
     if (edit->at.time != old->at.time)
         TRY(window_edits_remove(edits, old));
     return queue_edit(edits, edit);
@@ -431,7 +429,7 @@ int window_edits_replace(WindowEdits *edits, const ResultParts *old, const Resul
 /* So many are stored at once as make half of the biggest run, which can then be merged again. */
 int window_edits_add(WindowEdits *edits, const Result *window, int64_t end, char **error) {
     ResultParts *edit;
-    TRY(result_take_apart(edits->view, window, end, &edits->waiting.arena, &edit, error));
+    TRY(window_take_apart(edits->view, window, end, &edits->waiting.arena, &edit, error));
     edit->flags |= EDIT_ADDS;
     TRY(queue_edit(edits, edit));
     bool enough =

@@ -140,11 +140,6 @@ int view_result(const View *view, const Entry *entry, Result *out, char **error)
     return blocks_damaged(&view->results, entry->at.id, error);
 }
 
-static Slice part_bytes(const ResultParts *parts, size_t value) {
-    return value < parts->count ? (Slice){parts->values[value].bytes, parts->values[value].size}
-                                : (Slice){0};
-}
-
 int result_make_whole(const View *view, Result *result, Bytes *room) {
     const Question *question = view_question(view);
     const ResultParts *parts = result->parts;
@@ -152,52 +147,28 @@ int result_make_whole(const View *view, Result *result, Bytes *room) {
         return SQLITE_OK;
     TRY(question_has_windows(question)
             ? window_record(question, parts->key, parts->at.time, parts->end, room)
-            : bytes_assign(room, parts->key));
-    TRY(bytes_append(room, part_bytes(parts, PART_SHOWN)));
-    size_t shown = room->count, count = parts->count;
-    while (count > PART_OUTPUTS && !value_present(&parts->values[count - 1]))
-        count--;
-    count = count > PART_OUTPUTS ? count - PART_OUTPUTS : 0;
-    const Value *outputs = parts->values + (count ? PART_OUTPUTS : 0);
-    uint8_t *at = bytes_room(room, values_room(outputs, count));
-    if (!at)
-        return SQLITE_NOMEM;
-    bytes_end(room, put_packed_values(at, outputs, count, PACK_OUTPUTS));
-    result->shown = (Slice){room->items, shown};
-    result->outputs = (Slice){at, room->count - shown};
-    result->sent = part_bytes(parts, PART_SENT);
-    result->sent_shown = part_bytes(parts, PART_SENT_SHOWN);
-    result->parts = NULL;
-    return SQLITE_OK;
+            : result_show_all(result, room));
+    return result_put_together(result, room);
 }
 
-static Value blob_if(bool present, Slice bytes) {
-    return present ? value_of_bytes(VALUE_BLOB, bytes, false) : (Value){0};
-}
-
-int result_take_apart(const View *view, const Result *result, int64_t end, Arena *arena,
+int window_take_apart(const View *view, const Result *window, int64_t end, Arena *arena,
                       ResultParts **out, char **error) {
-    Value values[MAX_PARTS];
-    Key key = record_key(view_question(view)->anchors, result->shown);
-    size_t count = PART_OUTPUTS + result->outputs.size; /* each has at least a byte */
-    count = count < MAX_PARTS ? count : MAX_PARTS;
-    values[PART_SHOWN] = (Value){0};
-    values[PART_SENT] = blob_if(result->flags & RESULT_REVISED, result->sent);
-    values[PART_SENT_SHOWN] = blob_if(result->flags & RESULT_MOVED, result->sent_shown);
-    if (!values_decode(result->outputs, values + PART_OUTPUTS, count - PART_OUTPUTS, PACK_OUTPUTS))
-        return blocks_damaged(&view->results, result->at.id, error);
-    while (count > 0 && !value_present(&values[count - 1]))
-        count--;
-    ResultParts *parts = *out = arena_items(arena, 1, sizeof *parts + count * sizeof(Value));
-    if (!parts || !(key.bytes.data = arena_copy(arena, key.bytes.data, key.bytes.size)))
-        return SQLITE_NOMEM;
-    *parts = (ResultParts){result->at, end,           result->touched, key.hash,
-                           key.bytes,  result->flags, (uint32_t)count};
-    for (size_t i = 0; i < count; i++) {
-        parts->values[i] = values[i];
-        TRY(value_keep(&parts->values[i], arena));
-    }
+    Key key = record_key(view_question(view)->anchors, window->shown);
+    Result keyed = *window;
+    keyed.shown = key.bytes;
+    int rc = result_take_apart(&keyed, key.bytes.size, arena, out);
+    TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(&view->results, window->at.id, error) : rc);
+    (*out)->end = end;
+    (*out)->hash = key.hash;
     return SQLITE_OK;
+}
+
+/* The marks of a whole block are worked out whenever it is rewritten, so those blocks are small. */
+ResultPacker view_packer(View *view) {
+    size_t longest = (size_t)sqlite3_limit(view->shadow.db, SQLITE_LIMIT_LENGTH, -1);
+    bool is_small = view_has_marks(view) || longest < 2 * (size_t)BLOCK_BYTES;
+    return (ResultPacker){&view->results, view_question(view)->anchors->key_count,
+                          .limit = is_small ? SMALL_BLOCK_BYTES : BLOCK_BYTES};
 }
 
 int64_t window_end(const View *view, const Result *window) {
@@ -255,27 +226,26 @@ bool view_values(const View *view, const Result *result, Status status, int outp
     return values_decode(result->outputs, outputs, (size_t)output_count, PACK_OUTPUTS);
 }
 
-bool view_value(const View *view, const Result *result, int column, char text[TIME_TEXT_BYTES],
-                Value *out) {
+bool view_value(const View *view, const Result *result, int column, ValueRoom *room, Value *out) {
     const Question *question = view_question(view);
     const ResultParts *parts = result->parts;
     int output = column - view_anchor_columns(view), hidden = output - view->def.outputs.count;
     int bound = column - question->anchors->key_count;
     if (hidden == VIEW_LOCAL) {
-        *out = time_scale_local(&question->rows->scale, result->at.time, text);
+        *out = time_scale_local(&question->rows->scale, result->at.time, room->text);
     } else if (hidden >= 0) {
         *out = value_integer(hidden == VIEW_END ? window_end(view, result) : result->at.time);
     } else if (output >= 0 && parts) {
-        size_t value = PART_OUTPUTS + (size_t)output;
-        *out = value < parts->count ? parts->values[value] : (Value){0};
+        *out = (uint32_t)output < parts->count ? parts->outputs[output] : (Value){0};
     } else if (output >= 0) {
-        Value outputs[MAX_PARTS];
-        bool sound = values_decode(result->outputs, outputs, (size_t)output + 1, PACK_OUTPUTS);
-        *out = outputs[output];
-        return sound;
+        room->decoded =
+            room->decoded || values_decode(result->outputs, room->outputs,
+                                           (size_t)view->def.outputs.count, PACK_OUTPUTS);
+        *out = room->outputs[output];
+        return room->decoded;
     } else if (parts && bound >= 0 && question_has_windows(question)) {
         *out = time_scale_write(&question->rows->scale,
-                                bound == WINDOW_END ? parts->end : result->at.time, text);
+                                bound == WINDOW_END ? parts->end : result->at.time, room->text);
     } else {
         return record_decode_from(question->anchors, result->shown, result->at.time, out, column,
                                   column + 1);
@@ -293,11 +263,11 @@ PartMask view_parts_used(const View *view, uint64_t columns) {
         if (!(columns >> (column < 63 ? column : 63) & 1))
             continue;
         if (output >= 0)
-            used |= part_bit(PART_OUTPUTS + (size_t)output);
+            used |= output_bit((size_t)output);
         else if (column < def->key_count)
             used |= PART_KEY_BIT;
         else if (column != def->implied && !question_has_windows(view_question(view)))
-            used |= PART_KEY_BIT | part_bit(PART_SHOWN);
+            used |= PART_KEY_BIT | PART_EXTRAS_BIT;
     }
     return used;
 }

@@ -127,12 +127,7 @@ static inline Present view_present(const View *view) {
 /* Decodes one of its entries, or fails as damage. */
 int view_result(const View *view, const Entry *entry, Result *out, char **error);
 
-/* A result that is not whole, and points into the parts. */
-static inline Result result_of_parts(const ResultParts *parts) {
-    return (Result){parts->at, parts->flags, parts->key, .touched = parts->touched, .parts = parts};
-}
-
-/* Gives it all its bytes, which last until `room` is next used. It may be whole already. */
+/* Gives a result all its bytes, which last until `room` is next used. It may be whole already. */
 int result_make_whole(const View *view, Result *result, Bytes *room);
 
 int64_t window_end(const View *view, const Result *window);
@@ -180,9 +175,16 @@ const char *view_column_name(const View *view, int column);
 bool view_values(const View *view, const Result *result, Status status, int output_count,
                  Value *values);
 
-/* One column of a result, whole or not, but not its status. The value may be written in `text`. */
-bool view_value(const View *view, const Result *result, int column, char text[TIME_TEXT_BYTES],
-                Value *out);
+/* What view_value() keeps while it reads one result. Clear `decoded` for the next. */
+typedef struct {
+    bool decoded;
+    char text[TIME_TEXT_BYTES];
+    Value outputs[MAX_OUTPUTS];
+} ValueRoom;
+
+/* One column of a result, but not its status. If it is not whole, it must show all that it should.
+ */
+bool view_value(const View *view, const Result *result, int column, ValueRoom *room, Value *out);
 
 /* What that needs of a result's parts, given the columns that are used as in SQLite's colUsed. */
 PartMask view_parts_used(const View *view, uint64_t columns);
@@ -273,6 +275,9 @@ typedef struct {
 
 /* Passes results through the editor, in no certain order, and stores what it leaves. */
 int results_edit(View *view, const ResultEdit *edit, char **error);
+
+/* One for the results of its rows. */
+ResultPacker view_packer(View *view);
 
 /* Windows on their way into a view. All zero, apart from `view`, is empty. */
 typedef struct {
@@ -407,15 +412,19 @@ typedef struct {
     View *view;
     const Row *entries; /* the new ones of the view's own stream, under its key, in rowid order */
     size_t entry_count;
-    int64_t applied; /* the entries before those end at this rowid */
+    int64_t applied,
+        last; /* the entries before those end at the first rowid, and they by the second */
 
     ARRAY(const struct Queued *) fresh; /* for each entry: its row's latest result, or NULL */
     Sortables older; /* the results of other rows, by rowid and in the order given */
     Sortables edits; /* the corrections that reach a result, by their target */
     size_t count;
     size_t revised; /* how many results were for rows up to `applied`, stored or not */
+    bool churns;    /* the last chunk revised so many that the next is not worth packing */
+    bool packs;     /* the new rows' results go straight into packed blocks */
     Arena arena;
     BlockWriter writer;
+    size_t usual_packed; /* for the next ResultPacker */
 } Updates;
 
 /* All zero, apart from `view` and `strips.cache`, is ready to be compiled. It must not move. */

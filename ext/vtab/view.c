@@ -32,6 +32,7 @@ typedef struct ViewCursor {
     Present present;
 
     Result result;
+    ValueRoom room;
 } ViewCursor;
 
 /* The plan's number also says which parts of a result are read, above the planner's own bits. */
@@ -70,7 +71,7 @@ static ViewCursor *new_view_cursor(ViewTable *table) {
     cursor->lookup = (Lookup){.table = &table->lookups,
                               .blocks = block_cursor(&view->results),
                               .results = result_cursor(view)};
-    cursor->lookup.results.lazy = true;
+    cursor->lookup.results.lazy = cursor->lookup.blocks.lazy = true;
     return cursor;
 }
 
@@ -120,6 +121,7 @@ static int view_cursor_next(sqlite3_vtab_cursor *base) {
     ViewCursor *cursor = (ViewCursor *)base;
     char **error = cursor_error(cursor);
     Status status;
+    cursor->room.decoded = false;
     do {
         TRY(lookup_next_result(&cursor->lookup, &cursor->result, error));
         if (cursor->result.at.id == 0)
@@ -164,11 +166,10 @@ static int view_cursor_eof(sqlite3_vtab_cursor *cursor) {
 /* Whether a result is open or final may take a look at its key's clock, so it waits to be asked. */
 static int view_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     ViewCursor *cursor = (ViewCursor *)base;
-    char text[TIME_TEXT_BYTES];
     Status status;
     Value value;
     if (column != view_hidden_column(cursor->view, VIEW_STATUS))
-        return view_value(cursor->view, &cursor->result, column, text, &value)
+        return view_value(cursor->view, &cursor->result, column, &cursor->room, &value)
                    ? lookup_give(&cursor->lookup, column, &value, context, cursor_error(cursor))
                    : blocks_damaged(&cursor->view->results, cursor->result.at.id,
                                     cursor_error(cursor));

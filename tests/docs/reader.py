@@ -202,16 +202,21 @@ class Bytes:
             stamp = wrapped(origin - clock), batch, flushed
             yield rowid, time, (stamp, values, kind, rowid - distance if kind else None)
 
+    def all_values(self):
+        return [self.value(), *self.all_values()] if self.rest else []
+
     def packed_results(self):
-        """Each one's rowid, time, flags, end, the bytes that it shows, and its outputs."""
-        assert self.byte() == 0
-        count, width = self.varint(), self.varint()
+        """As entries(), but a body is its flags, its end, the values it shows, and its outputs."""
+        count, width, extras = self.varint(), self.varint(), self.byte()
+        assert extras < 8  # what a sink last had is kept only until the commit
         fields = [self.integers(count) for _ in range(5)]
-        columns = [self.sized().column(count) for _ in range(1 + width)]
-        for (rowid, time, flags, length, _), (key, rest, sent, sent_shown, *outputs) in zip(
+        columns = [self.sized().column(count, fields[1]) if is_stored else [None] * count
+                   for is_stored in [1, extras & 1, extras & 2, extras & 4] + [1] * width]
+        for (rowid, time, flags, length, _), (key, first, second, rest, *outputs) in zip(
                 zip(*fields), zip(*columns)):
-            assert sent is sent_shown is None
-            yield rowid, time, flags, wrapped(time + length), Bytes(key + (rest or b"")), outputs
+            shown = (Bytes(key).all_values() + [v for v in (first, second) if v is not None]
+                     + Bytes(rest).all_values())
+            yield rowid, time, (flags, wrapped(time + length), shown, outputs)
 
     def spot(self):
         hashed, time, rowid = struct.unpack(">QQQ", self.take(24))
@@ -310,8 +315,9 @@ def entries(db, table):
         assert block > last
         packed = (parked(db, table.rpartition("_")[0], data) if isinstance(data, int)
                   else checked(data, block))
-        by_column = table.endswith("_log") and packed.rest[0] == 0 and packed.take(1)
-        for rowid, time, body in packed.packed_rows() if by_column else packed.entries():
+        is_packed = not table.endswith("_dropped") and packed.rest[0] == 0 and packed.take(1)
+        by_column = packed.packed_rows if table.endswith("_log") else packed.packed_results
+        for rowid, time, body in by_column() if is_packed else packed.entries():
             assert rowid >= block and rowid > last
             last = rowid
             yield rowid, time, body
@@ -351,6 +357,10 @@ def dropped(clock, body, columns):
 
 
 def result(time, body, shown, place, outputs, version=3):
+    if isinstance(body, tuple):
+        flags, end, values, stored = body
+        values = values + [time, end] if flags & WINDOW else as_record(values, shown, time, place)
+        return flags, values + as_record(stored, outputs, time, None)
     size, flags = body.flagged_size()
     values = Bytes(body.take(size)).record(shown, time, place)
     assert not flags & (8 | 256 | 512)
@@ -372,7 +382,9 @@ def runs(db, view):
             _, start, rowid = directory.fixed(), directory.signed(), directory.varint()
             block = FIRST_WINDOW_BLOCK + directory.varint()
             [data] = db.execute(f"SELECT data FROM {table} WHERE id = ?", [block]).fetchone()
-            found = list(checked(data, block).packed_results())
+            packed = checked(data, block)
+            assert packed.byte() == 0
+            found = list(packed.packed_results())
             assert found[0][:2] == (rowid, start)
             windows += found
         assert all(first <= each[0] <= last and least <= each[1] <= greatest for each in windows)
@@ -382,13 +394,10 @@ def runs(db, view):
 def results(db, view, shown, place, outputs):
     """By rowid, each result's flags and values. A window's bounds are given as integers."""
     table, version = results_table(db, view), format_of(db, view)
-    if not db.execute("SELECT 1 FROM pragma_table_info(?) WHERE name = 'greatest'",
-                      [table]).fetchone():
-        return {rowid: result(time, body, shown, place, outputs, version)
-                for rowid, time, body in entries(db, table)}
-    return {rowid: (flags, key.values(shown - 4) + [start, end, *values]
-                    + [None] * (outputs - len(values)))
-            for run in runs(db, view) for rowid, start, flags, end, key, values in run}
+    in_runs = db.execute("SELECT 1 FROM pragma_table_info(?) WHERE name = 'greatest'", [table])
+    found = itertools.chain(*runs(db, view)) if in_runs.fetchone() else entries(db, table)
+    return {rowid: result(time, body, shown, place, outputs, version)
+            for rowid, time, body in found}
 
 
 def buffer_items(path):
