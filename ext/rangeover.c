@@ -32,7 +32,7 @@ static int register_all(sqlite3 *db, Connection *connection) {
                                        SQLITE_UTF8 | function->flags, connection, function->call,
                                        NULL, NULL, connection_release));
     }
-    return SQLITE_OK;
+    return merge_function_register(connection);
 }
 
 /* SQLite unloads an extension that fails to start, so nothing may be left pointing into it. */
@@ -42,6 +42,7 @@ static void unregister_all(sqlite3 *db) {
     for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++)
         sqlite3_create_function(db, function->name, function->arg_count, SQLITE_UTF8, NULL, NULL,
                                 NULL, NULL);
+    sqlite3_create_function(db, MERGE_FUNCTION, 1, SQLITE_UTF8, NULL, NULL, NULL, NULL);
 }
 
 /*

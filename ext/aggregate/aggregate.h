@@ -107,6 +107,9 @@ typedef struct {
 
     /* Starts to fetch what adding or removing the value will read. It may be NULL. */
     void (*prefetch)(const Term *term, const void *bag, const Value *value);
+
+    /* The memory that it holds. NULL if that is a few words for each value. */
+    size_t (*bytes)(const void *bag);
 } BagType;
 
 /* A monoid or a bag applied to some of a row's cells. Calls that can share a term do. */
@@ -264,6 +267,12 @@ const Builtin *builtin_find(Text name, int arg_count, bool distinct);
 /* Any built-in with this name, or NULL. */
 const Builtin *builtin_named(Text name);
 
+/* The aggregate that merges sketches, which is also one of SQL's. */
+#define MERGE_FUNCTION "range_merge"
+
+/* A sketch's distinct count, or a percentile if one is given. Returns what is wrong, or NULL. */
+const char *sketch_estimate(const Value *sketch, const double *percent, Value *out);
+
 /* ---- Sliders --------------------------------------------------------------------------------- */
 
 /*
@@ -354,6 +363,6 @@ void tracker_spliced(Tracker *tracker, const Term *term, int64_t index, int64_t 
                      int64_t added);
 
 /* An estimate. */
-size_t tracker_bytes(const Tracker *tracker);
+size_t tracker_bytes(const Tracker *tracker, const Term *term);
 
 void tracker_free(Tracker *tracker, const Term *term);

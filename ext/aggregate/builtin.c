@@ -68,6 +68,9 @@ static const Builtin BUILTINS[] = {
     {"median", 1, TAKES_NUMBERS, .bag = &SORTED_BAG, .finish = finish_median},
     {"percentile", 2, TAKES_NUMBERS, PARAMETER_PERCENT, .bag = &SORTED_BAG,
      .finish = finish_percentile},
+    {"distinct_sketch", 1, COMPARES, .bag = &DISTINCT_SKETCH_BAG, .write = write_sketch},
+    {"quantile_sketch", 1, TAKES_NUMBERS, .bag = &QUANTILE_SKETCH_BAG, .write = write_sketch},
+    {"range_merge", 1, 0, .bag = &MERGED_SKETCH_BAG, .write = write_sketch},
 };
 
 const Builtin *builtin_find(Text name, int arg_count, bool distinct) {

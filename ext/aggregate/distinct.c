@@ -9,18 +9,6 @@
 
 /* ---- The hash table -------------------------------------------------------------------------- */
 
-typedef struct {
-    Value value;
-    uint32_t hash;
-    uint32_t number; /* 0 in a free slot */
-} ValueTally;
-
-/* All zero is empty. Every call must give the same collation. */
-typedef struct {
-    ValueTally *slots;
-    size_t size, used;
-} Tallies;
-
 static uint32_t tally_hash(const Value *value, Collation collation) {
     return (uint32_t)value_hash(value, collation, 0);
 }
@@ -73,6 +61,12 @@ static ValueTally *tallies_find(const Tallies *tallies, const Value *value, Coll
     return tally;
 }
 
+bool tallies_have_integer(const Tallies *tallies, int64_t integer) {
+    Value value = value_integer(integer);
+    return tallies_probe(tallies, &value, COLLATE_BINARY, tally_hash(&value, COLLATE_BINARY))
+        ->number;
+}
+
 /* Moves back the values that probed past the hole, so that no search stops short at it. */
 static void close_hole(Tallies *tallies, size_t hole) {
     size_t mask = tallies->size - 1;
@@ -123,7 +117,7 @@ static void distinct_prefetch(const Term *term, const void *bag, const Value *va
 }
 
 const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, tallies_clear,
-                              distinct_prefetch};
+                              .prefetch = distinct_prefetch};
 
 Value finish_distinct(void *bag, double parameter) {
     (void)parameter;
@@ -311,7 +305,7 @@ static void ranking_clear(void *state) {
     bag->size = 0;
 }
 
-const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove, ranking_clear, NULL};
+const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove, .clear = ranking_clear};
 
 int write_mode(void *state, double parameter, Arena *arena, Value *out) {
     (void)parameter;

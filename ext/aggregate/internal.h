@@ -108,8 +108,30 @@ Value finish_percentile(void *state, double percent);
 
 /* ---- distinct.c ------------------------------------------------------------------------------ */
 
+typedef struct {
+    Value value;
+    uint32_t hash;
+    uint32_t number; /* 0 in a free slot */
+} ValueTally;
+
+/* The hash table that is a DISTINCT_BAG. Every call must give the same collation. */
+typedef struct {
+    ValueTally *slots;
+    size_t size, used;
+} Tallies;
+
+/* It must have had a value. */
+bool tallies_have_integer(const Tallies *tallies, int64_t integer);
+
 extern const BagType DISTINCT_BAG, RANKED_BAG;
 
 Value finish_distinct(void *bag, double parameter);
 int write_mode(void *state, double parameter, Arena *arena, Value *out);
 int write_top_k(void *bag, double k, Arena *arena, Value *out);
+
+/* ---- sketch.c -------------------------------------------------------------------------------- */
+
+extern const BagType DISTINCT_SKETCH_BAG, QUANTILE_SKETCH_BAG, MERGED_SKETCH_BAG;
+
+/* Gives a VALUE_ERROR for sketches that cannot be merged. */
+int write_sketch(void *state, double parameter, Arena *arena, Value *out);

@@ -120,7 +120,7 @@ static void sorted_clear(void *state) {
     *bag = (SortedBag){0};
 }
 
-const BagType SORTED_BAG = {sizeof(SortedBag), sorted_add, sorted_remove, sorted_clear, NULL};
+const BagType SORTED_BAG = {sizeof(SortedBag), sorted_add, sorted_remove, .clear = sorted_clear};
 
 static double number_at(SortedBag *bag, size_t rank) {
     const NumberChunk *chunks = bag->chunks.items;

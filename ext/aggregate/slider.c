@@ -322,7 +322,9 @@ void tracker_spliced(Tracker *tracker, const Term *term, int64_t index, int64_t 
     tracker->high += added - removed;
 }
 
-size_t tracker_bytes(const Tracker *tracker) {
+size_t tracker_bytes(const Tracker *tracker, const Term *term) {
+    if (tracker->bag && term->bag->bytes)
+        return term->bag->size + term->bag->bytes(tracker->bag);
     return tracker->bag ? 1024 + 48 * (size_t)(tracker->high - tracker->low) : 0;
 }
 

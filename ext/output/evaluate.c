@@ -58,7 +58,7 @@ size_t summaries_bytes(const Summaries *summaries, const Program *program) {
     size_t bytes = summaries->totals.bytes + sliders_bytes(summaries->sliders, plan) +
                    sliders_bytes(summaries->fault_sliders, plan);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
-        bytes += tracker_bytes(&summaries->trackers[i]);
+        bytes += tracker_bytes(&summaries->trackers[i], &plan->bags.items[i].term);
     return bytes;
 }
 

@@ -242,7 +242,7 @@ static int is_taken(Host *host, Functions *functions, const Outputs *outputs, Te
                 continue;
             TRY(call_parse(tokens, at, &call, error));
             *out = hook_find(host->hooks, name, call.arg_count) != NULL;
-            if (!*out)
+            if (!*out && !(host->has_merge && text_is(name, MERGE_FUNCTION)))
                 TRY(functions_has_own(functions, name, call.arg_count, out, error));
         }
     }

@@ -44,6 +44,7 @@ typedef struct Host {
     Hook *hooks;
     int hook_count;
     TimeCollation *collations;
+    bool has_merge;        /* the SQL function MERGE_FUNCTION is still ours */
     ARRAY(uint64_t) feeds; /* the shapes of feed that are registered */
     uint64_t feed_series;  /* which goes into their names */
 } Host;

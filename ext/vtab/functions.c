@@ -232,7 +232,78 @@ static void range_version(sqlite3_context *context, int argc, sqlite3_value **ar
     sqlite3_result_text(context, RANGEOVER_VERSION, -1, SQLITE_STATIC);
 }
 
+/* ---- Sketches -------------------------------------------------------------------------------- */
+
+static int give_estimate(sqlite3_context *context, int argc, sqlite3_value **argv, char **error) {
+    Value sketch, estimate, given = value_integer(0);
+    TRY(value_from_sqlite(argv[0], &sketch));
+    if (argc > 1)
+        TRY(value_from_sqlite(argv[1], &given));
+    if (!value_present(&sketch) || !value_present(&given))
+        return SQLITE_OK;
+    if (given.type == VALUE_TEXT)
+        number_parse(text_trim(value_text(&given)), &given);
+    double percent = value_is_number(&given) ? value_double(&given) : -1;
+    if (percent < 0 || percent > 100)
+        return fail(error, SQLITE_ERROR,
+                    "range_estimate(): the percentage must be a number from 0 to 100, not %s",
+                    value_quote(&given).text);
+    const char *problem = sketch_estimate(&sketch, argc > 1 ? &percent : NULL, &estimate);
+    if (problem)
+        return fail(error, SQLITE_ERROR, "range_estimate(): %s", problem);
+    value_result(context, &estimate);
+    return SQLITE_OK;
+}
+
+static void range_estimate(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    char *error = NULL;
+    int rc = give_estimate(context, argc, argv, &error);
+    report(context, rc, error);
+}
+
+/* As an aggregate of SQL's, it keeps the bag that the built-in would. */
+static void merge_step(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    const BagType *type = builtin_named(text_of(MERGE_FUNCTION))->bag;
+    void *bag = sqlite3_aggregate_context(context, (int)type->size);
+    Value sketch;
+    int rc = bag ? value_from_sqlite(argv[argc - 1], &sketch) : SQLITE_NOMEM;
+    if (rc == SQLITE_OK && value_present(&sketch))
+        rc = type->add(NULL, bag, &sketch);
+    report(context, rc, NULL);
+}
+
+static void merge_final(sqlite3_context *context) {
+    const Builtin *merge = builtin_named(text_of(MERGE_FUNCTION));
+    void *bag = sqlite3_aggregate_context(context, 0);
+    Arena arena = {0};
+    Value merged;
+    if (!bag)
+        return;
+    if (merge->write(bag, 0, &arena, &merged) != SQLITE_OK)
+        sqlite3_result_error_nomem(context);
+    else if (merged.type == VALUE_ERROR)
+        sqlite3_result_error(context, (const char *)merged.bytes, (int)merged.size);
+    else
+        value_result(context, &merged);
+    merge->bag->clear(bag);
+    arena_free(&arena);
+}
+
+/* SQLite also calls this when the application registers a function of its own by that name. */
+static void merge_release(void *connection) {
+    ((Connection *)connection)->host.has_merge = false;
+    connection_release(connection);
+}
+
 enum { PURE_FUNCTION = SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS };
+
+int merge_function_register(Connection *connection) {
+    connection->references++;
+    connection->host.has_merge = true;
+    return sqlite3_create_function_v2(connection->host.db, MERGE_FUNCTION, 1,
+                                      SQLITE_UTF8 | PURE_FUNCTION, connection, NULL, merge_step,
+                                      merge_final, merge_release);
+}
 
 /* One that takes a table's name must also be listed in database/names.c. */
 const SqlFunction SQL_FUNCTIONS[] = {
@@ -247,6 +318,8 @@ const SqlFunction SQL_FUNCTIONS[] = {
     {"range_check", 1, 0, range_check},
     {"range_time", 1, PURE_FUNCTION, range_time},
     {"range_time", 2, 0, range_time},
+    {"range_estimate", 1, PURE_FUNCTION, range_estimate},
+    {"range_estimate", 2, PURE_FUNCTION, range_estimate},
     {"range_version", 0, PURE_FUNCTION, range_version},
     {TAKE_FUNCTION, -1, SQLITE_DIRECTONLY, table_take},
     {0},

@@ -37,5 +37,8 @@ typedef struct {
 /* Ends with a NULL name. */
 extern const SqlFunction SQL_FUNCTIONS[];
 
+/* Registers the aggregate MERGE_FUNCTION, which takes a reference even if this fails. */
+int merge_function_register(Connection *connection);
+
 /* The table of KEEPER_MODULE, which is internal. */
 #define KEEPER_NAME "range_internal_keeper"

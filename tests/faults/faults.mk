@@ -11,7 +11,7 @@ FUZZ_SECONDS ?= 600
 FAULT_TMP ?= $(firstword $(shell test -w /dev/shm && echo /dev/shm) /tmp)
 
 FAULT_KINDS := malloc interrupt write full read buffer crash
-FUZZ_TARGETS := definitions outputs times zones blocks columns
+FUZZ_TARGETS := definitions outputs times zones blocks columns sketches
 # Runs for each scenario, in each way that a fault can strike. Under the sanitizers they are a
 # sample. The soak also goes through all of them on a plain build, which still counts leaked bytes;
 # only interrupts, which could come after any step of SQLite's machine, and the longest scenarios
