@@ -56,7 +56,7 @@ static bool next_register(SketchItems *items) {
 }
 
 /* False at the end, or at damage, which leaves the reader bad. */
-static bool next_item(SketchItems *items) {
+static bool sketch_next(SketchItems *items) {
     if (items->form == FORM_REGISTERS)
         return next_register(items);
     if (items->left == 0)
@@ -92,7 +92,7 @@ static SketchItems sketch_open(const Value *sketch, int64_t *total) {
     items.form = form;
     items.left = form == FORM_REGISTERS ? REGISTERS : read_count(&items.rest);
     SketchItems end = items;
-    while (*total < (int64_t)COUNT_LIMIT && next_item(&end))
+    while (*total < (int64_t)COUNT_LIMIT && sketch_next(&end))
         *total += end.amount;
     bool sound = end.left == 0 && reader_done(&end.rest) && *total > 0 &&
                  *total <= (form == FORM_HASHES ? EXACT_HASHES : (int64_t)COUNT_LIMIT - 1);
@@ -116,7 +116,7 @@ static double empty_correction(double fraction) {
 static int64_t estimate_distinct(SketchItems items) {
     int64_t empty = REGISTERS;
     double sum = 0;
-    for (; next_item(&items); empty--)
+    for (; sketch_next(&items); empty--)
         sum += ldexp(1, -(int)items.amount);
     sum += REGISTERS * empty_correction((double)empty / REGISTERS);
     return (int64_t)fmax(EXACT_HASHES + 1, round(REGISTERS / (2 * log(2)) * REGISTERS / sum));
@@ -124,7 +124,7 @@ static int64_t estimate_distinct(SketchItems items) {
 
 static double estimate_percentile(SketchItems items, int64_t total, double percent) {
     int64_t rank = (int64_t)(percent * (double)(total - 1) / 100);
-    while (next_item(&items) && rank >= items.amount)
+    while (sketch_next(&items) && rank >= items.amount)
         rank -= items.amount;
     uint64_t bits = (uint64_t)llabs(items.place) << DROPPED_BITS;
     double number;
@@ -257,7 +257,7 @@ static int change_sketch(const Term *term, void *state, const Value *value, Sket
     bag->merged[items.form] += change;
     if (items.form == FORM_REGISTERS)
         TRY(need_registers(bag));
-    while (next_item(&items))
+    while (sketch_next(&items))
         TRY(items.form == FORM_HASHES      ? change_hash(bag, (uint64_t)items.place, change)
             : items.form == FORM_REGISTERS ? change_rank(bag, items.place, items.amount, change)
                                            : change_count(bag, items.place, change * items.amount));
