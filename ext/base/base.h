@@ -41,6 +41,7 @@ enum {
     MAX_DEFINITION_BYTES = 64 << 10,
     MAX_COLUMNS = 500,
     MAX_OUTPUTS = 100,
+    MAX_LEVELS = 32,  /* of views on one stream, one on another */
     MAX_RANGES = 100, /* different ones in one view or query */
     MAX_NESTING = 100,
     MAX_QUERY_DEPTH = 16, /* queries and hooks that reach further queries */

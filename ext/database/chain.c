@@ -92,7 +92,7 @@ static SentTime sent_time(const View *view, const char *column) {
     Text name = text_of(column);
     if (text_is(name, "_time") || text_is(name, "_end"))
         return SENT_IN_STEPS;
-    if (question_has_windows(view_question(view)) &&
+    if ((view_question(view)->anchors->has_bounds || view_question(view)->rows->has_bounds) &&
         (text_is(name, "window_start") || text_is(name, "window_end")))
         return SENT_WRITTEN;
     return text_is(name, def->columns[def->time].name) ? SENT_AS_GIVEN : SENT_COMPUTED;

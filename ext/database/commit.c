@@ -52,7 +52,14 @@ void transaction_release(Database *database, int level) {
             stream_release_savepoint(stream_at(database, i), level);
 }
 
+static void discard_notes(const Database *database) {
+    for (size_t i = 0; i < database->views.count && !database->busy; i++)
+        if (database->views.items[i].writer)
+            layer_discard(database->views.items[i].writer);
+}
+
 void transaction_rollback_to(Database *database, int level) {
+    discard_notes(database);
     for (size_t i = 0; i < database->members.count; i++)
         if (stream_is_joined(stream_at(database, i)))
             stream_rollback_to(stream_at(database, i), level);
@@ -78,23 +85,39 @@ void transaction_commit(Database *database) {
 }
 
 void transaction_rollback(Database *database) {
+    discard_notes(database);
     end_transaction(database, stream_rollback);
 }
 
 /* ---- Applying new entries to the views ------------------------------------------------------- */
 
-/* Enters the other stream of each join from this index on, and then updates the views. */
-static int apply_with_partners(Stream *stream, size_t index, char **error) {
+/* Enters the other stream of each join from this index on, and then does the work. */
+static int with_partners(Stream *stream, size_t index, StreamWork work, void *argument,
+                         char **error) {
     Member *member = member_of(stream);
     Stream *partner = NULL;
     while (index < member->writers.count && !partner)
         partner = view_writer_partner(member->writers.items[index++], stream);
     if (!partner)
-        return views_update(stream, &member->writers, &member->chunk, error);
+        return work(stream, argument, error);
     Use outer;
     TRY(transaction_join(partner, error));
     TRY(stream_enter(partner, USE_READ, &outer, error));
-    return stream_leave(partner, outer, apply_with_partners(stream, index, error), error);
+    return stream_leave(partner, outer, with_partners(stream, index, work, argument, error), error);
+}
+
+static int update_views(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    return views_update(stream, &member_of(stream)->writers, &member_of(stream)->chunk, error);
+}
+
+static int update_layers(Stream *stream, void *cause, char **error) {
+    return layers_update(&member_of(stream)->writers, *(Cause *)cause, error);
+}
+
+int stream_update_layers(Stream *stream, Cause cause, char **error) {
+    ASSERT(stream->use == USE_WRITE && database_of(stream)->busy);
+    return with_partners(stream, 0, update_layers, &cause, error);
 }
 
 /* Without new entries, only a view that computes results as a clock reaches them has work to do. */
@@ -102,7 +125,8 @@ static bool has_results_to_compute(const Stream *stream) {
     const ViewWriters *writers = &member_of(stream)->writers;
     bool has = stream->head.applied < stream->head.sealed;
     for (size_t i = 0; i < writers->count; i++)
-        has |= view_defers(&writers->items[i]->view) || writers->items[i]->view.other;
+        has |= view_defers(&writers->items[i]->view) || writers->items[i]->view.other ||
+               writers->items[i]->view.source;
     return has;
 }
 
@@ -112,7 +136,7 @@ static int apply_entries(Stream *stream, void *unused, char **error) {
     ASSERT(stream->use == USE_WRITE && database_of(stream)->busy);
     if (stream_needs_apply(stream) && has_results_to_compute(stream)) {
         TRY(view_writers_compile(stream, error));
-        TRY(apply_with_partners(stream, 0, error));
+        TRY(with_partners(stream, 0, update_views, NULL, error));
     }
     return stream_mark_applied(stream, error);
 }
@@ -175,15 +199,27 @@ static int read_with_other(View *view, int (*read)(View *, void *, char **), voi
     return stream_leave(view->other, outer, read(view, argument, error), error);
 }
 
-int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error) {
+int view_read_again(View *view, int (*read)(View *, void *, char **), void *argument,
+                    char **error) {
     Use outer;
+    TRY(stream_enter_saved(view->stream, &outer, error));
+    return stream_leave(view->stream, outer, read_with_other(view, read, argument, error), error);
+}
+
+void view_count_reader(const View *view, int change) {
+    if (view->stream)
+        member_of(view->stream)->view_cursors += change;
+    if (view->other)
+        member_of(view->other)->view_cursors += change;
+}
+
+int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error) {
     if (!view->stream)
         return read(view, argument, error);
     if (view->other)
         TRY(stream_apply_for_reader(view->other, error));
     TRY(stream_apply_for_reader(view->stream, error));
-    TRY(stream_enter_saved(view->stream, &outer, error));
-    return stream_leave(view->stream, outer, read_with_other(view, read, argument, error), error);
+    return view_read_again(view, read, argument, error);
 }
 
 int view_open_and_read(Connection *connection, const CatalogEntry *entry,
@@ -324,9 +360,12 @@ int command_advance(Stream *stream, void *time, char **error) {
 static int flush_and_mark_due(Stream *stream, void *unused, char **error) {
     (void)unused;
     const ViewWriters *writers = &member_of(stream)->writers;
+    bool again = stream->head.flushed == stream->head.last_id;
     TRY(stream_flush(stream, error));
     for (size_t i = 0; i < writers->count; i++) {
         View *view = &writers->items[i]->view;
+        if (view->stream == stream && view->source && again)
+            TRY(layer_flush_again(view, error));
         if (view->stream == stream && view_has_marks(view))
             TRY(blocks_mark_all_due(&view->results, error));
     }
@@ -350,9 +389,21 @@ static int deliver_to(Stream *stream, void *unused, char **error) {
     return rc;
 }
 
+/* What the other stream of a join has waiting would open the layers on it again after a flush. */
+static int apply_under_layers(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (size_t i = 0; i < writers->count; i++)
+        if (writers->items[i]->view.source && writers->items[i]->view.other)
+            TRY(stream_apply_for_reader(writers->items[i]->view.other, error));
+    return SQLITE_OK;
+}
+
 int command_run(const Command *command, Stream *stream, char **error) {
     bool moves_clock = command->run == command_advance || command->run == command_flush;
     if (moves_clock && has_changes(database_of(stream), stream))
         TRY(view_writers_with(stream, deliver_to, NULL, error));
+    if (command->run == command_flush)
+        TRY(view_writers_with(stream, apply_under_layers, NULL, error));
     return stream_with(stream, USE_WRITE, command->run, command->argument, error);
 }

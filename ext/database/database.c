@@ -292,7 +292,8 @@ static int find_other_id(sqlite3 *db, ListedView *view, char **error) {
     Shadow shadow = catalog_shadow(db, &view->entry);
     Origin origin = {0};
     view->other_id = view->entry.id;
-    if (sqlite3_strlike("%from%=%", view->entry.arguments, 0) != 0)
+    TRY(ignore_damage(view_is_layer(&shadow, &view->is_layer, error), error));
+    if (!view->is_layer && sqlite3_strlike("%from%=%", view->entry.arguments, 0) != 0)
         return SQLITE_OK;
     int rc = origin_load(&origin, &shadow, error);
     if (rc == SQLITE_OK && origin.other.definition.count)
@@ -304,14 +305,14 @@ static int find_other_id(sqlite3 *db, ListedView *view, char **error) {
     return SQLITE_OK;
 }
 
-/* A join that has lost one stream is no longer kept up by the other. */
+/* A join that has lost one stream is no longer kept up by the other, nor a layer with no source. */
 static int add_view(Database *database, const CatalogEntry *entry, char **error) {
     sqlite3 *db = database->connection->host.db;
     ListedView view = {.entry = *entry};
     Shadow shadow = catalog_shadow(db, entry);
     bool orphaned = false;
     TRY(find_other_id(db, &view, error));
-    if (view.other_id != entry->id)
+    if (view.other_id != entry->id || view.is_layer)
         TRY(view_is_orphaned(&shadow, &orphaned, error));
     return orphaned ? SQLITE_OK : array_push(&database->views, view);
 }
@@ -323,6 +324,9 @@ static int list_views(Database *database, char **error) {
                           &database->names, &entries, error);
     for (size_t i = 0; i < entries.count && rc == SQLITE_OK; i++)
         rc = add_view(database, &entries.items[i], error);
+    const CatalogEntry *dropping = database->connection->definitions.dropping;
+    if (rc == SQLITE_OK && dropping && sqlite3_stricmp(dropping->schema, database->schema) == 0)
+        rc = add_view(database, dropping, error);
     array_free(&entries);
     database->listed = rc == SQLITE_OK;
     return rc;
@@ -363,6 +367,9 @@ static int load_view_writer(Stream *stream, const ListedView *listed, ViewWriter
     if (view->other_def)
         TRY(find_parent(stream, view, view->origin.other.id, &other, error));
     view_set_streams(view, own, other);
+    if (view->source)
+        TRY(view_input_open(&writer->layer.input, view->source, view_question(view),
+                            result_finder_new(view->source)));
     return view_has_sink(view) ? find_sink(stream, writer, error) : SQLITE_OK;
 }
 
@@ -382,6 +389,27 @@ static int open_view_writer(Stream *stream, ListedView *listed, char **error) {
     return rc;
 }
 
+/* Keeps the writers in order of level, and otherwise in that of the schema. */
+static int add_writer(ViewWriters *writers, ViewWriter *writer) {
+    TRY(array_push(writers, writer));
+    size_t place = writers->count - 1;
+    for (; place > 0 && view_level(&writers->items[place - 1]->view) > view_level(&writer->view);
+         place--)
+        writers->items[place] = writers->items[place - 1];
+    writers->items[place] = writer;
+    return SQLITE_OK;
+}
+
+/* A layer could be opened, so its source could too. */
+static void link_layers(const ViewWriters *writers) {
+    for (size_t i = 0; i < writers->count; i++) {
+        const View *source = writers->items[i]->view.source;
+        for (size_t j = 0; source && j < i; j++)
+            if (sqlite3_stricmp(writers->items[j]->view.shadow.name, source->shadow.name) == 0)
+                layer_link(writers->items[i], writers->items[j]);
+    }
+}
+
 int view_writers_open(Stream *stream, char **error) {
     Member *member = member_of(stream);
     Database *database = member->database;
@@ -398,8 +426,9 @@ int view_writers_open(Stream *stream, char **error) {
         if (rc == SQLITE_CORRUPT_VTAB && member->being_dropped)
             error_clear(error);
         else
-            TRY(rc == SQLITE_OK ? array_push(&member->writers, listed->writer) : rc);
+            TRY(rc == SQLITE_OK ? add_writer(&member->writers, listed->writer) : rc);
     }
+    link_layers(&member->writers);
     member->views = VIEWS_OPEN;
     return SQLITE_OK;
 }
@@ -439,9 +468,9 @@ static void detach_view(View *view) {
     view_set_streams(view, NULL, NULL);
 }
 
-static bool is_attached(const View *view) {
-    return view->stream && !stream_may_be_gone(view->stream) &&
-           !(view->other && stream_may_be_gone(view->other));
+static bool is_attached(const View *view, const Connection *connection) {
+    return view->stream && (!view->source || view->attached_at == connection->orphanings) &&
+           !stream_may_be_gone(view->stream) && !(view->other && stream_may_be_gone(view->other));
 }
 
 static int find_streams(View *view, Connection *connection, Stream **own, Stream **other,
@@ -460,8 +489,9 @@ static int find_streams(View *view, Connection *connection, Stream **own, Stream
 }
 
 int view_attach(View *view, Connection *connection, char **error) {
-    if (is_attached(view))
+    if (is_attached(view, connection))
         return SQLITE_OK;
+    view->attached_at = connection->orphanings;
     Stream *own = NULL, *other = NULL;
     int rc = find_streams(view, connection, &own, &other, error);
     detach_view(view);

@@ -12,7 +12,7 @@
 */
 #pragma once
 
-#include "view/view.h"
+#include "lookup/lookup.h"
 
 /* ---- The connection -------------------------------------------------------------------------- */
 
@@ -27,6 +27,7 @@ typedef struct {
     StripCache cache;
     Database *adoptee; /* The one that an INSERT on the keeper table is to hand over. */
     int depth;         /* How many of our queries are running, one inside another through SQL. */
+    int orphanings;    /* How often it has dropped a view that others stood on. */
 } Connection;
 
 /* It starts with one reference. */
@@ -92,6 +93,7 @@ typedef struct {
 typedef struct {
     CatalogEntry entry;
     uint64_t other_id; /* The other stream of a join, or else `entry.id` again. */
+    bool is_layer;
     ViewWriter *writer;
 } ListedView;
 
@@ -170,6 +172,12 @@ int view_attach(View *view, Connection *connection, char **error);
 /* Runs `read` on an attached view that is up to date, with its streams entered. */
 int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
 
+/* The same, for a view that has been read so in this statement, and need not be updated again. */
+int view_read_again(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
+
+/* Counts a reader of the view in or out. Its streams put off updating their views meanwhile. */
+void view_count_reader(const View *view, int change);
+
 void view_close(View *view);
 
 /* All of the above, for a view that is read once. */
@@ -208,6 +216,10 @@ int stream_apply(Stream *stream, char **error);
 /* The same for one that is not entered. The second leaves alone one that is, or is up to date. */
 int stream_enter_and_apply(Stream *stream, char **error);
 int stream_apply_for_reader(Stream *stream, char **error);
+
+/* Call after editing results of its views, which are open and up to date. It is entered for
+ * writing. */
+int stream_update_layers(Stream *stream, Cause cause, char **error);
 
 /* Does the work with the stream's views refreshed and open, and keeps them so until it returns. */
 int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error);

@@ -314,6 +314,10 @@ typedef struct {
     bool batched;  /* batch = transaction */
     bool requires; /* some column is required */
     Settings settings;
+
+    /* For the results of a view, when they are described as a stream. */
+    const struct Question *results_of;
+    bool has_bounds; /* the columns that show have a window's, and end with _time and _end */
 } StreamDef;
 
 /* Reads no more of the arguments of range_stream than the option `buffer`. */
@@ -352,6 +356,10 @@ int settings_parse(const Definition *definition, const TimeScale *scale, Setting
 typedef struct {
     struct SharedDef *first;
     StoredZone *zones; /* to free with stored_zones_free() */
+
+    /* For opening a view's source. */
+    const struct CatalogEntry *dropping; /* a view that has just left sqlite_schema, or NULL */
+    int depth;
 } SharedDefs;
 
 /*
@@ -491,6 +499,9 @@ static inline bool life_removes(const LifeDef *life) {
     return !is_unbounded(life->keep) || life->drops_hidden;
 }
 
+/* The option that has no effect unless results close, or NULL. */
+const char *life_needs_closing(const LifeDef *life);
+
 /*
 ** An application may have a function or a hook with the name of a built-in. Apart from a few
 ** reserved names, the application's then wins. A view stores which of its calls meant a built-in
@@ -571,7 +582,7 @@ typedef struct CallRange {
 } CallRange;
 
 /* What a view, range_over or range_at asks: outputs, their ranges, and the life of a result. */
-typedef struct {
+typedef struct Question {
     Shape shape;
     Outputs outputs;
     Meanings meanings;
@@ -593,6 +604,9 @@ typedef struct {
     const StreamDef *rows;    /* the stream under the question's key */
     const StreamDef *members; /* whose rows make up the ranges: `rows`, or a join's other stream */
     const StreamDef *anchors; /* what an anchor's record holds: `rows`, or a window's columns */
+
+    const struct Question *source; /* of the view whose results are the rows, or NULL */
+    bool waits; /* sessions or a join lie below, so the clock alone does not close its results */
 } Question;
 
 /*
@@ -630,6 +644,23 @@ Wide question_other_retention(const Question *question);
 
 /* Says what to set, for a question that needs an unbounded retention on either stream. */
 const char *question_retention_advice(const Question *question);
+
+/* ---- Questions of a view --------------------------------------------------------------------- */
+
+/* Describes a view's results as a stream, for question_parse(). The source must outlive it. */
+int results_define(const Question *source, Arena *arena, const StreamDef **out, char **error);
+
+/* The latest that a row can be, for results up to this time. A session may go on beyond that. */
+Wide question_last_member(const Question *question, Wide time);
+
+/*
+** The clock at which all results up to this time are released and closed, and no more can come; or
+** UNBOUNDED. Sessions and a join may take longer.
+*/
+Wide question_settles_at(const Question *question, Wide time);
+
+/* The least keep_results on its source under which removal changes no result. */
+Wide question_keep_needed(const Question *question);
 
 /* ---- Views' definitions ---------------------------------------------------------------------- */
 

@@ -67,6 +67,14 @@ int window_life_check(const LifeDef *life, Wide session_size, char **error);
 int join_def_check(const Definition *options, const StreamDef *rows, const StreamDef *other,
                    char **error);
 
+/* ---- layer.c --------------------------------------------------------------------------------- */
+
+/* Fails if a question of a view has an option that only one of a stream can. */
+int layer_options_check(const Definition *options, char **error);
+
+/* Reads the life of such a question, once it has its shape and its ranges. */
+int layer_life_parse(Question *question, const Definition *options, char **error);
+
 /* ---- range.c --------------------------------------------------------------------------------- */
 
 static inline RangeDef range_of_times(Wide before, Wide after) {

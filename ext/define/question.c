@@ -214,7 +214,7 @@ static int add_call_range(Parser *parser, const CallSyntax *call) {
     if (question_has_windows(question))
         return fail(parser->error, SQLITE_ERROR,
                     "%.*s: a window is the range of all its calls, so OVER, lag and lead are "
-                    "refused; use them in a view of a stream that is this one's sink",
+                    "refused; use them in a view on this one",
                     TEXT_ARGS(tokens_text(call->whole)));
     RangeDef range;
     TRY(neighbour ? neighbour_range_parse(call, question, parser->arena, &range, parser->error)
@@ -276,9 +276,12 @@ static int keep_ranges(Parser *parser) {
 static int parse_life(Parser *parser) {
     Question *question = parser->question;
     const TimeScale *scale = &question->rows->scale;
+    question->life.drops_hidden = question->outputs.having.count > 0;
+    if (question->source)
+        return layer_life_parse(question, parser->options, parser->error);
     TRY(life_def_parse(parser->options, scale, question->members->grace, &question->life,
                        parser->error));
-    question->life.drops_hidden = question->outputs.having.count > 0;
+
     if (question_has_windows(question))
         return window_life_check(&question->life, question->size, parser->error);
     if (question->shape == SHAPE_JOIN && question->life.emit == EMIT_ONCE)
@@ -295,6 +298,8 @@ static int parse_question_parts(Parser *parser, Place place, const StreamDef *st
     Question *question = parser->question;
     const Definition *options = parser->options;
     bool on_table = place == IN_OVER_TABLE || place == IN_AT_TABLE;
+    if (question->source)
+        TRY(layer_options_check(options, parser->error));
     if (!on_table && option_given(options, OPTION_KEY))
         TRY(parse_key(parser, stream));
     question->members = question->anchors = question->rows;
@@ -317,7 +322,8 @@ int question_parse(const Definition *options, Place place, Outputs outputs, cons
                       .meanings = meanings ? *meanings : (Meanings){0},
                       .stored = options->stored,
                       .size = UNBOUNDED,
-                      .rows = stream};
+                      .rows = stream,
+                      .source = stream->results_of};
     Parser parser = {.options = options, .question = out, .arena = arena, .error = error};
     int rc = parse_question_parts(&parser, place, stream, other);
     array_free(&parser.ranges);
@@ -387,7 +393,8 @@ int view_def_parse(Text text, ViewDef *out, char **error) {
     Definition *definition = &out->definition;
     TRY(definition_parse(text, IN_VIEW, &out->arena, definition, error));
     if (definition->item_count == 0 || !table_name_parse(definition->items[0], &out->stream))
-        return fail(error, SQLITE_ERROR, "the first argument of range_view must name a stream");
+        return fail(error, SQLITE_ERROR,
+                    "the first argument of range_view must name a stream or a view");
     TRY(parse_sink(out, error));
     TRY(option_table(definition, OPTION_FROM, &out->other, error));
     if (out->other.name && sqlite3_stricmp(out->other.name, out->stream.name) == 0)

@@ -25,8 +25,7 @@ static int parse_keep(const Definition *definition, const TimeScale *scale, Wide
     return option_duration(definition, OPTION_KEEP_RESULTS, scale, keep, error);
 }
 
-/* The option that has no effect unless results close, or NULL. */
-static const char *needs_closing(const LifeDef *life) {
+const char *life_needs_closing(const LifeDef *life) {
     if (life->emit == EMIT_FINAL)
         return "emit = final";
     return is_unbounded(life->keep) ? NULL : "keep_results";
@@ -43,16 +42,17 @@ int life_def_parse(const Definition *definition, const TimeScale *scale, Wide gr
     TRY(option_choice(definition, OPTION_EMIT, "updates | once | final", &emit, error));
     life->cutoff = wide_min(life->cutoff, grace);
     life->emit = (Emit)emit;
-    if (needs_closing(life) && is_unbounded(life->cutoff))
+    if (life_needs_closing(life) && is_unbounded(life->cutoff))
         return fail(error, SQLITE_ERROR,
                     "%s needs ranges to close: set a finite cutoff, or grace on the stream%s",
-                    needs_closing(life), option_given(definition, OPTION_FROM) ? " in from" : "");
+                    life_needs_closing(life),
+                    option_given(definition, OPTION_FROM) ? " in from" : "");
     return SQLITE_OK;
 }
 
 int life_def_check_end(const Definition *definition, const TimeScale *scale, const LifeDef *life,
                        bool has_over, char **error) {
-    const char *needs = needs_closing(life);
+    const char *needs = life_needs_closing(life);
     Wide own_cutoff = UNBOUNDED;
     TRY(option_duration(definition, OPTION_CUTOFF, scale, &own_cutoff, error));
     if (is_unbounded(life->after) && (needs || !is_unbounded(own_cutoff)))
@@ -75,9 +75,9 @@ static int refuse_row_options(const Definition *options, const Outputs *outputs,
                     "and size sets its length",
                     option_name(bound));
     if (option_given(options, OPTION_FROM))
-        return fail(error, SQLITE_ERROR,
-                    "from cannot be used with every or gap; make the windows on a stream that is "
-                    "the join's sink");
+        return fail(
+            error, SQLITE_ERROR,
+            "from cannot be used with every or gap; make the windows in a view on the join");
     for (int i = 0; i < outputs->expression_count; i++)
         if (mentions_anchor(outputs->items[i].expression))
             return fail(error, SQLITE_ERROR,
@@ -171,7 +171,8 @@ int window_record_define(const StreamDef *rows, Arena *arena, const StreamDef **
                        .implied = NO_COLUMN,
                        .scale = rows->scale,
                        .grace = rows->grace,
-                       .key_lag = rows->key_lag};
+                       .key_lag = rows->key_lag,
+                       .has_bounds = true};
     def->scale.format = NULL;
     *out = def;
     return def->columns && def->declared ? fill_window_columns(rows, def, error) : SQLITE_NOMEM;

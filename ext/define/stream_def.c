@@ -161,7 +161,10 @@ static void finish_rekeying(const StreamDef *def, Placing *placing) {
     for (int i = 0; i < def->unique_count; i++)
         out->unique[i] = place_column(placing, def->columns[def->unique[i]].position);
     out->unique_count = def->unique_count;
-    out->implied = implied_column(out);
+    for (int i = 0; i < def->shown_count && def->has_bounds; i++)
+        if (i >= def->key_count || text_is(text_of(def->columns[i].name), "window_end"))
+            place_column(placing, def->columns[i].position);
+    out->implied = def->has_bounds ? NO_COLUMN : implied_column(out);
     place_rest(placing);
 }
 

@@ -149,6 +149,40 @@ int change_strip(Job *job, const Sortable *entries, size_t count) {
                                           : unload_corrected(job, entries, count);
 }
 
+static int keep_last_changes(Sortables *sorted, const Sortable *changes, size_t count) {
+    TRY(array_reserve(sorted, count));
+    memcpy(sorted->items, changes, count * sizeof *changes);
+    sorted->count = count;
+    TRY(sort_by_place(sorted));
+    sorted->count = 0;
+    for (const Sortable *change = sorted->items, *end = change + count; change < end; change++)
+        if (change + 1 == end || position_less(sorted_row(change)->at, sorted_row(change + 1)->at))
+            sorted->items[sorted->count++] = *change;
+    return SQLITE_OK;
+}
+
+/* As with corrections, only a few rows are taken out one by one. It works from the back. */
+static int remove_changed(Strip *strip, const Sortables *changes) {
+    int64_t index = strip->count;
+    for (size_t i = changes->count, removed = 0; i-- > 0;) {
+        Position at = sorted_row(&changes->items[i])->at;
+        int64_t found = falls_in_gap(strip, at) ? NO_ROW : strip_row_at(strip, at, index);
+        if (found == NO_ROW)
+            continue;
+        if (++removed > FEW_CORRECTIONS && strip->count - found > FEW_CORRECTIONS)
+            return strip_make_gap(strip, sorted_row(changes->items)->at, position_after(at), NULL);
+        strip_remove(strip, index = found);
+    }
+    return SQLITE_OK;
+}
+
+int revise_strip(Job *job, const Sortable *changes, size_t count) {
+    TRY(keep_last_changes(&job->engine->sorted, changes, count));
+    job->strip->as_of = job->pass->members->through;
+    TRY(remove_changed(job->strip, &job->engine->sorted));
+    return place_new_rows(job, &(size_t){0});
+}
+
 /* ---- Marking stale anchors ------------------------------------------------------------------- */
 
 /* Collects intervals that come in order, to add those that touch as one. */

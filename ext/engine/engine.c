@@ -12,7 +12,18 @@ const char *status_name(Status status) {
     return STATUS_NAMES[status];
 }
 
+static Life layer_life(const Question *question, Position at, Wide last) {
+    return (Life){at, .closes = question_settles_at(question->source, last), .last = last};
+}
+
+Life layer_row_life(const Question *question, Position at) {
+    return layer_life(question, at, at.time + question->life.after);
+}
+
 Life window_life(const Question *question, Position at, int64_t end) {
+    if (question->source)
+        return layer_life(question, at,
+                          question->shape == SHAPE_GRID ? (Wide)end - 1 : end + question->gap);
     Wide over = question->shape == SHAPE_GRID
                     ? (Wide)end + question->grid.includes_end
                     : wide_min(end + question->gap + 1, at.time + question->size);
@@ -25,8 +36,7 @@ static Wide never_if_unbounded(Wide clock) {
 
 Schedule schedule_at(const Question *question, Life life, const Moment *now) {
     const LifeDef *def = &question->life;
-    bool flushed =
-        life.at.id <= now->own.flushed && !(life.unflushed && life.at.time > now->flush_clock);
+    bool flushed = is_flushed(life, now);
     Wide released = flushed ? -NEVER : life.at.time + def->delay;
     Wide closed = flushed ? -NEVER : life.closes;
     if (question->shape == SHAPE_JOIN)
@@ -41,7 +51,7 @@ Schedule schedule_at(const Question *question, Life life, const Moment *now) {
 Status status_at(const Question *question, Life life, const Moment *now) {
     Schedule schedule = schedule_at(question, life, now);
     int64_t clock = now->own.clock;
-    if (life.at.id > now->own.sealed || clock < schedule.shown)
+    if ((life.at.id > now->own.sealed && !question->source) || clock < schedule.shown)
         return STATUS_PENDING;
     if (clock >= schedule.removed)
         return STATUS_REMOVED;

@@ -57,6 +57,7 @@ typedef struct {
     Position at;
     Wide closes;    /* the clock at which it is closed */
     bool unflushed; /* a flush closes it only if the clock had reached its time by then */
+    Wide last;      /* in a question of a view: no result of the source in it is later */
 } Life;
 
 static inline Wide closed_at(const LifeDef *def, int64_t time) {
@@ -73,6 +74,10 @@ static inline Life row_life(const LifeDef *def, Position anchor) {
 }
 
 Life window_life(const Question *question, Position at, int64_t end);
+
+/* The same for a row in a question of a view. Its position must be given a rowid as a window's is.
+ */
+Life layer_row_life(const Question *question, Position at);
 
 /* True for a row whose own range was closed before it came. */
 static inline bool is_past_cutoff(const Question *question, const Row *row) {
@@ -100,6 +105,10 @@ typedef struct {
     int64_t other_clock, line;
     int64_t flush_clock; /* the clock that all keys shared at the last flush */
 } Moment;
+
+static inline bool is_flushed(Life life, const Moment *now) {
+    return life.at.id <= now->own.flushed && !(life.unflushed && life.at.time > now->flush_clock);
+}
 
 /* The clocks of its own stream at which something happens to a result. Any may be NEVER. */
 typedef struct {
@@ -350,6 +359,9 @@ struct Input {
     ** that all keys shared. NULL if the only flush is the one in `now`, and at that clock.
     */
     int (*find_flush)(Input *input, Flush least, Flush *out, char **error);
+
+    /* Gives `least` for one key. NULL if it is the same for all. */
+    int (*expiry)(Input *input, Key key, int64_t *out, char **error);
 };
 
 /* Where a pass puts results. */
@@ -397,6 +409,13 @@ typedef int (*Step)(Pass *pass, Key key, Sortable *rows, size_t count);
 
 /* Applies new entries, given in rowid order, and gives the results that they add or change. */
 int pass_update(Pass *pass, Key key, Sortable *entries, size_t count);
+
+/*
+** The same for rows that have no history, as a view's results have none. Each change is a row that
+** now stands at its position, or a KIND_DELETE where none does; the last for a position counts. No
+** result is frozen.
+*/
+int pass_revise(Pass *pass, Key key, Sortable *changes, size_t count);
 
 /* Applies new entries to the key's strip, if one is cached, and computes nothing. */
 int pass_absorb(Pass *pass, Key key, Sortable *entries, size_t count);

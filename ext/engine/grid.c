@@ -150,6 +150,20 @@ int fill_before(Job *job, const Row *entry) {
     return SQLITE_OK;
 }
 
+/* A rewind may have left windows beyond it. The changes then make the right placeholder again. */
+int fill_from_clock(Job *job) {
+    Windows *windows = job->windows;
+    TRY(job_clock(job, &job->horizon));
+    Wide next = grid_start_after(&job->engine->question->grid, job->horizon);
+    while (windows->list.count) {
+        const Window *last = window_at(windows, windows->list.count - 1);
+        if (last->start < next + last->ahead)
+            break;
+        TRY(windows_remove(windows, windows->list.count - 1));
+    }
+    return SQLITE_OK;
+}
+
 int fill_to_present(Job *job, size_t *room) {
     Stamp now = job->pass->members->now;
     if (!find_placeholder(job->windows))
@@ -172,7 +186,7 @@ static int mark_owed(Job *job, Wide from, Position to) {
 /* A placeholder that the entries themselves have reached becomes a stale window like any other. */
 static int move_horizon(Job *job) {
     const Sortables *sorted = &job->engine->sorted;
-    for (size_t i = 0; i < sorted->count; i++) {
+    for (size_t i = 0; i < sorted->count && !job->engine->question->source; i++) {
         const Row *entry = sorted_row(&sorted->items[i]);
         int64_t clock = entry->at.time > entry->stamp.clock ? entry->at.time : entry->stamp.clock;
         job->horizon = clock > job->horizon ? clock : job->horizon;

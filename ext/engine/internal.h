@@ -189,6 +189,9 @@ struct ShapeOps {
     /* Applies entries, in rowid order, to the strip, and computes what they change. */
     int (*update)(Job *job, const Sortable *entries, size_t count);
 
+    /* The same for the changes of pass_revise(). */
+    int (*revise)(Job *job, const Sortable *changes, size_t count);
+
     /* Computes those of `job->listed` that lie in the interval. */
     int (*compute_listed)(Job *job, Interval interval);
 
@@ -258,6 +261,9 @@ int step_rows(Job *job, Position from, int64_t rows, Position cap, Position *out
 */
 int change_strip(Job *job, const Sortable *entries, size_t count);
 
+/* The same for the changes of pass_revise(), of which it leaves only those that count. */
+int revise_strip(Job *job, const Sortable *changes, size_t count);
+
 /* True if the entry at this index and the next are the halves of one UPDATE, under one key. */
 static inline bool is_update(const Sortable *entries, size_t index, size_t count) {
     const Row *entry = sorted_row(&entries[index]);
@@ -324,6 +330,7 @@ int window_compute(Job *job, Window *window);
 
 int windows_compute_listed(Job *job, Interval interval);
 int sessions_update(Job *job, const Sortable *entries, size_t count);
+int sessions_revise(Job *job, const Sortable *changes, size_t count);
 
 /* ---- grid.c ---------------------------------------------------------------------------------- */
 
@@ -335,12 +342,17 @@ int grid_compute_listed(Job *job, Interval interval);
 /* Makes the empty windows that the key's clock had reached when this entry came. */
 int fill_before(Job *job, const Row *entry);
 
-/* The same for its present clock. It makes at most *room, and subtracts those that it does. */
+/* For changes that have no stamps: takes the key's present clock for its horizon. */
+int fill_from_clock(Job *job);
+
+/* Makes those that its present clock has reached. It makes at most *room, and subtracts those that
+ * it does. */
 int fill_to_present(Job *job, size_t *room);
 
 /* ---- update.c -------------------------------------------------------------------------------- */
 
 int update_in_groups(Job *job, const Sortable *entries, size_t count);
+int revise_at_once(Job *job, const Sortable *changes, size_t count);
 
 /* Computes the job's listed anchors, which are all frozen, as they were when they froze. */
 int replay_frozen(Job *job);

@@ -7,6 +7,8 @@
 
 static const ShapeOps SHAPES[] = {
     [SHAPE_ROWS] = {.update = update_in_groups,
+                    .revise = revise_at_once,
+
                     .compute_listed = rows_compute_listed,
                     .mark = rows_mark,
                     .compute = rows_compute,
@@ -19,11 +21,15 @@ static const ShapeOps SHAPES[] = {
                     .frozen_through = rows_frozen_through},
     [SHAPE_POINT] = {.compute_listed = point_compute_listed, .outside_anchors = true},
     [SHAPE_GRID] = {.update = update_in_groups,
+                    .revise = revise_at_once,
                     .compute_listed = grid_compute_listed,
                     .mark = grid_mark,
                     .compute = grid_compute,
                     .frozen_through = grid_frozen_through},
-    [SHAPE_SESSIONS] = {.update = sessions_update, .compute_listed = windows_compute_listed},
+    [SHAPE_SESSIONS] = {.update = sessions_update,
+                        .revise = sessions_revise,
+
+                        .compute_listed = windows_compute_listed},
 };
 
 Pass pass_start(Engine *engine, Input *members, Target target, Strips *strips, char **error) {
@@ -51,6 +57,15 @@ static Job job_of(Pass *pass, Key key) {
                  .wanted = {.through = NEVER},
                  .done = {.clock = NO_CLOCK},
                  .horizon = NO_CLOCK};
+}
+
+static int find_least_time(Pass *pass, Key key) {
+    Input *members = pass->members;
+    if (!members->expiry)
+        return SQLITE_OK;
+    TRY(members->expiry(members, key, &members->least, pass->error));
+    pass->engine->least_time = members->least;
+    return SQLITE_OK;
 }
 
 static Strip *empty_strip(Pass *pass) {
@@ -88,6 +103,7 @@ static int run_job(Pass *pass, Key key, Work work, const Sortable *rows, size_t 
         job.now = &now;
         job.wanted = wanted_at(pass->engine->question, &now);
     }
+    TRY(find_least_time(pass, key));
     job.source = job_open(&job, pass->members);
     TRY(take_strip(pass, key, &job.strip));
     int rc = work(&job, rows, count);
@@ -128,6 +144,10 @@ int pass_update(Pass *pass, Key key, Sortable *entries, size_t count) {
     return run_job(pass, key, SHAPES[pass->engine->question->shape].update, entries, count);
 }
 
+int pass_revise(Pass *pass, Key key, Sortable *changes, size_t count) {
+    return run_job(pass, key, SHAPES[pass->engine->question->shape].revise, changes, count);
+}
+
 static int compute_all(Job *job, const Sortable *anchors, size_t count) {
     job->listed = anchors;
     job->listed_count = count;
@@ -151,6 +171,7 @@ int pass_fill(Pass *pass, Key key) {
 int pass_find_last_row(Pass *pass, Key key, Position *out) {
     Job job = job_of(pass, key);
     job.source = job_open(&job, pass->members);
+    TRY(find_least_time(pass, key));
     job.strip = empty_strip(pass);
     TRY(strip_start(job.strip, pass->members));
     return step_rows(&job, TOP, -1, BOTTOM, out);

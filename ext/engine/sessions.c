@@ -206,6 +206,12 @@ static int find_session_group(Job *job, const Sortable *entries, size_t count, s
     return SQLITE_OK;
 }
 
+static int compute_stale_sessions(Job *job) {
+    for (size_t i = 0; i < job->windows->list.count; i++)
+        TRY(compute_if_stale(job, window_at(job->windows, i)));
+    return SQLITE_OK;
+}
+
 int sessions_update(Job *job, const Sortable *entries, size_t count) {
     for (size_t i = 0, size; i < count; i += size) {
         TRY(find_session_group(job, entries + i, count - i, &size));
@@ -214,7 +220,51 @@ int sessions_update(Job *job, const Sortable *entries, size_t count) {
         TRY(row_removes(sorted_row(&entries[i])) ? correct_session(job, entries + i, size)
                                                  : add_session_rows(job, entries + i, size));
     }
-    for (size_t i = 0; i < job->windows->list.count; i++)
-        TRY(compute_if_stale(job, window_at(job->windows, i)));
-    return SQLITE_OK;
+    return compute_stale_sessions(job);
+}
+
+/* A session that HAVING hid may have been dropped. This makes it again from its rows on one side.
+ */
+static int recover_session(Job *job, Position from, bool backward) {
+    Wide gap = job->engine->question->gap;
+    for (Row row = {from, .stamp.clock = NO_CLOCK};;) {
+        Position cap = position_at(backward ? row.at.time - gap : row.at.time + gap + 1), next;
+        TRY(step_rows(job, backward ? row.at : position_after(row.at), backward ? -1 : 1, cap,
+                      &next));
+        if (next.id == cap.id && next.time == cap.time)
+            return SQLITE_OK;
+        row.at = (Position){next.time, next.id - !backward};
+        Landing landing = landing_of(job, &row);
+        if (landing.inside && row.at.time != from.time)
+            return SQLITE_OK;
+        TRY(join_session(job, landing.index, &row));
+        from = row.at;
+    }
+}
+
+/* The rows that are there are joined first. Any pause that is too long then has one that is gone.
+ */
+int sessions_revise(Job *job, const Sortable *changes, size_t count) {
+    const Sortables *sorted = &job->engine->sorted;
+    TRY(revise_strip(job, changes, count));
+    for (size_t i = 0; i < sorted->count && job->engine->question->life.drops_hidden; i++) {
+        const Row *row = sorted_row(&sorted->items[i]);
+        if (landing_of(job, row).inside)
+            continue;
+        TRY(recover_session(job, row->at, true));
+        TRY(recover_session(job, row->at, false));
+    }
+    for (int leaving = 0; leaving < 2; leaving++) {
+        for (size_t i = 0; i < sorted->count; i++) {
+            const Row *row = sorted_row(&sorted->items[i]);
+            if (row_removes(row) != leaving)
+                continue;
+            Landing landing = landing_of(job, row);
+            if (!leaving)
+                TRY(join_session(job, landing.index, row));
+            else if (landing.inside)
+                TRY(leave_session(job, landing.index, row));
+        }
+    }
+    return compute_stale_sessions(job);
 }

@@ -68,6 +68,15 @@ int update_in_groups(Job *job, const Sortable *entries, size_t count) {
     return compute_stale(job, TOP);
 }
 
+int revise_at_once(Job *job, const Sortable *changes, size_t count) {
+    const Sortables *sorted = &job->engine->sorted;
+    TRY(revise_strip(job, changes, count));
+    if (job->engine->question->fill)
+        TRY(fill_from_clock(job));
+    TRY(job->shape->mark(job, sorted->items, sorted->count, -UNBOUNDED));
+    return compute_stale(job, TOP);
+}
+
 /* ---- Replaying frozen anchors ---------------------------------------------------------------- */
 
 /*

@@ -25,13 +25,6 @@ static int find_key_column(const View *view, int key_column, int count) {
                         text_of(view->stream->def->columns[key_column].name));
 }
 
-static bool holds_stream_key(const View *view, int count) {
-    for (int i = 0; i < view->stream->def->key_count; i++)
-        if (find_key_column(view, i, count) == NO_COLUMN)
-            return false;
-    return true;
-}
-
 /* How many columns of the stream a result shows. */
 static int shown_count(const View *view) {
     const Question *question = view_question(view);
@@ -39,8 +32,22 @@ static int shown_count(const View *view) {
                                           : question->anchors->shown_count;
 }
 
+/* In a layer a column of that name might be an output of its source. */
+static bool holds_stream_key(const View *view, int count) {
+    for (int i = 0; i < view->stream->def->key_count; i++)
+        if (find_key_column(view, i, count) == NO_COLUMN)
+            return false;
+    return !view->source || holds_stream_key(view->source, shown_count(view->source));
+}
+
+/* False if its rowids are those of windows. */
+static bool has_stream_rowids(const View *view) {
+    return !question_has_windows(view_question(view)) &&
+           (!view->source || has_stream_rowids(view->source));
+}
+
 static bool needs_ids(const View *view, const Stream *stream) {
-    return view->stream == stream && !question_has_windows(view_question(view)) &&
+    return view->stream == stream && has_stream_rowids(view) &&
            !holds_stream_key(view, shown_count(view));
 }
 
@@ -124,14 +131,14 @@ static int filter_by_key(void *context, Result *result, bool *keep) {
     Erasing *erasing = context;
     const Question *question = view_question(erasing->view);
     bool is_own = false;
-    if (question->rekeyed)
+    if (question->rekeyed || question->source)
         TRY(shows_key(erasing, result, &is_own));
     else
         is_own = has_key(erasing, result->shown);
     erasing->found |= is_own;
     *keep = !is_own || (result->flags & RESULT_GONE);
     erasing->owes_deletes |= is_own && *keep;
-    return is_own && !question_has_windows(question) ? note_id(erasing, result->at.id) : SQLITE_OK;
+    return is_own && has_stream_rowids(erasing->view) ? note_id(erasing, result->at.id) : SQLITE_OK;
 }
 
 static int filter_by_id(void *context, Result *result, bool *keep) {
@@ -151,14 +158,15 @@ static int filter_results(Erasing *erasing, View *view, ResultEditor filter) {
 
 static int erase_own_results(Erasing *erasing) {
     const Rewrite *rewrite = &erasing->rewrite;
-    for (size_t i = 0; i < rewrite->views.count; i++) {
-        View *view = &rewrite->views.items[i].writer->view;
+    const ViewWriters *writers = &member_of(rewrite->stream)->writers;
+    for (size_t i = 0; i < writers->count; i++) {
+        View *view = &writers->items[i]->view;
         if (view->stream == rewrite->stream && holds_stream_key(view, shown_count(view)))
             TRY(filter_results(erasing, view, filter_by_key));
     }
     TRY(sort_distinct(&erasing->ids));
-    for (size_t i = 0; i < rewrite->views.count; i++) {
-        View *view = &rewrite->views.items[i].writer->view;
+    for (size_t i = 0; i < writers->count; i++) {
+        View *view = &writers->items[i]->view;
         if (needs_ids(view, rewrite->stream))
             TRY(filter_results(erasing, view, filter_by_id));
     }
@@ -180,11 +188,12 @@ static int describe_erasure(const Erasing *erasing, Rebuild *rebuild) {
 /* A result that was revised or deleted keeps its old contents until its sink has been told. */
 static int tell_sinks(Erasing *erasing) {
     Rewrite *rewrite = &erasing->rewrite;
-    for (size_t i = 0; i < rewrite->views.count; i++) {
-        ViewWriter *writer = rewrite->views.items[i].writer;
+    const ViewWriters *writers = &member_of(rewrite->stream)->writers;
+    for (size_t i = 0; i < writers->count; i++) {
+        ViewWriter *writer = writers->items[i];
         const View *view = &writer->view;
         if (view_has_sink(view) &&
-            (erasing->owes_deletes || view->other || view_question(view)->rekeyed))
+            (erasing->owes_deletes || view->other || view->source || view_question(view)->rekeyed))
             TRY(view_writer_with_partner(writer, rewrite->stream, commit_send, rewrite->error));
     }
     return SQLITE_OK;
@@ -193,6 +202,7 @@ static int tell_sinks(Erasing *erasing) {
 /* Even if nothing was found: the key's rows may have expired, and left stray copies behind. */
 static int scrub_files(Erasing *erasing) {
     Rewrite *rewrite = &erasing->rewrite;
+    const ViewWriters *writers = &member_of(rewrite->stream)->writers;
     Stream *stream = rewrite->stream;
     const Shadow *shadow = &stream->log.shadow;
     char **error = rewrite->error;
@@ -202,23 +212,32 @@ static int scrub_files(Erasing *erasing) {
         return SQLITE_OK;
     TRY(tell_sinks(erasing));
     TRY(shadow_scrub(shadow, SHADOW_STREAM, error));
-    for (size_t i = 0; i < rewrite->views.count; i++)
-        TRY(shadow_scrub(&rewrite->views.items[i].writer->view.shadow, SHADOW_VIEW, error));
+    for (size_t i = 0; i < writers->count; i++)
+        TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, error));
     return buffer_wipe(&stream->buffer, error);
+}
+
+/* It may quote one of the key's results. A layer counts nothing else. */
+static int clear_last_error(const Shadow *layer, char **error) {
+    return tally_save(&(Tally){0}, layer, error);
 }
 
 static int erase_key(Stream *stream, void *argument, char **error) {
     Erasing *erasing = argument;
     Rewrite *rewrite = &erasing->rewrite;
     TRY(rewrite_start(rewrite));
-    for (size_t i = 0; i < rewrite->views.count; i++)
-        erasing->needs_ids |= needs_ids(&rewrite->views.items[i].writer->view, stream);
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (size_t i = 0; i < writers->count; i++)
+        erasing->needs_ids |= needs_ids(&writers->items[i]->view, stream);
     TRY(rewrite_log(rewrite, filter_row, erasing));
     TRY(blocks_filter(&stream->log.dropped, 1, HEAD_ID, filter_dropped, erasing, error));
     TRY(erase_own_results(erasing));
     for (size_t i = 0; i < rewrite->views.count; i++)
         TRY(describe_erasure(erasing, &rewrite->views.items[i]));
-    TRY(rewrite_views(rewrite));
+    for (size_t i = 0; i < writers->count && erasing->found; i++)
+        if (writers->items[i]->view.source)
+            TRY(clear_last_error(&writers->items[i]->view.shadow, error));
+    TRY(rewrite_views(rewrite, CAUSE_FORGET));
     return scrub_files(erasing);
 }
 

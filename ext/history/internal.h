@@ -88,7 +88,7 @@ void rebuild_free(Rebuild *rebuild);
 typedef struct {
     Stream *stream; /* entered for writing, with its views open */
     char **error;
-    ARRAY(Rebuild) views;
+    ARRAY(Rebuild) views; /* those of the stream itself; the layers on them follow */
 } Rewrite;
 
 /*
@@ -103,6 +103,6 @@ int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context);
 int rewrite_unindex(Rewrite *rewrite, const Row *entry);
 
 /* Rebuilds the views, once each has been told what changed. */
-int rewrite_views(Rewrite *rewrite);
+int rewrite_views(Rewrite *rewrite, Cause cause);
 
 void rewrite_free(Rewrite *rewrite);

@@ -46,6 +46,7 @@ static int merge_result(RowMerge *merge, const Result *stored, const Result *fre
     Marks marks = NO_MARKS;
     bool keep, expired = stored && row_has_expired(merge, stored, fresh);
     TRY(reconcile_result(merge->rebuild, stored, fresh, expired, &result, &keep, merge->error));
+    TRY(result_note(merge->view, stored, keep ? &result : NULL, merge->error));
     if (keep && view_has_marks(merge->view))
         TRY(view_marks(merge->view, &result, &marks, merge->error));
     if (keep)

@@ -139,6 +139,7 @@ static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose 
     copy->shadow = (Shadow){db, (char *)"temp", view->shadow.name};
     copy->results = block_table(&copy->shadow, "results", view->results.columns);
     copy->def.sink.name = NULL;
+    copy->above = NULL;
     copy->def.question.life.keep = UNBOUNDED;
     copy->def.question.life.drops_hidden = false;
     if (purpose == SCRATCH_TALLY)

@@ -32,7 +32,7 @@ int rewrite_start(Rewrite *rewrite) {
             TRY(update_partner(stream, partner, error));
     }
     TRY(array_reserve(&rewrite->views, writers->count));
-    for (size_t i = 0; i < writers->count; i++)
+    for (size_t i = 0; i < writers->count && !writers->items[i]->view.source; i++)
         TRY(rebuild_start(&rewrite->views.items[rewrite->views.count++], writers->items[i], error));
     stream->head.erasures++;
     return stream_make_run(stream, true, error);
@@ -58,7 +58,7 @@ static int finish_with_partner(Stream *partner, void *rebuild, char **error) {
     return rebuild_finish(rebuild, error);
 }
 
-int rewrite_views(Rewrite *rewrite) {
+int rewrite_views(Rewrite *rewrite, Cause cause) {
     TRY(stream_rewrite_history(rewrite->stream, rewrite->error));
     for (size_t i = 0; i < rewrite->views.count; i++) {
         Rebuild *rebuild = &rewrite->views.items[i];
@@ -66,7 +66,7 @@ int rewrite_views(Rewrite *rewrite) {
         TRY(partner ? stream_with(partner, USE_READ, finish_with_partner, rebuild, rewrite->error)
                     : rebuild_finish(rebuild, rewrite->error));
     }
-    return SQLITE_OK;
+    return stream_update_layers(rewrite->stream, cause, rewrite->error);
 }
 
 void rewrite_free(Rewrite *rewrite) {
@@ -243,7 +243,7 @@ static int rewind_all(Stream *stream, void *argument, char **error) {
     TRY(rewind_head(stream, rewinding->time, rewinding->request->moved, error));
     for (size_t i = 0; i < rewrite->views.count; i++)
         TRY(describe_rewind(rewinding, &rewrite->views.items[i]));
-    return rewrite_views(rewrite);
+    return rewrite_views(rewrite, CAUSE_REWIND);
 }
 
 int stream_rewind(Stream *stream, void *request, char **error) {

@@ -102,7 +102,8 @@ typedef struct {
     Findings findings;
     Value *values;
     Versions versions;
-    int64_t unmatched; /* stored windows that the replay must give, and has not yet */
+    int64_t unmatched; /* stored windows, or results of a layer, that the replay must give, and has
+                          not yet */
     double *slack;     /* for each member cell, once find_slack() has been needed */
 } Checker;
 
@@ -119,10 +120,13 @@ static int check_marks(Checker *checker, const Result *result, const Marks *stor
 }
 
 /* After expiry, a replay cannot tell where a key's sessions begin, or what its rows were owed. */
-static bool replay_must_give(const View *view, const Result *window) {
-    int64_t line = head_least_time(&view->stream->head);
-    return !(window->flags & (RESULT_GONE | RESULT_RETIRED | RESULT_EXPIRED | RESULT_AHEAD)) &&
-           saturate(window->at.time - view_question(view)->fill) >= line &&
+static bool replay_must_give(const View *view, const Result *result) {
+    const Head *head = &view->stream->head;
+    Wide line = view->source ? wide_max(view_removal_line(view->source, head->clock),
+                                        view->origin.stream.least_time)
+                             : head_least_time(head);
+    return !(result->flags & (RESULT_GONE | RESULT_RETIRED | RESULT_EXPIRED | RESULT_AHEAD)) &&
+           saturate(result->at.time - view_question(view)->fill) >= line &&
            (line == INT64_MIN || view_question(view)->shape != SHAPE_SESSIONS);
 }
 
@@ -130,7 +134,7 @@ static bool replay_must_give(const View *view, const Result *window) {
 static int check_anchor_exists(Checker *checker, const Result *result) {
     const View *view = checker->view;
     Row last = {0};
-    if (result->flags & RESULT_WINDOW)
+    if ((result->flags & RESULT_WINDOW) || view->source)
         checker->unmatched += replay_must_give(view, result);
     else if (!(result->flags & RESULT_GONE) && result->at.time >= view->stream->head.line)
         TRY(versions_correction(&checker->versions, result->at, view->stream->head.applied, &last,
@@ -146,7 +150,7 @@ static int check_result(void *context, const Result *result, const Marks *marks,
     Checker *checker = context;
     const View *view = checker->view;
     *sound = view_values(view, result, STATUS_OPEN, view->def.outputs.count, checker->values) &&
-             (question_has_windows(view_question(view)) || !view->stream ||
+             (question_has_windows(view_question(view)) || !view->stream || view->source ||
               result->at.id <= view->stream->head.applied);
     TRY(check_marks(checker, result, marks, sound));
     return *sound && view->stream ? check_anchor_exists(checker, result) : SQLITE_OK;
@@ -203,16 +207,10 @@ static bool doubts_having(const Checker *checker) {
             view->stream->head.same_sqlite_from || view_members(view)->head.same_sqlite_from);
 }
 
-static int add_slack(Checker *checker, const Row *row, Rows *rekeyed, Slot *slot) {
+static int add_slack(Checker *checker, const Row *row, Slot *slot) {
     Program *program = &checker->program;
     SlotTotals totals = {0};
-    bool has_key;
-    rows_clear(rekeyed);
-    TRY(rows_add_rekeyed(rekeyed, view_members(checker->view)->def, checker->question.members, row,
-                         &has_key));
-    if (!has_key)
-        return SQLITE_OK;
-    TRY(slot_fill(program, slot, &rekeyed->items[0], &totals, checker->error));
+    TRY(slot_fill(program, slot, row, &totals, checker->error));
     for (size_t i = 0; i < program->plan.members.count; i++) {
         const Value *cell = &slot->cells[i];
         if (cell->type == VALUE_INTEGER || (cell->type == VALUE_REAL && isfinite(cell->real)))
@@ -224,24 +222,51 @@ static int add_slack(Checker *checker, const Row *row, Rows *rekeyed, Slot *slot
     return SQLITE_OK;
 }
 
-/*
-** Where great terms cancel, what is left depends on the order in which they were added. This bounds
-** that error for any range, from the magnitudes of all the terms in the log.
-*/
-static int find_slack(Checker *checker) {
+static int add_slack_of_log(Checker *checker, Slot *slot) {
     Stream *members = view_members(checker->view);
     BlockCursor cursor = block_cursor(&members->log.rows);
     Rows rekeyed = {0};
-    Slot *slot = allocate_zeroed(slot_size(&checker->program));
-    checker->slack = allocate_zeroed(sizeof(double) * checker->program.plan.members.count);
-    int rc = slot && checker->slack ? SQLITE_OK : SQLITE_NOMEM;
+    int rc = SQLITE_OK;
     for (Row row; rc == SQLITE_OK && (rc = log_next(&cursor, &row, checker->error)) == SQLITE_OK &&
-                  row.at.id;)
-        rc = add_slack(checker, &row, &rekeyed, slot);
-    program_pause(&checker->program);
-    sqlite3_free(slot);
+                  row.at.id;
+         rows_clear(&rekeyed)) {
+        rc = rows_add_rekeyed(&rekeyed, members->def, checker->question.members, &row,
+                              &(bool){false});
+        if (rc == SQLITE_OK && rekeyed.count)
+            rc = add_slack(checker, rekeyed.items, slot);
+    }
     rows_free(&rekeyed);
     cursor_free(&cursor);
+    return rc;
+}
+
+static int add_slack_of_source(Checker *checker, Slot *slot) {
+    View *source = checker->view->source;
+    ResultCursor cursor = result_cursor(source);
+    ViewInput input;
+    int rc = view_input_open(&input, source, &checker->question, result_finder_new(source));
+    for (bool more = true; more && rc == SQLITE_OK; view_input_clear(&input)) {
+        rc = view_input_note_next(&input, &cursor, &more, checker->error);
+        for (size_t i = 0; i < input.notes.count && rc == SQLITE_OK; i++)
+            rc = add_slack(checker, &input.notes.items[i], slot);
+    }
+    view_input_free(&input);
+    results_close(&cursor);
+    return rc;
+}
+
+/*
+** Where great terms cancel, what is left depends on the order in which they were added. This bounds
+** that error for any range, from the magnitudes of all the terms that there are.
+*/
+static int find_slack(Checker *checker) {
+    Slot *slot = allocate_zeroed(slot_size(&checker->program));
+    checker->slack = allocate_zeroed(sizeof(double) * checker->program.plan.members.count);
+    int rc = !slot || !checker->slack ? SQLITE_NOMEM
+             : checker->view->source  ? add_slack_of_source(checker, slot)
+                                      : add_slack_of_log(checker, slot);
+    program_pause(&checker->program);
+    sqlite3_free(slot);
     return rc;
 }
 
@@ -295,6 +320,22 @@ static bool same_anchor(const Question *question, const Entry *anchor, const Res
 }
 
 /*
+** A layer stores nothing for a range that its source has partly removed. And a replay cannot tell
+** which of its results a change has opened since a flush, so which are deferred or were removed.
+*/
+static bool is_unknown_to_replay(const View *view, const Entry *anchor, const Finding *finding,
+                                 const Result *result) {
+    const LifeDef *life = &view_question(view)->life;
+    int64_t floor = view->origin.stream.least_time;
+    if ((finding->flags & RESULT_EXPIRED) ||
+        (floor != INT64_MIN && anchor->at.time - life->before < floor))
+        return true;
+    return view->stream->head.flushed &&
+           (result ? result->flags & (RESULT_DEFERRED | RESULT_RETIRED)
+                   : !is_unbounded(life->keep));
+}
+
+/*
 ** Says what is wrong with the stored result, which is NULL if there is none, apart from its
 ** outputs. Sets *comparable if those should equal the replay's.
 */
@@ -303,6 +344,8 @@ static const char *find_fault(const Checker *checker, const Entry *anchor, const
     const Question *question = &checker->question;
     bool exists = finding->drop == DROP_NONE && finding->status != STATUS_PAST_CUTOFF;
     bool lost = finding->flags & (RESULT_DEFERRED | RESULT_EXPIRED);
+    if (question->source && is_unknown_to_replay(checker->view, anchor, finding, result))
+        return NULL;
     bool removed = finding->status == STATUS_REMOVED, kept = is_unbounded(question->life.keep);
     /* A final result that HAVING hides is removed, but a stored one must not show. */
     if (question->life.drops_hidden && (!result || (result->flags & RESULT_RETIRED)) &&
@@ -335,12 +378,12 @@ static int check_anchor(Checker *checker, const Entry *anchor, const Finding *fi
         TRY(results_find_window(
             &checker->results, record_key(checker->question.anchors, anchor->body),
             (Bounds){anchor->at.time, anchor->at.time}, false, &result, checker->error));
-    else if (anchor->at.id <= view->stream->head.applied)
+    else if (view->source || anchor->at.id <= view->stream->head.applied)
         TRY(results_get(&checker->results, anchor->at.id, &result, checker->error));
     else
         return SQLITE_OK;
     bool found = result.at.id && !(result.flags & RESULT_GONE);
-    checker->unmatched -= windows && found && replay_must_give(view, &result);
+    checker->unmatched -= (windows || view->source) && found && replay_must_give(view, &result);
     bool comparable = false, same = true;
     const char *fault = find_fault(checker, anchor, finding, found ? &result : NULL, &comparable);
     if (comparable)
@@ -369,9 +412,33 @@ static int compile_for_check(Checker *checker) {
     return program_compile(&checker->program, host, &checker->question, checker->error);
 }
 
+static int check_findings(Checker *checker) {
+    const Findings *findings = &checker->findings;
+    for (size_t i = 0; i < findings->count; i++) {
+        Entry anchor = findings_anchor(findings, i);
+        TRY(check_anchor(checker, &anchor, findings_at(findings, i)));
+    }
+    return SQLITE_OK;
+}
+
+static int check_each_page(Checker *checker, StripCache *cache) {
+    const View *view = checker->view;
+    if (view->source) {
+        TRY(view_replay(view->source, &checker->engine, cache, &checker->findings, checker->error));
+        return check_findings(checker);
+    }
+    TRY(replay_open(&checker->replay, &checker->engine, view->stream, view->other, cache,
+                    checker->error));
+    replay_start(&checker->replay, 1, 16);
+    do {
+        TRY(replay_next(&checker->replay, &checker->findings, checker->error));
+        TRY(check_findings(checker));
+    } while (checker->findings.count);
+    return SQLITE_OK;
+}
+
 static int check_against_replay(Checker *checker) {
     const View *view = checker->view;
-    Findings *findings = &checker->findings;
     int rc = compile_for_check(checker);
     if (rc == SQLITE_ERROR &&
         checker->question.outputs.where.count) { /* no replay can do without it */
@@ -380,18 +447,12 @@ static int check_against_replay(Checker *checker) {
     }
     TRY(rc);
     checker->engine = engine_of(&checker->program);
-    TRY(replay_open(&checker->replay, &checker->engine, view->stream, view->other,
-                    &database_of(view->stream)->connection->cache, checker->error));
-    replay_start(&checker->replay, 1, 16);
-    do {
-        TRY(replay_next(&checker->replay, findings, checker->error));
-        for (size_t i = 0; i < findings->count; i++) {
-            Entry anchor = findings_anchor(findings, i);
-            TRY(check_anchor(checker, &anchor, findings_at(findings, i)));
-        }
-    } while (findings->count);
+    TRY(check_each_page(checker, &database_of(view->stream)->connection->cache));
     return checker->unmatched > 0
-               ? shadow_damaged(&view->shadow, "it has a window that no row made", checker->error)
+               ? shadow_damaged(&view->shadow,
+                                view->source ? "it has a result that its source does not give"
+                                             : "it has a window that no row made",
+                                checker->error)
                : SQLITE_OK;
 }
 
@@ -400,7 +461,7 @@ static int check_view_records(const View *view, char **error) {
     int rc = tally_load(&tally, &view->shadow, error);
     array_free(&tally.last_error);
     TRY(rc);
-    if (view_question(view)->shape != SHAPE_ROWS)
+    if (view_has_progress(view))
         TRY(progress_load(&(Progress){0}, &view->shadow, error));
     return config_get_id(&view->shadow, &(uint64_t){0}, error);
 }

@@ -36,7 +36,8 @@ typedef struct {
 static int count_expired_anchor(const View *view, const Present *present, const Result *result,
                                 StatusCounts *counts, char **error) {
     int64_t clock;
-    if (!present || !view->other || result->at.time >= present->own.head->line)
+    if (!present || view_question(view)->shape != SHAPE_JOIN ||
+        result->at.time >= present->own.head->line)
         return SQLITE_OK;
     TRY(clocks_key(&present->other, result->shown, &clock, error));
     counts->anchor_expired += clock < view_life(view, result).closes;
@@ -77,7 +78,8 @@ static int count_anchors(View *view, StatusCounts *counts, char **error) {
     ResultCursor results = result_cursor(view);
     int rc = count_results(view, &results, counts, error);
     results_close(&results);
-    if (rc != SQLITE_OK || !view->stream || question_has_windows(view_question(view)))
+    if (rc != SQLITE_OK || !view->stream || view->source ||
+        question_has_windows(view_question(view)))
         return rc;
     BlockCursor cursor = block_cursor(&view->stream->log.rows);
     rc = count_waiting(view, &cursor, counts, error);
@@ -106,9 +108,13 @@ static int add_counts(View *view, const Tally *tally, Stats *stats, char **error
     bool shown = message.size > 0;
     TRY(may_quote(view->stream, &shown, error));
     TRY(may_quote(view->other, &shown, error));
+    const View *source = view->stream ? view->source : NULL;
+    for (int i = 0; source && shown && i < view_hidden_column(source, 0); i++)
+        TRY(column_is_readable(source->shadow.db, source->shadow.schema, source->shadow.name,
+                               view_column_name(source, i), &shown, error));
     TRY(add_stat(stats, "", "last_error", shown ? value_string(VALUE_TEXT, message) : (Value){0}));
     TRY(add_stat(stats, "", "orphaned", value_integer(view->stream == NULL)));
-    if (!view->other_def)
+    if (view_question(view)->shape != SHAPE_JOIN)
         return SQLITE_OK;
     TRY(add_stat(stats, "", "range_expired", value_integer(counts.statuses[STATUS_EXPIRED])));
     return add_stat(stats, "", "anchor_expired", value_integer(counts.anchor_expired));

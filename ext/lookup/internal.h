@@ -7,6 +7,10 @@ static inline bool table_has_windows(const LookupTable *table) {
     return table->view && question_has_windows(view_question(table->view));
 }
 
+static inline bool table_is_layer(const LookupTable *table) {
+    return table->view && table->view->source;
+}
+
 /* Says whether the running SQL has `(a, b) IN (SELECT ...)` on a key or unique column. */
 int sql_has_row_in(LookupTable *table, bool *out, char **error);
 

@@ -7,6 +7,10 @@
 **
 ** A view's results outlive their rows, so its times fall into three eras. The buffer has the rows
 ** of the latest, and an index of the results of those before. The oldest, if any, are scanned.
+**
+** A layer with a result for each row has the rowids and times of its *root*: the nearest windows
+** below it, or else the view of the stream. So its matches are listed as the root's are, and for
+** times that the root has let go, it is scanned.
 */
 #include "lookup/internal.h"
 
@@ -50,15 +54,32 @@ static HashedResults hashed_results(const Lookup *lookup, Access access) {
     return hashed;
 }
 
+/* For any view but a layer of rows, itself. NULL for a stream. */
+static View *root_of(const Lookup *lookup, bool *same_key) {
+    View *view = lookup->results.view;
+    for (*same_key = true; view && view->source && !question_has_windows(view_question(view));
+         view = view->source)
+        *same_key &= !view_question(view)->rekeyed;
+    return view;
+}
+
+/* How the root's results are listed: by time, if a key is sought that it does not have. */
+static Access root_access(const Lookup *lookup) {
+    bool same_key;
+    root_of(lookup, &same_key);
+    return lookup->request.access == BY_KEY && !same_key ? BY_TIME : lookup->request.access;
+}
+
 /* A frozen result stays under the key that its row had, so any key that a row has had may match. */
 static bool keys_move(const Lookup *lookup) {
-    return lookup->table->view && view_question(lookup->table->view)->rekeyed &&
-           lookup->request.access == BY_KEY;
+    const View *root = root_of(lookup, &(bool){false});
+    return root && view_question(root)->rekeyed && root_access(lookup) == BY_KEY;
 }
 
 /* False for a result that was listed because its row once had the key, but is under another. */
 static bool is_under_sought_key(const Lookup *lookup, const Result *result) {
-    return !keys_move(lookup) || table_has_windows(lookup->table) ||
+    return (!keys_move(lookup) && root_access(lookup) == lookup->request.access) ||
+           table_has_windows(lookup->table) ||
            record_key(lookup->table->def, result->shown).hash == lookup->matches.hash;
 }
 
@@ -121,10 +142,47 @@ static int read_buffer(Lookup *lookup, Scan scan, bool *more, char **error) {
     static const Section SECTIONS[] = {
         [BY_KEY] = SECTION_ROWS, [BY_UNIQUE] = SECTION_UNIQUE, [BY_TIME] = SECTION_TIMES};
     scan.raw = keys_move(lookup) && lookup->stream->head.corrections;
-    BufferCursor cursor = buffer_hash_cursor(&lookup->stream->buffer, lookup->table->def,
-                                             SECTIONS[lookup->request.access], matches->hash);
+    const View *root = root_of(lookup, &(bool){false});
+    Access access = root_access(lookup);
+    BufferCursor cursor = buffer_hash_cursor(
+        &lookup->stream->buffer, root ? view_question(root)->anchors : lookup->table->def,
+        SECTIONS[access], access == BY_TIME ? 0 : matches->hash);
     int rc = read_source(lookup, &cursor.source, &scan, more, error);
     cursor.source.pause(&cursor.source);
+    return rc;
+}
+
+static int list_root_windows(Lookup *lookup, ResultCursor *cursor, const Scan *scan, bool *more,
+                             char **error) {
+    Matches *matches = &lookup->matches;
+    ResultSearch search = key_search(matches->hash, scan_times(scan), scan->backward);
+    search.by_key = root_access(lookup) == BY_KEY;
+    results_seek(cursor, search);
+    /* A batch has all of one time's, as a search cannot start among them. */
+    for (Result window;;) {
+        TRY(results_next(cursor, &window, error));
+        *more = window.at.id != 0;
+        if (!*more || (batch_is_full(matches) && window.at.time != matches->resume.time))
+            break;
+        matches->resume = window.at;
+        if (!(window.flags & RESULT_GONE))
+            TRY(array_push(&matches->positions, window.at));
+    }
+    if (*more)
+        matches->resume =
+            scan->backward ? end_of(matches->resume.time - 1) : start_of(matches->resume.time + 1);
+    return SQLITE_OK;
+}
+
+static int read_root(Lookup *lookup, Scan scan, bool *more, char **error) {
+    View *root = root_of(lookup, &(bool){false});
+    if (!root || !question_has_windows(view_question(root)))
+        return read_buffer(lookup, scan, more, error);
+    ResultCursor cursor = result_cursor(root);
+    cursor.lazy = true;
+    cursor.wanted = 0;
+    int rc = list_root_windows(lookup, &cursor, &scan, more, error);
+    results_close(&cursor);
     return rc;
 }
 
@@ -184,6 +242,13 @@ static int find_era(const Lookup *lookup, const Results *results, SearchEra *era
     Coverage edges = {INT64_MIN, INT64_MIN};
     if (lookup->table->view && lookup->stream)
         TRY(buffer_coverage(&lookup->stream->buffer, results, &edges, error));
+    if (table_is_layer(lookup->table) && lookup->stream) {
+        const View *root = root_of(lookup, &(bool){false});
+        if (question_has_windows(view_question(root)))
+            edges.buffered = saturate(wide_max(view_removal_line(root, lookup->stream->head.clock),
+                                               lookup->table->view->origin.stream.least_time));
+        edges.indexed = edges.buffered;
+    }
     *era = !lookup->stream || time < edges.indexed ? ERA_SCANNED
            : time < edges.buffered                 ? ERA_INDEXED
                                                    : ERA_BUFFERED;
@@ -212,7 +277,7 @@ static int read_batch(Lookup *lookup, char **error) {
     else
         scan.until = backward ? times.first : times.last;
     if (era == ERA_BUFFERED)
-        TRY(read_buffer(lookup, scan, &more, error));
+        TRY(read_root(lookup, scan, &more, error));
     else if (era == ERA_INDEXED)
         TRY(read_segments(lookup, &hashed.results, &scan, &more, error));
     else
@@ -304,9 +369,10 @@ void lookup_start(Lookup *lookup, int64_t last_id, int64_t line) {
     lookup->rowids.count = 0;
     lookup->done = request->lists ? lookup->hashes.count : 0;
     lookup->started = false;
-    if (request->last_id > last_id && !table_has_windows(lookup->table))
+    bool follows_log = !table_has_windows(lookup->table) && !table_is_layer(lookup->table);
+    if (request->last_id > last_id && follows_log)
         request->last_id = last_id;
-    lookup->narrows = lookup->stream && !table_has_windows(lookup->table) &&
+    lookup->narrows = lookup->stream && follows_log &&
                       (request->least > INT64_MIN || request->greatest < INT64_MAX) &&
                       (Wide)request->last_id - request->first_id > LOOKUP_ROWS;
     if (!lookup->table->view && request->least < line)
@@ -558,4 +624,56 @@ void lookup_free(Lookup *lookup) {
     array_free(&lookup->numbers);
     listing_release(&lookup->listing);
     arena_free(&lookup->bounds);
+}
+
+/* ---- Finding a view's results for the engine ------------------------------------------------- */
+
+typedef struct {
+    ResultFinder finder;
+    LookupTable table;
+    Lookup lookup;
+} LookupFinder;
+
+static int finder_seek(ResultFinder *finder, ResultSearch search) {
+    Lookup *lookup = &((LookupFinder *)finder)->lookup;
+    lookup->stream = lookup->results.view->stream;
+    lookup->request = (Request){.access = search.by_key    ? BY_KEY
+                                          : search.by_time ? BY_TIME
+                                                           : BY_ROWID,
+                                .backward = search.backward,
+                                .first_id = search.rowids.first,
+                                .last_id = search.rowids.last,
+                                .least = search.times.first,
+                                .greatest = search.times.last};
+    lookup->hashes.count = 0;
+    lookup_start(lookup, lookup->stream->head.applied, INT64_MIN);
+    return array_push(&lookup->hashes, (Sortable){search.by_key ? search.hash : 0, NULL});
+}
+
+/* The stream may be entered for writing, which would keep the look-up out. */
+static int finder_next(ResultFinder *finder, Result *out, char **error) {
+    Lookup *lookup = &((LookupFinder *)finder)->lookup;
+    Use use = lookup->stream->use;
+    lookup->stream->use = USE_READ;
+    int rc = lookup_next_result(lookup, out, error);
+    lookup->stream->use = use;
+    return rc == SQLITE_OK && out->at.id
+               ? result_make_whole(lookup->results.view, out, &lookup->results.room)
+               : rc;
+}
+
+static void finder_free(ResultFinder *finder) {
+    lookup_free(&((LookupFinder *)finder)->lookup);
+    sqlite3_free(finder);
+}
+
+ResultFinder *result_finder_new(View *view) {
+    LookupFinder *self = sqlite3_malloc64(sizeof *self);
+    if (!self)
+        return NULL;
+    *self = (LookupFinder){
+        {finder_seek, finder_next, finder_free},
+        {&view->shadow, view_question(view)->anchors, .view = view},
+        {&self->table, .blocks = block_cursor(&view->results), .results = result_cursor(view)}};
+    return &self->finder;
 }

@@ -131,6 +131,9 @@ int lookup_next_row(Lookup *lookup, Row *out, char **error);
 */
 int lookup_packed_value(Lookup *lookup, int column, Value *out, char **error);
 
+/* For a ViewInput on this view. NULL if memory ran out. */
+ResultFinder *result_finder_new(View *view);
+
 /* Answers xColumn with the current entry's value in one of the definition's columns. */
 int lookup_give(Lookup *lookup, int column, const Value *value, sqlite3_context *context,
                 char **error);

@@ -74,7 +74,7 @@ static void add_later_types(Listing *listing) {
 static bool buffer_has_all(const Lookup *lookup) {
     const View *view = lookup->table->view;
     const Stream *stream = lookup->stream;
-    if (!view || !stream)
+    if (!view || !stream || view->source)
         return !view;
     bool keeps_old_keys = table_has_windows(lookup->table) || view_question(view)->rekeyed;
     return head_least_time(&stream->head) == INT64_MIN &&

@@ -23,7 +23,10 @@ static bool is_window_end(const LookupTable *table, int column) {
 }
 
 static bool is_text_time(const LookupTable *table, int column) {
-    return table->collation && (column == table->def->time || is_window_end(table, column));
+    const StreamDef *def = table->def;
+    return table->collation &&
+           (column == def->time ||
+            (def->has_bounds && text_is(text_of(def->columns[column].name), "window_end")));
 }
 
 void plan_declare(const LookupTable *table, int column, sqlite3_str *sql) {
@@ -223,10 +226,10 @@ static bool wants_key(const LookupPlanner *planner) {
 
 /*
 ** Bounds alone are turned into rowids, which is quicker and keeps the order of a plain scan. Only
-** windows have rowids that say nothing of their time.
+** windows and layers have rowids that say nothing of their time.
 */
 static bool wants_time(const LookupPlanner *planner) {
-    if (table_has_windows(planner->table))
+    if (table_has_windows(planner->table) || table_is_layer(planner->table))
         return is_timed(planner);
     return gives_order(planner, BY_TIME) && tightness(planner, true) == 0;
 }

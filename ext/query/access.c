@@ -67,8 +67,8 @@ static bool has_cell_of(const CellList *cells, const StreamDef *def, int column)
 }
 
 /* Checks the first `shown` columns of the definition, its time, and those that the outputs read. */
-static int check_stream_access(const Program *program, const Stream *stream, const StreamDef *def,
-                               int shown, char **error) {
+static int check_rows_access(const Program *program, const Shadow *table, const StreamDef *def,
+                             int shown, char **error) {
     const char *columns[MAX_COLUMNS];
     int count = 0;
     for (int i = 0; i < def->column_count; i++)
@@ -77,19 +77,30 @@ static int check_stream_access(const Program *program, const Stream *stream, con
             has_cell_of(&program->plan.anchors, def, i) ||
             has_cell_of(&program->plan.tested, def, i))
             columns[count++] = def->columns[i].name;
-    return columns_check_access(stream_db(stream), stream->log.shadow.schema, stream_name(stream),
-                                columns, count, error);
+    return columns_check_access(table->db, table->schema, table->name, columns, count, error);
+}
+
+static int count_shown(const Question *question, bool for_view) {
+    return for_view && !question_has_windows(question) ? question->rows->shown_count
+                                                       : question->rows->key_count;
+}
+
+int program_check_source(const Program *program, const View *source, bool for_view, char **error) {
+    const Question *question = program->question;
+    return check_rows_access(program, &source->shadow, question->rows,
+                             count_shown(question, for_view), error);
 }
 
 int program_check_access(const Program *program, const Stream *own, const Stream *other,
                          bool for_view, char **error) {
     const Question *question = program->question;
     const StreamDef *rows = question->rows, *members = question->members;
-    bool shows_unique = for_view && !question_has_windows(question);
+
     ASSERT(program->plan.members.def == members);
     if (own)
-        TRY(check_stream_access(program, own, rows,
-                                shows_unique ? rows->shown_count : rows->key_count, error));
-    return other ? check_stream_access(program, other, members, members->key_count, error)
-                 : SQLITE_OK;
+        TRY(check_rows_access(program, &own->log.shadow, rows, count_shown(question, for_view),
+                              error));
+    return other
+               ? check_rows_access(program, &other->log.shadow, members, members->key_count, error)
+               : SQLITE_OK;
 }

@@ -23,9 +23,10 @@ static inline int rowids_add(Rowids *rowids, int64_t rowid) {
 /* As findings_put(), for an anchor that was not computed. */
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
 
-/* Every key's windows, until a query has seen all rows. All zero, apart from `def`, is empty. */
+/* Every key's windows, until a query has seen all rows. Only the first two need to be set. */
 typedef struct {
     const StreamDef *def;
+    const ViewInput *source; /* for a question of a view */
     Map by_key;
     ARRAY(struct KeyWindows *) keys;
     Arena arena; /* of the keys and the outputs */
@@ -87,10 +88,6 @@ typedef struct {
 KeySource key_source(KeyRows *key, Engine *engine);
 
 /* ---- Reading an ordinary table or an SQL view ------------------------------------------------ */
-
-/* Says whether the host's authorizer lets a column's values be read. */
-int column_is_readable(sqlite3 *db, const char *schema, const char *table, const char *column,
-                       bool *out, char **error);
 
 /* True if an output may read the column, as far as its tokens tell before it is compiled. */
 bool outputs_read(const Outputs *outputs, Text column);

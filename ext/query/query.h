@@ -11,7 +11,7 @@
 */
 #pragma once
 
-#include "stream/stream.h"
+#include "lookup/lookup.h"
 
 /* ---- Findings -------------------------------------------------------------------------------- */
 
@@ -84,6 +84,9 @@ int findings_put(Findings *findings, size_t index, Entry anchor, Status status,
 /* The anchor that was given with the first finding, under its rowid. Not for bare findings. */
 Entry findings_anchor(const Findings *findings, size_t index);
 
+/* The index of the first finding with at least this rowid, where they are in that order. */
+size_t findings_find(const Findings *findings, int64_t rowid);
+
 /* NULL past the last. */
 Value finding_value(const Finding *finding, int index);
 
@@ -95,7 +98,9 @@ void findings_free(Findings *findings);
 int columns_check_access(sqlite3 *db, const char *schema, const char *table,
                          const char *const *columns, int count, char **error);
 
-/* The same for one of a stream's columns, by its index, with an answer in place of the failure. */
+/* The same for one column, with an answer in place of the failure. A stream's goes by its index. */
+int column_is_readable(sqlite3 *db, const char *schema, const char *table, const char *column,
+                       bool *out, char **error);
 int stream_column_is_readable(const Stream *stream, int column, bool *out, char **error);
 
 /*
@@ -105,6 +110,9 @@ int stream_column_is_readable(const Stream *stream, int column, bool *out, char 
 */
 int program_check_access(const Program *program, const Stream *own, const Stream *other,
                          bool for_view, char **error);
+
+/* The same for a question of a view. */
+int program_check_source(const Program *program, const View *source, bool for_view, char **error);
 
 /* ---- Reading an ordinary table or an SQL view ------------------------------------------------ */
 
@@ -184,11 +192,17 @@ int pinned_open(Pinned *pinned, Stream *stream, char **error);
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error);
 
-/* Results around a key and a time, over a stream's rows or else a loaded table's. */
+/* Computes all the results of a question of a view, which is up to date and has its streams
+ * entered. */
+int view_replay(View *source, Engine *engine, StripCache *cache, Findings *out, char **error);
+
+/* Results around a key and a time, over a stream's rows, a view's results or a loaded table's rows.
+ */
 typedef struct {
     Engine *engine;
     Target target;
     Pinned pinned;
+    ViewInput *view; /* its streams are entered for each point */
     const TableRows *table;
     Strips strips; /* a key's strip slides along while its points come in order */
 } Points;

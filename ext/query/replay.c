@@ -320,7 +320,7 @@ static int fill_page(Replay *replay, char **error) {
     TRY(pinned_replay(replay->other.stream ? &replay->other : &replay->own, engine, &page->by_key,
                       (Target){page, .take = page_take}, error));
     Present present = {engine->question, pinned_clocks(&replay->own),
-                       pinned_clocks(&replay->other)};
+                       .other = pinned_clocks(&replay->other)};
     resize_page(replay, page->findings->count * page->findings->size + page->findings->arena.used);
     return page_finish(page, &present, engine, error);
 }

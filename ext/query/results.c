@@ -133,6 +133,12 @@ Entry findings_anchor(const Findings *findings, size_t index) {
     return (Entry){at, {header.at, size}};
 }
 
+size_t findings_find(const Findings *findings, int64_t rowid) {
+    size_t low = 0;
+    SKIP_WHILE(low, findings->count, rowids_get(&findings->rowids, low) < rowid);
+    return low;
+}
+
 Value finding_value(const Finding *finding, int index) {
     if (index >= finding->count)
         return (Value){0};
@@ -210,8 +216,8 @@ static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, 
     return engine_sort(engine, out->items, out->count, error);
 }
 
-static int add_window(Slice key, const Window *window, const Present *present, Findings *findings,
-                      Bytes *record, char **error) {
+static int add_window(const WindowList *list, Slice key, const Window *window,
+                      const Present *present, Findings *findings, Bytes *record, char **error) {
     const Question *question = present->question;
     Value values[MAX_OUTPUTS];
     ResultBatch result = {.count = 1, .flags = window->flags, .values = values};
@@ -223,7 +229,12 @@ static int add_window(Slice key, const Window *window, const Present *present, F
         values_decode(window->outputs, values, result.width, PACK_OUTPUTS);
     }
     TRY(window_record(question, key, window->start, window->end, record));
-    TRY(present_status(present, life_of_window(question, window), key, true, &status, error));
+    Life life = life_of_window(question, window);
+    if (list->source) {
+        life.at.id = 1;
+        TRY(view_input_touch(list->source, key, &life, error));
+    }
+    TRY(present_status(present, life, key, true, &status, error));
     TRY(findings_add(findings, (int64_t)findings->count + 1));
     return findings_put(findings, findings->count - 1,
                         (Entry){start_of(window->start), bytes_slice(record)}, status, &result, 0);
@@ -237,7 +248,7 @@ int window_list_finish(const WindowList *list, Engine *engine, const Present *pr
     for (size_t i = 0; i < sorted.count && rc == SQLITE_OK; i++) {
         const Window *window = sorted.items[i].item;
         Slice key = list->keys.items[window->id]->windows.key;
-        rc = add_window(key, window, present, out, &record, error);
+        rc = add_window(list, key, window, present, out, &record, error);
         rc = rc == SQLITE_OK ? engine_worked(engine, 1, error) : rc;
     }
     array_free(&sorted);

@@ -343,7 +343,7 @@ static int compute_table_windows(TableReplay *replay) {
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error) {
     Clocks own = {&table->shape->def, &table->head, NULL, &table->clocks};
-    TableReplay replay = {table, engine, {engine->question, own, pinned_clocks(other)},
+    TableReplay replay = {table, engine, {engine->question, own, .other = pinned_clocks(other)},
                           out,   error,  .other = other};
     findings_clear(out, engine->program->output_count);
     int rc = question_has_windows(engine->question) ? compute_table_windows(&replay)
@@ -374,6 +374,8 @@ static int compute_point_in_stream(Points *points, const Row *point, char **erro
 }
 
 int points_compute(Points *points, const Row *anchor, bool has_time, bool possible, char **error) {
+    if (possible && points->view)
+        return compute_point(points, &points->view->input, anchor, error);
     if (possible && points->pinned.stream)
         return compute_point_in_stream(points, anchor, error);
     KeyRows *key = possible ? table_rows_find(points->table, key_of(anchor)) : NULL;

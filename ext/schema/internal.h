@@ -16,6 +16,9 @@ int schema_close_views(Connection *connection, const Shadow *changing, char **er
 */
 int retention_check(const Stream *stream, const View *view, Wide retention, char **error);
 
+/* The same for a keep_results on a layer's source. */
+int keep_check(const View *layer, Wide keep, char **error);
+
 /* Gives a stream's views what a commit would have, and marks them as orphaned. */
 int views_orphan(Stream *stream, char **error);
 

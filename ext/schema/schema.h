@@ -46,4 +46,5 @@ int view_create(View *view, char **error);
 
 int schema_rename_view(Connection *connection, View *view, const char *name, char **error);
 
-int schema_drop_view(Connection *connection, const Shadow *view, char **error);
+/* The layers on it keep their results as they stand, unless it was too damaged to be opened. */
+int schema_drop_view(Connection *connection, View *view, bool is_sound, char **error);

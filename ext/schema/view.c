@@ -1,5 +1,5 @@
 /*
-** Creates, renames and drops views, and orphans those of a stream that is dropped.
+** Creates, renames and drops views, and orphans those of a stream or view that is dropped.
 **
 ** A new view is filled from its stream's retained rows inside a Command on that stream. An orphaned
 ** view keeps its results, and no longer changes. It would look like a live view of any new stream
@@ -23,7 +23,7 @@ int retention_check(const Stream *stream, const View *view, Wide retention, char
     const TimeScale *scale = &stream->def->scale;
     bool is_other = stream == view->other;
     Wide needed = is_other ? question_other_retention(question) : question_retention(question);
-    if (is_unbounded(retention) || retention >= needed)
+    if (view->source || is_unbounded(retention) || retention >= needed)
         return SQLITE_OK;
     const char *hint = is_unbounded(needed) ? question_retention_advice(question) : "";
     return fail(error, SQLITE_ERROR,
@@ -34,6 +34,23 @@ int retention_check(const Stream *stream, const View *view, Wide retention, char
                 time_scale_describe(scale, retention).text, *hint ? "; " : "", hint);
 }
 
+int keep_check(const View *layer, Wide keep, char **error) {
+    const TimeScale *scale = &layer->stream_def->scale;
+    Wide needed = question_keep_needed(view_question(layer));
+    if (is_unbounded(keep) || keep >= needed)
+        return SQLITE_OK;
+    if (is_unbounded(needed))
+        return fail(error, SQLITE_ERROR,
+                    "the view %s needs keep_results = true on %s, as there is no limit to how long "
+                    "it may need a result; bound every range in time, and build on no join and on "
+                    "no sessions without a size",
+                    layer->shadow.name, layer->source->shadow.name);
+    return fail(error, SQLITE_ERROR,
+                "the view %s needs keep_results = %s on %s, or removal would change its results",
+                layer->shadow.name, time_scale_describe(scale, wide_max(needed, 2)).text,
+                layer->source->shadow.name);
+}
+
 /* ---- Creating -------------------------------------------------------------------------------- */
 
 static int refuse_stream_name(sqlite3 *db, TableName name, const char *role, Arena *arena,
@@ -42,6 +59,9 @@ static int refuse_stream_name(sqlite3 *db, TableName name, const char *role, Are
     TRY(catalog_find(db, name.schema, name.name, arena, &found, error));
     if (found.kind == TABLE_NONE)
         return fail(error, SQLITE_ERROR, "%sno such stream: %s", role, name.name);
+    if (found.kind == TABLE_VIEW && !*role)
+        return fail(error, SQLITE_ERROR, "a view must be in the same database as its source, %s.%s",
+                    found.schema, found.name);
     if (found.kind != TABLE_STREAM)
         return fail(error, SQLITE_ERROR, "%s%s is not a stream%s", role, name.name,
                     *role ? "" : "; range_over() can read it");
@@ -69,9 +89,8 @@ static int describe_parent(const Stream *stream, Parent *parent) {
     return bytes_assign(&parent->definition, (Slice){(const uint8_t *)text.data, text.size});
 }
 
-int view_define(View *view, Connection *connection, const CatalogEntry *entry, char **error) {
-    Meanings meanings;
-    TRY(view_init(view, connection->host.db, entry, error));
+static int define_on_streams(View *view, Connection *connection, const CatalogEntry *entry,
+                             char **error) {
     Stream *own;
     TRY(stream_open_named(connection, entry->schema, view->def.stream, "", &own, error));
     view_set_streams(view, own, NULL);
@@ -81,6 +100,35 @@ int view_define(View *view, Connection *connection, const CatalogEntry *entry, c
                               error));
         TRY(describe_parent(view->other, &view->origin.other));
     }
+    return SQLITE_OK;
+}
+
+/* The holds that the source takes on its streams pass to the layer. */
+static int define_on_view(View *view, Connection *connection, const CatalogEntry *source,
+                          char **error) {
+    TRY(view_stand_on(view, source, &connection->definitions, error));
+    TRY(view_attach(view->source, connection, error));
+    view_set_streams(view, view->source->stream, view->source->other);
+    return view->stream
+               ? SQLITE_OK
+               : fail(error, SQLITE_ERROR,
+                      "%s is orphaned, and no longer changes; range_over() can read it as a table",
+                      source->name);
+}
+
+int view_define(View *view, Connection *connection, const CatalogEntry *entry, char **error) {
+    Meanings meanings;
+    CatalogEntry source;
+    TRY(view_init(view, connection->host.db, entry, error));
+    TableName name = view->def.stream;
+    TRY(catalog_find(connection->host.db, entry->schema, name.name, &view->def.arena, &source,
+                     error));
+    if (source.kind == TABLE_VIEW && sqlite3_stricmp(name.name, entry->name) == 0)
+        return fail(error, SQLITE_ERROR, "no such stream or view: %s", name.name);
+    bool on_view = source.kind == TABLE_VIEW &&
+                   (!name.schema || sqlite3_stricmp(name.schema, entry->schema) == 0);
+    TRY(on_view ? define_on_view(view, connection, &source, error)
+                : define_on_streams(view, connection, entry, error));
     TRY(meanings_find(&connection->host, &view->def.outputs, &view->def.arena, &meanings, error));
     view->origin.format = view->origin.made_in = FORMAT_VERSION;
     TRY(bytes_assign(&view->origin.builtins,
@@ -112,7 +160,9 @@ static int fill_new_view(Stream *stream, void *name, char **error) {
             TRY(adopt_sink(writer, error));
         writer->view.def.question.stored = false;
         TRY(view_writer_compile(writer, stream->host, error));
-        TRY(program_check_access(&writer->program, stream, writer->view.other, true, error));
+        TRY(writer->view.source
+                ? program_check_source(&writer->program, writer->view.source, true, error)
+                : program_check_access(&writer->program, stream, writer->view.other, true, error));
         return view_writer_with_partner(writer, stream, view_backfill, error);
     }
     return fail(error, SQLITE_ERROR, "the view %s cannot be found", (const char *)name);
@@ -125,13 +175,16 @@ static int prepare_parent(Stream *stream, void *argument, char **error) {
     TRY(retention_check(stream, view, stream->settings.retention, error));
     TRY(stream_revise(stream, error)); /* so that the head notes which SQLite fills the view */
     TRY(stream_apply(stream, error));
-    parent->least_time = head_least_time(&stream->head);
+    parent->least_time = view->source ? INT64_MIN : head_least_time(&stream->head);
     return SQLITE_OK;
 }
 
 /* If the other stream of a join may have had entries past the cutoff, assume that it just has. */
 static Progress first_progress(const View *view) {
     const Stream *other = view->other;
+    if (view->source)
+        return (Progress){.applied = view->stream->head.sealed,
+                          .late_clock = view->stream->head.clock};
     bool on_time = !other || (other->head.corrections == 0 &&
                               view_question(view)->life.cutoff >= other->def->grace);
     return (Progress){.late_clock = on_time ? NO_CLOCK : other->head.clock};
@@ -151,11 +204,15 @@ static int create_view_tables(Stream *stream, void *argument, char **error) {
         stream->use = USE_WRITE;
         TRY(rc);
     }
+    if (view->source) {
+        TRY(keep_check(view, view_question(view->source)->life.keep, error));
+        TRY(view_give_identity(&view->source->shadow, &view->origin.source, error));
+    }
     Progress progress = first_progress(view);
     TRY(shadow_create(&view->shadow, SHADOW_VIEW, view_indexes(view).text, error));
     TRY(origin_save(&view->origin, &view->shadow, error));
     TRY(tally_save(&(Tally){0}, &view->shadow, error));
-    if (view_question(view)->shape != SHAPE_ROWS)
+    if (view_has_progress(view))
         TRY(progress_save(&progress, &view->shadow, error));
     TRY(schema_close_views(connection, &view->shadow, error));
     int rc = view_writers_with(stream, fill_new_view, view->shadow.name, error);
@@ -170,6 +227,9 @@ int view_create(View *view, char **error) {
 
 /* ---- Orphaning ------------------------------------------------------------------------------- */
 
+/* A view's record of the names that it reserves, each followed by a zero byte. */
+#define RESERVED_RECORD "reserved"
+
 /* Reads everything that updating the view might. */
 static int read_whole_view(ViewWriter *writer, char **error) {
     View *view = &writer->view;
@@ -177,7 +237,7 @@ static int read_whole_view(ViewWriter *writer, char **error) {
     Tally tally = {0};
     Result result;
     int rc = tally_load(&tally, &view->shadow, error);
-    if (rc == SQLITE_OK && view_question(view)->shape != SHAPE_ROWS)
+    if (rc == SQLITE_OK && view_has_progress(view))
         rc = progress_load(&(Progress){0}, &view->shadow, error);
     while (rc == SQLITE_OK && (rc = results_next(&cursor, &result, error)) == SQLITE_OK &&
            result.at.id)
@@ -245,10 +305,58 @@ int views_orphan(Stream *stream, char **error) {
     return ignore_damage(rc, error);
 }
 
-/* ---- Reserved names -------------------------------------------------------------------------- */
+static bool stands_on(const View *view, const char *name) {
+    return view->source &&
+           (sqlite3_stricmp(view->source->shadow.name, name) == 0 || stands_on(view->source, name));
+}
 
-/* A view's record of the names that it reserves, each followed by a zero byte. */
-#define RESERVED_RECORD "reserved"
+static int send_and_orphan(ViewWriter *writer, char **error) {
+    if (view_has_sink(&writer->view) && stream_is_joined(writer->view.stream))
+        TRY(commit_send(writer, error));
+    TRY(config_put(&writer->view.shadow, RESERVED_RECORD, (Slice){0}, error));
+    return orphan_view(writer, error);
+}
+
+/* From the top down, since a layer's statuses may depend on the results below it. */
+static int orphan_each_layer(Stream *stream, void *name, char **error) {
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (size_t i = writers->count; i-- > 0;)
+        if (stands_on(&writers->items[i]->view, name))
+            TRY(ignore_damage(
+                view_writer_with_partner(writers->items[i], stream, send_and_orphan, error),
+                error));
+    return SQLITE_OK;
+}
+
+static int finish_layers(Stream *stream, void *argument, char **error) {
+    View *view = argument;
+    if (view->other)
+        TRY(stream_apply_for_reader(view->other, error));
+    TRY(stream_apply_for_reader(stream, error));
+    return stream_with(stream, USE_WRITE, orphan_each_layer, view->shadow.name, error);
+}
+
+/* The view has left sqlite_schema, but is listed once more, to pass on its last changes. */
+static int orphan_layers(Connection *connection, View *view, char **error) {
+    uint64_t identity;
+    TRY(view_load_identity(&view->shadow, &identity, error));
+    if (identity)
+        TRY(view_attach(view, connection, error));
+    if (!identity || !view->stream)
+        return SQLITE_OK;
+    CatalogEntry entry = {TABLE_VIEW, view->shadow.schema, view->shadow.name, view->arguments,
+                          .id = view->stream->id};
+    connection->definitions.dropping = &entry;
+    connection->orphanings++;
+    member_of(view->stream)->being_dropped = true;
+    int rc = view_writers_with(view->stream, finish_layers, view, error);
+    member_of(view->stream)->being_dropped = false;
+    connection->definitions.dropping = NULL;
+    database_close_views(database_of(view->stream));
+    return rc;
+}
+
+/* ---- Reserved names -------------------------------------------------------------------------- */
 
 typedef int (*ViewVisitor)(const Shadow *view, const CatalogEntry *entry, const void *argument,
                            char **error);
@@ -366,8 +474,11 @@ int schema_rename_view(Connection *connection, View *view, const char *name, cha
     return shadow_rename(&view->shadow, SHADOW_VIEW, name, error);
 }
 
-int schema_drop_view(Connection *connection, const Shadow *view, char **error) {
-    TRY(schema_close_views(connection, view, error));
-    TRY(catalog_erase_strays(view->db, view->schema, error));
-    return shadow_drop(view, SHADOW_VIEW, error);
+int schema_drop_view(Connection *connection, View *view, bool is_sound, char **error) {
+    const Shadow *shadow = &view->shadow;
+    TRY(schema_close_views(connection, shadow, error));
+    if (is_sound)
+        TRY(ignore_damage(orphan_layers(connection, view, error), error));
+    TRY(catalog_erase_strays(shadow->db, shadow->schema, error));
+    return shadow_drop(shadow, SHADOW_VIEW, error);
 }

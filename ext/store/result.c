@@ -6,6 +6,8 @@
 
 /* ---- As an entry ----------------------------------------------------------------------------- */
 
+enum { HAS_TOUCHED = RESULT_WINDOW | RESULT_REOPENED };
+
 bool result_decode(const Entry *entry, Result *out) {
     Reader reader = reader_of(entry->body);
     uint64_t size = read_varint(&reader);
@@ -13,7 +15,7 @@ bool result_decode(const Entry *entry, Result *out) {
     out->parts = NULL;
     out->flags = size & 1 ? (unsigned)read_varint(&reader) : 0;
     out->shown = read_slice(&reader, size >> 1);
-    out->touched = out->flags & RESULT_WINDOW ? read_count(&reader) : 0;
+    out->touched = out->flags & HAS_TOUCHED ? read_count(&reader) : 0;
     out->sent = out->flags & RESULT_REVISED ? read_sized(&reader) : (Slice){0};
     out->sent_shown = out->flags & RESULT_MOVED ? read_sized(&reader) : (Slice){0};
     out->outputs = read_rest(&reader);
@@ -30,7 +32,7 @@ static uint8_t *put_sized(uint8_t *out, Slice slice) {
 
 static size_t flagged_fields_size(const Result *result) {
     return varint_size(result->flags) +
-           (result->flags & RESULT_WINDOW ? varint_size((uint64_t)result->touched) : 0) +
+           (result->flags & HAS_TOUCHED ? varint_size((uint64_t)result->touched) : 0) +
            (result->flags & RESULT_REVISED ? sized_size(result->sent) : 0) +
            (result->flags & RESULT_MOVED ? sized_size(result->sent_shown) : 0);
 }
@@ -44,7 +46,7 @@ uint8_t *result_put(uint8_t *at, const Result *result) {
     unsigned flags = result->flags;
     at = put_varint(at, result->shown.size << 1 | (flags != 0));
     at = put_slice(flags ? put_varint(at, flags) : at, result->shown);
-    if (flags & RESULT_WINDOW)
+    if (flags & HAS_TOUCHED)
         at = put_varint(at, (uint64_t)result->touched);
     if (flags & RESULT_REVISED)
         at = put_sized(at, result->sent);
@@ -72,7 +74,7 @@ void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs, un
             changes = RESULT_REVISED;
     }
     result->flags =
-        (result->flags & (RESULT_UNSENT | RESULT_WINDOW | RESULT_HIDDEN)) | outcome | changes;
+        (result->flags & (RESULT_UNSENT | HAS_TOUCHED | RESULT_HIDDEN)) | outcome | changes;
     result->shown = shown;
     result->outputs = outputs;
 }

@@ -119,7 +119,7 @@ typedef enum {
 } TableKind;
 
 /* The strings are in the arena that was given. */
-typedef struct {
+typedef struct CatalogEntry {
     TableKind kind;
     const char *schema, *name;
     const char *arguments; /* of a stream or a view */
@@ -701,6 +701,8 @@ enum {
         1 << 16,            /* an empty window that no flush closes before its start is reached */
     RESULT_AHEAD = 1 << 17, /* a placeholder for a key's next empty window, which is yet to start */
 
+    RESULT_REOPENED = 1 << 15, /* a layer's result of a row, changed since a flush; has `touched` */
+
     RESULT_FILL = RESULT_UNFLUSHED | RESULT_AHEAD,
     RESULT_OUTCOME = RESULT_ERROR | RESULT_UNMET | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
 };
@@ -799,6 +801,10 @@ typedef struct {
     Parent stream;
     Parent other;   /* of a join; else its definition is empty */
     Bytes builtins; /* which of its calls meant a built-in; see builtin_list_add() */
+
+    /* For a layer, whose streams are those of the view at the bottom. */
+    uint64_t source; /* the identity of the view that it stands on */
+    Bytes below;     /* from that view down, each one's arguments and builtins, all terminated */
 } Origin;
 
 int origin_load(Origin *origin, const Shadow *shadow, char **error);
@@ -807,6 +813,13 @@ void origin_free(Origin *origin);
 
 /* The table that has the view's results. */
 BlockTable origin_results(const Origin *origin, const Shadow *shadow, bool has_windows);
+
+/* A view gets a random identity when it is first built on. Until then it has 0. */
+int view_load_identity(const Shadow *shadow, uint64_t *out, char **error);
+int view_give_identity(const Shadow *shadow, uint64_t *out, char **error);
+
+/* True if the view stands on another. */
+int view_is_layer(const Shadow *shadow, bool *out, char **error);
 
 /* Notes that a stream of the view was dropped. Without the note, a missing stream is damage. */
 int view_mark_orphaned(const Shadow *shadow, char **error);

@@ -37,6 +37,18 @@ static int save_item(const Shadow *shadow, const char *item, const int64_t *numb
     return rc;
 }
 
+int view_is_layer(const Shadow *shadow, bool *out, char **error) {
+    return config_has(shadow, "source", out, error);
+}
+
+static int load_source_record(Origin *origin, const Shadow *shadow, char **error) {
+    bool is_layer;
+    TRY(view_is_layer(shadow, &is_layer, error));
+    return is_layer
+               ? load_item(shadow, "source", (int64_t *)&origin->source, 1, &origin->below, error)
+               : SQLITE_OK;
+}
+
 int origin_load(Origin *origin, const Shadow *shadow, char **error) {
     int64_t numbers[3];
     TRY(config_check_format(shadow, &origin->format, error));
@@ -52,6 +64,7 @@ int origin_load(Origin *origin, const Shadow *shadow, char **error) {
     if (origin->format == 2)
         return legacy_builtins((uint64_t)numbers[0], &origin->builtins);
     origin->made_in = (int)numbers[0];
+    TRY(load_source_record(origin, shadow, error));
     return config_get(shadow, "builtins", &origin->builtins, error);
 }
 
@@ -61,6 +74,9 @@ int origin_save(const Origin *origin, const Shadow *shadow, char **error) {
     TRY(save_item(shadow, "stream", (int64_t[]){(int64_t)stream->id, stream->least_time}, 2,
                   &stream->definition, error));
     TRY(config_put(shadow, "builtins", bytes_slice(&origin->builtins), error));
+    if (origin->source)
+        TRY(save_item(shadow, "source", (const int64_t *)&origin->source, 1, &origin->below,
+                      error));
     return save_item(shadow, "traits",
                      (int64_t[]){origin->made_in, (int64_t)other->id, other->least_time}, 3,
                      &other->definition, error);
@@ -70,6 +86,7 @@ void origin_free(Origin *origin) {
     array_free(&origin->stream.definition);
     array_free(&origin->other.definition);
     array_free(&origin->builtins);
+    array_free(&origin->below);
 }
 
 BlockTable origin_results(const Origin *origin, const Shadow *shadow, bool has_windows) {
@@ -79,6 +96,25 @@ BlockTable origin_results(const Origin *origin, const Shadow *shadow, bool has_w
                                    has_windows ? BLOCKS_WINDOWS : BLOCKS_MARKED);
     table.old_format = moves && !moved ? origin->format : 0;
     return table;
+}
+
+int view_load_identity(const Shadow *shadow, uint64_t *out, char **error) {
+    Bytes rest = {0};
+    bool has_one;
+    *out = 0;
+    TRY(config_has(shadow, "identity", &has_one, error));
+    int rc = has_one ? load_item(shadow, "identity", (int64_t *)out, 1, &rest, error) : SQLITE_OK;
+    array_free(&rest);
+    return rc;
+}
+
+int view_give_identity(const Shadow *shadow, uint64_t *out, char **error) {
+    TRY(view_load_identity(shadow, out, error));
+    if (*out)
+        return SQLITE_OK;
+    sqlite3_randomness(sizeof *out, out);
+    *out |= 1;
+    return save_item(shadow, "identity", (const int64_t *)out, 1, &(Bytes){0}, error);
 }
 
 int view_mark_orphaned(const Shadow *shadow, char **error) {

@@ -150,6 +150,15 @@ void key_clock_note(KeyClock *clock, const Head *head, int64_t time) {
     clock->open_since = head->sealed;
 }
 
+int clocks_search(Buffer *buffer, const Head *head, Key key, int64_t *out, char **error) {
+    const StreamDef *def = buffer->log->def;
+    KeyClock then = {.sealed_time = NO_CLOCK, .open_time = NO_CLOCK};
+    if (def->key_lag)
+        TRY(greatest_time(buffer, head, key, head->clock, head->sealed, &then.sealed_time, error));
+    *out = key_clock_read(&then, def, head);
+    return SQLITE_OK;
+}
+
 int clocks_read(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, const Head *head,
                 Slice record, int64_t *out, char **error) {
     KeyClock *clock;
@@ -162,10 +171,7 @@ int clocks_read(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, const H
     if (!buffer || head->clock >= buffer->head->clock || *out > clock_floor(def, buffer->head))
         return SQLITE_OK;
     /* The reader's head is older, and the cache may lack a row that was ahead of its floor. */
-    KeyClock then = {.open_time = NO_CLOCK};
-    TRY(greatest_time(buffer, head, key, head->clock, head->sealed, &then.sealed_time, error));
-    *out = key_clock_read(&then, def, head);
-    return SQLITE_OK;
+    return clocks_search(buffer, head, key, out, error);
 }
 
 void clocks_free(KeyClocks *clocks) {

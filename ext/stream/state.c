@@ -200,9 +200,14 @@ void stream_touch(Stream *stream) {
         set_state(stream, STATE_CHANGED);
 }
 
-int stream_end_writes(Stream *stream, int rc) {
-    if ((rc & 0xff) == SQLITE_INTERRUPT && stream_is_joined(stream))
+void stream_tear(Stream *stream) {
+    if (stream_is_joined(stream))
         set_state(stream, STATE_TORN);
+}
+
+int stream_end_writes(Stream *stream, int rc) {
+    if ((rc & 0xff) == SQLITE_INTERRUPT)
+        stream_tear(stream);
     return rc;
 }
 

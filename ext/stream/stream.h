@@ -139,6 +139,9 @@ static inline int64_t clock_floor(const StreamDef *def, const Head *head) {
 int clocks_read(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, const Head *head,
                 Slice record, int64_t *out, char **error);
 
+/* The clock that the key had under an earlier head. It is not cached. */
+int clocks_search(Buffer *buffer, const Head *head, Key key, int64_t *out, char **error);
+
 /* The key's entry, which lasts until the next call. `buffer` is NULL if `clocks` had every row. */
 int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key, KeyClock **out,
                 char **error);
@@ -325,6 +328,9 @@ int stream_confirm(Stream *stream, bool *exists, char **error);
 ** the commit included, until the transaction ends.
 */
 int stream_end_writes(Stream *stream, int rc);
+
+/* Has it refuse every use in that way, whatever the failure was. */
+void stream_tear(Stream *stream);
 
 /* These end the transaction, and run no SQL. */
 void stream_commit(Stream *stream);

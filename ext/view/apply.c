@@ -26,6 +26,13 @@ static int start_revisions(ViewPass *work) {
     return updates_start(&work->writer->updates, view, NULL, 0, view->stream->head.applied);
 }
 
+FLATTEN int view_pass_queue(void *work, const ResultBatch *batch, char **error) {
+    ViewWriter *writer = ((ViewPass *)work)->writer;
+    if (batch->flags & RESULT_ERROR)
+        TRY(view_writer_note_error(writer, (Slice){batch->values->bytes, batch->values->size}));
+    return updates_add(&writer->updates, batch, error);
+}
+
 int store_updates(ViewPass *work) {
     Updates *updates = &work->writer->updates;
     if (work->chunk)
@@ -67,8 +74,9 @@ static int list_ready_rows(ViewPass *work, const Block *block) {
         TRY(view_result(view, &entry, &result, work->error));
         TRY(deferred_is_ready(view, &result, &ready, work->error));
         if (ready)
-            TRY(view->other ? list_join_anchor(work, result.at.id)
-                            : list_anchor(work, result.at, result.shown));
+            TRY(view_question(view)->shape == SHAPE_JOIN
+                    ? list_join_anchor(work, result.at.id)
+                    : list_anchor(work, result.at, result.shown));
     }
     if (reader.rest.bad)
         return blocks_damaged(&view->results, block->id, work->error);
@@ -145,7 +153,7 @@ int rows_store(ViewPass *work) {
     ** Results that no sink needs are removed as they come, to keep a long transaction small. But
     ** one that is hidden, though final by now, may yet be revised by the next chunk.
     */
-    bool sweeps = !view_has_sink(&writer->view) &&
+    bool sweeps = !view_has_sink(&writer->view) && !writer->view.above &&
                   !view_question(&writer->view)->life.drops_hidden &&
                   chunk->own.count >= CHUNK_ROWS;
     return sweeps ? sweep(writer, SWEEP_SEND, work->error) : SQLITE_OK;

@@ -9,13 +9,20 @@
 
 /* ---- Deferred results ------------------------------------------------------------------------ */
 
+/* With a key_lag, a layer's rows cannot be found by key, so all that any key has reached are. */
+static bool looks_at_all_keys(const View *view) {
+    return view->source && !question_has_windows(view_question(view));
+}
+
 int due_blocks_find(DueBlocks *due, View *view, char **error) {
     *due = (DueBlocks){.versions = versions_entered(view->stream, view->stream->head.applied)};
     Present present = view_present(view);
     Moment now = present_earliest(&present);
     if (view_defers(view))
-        TRY(blocks_marked(&view->results, MARK_READY, now.own.clock, &due->ids, error));
-    if (!view->other)
+        TRY(blocks_marked(&view->results, MARK_READY,
+                          looks_at_all_keys(view) ? present.own.head->clock : now.own.clock,
+                          &due->ids, error));
+    if (present.question->shape != SHAPE_JOIN)
         return SQLITE_OK;
     Wide closed = closed_through(&present.question->life, now.other_clock);
     return blocks_marked(&view->results, MARK_CLOSING,
@@ -99,6 +106,8 @@ static int probe_passed_windows(KeyMarking *marking, Key key, int64_t from, int6
     const Question *question = view_question(marking->view);
     const LifeDef *life = &question->life;
     Wide length = question->shape == SHAPE_GRID ? grid_longest(&question->grid) : question->gap + 1;
+    if (question->source)
+        length = question_keep_needed(question);
     Wide leads[] = {life->delay, life->cutoff, life->keep + 1, question->fill ? 0 : UNBOUNDED};
     Wide lengths[] = {0, length, 0, 0};
     for (size_t i = 0; i < COUNT_OF(leads); i++)
@@ -125,12 +134,17 @@ static int mark_passed_windows(KeyMarking *marking) {
                              window_edits_store(&marking->edits, marking->error));
 }
 
+int64_t clock_after(const Sortable *entries, size_t count) {
+    int64_t clock = sorted_row(entries)->stamp.clock;
+    for (size_t i = 0; i < count; i++)
+        clock = sorted_row(&entries[i])->at.time > clock ? sorted_row(&entries[i])->at.time : clock;
+    return clock;
+}
+
 static int mark_key_due(KeyMarking *marking, const Sortable *entries, size_t count) {
     Key key = key_of(sorted_row(entries));
-    int64_t from = sorted_row(entries)->stamp.clock, to = from;
-    for (size_t i = 0; i < count; i++)
-        to = sorted_row(&entries[i])->at.time > to ? sorted_row(&entries[i])->at.time : to;
-    if (to == from)
+    int64_t from = sorted_row(entries)->stamp.clock, to = clock_after(entries, count);
+    if (to == from || looks_at_all_keys(marking->view))
         return SQLITE_OK;
     if (question_has_windows(view_question(marking->view)))
         return probe_passed_windows(marking, key, from, to);
@@ -186,8 +200,22 @@ static int take_back(Sweep *sweep, Result *result) {
     return SQLITE_OK;
 }
 
+/* A layer's final result may change or open again, and some sinks would take it for a new one. */
+static int was_sent_for_good(Sweep *sweep, const Result *result, bool *out) {
+    Sink *sink = sweep->sink;
+    *out = sweep->view->source && !(result->flags & RESULT_UNSENT);
+    if (*out && !sink->plan.statement && sweep->purpose == SWEEP_SEND)
+        TRY(sink_open(sink, sweep->view, sweep->error));
+    *out &= !sink->plan.takes_changes;
+    return SQLITE_OK;
+}
+
 static int deliver(Sweep *sweep, Result *result, Status status) {
-    result->flags &= ~(unsigned)RESULT_HIDDEN;
+    bool is_done;
+    TRY(was_sent_for_good(sweep, result, &is_done));
+    result->flags &= ~(unsigned)(RESULT_HIDDEN | (is_done ? RESULT_REVISED | RESULT_MOVED : 0));
+    if (is_done)
+        return SQLITE_OK;
     if (status == STATUS_PENDING || (result->flags & (RESULT_OUTCOME & ~RESULT_ERROR)))
         return take_back(sweep, result);
     if (result->flags & RESULT_UNSENT)
@@ -202,6 +230,10 @@ static int deliver(Sweep *sweep, Result *result, Status status) {
 
 /* A window that a flush or its size closed early must still keep rows out once it is removed. */
 static bool retire_window(const Sweep *sweep, Result *result) {
+    /* In a layer that is only so that a sink which cannot tell does not get it twice. */
+    if (sweep->view->source && (!view_has_sink(sweep->view) || sweep->sink->plan.takes_changes ||
+                                (result->flags & RESULT_UNSENT)))
+        return false;
     if (!(result->flags & RESULT_WINDOW) || (result->flags & RESULT_GONE) ||
         sweep->purpose == SWEEP_ORPHAN ||
         present_earliest(&sweep->present).own.clock >= window_forgotten_at(sweep->view, result))
@@ -242,7 +274,7 @@ static int64_t sweep_horizon(const View *view) {
     Wide keep = view_question(view)->life.keep;
     bool wider = view_has_sink(view) && !is_unbounded(keep) && keep >= 0 &&
                  floor - keep <= head_least_time(head);
-    return wider ? head->clock : floor;
+    return wider || looks_at_all_keys(view) ? head->clock : floor;
 }
 
 int sweep(ViewWriter *writer, SweepPurpose purpose, char **error) {
@@ -250,7 +282,7 @@ int sweep(ViewWriter *writer, SweepPurpose purpose, char **error) {
     if (purpose != SWEEP_ORPHAN && !view_sweeps(view))
         return SQLITE_OK;
     Sweep sweep = {view, &writer->sink, purpose, error, view_present(view)};
-    ResultEdit edit = {ALL_RESULTS, sweep_result, .context = &sweep};
+    ResultEdit edit = {ALL_RESULTS, sweep_result, &sweep, .is_sweep = true};
     int rc = purpose == SWEEP_ORPHAN ? results_edit(view, &edit, error)
                                      : results_edit_due(view, sweep_horizon(view), &edit, error);
     if (rc == SQLITE_OK)

@@ -24,6 +24,9 @@ int updates_start(Updates *updates, View *view, const Row *entries, size_t count
 */
 int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_t least_time);
 
+/* For a layer: a row whose result is added next, or one that is gone. It must last until stored. */
+int updates_edit(Updates *updates, const Row *row);
+
 /* The last of those for this row, or NULL. */
 const Row *updates_last_edit(const Updates *updates, int64_t id);
 
@@ -56,6 +59,31 @@ int view_writer_count(ViewWriter *writer, const Chunk *chunk, int64_t past_cutof
 
 /* Adds the late corrections among the entries up to this rowid, unless those have been counted. */
 int late_count_add(const View *view, int64_t count, int64_t last_id, char **error);
+
+/* A hash of what tells whether a view's streams have changed. */
+uint64_t streams_version(const View *view);
+
+/* ---- input.c --------------------------------------------------------------------------------- */
+
+/* Notes a result as it now is. */
+int view_input_note(ViewInput *input, const Result *result, char **error);
+
+/* The row with this rowid, or NULL. It lasts until the input is next read. */
+int view_input_get(ViewInput *input, int64_t id, const Row **out, char **error);
+
+void view_input_shrink(ViewInput *input);
+
+/* True if a writer's view is a layer, or has one on it. */
+static inline bool view_is_layered(const View *view) {
+    return view->layer || view->above;
+}
+
+/*
+** Call these with each whole result that the engine has given such a view, before it is stored. The
+** first may turn it back into the old one, or mark it as gone. The second also calls result_note().
+*/
+int layer_adjust(View *view, const Result *old, Result *result, char **error);
+int result_changes(View *view, const Result *old, Result *result, char **error);
 
 /* ---- view.c ---------------------------------------------------------------------------------- */
 
@@ -199,6 +227,7 @@ typedef struct {
 /* The parts of the table of shapes in update.c, which says when each is called. */
 
 /* apply.c */
+int view_pass_queue(void *work, const ResultBatch *batch, char **error); /* a Target's `take` */
 int rows_start(ViewPass *work);
 int rows_start_deferred(ViewPass *work);
 int rows_store(ViewPass *work);
@@ -206,6 +235,21 @@ int join_start_anchors(ViewPass *work);
 int join_start_members(ViewPass *work);
 int join_start_deferred(ViewPass *work);
 int store_updates(ViewPass *work);
+
+/* layer.c */
+int layer_rows_start(ViewPass *work);
+int layer_rows_store(ViewPass *work);
+
+/* The first and the last steps of a layer's update. */
+int layer_begin(ViewWriter *writer, char **error);
+int layer_save_clocks(ViewWriter *writer, char **error);
+
+/* These note the results whose delay has ended: by the clocks of a chunk's keys, or by all's. */
+int layer_note_key_clocks(ViewWriter *writer, const Keyed *keyed, char **error);
+int layer_note_clock(ViewWriter *writer, char **error);
+
+/* After layer_begin(), takes in that the source has got back results which it had removed. */
+int layer_rewind(ViewWriter *writer, char **error);
 
 /* windows.c */
 int windows_start(ViewPass *work);
@@ -221,6 +265,9 @@ void due_blocks_free(DueBlocks *due);
 
 /* Has `list` add the anchors of due blocks to `work->rows`, until there is a chunk's worth. */
 int due_blocks_list(ViewPass *work, int (*list)(ViewPass *work, const Block *block));
+
+/* The clock that a key has after these entries of it. */
+int64_t clock_after(const Sortable *entries, size_t count);
 
 /* Adds an anchor that has only its position and its key. */
 int list_anchor(ViewPass *work, Position at, Slice record);

@@ -125,6 +125,14 @@ typedef struct {
     Arena scratch;
 } Editing;
 
+static int edit_result(Editing *editing, Result *result, bool *keep) {
+    const ResultEdit *edit = editing->edit;
+    Result old = *result;
+    TRY(edit->editor(edit->context, result, keep));
+    return edit->is_sweep ? SQLITE_OK
+                          : result_note(editing->view, &old, *keep ? result : NULL, editing->error);
+}
+
 /* A packed block that is due will soon be so again, and is left as small blocks of entries. */
 static int edit_row_results(Editing *editing, bool is_due) {
     const View *view = editing->view;
@@ -140,7 +148,7 @@ static int edit_row_results(Editing *editing, bool is_due) {
         bool keep = true;
         TRY(view_result(view, &entry, &result, error));
         if (search_covers(&edit->among, result.at))
-            TRY(edit->editor(edit->context, &result, &keep));
+            TRY(edit_result(editing, &result, &keep));
         if (keep && view_has_marks(view) && !edit->keeps_marks)
             TRY(view_marks(view, &result, &marks, error));
         if (keep)
@@ -179,7 +187,7 @@ static int edit_window(Editing *editing, const ResultParts *parts) {
     if (marks.at[MARK_DUE] > editing->due)
         return SQLITE_OK;
     TRY(result_make_whole(view, &window, &editing->room));
-    TRY(editing->edit->editor(editing->edit->context, &window, &keep));
+    TRY(edit_result(editing, &window, &keep));
     return keep ? window_edits_replace(&editing->edits, parts, &window, window_end(view, &window),
                                        editing->error)
                 : window_edits_remove(&editing->edits, parts);

@@ -17,7 +17,8 @@
 ** from another stream must lie where range_forget() on that one can erase it.
 */
 static inline bool view_parks(const View *view) {
-    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view);
+    return view->results.log && view_question(view)->shape == SHAPE_ROWS && !view_has_sink(view) &&
+           !view->source;
 }
 
 /* ---- Queueing -------------------------------------------------------------------------------- */
@@ -56,7 +57,7 @@ static bool reaches_result(const Question *question, const Row *entry, int64_t l
     return !is_frozen(life, row_life(life, row_place(entry)), &entry->stamp);
 }
 
-static int add_edit(Updates *updates, const Row *entry) {
+int updates_edit(Updates *updates, const Row *entry) {
     return array_push(&updates->edits, (Sortable){(uint64_t)row_target(entry), entry});
 }
 
@@ -66,11 +67,11 @@ int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_
         const Row *entry = &updates->entries[i];
         if ((entry->kind == KIND_RETRACT || entry->kind == KIND_REVISE) &&
             reaches_result(view_question(updates->view), entry, least_time))
-            TRY(add_edit(updates, entry));
+            TRY(updates_edit(updates, entry));
     }
     for (size_t i = 0; i < count; i++)
         if (logged[i].kind == KIND_DELETE)
-            TRY(add_edit(updates, &logged[i]));
+            TRY(updates_edit(updates, &logged[i]));
     return sort_stable(updates->edits.items, updates->edits.count);
 }
 
@@ -124,6 +125,8 @@ int updates_add(Updates *updates, const ResultBatch *batch, char **error) {
     if (updates->arena.used <= RESULT_SPILL_BYTES + TUNE(128, 8) * updates->count)
         return SQLITE_OK;
     TRY(merge_queue(updates, false, error));
+    if (updates->view->source) /* its rows came with their results */
+        updates->edits.count = 0;
     return clear_queue(updates);
 }
 
@@ -264,7 +267,10 @@ static int write_new(QueueMerge *merge, RowChange change, size_t limit) {
     bool removed = false;
     if (change.row->kind != KIND_ROW)
         TRY(was_removed(merge, &result, &removed));
-    return removed ? SQLITE_OK : write_result(merge, &result, limit);
+    if (!removed && view_is_layered(merge->updates->view))
+        TRY(result_changes(merge->updates->view, NULL, &result, merge->error));
+    return removed || (result.flags & RESULT_GONE) ? SQLITE_OK
+                                                   : write_result(merge, &result, limit);
 }
 
 static int pack_raw(QueueMerge *merge, const Result *result, const Row *row, const Queued *queued) {
@@ -288,7 +294,7 @@ FLATTEN static int write_computed(QueueMerge *merge, int64_t before, size_t limi
     for (const Row *rows = updates->entries; next < count && rows[next].at.id < before; next++) {
         const Row *row = &rows[next];
         const Queued *queued = fresh[next];
-        if (!queued || row->kind != KIND_ROW)
+        if (!queued || row->kind != KIND_ROW || updates->view->above)
             break;
         if (next + 16 < count) /* they were made key by key, so lie scattered */
             prefetch(fresh[next + 16], merge->packing ? sizeof(Queued) + queued->size : 32);
@@ -315,13 +321,13 @@ static int write_new_before(QueueMerge *merge, int64_t id, size_t limit) {
     return SQLITE_OK;
 }
 
-/* Says whether anything is left of the result. */
-static int apply_change(QueueMerge *merge, RowChange change, Result *result, bool *keep) {
+static int apply_change(QueueMerge *merge, RowChange change, Result *result) {
     if (change.row && row_removes(change.row)) {
         result_revise(result, merge->has_sink, result->shown, (Slice){0}, RESULT_GONE);
-        *keep = merge->has_sink && !(result->flags & RESULT_UNSENT);
         return SQLITE_OK;
     }
+    if (change.row) /* in a layer on sessions, its time may have moved */
+        result->at.time = change.row->at.time;
     Slice shown = change.row ? shown_by(merge, change.row) : result->shown,
           outputs = result->outputs;
     if (change.queued)
@@ -341,10 +347,14 @@ static int write_old(QueueMerge *merge, const Entry *entry) {
         return writer_add(&updates->writer, *entry, NULL, limit, merge->error);
     Result result;
     TRY(view_result(updates->view, entry, &result, merge->error));
-    bool keep = true;
+    Result old = result;
     if (changes)
-        TRY(apply_change(merge, take_change(merge), &result, &keep));
-    return keep ? write_result(merge, &result, limit) : SQLITE_OK;
+        TRY(apply_change(merge, take_change(merge), &result));
+    if (changes && view_is_layered(updates->view))
+        TRY(result_changes(updates->view, &old, &result, merge->error));
+    bool stays =
+        !(result.flags & RESULT_GONE) || (merge->has_sink && !(result.flags & RESULT_UNSENT));
+    return stays ? write_result(merge, &result, limit) : SQLITE_OK;
 }
 
 /* Reads the block for the next change, and says at which rowid the following one starts. */
@@ -400,6 +410,7 @@ static int merge_into_blocks(QueueMerge *merge) {
     Updates *updates = merge->updates;
     updates->writer.table = &updates->view->results;
     TRY(sort_stable(updates->older.items, updates->older.count));
+    TRY(sort_stable(updates->edits.items, updates->edits.count));
     pass_entries_without_result(merge);
     find_listed_id(merge);
     while (next_id(merge) != HEAD_ID) {

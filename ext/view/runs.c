@@ -430,6 +430,7 @@ int window_edits_replace(WindowEdits *edits, const ResultParts *old, const Resul
 int window_edits_add(WindowEdits *edits, const Result *window, int64_t end, char **error) {
     ResultParts *edit;
     TRY(window_take_apart(edits->view, window, end, &edits->waiting.arena, &edit, error));
+    TRY(result_note(edits->view, NULL, window, error));
     edit->flags |= EDIT_ADDS;
     TRY(queue_edit(edits, edit));
     bool enough =

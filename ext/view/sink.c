@@ -24,7 +24,7 @@ typedef struct {
     sqlite3_str *sql;
     int key_columns;
     char *unmatched_key; /* fine only if it proves to be the table's rowid */
-    bool identifies;     /* it has op or anchor */
+
 } SinkPlanner;
 
 static int check_sink_kind(SinkPlanner *plan) {
@@ -79,7 +79,7 @@ static int plan_column(SinkPlanner *plan) {
     int match = match_column(plan, name);
     plan->key_columns += is_key;
     if (match != SINK_NULL) {
-        plan->identifies |= match < 0;
+        plan->sink->takes_changes |= match < 0;
         plan->sink->takes_deletes |= match == SINK_OP;
         sqlite3_str_appendf(plan->sql, "%s\"%w\"", plan->sink->columns.count ? ", " : "", name);
         return add_sink_column(plan, match);
@@ -109,7 +109,7 @@ static int plan_insert(SinkPlanner *plan) {
         return refuse_unmatched(plan, plan->unmatched_key);
     if (plan->sink->columns.count == 0)
         return fail(plan->error, SQLITE_ERROR, "sink: no column of %s matches the view", name);
-    if (plan->view->def.question.life.emit == EMIT_UPDATES && !plan->identifies)
+    if (plan->view->def.question.life.emit == EMIT_UPDATES && !plan->sink->takes_changes)
         return fail(plan->error, SQLITE_ERROR,
                     "sink: %s needs a column op or anchor, as emit = updates revises results",
                     name);

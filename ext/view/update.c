@@ -3,7 +3,8 @@
 **
 ** Whatever its shape, a view does its work in tasks. A task gets ready, runs a pass of the engine
 ** over some keys, and stores the results. There is one for a chunk of each of the view's streams,
-** and one for the deferred results that the clocks have reached.
+** and one for the deferred results that the clocks have reached. A layer has the
+** notes of its source's changes in place of a chunk.
 */
 #include "view/internal.h"
 
@@ -33,21 +34,25 @@ static const ViewTasks *const TASKS_BY_SHAPE[] = {[SHAPE_ROWS] = &ROW_TASKS,
                                                   [SHAPE_GRID] = &WINDOW_TASKS,
                                                   [SHAPE_SESSIONS] = &WINDOW_TASKS};
 
+static const ViewTasks ROW_LAYER_TASKS = {
+    .own = {layer_rows_start, pass_revise, layer_rows_store},
+    .deferred = {rows_start_deferred, pass_compute, store_updates}};
+
+static const ViewTasks WINDOW_LAYER_TASKS = {
+    .own = {windows_start, pass_revise, windows_store},
+    .deferred = {windows_start_deferred, pass_compute, windows_store}};
+
 /* For entries whose results another connection has stored. Only the cached strips need them. */
 static const Task CATCH_UP_TASK = {.step = pass_absorb};
 
 static const ViewTasks *tasks_of(const ViewWriter *writer) {
-    return TASKS_BY_SHAPE[view_question(&writer->view)->shape];
+    const Question *question = view_question(&writer->view);
+    if (question->source)
+        return question_has_windows(question) ? &WINDOW_LAYER_TASKS : &ROW_LAYER_TASKS;
+    return TASKS_BY_SHAPE[question->shape];
 }
 
 /* ---- Running a task -------------------------------------------------------------------------- */
-
-FLATTEN static int queue_results(void *context, const ResultBatch *batch, char **error) {
-    ViewWriter *writer = ((ViewPass *)context)->writer;
-    if (batch->flags & RESULT_ERROR)
-        TRY(view_writer_note_error(writer, (Slice){batch->values->bytes, batch->values->size}));
-    return updates_add(&writer->updates, batch, error);
-}
 
 static int key_moment(void *context, Key key, Moment *out, char **error) {
     Present present = view_present(&((ViewPass *)context)->writer->view);
@@ -61,11 +66,20 @@ static int64_t least_member_time(const View *view) {
     return saturate(wide_max(view->origin.other.least_time, view->other->purged));
 }
 
+/* The engine defers nothing here, as it cannot tell when a layer's result shows. */
+static void start_layer_pass(ViewPass *work) {
+    ViewWriter *writer = work->writer;
+    ViewInput *input = &writer->layer.input;
+    work->by_key = work->due ? &work->listed : &input->by_key;
+    work->pass = pass_start(&writer->engine, &input->input, (Target){work, .take = view_pass_queue},
+                            &writer->strips, work->error);
+}
+
 static void start_view_pass(ViewPass *work) {
     ViewWriter *writer = work->writer;
     const View *view = &writer->view;
     Stream *members = view_members(view);
-    Target target = {work, queue_results, .moment = view_defers(view) ? key_moment : NULL};
+    Target target = {work, view_pass_queue, .moment = view_defers(view) ? key_moment : NULL};
     ASSERT(writer->compiled);
     work->members =
         stream_input(clocks_of(members, &members->head), view_question(view)->members,
@@ -86,7 +100,10 @@ static const StreamDef *keyed_def(const View *view, const Chunk *chunk) {
 static int run_task(ViewPass *work, const Task *task) {
     ViewWriter *writer = work->writer;
     LateCount late = {0};
-    start_view_pass(work);
+    if (writer->view.source)
+        start_layer_pass(work);
+    else
+        start_view_pass(work);
     if (task->step == pass_update && work->chunk->stream->head.corrections) {
         if (work->chunk->may_repeat)
             TRY(late_count_load(&writer->view, &late, work->error));
@@ -132,7 +149,8 @@ static int compute_due(ViewWriter *writer, bool *cut_short, char **error) {
 static int compute_deferred(ViewWriter *writer, char **error) {
     View *view = &writer->view;
     /* A join's blocks are also taken when they close, as only then can their removal be marked. */
-    if (!view_defers(view) && !(view->other && life_removes(&view_question(view)->life)))
+    const Question *question = view_question(view);
+    if (!view_defers(view) && !(question->shape == SHAPE_JOIN && life_removes(&question->life)))
         return SQLITE_OK;
     for (bool cut_short = true; cut_short;)
         TRY(compute_due(writer, &cut_short, error));
@@ -142,6 +160,79 @@ static int compute_deferred(ViewWriter *writer, char **error) {
 /* Empty windows are made last, when the entries have left no others to make. */
 static int compute_fill(ViewWriter *writer, char **error) {
     return view_question(&writer->view)->fill ? compute_deferred(writer, error) : SQLITE_OK;
+}
+
+/* ---- Layers ---------------------------------------------------------------------------------- */
+
+static int apply_notes(ViewWriter *writer, char **error) {
+    ViewInput *input = &writer->layer.input;
+    if (input->notes.count == 0)
+        return SQLITE_OK;
+    TRY(view_writer_compile(writer, writer->view.stream->host, error));
+    int rc = view_input_gather(input, &writer->program, error);
+    program_pause(&writer->program);
+    TRY(rc);
+    TRY(run_task(&(ViewPass){writer, .error = error}, &tasks_of(writer)->own));
+    view_input_clear(input);
+    input->unflushed.count = 0;
+    return SQLITE_OK;
+}
+
+/* Takes each of the source's results as a change. */
+static int apply_whole_source(ViewWriter *writer, char **error) {
+    ViewInput *input = &writer->layer.input;
+    ResultCursor cursor = result_cursor(input->view);
+    int rc = SQLITE_OK;
+    for (bool more = true; more && rc == SQLITE_OK;) {
+        rc = view_input_note_next(input, &cursor, &more, error);
+        if (rc == SQLITE_OK)
+            rc = apply_notes(writer, error);
+    }
+    results_close(&cursor);
+    return rc;
+}
+
+static int update_layer(ViewWriter *writer, Cause cause, char **error) {
+    writer->layer.cause = cause;
+    TRY(layer_begin(writer, error));
+    TRY(cause == CAUSE_REWIND ? layer_rewind(writer, error) : layer_note_clock(writer, error));
+    TRY(apply_notes(writer, error));
+    if (cause == CAUSE_REWIND)
+        TRY(apply_whole_source(writer, error));
+    if (view_defers(&writer->view))
+        TRY(view_writer_compile(writer, writer->view.stream->host, error));
+    TRY(compute_deferred(writer, error));
+    writer->layer.input.reopens = false;
+    writer->layer.version = streams_version(&writer->view);
+    return layer_save_clocks(writer, error);
+}
+
+int layers_update(const ViewWriters *writers, Cause cause, char **error) {
+    for (size_t i = 0; i < writers->count; i++)
+        if (writers->items[i]->view.source)
+            TRY(update_layer(writers->items[i], cause, error));
+    return SQLITE_OK;
+}
+
+static int backfill_layer(ViewWriter *writer, char **error) {
+    ViewInput *input = &writer->layer.input;
+    TRY(layer_begin(writer, error));
+    view_input_start(input, false);
+    int rc = apply_whole_source(writer, error);
+    view_input_start(input, true);
+    return rc == SQLITE_OK ? sweep(writer, SWEEP_QUIETLY, error) : rc;
+}
+
+/* A layer has use for a chunk only as it moves the clocks of keys. */
+static int pass_chunk_to_layer(ViewWriter *writer, Chunk *chunk, char **error) {
+    Keyed *keyed;
+    if (!chunk->stream->def->key_lag || chunk->stream != writer->view.stream)
+        return SQLITE_OK;
+    TRY(chunk_keyed(chunk, chunk->stream->def, &writer->keyed, &keyed));
+    if (view_has_marks(&writer->view))
+        TRY(mark_keys_due(&writer->view, chunk, keyed, error));
+    TRY(compute_fill(writer, error));
+    return layer_note_key_clocks(writer, keyed, error);
 }
 
 /* ---- Going through the log ------------------------------------------------------------------- */
@@ -186,6 +277,8 @@ static int apply_keyed(ViewWriter *writer, Chunk *chunk, Keyed *keyed, char **er
 
 static int apply_chunk(ViewWriter *writer, Chunk *chunk, char **error) {
     Keyed *keyed;
+    if (writer->view.source)
+        return pass_chunk_to_layer(writer, chunk, error);
     TRY(key_chunk(writer, chunk, &keyed));
     if (chunk->stream->def->key_lag && view_has_marks(&writer->view)) {
         TRY(mark_keys_due(&writer->view, chunk, keyed, error));
@@ -194,14 +287,25 @@ static int apply_chunk(ViewWriter *writer, Chunk *chunk, char **error) {
     return apply_keyed(writer, chunk, keyed, error);
 }
 
+/* A layer's empty windows are made before it takes any note, so that its placeholders come last. */
+static int begin_update(ViewWriter *writer, const Stream *stream, Chunk *chunk, char **error) {
+    const View *source = writer->view.source;
+    if (source) {
+        writer->layer.cause = CAUSE_ROWS;
+        writer->layer.input.reopens = stream == source->other && !source->source;
+        TRY(layer_begin(writer, error));
+        return compute_fill(writer, error);
+    }
+    TRY(view_writer_refresh_origin(writer, error));
+    TRY(catch_up_strips(writer, chunk, error));
+    return compute_deferred(writer, error);
+}
+
 static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk, char **error) {
     Head *head = &stream->head;
     ASSERT(head->applied <= head->sealed);
-    for (size_t i = 0; i < writers->count; i++) {
-        TRY(view_writer_refresh_origin(writers->items[i], error));
-        TRY(catch_up_strips(writers->items[i], chunk, error));
-        TRY(compute_deferred(writers->items[i], error));
-    }
+    for (size_t i = 0; i < writers->count; i++)
+        TRY(begin_update(writers->items[i], stream, chunk, error));
     LogRange range = {.after = head->applied, .last = head->sealed, .least_time = INT64_MIN};
     bool has_entries = head->applied < head->sealed;
     chunk->ceiling = head->ceiling;
@@ -215,15 +319,22 @@ static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk
         head->applied = writers->count ? chunk->last : head->sealed;
         head->ceiling = writers->count ? chunk->ceiling : head->greatest;
         stream_touch(stream);
+        for (size_t i = 0; i < writers->count && head->applied < head->sealed; i++)
+            TRY(apply_notes(writers->items[i], error));
     }
     for (size_t i = 0; i < writers->count && has_entries; i++)
-        TRY(compute_fill(writers->items[i], error));
-    return SQLITE_OK;
+        if (!writers->items[i]->view.source)
+            TRY(compute_fill(writers->items[i], error));
+    return layers_update(writers, CAUSE_ROWS, error);
 }
 
+/* Notes cannot be made again, as the changes that they tell of have been stored. */
 int views_update(Stream *stream, const ViewWriters *writers, Chunk *chunk, char **error) {
     int rc = apply_chunks(stream, writers, chunk, error);
     chunk->may_repeat |= rc != SQLITE_OK;
+    for (size_t i = 0; i < writers->count && rc != SQLITE_OK; i++)
+        if (writers->items[i]->layer.input.notes.count)
+            stream_tear(stream);
     return rc;
 }
 
@@ -243,6 +354,8 @@ static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
 }
 
 int view_backfill(ViewWriter *writer, char **error) {
+    if (writer->view.source)
+        return backfill_layer(writer, error);
     Chunk chunk = {.ceiling = INT64_MIN};
     int rc = backfill_chunks(writer, &chunk, error);
     chunk_free(&chunk);

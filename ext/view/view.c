@@ -1,6 +1,6 @@
 /*
-** A view as it is stored and read: its definition, the status and the columns of each result, and
-** the marks that say when a result next needs attention.
+** A view as it is read: the status and the columns of each result, and the marks that say when a
+** result next needs attention.
 */
 #include "view/internal.h"
 
@@ -41,6 +41,19 @@ OUT_OF_LINE int present_moment(const Present *present, Slice record, Moment *out
                                : SQLITE_OK;
 }
 
+/* The clock is only the first thing that such a result waits for. */
+static int waiting_status(const Present *present, Life life, Slice record, Status *out,
+                          char **error) {
+    Moment now;
+    bool open = false;
+    TRY(present_moment(present, record, &now, error));
+    if (now.own.clock >= life.closes && life.at.id > now.own.flushed)
+        TRY(present->source->holds_open(present, life, record, &now, &open, error));
+    life.closes = open ? NEVER : life.closes;
+    *out = status_at(present->question, life, &now);
+    return SQLITE_OK;
+}
+
 /* Finding a key's own clock is costly, so it is done only where the status depends on it. */
 int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
                    char **error) {
@@ -51,6 +64,8 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
         *out = STATUS_OPEN;
         return SQLITE_OK;
     }
+    if (question->waits && (exact || life_needs_closing(&question->life)))
+        return waiting_status(present, life, record, out, error);
     Moment moment = present_latest(present);
     Status latest = *out = status_at(question, life, &moment);
     if (!present->own.def->key_lag && !(present->other.head && present->other.def->key_lag))
@@ -65,67 +80,6 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
     TRY(present_moment(present, record, &moment, error));
     *out = status_at(question, life, &moment);
     return SQLITE_OK;
-}
-
-/* ---- A stored view --------------------------------------------------------------------------- */
-
-int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
-    *view = (View){0};
-    view->text_hash =
-        hash_bytes((Slice){(const uint8_t *)entry->arguments, strlen(entry->arguments)}, 0);
-    TRY(shadow_init(&view->shadow, db, entry->schema, entry->name));
-    return view_def_parse(text_of(entry->arguments), &view->def, error);
-}
-
-static int share_parent_def(const View *view, SharedDefs *defs, const Parent *parent,
-                            const StreamDef **out, char **error) {
-    Text text = {(const char *)parent->definition.items, parent->definition.count};
-    return catalog_share_definition(defs, &view->shadow, parent->id, text, out, error);
-}
-
-int view_resolve(View *view, SharedDefs *defs, char **error) {
-    const Origin *origin = &view->origin;
-    TRY(share_parent_def(view, defs, &origin->stream, &view->stream_def, error));
-    if (origin->other.definition.count)
-        TRY(share_parent_def(view, defs, &origin->other, &view->other_def, error));
-    /* A new view is refused for a damaged zone later, when its stream is entered. */
-    int rc = config_load_view_zone(&view->shadow, origin->stream.id, view->stream_def->zone, error);
-    if (rc != SQLITE_CORRUPT_VTAB || view->def.definition.stored)
-        TRY(rc);
-    error_clear(error);
-    const char *names = origin->builtins.count ? (const char *)origin->builtins.items : "";
-    Meanings meanings = {arena_text(&view->def.arena, names, origin->builtins.count)};
-    if (!meanings.builtins)
-        return SQLITE_NOMEM;
-    view->def.definition.hours_elapse = origin->made_in < 3;
-    TRY(view_def_resolve(&view->def, view->stream_def, view->other_def, &meanings, error));
-    view->results =
-        origin_results(origin, &view->shadow, question_has_windows(view_question(view)));
-    view_set_streams(view, view->stream, view->other);
-    return SQLITE_OK;
-}
-
-int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *defs, char **error) {
-    /* The format comes first, as a newer one may have options that this release cannot parse. */
-    Shadow shadow = catalog_shadow(db, entry);
-    Origin origin = {0};
-    *view = (View){0};
-    int rc = origin_load(&origin, &shadow, error);
-    if (rc == SQLITE_OK)
-        rc = view_init(view, db, entry, error);
-    view->origin = origin;
-    view->def.definition.stored = true;
-    return rc == SQLITE_OK ? view_resolve(view, defs, error) : rc;
-}
-
-void view_free(View *view) {
-    blocks_close(&view->results);
-    origin_free(&view->origin);
-    view_def_free(&view->def);
-    stream_def_release(view->stream_def);
-    stream_def_release(view->other_def);
-    shadow_free(&view->shadow);
-    *view = (View){0};
 }
 
 /* ---- Reading results ------------------------------------------------------------------------- */
@@ -181,6 +135,10 @@ int64_t window_end(const View *view, const Result *window) {
 
 Life view_life(const View *view, const Result *result) {
     const Question *question = view_question(view);
+    if (!question_has_windows(question) && question->source)
+        return layer_row_life(
+            question,
+            (Position){result->at.time, result->flags & RESULT_REOPENED ? result->touched : 1});
     if (!question_has_windows(question))
         return row_life(&question->life, result->at);
     Life life = window_life(question, (Position){result->at.time, result->touched},
@@ -217,7 +175,7 @@ bool view_values(const View *view, const Result *result, Status status, int outp
     Value time = value_integer(result->at.time);
     if (!record_decode(def, result->shown, result->at.time, values, def->shown_count))
         return false;
-    if (question_has_windows(question)) { /* its record ends with these two */
+    if (def->has_bounds) { /* its record ends with these two */
         time = outputs[0];
         hidden[VIEW_END] = outputs[1];
     }
@@ -231,6 +189,11 @@ bool view_value(const View *view, const Result *result, int column, ValueRoom *r
     const ResultParts *parts = result->parts;
     int output = column - view_anchor_columns(view), hidden = output - view->def.outputs.count;
     int bound = column - question->anchors->key_count;
+    if (hidden == VIEW_END && !question_has_windows(question)) {
+        int last = question->anchors->shown_count - 1;
+        return record_decode_from(question->anchors, result->shown, result->at.time, out, last,
+                                  last + 1);
+    }
     if (hidden == VIEW_LOCAL) {
         *out = time_scale_local(&question->rows->scale, result->at.time, room->text);
     } else if (hidden >= 0) {
@@ -257,7 +220,8 @@ bool view_value(const View *view, const Result *result, int column, ValueRoom *r
 PartMask view_parts_used(const View *view, uint64_t columns) {
     const StreamDef *def = view_question(view)->anchors;
     bool lags = view->stream_def->key_lag || (view->other_def && view->other_def->key_lag);
-    PartMask used = lags ? PART_KEY_BIT : 0;
+    /* A layer's status, or the _end of its row, may need all that shows. */
+    PartMask used = view->source ? PART_KEY_BIT | PART_EXTRAS_BIT : lags ? PART_KEY_BIT : 0;
     for (int column = 0; column < view_hidden_column(view, 0); column++) {
         int output = column - view_anchor_columns(view);
         if (!(columns >> (column < 63 ? column : 63) & 1))
@@ -276,6 +240,8 @@ PartMask view_parts_used(const View *view, uint64_t columns) {
 
 Wide window_forgotten_at(const View *view, const Result *result) {
     const Question *question = view_question(view);
+    if (question->source)
+        return view_life(view, result).closes;
     return window_end(view, result) + question->life.cutoff +
            (question->shape == SHAPE_SESSIONS ? question->gap + 1 : 0);
 }

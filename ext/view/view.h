@@ -14,11 +14,16 @@
 **   3. sweep() visits the blocks that are due, sends changes to the sink, and removes the results
 **      that `keep_results` lets go, and the final ones that HAVING hides.
 **
+** A *layer* is a view whose rows are the shown results of another view, its *source*. It has the
+** streams of the view at the bottom, a join's other one too, but takes nothing from their logs. In
+** place of stage 1, each change to a source's result is noted, and layers_update() follows them up.
+**
 ** Caveats:
 **
 **   - Whatever takes a ViewWriter needs the view's streams to be entered.
 **   - Outputs and sinks run SQL, which may read those streams and their views.
-**   - An update that failed may have stored some results. It is safe to repeat.
+**   - An update that failed may have stored some results. It is safe to repeat. But if
+**     layers were left with notes, the transaction can only be rolled back.
 */
 #pragma once
 
@@ -44,7 +49,8 @@ int clocks_key(const Clocks *clocks, Slice record, int64_t *out, char **error);
 /* The clocks from which the statuses of a question's results are read. */
 typedef struct {
     const Question *question;
-    Clocks own, other; /* the second is for a join */
+    Clocks own, other;   /* the second is for a join */
+    struct View *source; /* for a question of a view */
 } Present;
 
 /* The moment of the key that starts the record. */
@@ -61,18 +67,32 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
 /* ---- A stored view --------------------------------------------------------------------------- */
 
 /* It must not move. */
-typedef struct {
+typedef struct View {
     Shadow shadow;
+    const char *arguments;
     ViewDef def;
     uint64_t text_hash; /* of its arguments */
     Origin origin;
     const StreamDef *stream_def, *other_def; /* as the streams were when the view was made */
     BlockTable results;
     Stream *stream, *other; /* set by whoever opens the view; NULL once a stream is gone */
+
+    struct View *source; /* a layer's own copy of it, for reading; or NULL */
+    int attached_at;     /* for whoever opens the view */
+    /* For a source. Says whether sessions or a join keep open a result that the clock has closed.
+     */
+    int (*holds_open)(const Present *present, Life life, Slice record, const Moment *now, bool *out,
+                      char **error);
+
+    /* Only in a writer's view: its own part if it is a layer, and the first of those on it. */
+    struct Layer *layer, *above;
 } View;
 
 /* Parses the arguments as far as view_def_parse() does. Call view_free() even if this fails. */
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error);
+
+/* Opens the source of a new layer, and takes the origin's streams from it. */
+int view_stand_on(View *view, const CatalogEntry *source, SharedDefs *defs, char **error);
 
 /* Reads the rest of the definition, once `origin` has been loaded or filled in. */
 int view_resolve(View *view, SharedDefs *defs, char **error);
@@ -83,9 +103,16 @@ int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *de
 void view_free(View *view);
 
 static inline void view_set_streams(View *view, Stream *own, Stream *other) {
-    view->stream = own;
-    view->other = other;
-    view->results.log = own ? &own->log.rows : NULL;
+    for (; view; view = view->source) {
+        view->stream = own;
+        view->other = other;
+        view->results.log = own ? &own->log.rows : NULL;
+    }
+}
+
+/* 1 for a view of a stream. */
+static inline int view_level(const View *view) {
+    return view->source ? 1 + view_level(view->source) : 1;
 }
 
 static inline const Question *view_question(const View *view) {
@@ -112,6 +139,10 @@ static inline bool view_sweeps(const View *view) {
     return view_has_sink(view) || life_removes(&view_question(view)->life);
 }
 
+static inline bool view_has_progress(const View *view) {
+    return view_question(view)->shape != SHAPE_ROWS || view->source;
+}
+
 static inline bool view_has_marks(const View *view) {
     return view_sweeps(view) || view_defers(view);
 }
@@ -119,7 +150,8 @@ static inline bool view_has_marks(const View *view) {
 /* Its streams' clocks as they stand. */
 static inline Present view_present(const View *view) {
     return (Present){view_question(view), clocks_of(view->stream, &view->stream->head),
-                     view->other ? clocks_of(view->other, &view->other->head) : (Clocks){0}};
+                     view->other ? clocks_of(view->other, &view->other->head) : (Clocks){0},
+                     view->source};
 }
 
 /* ---- Reading results ------------------------------------------------------------------------- */
@@ -154,7 +186,7 @@ enum { VIEW_TIME, VIEW_STATUS, VIEW_LOCAL, VIEW_END };
 
 static inline int view_anchor_columns(const View *view) {
     const Question *question = view_question(view);
-    return question->anchors->shown_count - 2 * question_has_windows(question);
+    return question->anchors->shown_count - 2 * question->anchors->has_bounds;
 }
 
 /* The number of a hidden column. */
@@ -163,7 +195,7 @@ static inline int view_hidden_column(const View *view, int which) {
 }
 
 static inline int view_column_count(const View *view) {
-    return view_hidden_column(view, VIEW_END) + question_has_windows(view_question(view));
+    return view_hidden_column(view, VIEW_END) + view_question(view)->anchors->has_bounds;
 }
 
 const char *view_column_name(const View *view, int column);
@@ -210,6 +242,11 @@ typedef struct {
 
 static inline ResultSearch key_search(uint64_t hash, Bounds starts, bool backward) {
     return (ResultSearch){{1, INT64_MAX}, starts, backward, true, true, hash};
+}
+
+static inline Bounds scan_times(const Scan *scan) {
+    return scan->backward ? (Bounds){scan->until, scan->from.time}
+                          : (Bounds){scan->from.time, scan->until};
 }
 
 static inline bool bounds_hold(Bounds bounds, int64_t value) {
@@ -271,6 +308,7 @@ typedef struct {
     ResultEditor editor;
     void *context;
     bool keeps_marks; /* nothing becomes due sooner, so the view's streams need not be entered */
+    bool is_sweep;    /* it changes nothing for the layers above */
 } ResultEdit;
 
 /* Passes results through the editor, in no certain order, and stores what it leaves. */
@@ -375,6 +413,70 @@ StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int
 /* Has it show the rows from before the chunk, for a pass that is given the chunk's entries. */
 void input_move_to(Input *input, const Chunk *chunk);
 
+/* ---- A view as the engine reads it ----------------------------------------------------------- */
+
+/* Finds a view's results of any shape by key and time. lookup/ makes one, with result_finder_new().
+ */
+typedef struct ResultFinder ResultFinder;
+struct ResultFinder {
+    int (*seek)(ResultFinder *finder, ResultSearch search);
+    int (*next)(ResultFinder *finder, Result *out, char **error);
+    void (*free)(ResultFinder *finder);
+};
+
+/* A view's shown results as the rows of a question. Its streams are entered for any use. */
+typedef struct {
+    Input input;
+    Source source;
+    View *view;
+    const Question *question;
+    ResultFinder *finder;
+    const Head *removed_by; /* the view has removed results by these clocks; NULL for the present */
+    int64_t floor;          /* and any before this time */
+
+    /* The changes that the engine is to be given. */
+    Rows notes;
+    Sortables by_key;
+    Positions unflushed; /* the key's hash and the time of those that came after the last flush */
+    bool reopens;        /* all do, as they come from the other stream of a join */
+
+    /* Room to work in. */
+    Key key;
+    Scan scan;
+    Rows found;
+    Value *values;
+    Bytes record;
+} ViewInput;
+
+/* Takes over the finder, which may be NULL for lack of memory. Follow with view_input_free(). */
+int view_input_open(ViewInput *input, View *view, const Question *question, ResultFinder *finder);
+void view_input_free(ViewInput *input);
+
+/* Has it show all the results, as it does at first; or only those that have been noted so far. */
+void view_input_start(ViewInput *input, bool whole);
+
+/* Notes the next chunk of a cursor's results, which come in order of rowid. */
+int view_input_note_next(ViewInput *input, ResultCursor *cursor, bool *more, char **error);
+
+/* The first fills in `by_key`, for pass_revise(). The second drops the notes after that. */
+int view_input_gather(ViewInput *input, Program *program, char **error);
+void view_input_clear(ViewInput *input);
+
+/*
+** In the Life of such a question's result, only the rowid's order with flushes matters, so it is at
+** first 1. This puts it just after the last flush, if the result has changed or begun since that.
+*/
+int view_input_touch(const ViewInput *input, Slice record, Life *life, char **error);
+
+/* Under this clock, the view may have removed results before this time; or INT64_MIN. */
+int64_t view_removal_line(const View *view, int64_t clock);
+
+/*
+** Tells the layers on a writer's view of a change to a whole result. Either may be NULL. The view's
+** own updates, results_edit() and window_edits_add() do so themselves.
+*/
+int result_note(const View *view, const Result *old, const Result *result, char **error);
+
 /* ---- Sinks ----------------------------------------------------------------------------------- */
 
 /* How a sink's columns match the view's. All zero until the sink has been looked at. */
@@ -383,6 +485,7 @@ typedef struct {
     ARRAY(int) columns; /* for each parameter: a column of the view; or op, anchor or NULL */
     int output_count;   /* it takes no output after so many */
     bool takes_deletes, takes_status;
+    bool takes_changes; /* it is a table with op or anchor */
 } SinkPlan;
 
 /* The table or stream that gets a view's changes. All zero until it has been looked at. */
@@ -427,10 +530,29 @@ typedef struct {
     size_t usual_packed; /* for the next ResultPacker */
 } Updates;
 
+/* Why sources have changed. It decides what becomes of a result that cannot be computed again. */
+typedef enum {
+    CAUSE_ROWS,   /* it stays as it is */
+    CAUSE_FORGET, /* it is withdrawn */
+    CAUSE_REWIND, /* it is withdrawn if it is open again; and any status may have changed */
+} Cause;
+
+/* What the writer of a layer has beside the rest. */
+typedef struct Layer {
+    ViewInput input;
+    struct ViewWriter *below; /* the source's */
+    struct Layer *next;       /* on the same source */
+    Cause cause;
+    Head seen;        /* the stream's clocks at its last update */
+    uint64_t version; /* of the streams, for which its strips hold */
+    int64_t changed;  /* counts the changes to what it shows */
+} Layer;
+
 /* All zero, apart from `view` and `strips.cache`, is ready to be compiled. It must not move. */
-typedef struct {
+typedef struct ViewWriter {
     View view;
     Sink sink;
+    Layer layer;  /* whoever opens a layer opens its input, and calls layer_link() */
     bool unswept; /* one of its streams has been committed to since its last sweep */
 
     bool compiled;
@@ -466,6 +588,16 @@ int view_writer_save_progress(ViewWriter *writer, Progress progress, char **erro
 /* How many corrections have met a frozen result of the view. */
 int late_count_load(const View *view, LateCount *out, char **error);
 
+/* Has a layer hear of the changes that another writer makes. It does nothing the second time. */
+void layer_link(ViewWriter *layer, ViewWriter *source);
+
+/* For a flush with the same rowid as the last, which would not close what has opened since that. */
+int layer_flush_again(View *view, char **error);
+
+/* Drops the notes that an operation which failed has left. */
+void layer_discard(ViewWriter *writer);
+
+/* Each source comes before the layers on it. */
 typedef ARRAY(ViewWriter *) ViewWriters;
 
 /*
@@ -473,6 +605,9 @@ typedef ARRAY(ViewWriter *) ViewWriters;
 ** room to work in. It is safe to repeat after a failure.
 */
 int views_update(Stream *stream, const ViewWriters *writers, Chunk *chunk, char **error);
+
+/* Brings the layers among them into line with their sources, after results have been edited. */
+int layers_update(const ViewWriters *writers, Cause cause, char **error);
 
 /* Gives a new view the entries that the others have had. */
 int view_backfill(ViewWriter *writer, char **error);

@@ -66,7 +66,7 @@ static int find_latest(ViewPass *work, Key key) {
     const View *view = &work->writer->view;
     Position last;
     TRY(pass_find_last_row(&work->pass, key, &last));
-    if (last.id == 0 && view->stream->purged == INT64_MIN)
+    if (last.id == 0 && (view->source || view->stream->purged == INT64_MIN))
         return SQLITE_OK;
     Wide from = last.id ? last.time - view_question(view)->life.after : view->stream->purged;
     return intervals_add(&work->windows.near, (Interval){position_at(from), TOP});
@@ -87,7 +87,7 @@ static int probe_near(ViewPass *work, const Sortable *entries, size_t count) {
     return SQLITE_OK;
 }
 
-/* All the keys' windows are read at once. Only a sink has a use for what they were. */
+/* All the keys' windows are read at once. Only a sink and layers have a use for what they were. */
 static int read_near(ViewPass *work) {
     View *view = &work->writer->view;
     const Sortables *by_key = work->by_key;
@@ -97,8 +97,8 @@ static int read_near(ViewPass *work) {
         TRY(probe_near(work, entries, count));
     }
     return windows_probe(view, &work->windows.probes,
-                         view_has_sink(view) ? ALL_PARTS : PART_KEY_BIT, &work->windows.stored,
-                         work->error);
+                         view_has_sink(view) || view_is_layered(view) ? ALL_PARTS : PART_KEY_BIT,
+                         &work->windows.stored, work->error);
 }
 
 static int lend_near(void *context, Key key, const Sortable *entries, size_t count, Windows **out) {
@@ -177,7 +177,7 @@ static int start_from_progress(ViewPass *work) {
     work->pass.target.keep = note_window_changes;
     work->windows.edits = (WindowEdits){&writer->view, .keeps_blocks = work->due};
     TRY(view_writer_load_progress(writer, work->error));
-    if (writer->progress.applied <= members->as_of)
+    if (writer->view.source || writer->progress.applied <= members->as_of)
         return SQLITE_OK;
     strips_clear(&writer->strips);
     members->as_of = writer->progress.applied;
@@ -197,7 +197,7 @@ int windows_start_deferred(ViewPass *work) {
     TRY(start_from_progress(work));
     work->members.input.through = work->members.input.as_of;
     const Head *head = &work->writer->view.stream->head;
-    if (head->applied == head->sealed)
+    if (head->applied == head->sealed || work->writer->view.source)
         work->pass.fill_room = &work->due->fill_room;
     return due_blocks_list(work, list_deferred_windows);
 }
@@ -205,15 +205,14 @@ int windows_start_deferred(ViewPass *work) {
 /* ---- Storing what changed -------------------------------------------------------------------- */
 
 /* What a sink has had is kept, and is compared with the whole of what the window now shows. */
-static int revise_window(ViewPass *work, const WindowChange *change, Result *result) {
+static int revise_window(ViewPass *work, const WindowChange *change, Slice key, Result *result) {
     const View *view = &work->writer->view;
     const Window *window = &change->window;
     Bytes *record = &work->writer->engine.record;
     Slice shown = result->shown;
     bool compares = view_has_sink(view) && !(result->flags & RESULT_UNSENT);
-    if (compares) {
-        TRY(window_record(view_question(view), shown, window->start, window->end, record));
-        TRY(result_make_whole(view, result, &work->windows.block.entries));
+    if (compares || view_is_layered(view)) {
+        TRY(window_record(view_question(view), key, window->start, window->end, record));
         shown = change->gone ? result->shown : bytes_slice(record);
     }
     if (!change->gone) {
@@ -230,20 +229,32 @@ static int revise_window(ViewPass *work, const WindowChange *change, Result *res
 /* A window keeps the spelling of the key that it was made with. */
 static int queue_change(ViewPass *work, const WindowChange *change, Progress *progress) {
     WindowEdits *edits = &work->windows.edits;
+    View *view = edits->view;
     const Window *window = &change->window;
     if (window->id == 0) {
-        unsigned flags = RESULT_WINDOW | (view_has_sink(edits->view) ? RESULT_UNSENT : 0);
-        Result result = {.at.id = ++progress->last_window, flags, change->key.bytes};
-        TRY(revise_window(work, change, &result));
+        unsigned flags = RESULT_WINDOW | (view_has_sink(view) ? RESULT_UNSENT : 0);
+        Result result = {.at.id = progress->last_window + 1, flags, change->key.bytes};
+        TRY(revise_window(work, change, change->key.bytes, &result));
+        TRY(layer_adjust(view, NULL, &result, work->error));
+        if (result.flags & RESULT_GONE)
+            return SQLITE_OK;
+        progress->last_window++;
         return window_edits_add(edits, &result, window->end, work->error);
     }
     const ResultParts *old = stored_window(work, window->id);
-    Result result = result_of_parts(old);
-    TRY(revise_window(work, change, &result));
-    if (change->gone && !(result.flags & RESULT_REVISED))
+    Result was = result_of_parts(old);
+    if (view_is_layered(view) || (view_has_sink(view) && !(was.flags & RESULT_UNSENT)))
+        TRY(result_make_whole(view, &was, &work->windows.block.entries));
+    Result result = was;
+    int64_t end = change->gone ? old->end : window->end;
+    TRY(revise_window(work, change, old->key, &result));
+    if (view_is_layered(view)) {
+        TRY(result_changes(view, &was, &result, work->error));
+        end = window_end(view, &result);
+    }
+    if ((result.flags & (RESULT_GONE | RESULT_REVISED)) == RESULT_GONE)
         return window_edits_remove(edits, old);
-    return window_edits_replace(edits, old, &result, change->gone ? old->end : window->end,
-                                work->error);
+    return window_edits_replace(edits, old, &result, end, work->error);
 }
 
 /* Sessions cannot take an entry twice, so they note how far they have come with every write. */

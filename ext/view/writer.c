@@ -18,10 +18,39 @@ int view_writer_compile(ViewWriter *writer, Host *host, char **error) {
     return SQLITE_OK;
 }
 
+void layer_link(ViewWriter *layer, ViewWriter *source) {
+    if (layer->layer.below)
+        return;
+    layer->view.layer = &layer->layer;
+    layer->layer.below = source;
+    layer->layer.next = source->view.above;
+    source->view.above = &layer->layer;
+}
+
+void layer_discard(ViewWriter *writer) {
+    if (writer->layer.input.notes.count)
+        view_input_shrink(&writer->layer.input);
+}
+
+static uint64_t add_version(const Stream *stream, uint64_t hash) {
+    const Head *head = &stream->head;
+    int64_t parts[] = {head->applied, head->clock, head->flushed, head->revision};
+    return hash_bytes((Slice){(const uint8_t *)parts, sizeof parts}, hash);
+}
+
+uint64_t streams_version(const View *view) {
+    return add_version(view->stream, view->other ? add_version(view->other, 0) : 0);
+}
+
+/* No log says what has changed in a source, so a layer's strips cannot be brought up to date. */
 void view_writer_notice(ViewWriter *writer, const Stream *stream, int64_t intact) {
     writer->view.results.knows_last = writer->knows_progress = false;
     writer->doubts_origin |= intact == 0;
-    if (stream != view_members(&writer->view) || intact >= writer->cached_through)
+    if (writer->view.source &&
+        (intact == 0 || writer->layer.version != streams_version(&writer->view)))
+        strips_clear(&writer->strips);
+    if (writer->view.source || stream != view_members(&writer->view) ||
+        intact >= writer->cached_through)
         return;
     if (intact == 0)
         strips_clear(&writer->strips);
@@ -34,12 +63,14 @@ static void free_room(ViewWriter *writer) {
     engine_free(&writer->engine);
     updates_free(&writer->updates);
     keyed_free(&writer->keyed);
+    view_input_shrink(&writer->layer.input);
 }
 
 void view_writer_shrink(ViewWriter *writer) {
     size_t most = 2 * (size_t)LONG_TAIL_ROWS;
     if (writer->updates.fresh.capacity > most || writer->updates.older.capacity > most ||
-        writer->engine.sorted.capacity > most || writer->engine.loaded.capacity > most)
+        writer->engine.sorted.capacity > most || writer->engine.loaded.capacity > most ||
+        writer->layer.input.notes.capacity > most)
         free_room(writer);
 }
 
@@ -49,6 +80,7 @@ void view_writer_free(ViewWriter *writer) {
     program_free(&writer->program);
     array_free(&writer->last_error);
     sink_free(&writer->sink);
+    view_input_free(&writer->layer.input);
     view_free(&writer->view);
 }
 
@@ -85,7 +117,8 @@ int view_writer_note_error(ViewWriter *writer, Slice message) {
 
 int view_writer_counted(const ViewWriter *writer, const Chunk *chunk, int64_t *out, char **error) {
     Tally tally = {0};
-    int rc = chunk->may_repeat ? tally_load(&tally, &writer->view.shadow, error) : SQLITE_OK;
+    int rc =
+        chunk && chunk->may_repeat ? tally_load(&tally, &writer->view.shadow, error) : SQLITE_OK;
     *out = tally.counted;
     array_free(&tally.last_error);
     return rc;

@@ -19,6 +19,7 @@ typedef struct {
     Query query;
     Points points;
     GivenKey key;
+    ViewInput view;
 } At;
 
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
 static void at_free(void *pointer) {
     At *at = pointer;
     points_free(&at->points);
+    view_input_free(&at->view);
     query_free(&at->query);
     given_key_free(&at->key);
     sqlite3_free(at);
@@ -44,6 +46,13 @@ static int at_take_result(void *context, const ResultBatch *batch, char **error)
                         0);
 }
 
+static int at_open_view(View *view, void *context, char **error) {
+    (void)error;
+    At *at = context;
+    at->points.view = &at->view;
+    return view_input_open(&at->view, view, &at->query.question, result_finder_new(view));
+}
+
 static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char **error) {
     Connection *connection = table->table.connection;
     Query *query = &at->query;
@@ -52,6 +61,8 @@ static int at_prepare(At *at, FunctionTable *table, sqlite3_value **argv, char *
     TRY(query_open(query, table, argv, IN_AT, IN_AT_TABLE, error));
     at->key = given_key(connection->host.db, query->question.rows);
     at->points.target = (Target){query, .take = at_take_result};
+    if (query->view.stream)
+        return view_read(&query->view, at_open_view, at, error);
     return pinned_open(&at->points.pinned, query->stream, error);
 }
 
@@ -64,7 +75,10 @@ static int at_compute(At *at, sqlite3_value *given_key, sqlite3_value *given_tim
     Key key;
     TRY(given_key_read(&at->key, given_key, &possible, error));
     if (timed)
-        TRY(admit_time(def, query->stream ? stream_name(query->stream) : query->shape.name,
+        TRY(admit_time(def,
+                       query->stream        ? stream_name(query->stream)
+                       : query->view.stream ? query->view.shadow.name
+                                            : query->shape.name,
                        given_time, &value, &time, error));
     if (def->time >= def->key_count)
         at->key.values[def->time] = value;
@@ -77,6 +91,17 @@ static int at_compute(At *at, sqlite3_value *given_key, sqlite3_value *given_tim
     return points_compute(&at->points, &anchor, timed, possible && timed, error);
 }
 
+typedef struct {
+    At *at;
+    sqlite3_value **argv;
+} AtCall;
+
+static int at_compute_on_view(View *view, void *context, char **error) {
+    (void)view;
+    const AtCall *call = context;
+    return at_compute(call->at, call->argv[ARGUMENT_KEY], call->argv[ARGUMENT_TIME], error);
+}
+
 static int at_answer(FunctionCursor *cursor, sqlite3_value **argv, char **error) {
     if (!cursor->work) {
         cursor->work = allocate_zeroed(sizeof(At));
@@ -84,7 +109,10 @@ static int at_answer(FunctionCursor *cursor, sqlite3_value **argv, char **error)
         TRY(cursor->work ? at_prepare(cursor->work, function_table(cursor), argv, error)
                          : SQLITE_NOMEM);
     }
-    return at_compute(cursor->work, argv[ARGUMENT_KEY], argv[ARGUMENT_TIME], error);
+    At *at = cursor->work;
+    if (at->query.view.stream)
+        return view_read_again(&at->query.view, at_compute_on_view, &(AtCall){at, argv}, error);
+    return at_compute(at, argv[ARGUMENT_KEY], argv[ARGUMENT_TIME], error);
 }
 
 static int at_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,

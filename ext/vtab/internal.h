@@ -138,6 +138,7 @@ typedef struct {
     Outputs outputs;
     Definition options;
     Stream *stream, *other; /* held: the source, if it is one, and the other stream of a join */
+    View view;              /* the source, if it is a view that has streams */
     TableShape shape;       /* of a source that is a table, */
     TableRows table;        /* and its rows */
     Question question;

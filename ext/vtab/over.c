@@ -2,7 +2,8 @@
 ** range_over(source, outputs, options): a result for each row or window of a stream or a table.
 **
 ** A stream's rows are computed a page at a time, so a LIMIT or a condition on the anchor or the key
-** saves work. Windows, and the rows of a table, are all computed at the first xFilter, and later
+** saves work. Windows, and the rows of a table or a view, are all computed at the first xFilter,
+*and later
 ** ones only select among them.
 */
 #include "lookup/lookup.h"
@@ -42,6 +43,12 @@ static int over_open_stream(OverSource *source, char **error) {
     return source->paged ? SQLITE_OK : replay_next(&source->replay, &query->findings, error);
 }
 
+static int over_replay_view(View *view, void *context, char **error) {
+    OverSource *source = context;
+    Query *query = &source->query;
+    return view_replay(view, &query->engine, &source->connection->cache, &query->findings, error);
+}
+
 static int over_open_table(Query *query, char **error) {
     TableRows *table = &query->table;
     Pinned other;
@@ -63,6 +70,8 @@ static int over_source_open(OverSource *source, FunctionTable *table, sqlite3_va
     source->record = arena_object(&query->arena, sizeof(Value) * (size_t)source->def->shown_count);
     if (!source->record)
         return SQLITE_NOMEM;
+    if (query->view.stream)
+        return view_read(&query->view, over_replay_view, source, error);
     return query->stream ? over_open_stream(source, error) : over_open_table(query, error);
 }
 
@@ -110,12 +119,6 @@ static void over_source_show(OverSource *source, size_t index) {
                   source->def->shown_count);
 }
 
-static size_t find_anchor(const OverSource *source, int64_t anchor) {
-    size_t low = 0;
-    SKIP_WHILE(low, row_count(source), rowid_at(source, low) < anchor);
-    return low;
-}
-
 /* A join asks for one anchor after another, and then gets ever longer pages. */
 static int load_anchor(OverSource *source, int64_t anchor, char **error) {
     Replay *replay = &source->replay;
@@ -137,7 +140,7 @@ static int over_source_anchor(OverSource *source, sqlite3_value *value, char **e
         return SQLITE_OK;
     if (source->paged)
         TRY(load_anchor(source, anchor, error));
-    size_t index = find_anchor(source, anchor);
+    size_t index = findings_find(&source->query.findings, anchor);
     if (index < row_count(source) && rowid_at(source, index) == anchor)
         select_rows(source, index, index + 1);
     return SQLITE_OK;
@@ -415,8 +418,8 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
     const StreamDef *def = source->def;
     over_source_show(source, index);
     if (column == OVER_END) {
-        if (question_has_windows(&source->query.question))
-            value_result(context, &source->record[def->key_count + WINDOW_END_TIME]);
+        if (def->has_bounds)
+            value_result(context, &source->record[def->shown_count - 1]);
         return SQLITE_OK;
     }
     if (column == OVER_TIME && def->split_time)

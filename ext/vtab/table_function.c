@@ -210,6 +210,8 @@ static int compile_query(Query *query, Host *host, const StreamDef *def, Place p
                        &query->question, error));
     TRY(program_compile(&query->program, host, &query->question, error));
     query->engine = engine_of(&query->program);
+    if (query->view.stream)
+        return program_check_source(&query->program, &query->view, false, error);
     return program_check_access(&query->program, query->stream, query->other, false, error);
 }
 
@@ -239,6 +241,35 @@ static int open_on_table(Query *query, Host *host, const CatalogEntry *entry, Pl
     return read_table(query, host, entry, place, true, error);
 }
 
+/* With a time of its own, a view is read as any table is. */
+static int names_time(sqlite3_value *options, Place on_table, Arena *arena, bool *out,
+                      char **error) {
+    Definition definition;
+    int rc = parse_argument(options, "options", on_table, arena, &definition, error);
+    *out = rc == SQLITE_OK && option_given(&definition, OPTION_TIME);
+    return rc;
+}
+
+static int open_on_view(Query *query, FunctionTable *table, const CatalogEntry *entry, Place place,
+                        char **error) {
+    Connection *connection = table->table.connection;
+    View *view = &query->view;
+    const StreamDef *def;
+    TRY(view_open(view, connection, entry, error));
+    TRY(view_attach(view, connection, error));
+    view_count_reader(view, 1);
+    if (!view->stream)
+        return fail(error, SQLITE_ERROR,
+                    "%s is orphaned, so it has no clock; set time = column to read it as a table",
+                    entry->name);
+    stream_release(table->stream);
+    table->stream = stream_hold(view->stream);
+    TRY(source_require_sound(view->stream, error));
+    TRY(source_require_sound(view->other, error));
+    TRY(results_define(view_question(view), &query->arena, &def, error));
+    return compile_query(query, &connection->host, def, place, error);
+}
+
 int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Place on_stream,
                Place on_table, char **error) {
     Connection *connection = table->table.connection;
@@ -250,8 +281,13 @@ int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Pl
         return fail(error, SQLITE_ERROR, "%s is a virtual table; give %.*s a view of it",
                     entry.name, (int)strcspn(table->signature->usage, "("),
                     table->signature->usage);
-    Place place = entry.kind == TABLE_STREAM ? on_stream : on_table;
+    bool as_table = entry.kind != TABLE_STREAM;
+    if (entry.kind == TABLE_VIEW)
+        TRY(names_time(arguments[ARGUMENT_OPTIONS], on_table, &query->arena, &as_table, error));
+    Place place = as_table ? on_table : on_stream;
     TRY(parse_query(query, arguments, place, error));
+    if (entry.kind == TABLE_VIEW && !as_table)
+        return open_on_view(query, table, &entry, place, error);
     if (entry.kind == TABLE_STREAM) {
         TRY(stream_open(connection, &entry, &query->stream, error));
         stream_release(table->stream);
@@ -304,5 +340,7 @@ void query_free(Query *query) {
     free_compiled(query);
     stream_release(query->stream);
     stream_release(query->other);
+    view_count_reader(&query->view, -1);
+    view_close(&query->view);
     arena_free(&query->arena);
 }

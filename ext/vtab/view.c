@@ -136,7 +136,8 @@ static int pin_view_cursor(View *view, void *context, char **error) {
     ViewCursor *cursor = context;
     cursor->head = cursor->stream->head;
     cursor->present =
-        (Present){view_question(view), .own = clocks_of(cursor->stream, &cursor->head)};
+        (Present){view_question(view), .own = clocks_of(cursor->stream, &cursor->head),
+                  .source = view->source};
     if (cursor->other) {
         cursor->other_head = cursor->other->head;
         cursor->present.other = clocks_of(cursor->other, &cursor->other_head);
@@ -203,7 +204,7 @@ static int prepare_lookups(ViewTable *table) {
     if (question->anchors->split_time)
         return SQLITE_OK;
     return time_collation_open(&connection->host.collations, connection->host.db,
-                               &question->rows->scale, question_has_windows(question),
+                               &question->rows->scale, question->anchors->has_bounds,
                                &table->lookups.collation);
 }
 
@@ -223,8 +224,8 @@ static int view_table_declare(ViewTable *table, bool has_question, char **error)
         sqlite3_str_appendall(sql, ", ");
     }
     sqlite3_str_appendf(sql, "_time INTEGER HIDDEN, _status TEXT HIDDEN, _local TEXT HIDDEN%s)",
-                        view && question_has_windows(view_question(view)) ? ", _end INTEGER HIDDEN"
-                                                                          : "");
+                        view && view_question(view)->anchors->has_bounds ? ", _end INTEGER HIDDEN"
+                                                                         : "");
     return table_declare(db, sql, error);
 }
 
@@ -286,7 +287,8 @@ static int view_connect(sqlite3 *db, void *connection, int argc, const char *con
 
 static int view_destroy(sqlite3_vtab *base) {
     ViewTable *table = (ViewTable *)base;
-    TRY(schema_drop_view(table->table.connection, &table->view.shadow, table_error(table)));
+    TRY(schema_drop_view(table->table.connection, &table->view, !table->failure,
+                         table_error(table)));
     return view_disconnect(base);
 }
 

@@ -131,14 +131,12 @@ CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, a, b, time = t, unique = (a
 
 -- A view needs a stream, an output and a bound.
 CREATE VIRTUAL TABLE x USING range_view();
---> Error: x: the first argument of range_view must name a stream
+--> Error: x: the first argument of range_view must name a stream or a view
 CREATE VIRTUAL TABLE x USING range_view(nowhere, count(*), before = 5);
 --> Error: x: no such stream: nowhere
 CREATE TABLE plain(t INTEGER);
 CREATE VIRTUAL TABLE x USING range_view(plain, count(*), before = 5);
 --> Error: x: plain is not a stream; range_over() can read it
-CREATE VIRTUAL TABLE x USING range_view(v, count(*), before = 5);
---> Error: x: v is not a stream; range_over() can read it
 CREATE VIRTUAL TABLE x USING range_view(s, before = 5);
 --> Error: x: at least one output is required, such as count(*)
 CREATE VIRTUAL TABLE x USING range_view(s, count(*));
