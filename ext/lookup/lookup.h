@@ -45,6 +45,9 @@ int plan_choose(LookupTable *table, sqlite3_index_info *info);
 int plan_each(sqlite3_value *value, bool is_list, int (*visit)(void *, sqlite3_value *),
               void *context);
 
+/* One of = < > ( ) for an SQLITE_INDEX_CONSTRAINT_, where ( is <= and ) is >=; or else 0. */
+char plan_operator(int op);
+
 /* Narrows inclusive bounds on an integer column by `column op value`, for op among = < > ( ). */
 int plan_narrow(char op, sqlite3_value *source, int64_t *least, int64_t *greatest);
 

@@ -81,7 +81,7 @@ typedef struct {
     int rc;
 } LookupPlanner;
 
-static char operator_of(int op) {
+char plan_operator(int op) {
     switch (op) {
     case SQLITE_INDEX_CONSTRAINT_EQ:
     case SQLITE_INDEX_CONSTRAINT_IS:
@@ -106,7 +106,7 @@ static bool is_literal(sqlite3_index_info *info, int constraint) {
 static void use_constraint(LookupPlanner *planner, int constraint, char role) {
     sqlite3_index_info *info = planner->info;
     bool hashed = role == ROLE_KEY || role == ROLE_UNIQUE;
-    char op = operator_of(info->aConstraint[constraint].op);
+    char op = plan_operator(info->aConstraint[constraint].op);
     if (hashed && sqlite3_vtab_in(info, constraint, 1))
         op = OPERATOR_LIST;
     else if (hashed && is_literal(info, constraint))
@@ -151,7 +151,7 @@ static bool bounds_text_time(const LookupPlanner *planner, int index, char op) {
 /* The role of a constraint that is a usable bound on the rowid, or else on a time. */
 static char bound_role(const LookupPlanner *planner, int index, bool on_rowid) {
     const struct sqlite3_index_constraint *constraint = &planner->info->aConstraint[index];
-    char op = operator_of(constraint->op), role = role_of(planner->table, constraint->iColumn);
+    char op = plan_operator(constraint->op), role = role_of(planner->table, constraint->iColumn);
     bool usable = constraint->usable && op && (role == ROLE_ROWID) == on_rowid &&
                   (lower(role) != ROLE_TEXT || bounds_text_time(planner, index, op));
     return (char)(usable ? role : ROLE_NONE);
@@ -169,9 +169,9 @@ static int tightness(const LookupPlanner *planner, bool on_rowid) {
     for (int i = 0; i < info->nConstraint; i++) {
         char role = bound_role(planner, i, on_rowid);
         if (role && !info->aConstraintUsage[i].argvIndex)
-            sum += operator_of(info->aConstraint[i].op) != '=' ? 1
-                   : lower(role) == ROLE_TEXT                  ? 6
-                                                               : 3;
+            sum += plan_operator(info->aConstraint[i].op) != '=' ? 1
+                   : lower(role) == ROLE_TEXT                    ? 6
+                                                                 : 3;
     }
     return sum;
 }
@@ -187,7 +187,7 @@ static void use_bounds(LookupPlanner *planner, bool on_rowid) {
 static bool has_rowid_equality(const sqlite3_index_info *info) {
     for (int i = 0; i < info->nConstraint; i++)
         if (info->aConstraint[i].usable && info->aConstraint[i].iColumn == ROWID_COLUMN &&
-            operator_of(info->aConstraint[i].op) == '=')
+            plan_operator(info->aConstraint[i].op) == '=')
             return true;
     return false;
 }
@@ -250,7 +250,7 @@ static char first_role(const LookupPlanner *planner, Access access, int index) {
     const struct sqlite3_index_constraint *constraint = &info->aConstraint[index];
     int column = column_listed(planner->table->def, access, 0);
     Collation collation;
-    if (!constraint->usable || !operator_of(constraint->op) ||
+    if (!constraint->usable || !plan_operator(constraint->op) ||
         constraint->iColumn != number_of(planner->table, column) ||
         sqlite3_vtab_in(info, index, -1) ||
         !collation_find(text_of(sqlite3_vtab_collation(info, index)), &collation))
@@ -304,7 +304,7 @@ static bool try_listing(LookupPlanner *planner, Access access) {
         return false;
     for (int i = 0; i < info->nConstraint; i++)
         if (first_role(planner, access, i))
-            narrowing += operator_of(info->aConstraint[i].op) == '=' ? 2 : 1;
+            narrowing += plan_operator(info->aConstraint[i].op) == '=' ? 2 : 1;
     bool is_better = narrowing > 0 && tightness(planner, false) < 3 &&
                      !gives_order(planner, BY_ROWID) && !gives_order(planner, BY_TIME);
     if (!(is_better || gives_listed_order(planner, access)) || !sorts_text_as_stored(planner))

@@ -120,6 +120,13 @@ int program_check_source(const Program *program, const View *source, bool for_vi
 int table_column_describe(sqlite3 *db, const CatalogEntry *table, const char *name, Column *out,
                           char **error);
 
+/* How much of a table is looked at to tell the types of its columns. */
+typedef enum {
+    INFER_TIME_ONLY, /* for a query that is compiled, and not run */
+    INFER_FROM_SAMPLE,
+    INFER_IN_FULL,
+} InferenceDepth;
+
 /* How to read a table as a stream: which columns, of what types, and with what statement. */
 typedef struct {
     StreamDef def;      /* of the columns that are used */
@@ -128,14 +135,32 @@ typedef struct {
     const char *schema, *name;
     const char *star;  /* SQL for all the columns: `*`, or a list with NULL for the denied ones */
     const char *rowid; /* its name, if it has one; `rows` then has the columns, and the rowid */
-    bool guesses; /* the types come from a sample, so if a row is refused, try with `in_full` */
+    bool guesses;      /* the types come from a sample, so if a row is refused, try INFER_IN_FULL */
+    bool takes;        /* `rows` calls TAKE_FUNCTION, and its parameter is for the reader */
+    const char *cells; /* the SQL for what `rows` selects */
+    const char **searchable; /* each declared column's name, if SQL compares it as we do */
 } TableShape;
 
 #define TAKE_FUNCTION "range_internal_take"
 
 /* Read the rows with table_read(). Call table_shape_free() even if this fails. */
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
-                     const Definition *options, const Outputs *outputs, bool in_full, char **error);
+                     const Definition *options, const Outputs *outputs, InferenceDepth depth,
+                     char **error);
+
+/* The only results that a query wants. */
+typedef struct {
+    sqlite3_value **key; /* a value for each of the key's columns, or NULL for any key */
+    bool is_constant;    /* those have no affinity, as a column's would */
+    Bounds times;
+} Narrowing;
+
+/*
+** Has `rows` give only the rows that those results need, so that SQLite can use an index. Other
+** results may then be wrong. It does nothing, and says so, if they depend on the whole table.
+*/
+int table_shape_narrow(TableShape *shape, const Question *question, const Narrowing *wanted,
+                       bool *narrowed, char **error);
 
 void table_shape_free(TableShape *shape);
 

@@ -36,6 +36,91 @@ typedef struct {
     Candidate candidate;
 } TableReader;
 
+/* ---- Reading only what some results need ----------------------------------------------------- */
+
+/* True if a key's results follow from its own rows, whatever the other keys do to the clock. */
+static bool ignores_clock(const Question *question) {
+    const LifeDef *life = &question->life;
+    return is_unbounded(question->rows->grace) && is_unbounded(life->cutoff) && life->delay == 0 &&
+           life->emit == EMIT_UPDATES && !question->fill;
+}
+
+/* A fraction in a row that is left out would make a column REAL, and a position would shift. */
+static bool needs_every_row(const TableShape *shape) {
+    for (int i = 0; i < shape->def.column_count; i++) {
+        const Column *column = &shape->def.columns[i];
+        if ((shape->guesses && column->inferred && column->affinity == AFFINITY_INTEGER) ||
+            (!shape->rowid && shape->sources[column->position] == SOURCE_ANCHOR))
+            return true;
+    }
+    return false;
+}
+
+static const char *searchable_name(const TableShape *shape, int index) {
+    const Column *column = &shape->def.columns[index];
+    return column->decimal ? NULL : shape->searchable[column->position];
+}
+
+/* A bound value has no affinity, so it may not find all that another table's column would equal. */
+static bool can_search_key(const TableShape *shape, const Narrowing *wanted) {
+    for (int i = 0; wanted->key && i < shape->def.key_count; i++) {
+        Affinity affinity = shape->def.columns[i].affinity;
+        bool is_text = sqlite3_value_type(wanted->key[i]) == SQLITE_TEXT;
+        if (!searchable_name(shape, i) || !(wanted->is_constant || affinity >= AFFINITY_NUMERIC ||
+                                            (affinity == AFFINITY_TEXT && is_text)))
+            return false;
+    }
+    return wanted->key && shape->def.key_count > 0;
+}
+
+/* Only integers are in the order of their times in an index, and a session has no bounded reach. */
+static Bounds times_to_search(const TableShape *shape, const Question *question, Bounds wanted) {
+    const StreamDef *def = &shape->def;
+    bool can_search = def->scale.kind == SCALE_INTEGER && searchable_name(shape, def->time) &&
+                      question->shape != SHAPE_SESSIONS &&
+                      (shape->rowid || question->shape != SHAPE_ROWS);
+    for (int i = 0; question->shape != SHAPE_GRID && i < question->range_count; i++)
+        can_search &= !question->ranges[i].counts_rows;
+    if (!can_search)
+        return (Bounds){INT64_MIN, INT64_MAX};
+    return (Bounds){wanted.first == INT64_MIN ? INT64_MIN
+                                              : saturate(wanted.first - question->life.before),
+                    saturate(wanted.last + question->life.after)};
+}
+
+int table_shape_narrow(TableShape *shape, const Question *question, const Narrowing *wanted,
+                       bool *narrowed, char **error) {
+    int key_count = can_search_key(shape, wanted) ? shape->def.key_count : 0;
+    Bounds times = times_to_search(shape, question, wanted->times);
+    bool timed = times.first > INT64_MIN || times.last < INT64_MAX;
+    *narrowed = (key_count || timed) && ignores_clock(question) && !needs_every_row(shape);
+    if (!*narrowed)
+        return SQLITE_OK;
+    sqlite3 *db = sqlite3_db_handle(shape->rows);
+    sqlite3_str *sql = sqlite3_str_new(db);
+    sqlite3_str_appendf(sql, "SELECT %s FROM \"%w\".\"%w\" WHERE 1", shape->cells, shape->schema,
+                        shape->name);
+    for (int i = 0; i < key_count; i++)
+        sqlite3_str_appendf(sql, " AND \"%w\" = ?", searchable_name(shape, i));
+    if (timed)
+        sqlite3_str_appendf(sql, " AND \"%w\" BETWEEN ? AND ?",
+                            searchable_name(shape, shape->def.time));
+    if (shape->rowid) /* the + keeps the order from being a reason to scan */
+        sqlite3_str_appendf(sql, " ORDER BY +%s", shape->rowid);
+    sql_finalize(&shape->rows);
+    shape->takes = false;
+    TRY(sql_prepare_built(db, &shape->rows, sql, error));
+    for (int i = 0; i < key_count; i++)
+        TRY(sqlite3_bind_value(shape->rows, i + 1, wanted->key[i]));
+    if (timed) {
+        sqlite3_bind_int64(shape->rows, key_count + 1, times.first);
+        sqlite3_bind_int64(shape->rows, key_count + 2, times.last);
+    }
+    return SQLITE_OK;
+}
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
 /* With no max_future here, this is what catches microseconds among milliseconds. */
 static int64_t last_time(const TimeScale *scale) {
     if (!scale->unit)
@@ -190,7 +275,7 @@ static int take_returned_row(TableReader *reader) {
 
 FLATTEN static int take_rows(TableReader *reader) {
     sqlite3_stmt *rows = reader->shape->rows;
-    if (sqlite3_bind_parameter_count(rows))
+    if (reader->shape->takes)
         TRY(sqlite3_bind_pointer(rows, 1, reader, READER_POINTER_TYPE, NULL));
     for (;;) {
         bool row;

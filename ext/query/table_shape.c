@@ -88,6 +88,7 @@ typedef struct {
     const char *source_name; /* the table's own, if it is one of the table's columns */
     int source;
     bool typed, collated; /* by the query itself */
+    bool is_converted;    /* it may hold text that is read as numbers */
 } UsedColumn;
 
 typedef struct {
@@ -100,6 +101,7 @@ typedef struct {
     sqlite3_stmt *all; /* SELECT * */
     ARRAY(Column) columns;
     ARRAY(UsedColumn) used;
+    InferenceDepth depth;
     Inference inference;
 } ShapeFinder;
 
@@ -311,10 +313,12 @@ static int can_take(const ShapeFinder *finder, int64_t *out) {
 
 static int prepare_rows(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
-    const char *rowid = shape->rowid = rowid_name(finder), *cells;
+    const char *rowid = shape->rowid = rowid_name(finder);
     int64_t takes = false;
-    TRY(list_cells(finder, &cells));
+    TRY(list_cells(finder, &shape->cells));
     TRY(can_take(finder, &takes));
+    shape->takes = takes;
+    const char *cells = shape->cells;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
     sqlite3_str_appendf(sql, "SELECT %s FROM \"%w\".\"%w\"", cells, shape->schema, shape->name);
     if (takes) /* it must meet the rows in order, and not before they are sorted */
@@ -349,11 +353,12 @@ static int infer_types(ShapeFinder *finder) {
     TRY(decimal_parse(&finder->options, &inference->decimal, finder->error));
     for (size_t i = 0; i < finder->used.count; i++) {
         Column *column = &finder->columns.items[i];
-        const UsedColumn *used = &finder->used.items[i];
+        UsedColumn *used = &finder->used.items[i];
+        used->is_converted = is_inferred(finder, column, used);
         bool is_time =
             option_names_column(finder, OPTION_TIME, column->name) && !has_split_time(finder);
         bool is_declared = is_time && used->source_name && column->affinity >= AFFINITY_INTEGER;
-        if (is_declared || is_inferred(finder, column, used))
+        if (is_declared || (used->is_converted && (is_time || finder->depth != INFER_TIME_ONLY)))
             TRY(array_push(&inference->samples,
                            (Sample){column, used->source, is_time, .is_declared = is_declared}));
     }
@@ -363,10 +368,16 @@ static int infer_types(ShapeFinder *finder) {
 static int define_shape(ShapeFinder *finder) {
     TableShape *shape = finder->shape;
     shape->sources = arena_object(&shape->def.arena, sizeof(int) * finder->used.count);
-    if (!shape->sources)
+    shape->searchable = arena_object(&shape->def.arena, sizeof(char *) * finder->used.count);
+    if (!shape->sources || !shape->searchable)
         return SQLITE_NOMEM;
-    for (size_t i = 0; i < finder->used.count; i++)
-        shape->sources[i] = finder->used.items[i].source;
+    for (size_t i = 0; i < finder->used.count; i++) {
+        const UsedColumn *used = &finder->used.items[i];
+        const char *name = used->typed || used->is_converted ? NULL : used->source_name;
+        shape->sources[i] = used->source;
+        if (name && !(shape->searchable[i] = arena_text(&shape->def.arena, name, strlen(name))))
+            return SQLITE_NOMEM;
+    }
     return stream_def_build(&shape->def, &finder->options, finder->columns.items,
                             (int)finder->columns.count, finder->error);
 }
@@ -469,22 +480,24 @@ static int find_shape(ShapeFinder *finder) {
         TRY(apply_type(finder, finder->options.items[i]));
     TRY(prepare_rows(finder));
     TRY(infer_types(finder));
-    for (size_t i = 0; i < finder->used.count; i++)
+    for (size_t i = 0; finder->depth != INFER_TIME_ONLY && i < finder->used.count; i++)
         TRY(check_collation(finder, &finder->columns.items[i], &finder->used.items[i]));
     return define_shape(finder);
 }
 
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
-                     const Definition *options, const Outputs *outputs, bool in_full,
+                     const Definition *options, const Outputs *outputs, InferenceDepth depth,
                      char **error) {
     *shape = (TableShape){0};
-    ShapeFinder finder = {shape,
-                          db,
-                          table,
-                          *options,
-                          outputs,
-                          error,
-                          .inference = {.table = table, .outputs = outputs, .in_full = in_full}};
+    ShapeFinder finder = {
+        shape,
+        db,
+        table,
+        *options,
+        outputs,
+        error,
+        .depth = depth,
+        .inference = {.table = table, .outputs = outputs, .in_full = depth == INFER_IN_FULL}};
     int rc = explain_missing(&finder, find_shape(&finder));
     sqlite3_finalize(finder.all);
     array_free(&finder.columns);

@@ -46,8 +46,10 @@ static int read_module(const char *sql, Arena *arena, CatalogEntry *out) {
     out->kind = !token_scan(&rest, &kind, &token)           ? TABLE_FOREIGN
                 : names_module(token, kind, "range_stream") ? TABLE_STREAM
                 : names_module(token, kind, "range_view")   ? TABLE_VIEW
+                : names_module(token, kind, "range_over")   ? TABLE_QUERY
                                                             : TABLE_FOREIGN;
-    if (out->kind == TABLE_FOREIGN)
+    out->has_rowid &= out->kind != TABLE_QUERY; /* those of windows are in no order */
+    if (out->kind == TABLE_FOREIGN || out->kind == TABLE_QUERY)
         return SQLITE_OK;
     sqlite3_str *arguments = sqlite3_str_new(NULL);
     join_arguments(rest, arguments);

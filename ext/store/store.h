@@ -115,6 +115,7 @@ typedef enum {
     TABLE_ORDINARY, /* a table or an SQL view */
     TABLE_STREAM,
     TABLE_VIEW,
+    TABLE_QUERY,   /* a named range_over */
     TABLE_FOREIGN, /* another module's virtual table */
 } TableKind;
 

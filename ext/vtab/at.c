@@ -2,11 +2,12 @@
 ** range_at(stream, outputs, options, key, time): one result, around a key and a time.
 **
 ** It is usually joined to a table, and so is called for many points. The first three arguments are
-** compiled once and kept as the cursor's work. Each xFilter then computes one point.
+** compiled once and kept as the cursor's work. Each xFilter then computes one point. A named query
+** has a definition in their place.
 */
 #include "vtab/internal.h"
 
-enum { ARGUMENT_KEY = DEFINING_ARGUMENTS, ARGUMENT_TIME, ARGUMENT_COUNT };
+enum { ARGUMENT_COUNT = DEFINING_ARGUMENTS + POINT_ARGUMENTS };
 enum { AT_VALUE, AT_STATUS, AT_JSON, AT_ARGUMENTS, AT_VALUE2 = AT_ARGUMENTS + ARGUMENT_COUNT };
 
 static const Signature AT_SIGNATURE = {
@@ -93,32 +94,51 @@ static int at_compute(At *at, sqlite3_value *given_key, sqlite3_value *given_tim
 
 typedef struct {
     At *at;
-    sqlite3_value **argv;
+    sqlite3_value **point; /* the key and the time */
 } AtCall;
 
 static int at_compute_on_view(View *view, void *context, char **error) {
     (void)view;
     const AtCall *call = context;
-    return at_compute(call->at, call->argv[ARGUMENT_KEY], call->argv[ARGUMENT_TIME], error);
+    return at_compute(call->at, call->point[0], call->point[1], error);
+}
+
+/* A named query on a table reads only the rows near the point, if the table's index finds them. */
+static int open_at(FunctionCursor *cursor, sqlite3_value **argv, sqlite3_value **point,
+                   char **error) {
+    const Named *named = function_table(cursor)->named;
+    Narrowing wanted = {
+        named && named->key_count == 1 ? point : NULL, true, {INT64_MIN, INT64_MAX}};
+    if (sqlite3_value_type(point[1]) == SQLITE_INTEGER)
+        wanted.times = (Bounds){sqlite3_value_int64(point[1]), sqlite3_value_int64(point[1])};
+    int narrowings = cursor->work ? ((At *)cursor->work)->query.narrowings : 0;
+    function_drop_work(cursor);
+    At *at = cursor->work = allocate_zeroed(sizeof *at);
+    cursor->free_work = at_free;
+    if (!at)
+        return SQLITE_NOMEM;
+    at->query = (Query){.wanted = named ? &wanted : NULL, .narrowings = narrowings};
+    TRY(at_prepare(at, function_table(cursor), argv, error));
+    return named_check(named, &at->query, error);
+}
+
+static int count_defining(const FunctionCursor *cursor) {
+    return function_table(cursor)->named ? 0 : DEFINING_ARGUMENTS;
 }
 
 static int at_answer(FunctionCursor *cursor, sqlite3_value **argv, char **error) {
-    if (!cursor->work) {
-        cursor->work = allocate_zeroed(sizeof(At));
-        cursor->free_work = at_free;
-        TRY(cursor->work ? at_prepare(cursor->work, function_table(cursor), argv, error)
-                         : SQLITE_NOMEM);
-    }
+    sqlite3_value **point = argv + count_defining(cursor);
+    if (!cursor->work || ((At *)cursor->work)->query.narrowed)
+        TRY(open_at(cursor, argv, point, error));
     At *at = cursor->work;
     if (at->query.view.stream)
-        return view_read_again(&at->query.view, at_compute_on_view, &(AtCall){at, argv}, error);
-    return at_compute(at, argv[ARGUMENT_KEY], argv[ARGUMENT_TIME], error);
+        return view_read_again(&at->query.view, at_compute_on_view, &(AtCall){at, point}, error);
+    return at_compute(at, point[0], point[1], error);
 }
 
 static int at_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                       sqlite3_vtab **out, char **error) {
-    (void)argc, (void)argv;
-    return function_connect(db, connection, &AT_SIGNATURE, out, error);
+    return named_or_function_connect(db, connection, &AT_SIGNATURE, true, argc, argv, out, error);
 }
 
 static int at_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
@@ -135,7 +155,7 @@ static int at_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, in
     (void)unused, (void)argc;
     FunctionCursor *cursor = (FunctionCursor *)base;
     Connection *connection = function_table(cursor)->table.connection;
-    TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
+    TRY(function_filter(cursor, plan, argv, count_defining(cursor)));
     TRY(connection_descend(connection, cursor_error(cursor)));
     int rc = at_answer(cursor, argv, cursor_error(cursor));
     connection_ascend(connection);
@@ -160,12 +180,15 @@ static int at_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int co
     const FunctionCursor *cursor = (FunctionCursor *)base;
     const Query *query = &((const At *)cursor->work)->query;
     const Finding *finding = findings_at(&query->findings, 0);
-    if (column == AT_JSON)
+    const Named *named = function_table(cursor)->named;
+    if (!named && column == AT_JSON)
         return query_result_json(query, finding, context);
-    if (column == AT_STATUS)
-        sqlite3_result_text(context, finding->flags ? "expired" : "ok", -1, SQLITE_STATIC);
+    if (column == (named ? named->output_count + POINT_ARGUMENTS : AT_STATUS))
+        sqlite3_result_text(context, finding->flags & RESULT_EXPIRED ? "expired" : "ok", -1,
+                            SQLITE_STATIC);
     else if (!function_argument(cursor, context, column))
-        query_result(finding, context, column == AT_VALUE ? 0 : column - AT_VALUE2 + 1);
+        query_result(finding, context,
+                     named || column == AT_VALUE ? column : column - AT_VALUE2 + 1);
     return SQLITE_OK;
 }
 
@@ -174,9 +197,11 @@ static int at_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
 }
 
 const sqlite3_module AT_MODULE = {
+    .xCreate = at_connect,
     .xConnect = at_connect,
     .xBestIndex = at_best_index,
     .xDisconnect = function_disconnect,
+    .xDestroy = function_disconnect,
     .xOpen = at_open,
     .xClose = function_close,
     .xFilter = at_filter,

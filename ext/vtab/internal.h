@@ -54,8 +54,11 @@ int keeper_adopt(Stream *stream, char **error);
 
 enum { MAX_ARGUMENTS = 5 };
 
-/* A flag in idxNum. Each function may use the higher bits for its own plans. */
-enum { LACKS_ARGUMENTS = 1 };
+/*
+** Flags in idxNum. PLAN_BARE says that the query reads no key or time, so none need be kept. Each
+** function may use the higher bits for its own plans.
+*/
+enum { LACKS_ARGUMENTS = 1, PLAN_BARE = 2 };
 
 /* A function's columns are those that show, then its arguments, then any other hidden ones. */
 typedef struct {
@@ -64,9 +67,29 @@ typedef struct {
     int first_argument, arguments;
 } Signature;
 
+/* What a named query's table has in the place of a function's arguments and fixed columns. */
+typedef struct {
+    Arena arena;
+    CatalogEntry entry;
+    bool is_point;   /* it is a range_at */
+    bool unreadable; /* its source could not be read when it connected */
+    Signature signature;
+
+    int anchor_columns, output_count; /* its columns, which the hidden ones follow */
+    int key_count, time;
+    Collation *key_collations;
+    const TimeCollation *collation; /* NULL if its times are numbers */
+    bool has_windows;
+    bool has_bounds;       /* window_start and window_end, its own or its source's */
+    bool has_rowids;       /* its results have their source's */
+    bool time_is_settled;  /* the time column had cells to tell its type by */
+    uint64_t columns_hash; /* tells whether the source is still as it was then */
+} Named;
+
 typedef struct {
     Table table;
     const Signature *signature;
+    Named *named;   /* NULL for a function */
     Stream *stream; /* the last one used, so that its caches serve the next statement too */
     struct FunctionCursor *newest; /* the cursor last opened, until it is used or closed */
 } FunctionTable;
@@ -131,9 +154,17 @@ int function_rowid(sqlite3_vtab_cursor *base, int64_t number, sqlite3_int64 *out
     "value13 HIDDEN, value14 HIDDEN, value15 HIDDEN, value16 HIDDEN"
 
 enum { ARGUMENT_SOURCE, ARGUMENT_OUTPUTS, ARGUMENT_OPTIONS, DEFINING_ARGUMENTS };
+enum { POINT_ARGUMENTS = 2 }; /* range_at's key and time */
 
 /* All zero is empty. It must not move. */
 typedef struct {
+    /* These may be set before it is opened. */
+    bool in_outline;         /* it is only compiled, to learn its columns */
+    const Narrowing *wanted; /* lets it read only a part of a table */
+    int narrowings;          /* how many such reads the statement has had */
+
+    bool shows_unique; /* as a view does, and so a named range_over */
+    bool narrowed;     /* it has the right results only for what was wanted */
     Arena arena;
     Outputs outputs;
     Definition options;
@@ -149,13 +180,44 @@ typedef struct {
 
 /*
 ** Finds the source, compiles the question, and reads a table's rows. The places are those of the
-** function on a stream and on a table. Call query_free() even if this fails.
+** function on a stream and on a table. A named query takes no arguments. Call query_free() even if
+** this fails.
 */
 int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Place on_stream,
                Place on_table, char **error);
+
+/* The part of that which reads a named query's outputs and options. */
+int query_parse_named(Query *query, const Named *named, Place place, char **error);
 
 /* These give one output of a finding, or all of them as JSON; or NULL unless it shows them. */
 void query_result(const Finding *finding, sqlite3_context *context, int index);
 int query_result_json(const Query *query, const Finding *finding, sqlite3_context *context);
 
 void query_free(Query *query);
+
+/* ---- Named queries --------------------------------------------------------------------------- */
+
+/* xCreate and xConnect, for range_over and range_at in both their forms. */
+int named_or_function_connect(sqlite3 *db, void *connection, const Signature *function,
+                              bool is_point, int argc, const char *const *argv, sqlite3_vtab **out,
+                              char **error);
+
+/* Fails if an open query no longer has the columns that were declared. `named` may be NULL. */
+int named_check(const Named *named, const Query *query, char **error);
+
+/* The results of range_over that are asked for. More may be given, as SQLite checks each again. */
+typedef struct {
+    sqlite3_value *anchor; /* or NULL */
+    sqlite3_value **key;   /* a value for each of the key's columns, or NULL */
+    bool is_list;          /* there is one, and it is an IN list */
+    bool is_constant;      /* each is a literal or a parameter */
+    Bounds times;
+    Bounds numbers; /* on the time column, which bound the times too if it is an INTEGER */
+} Selection;
+
+#define SELECT_ALL ((Selection){.times = {INT64_MIN, INT64_MAX}, .numbers = {INT64_MIN, INT64_MAX}})
+
+/* xBestIndex for a named range_over, and the reading of xFilter's arguments by its plan. */
+int named_best_index(const Named *named, sqlite3_index_info *info);
+int named_read_plan(const Named *named, const char *plan, sqlite3_value **argv, Selection *out,
+                    char **error);

@@ -3,8 +3,7 @@
 **
 ** A stream's rows are computed a page at a time, so a LIMIT or a condition on the anchor or the key
 ** saves work. Windows, and the rows of a table or a view, are all computed at the first xFilter,
-*and later
-** ones only select among them.
+** and later ones only select among them. A named query (named.c) runs the same way.
 */
 #include "lookup/lookup.h"
 #include "vtab/internal.h"
@@ -30,6 +29,7 @@ typedef struct {
     size_t next, end;
     bool listed;
     bool more_pages;
+    Bounds times; /* results outside these are not wanted */
 } OverSource;
 
 enum { FIRST_PAGE_ROWS = 16 };
@@ -65,6 +65,7 @@ static int over_source_open(OverSource *source, FunctionTable *table, sqlite3_va
     Query *query = &source->query;
     source->connection = table->table.connection;
     TRY(query_open(query, table, arguments, IN_OVER_STREAM, IN_OVER_TABLE, error));
+    TRY(named_check(table->named, query, error));
     source->def = query->question.anchors;
     source->key = given_key(source->connection->host.db, source->def);
     source->record = arena_object(&query->arena, sizeof(Value) * (size_t)source->def->shown_count);
@@ -211,10 +212,40 @@ static int want_key(void *context, sqlite3_value *value) {
     return array_push(&source->hashes, (Sortable){key_hash(source->def, source->key.values), NULL});
 }
 
+/* `hashed` says that the source's hashes cover every row that could match. */
+static int select_hashes(OverSource *source, bool hashed, char **error) {
+    Sortables *hashes = &source->hashes;
+    TRY(sort_distinct(hashes));
+    over_source_all(source);
+    if (hashed && source->paged)
+        source->replay.hashes = hashes;
+    else if (hashed && hashes->count == 0)
+        select_rows(source, 0, 0);
+    else if (hashed && hashes->count == 1)
+        return select_hash(source, hashes->items[0].key, error);
+    return SQLITE_OK;
+}
+
+/* Takes a value for each of the key's columns. */
+static int over_source_key_parts(OverSource *source, sqlite3_value **parts, char **error) {
+    const StreamDef *def = source->def;
+    bool hashed = true;
+    for (int i = 0; i < def->key_count; i++) {
+        Value *part = &source->record[i];
+        TRY(value_from_sqlite(parts[i], part));
+        hashed &= value_present(part) && plan_can_hash(&def->columns[i], part) &&
+                  (part->type != VALUE_TEXT || def->columns[i].affinity < AFFINITY_NUMERIC);
+    }
+    source->hashes.count = 0;
+    if (hashed)
+        TRY(array_push(&source->hashes, (Sortable){key_hash(def, source->record), NULL}));
+    return select_hashes(source, hashed, error);
+}
+
+/* Takes the key as one value, or a list of such. */
 static int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error) {
     WantedKeys keys = {source, error, true};
-    Sortables *hashes = &source->hashes;
-    hashes->count = 0;
+    source->hashes.count = 0;
     TRY(plan_each(value, is_list, want_key, &keys));
     bool own_collation = false;
     if (is_list) {
@@ -222,16 +253,7 @@ static int over_source_key(OverSource *source, sqlite3_value *value, bool is_lis
                              .def = source->def};
         TRY(sql_names_own_collation(&table, &own_collation, error));
     }
-    keys.hashed &= !own_collation;
-    TRY(sort_distinct(hashes));
-    over_source_all(source);
-    if (keys.hashed && source->paged)
-        source->replay.hashes = hashes;
-    else if (keys.hashed && hashes->count == 0)
-        select_rows(source, 0, 0);
-    else if (keys.hashed && hashes->count == 1)
-        return select_hash(source, hashes->items[0].key, error);
-    return SQLITE_OK;
+    return select_hashes(source, keys.hashed && !own_collation, error);
 }
 
 OUT_OF_LINE static int turn_page(OverSource *source, char **error) {
@@ -271,10 +293,8 @@ enum {
 };
 enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
 
-/*
-** The plans in idxNum. PLAN_BARE is a flag: the query reads no key or time, so none need be kept.
-*/
-enum { PLAN_ANCHOR = 2, PLAN_KEY = 4, PLAN_KEY_LIST = 8, PLAN_BARE = 16 };
+/* The function's plans in idxNum. */
+enum { PLAN_ANCHOR = 4, PLAN_KEY = 8, PLAN_KEY_LIST = 16 };
 
 static const Signature OVER_SIGNATURE = {
     "range_over(source, outputs, options)",
@@ -294,8 +314,8 @@ static OverSource *source_of(const sqlite3_vtab_cursor *cursor) {
 
 static int over_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                         sqlite3_vtab **out, char **error) {
-    (void)argc, (void)argv;
-    return function_connect(db, connection, &OVER_SIGNATURE, out, error);
+    return named_or_function_connect(db, connection, &OVER_SIGNATURE, false, argc, argv, out,
+                                     error);
 }
 
 /* Passes the value of an equality on this column to xFilter. Returns its index, or -1. */
@@ -320,6 +340,8 @@ static int choose_plan(sqlite3_index_info *info) {
 }
 
 static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
+    if (((FunctionTable *)table)->named)
+        return named_best_index(((FunctionTable *)table)->named, info);
     TRY(function_best_index(table, info));
     if (info->idxNum & LACKS_ARGUMENTS)
         return SQLITE_OK;
@@ -348,6 +370,16 @@ OUT_OF_LINE static int raise_error(OverCursor *cursor) {
                 (sqlite3_int64)current_anchor(cursor), TEXT_ARGS(value_text(&message)));
 }
 
+/* A named query has only the results that a view would show. */
+OUT_OF_LINE static bool is_wanted_by_name(const OverSource *source, size_t index) {
+    const Findings *findings = &source->query.findings;
+    const Finding *finding = findings_at(findings, index);
+    if (finding->drop != DROP_NONE || !status_shows(finding->status))
+        return false;
+    int64_t time = findings->bare ? source->times.first : findings_anchor(findings, index).at.time;
+    return time >= source->times.first && time <= source->times.last;
+}
+
 FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
     OverCursor *cursor = (OverCursor *)base;
     OverSource *source = source_of(base);
@@ -356,43 +388,70 @@ FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
         if (cursor->index == SIZE_MAX)
             return SQLITE_OK;
         cursor->finding = findings_at(&source->query.findings, cursor->index);
-    } while (!finding_is_listed(cursor->finding));
+    } while (!finding_is_listed(cursor->finding) ||
+             (function_table(base)->named && !is_wanted_by_name(source, cursor->index)));
     return cursor->finding->status == STATUS_ERROR ? raise_error(cursor) : SQLITE_OK;
 }
 
-static int open_source(FunctionCursor *cursor, bool bare, sqlite3_value **argv, char **error) {
+static int open_source(FunctionCursor *cursor, bool bare, const Narrowing *wanted,
+                       sqlite3_value **argv, char **error) {
+    int narrowings = cursor->work ? source_of(&cursor->base)->query.narrowings : 0;
+    function_drop_work(cursor);
     OverSource *source = cursor->work = allocate_zeroed(sizeof *source);
     cursor->free_work = over_source_free;
     if (!source)
         return SQLITE_NOMEM;
-    source->query.findings.bare = bare;
+    source->query = (Query){.wanted = wanted, .narrowings = narrowings, .findings.bare = bare};
     return over_source_open(source, function_table(cursor), argv, error);
 }
 
-static int start_over(FunctionCursor *cursor, int plan, sqlite3_value **argv, char **error) {
-    bool bare = plan & PLAN_BARE;
-    plan &= ~PLAN_BARE;
-    if (cursor->work && !bare && source_of(&cursor->base)->query.findings.bare)
-        function_drop_work(cursor); /* it was handed over by a cursor that read fewer columns */
-    if (!cursor->work)
-        TRY(open_source(cursor, bare, argv, error));
-    if (plan == PLAN_ANCHOR)
-        return over_source_anchor(cursor->work, argv[DEFINING_ARGUMENTS], error);
-    if (plan == PLAN_KEY || plan == PLAN_KEY_LIST)
-        return over_source_key(cursor->work, argv[DEFINING_ARGUMENTS], plan == PLAN_KEY_LIST,
-                               error);
-    over_source_all(cursor->work);
+static Bounds bounds_within(Bounds a, Bounds b) {
+    return (Bounds){a.first > b.first ? a.first : b.first, a.last < b.last ? a.last : b.last};
+}
+
+static int start_over(FunctionCursor *cursor, bool bare, const Selection *selection,
+                      sqlite3_value **argv, char **error) {
+    const Named *named = function_table(cursor)->named;
+    Bounds integer_times = bounds_within(selection->times, selection->numbers);
+    Narrowing wanted = {selection->is_list ? NULL : selection->key, selection->is_constant,
+                        integer_times};
+    OverSource *source = cursor->work;
+    /* A source that is bare was handed over by a cursor that read fewer columns. */
+    if (!source || source->query.narrowed || (!bare && source->query.findings.bare))
+        TRY(open_source(cursor, bare, named ? &wanted : NULL, argv, error));
+    source = cursor->work;
+    bool is_integer = source->query.question.rows->scale.kind == SCALE_INTEGER;
+    source->times = is_integer ? integer_times : selection->times;
+    if (selection->anchor)
+        return over_source_anchor(source, selection->anchor, error);
+    if (selection->key && named && named->key_count > 1)
+        return over_source_key_parts(source, selection->key, error);
+    if (selection->key)
+        return over_source_key(source, *selection->key, selection->is_list, error);
+    over_source_all(source);
     return SQLITE_OK;
 }
 
-static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *unused, int argc,
+static Selection read_function_plan(int plan, sqlite3_value **argv) {
+    Selection selection = SELECT_ALL;
+    selection.anchor = plan & PLAN_ANCHOR ? argv[DEFINING_ARGUMENTS] : NULL;
+    selection.key = plan & (PLAN_KEY | PLAN_KEY_LIST) ? &argv[DEFINING_ARGUMENTS] : NULL;
+    selection.is_list = plan & PLAN_KEY_LIST;
+    return selection;
+}
+
+static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *roles, int argc,
                        sqlite3_value **argv) {
-    (void)unused, (void)argc;
+    (void)argc;
     FunctionCursor *cursor = (FunctionCursor *)base;
     Connection *connection = function_table(cursor)->table.connection;
+    const Named *named = function_table(cursor)->named;
+    Selection selection = read_function_plan(plan, argv);
     TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
+    if (named)
+        TRY(named_read_plan(named, roles, argv, &selection, cursor_error(cursor)));
     TRY(connection_descend(connection, cursor_error(cursor)));
-    int rc = start_over(cursor, plan, argv, cursor_error(cursor));
+    int rc = start_over(cursor, plan & PLAN_BARE, &selection, argv, cursor_error(cursor));
     connection_ascend(connection);
     if (rc != SQLITE_OK)
         function_drop_work(cursor);
@@ -455,22 +514,66 @@ OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *c
     return SQLITE_OK;
 }
 
+OUT_OF_LINE static int result_named(const OverCursor *cursor, const Named *named,
+                                    sqlite3_context *context, int column) {
+    OverSource *source = source_of(&cursor->function.base);
+    int output = column - named->anchor_columns, hidden = output - named->output_count;
+    if (output >= 0 && hidden < 0) {
+        query_result(cursor->finding, context, output);
+        return SQLITE_OK;
+    }
+    if (hidden == VIEW_STATUS || hidden == VIEW_END)
+        return result_other(cursor, context, hidden == VIEW_END ? OVER_END : OVER_STATUS);
+    char text[TIME_TEXT_BYTES];
+    int64_t time = findings_anchor(&source->query.findings, cursor->index).at.time;
+    Value value = value_integer(time);
+    if (hidden == VIEW_LOCAL) {
+        value = time_scale_local(&source->query.question.rows->scale, time, text);
+    } else if (output < 0) {
+        over_source_show(source, cursor->index);
+        value = source->record[column];
+    }
+    value_result(context, &value);
+    return SQLITE_OK;
+}
+
 FLATTEN static int over_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
     const OverCursor *cursor = (OverCursor *)base;
+    if (function_table(base)->named)
+        return result_named(cursor, function_table(base)->named, context, column);
     if (column != OVER_VALUE && (column < OVER_VALUE2 || column >= OVER_END))
         return result_other(cursor, context, column);
     query_result(cursor->finding, context, column == OVER_VALUE ? 0 : column - OVER_VALUE2 + 1);
     return SQLITE_OK;
 }
 
-static int over_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
-    return function_rowid(cursor, current_anchor((OverCursor *)cursor), out);
+/*
+** For an OR, SQLite runs several plans and skips any rowid that it has seen. A result's number
+** depends on what else was computed, so one with no rowid of its source's gets a hash instead.
+*/
+static int over_rowid(sqlite3_vtab_cursor *base, sqlite3_int64 *out) {
+    OverCursor *cursor = (OverCursor *)base;
+    OverSource *source = source_of(base);
+    const Named *named = function_table(base)->named;
+    if (!named)
+        return function_rowid(base, current_anchor(cursor), out);
+    *out = current_anchor(cursor);
+    if (named->has_rowids || (!named->has_windows && !source->query.narrowed))
+        return SQLITE_OK;
+    over_source_show(source, cursor->index);
+    int64_t place =
+        named->has_windows ? findings_anchor(&source->query.findings, cursor->index).at.time : *out;
+    *out =
+        (sqlite3_int64)(hash_integer((uint64_t)place, key_hash(source->def, source->record)) >> 1);
+    return SQLITE_OK;
 }
 
 const sqlite3_module OVER_MODULE = {
+    .xCreate = over_connect,
     .xConnect = over_connect,
     .xBestIndex = over_best_index,
     .xDisconnect = function_disconnect,
+    .xDestroy = function_disconnect,
     .xOpen = over_open,
     .xClose = function_close,
     .xFilter = over_filter,

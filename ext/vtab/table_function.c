@@ -26,6 +26,10 @@ int function_connect(sqlite3 *db, void *connection, const Signature *signature, 
 }
 
 int function_disconnect(sqlite3_vtab *table) {
+    Named *named = ((FunctionTable *)table)->named;
+    if (named)
+        arena_free(&named->arena);
+    sqlite3_free(named);
     stream_release(((FunctionTable *)table)->stream);
     sqlite3_free(table->zErrMsg);
     sqlite3_free(table);
@@ -188,6 +192,58 @@ static int parse_query(Query *query, sqlite3_value **arguments, Place place, cha
     return SQLITE_OK;
 }
 
+/* True for `fare REAL`, as against an output such as `fare IS NULL` or `CASE fare ... END`. */
+static bool is_column_type(Tokens item) {
+    static const char *const OPERATORS[] = {"AND",    "OR",      "NOT",     "IS",     "IN",
+                                            "LIKE",   "GLOB",    "MATCH",   "REGEXP", "BETWEEN",
+                                            "ISNULL", "NOTNULL", "COLLATE", "CASE"};
+    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
+        if (token_is(item, 0, OPERATORS[i]) || token_is(item, 1, OPERATORS[i]))
+            return false;
+    return token_is_name(item, 0) && item.count > 1 && item.items[1].kind == TOKEN_WORD &&
+           tokens_find(item, "AS") == item.count;
+}
+
+/* After its source, a named query has its outputs and its columns' types in any order. */
+int query_parse_named(Query *query, const Named *named, Place place, char **error) {
+    Definition *options = &query->options;
+    TRY(definition_parse(text_of(named->entry.arguments), place, &query->arena, options, error));
+    Tokens *outputs = arena_object(&query->arena, sizeof(Tokens) * (size_t)options->item_count);
+    if (!outputs)
+        return SQLITE_NOMEM;
+    int output_count = 0, type_count = 0;
+    for (int i = 1; i < options->item_count; i++) {
+        if ((place == IN_OVER_TABLE || place == IN_AT_TABLE) && is_column_type(options->items[i]))
+            options->items[type_count++] = options->items[i];
+        else
+            outputs[output_count++] = options->items[i];
+    }
+    options->item_count = type_count;
+    return outputs_parse(outputs, output_count, options, &query->arena, &query->outputs, error);
+}
+
+/* As for a function, a definition that is stored in an attached file stays within that file. */
+static int find_named_source(Query *query, const Named *named, sqlite3 *db, CatalogEntry *out,
+                             char **error) {
+    const char *home = named->entry.schema;
+    bool is_temp = sqlite3_stricmp(home, "temp") == 0;
+    bool is_free = is_temp || sqlite3_stricmp(home, "main") == 0;
+    Tokens tokens;
+    TableName name;
+    TRY(tokenize(text_of(named->entry.arguments), &query->arena, &tokens, error));
+    if (!tokens.count || !table_name_parse(tokens_take_item(&tokens), &name))
+        return fail(error, SQLITE_ERROR,
+                    "the first argument must name a table, a stream or a view");
+    if (name.schema && !is_free && sqlite3_stricmp(name.schema, home) != 0)
+        return fail(error, SQLITE_ERROR, "a query that is stored in %s cannot read %s.%s", home,
+                    name.schema, name.name);
+    TRY(catalog_find(db, name.schema ? name.schema : home, name.name, &query->arena, out, error));
+    if (out->kind == TABLE_NONE && !name.schema && is_free)
+        TRY(catalog_find(db, NULL, name.name, &query->arena, out, error));
+    return out->kind == TABLE_NONE ? fail(error, SQLITE_ERROR, "no such table: %s", name.name)
+                                   : SQLITE_OK;
+}
+
 /* The other stream is looked for beside the source, so stored SQL cannot reach out of its file. */
 static int open_other(Query *query, Connection *connection, const CatalogEntry *source,
                       char **error) {
@@ -210,17 +266,33 @@ static int compile_query(Query *query, Host *host, const StreamDef *def, Place p
                        &query->question, error));
     TRY(program_compile(&query->program, host, &query->question, error));
     query->engine = engine_of(&query->program);
+    if (query->in_outline)
+        return SQLITE_OK;
     if (query->view.stream)
-        return program_check_source(&query->program, &query->view, false, error);
-    return program_check_access(&query->program, query->stream, query->other, false, error);
+        return program_check_source(&query->program, &query->view, query->shows_unique, error);
+    return program_check_access(&query->program, query->stream, query->other, query->shows_unique,
+                                error);
 }
 
+/*
+** A statement that asks for one key after another is better served by reading the table once, as is
+** one whose table turns out to have no index.
+*/
+enum { MOST_NARROWINGS = 16 };
+
 static int read_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
-                      bool in_full, char **error) {
-    TRY(table_shape_find(&query->shape, host->db, entry, &query->options, &query->outputs, in_full,
-                         error));
-    TRY(compile_query(query, host, &query->shape.def, place, error));
-    return table_rows_load(&query->table, &query->shape, &query->program, error);
+                      InferenceDepth depth, char **error) {
+    TableShape *shape = &query->shape;
+    TRY(table_shape_find(shape, host->db, entry, &query->options, &query->outputs, depth, error));
+    TRY(compile_query(query, host, &shape->def, place, error));
+    if (query->in_outline)
+        return SQLITE_OK;
+    if (query->wanted && query->narrowings < MOST_NARROWINGS)
+        TRY(table_shape_narrow(shape, &query->question, query->wanted, &query->narrowed, error));
+    TRY(table_rows_load(&query->table, shape, &query->program, error));
+    bool scanned = sqlite3_stmt_status(shape->rows, SQLITE_STMTSTATUS_FULLSCAN_STEP, false) > 0;
+    query->narrowings = scanned ? MOST_NARROWINGS : query->narrowings + 1;
+    return SQLITE_OK;
 }
 
 static void free_compiled(Query *query) {
@@ -233,21 +305,32 @@ static void free_compiled(Query *query) {
 /* Types are first inferred from a sample. If a row belies them, the whole table is looked at. */
 static int open_on_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
                          char **error) {
-    int rc = read_table(query, host, entry, place, false, error);
+    int rc = read_table(query, host, entry, place,
+                        query->in_outline ? INFER_TIME_ONLY : INFER_FROM_SAMPLE, error);
     if (rc != SQLITE_CONSTRAINT || !query->shape.guesses)
         return rc;
     error_clear(error);
     free_compiled(query);
-    return read_table(query, host, entry, place, true, error);
+    return read_table(query, host, entry, place, INFER_IN_FULL, error);
 }
 
 /* With a time of its own, a view is read as any table is. */
-static int names_time(sqlite3_value *options, Place on_table, Arena *arena, bool *out,
-                      char **error) {
+static int names_time(const Named *named, sqlite3_value **arguments, Place on_table, Arena *arena,
+                      bool *out, char **error) {
     Definition definition;
-    int rc = parse_argument(options, "options", on_table, arena, &definition, error);
-    *out = rc == SQLITE_OK && option_given(&definition, OPTION_TIME);
-    return rc;
+    TRY(named
+            ? definition_parse(text_of(named->entry.arguments), on_table, arena, &definition, error)
+            : parse_argument(arguments[ARGUMENT_OPTIONS], "options", on_table, arena, &definition,
+                             error));
+    *out = option_given(&definition, OPTION_TIME);
+    return SQLITE_OK;
+}
+
+static int require_sound(const Query *query, Stream *own, Stream *other, char **error) {
+    if (query->in_outline)
+        return SQLITE_OK;
+    TRY(source_require_sound(own, error));
+    return source_require_sound(other, error);
 }
 
 static int open_on_view(Query *query, FunctionTable *table, const CatalogEntry *entry, Place place,
@@ -264,8 +347,7 @@ static int open_on_view(Query *query, FunctionTable *table, const CatalogEntry *
                     entry->name);
     stream_release(table->stream);
     table->stream = stream_hold(view->stream);
-    TRY(source_require_sound(view->stream, error));
-    TRY(source_require_sound(view->other, error));
+    TRY(require_sound(query, view->stream, view->other, error));
     TRY(results_define(view_question(view), &query->arena, &def, error));
     return compile_query(query, &connection->host, def, place, error);
 }
@@ -275,17 +357,21 @@ int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Pl
     Connection *connection = table->table.connection;
     Host *host = &connection->host;
     CatalogEntry entry;
-    TRY(name_find(host->db, arguments[ARGUMENT_SOURCE], &query->arena, &entry, error));
+    TRY(table->named
+            ? find_named_source(query, table->named, host->db, &entry, error)
+            : name_find(host->db, arguments[ARGUMENT_SOURCE], &query->arena, &entry, error));
     /* Our statements are not bound by a module's SQLITE_VTAB_DIRECTONLY, but a view's are. */
     if (entry.kind == TABLE_FOREIGN)
         return fail(error, SQLITE_ERROR, "%s is a virtual table; give %.*s a view of it",
                     entry.name, (int)strcspn(table->signature->usage, "("),
                     table->signature->usage);
+    query->shows_unique = table->named && !table->named->is_point;
     bool as_table = entry.kind != TABLE_STREAM;
     if (entry.kind == TABLE_VIEW)
-        TRY(names_time(arguments[ARGUMENT_OPTIONS], on_table, &query->arena, &as_table, error));
+        TRY(names_time(table->named, arguments, on_table, &query->arena, &as_table, error));
     Place place = as_table ? on_table : on_stream;
-    TRY(parse_query(query, arguments, place, error));
+    TRY(table->named ? query_parse_named(query, table->named, place, error)
+                     : parse_query(query, arguments, place, error));
     if (entry.kind == TABLE_VIEW && !as_table)
         return open_on_view(query, table, &entry, place, error);
     if (entry.kind == TABLE_STREAM) {
@@ -294,8 +380,7 @@ int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Pl
         table->stream = stream_hold(query->stream);
     }
     TRY(open_other(query, connection, &entry, error));
-    TRY(source_require_sound(query->stream, error));
-    TRY(source_require_sound(query->other, error));
+    TRY(require_sound(query, query->stream, query->other, error));
     return query->stream ? compile_query(query, host, query->stream->def, place, error)
                          : open_on_table(query, host, &entry, place, error);
 }

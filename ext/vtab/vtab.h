@@ -7,6 +7,7 @@
 **   range_stream                 stream.c
 **   range_view                   view.c
 **   range_over, range_at         over.c and at.c, on table_function.c
+**   their named forms            named.c, for what differs
 **   range_dropped, range_stats   reports.c, likewise
 **   the scalar functions         functions.c
 **   transactions, the keeper     module.c
