@@ -10,7 +10,7 @@ MIN, MAX = -2**63, 2**63 - 1
 FIRST_WINDOW_BLOCK, FIRST_PARKED = 2**57, 2**62
 REASONS = ["invalid", "null_key", "null_value", "duplicate", "late", "expired", "rewound"]
 ROW, DELETE, RETRACT, REVISE = range(4)
-DEFERRED, WINDOW, RETIRED = 64, 128, 1024
+DEFERRED, WINDOW, RETIRED, REOPENED = 64, 128, 1024, 32768
 HEAD_FIELDS = """last_id sealed flushed applied revision erasures accepted kept_drops
     clock line least greatest ceiling""".split()
 
@@ -364,8 +364,9 @@ def result(time, body, shown, place, outputs, version=3):
     size, flags = body.flagged_size()
     values = Bytes(body.take(size)).record(shown, time, place)
     assert not flags & (8 | 256 | 512)
-    if flags & WINDOW:
+    if flags & (WINDOW | REOPENED):
         body.varint()
+    if flags & WINDOW:
         assert values[-2] == time
         del values[-4:-2]
     return flags, values + body.values(outputs, are_outputs=version > 1)
