@@ -166,3 +166,35 @@ def test_a_long_fill_stores_nothing_ahead(db):
     db.execute("INSERT INTO s VALUES ('a', 2005)")
     assert Counter(db.execute("SELECT k, n FROM v")) == {("a", 0): 199, ("a", 1): 2}
     assert db.execute("SELECT range_check('s')").fetchall() == [("ok",)]
+
+
+@seeds(40)
+def test_a_view_of_a_view(seed, db):
+    rng = Random(seed)
+    model = Model(rng)
+    model.deletes = True
+    below = rng.choice([model.options, spell(before=5, delay=model.delay, cutoff=model.cutoff)])
+    fill = rng.choice([30, 100])
+    options = f"every = 30, fill = {fill}"
+    db.executescript(f"""
+        CREATE VIRTUAL TABLE s USING range_stream(id, k, t INTEGER, x, key = k, time = t,
+          {spell(key_lag=model.lag)});
+        CREATE VIRTUAL TABLE v USING range_view(s, {OUTPUTS}, {below});
+        CREATE VIRTUAL TABLE above USING range_view(v, count(*) AS n, {options})""")
+    now = 0
+    for step in range(15):
+        db.execute("BEGIN")
+        for index in range(rng.choice([1, 1, 5])):
+            now += rng.choice([0, 1, 3, 9, 70])
+            write(db, rng, model, now, 8 * step + index)
+        db.execute("COMMIT")
+        counts = Counter()
+        for key, t in db.execute("SELECT k, _time FROM v"):
+            for start in range(t - t % 30, int(max(t, min(t + fill, model.clock(key)))) + 1, 30):
+                counts[key, start] += start <= t
+        want = sorted((*name, count) for name, count in counts.items())
+        same_rows(db.execute("SELECT k, _time, n FROM above ORDER BY 1, 2").fetchall(), want, below)
+    db.execute(f"CREATE VIRTUAL TABLE later USING range_view(v, count(*) AS n, {options})")
+    for query in ["SELECT k, _time, n FROM later",
+                  f"SELECT key, time, value FROM range_over('v', 'count(*)', '{options}')"]:
+        same_rows(db.execute(f"{query} ORDER BY 1, 2").fetchall(), want, f"{query} on {below}")
