@@ -92,8 +92,8 @@ def test_the_columns_beside_a_block(plain, loaded):
         for run in reader.runs(plain, "hops"):
             places = [hashes[rowid] for rowid, *_ in run]
             assert places == sorted(places)
-    deferred = [time for _, time, body in reader.entries(plain, "delayed_results")
-                if body.flagged_size()[1] & reader.DEFERRED]
+    deferred = [values[1] for flags, values in reader.results(
+        plain, "delayed", *VIEWS["delayed"]).values() if flags & reader.DEFERRED]
     assert plain.execute("SELECT min(ripe) FROM delayed_results").fetchone() == (min(deferred) + 5,)
 
 

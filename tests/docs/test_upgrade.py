@@ -99,6 +99,32 @@ def test_a_cursor_goes_on_where_the_results_have_moved(old):
         assert first + cursor.fetchall() == before and format_of(db, "decisions") == 3
 
 
+@pytest.mark.parametrize("kept", ["format-2"], indirect=True)
+@pytest.mark.parametrize("order", ["rowid", "rowid DESC", "_time, rowid", "_time DESC, rowid DESC"])
+def test_windows_keep_their_rowids_as_they_move_under_a_cursor(old, order):
+    with opened(old) as db:
+        query = f"SELECT rowid, _status, * FROM hops ORDER BY {order}"
+        before, cursor = db.execute(query).fetchall(), db.execute(query)
+        first = cursor.fetchmany(3)
+        db.execute("SELECT range_alter('trades', 'keep_dropped = 30')").fetchall()
+        assert first + cursor.fetchall() == before and format_of(db, "hops") == 3
+        assert db.execute(query).fetchall() == before and len(before) > 6
+
+
+@pytest.mark.parametrize("kept", ["format-2"], indirect=True)
+def test_a_damaged_window_takes_no_other_with_it(old):
+    with opened(old) as db:
+        before = db.execute("SELECT rowid, * FROM hops").fetchall()
+        damaged = before[2][0]
+        db.executescript(f"""UPDATE hops_results SET data = x'00' WHERE id = {damaged};
+                             SELECT range_alter('trades', 'keep_dropped = 30')""")
+        for window in before[:2] + before[3:]:
+            assert db.execute("SELECT rowid, * FROM hops WHERE rowid = ?",
+                              window[:1]).fetchall() == [window]
+        with pytest.raises(sqlite3.DatabaseError, match=f"block {damaged} .* damaged"):
+            db.execute("SELECT * FROM hops").fetchall()
+
+
 @each_kept
 @pytest.mark.parametrize("script", [
     "BEGIN; {writes} ROLLBACK", "BEGIN; SAVEPOINT a; {writes} ROLLBACK TO a; COMMIT",
