@@ -28,6 +28,8 @@ int transaction_begin(Stream *stream, char **error) {
         top_level = level > top_level ? level : top_level;
     }
     member->zone_checked = false;
+    if (stream->def->source)
+        source_notes_free(&member->source.notes);
     if (member->views == VIEWS_READY)
         member->views = VIEWS_OPEN;
     return stream_join(stream, top_level, error);
@@ -39,10 +41,23 @@ int transaction_join(Stream *stream, char **error) {
     return zone_keep_current(stream, error);
 }
 
+/* The savepoints of SQL that the stream itself runs say nothing of the table that it follows. */
+static void tell_notes(Member *member, bool rolled_back) {
+    SourceNotes *notes = &member->source.notes;
+    if (member->stream.use != USE_NONE)
+        return;
+    notes->savepoints++;
+    notes->rolled_back |= rolled_back;
+    notes->refreshed = notes->moving = false;
+    notes->last_copied = 0;
+}
+
 int transaction_savepoint(Database *database, int level, char **error) {
     for (size_t i = 0; i < database->members.count; i++)
-        if (stream_is_joined(stream_at(database, i)))
+        if (stream_is_joined(stream_at(database, i))) {
+            tell_notes(database->members.items[i], false);
             TRY(stream_savepoint(stream_at(database, i), level, error));
+        }
     return SQLITE_OK;
 }
 
@@ -61,8 +76,10 @@ static void discard_notes(const Database *database) {
 void transaction_rollback_to(Database *database, int level) {
     discard_notes(database);
     for (size_t i = 0; i < database->members.count; i++)
-        if (stream_is_joined(stream_at(database, i)))
+        if (stream_is_joined(stream_at(database, i))) {
+            tell_notes(database->members.items[i], true);
             stream_rollback_to(stream_at(database, i), level);
+        }
 }
 
 /* It also gives back the memory that a large transaction took, unless an operation is using it. */
@@ -72,6 +89,8 @@ static void end_transaction(Database *database, void (*end)(Stream *)) {
         if (!stream_is_joined(&member->stream))
             continue;
         end(&member->stream);
+        if (member->stream.use == USE_NONE)
+            source_notes_free(&member->source.notes);
         if (database->busy)
             continue;
         chunk_shrink(&member->chunk);

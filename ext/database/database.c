@@ -39,7 +39,16 @@ int connection_descend(Connection *connection, char **error) {
 
 /* ---- Databases and their streams ------------------------------------------------------------- */
 
+void source_notes_free(SourceNotes *notes) {
+    arena_free(&notes->keys);
+    array_free(&notes->frames);
+    sqlite3_free(notes->items);
+    *notes = (SourceNotes){0};
+}
+
 static void free_source_table(SourceTable *source) {
+    source_notes_free(&source->notes);
+    sqlite3_finalize(source->appended);
     sqlite3_finalize(source->watch);
     sqlite3_finalize(source->by_key);
     sqlite3_finalize(source->by_rowid);

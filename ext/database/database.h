@@ -58,16 +58,66 @@ typedef enum {
     VIEWS_READY, /* and this transaction has seen them compile. */
 } ViewsState;
 
+/* The primary key of a row of a followed table that may change unannounced. */
+typedef struct {
+    const Value *key;
+    int64_t rowid;         /* It is needed only if the key has a NULL. */
+    uint64_t before, seen; /* The row's hash when it was noted, and when last looked at. */
+    int64_t savepoints;    /* How many there had been when it was noted. */
+    bool moved;            /* An UPDATE is to give a row this key. */
+    bool outlasts;         /* It was copied after a later savepoint, so a rollback may undo that. */
+} SourceNote;
+
+/* What a transaction has noted, for source/follow.c. All zero is empty. */
+typedef struct {
+    SourceNote *items;
+    size_t count, capacity;
+    size_t settled, looked; /* Those before these are finished, and have been looked at. */
+    Arena keys;
+    ARRAY(size_t) frames; /* The first note of each write that has not been seen to end. */
+    bool nests;           /* One of those may still be in progress when another begins. */
+
+    bool appending; /* Rows may be added after `last_rowid`. */
+    int64_t last_rowid, appending_since;
+
+    bool lost;       /* Rows may have changed that no note names. */
+    bool unfinished; /* The table was compared with the stream for that, but under a write. */
+    bool compared;
+
+    bool moving;          /* The last notice was the old key of an UPDATE. */
+    uint64_t last_copied; /* The hash of the row that was last copied, or 0. */
+
+    /* These tell of SQLite's events. */
+    int64_t savepoints;
+    bool rolled_back;
+    bool refreshed; /* The table has been looked over since the last. */
+} SourceNotes;
+
 /* The table that a stream follows, for source/. All zero has not been looked at. */
 typedef struct {
     sqlite3_stmt *watch; /* What is below holds until SQLite has to prepare this again. */
     int generation;
     bool sound;  /* The table has the triggers and the columns, and no write has been missed. */
-    bool marked; /* Its name has been stored. */
+    bool marked; /* Its names have been stored. */
     Arena arena;
     CatalogEntry entry;
-    sqlite3_stmt *by_key, *by_rowid;
+
+    /* For each of the stream's columns, in the order declared. */
+    const char **names;
+    bool lacks[MAX_COLUMNS], lacks_any;
+    bool keeps_text[MAX_COLUMNS];
+
+    bool has_before;     /* The stream has BEFORE triggers, which release 0.2 did not make. */
+    bool new_indexes;    /* The table's unique indexes have changed since those were made. */
+    bool replaces;       /* It may have a constraint with ON CONFLICT REPLACE. */
+    bool other_triggers; /* The schema has triggers that are not the stream's, */
+    bool other_before;   /* and some run before a write to the table. */
+
+    sqlite3_stmt *by_key, *by_rowid, *appended;
+    SourceNotes notes;
 } SourceTable;
+
+void source_notes_free(SourceNotes *notes);
 
 /* A stream, with what the database keeps about it. */
 typedef struct {

@@ -48,6 +48,7 @@ static const struct {
     {"range_flush", 0, CALLS_SCALAR},
     {"range_alter", 0, CALLS_SCALAR},
     {"range_resync", 0, CALLS_SCALAR},
+    {"range_catch_up", 0, CALLS_SCALAR},
     {"range_forget", 0, CALLS_SCALAR},
     {"range_rewind", 0, CALLS_SCALAR},
 };

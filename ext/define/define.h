@@ -125,6 +125,7 @@ typedef enum {
     OPTION_UNIQUE,
     OPTION_BUFFER,
     OPTION_SOURCE,
+    OPTION_FOLLOW,
     OPTION_RETENTION,
     OPTION_MAX_FUTURE,
     OPTION_ON_DROP,
@@ -307,6 +308,7 @@ typedef struct {
     int unique_count;
 
     const char *source; /* the table that it follows, as that was first called; or NULL */
+    bool deferred;      /* follow = deferred */
     TimeScale scale;
     StoredZone *zone; /* holds the scale's zone, in a definition that is shared; or NULL */
     Wide grace, key_lag;

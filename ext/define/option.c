@@ -37,6 +37,7 @@ static const struct {
     [OPTION_UNIQUE] = {"unique", FOR_STREAM},
     [OPTION_BUFFER] = {"buffer", FOR_STREAM},
     [OPTION_SOURCE] = {"source", FOR_STREAM},
+    [OPTION_FOLLOW] = {"follow", FOR_STREAM},
     [OPTION_RETENTION] = {"retention", FOR_SETTING},
     [OPTION_MAX_FUTURE] = {"max_future", FOR_SETTING},
     [OPTION_ON_DROP] = {"on_drop", FOR_SETTING},

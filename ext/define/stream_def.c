@@ -331,7 +331,7 @@ static Settings default_settings(const StreamDef *def) {
 }
 
 static int parse_behaviour(const Definition *definition, StreamDef *def, char **error) {
-    int batch = 0;
+    int batch = 0, follow = 0;
     def->grace = UNBOUNDED;
     TRY(option_duration(definition, OPTION_GRACE, &def->scale, &def->grace, error));
     TRY(option_duration(definition, OPTION_KEY_LAG, &def->scale, &def->key_lag, error));
@@ -339,6 +339,10 @@ static int parse_behaviour(const Definition *definition, StreamDef *def, char **
     TRY(parse_buffer_choice(definition, &def->buffer, error));
     if (option_given(definition, OPTION_SOURCE))
         def->source = definition->options[OPTION_SOURCE].items[0].value.data;
+    TRY(option_choice(definition, OPTION_FOLLOW, "immediate | deferred", &follow, error));
+    if (option_given(definition, OPTION_FOLLOW) && !def->source)
+        return option_fail(definition, OPTION_FOLLOW, "needs a source", error);
+    def->deferred = follow;
     def->batched = batch;
     def->settings = default_settings(def);
     return settings_parse(definition, &def->scale, &def->settings, error);

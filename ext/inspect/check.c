@@ -517,7 +517,9 @@ static int open_and_check_stream(Connection *connection, const CatalogEntry *ent
                                  char **error) {
     Stream *stream;
     TRY(stream_open(connection, entry, &stream, error));
-    int rc = stream_read(stream, check_stream, NULL, error);
+    int rc = source_follow_notes(stream, error);
+    if (rc == SQLITE_OK)
+        rc = stream_read(stream, check_stream, NULL, error);
     if (rc == SQLITE_OK && views)
         rc = check_views(stream, error);
     if (rc == SQLITE_OK && views)

@@ -4,6 +4,7 @@
 */
 #include "inspect/inspect.h"
 #include "query/query.h"
+#include "source/source.h"
 
 static int add_stat(Stats *stats, const char *prefix, const char *name, Value value) {
     char text[32];
@@ -15,7 +16,7 @@ static int add_stat(Stats *stats, const char *prefix, const char *name, Value va
 
 static int add_stream_stats(Stream *stream, void *stats, char **error) {
     const Head *head = &stream->head;
-    int64_t retained;
+    int64_t retained, waiting;
     bool readable;
     TRY(stream_column_is_readable(stream, stream->def->time, &readable, error));
     TRY(retention_count(stream, &retained, error));
@@ -25,7 +26,8 @@ static int add_stream_stats(Stream *stream, void *stats, char **error) {
     TRY(add_stat(stats, "", "retained", value_integer(retained)));
     for (int drop = 0; drop < DROP_COUNT; drop++)
         TRY(add_stat(stats, "dropped_", drop_name(drop), value_integer(head->dropped[drop])));
-    return SQLITE_OK;
+    TRY(source_count_waiting(stream, &waiting, error));
+    return add_stat(stats, "", "waiting", value_integer(waiting));
 }
 
 typedef struct {
@@ -139,6 +141,7 @@ static int collect_stream(Connection *connection, const CatalogEntry *entry, Sta
 }
 
 int stats_collect(Connection *connection, const CatalogEntry *entry, Stats *out, char **error) {
+    TRY(source_follow_all(database_find(connection, entry->schema), false, error));
     TRY(entry->kind == TABLE_STREAM
             ? collect_stream(connection, entry, out, error)
             : view_open_and_read(connection, entry, add_view_stats, out, error));

@@ -218,11 +218,12 @@ static int add_cell(Compiler *compiler, Tokens expression, Tokens filter, const 
     return cells_share(&compiler->plan->members, cell, index);
 }
 
-/* A numeric column's values need no conversion, so min(v) can read the cell of sum(v). */
+/* A numeric column's values need no conversion, unless they are a table's, so first(v) can read the
+ * cell of sum(v). */
 static const char *shared_number(const Compiler *compiler, Tokens expression) {
     const CellList *cells = &compiler->plan->members;
     int column = expression.count == 1 ? cells_column(cells, &expression.items[0]) : -1;
-    if (column < 0 || cells->def->columns[column].affinity < AFFINITY_INTEGER)
+    if (column < 0 || cells->def->columns[column].affinity < AFFINITY_INTEGER || cells->def->source)
         return NULL;
     for (size_t i = 0; i < cells->count; i++)
         if (cells->items[i].column == column && cells->items[i].numeric_for)
@@ -247,9 +248,9 @@ static int add_cells(Compiler *compiler, const CallSyntax *syntax, Call *call) {
         TRY(add_cell(compiler, (Tokens){0}, syntax->filter, NULL, &term->filter));
     for (int i = 0; i < term->arg_count; i++) {
         Tokens arg = term_argument(syntax, call, i);
-        const char *numeric_for = call->numeric_for || syntax->filter.count
-                                      ? call->numeric_for
-                                      : shared_number(compiler, arg);
+        const char *numeric_for = call_numeric_for(call, i);
+        if (!numeric_for && !syntax->filter.count)
+            numeric_for = shared_number(compiler, arg);
         TRY(is_time_argument(call, i)
                 ? add_cell(compiler, arg, (Tokens){0}, NULL, &term->args[i])
                 : add_cell(compiler, arg, syntax->filter, numeric_for, &term->args[i]));
@@ -318,6 +319,15 @@ static int plan_collated(Compiler *compiler, const CallSyntax *syntax, Call *cal
     return plan_query(compiler, syntax, CALL_SQL, call);
 }
 
+/* A numeric column of a followed table may hold text, which SQL would order after every number. */
+static bool orders_followed_numbers(const Compiler *compiler, const Builtin *builtin, Tokens last) {
+    const CellList *cells = &compiler->plan->members;
+    if (!(builtin->flags & COMPARES) || builtin->bag || !cells->def->source || last.count != 1)
+        return false;
+    int column = cells_column(cells, &last.items[0]);
+    return column >= 0 && cells->def->columns[column].affinity >= AFFINITY_INTEGER;
+}
+
 static int plan_builtin(Compiler *compiler, const CallSyntax *syntax, Call *call) {
     const Builtin *builtin = call->builtin;
     Tokens last = call_argument(syntax, builtin_row_args(builtin) - 1);
@@ -326,10 +336,11 @@ static int plan_builtin(Compiler *compiler, const CallSyntax *syntax, Call *call
     call->term.arg_count = builtin_row_args(builtin) + !!(builtin->flags & READS_TIME);
     if ((builtin->flags & COMPARES) && !find_collation(compiler, last, &call->term.collation))
         return plan_collated(compiler, syntax, call);
-    if (builtin->flags & TAKES_NUMBERS) {
+    bool orders = orders_followed_numbers(compiler, builtin, last);
+    if ((builtin->flags & TAKES_NUMBERS) || orders) {
         Text text = call_text(syntax);
-        call->numeric_for = arena_text(&compiler->plan->arena, text.data, text.size);
-        if (!call->numeric_for)
+        const char **name = orders ? &call->ordered_for : &call->numeric_for;
+        if (!(*name = arena_text(&compiler->plan->arena, text.data, text.size)))
             return SQLITE_NOMEM;
     }
     TRY(read_parameter(compiler, syntax, call));

@@ -122,6 +122,7 @@ typedef struct {
     int range;
     Tokens tokens;
     const char *numeric_for; /* its text, if it takes only numbers */
+    const char *ordered_for; /* or if only its last argument must be one, to be ordered */
     const Builtin *builtin;
     const Hook *hook; /* NULL for a built-in */
     Term term;
@@ -131,6 +132,12 @@ typedef struct {
     sqlite3_stmt *rows;
     sqlite3_stmt *anchor; /* the arguments of a range aggregate, on the anchor */
 } Call;
+
+/* The call's text, if this argument must be a number; or else NULL. */
+static inline const char *call_numeric_for(const Call *call, int argument) {
+    return call->ordered_for && argument == call->term.arg_count - 1 ? call->ordered_for
+                                                                     : call->numeric_for;
+}
 
 /* The indexes of some cells, in ascending order. */
 typedef ARRAY(int) CellSet;

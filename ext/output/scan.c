@@ -212,8 +212,8 @@ static int read_call_args(Program *program, const Call *call, sqlite3_stmt *stat
                           Value *raised) {
     for (int i = 0; i < sqlite3_column_count(statement) - 1; i++) {
         TRY(run_column(statement, i, &args[i]));
-        if (call->numeric_for)
-            TRY(run_to_number(program, call->numeric_for, &args[i]));
+        if (call_numeric_for(call, i))
+            TRY(run_to_number(program, call_numeric_for(call, i), &args[i]));
         if (args[i].type == VALUE_ERROR)
             *raised = args[i];
     }

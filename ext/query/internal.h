@@ -89,9 +89,6 @@ KeySource key_source(KeyRows *key, Engine *engine);
 
 /* ---- Reading an ordinary table or an SQL view ------------------------------------------------ */
 
-/* True if an output may read the column, as far as its tokens tell before it is compiled. */
-bool outputs_read(const Outputs *outputs, Text column);
-
 /* True if the outputs may give the column to min, max or their kin. */
 bool outputs_order(const Outputs *outputs, Text column);
 

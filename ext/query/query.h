@@ -116,6 +116,9 @@ int program_check_source(const Program *program, const View *source, bool for_vi
 
 /* ---- Reading an ordinary table or an SQL view ------------------------------------------------ */
 
+/* True if an output may read the column, as far as its tokens tell before it is compiled. */
+bool outputs_read(const Outputs *outputs, Text column);
+
 /* Sets the type, the affinity and the collation. The name is the table's own for the column. */
 int table_column_describe(sqlite3 *db, const CatalogEntry *table, const char *name, Column *out,
                           char **error);

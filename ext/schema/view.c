@@ -160,6 +160,8 @@ static int fill_new_view(Stream *stream, void *name, char **error) {
             TRY(adopt_sink(writer, error));
         writer->view.def.question.stored = false;
         TRY(view_writer_compile(writer, stream->host, error));
+        TRY(source_check_outputs(stream, view_question(&writer->view), error));
+        TRY(source_check_outputs(writer->view.other, view_question(&writer->view), error));
         TRY(writer->view.source
                 ? program_check_source(&writer->program, writer->view.source, true, error)
                 : program_check_access(&writer->program, stream, writer->view.other, true, error));
@@ -194,6 +196,7 @@ static int create_view_tables(Stream *stream, void *argument, char **error) {
     View *view = argument;
     Connection *connection = database_of(stream)->connection;
     TRY(schema_close_views(connection, &view->shadow, error));
+    TRY(source_look_over(view, error));
     TRY(prepare_parent(stream, view, error));
     if (view->other) {
         stream->use =
@@ -216,6 +219,8 @@ static int create_view_tables(Stream *stream, void *argument, char **error) {
         TRY(progress_save(&progress, &view->shadow, error));
     TRY(schema_close_views(connection, &view->shadow, error));
     int rc = view_writers_with(stream, fill_new_view, view->shadow.name, error);
+    if (rc == SQLITE_OK)
+        rc = source_guard_columns(view, error);
     if (rc != SQLITE_OK) /* the new view is about to be rolled back */
         database_close_views(database_of(stream));
     return rc;
@@ -474,11 +479,19 @@ int schema_rename_view(Connection *connection, View *view, const char *name, cha
     return shadow_rename(&view->shadow, SHADOW_VIEW, name, error);
 }
 
+/* A view can be dropped whatever has become of its stream, and of the stream's other views. */
+static int unless_unreadable(int rc, char **error) {
+    return ignore_damage(rc == SQLITE_ERROR ? SQLITE_CORRUPT_VTAB : rc, error);
+}
+
 int schema_drop_view(Connection *connection, View *view, bool is_sound, char **error) {
     const Shadow *shadow = &view->shadow;
     TRY(schema_close_views(connection, shadow, error));
     if (is_sound)
         TRY(ignore_damage(orphan_layers(connection, view, error), error));
+    if (is_sound)
+        TRY(unless_unreadable(view_attach(view, connection, error), error));
     TRY(catalog_erase_strays(shadow->db, shadow->schema, error));
-    return shadow_drop(shadow, SHADOW_VIEW, error);
+    TRY(shadow_drop(shadow, SHADOW_VIEW, error));
+    return unless_unreadable(source_guard_columns(view, error), error);
 }

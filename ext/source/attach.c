@@ -1,10 +1,13 @@
 /*
-** Ties a stream to its source: when it is made, at range_resync, and when the stream is renamed.
+** Ties a stream to its source: when it is made, renamed or dropped, when its views change, and at
+** range_resync and range_catch_up.
 **
 ** It also keeps sources and sinks apart. A sink is written during the commit, when SQLite lets no
 ** trigger write to a stream. So neither a source nor the stream that follows it can be a sink.
 */
 #include "source/internal.h"
+
+/* ---- Sinks ----------------------------------------------------------------------------------- */
 
 static int refuse_sink(const Stream *stream, const CatalogEntry *table, const char *sink,
                        char **error) {
@@ -78,29 +81,31 @@ int source_check_sink(Stream *stream, const char *sink, char **error) {
     return rc;
 }
 
-static int put_triggers(const Stream *stream, const CatalogEntry *table, char **error) {
-    bool has_generated = false;
-    TRY(source_check_columns(stream_db(stream), table, stream->def, &has_generated, error));
-    return triggers_create(&stream->log.shadow, stream->def, table, has_generated, error);
-}
+/* ---- Attaching and catching up --------------------------------------------------------------- */
 
-static int tie_to_table(const Stream *stream, Arena *arena, char **error) {
+static int tie_to_table(Stream *stream, Arena *arena, char **error) {
     CatalogEntry table;
+    const char **names;
     TRY(source_locate(stream, arena, &table, error));
     if (table.kind == TABLE_NONE)
         return fail(error, SQLITE_ERROR, "source: no such table: %s", stream->def->source);
     TRY(check_sinks_of_views(stream, &table, arena, error));
-    TRY(put_triggers(stream, &table, error));
-    return source_mark(stream, &table, false, error);
+    TRY(source_find_names(stream, &table, arena, &names, error));
+    return source_make_triggers(stream, &table, names, error);
 }
 
 int source_attach(Stream *stream, bool keeps_rows, int64_t *count, char **error) {
     Arena arena = {0};
     int rc = tie_to_table(stream, &arena, error);
+    int flags = COMPARE_RETRIES | COMPARE_STRICT | (keeps_rows ? COMPARE_KEEPS : 0);
     arena_free(&arena);
     TRY(error_prefix(error, rc, stream_name(stream)));
     TRY(source_require_sound(stream, error));
-    return source_reconcile(stream, keeps_rows, count, error);
+    if (!stream->def->deferred)
+        return source_reconcile(stream, flags, count, error);
+    TRY(source_reconcile(stream, flags | COMPARE_QUEUED, count, error));
+    TRY(source_schema_changed(stream, true, &(bool){0}, error));
+    return source_reconcile(stream, flags, count, error);
 }
 
 int source_resync(Stream *stream, void *count, char **error) {
@@ -109,24 +114,79 @@ int source_resync(Stream *stream, void *count, char **error) {
     return source_attach(stream, false, count, error);
 }
 
-/* By now SQLite has put the new name in the triggers, unless legacy_alter_table is on. */
-static int rename_with_triggers(Stream *stream, const char *name, Arena *arena, char **error) {
-    Shadow *shadow = &stream->log.shadow;
-    CatalogEntry table;
-    bool whole = false;
-    TRY(triggers_find_table(shadow, arena, &table, error));
-    if (table.kind != TABLE_NONE)
-        TRY(triggers_are_whole(shadow, name, stream->def, &table, &whole, error));
-    if (table.kind != TABLE_NONE && !whole)
-        TRY(triggers_are_whole(shadow, shadow->name, stream->def, &table, &whole, error));
-    TRY(triggers_drop(shadow, error));
-    TRY(shadow_rename(shadow, SHADOW_STREAM, name, error));
-    return whole ? put_triggers(stream, &table, error) : SQLITE_OK;
+/*
+** Nothing of ours sees what another program does to the schema. It may have replaced rows through
+** an index that the triggers do not know, and dropped that again. So after any change of schema the
+** whole table is compared.
+*/
+int source_catch_up(Stream *stream, void *count, char **error) {
+    SourceTable *source = source_table(stream);
+    bool changed;
+    if (!stream->def->source)
+        return fail(error, SQLITE_ERROR, "%s has no source to catch up with", stream_name(stream));
+    TRY(source_require_sound(stream, error));
+    if (!stream->def->deferred)
+        return SQLITE_OK;
+    TRY(source_reconcile(stream, COMPARE_QUEUED | COMPARE_STRICT, count, error));
+    TRY(source_schema_changed(stream, false, &changed, error));
+    if (!changed)
+        return SQLITE_OK;
+    TRY(source_reconcile(stream, COMPARE_STRICT, count, error));
+    TRY(source->new_indexes ? source_make_triggers(stream, &source->entry, source->names, error)
+                            : source_mark(stream, false, error));
+    return source_schema_changed(stream, true, &changed, error);
 }
 
+/* Says whether it is sound, with no message if it is not. */
+static int find_if_sound(Stream *stream, bool *out, char **error) {
+    *out = false;
+    if (!stream || !stream->def->source)
+        return SQLITE_OK;
+    TRY(source_follow_notes(stream, error));
+    TRY(source_refresh(stream, error));
+    error_clear(error);
+    *out = source_table(stream)->sound;
+    return SQLITE_OK;
+}
+
+int source_look_over(const View *view, char **error) {
+    bool sound;
+    TRY(find_if_sound(view->stream, &sound, error));
+    return find_if_sound(view->other, &sound, error);
+}
+
+static int guard_columns_of(Stream *stream, char **error) {
+    bool used[MAX_COLUMNS], sound;
+    TRY(find_if_sound(stream, &sound, error));
+    if (!sound || !source_table(stream)->has_before)
+        return SQLITE_OK;
+    TRY(source_find_used(stream, used, error));
+    return triggers_guard(stream, &source_table(stream)->entry, source_table(stream)->names, used,
+                          error);
+}
+
+int source_guard_columns(const View *view, char **error) {
+    TRY(guard_columns_of(view->stream, error));
+    return guard_columns_of(view->other, error);
+}
+
+int source_detach(const Shadow *stream, char **error) {
+    TRY(triggers_drop(stream, error));
+    return sql_exec(stream->db, error, "DROP TABLE IF EXISTS " QUEUE, stream->schema, stream->name);
+}
+
+/* The triggers are named after the stream, so they are made again, if it was sound. */
 int source_rename_stream(Stream *stream, const char *name, char **error) {
-    Arena arena = {0};
-    int rc = rename_with_triggers(stream, name, &arena, error);
-    arena_free(&arena);
-    return rc;
+    const SourceTable *source = source_table(stream);
+    bool sound;
+    TRY(find_if_sound(stream, &sound, error));
+    TRY(triggers_drop(&stream->log.shadow, error));
+    if (stream->def->deferred) {
+        TRY(triggers_make_queue(stream, error));
+        TRY(sql_exec(stream_db(stream), error,
+                     "ALTER TABLE " QUEUE " RENAME TO \"%w" QUEUE_SUFFIX "\"", QUEUE_OF(stream),
+                     name));
+    }
+    TRY(shadow_rename(&stream->log.shadow, SHADOW_STREAM, name, error));
+    return sound ? source_make_triggers(stream, &source->entry, source->names, error) : SQLITE_OK;
 }

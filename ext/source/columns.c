@@ -1,28 +1,15 @@
 /*
 ** Takes a stream's columns and its unique value from the table that is its source.
 **
-** The table's columns and primary key are listed through pragmas. A new stream's definition is then
+** The table's columns and indexes are listed through pragmas. A new stream's definition is then
 ** written out in full and stored, so that it can be parsed later whatever has become of the table.
 */
 #include "query/query.h"
 #include "source/internal.h"
 
-typedef struct {
-    Column column;
-    int key_place; /* in the primary key, from 1; or 0 */
-    bool generated, taken;
-} TableColumn;
+/* ---- Listing a table ------------------------------------------------------------------------- */
 
-typedef struct {
-    sqlite3 *db;
-    const CatalogEntry *table;
-    char **error;
-    Arena arena;
-    ARRAY(TableColumn) columns;
-    int key_count;
-} SourceListing;
-
-static TableColumn *find_listed_column(const SourceListing *listing, const char *name) {
+TableColumn *listing_find(const SourceListing *listing, const char *name) {
     for (size_t i = 0; i < listing->columns.count; i++)
         if (sqlite3_stricmp(listing->columns.items[i].column.name, name) == 0)
             return &listing->columns.items[i];
@@ -30,13 +17,16 @@ static TableColumn *find_listed_column(const SourceListing *listing, const char 
 }
 
 static int take_column(SourceListing *listing, sqlite3_stmt *row) {
-    enum { NAME = 1, KEY_PLACE = 5, HIDDEN };
+    enum { NAME = 1, NOT_NULL = 3, DEFAULT, KEY_PLACE, HIDDEN };
     TableColumn found = {.key_place = sqlite3_column_int(row, KEY_PLACE),
                          .generated = sqlite3_column_int(row, HIDDEN) != 0};
-    const char *name;
+    const char *name, *fallback;
     TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, DEFAULT, &fallback));
+    fallback = *fallback && sqlite3_column_int(row, NOT_NULL) ? fallback : "NULL";
+    found.null_becomes = arena_text(&listing->arena, fallback, strlen(fallback));
     found.column.name = arena_text(&listing->arena, name, strlen(name));
-    if (!found.column.name)
+    if (!found.column.name || !found.null_becomes)
         return SQLITE_NOMEM;
     int rc =
         table_column_describe(listing->db, listing->table, name, &found.column, listing->error);
@@ -55,7 +45,7 @@ static int take_key_collation(SourceListing *listing, sqlite3_stmt *row) {
     const char *name, *collation;
     TRY(sql_text(row, NAME, &name));
     TRY(sql_text(row, COLLATION, &collation));
-    TableColumn *found = sqlite3_column_int(row, IS_KEY) ? find_listed_column(listing, name) : NULL;
+    TableColumn *found = sqlite3_column_int(row, IS_KEY) ? listing_find(listing, name) : NULL;
     if (!found || (collation_find(text_of(collation), &found->column.collation) &&
                    found->column.collation != COLLATE_RTRIM))
         return SQLITE_OK;
@@ -81,9 +71,115 @@ static int take_index(SourceListing *listing, sqlite3_stmt *row) {
     const char *name, *origin;
     TRY(sql_text(row, NAME, &name));
     TRY(sql_text(row, ORIGIN, &origin));
-    return strcmp(origin, "pk") == 0
-               ? each_pragma_row(listing, "index_xinfo", name, take_key_collation)
-               : SQLITE_OK;
+    if (strcmp(origin, "pk") != 0)
+        return SQLITE_OK;
+    listing->has_key_index = true;
+    return each_pragma_row(listing, "index_xinfo", name, take_key_collation);
+}
+
+static int keep_tokens(SourceListing *listing, sqlite3_str *text, Tokens *out) {
+    const char *kept;
+    TRY(arena_finish_text(&listing->arena, text, &kept));
+    return tokenize(text_of(kept), &listing->arena, out, listing->error);
+}
+
+/* Only the statement that made an index has its expressions and its condition. */
+static int read_index_sql(SourceListing *listing, UniqueIndex *index) {
+    sqlite3_stmt *row = NULL;
+    const char *sql = "";
+    bool found = false;
+    int rc = sql_prepare(listing->db, &row, listing->error,
+                         "SELECT sql FROM \"%w\".sqlite_master WHERE type = 'index' AND name = %Q",
+                         listing->table->schema, index->name);
+    if (rc == SQLITE_OK && (rc = sql_step(row, &found, listing->error)) == SQLITE_OK && found)
+        rc = sql_text(row, 0, &sql);
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(text, sql);
+    sqlite3_finalize(row);
+    int kept = keep_tokens(listing, text, &index->mentions);
+    return rc == SQLITE_OK ? kept : rc;
+}
+
+/* `items` are those of CREATE INDEX. A constraint has none, so its columns are named in `names`. */
+static int take_term(SourceListing *listing, sqlite3_stmt *row, UniqueIndex *index, Tokens *items,
+                     sqlite3_str *names) {
+    enum { NAME = 2, COLLATION = 4, IS_KEY };
+    const char *name, *collation;
+    if (!sqlite3_column_int(row, IS_KEY))
+        return SQLITE_OK;
+    TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, COLLATION, &collation));
+    IndexTerm *term = &index->terms[index->term_count++];
+    term->collation = arena_text(&listing->arena, collation, strlen(collation));
+    Tokens item = items->count ? tokens_take_item(items) : (Tokens){0};
+    if (sqlite3_column_type(row, NAME) == SQLITE_NULL) {
+        item.count -=
+            token_is(item, item.count - 1, "ASC") || token_is(item, item.count - 1, "DESC");
+    } else {
+        sqlite3_str *quoted = sqlite3_str_new(NULL);
+        sqlite3_str_appendf(quoted, "\"%w\"", name);
+        sqlite3_str_appendf(names, " \"%w\"", name);
+        TRY(keep_tokens(listing, quoted, &item));
+    }
+    term->expression = tokens_text(item);
+    return term->collation ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+static int take_terms(SourceListing *listing, UniqueIndex *index, Tokens items) {
+    sqlite3_stmt *rows = NULL;
+    sqlite3_str *names = sqlite3_str_new(NULL);
+    Tokens named;
+    bool row;
+    int rc = sql_prepare(listing->db, &rows, listing->error, "PRAGMA \"%w\".index_xinfo(%Q)",
+                         listing->table->schema, index->name);
+    while (rc == SQLITE_OK && (rc = sql_step(rows, &row, listing->error)) == SQLITE_OK && row)
+        rc = take_term(listing, rows, index, &items, names);
+    sqlite3_finalize(rows);
+    int kept = keep_tokens(listing, names, &named);
+    if (kept == SQLITE_OK && !index->droppable)
+        index->mentions = named;
+    return rc == SQLITE_OK ? kept : rc;
+}
+
+static int take_unique_index(SourceListing *listing, sqlite3_stmt *row) {
+    enum { NAME = 1, UNIQUE, ORIGIN };
+    const char *name, *origin;
+    TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, ORIGIN, &origin));
+    if (!sqlite3_column_int(row, UNIQUE) || strcmp(origin, "pk") == 0)
+        return SQLITE_OK;
+    UniqueIndex index = {arena_text(&listing->arena, name, strlen(name)), strcmp(origin, "c") == 0,
+                         .where = text_of("1")};
+    Tokens items = {0};
+    if (!index.name)
+        return SQLITE_NOMEM;
+    if (index.droppable) {
+        TRY(read_index_sql(listing, &index));
+        Tokens all = index.mentions;
+        int open = 0;
+        while (open < all.count - 1 && !token_is(all, open, "("))
+            open++;
+        int where = open + all.items[open].span + 1;
+        items = tokens_inside(all, open);
+        index.mentions = tokens_slice(all, open, all.count);
+        if (token_is(all, where, "WHERE"))
+            index.where = tokens_text(tokens_slice(all, where + 1, all.count));
+    }
+    int most = sqlite3_limit(listing->db, SQLITE_LIMIT_COLUMN, -1);
+    if (!(index.terms = arena_object(&listing->arena, sizeof(IndexTerm) * (size_t)most)))
+        return SQLITE_NOMEM;
+    TRY(take_terms(listing, &index, items));
+    return array_push(&listing->indexes, index);
+}
+
+/* Where the rowid is not the primary key, it is one more unique value. */
+static int list_unique_indexes(SourceListing *listing) {
+    static IndexTerm rowid = {{"_rowid_", 7}, "BINARY"};
+    TRY(each_pragma_row(listing, "index_list", listing->table->name, take_unique_index));
+    if (!listing->table->has_rowid || !listing->has_key_index)
+        return SQLITE_OK;
+    return array_push(&listing->indexes,
+                      (UniqueIndex){.terms = &rowid, .term_count = 1, .where = text_of("1")});
 }
 
 static int check_kind(const SourceListing *listing) {
@@ -106,11 +202,14 @@ static int list_table_columns(SourceListing *listing) {
     return each_pragma_row(listing, "index_list", name, take_index);
 }
 
-static int finish_listing(SourceListing *listing, int rc) {
+int listing_finish(SourceListing *listing, int rc) {
     array_free(&listing->columns);
+    array_free(&listing->indexes);
     arena_free(&listing->arena);
     return rc;
 }
+
+/* ---- Defining a stream ----------------------------------------------------------------------- */
 
 static int refuse_missing(const SourceListing *listing, const char *name) {
     return fail(listing->error, SQLITE_ERROR, "source: %s has no column %s", listing->table->name,
@@ -121,7 +220,7 @@ static int refuse_missing(const SourceListing *listing, const char *name) {
 static int declare_listed(SourceListing *listing, Tokens item, sqlite3_str *out) {
     Column listed;
     TRY(column_parse(item, &listing->arena, &listed, listing->error));
-    TableColumn *found = find_listed_column(listing, listed.name);
+    TableColumn *found = listing_find(listing, listed.name);
     if (!found)
         return refuse_missing(listing, listed.name);
     if (listed.fallback.count)
@@ -137,6 +236,12 @@ static int declare_listed(SourceListing *listing, Tokens item, sqlite3_str *out)
     else
         column.collation = listed.collation;
     found->taken = true;
+    if (listed.type[0]) {
+        sqlite3_str_appendf(out, "%.*s", TEXT_ARGS(tokens_text(item)));
+        if (column.collation != listed.collation)
+            sqlite3_str_appendf(out, " COLLATE %s", collation_name(column.collation));
+        return SQLITE_OK;
+    }
     column_declare(out, listed.name, &column);
     sqlite3_str_appendall(out, listed.not_null ? " NOT NULL" : "");
     return SQLITE_OK;
@@ -146,7 +251,7 @@ int source_declare_column(sqlite3 *db, const CatalogEntry *table, Tokens item, s
                           char **error) {
     SourceListing listing = {db, table, error, .key_count = 0};
     int rc = list_table_columns(&listing);
-    return finish_listing(&listing, rc == SQLITE_OK ? declare_listed(&listing, item, out) : rc);
+    return listing_finish(&listing, rc == SQLITE_OK ? declare_listed(&listing, item, out) : rc);
 }
 
 static bool is_allowed_name(const char *name) {
@@ -220,40 +325,61 @@ int source_define(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error)
     TRY(find_table(db, stream->schema, &definition, arena, &table, error));
     SourceListing listing = {db, &table, error, .key_count = 0};
     sqlite3_str *text = sqlite3_str_new(NULL);
-    int rc = finish_listing(&listing, spell_out_definition(&listing, &definition, text));
+    int rc = listing_finish(&listing, spell_out_definition(&listing, &definition, text));
     int finished = arena_finish_text(arena, text, &stream->arguments);
     return rc == SQLITE_OK ? finished : rc;
 }
 
-static bool has_same_key(const SourceListing *listing, const StreamDef *def) {
+/* A type that was taken from the table is stored in quotes. Release 0.2 quoted every type. */
+static int note_typed(const Stream *stream, Text text, bool stored, Arena *arena, bool *untyped,
+                      char **error) {
+    const StreamDef *def = stream->def;
+    Definition definition;
+    TRY(definition_parse(text, IN_STREAM, arena, &definition, error));
+    for (int i = 0; i < definition.item_count; i++) {
+        Column listed;
+        TRY(column_parse(definition.items[i], arena, &listed, error));
+        int index = columns_find(def->columns, def->column_count, text_of(listed.name));
+        if (index != NO_COLUMN && listed.type[0] &&
+            !(stored && definition.items[i].items[1].kind == TOKEN_QUOTED))
+            untyped[def->columns[index].position] = false;
+    }
+    return SQLITE_OK;
+}
+
+int source_find_untyped(const Stream *stream, Arena *arena, bool *out, char **error) {
+    const StreamDef *def = stream->def;
+    CatalogEntry entry;
+    for (int position = 0; position < def->column_count; position++)
+        out[position] = def->declared[position] != def->time;
+    TRY(catalog_find(stream_db(stream), stream->log.shadow.schema, stream_name(stream), arena,
+                     &entry, error));
+    if (entry.kind == TABLE_STREAM)
+        TRY(note_typed(stream, text_of(entry.arguments), false, arena, out, error));
+    return note_typed(stream, stream_def_text(def), true, arena, out, error);
+}
+
+static bool has_same_key(const SourceListing *listing, const StreamDef *def,
+                         const char *const *names) {
     bool same = listing->key_count == def->unique_count;
     for (int i = 0; same && i < def->unique_count; i++) {
         const Column *own = &def->columns[def->unique[i]];
-        const TableColumn *found = find_listed_column(listing, own->name);
+        const TableColumn *found = listing_find(listing, names[own->position]);
         same = found->key_place && found->column.affinity == own->affinity &&
                found->column.collation == own->collation;
     }
     return same;
 }
 
-static int check_columns(SourceListing *listing, const StreamDef *def, bool *has_generated) {
+int listing_check(SourceListing *listing, const StreamDef *def, const char *const *names,
+                  const bool *used) {
     TRY(list_table_columns(listing));
-    *has_generated = false;
-    for (int i = 0; i < def->column_count; i++) {
-        const TableColumn *found = find_listed_column(listing, def->columns[i].name);
-        if (!found)
-            return refuse_missing(listing, def->columns[i].name);
-        *has_generated |= found->generated;
-    }
-    if (has_same_key(listing, def))
-        return SQLITE_OK;
+    for (int position = 0; position < def->column_count; position++)
+        if (used[position] && !listing_find(listing, names[position]))
+            return refuse_missing(listing, names[position]);
+    if (has_same_key(listing, def, names))
+        return list_unique_indexes(listing);
     return fail(listing->error, SQLITE_ERROR,
                 "source: the stream's unique columns must be the primary key of %s, with its types",
                 listing->table->name);
-}
-
-int source_check_columns(sqlite3 *db, const CatalogEntry *table, const StreamDef *def,
-                         bool *has_generated, char **error) {
-    SourceListing listing = {db, table, error, .key_count = 0};
-    return finish_listing(&listing, check_columns(&listing, def, has_generated));
 }

@@ -1,19 +1,393 @@
 /*
-** Keeps a stream's rows the same as those of its source, matched by primary key.
+** Keeps a stream's rows the same as those of its source, as the triggers' notices come in.
 **
-** A trigger brings one key up to date. A Comparison goes through the whole table, and lists the
-** rows that the stream lacks, has with other values, or has in surplus. range_resync applies that
-** list, and range_check reports it. A row that the stream dropped, or that has expired, is no
-** difference.
+** The notice that ends a write brings its key up to date. But another trigger may read a view
+** before that notice comes, or stop it from coming, and none comes for a row that is replaced. So
+** the keys that are sent before a write are kept as *notes*, each with a hash of its row. To *look*
+** at a note is to read the row again, and copy it if it has changed.
+**
+** Writes nest, through triggers and cascades, so the notes form a stack of frames, one for each
+** write that has begun. A write that is ignored or stopped leaves its frame behind. The notes are
+** looked at when their write ends, when the next begins, and before a read. They are let go once no
+** write can be in progress, and at the latest by the commit.
 */
 #include "source/internal.h"
 
-/* ---- One row --------------------------------------------------------------------------------- */
+/* ---- Notes ----------------------------------------------------------------------------------- */
+
+/* Finds a row as source_find() does. *hash is 0 only if there is none. */
+static int find_and_hash(const Stream *stream, const Value *key, int64_t rowid, sqlite3_stmt **row,
+                         uint64_t *hash, char **error) {
+    *hash = 0;
+    TRY(source_find(stream, key, rowid, row, error));
+    for (int i = 0; *row && i < stream->def->column_count; i++) {
+        Value value;
+        if (value_from_sqlite(sqlite3_column_value(*row, i), &value) != SQLITE_OK) {
+            sqlite3_reset(*row);
+            return SQLITE_NOMEM;
+        }
+        *hash = hash_integer(value_hash(&value, COLLATE_BINARY, *hash), (uint64_t)value.type) | 1;
+    }
+    return SQLITE_OK;
+}
+
+/* Copying a row twice running would do no harm, except to list it twice if it is dropped. */
+static int copy_once(Stream *stream, const Value *key, sqlite3_stmt *row, uint64_t hash, int flags,
+                     char **error) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    if (hash && hash == notes->last_copied && !(flags & COPY_STRICT))
+        return sqlite3_reset(row);
+    TRY(copy_table_row(stream, key, row, flags, error));
+    notes->last_copied = hash;
+    return SQLITE_OK;
+}
+
+static int keep_note(Stream *stream, SourceNote note) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    size_t count = (size_t)stream->def->unique_count;
+    Value *key = arena_object(&notes->keys, sizeof(Value) * count);
+    if (!key)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < count; i++) {
+        key[i] = note.key[i];
+        TRY(value_keep(&key[i], &notes->keys));
+    }
+    note.key = key;
+    note.seen = note.before;
+    return array_push(notes, note);
+}
+
+static bool is_whole_key(const Stream *stream, const Value *key) {
+    bool whole = true;
+    for (int i = 0; i < stream->def->unique_count; i++)
+        whole &= value_present(&key[i]);
+    return whole;
+}
+
+static int note_key(Stream *stream, const Value *key, bool moved, char **error) {
+    SourceNote note = {key, .savepoints = source_table(stream)->notes.savepoints, .moved = moved};
+    sqlite3_stmt *row;
+    if (!is_whole_key(stream, key))
+        return SQLITE_OK;
+    TRY(find_and_hash(stream, key, 0, &row, &note.before, error));
+    sqlite3_reset(row);
+    return keep_note(stream, note);
+}
+
+static int look_at_notes(Stream *stream, size_t first, size_t end, char **error) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    for (size_t i = first; i < end && i < notes->count; i++) {
+        SourceNote *note = &notes->items[i];
+        sqlite3_stmt *row;
+        uint64_t hash;
+        TRY(stream_before_write(stream, error));
+        TRY(find_and_hash(stream, note->key, note->rowid, &row, &hash, error));
+        if (hash == note->seen) {
+            sqlite3_reset(row);
+            continue;
+        }
+        note->outlasts |= note->savepoints != notes->savepoints;
+        TRY(copy_once(stream, note->key, row, hash, note->moved ? COPY_MOVED : 0, error));
+        note->seen = hash;
+    }
+    return SQLITE_OK;
+}
+
+static int note_appended_row(Stream *stream, sqlite3_stmt *row, int64_t after) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    Value key[MAX_COLUMNS];
+    notes->last_rowid = sqlite3_column_int64(row, stream->def->column_count);
+    TRY(source_row_key(stream, row, key));
+    if (notes->last_rowid <= after)
+        return SQLITE_OK;
+    return keep_note(stream,
+                     (SourceNote){key, notes->last_rowid, .savepoints = notes->appending_since});
+}
+
+/* A row that SQLite numbers comes after the last. This notes those rows, and finds the last again.
+ */
+static int note_appended(Stream *stream, char **error) {
+    SourceTable *source = source_table(stream);
+    int64_t after = source->notes.last_rowid;
+    bool row;
+    if (!source->notes.appending)
+        return SQLITE_OK;
+    if (!source->appended) {
+        char *where = sqlite3_mprintf("_rowid_ >= min(?, (SELECT max(_rowid_) FROM \"%w\".\"%w\"))",
+                                      source->entry.schema, source->entry.name);
+        int rc = where ? source_select(stream, where, &source->appended, error) : SQLITE_NOMEM;
+        sqlite3_free(where);
+        TRY(rc);
+    }
+    int rc = sqlite3_bind_int64(source->appended, 1, after);
+    source->notes.last_rowid = 0;
+    while (rc == SQLITE_OK && (rc = sql_step(source->appended, &row, error)) == SQLITE_OK && row)
+        rc = note_appended_row(stream, source->appended, after);
+    sqlite3_reset(source->appended);
+    if (rc != SQLITE_OK)
+        source->notes.last_rowid = after;
+    return rc;
+}
+
+/* Lets go of the notes from an index on, but for those that a ROLLBACK TO could make due again. */
+static void release_notes(SourceNotes *notes, size_t first) {
+    notes->settled = first < notes->settled ? first : notes->settled;
+    size_t kept = first;
+    for (size_t i = first; i < notes->count; i++)
+        if (notes->items[i].outlasts)
+            notes->items[kept++] = notes->items[i];
+    if (notes->settled == first)
+        notes->settled = kept;
+    notes->count = kept;
+    notes->looked = notes->looked < kept ? notes->looked : kept;
+    notes->frames.count = 0;
+    notes->nests = notes->appending = false;
+    if (kept == 0)
+        arena_clear(&notes->keys);
+}
+
+/* For when no write that was noted can be in progress. */
+static int settle_notes(Stream *stream, char **error) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    TRY(note_appended(stream, error));
+    TRY(look_at_notes(stream, notes->settled, notes->count, error));
+    release_notes(notes, notes->settled);
+    notes->looked = notes->count;
+    return SQLITE_OK;
+}
+
+static int look_at_new_notes(Stream *stream, char **error) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    TRY(note_appended(stream, error));
+    TRY(look_at_notes(stream, notes->looked, notes->count, error));
+    notes->looked = notes->count;
+    return SQLITE_OK;
+}
+
+/* A rollback undoes what was copied after its savepoint, though the row may have changed before. */
+static void notice_rollback(SourceNotes *notes) {
+    if (!notes->rolled_back)
+        return;
+    for (size_t i = 0; i < notes->count; i++)
+        notes->items[i].seen = notes->items[i].before;
+    notes->settled = notes->looked = 0;
+    notes->lost |= notes->compared;
+    notes->rolled_back = false;
+}
+
+/* ---- Notices --------------------------------------------------------------------------------- */
+
+/* Every write of a statement comes after the same savepoint, so the first one's look serves all. */
+static int refresh_for_write(Stream *stream, char **error) {
+    SourceTable *source = source_table(stream);
+    notice_rollback(&source->notes);
+    if (source->notes.refreshed && source->sound)
+        return SQLITE_OK;
+    TRY(source_refresh(stream, error));
+    if (!source->sound)
+        error_clear(error);
+    if (!source->sound || !source->marked)
+        TRY(source_mark(stream, !source->sound, error));
+    source->marked = source->notes.refreshed = true;
+    return SQLITE_OK;
+}
+
+/*
+** Only a BEFORE trigger, or the deletion of a replaced row, can start one write before another has
+** changed its row. And with no other triggers at all, the notice that ends a write is sure to come.
+*/
+static int begin_write(Stream *stream, const Value *key, bool appends, bool replaces,
+                       char **error) {
+    SourceTable *source = source_table(stream);
+    SourceNotes *notes = &source->notes;
+    TRY(notes->nests ? look_at_new_notes(stream, error) : settle_notes(stream, error));
+    notes->nests |= replaces || source->other_before;
+    notes->lost |= replaces && source->new_indexes;
+    TRY(array_push(&notes->frames, notes->count));
+    if (!source->other_triggers)
+        return SQLITE_OK;
+    if (appends && !notes->appending &&
+        (!is_whole_key(stream, key) || (key->type == VALUE_INTEGER && key->integer == -1))) {
+        notes->appending = true;
+        notes->appending_since = notes->savepoints;
+        notes->last_rowid = INT64_MAX;
+        TRY(note_appended(stream, error));
+    }
+    /* After the greatest rowid there is, SQLite picks them at random. */
+    notes->lost |= notes->appending && notes->last_rowid == INT64_MAX;
+    return note_key(stream, key, false, error);
+}
+
+/* The frame on top may be one that a nested write left behind, which only puts off letting go. */
+static int end_write_of_row(Stream *stream, char **error) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    if (notes->frames.count == 0)
+        return SQLITE_OK;
+    size_t first = notes->frames.items[--notes->frames.count];
+    TRY(note_appended(stream, error));
+    TRY(look_at_notes(stream, first, notes->count, error));
+    if (notes->frames.count == 0)
+        release_notes(notes, first);
+    return SQLITE_OK;
+}
+
+/* The application's own triggers may have changed the row since, or given its key to another. */
+static int follow_key(Stream *stream, const Value *key, int64_t rowid, int flags, char **error) {
+    const SourceNotes *notes = &source_table(stream)->notes;
+    sqlite3_stmt *row;
+    uint64_t hash = 0;
+    TRY(stream_before_write(stream, error));
+    TRY(notes->count || notes->appending || notes->last_copied
+            ? find_and_hash(stream, key, rowid, &row, &hash, error)
+            : source_find(stream, key, rowid, &row, error));
+    return copy_once(stream, key, row, hash, flags, error);
+}
+
+static int take_notice(Stream *stream, Notice notice, const Value *key, int64_t rowid, int clause,
+                       char **error) {
+    SourceTable *source = source_table(stream);
+    int flags = stream->settings.refuse_drops && clause != SQLITE_IGNORE ? COPY_STRICT : 0;
+    flags |= source->notes.moving && notice == NOTICE_NEW ? COPY_MOVED : 0;
+    source->notes.moving = notice == NOTICE_OLD && source->has_before;
+    if (notice == NOTICE_BEFORE || notice == NOTICE_APPEND)
+        return begin_write(stream, key, notice == NOTICE_APPEND,
+                           clause == SQLITE_REPLACE || source->replaces, error);
+    if (notice == NOTICE_REPLACED || (notice == NOTICE_MOVING && source->other_triggers))
+        return note_key(stream, key, notice == NOTICE_MOVING, error);
+    if (notice == NOTICE_MOVING)
+        return SQLITE_OK;
+    if (notice == NOTICE_NEW || is_whole_key(stream, key))
+        TRY(follow_key(stream, key, rowid, flags, error));
+    return notice == NOTICE_OLD ? SQLITE_OK : end_write_of_row(stream, error);
+}
+
+static Notice notice_of(sqlite3_value *mark) {
+    const char *name =
+        sqlite3_value_type(mark) == SQLITE_TEXT ? (const char *)sqlite3_value_text(mark) : NULL;
+    Notice notice = name ? 0 : NOTICE_NEW;
+    while (notice < NOTICE_NEW && strcmp(name, NOTICE_NAMES[notice]) != 0)
+        notice++;
+    return notice;
+}
+
+/*
+** A migration's writes go through even if the stream cannot follow them, and reading it then fails
+** until it is resynced. SQLITE_CONSTRAINT under OR FAIL would leave the bad row in the table.
+*/
+int source_on_trigger(Stream *stream, sqlite3_value **values, sqlite3_int64 *probes, char **error) {
+    const StreamDef *def = stream->def;
+    const SourceTable *source = source_table(stream);
+    int clause = sqlite3_vtab_on_conflict(stream_db(stream));
+    Value key[MAX_COLUMNS];
+    sqlite3_value *mark = values[def->column_count];
+    TRY(refresh_for_write(stream, error));
+    *probes =
+        source->sound && !source->new_indexes && (clause == SQLITE_REPLACE || source->replaces);
+    if (!source->sound)
+        return SQLITE_OK;
+    for (int i = 0; i < def->unique_count; i++)
+        TRY(value_from_sqlite(values[def->columns[def->unique[i]].position], &key[i]));
+    Notice notice = notice_of(mark);
+    int rc = take_notice(stream, notice, key, notice == NOTICE_NEW ? sqlite3_value_int64(mark) : 0,
+                         clause, error);
+    return rc == SQLITE_CONSTRAINT && clause == SQLITE_FAIL ? SQLITE_MISMATCH : rc;
+}
+
+/* ---- Before a read, and the commit ----------------------------------------------------------- */
+
+typedef enum { UNDER_A_WRITE, BETWEEN_WRITES, AT_COMMIT } Occasion;
+
+/* Where rows may have changed that no note names, only the whole table can tell. */
+static int compare_if_lost(Stream *stream, Occasion occasion, char **error) {
+    SourceTable *source = source_table(stream);
+    SourceNotes *notes = &source->notes;
+    if (notes->lost || (notes->unfinished && occasion != UNDER_A_WRITE)) {
+        notes->compared = true;
+        TRY(source_reconcile(stream, 0, &(int64_t){0}, error));
+        notes->lost = false;
+        notes->unfinished = occasion == UNDER_A_WRITE;
+    }
+    if (occasion != AT_COMMIT || !notes->compared || !source->new_indexes)
+        return SQLITE_OK;
+    return source_make_triggers(stream, &source->entry, source->names, error);
+}
+
+/* Under a write, only the innermost frames can have changed since they were last looked at. */
+static int follow_notes(Stream *stream, void *argument, char **error) {
+    enum { RECENT = 16 };
+    Occasion occasion = *(Occasion *)argument;
+    SourceTable *source = source_table(stream);
+    SourceNotes *notes = &source->notes;
+    notes->refreshed = false;
+    TRY(refresh_for_write(stream, error));
+    notes->refreshed = false;
+    if (!source->sound) {
+        release_notes(notes, notes->settled);
+        return SQLITE_OK;
+    }
+    if (occasion != UNDER_A_WRITE) {
+        TRY(settle_notes(stream, error));
+        return compare_if_lost(stream, occasion, error);
+    }
+    size_t top = notes->frames.count ? notes->frames.items[notes->frames.count - 1] : notes->count;
+    size_t recent = notes->count > notes->settled + RECENT ? notes->count - RECENT : notes->settled;
+    notes->looked = recent < notes->looked ? recent : notes->looked;
+    TRY(look_at_notes(stream, top, top + RECENT < notes->looked ? top + RECENT : notes->looked,
+                      error));
+    TRY(look_at_new_notes(stream, error));
+    return compare_if_lost(stream, occasion, error);
+}
+
+static bool has_notes(const Stream *stream) {
+    SourceNotes *notes = &source_table(stream)->notes;
+    notice_rollback(notes);
+    return stream->use == USE_NONE && stream_is_joined(stream) &&
+           (notes->count > notes->settled || notes->appending || notes->lost || notes->unfinished);
+}
+
+static bool is_writing(sqlite3 *db) {
+    for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(db, each));)
+        if (sqlite3_stmt_busy(each) && !sqlite3_stmt_readonly(each))
+            return true;
+    return false;
+}
+
+int source_follow_notes(Stream *stream, char **error) {
+    bool exists = stream && stream->def->source && has_notes(stream);
+    if (exists)
+        TRY(stream_confirm(stream, &exists, error));
+    if (!exists)
+        return SQLITE_OK;
+    Occasion occasion = is_writing(stream_db(stream)) ? UNDER_A_WRITE : BETWEEN_WRITES;
+    return stream_with(stream, USE_WRITE, follow_notes, &occasion, error);
+}
+
+static int commit_notes(Stream *stream, char **error) {
+    bool exists;
+    if (!has_notes(stream) && !source_table(stream)->notes.compared)
+        return SQLITE_OK;
+    TRY(stream_confirm(stream, &exists, error));
+    return exists ? stream_with(stream, USE_WRITE, follow_notes, &(Occasion){AT_COMMIT}, error)
+                  : SQLITE_OK;
+}
+
+int source_follow_all(Database *database, bool commits, char **error) {
+    for (size_t i = 0; database && i < database->members.count; i++) {
+        Stream *stream = &database->members.items[i]->stream;
+        if (!stream->def->source || !stream_is_joined(stream))
+            continue;
+        TRY(commits ? commit_notes(stream, error) : source_follow_notes(stream, error));
+        /* Closing the views may have taken idle streams off the list. */
+        while (i >= database->members.count || &database->members.items[i]->stream != stream)
+            i--;
+    }
+    return SQLITE_OK;
+}
 
 static int fail_unless_sound(Stream *stream, int failure, char **error) {
-    SourceTable *source = &member_of(stream)->source;
-    TRY(source_refresh(source, stream, error));
-    return source->sound ? SQLITE_OK : failure;
+    TRY(source_follow_notes(stream, error));
+    TRY(source_refresh(stream, error));
+    return source_table(stream)->sound ? SQLITE_OK : failure;
 }
 
 int source_require_sound(Stream *stream, char **error) {
@@ -25,433 +399,6 @@ int source_check_sound(Stream *stream, char **error) {
     return fail_unless_sound(stream, SQLITE_CORRUPT_VTAB, error);
 }
 
-/* A key that a column changes, as it does the text 'NA' to NULL, could be taken for another. */
-static int convert_key(const StreamDef *def, sqlite3_value **declared, Value *values, bool *usable,
-                       char **error) {
-    *usable = true;
-    for (int i = 0; *usable && i < def->unique_count; i++) {
-        const Column *column = &def->columns[def->unique[i]];
-        sqlite3_value *given = declared[column->position];
-        Value *value = &values[def->unique[i]];
-        bool was_text = sqlite3_value_type(given) == SQLITE_TEXT;
-        int rc = column_convert(column, given, value, error);
-        if (!is_bad_row(rc))
-            TRY(rc);
-        error_clear(error);
-        *usable =
-            rc == SQLITE_OK && value_present(value) && was_text == (value->type == VALUE_TEXT);
-    }
-    return SQLITE_OK;
-}
-
-/*
-** Finds the stream's row, or 0, with the primary key in these values, which are in declared order.
-** *usable is false if the stream's columns cannot hold the key as it is, as with a NULL.
-*/
-static int match_primary_key(Stream *stream, sqlite3_value **declared, int64_t *id, bool *usable,
-                             char **error) {
-    Value values[MAX_COLUMNS];
-    *id = 0;
-    TRY(convert_key(stream->def, declared, values, usable, error));
-    return *usable ? stream_find_unique(stream, values, id, error) : SQLITE_OK;
-}
-
-static int refuse_key(Stream *stream, sqlite3_value **values, bool strict, char **error) {
-    if (!strict)
-        return stream_drop_invalid(stream, values, error);
-    return fail(error, SQLITE_CONSTRAINT,
-                "%s: the row's primary key is NULL, or not of its column's type",
-                stream_name(stream));
-}
-
-static int copy_values(Stream *stream, sqlite3_value **values, bool strict, char **error) {
-    int64_t id;
-    bool usable;
-    TRY(match_primary_key(stream, values, &id, &usable, error));
-    if (!usable)
-        return refuse_key(stream, values, strict, error);
-    if (id) {
-        int rc = stream_update(stream, id, values, CONFLICT_FAIL, error);
-        if (strict || !is_bad_row(rc))
-            return rc;
-        error_clear(error);
-        TRY(stream_delete(stream, id, error));
-    }
-    return stream_insert_new(stream, values, strict ? CONFLICT_FAIL : CONFLICT_IGNORE, error);
-}
-
-/*
-** Reads the table's row with this key, as for source_find(), and gives the stream that row. With
-** `strict`, a bad row fails with SQLITE_CONSTRAINT and changes nothing; otherwise it is dropped.
-** Returns SQLITE_NOTFOUND if there is no such row. The stream is entered for writing.
-*/
-static int copy_table_row(Stream *stream, const Value *key, int64_t rowid, bool strict,
-                          char **error) {
-    sqlite3_value *values[MAX_COLUMNS];
-    sqlite3_stmt *row;
-    TRY(source_find(&member_of(stream)->source, stream, key, rowid, &row, error));
-    if (!row)
-        return SQLITE_NOTFOUND;
-    for (int i = 0; i < stream->def->column_count; i++)
-        values[i] = sqlite3_column_value(row, i);
-    int rc = copy_values(stream, values, strict, error);
-    sqlite3_reset(row);
-    return rc;
-}
-
-/* The application's own triggers may have changed the row since, or given its key to another. */
-static int follow_key(Stream *stream, sqlite3_value **values, bool strict, char **error) {
-    const StreamDef *def = stream->def;
-    sqlite3_value *mark = values[def->column_count];
-    Value key[MAX_COLUMNS];
-    for (int i = 0; i < def->unique_count; i++) {
-        TRY(value_from_sqlite(values[def->columns[def->unique[i]].position], &key[i]));
-        if (!value_present(&key[i]) && sqlite3_value_type(mark) != SQLITE_INTEGER)
-            return SQLITE_OK;
-    }
-    int rc = copy_table_row(stream, key, sqlite3_value_int64(mark), strict, error);
-    if (rc != SQLITE_NOTFOUND)
-        return rc;
-    int64_t id;
-    TRY(match_primary_key(stream, values, &id, &(bool){false}, error));
-    return id ? stream_delete(stream, id, error) : SQLITE_OK;
-}
-
-/*
-** A migration's writes go through even if the stream cannot follow them, and reading it then fails
-** until it is resynced. SQLITE_CONSTRAINT under OR FAIL would leave the bad row in the table.
-*/
-int source_on_trigger(Stream *stream, sqlite3_value **values, char **error) {
-    SourceTable *source = &member_of(stream)->source;
-    int clause = sqlite3_vtab_on_conflict(stream_db(stream));
-    TRY(stream_before_write(stream, error));
-    TRY(source_refresh(source, stream, error));
-    if (!source->sound)
-        error_clear(error);
-    if (!source->sound || !source->marked)
-        TRY(source_mark(stream, &source->entry, !source->sound, error));
-    source->marked = true;
-    if (!source->sound)
-        return SQLITE_OK;
-    bool strict = stream->settings.refuse_drops && clause != SQLITE_IGNORE;
-    int rc = follow_key(stream, values, strict, error);
-    return rc == SQLITE_CONSTRAINT && clause == SQLITE_FAIL ? SQLITE_MISMATCH : rc;
-}
-
-/* ---- The whole table ------------------------------------------------------------------------- */
-
-/* A row of the table that the stream lacks, or has with other values. */
-typedef struct {
-    int64_t rowid;
-    bool in_stream;
-    Value key[];
-} Difference;
-
-typedef struct {
-    Stream *stream;
-    char **error;
-    Candidate row; /* of the table, as the stream reads it */
-    bool readable; /* it is no bad row, and has been encoded */
-    int64_t id;    /* of the stream's row with its primary key, or 0 */
-    bool usable;   /* its primary key is one that the stream can have */
-    Versions versions;
-
-    Sortables dropped;     /* hashes of the dropped rows' values, and of their primary keys */
-    bool retries;          /* a dropped row that would be taken now counts as a difference */
-    Sortables matched;     /* the rowids of the stream's rows that the table has */
-    Sortables differences; /* by time */
-    Sortables surplus;     /* the rowids of the others */
-    Arena arena;
-} Comparison;
-
-typedef int (*TableRowVisitor)(Comparison *comparison, sqlite3_stmt *row, const void *argument);
-
-static Comparison comparison_of(Stream *stream, char **error) {
-    return (Comparison){stream, error, .versions = versions_entered(stream, stream->head.last_id)};
-}
-
-static int finish_comparison(Comparison *comparison, int rc) {
-    candidate_free(&comparison->row);
-    versions_free(&comparison->versions);
-    array_free(&comparison->dropped);
-    array_free(&comparison->matched);
-    array_free(&comparison->differences);
-    array_free(&comparison->surplus);
-    arena_free(&comparison->arena);
-    return rc;
-}
-
-/* Reading stops at a value that is too big, but the row's key and primary key are still needed. */
-static int read_shown(Comparison *comparison, sqlite3_value **values) {
-    const StreamDef *def = comparison->stream->def;
-    for (int i = 0; i < def->shown_count; i++) {
-        const Column *column = &def->columns[i];
-        int rc = column_convert(column, values[column->position], &comparison->row.values[i],
-                                comparison->error);
-        if (!is_bad_row(rc))
-            TRY(rc);
-    }
-    return SQLITE_OK;
-}
-
-static int read_table_row(Comparison *comparison, sqlite3_stmt *row) {
-    Stream *stream = comparison->stream;
-    sqlite3_value *values[MAX_COLUMNS];
-    for (int i = 0; i < stream->def->column_count; i++) {
-        values[i] = sqlite3_column_value(row, i);
-        comparison->row.values[i] = (Value){0};
-    }
-    TRY(match_primary_key(stream, values, &comparison->id, &comparison->usable, comparison->error));
-    int rc = candidate_read(&comparison->row, values, false, comparison->error);
-    if (rc == SQLITE_OK)
-        rc = candidate_encode(&comparison->row, comparison->error);
-    comparison->readable = rc == SQLITE_OK;
-    if (!is_bad_row(rc))
-        return rc;
-    if (rc == SQLITE_TOOBIG)
-        TRY(read_shown(comparison, values));
-    error_clear(comparison->error);
-    return SQLITE_OK;
-}
-
-static int each_table_row(Comparison *comparison, TableRowVisitor visit, const void *argument) {
-    Stream *stream = comparison->stream;
-    sqlite3_stmt *rows = NULL;
-    bool more;
-    TRY(candidate_init(&comparison->row, stream->def));
-    comparison->row.table = stream_name(stream);
-    int rc = source_scan(&member_of(stream)->source, stream, &rows, comparison->error);
-    while (rc == SQLITE_OK && (rc = sql_step(rows, &more, comparison->error)) == SQLITE_OK && more)
-        if ((rc = read_table_row(comparison, rows)) == SQLITE_OK)
-            rc = visit(comparison, rows, argument);
-    sqlite3_finalize(rows);
-    return rc;
-}
-
-static uint64_t hash_values(const StreamDef *def, const Value *values) {
-    uint64_t hash = 1;
-    for (int i = 0; i < def->column_count; i++)
-        if (value_present(&values[i]))
-            hash = value_hash(&values[i], COLLATE_BINARY, hash + (uint64_t)i);
-    return hash;
-}
-
-static bool sorted_has(const Sortables *sorted, uint64_t number) {
-    size_t index = 0;
-    SKIP_WHILE(index, sorted->count, sorted->items[index].key < number);
-    return index < sorted->count && sorted->items[index].key == number;
-}
-
-static int list_dropped(Comparison *comparison, BlockCursor *cursor) {
-    const StreamDef *def = comparison->stream->def;
-    Value values[MAX_COLUMNS];
-    for (cursor_start(cursor, 1);;) {
-        Entry entry;
-        Dropped dropped;
-        TRY(cursor_next(cursor, HEAD_ID, &entry, comparison->error));
-        if (entry.at.id == 0)
-            return sort_distinct(&comparison->dropped);
-        if (!dropped_decode(&entry, &dropped) ||
-            !values_decode(dropped.values, values, (size_t)def->column_count, PACK_DECIMALS))
-            return blocks_damaged(cursor->table, entry.at.id, comparison->error);
-        TRY(array_push(&comparison->dropped, (Sortable){hash_values(def, values), NULL}));
-        TRY(array_push(&comparison->dropped, (Sortable){unique_hash(def, values), NULL}));
-    }
-}
-
-static bool has_lost_drops(const Head *head) {
-    int64_t total = 0;
-    for (int reason = 0; reason < DROP_COUNT; reason++)
-        total += head->dropped[reason];
-    return total > head->kept_drops;
-}
-
-static int would_be_taken(Comparison *comparison, bool *out) {
-    Stream *stream = comparison->stream;
-    const Candidate *row = &comparison->row;
-    Verdict verdict;
-    *out = false;
-    if (!comparison->readable || !comparison->usable)
-        return SQLITE_OK;
-    TRY(gate_judge(stream_gate(stream), row, &verdict, comparison->error));
-    *out = verdict.drop == DROP_NONE &&
-           stream_check_future(stream, row->time, &row->values[stream->def->time],
-                               comparison->error) == SQLITE_OK;
-    error_clear(comparison->error);
-    return SQLITE_OK;
-}
-
-/* The stream rightly lacks a row that has expired or was dropped, which it may have forgotten. */
-static int is_rightly_absent(Comparison *comparison, bool *out) {
-    const Stream *stream = comparison->stream;
-    const Candidate *row = &comparison->row;
-    bool fit;
-    TRY(would_be_taken(comparison, &fit));
-    if (fit)
-        *out = !comparison->retries &&
-               sorted_has(&comparison->dropped, hash_values(stream->def, row->values));
-    else
-        *out = (comparison->readable && row->time < stream->head.line) ||
-               has_lost_drops(&stream->head) ||
-               sorted_has(&comparison->dropped, unique_hash(stream->def, row->values));
-    return SQLITE_OK;
-}
-
-static int has_same_values(Comparison *comparison, bool *out) {
-    const Candidate *row = &comparison->row;
-    Row own;
-    TRY(array_push(&comparison->matched, (Sortable){(uint64_t)comparison->id, NULL}));
-    TRY(versions_row(&comparison->versions, comparison->id, &own, comparison->error));
-    *out = comparison->readable && own.at.time == row->time &&
-           record_same(row_record(&own), bytes_slice(&row->record));
-    return SQLITE_OK;
-}
-
-static int compare_row(Comparison *comparison, sqlite3_stmt *row, const void *unused) {
-    (void)unused;
-    const StreamDef *def = comparison->stream->def;
-    bool agrees;
-    TRY(comparison->id ? has_same_values(comparison, &agrees)
-                       : is_rightly_absent(comparison, &agrees));
-    if (agrees)
-        return SQLITE_OK;
-    Difference *difference = arena_object(
-        &comparison->arena, sizeof *difference + sizeof(Value) * (size_t)def->unique_count);
-    if (!difference)
-        return SQLITE_NOMEM;
-    difference->rowid = sqlite3_column_int64(row, def->column_count);
-    difference->in_stream = comparison->id != 0;
-    for (int i = 0; i < def->unique_count; i++) {
-        TRY(value_from_sqlite(sqlite3_column_value(row, def->columns[def->unique[i]].position),
-                              &difference->key[i]));
-        TRY(value_keep(&difference->key[i], &comparison->arena));
-    }
-    int64_t time = comparison->readable ? comparison->row.time : INT64_MIN;
-    return array_push(&comparison->differences, (Sortable){signed_key(time), difference});
-}
-
-static int find_surplus(Comparison *comparison, BlockCursor *cursor) {
-    const Stream *stream = comparison->stream;
-    TRY(sort_distinct(&comparison->matched));
-    for (cursor_start(cursor, 1);;) {
-        Entry entry;
-        Row row;
-        TRY(cursor_next(cursor, stream->head.last_id, &entry, comparison->error));
-        if (entry.at.id == 0)
-            return SQLITE_OK;
-        if (entry.at.time < stream->head.line ||
-            sorted_has(&comparison->matched, (uint64_t)entry.at.id))
-            continue;
-        if (!record_load(stream->def, &entry, &row))
-            return blocks_damaged(cursor->table, entry.at.id, comparison->error);
-        TRY(versions_correct(&comparison->versions, &row, comparison->error));
-        if (row.at.id)
-            TRY(array_push(&comparison->surplus, (Sortable){(uint64_t)row.at.id, NULL}));
-    }
-}
-
-static int compare_with_table(Comparison *comparison) {
-    Log *log = &comparison->stream->log;
-    BlockCursor dropped = block_cursor(&log->dropped), rows = block_cursor(&log->rows);
-    int rc = list_dropped(comparison, &dropped);
-    if (rc == SQLITE_OK)
-        rc = each_table_row(comparison, compare_row, NULL);
-    if (rc == SQLITE_OK)
-        rc = find_surplus(comparison, &rows);
-    cursor_free(&dropped);
-    cursor_free(&rows);
-    return rc;
-}
-
-static int64_t count_differences(const Comparison *comparison) {
-    return (int64_t)(comparison->differences.count + comparison->surplus.count);
-}
-
-static int reconcile_rows(Comparison *comparison, bool keeps_rows) {
-    Stream *stream = comparison->stream;
-    char **error = comparison->error;
-    TRY(stream_save(stream, error));
-    TRY(compare_with_table(comparison));
-    for (size_t i = 0; i < comparison->surplus.count; i++) {
-        TRY(stream_before_write(stream, error));
-        TRY(stream_delete(stream, (int64_t)comparison->surplus.items[i].key, error));
-    }
-    TRY(sort_stable(comparison->differences.items, comparison->differences.count));
-    for (size_t i = 0; i < comparison->differences.count; i++) {
-        const Difference *difference = comparison->differences.items[i].item;
-        bool strict = stream->settings.refuse_drops || (keeps_rows && difference->in_stream);
-        TRY(stream_before_write(stream, error));
-        int rc = copy_table_row(stream, difference->key, difference->rowid, strict, error);
-        if (rc != SQLITE_NOTFOUND)
-            TRY(rc);
-    }
-    return SQLITE_OK;
-}
-
-int source_reconcile(Stream *stream, bool keeps_rows, int64_t *count, char **error) {
-    Comparison comparison = comparison_of(stream, error);
-    comparison.retries = true;
-    int rc = reconcile_rows(&comparison, keeps_rows);
-    *count = count_differences(&comparison);
-    return finish_comparison(&comparison, rc);
-}
-
-int source_check_rows(Stream *stream, char **error) {
-    Comparison comparison = comparison_of(stream, error);
-    int rc = compare_with_table(&comparison);
-    long long count = count_differences(&comparison);
-    if (rc == SQLITE_OK && count)
-        rc = fail(error, SQLITE_CORRUPT_VTAB,
-                  "%s differs from its source %s in %lld row%s, after changes that fired no "
-                  "trigger; run range_resync(%Q)",
-                  stream_name(stream), member_of(stream)->source.entry.name, count,
-                  count == 1 ? "" : "s", stream_name(stream));
-    return finish_comparison(&comparison, rc);
-}
-
-/* ---- Rows that the table would bring back ---------------------------------------------------- */
-
-static int refuse_remaining(const Comparison *comparison, const char *which) {
-    return fail(comparison->error, SQLITE_ERROR,
-                "%s's source %s still has rows %s; delete or change them there first",
-                stream_name(comparison->stream), member_of(comparison->stream)->source.entry.name,
-                which);
-}
-
-static int refuse_table_key(Comparison *comparison, sqlite3_stmt *row, const void *key) {
-    (void)row;
-    const StreamDef *def = comparison->stream->def;
-    Reader reader = reader_of(((const Key *)key)->bytes);
-    for (int i = 0; i < def->key_count; i++) {
-        Value value = read_value(&reader);
-        if (value_compare(&value, &comparison->row.values[i], def->columns[i].collation) != 0)
-            return SQLITE_OK;
-    }
-    return refuse_remaining(comparison, "with that key");
-}
-
-static int refuse_later(Comparison *comparison, sqlite3_stmt *row, const void *time) {
-    (void)row;
-    Row own = {0};
-    if (comparison->id)
-        TRY(versions_row(&comparison->versions, comparison->id, &own, comparison->error));
-    return own.at.id && own.at.time > *(const int64_t *)time
-               ? refuse_remaining(comparison, "later than that time")
-               : SQLITE_OK;
-}
-
-static int refuse_any(Stream *stream, TableRowVisitor refuse, const void *argument, char **error) {
-    if (!stream->def->source)
-        return SQLITE_OK;
-    TRY(source_require_sound(stream, error));
-    Comparison comparison = comparison_of(stream, error);
-    return finish_comparison(&comparison, each_table_row(&comparison, refuse, argument));
-}
-
-int source_refuse_forget(Stream *stream, Key key, char **error) {
-    return refuse_any(stream, refuse_table_key, &key, error);
-}
-
-int source_refuse_rewind(Stream *stream, int64_t time, char **error) {
-    return refuse_any(stream, refuse_later, &time, error);
+bool source_lacks_column(const Stream *stream, int position) {
+    return source_table(stream)->lacks_any && source_table(stream)->lacks[position];
 }

@@ -56,7 +56,11 @@ static inline int read_cell(Candidate *candidate, int index, sqlite3_value *sour
     Value *value = &candidate->values[index];
     if (index == candidate->def->time && !candidate->def->split_time)
         return read_time_cell(candidate->def, source, value, &candidate->time, error);
-    TRY(column_convert(column, source, value, error));
+    int rc = column_convert(column, source, value, error);
+    if (rc == SQLITE_CONSTRAINT && candidate->keeps_text && candidate->keeps_text[column->position])
+        error_clear(error);
+    else
+        TRY(rc);
     if (value_present(value))
         return SQLITE_OK;
     candidate->has_null = true;
@@ -239,9 +243,9 @@ int gate_judge(Gate gate, const Candidate *candidate, Verdict *out, char **error
         out->clock = key_clock_read(out->key_clock, def, gate.head);
     }
     out->column = def->time;
-    out->drop = candidate->time < out->clock - def->grace ? DROP_LATE
-                : candidate->time < gate.head->line       ? DROP_EXPIRED
-                                                          : DROP_NONE;
+    out->drop = candidate->time < out->clock - def->grace && !candidate->never_late ? DROP_LATE
+                : candidate->time < gate.head->line                                 ? DROP_EXPIRED
+                                                                                    : DROP_NONE;
     return SQLITE_OK;
 }
 

@@ -21,7 +21,9 @@
 /* A row on its way in. Reading it needs only its values and the definition. */
 typedef struct {
     const StreamDef *def;
-    const char *table; /* Its name, for messages. */
+    const char *table;      /* Its name, for messages. */
+    const bool *keeps_text; /* By position: text that is no number is no fault there. Or NULL. */
+    bool never_late;        /* It is taken whatever the grace. */
     Packing packing;
     Value *values; /* In the order of the definition's `columns`. */
     bool has_null;

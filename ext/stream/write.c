@@ -251,13 +251,29 @@ static int move_row(Stream *stream, const Row *row, Conflict conflict, int64_t *
     return append_row(stream, &verdict);
 }
 
+/* True if a row of a followed table differs in what views show only by how its time is written. */
+static bool is_respelled(const Candidate *candidate, const Row *row) {
+    const StreamDef *def = candidate->def;
+    Value old[MAX_COLUMNS];
+    bool same =
+        def->source && record_decode(def, row_record(row), row->at.time, old, def->shown_count);
+    for (int i = 0; same && i < def->shown_count; i++) {
+        bool is_time =
+            i >= def->key_count && (i == def->time || (def->split_time && i == def->clock));
+        same = is_time || (old[i].type == candidate->values[i].type &&
+                           value_compare(&old[i], &candidate->values[i], COLLATE_BINARY) == 0);
+    }
+    return same;
+}
+
 /* The row keeps its rowid only if its key, its time and its unique value stay the same. */
 static int revise_row(Stream *stream, const Row *row, Conflict conflict, int64_t *id,
                       char **error) {
     Candidate *candidate = &stream->candidate;
     Slice old = row_record(row), new = bytes_slice(&candidate->record);
     if (!candidate_keep_time(candidate, row->at.time) ||
-        !slice_equal(record_shown(stream->def, old), record_shown(stream->def, new)))
+        (!slice_equal(record_shown(stream->def, old), record_shown(stream->def, new)) &&
+         !is_respelled(candidate, row)))
         return move_row(stream, row, conflict, id, error);
     Verdict verdict = {0};
     verdict.drop = candidate_nulls(candidate, &verdict.column);

@@ -137,6 +137,15 @@ static int resync_action(sqlite3_context *context, Stream *stream, sqlite3_value
     return SQLITE_OK;
 }
 
+static int catch_up_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                           char **error) {
+    (void)argv;
+    int64_t count = 0;
+    TRY(transaction_command(stream, (Command){source_catch_up, &count}, error));
+    sqlite3_result_int64(context, count);
+    return SQLITE_OK;
+}
+
 static int forget_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
                          char **error) {
     if (stream->def->key_count == 0)
@@ -180,6 +189,11 @@ static void range_alter(sqlite3_context *context, int argc, sqlite3_value **argv
 static void range_resync(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
     on_stream(context, argv, resync_action);
+}
+
+static void range_catch_up(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    on_stream(context, argv, catch_up_action);
 }
 
 static void range_forget(sqlite3_context *context, int argc, sqlite3_value **argv) {
@@ -311,6 +325,7 @@ const SqlFunction SQL_FUNCTIONS[] = {
     {"range_flush", 1, SQLITE_DIRECTONLY, range_flush},
     {"range_alter", 2, SQLITE_DIRECTONLY, range_alter},
     {"range_resync", 1, SQLITE_DIRECTONLY, range_resync},
+    {"range_catch_up", 1, SQLITE_DIRECTONLY, range_catch_up},
     {"range_forget", 2, SQLITE_DIRECTONLY, range_forget},
     {"range_rewind", 2, SQLITE_DIRECTONLY, range_rewind},
     {"range_cache_size", 0, SQLITE_DIRECTONLY, range_cache_size},

@@ -5,6 +5,7 @@
 ** streams of the file.
 */
 #include "inspect/inspect.h"
+#include "source/source.h"
 #include "vtab/internal.h"
 
 int table_declare(sqlite3 *db, sqlite3_str *declaration, char **error) {
@@ -47,8 +48,13 @@ static Database *database_in(sqlite3_vtab *table) {
     return ((Table *)table)->database;
 }
 
+static int sync_database(Database *database, char **error) {
+    TRY(source_follow_all(database, true, error));
+    return commit_database(database, error);
+}
+
 int table_sync(sqlite3_vtab *table) {
-    return commit_database(database_in(table), table_error(table));
+    return sync_database(database_in(table), table_error(table));
 }
 
 int table_commit(sqlite3_vtab *table) {
@@ -176,7 +182,7 @@ static int keeper_begin(sqlite3_vtab *table) {
 static int keeper_sync(sqlite3_vtab *table) {
     const KeeperTable *keeper = (KeeperTable *)table;
     for (size_t i = 0; i < keeper->databases.count; i++)
-        TRY(commit_database(keeper->databases.items[i], table_error(table)));
+        TRY(sync_database(keeper->databases.items[i], table_error(table)));
     return SQLITE_OK;
 }
 

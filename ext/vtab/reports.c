@@ -5,6 +5,7 @@
 ** that inspect/ collects when the function is called.
 */
 #include "inspect/inspect.h"
+#include "source/source.h"
 #include "vtab/internal.h"
 
 /* ---- range_dropped --------------------------------------------------------------------------- */
@@ -51,6 +52,7 @@ static int open_listing(FunctionCursor *cursor, sqlite3_value *name, char **erro
     for (int i = 0; i < stream->def->column_count; i++)
         TRY(stream_column_is_readable(stream, i, &listing->readable[i], error));
     Use outer;
+    TRY(source_follow_notes(stream, error));
     TRY(stream_enter_saved(stream, &outer, error));
     listing->last_id = stream->head.last_id;
     return stream_leave(stream, outer, SQLITE_OK, error);

@@ -115,6 +115,8 @@ static int stream_cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *cont
     StreamCursor *cursor = (StreamCursor *)base;
     const StreamDef *def = cursor->lookup.table->def;
     if (column < def->column_count) {
+        if (def->source && source_lacks_column(cursor->lookup.stream, column))
+            return SQLITE_OK;
         int stored = def->declared[column];
         Value *value = &cursor->values[stored];
         if (!cursor->row.body)
@@ -271,10 +273,11 @@ static int stream_destroy(sqlite3_vtab *base) {
     int rc = stream_table_open(table);
     if (rc != SQLITE_CORRUPT_VTAB)
         TRY(rc);
+    TRY(source_follow_notes(table->stream, table_error(table)));
     if (table->stream)
         TRY(keeper_adopt(table->stream, table_error(table)));
     if (table->def->source)
-        TRY(triggers_drop(&table->shadow, table_error(table)));
+        TRY(source_detach(&table->shadow, table_error(table)));
     TRY(schema_drop_stream(&table->shadow, table->stream, table_error(table)));
     return stream_disconnect(base);
 }
@@ -283,6 +286,7 @@ static int stream_rename(sqlite3_vtab *base, const char *name) {
     StreamTable *table = (StreamTable *)base;
     TRY(stream_table_open(table));
     TRY(stream_set_name(table->stream, table->shadow.name));
+    TRY(source_follow_notes(table->stream, table_error(table)));
     TRY(schema_rename_stream(table->stream, name, table_error(table)));
     return shadow_set_name(&table->shadow, name);
 }
@@ -374,7 +378,7 @@ static int insert_user_row(Stream *stream, sqlite3_value **values, Conflict conf
 static int write_user_row(Stream *stream, bool inserts, int argc, sqlite3_value **argv,
                           sqlite3_int64 *rowid, char **error) {
     if (stream->def->source)
-        return source_on_trigger(stream, argv + FIRST_COLUMN, error);
+        return source_on_trigger(stream, argv + FIRST_COLUMN, rowid, error);
     /* Read this first, as any statement that we run changes it. */
     Conflict conflict = conflict_of(stream_db(stream));
     TRY(stream_before_write(stream, error));
@@ -403,8 +407,10 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
     member_of(stream)->command = NULL;
     if (!stream_is_writable(stream) || (stream->def->zone && !member_of(stream)->zone_checked))
         TRY(transaction_join(stream, error));
-    if (command)
+    if (command) {
+        TRY(source_follow_notes(stream, error));
         return command_run(command, stream, error);
+    }
     Use outer;
     TRY(stream_enter(stream, USE_WRITE, &outer, error));
     return stream_leave(stream, outer, write_user_row(stream, inserts, argc, argv, rowid, error),

@@ -15,3 +15,8 @@ SELECT range_flush('beats'), range_advance('beats', 15), range_flush('beats'),
   range_advance('beats', 25);
 CREATE VIRTUAL TABLE meter_peaks USING range_view(meter, WHERE kwh > 1, max(kwh) AS top,
   distinct_sketch(kwh) AS seen, quantile_sketch(kwh) AS sizes, every = 1 hour, HAVING top > 100);
+CREATE TABLE jobs(id INTEGER PRIMARY KEY, t INTEGER, ref TEXT UNIQUE);
+CREATE VIRTUAL TABLE queued USING range_stream(source = jobs, time = t, follow = deferred);
+INSERT INTO jobs(t, ref) VALUES (1, 'a');
+SELECT range_catch_up('queued');
+REPLACE INTO jobs(t, ref) VALUES (2, 'a');

@@ -30,16 +30,21 @@ UPDATE p SET rowid = 41 WHERE id = 40;
 SELECT * FROM totals;
 --> 1=15.0 2=5.0 41=7.0
 
--- A row that goes bad, or moves too far back, leaves the stream. It returns when it is mended.
-UPDATE p SET amount = 'lots' WHERE id = 41;
+-- A row that goes bad leaves the stream, and returns when it is mended. An UPDATE is never late.
+UPDATE p SET at = 'never' WHERE id = 41;
 SELECT * FROM totals, last_drop;
 --> 1=15.0 2=5.0|invalid|41
-UPDATE p SET amount = 7 WHERE id = 41;
-UPDATE OR IGNORE p SET at = '2024-02-01 09:00' WHERE id = 1;
-SELECT * FROM totals, last_drop;
---> 2=5.0 41=7.0|late|1
-SELECT range_check('s');
---> ok
+UPDATE p SET at = '2024-03-01 12:00' WHERE id = 41;
+UPDATE p SET at = '2024-02-01 09:00' WHERE id = 1;
+UPDATE p SET id = 7 WHERE id = 1;
+SELECT id, at FROM s ORDER BY id;
+--> 2|2024-03-01 11:00+01:00
+--> 7|2024-02-01 09:00
+--> 41|2024-03-01 12:00
+DELETE FROM p WHERE id = 7;
+INSERT INTO p(id, card, at, amount) VALUES (1, 'a', '2024-02-01 09:00', 10);
+SELECT *, range_check('s') FROM totals, last_drop;
+--> 2=5.0 41=7.0|late|1|ok
 
 -- Setting only other columns does not drop it again.
 UPDATE p SET op = 1;
@@ -53,8 +58,8 @@ INSERT INTO p(id, card, at) VALUES (50, NULL, '2024-03-01 12:00');
 --> Error: s.card: NULL cannot be a key (null_key, with on_drop = error)
 INSERT OR FAIL INTO p(id, card, at) VALUES (50, NULL, '2024-03-01 12:00');
 --> Error: s.card: NULL cannot be a key (null_key, with on_drop = error)
-UPDATE OR REPLACE p SET amount = 'lots' WHERE id = 41;
---> Error: s.amount: 'lots' is not a number
+UPDATE OR REPLACE p SET at = NULL WHERE id = 41;
+--> Error: s.at: the time cannot be NULL
 INSERT OR IGNORE INTO p(id, card, at) VALUES (50, NULL, '2024-03-01 12:00');
 SELECT * FROM totals, last_drop;
 --> 2=5.0 41=7.0|null_key|50
@@ -72,13 +77,17 @@ DELETE FROM s;
 -- A REPLACE through another unique index deletes a row without firing a trigger.
 CREATE UNIQUE INDEX one_each ON p(_own);
 UPDATE p SET _own = 'x' WHERE id = 2;
+REPLACE INTO p(id, card, at, amount, _own) VALUES (59, 'a', '2024-03-01 12:30', 1, 'x');
 REPLACE INTO p(id, card, at, amount, _own) VALUES (60, 'a', '2024-03-01 12:30', 1, 'x');
-SELECT range_check('s');
---> s differs from its source p in 1 row, after changes that fired no trigger; run range_resync('s')
-SELECT range_resync('s'), range_check('s');
-SELECT *, (SELECT count(*) FROM range_dropped('s')) FROM totals;
---> 1|ok
---> 41=7.0 60=1.0|5
+SELECT *, range_check('s'), (SELECT count(*) FROM range_dropped('s')) FROM totals;
+--> 41=7.0 60=1.0|ok|5
+
+-- The triggers probe that index now, yet do not keep it or its column from being dropped.
+DROP INDEX one_each;
+ALTER TABLE p DROP _own;
+REPLACE INTO p(id, card, at, amount) VALUES (60, 'a', '2024-03-01 12:30', 2);
+SELECT * FROM totals;
+--> 41=7.0 60=2.0
 
 -- A migration that rebuilds the table.
 CREATE TABLE p2(id INTEGER PRIMARY KEY, card TEXT, at TEXT, amount REAL, note TEXT DEFAULT 'n');
@@ -112,28 +121,47 @@ SELECT id, note FROM s ORDER BY id;
 --> 3|m
 --> 60|n
 
--- While a followed column is missing the table takes writes, which the stream knows that it missed.
-ALTER TABLE p RENAME amount TO cents;
-SELECT * FROM v;
---> Error: s no longer follows its source: p lacks the column amount; add it again and run range_resync('s')
-SELECT range_resync('s');
---> Error: s: source: p has no column amount
-UPDATE p SET cents = 300;
-ALTER TABLE p RENAME cents TO amount;
-SELECT * FROM v;
---> Error: s no longer follows its source: p was written to during a migration; run range_resync('s')
-SELECT range_resync('s');
-SELECT * FROM totals;
---> 2
---> 3=300.0 60=300.0
-
--- The triggers went with the renamed column, so they do not watch a new one of its name.
+-- The stream follows a column that is renamed, even if another takes its name.
 ALTER TABLE p RENAME amount TO cents;
 ALTER TABLE p ADD amount REAL DEFAULT 2;
+UPDATE p SET cents = 300;
+SELECT *, range_resync('s') FROM totals;
+--> 3=300.0 60=300.0|0
+
+-- A column that a view uses cannot be dropped, until the trigger that sees to that has been.
+ALTER TABLE p DROP cents;
+--> Error: error in trigger s_range_in_use after drop column: no such column: old.cents
+DROP TRIGGER s_range_in_use;
+ALTER TABLE p RENAME amount TO later;
+ALTER TABLE p DROP cents;
+UPDATE p SET note = 'o';
 SELECT * FROM v;
---> Error: s no longer follows its source: p lacks the stream's triggers; run range_resync('s')
+--> Error: s no longer follows its source: p lacks the column cents; add it again and run range_resync('s')
+SELECT range_resync('s');
+--> Error: s: source: p has no column cents
+ALTER TABLE p RENAME later TO amount;
 SELECT range_resync('s');
 --> 2
+
+-- Any other reads as NULL, and nothing new can be asked of it.
+ALTER TABLE p DROP note;
+SELECT id, note, range_check('s') FROM s ORDER BY id;
+--> 3|NULL|ok
+--> 60|NULL|ok
+CREATE VIRTUAL TABLE notes USING range_view(s, max(note) AS top, every = 1 day);
+--> Error: s: its source p no longer has the column note
+ALTER TABLE p ADD note TEXT;
+SELECT range_check('s');
+--> s differs from its source p in 2 rows; run range_resync('s')
+SELECT range_resync('s');
+--> 2
+
+-- A view keeps a column only while it lasts.
+CREATE VIRTUAL TABLE notes USING range_view(s, count(*) AS n, every = 1 day, WHERE note <> '');
+ALTER TABLE p DROP note;
+--> Error: error in trigger s_range_in_use after drop column: no such column: old.note
+DROP TABLE notes;
+ALTER TABLE p DROP note;
 
 -- Either may be renamed. A table that then takes the source's first name is taken to be the source.
 DROP VIEW last_drop;
@@ -144,11 +172,12 @@ SELECT *, range_check('t') FROM totals;
 --> 3=5.0 60=2.0|ok
 CREATE TABLE p(x);
 SELECT * FROM v;
---> Error: t no longer follows its source: p lacks the column card; add it again and run range_resync('t')
+--> Error: t no longer follows its source: p lacks the column id; add it again and run range_resync('t')
 DROP TABLE p;
 DROP TRIGGER t_range_insert;
 DROP TRIGGER t_range_update;
 DROP TRIGGER t_range_delete;
+DROP TRIGGER t_range_in_use;
 SELECT range_resync('t');
 --> 0
 
@@ -181,7 +210,7 @@ SELECT * FROM l;
 --> 1|10.0|a|1
 --> 3|4.0|A|2
 
--- SQLite lets a primary key be NULL, or hold what its type does not. Such a row cannot be followed.
+-- SQLite lets a primary key be NULL, or a spelling of it. Such a row cannot be followed.
 CREATE TABLE loose(id INT PRIMARY KEY, t INTEGER);
 INSERT INTO loose VALUES (NULL, 1), (NULL, 2);
 CREATE VIRTUAL TABLE o USING range_stream(source = loose, time = t);
@@ -189,7 +218,8 @@ INSERT INTO loose VALUES (NULL, 3), ('NA', 4), ('x', 5), (6, 6);
 DELETE FROM loose WHERE t = 1;
 SELECT group_concat(reason || ' ' || (row ->> 't'), ', '), range_check('o') FROM range_dropped('o');
 SELECT * FROM o;
---> invalid 1, invalid 2, invalid 3, invalid 4, invalid 5|ok
+--> invalid 1, invalid 2, invalid 3, invalid 4|ok
+--> x|5
 --> 6|6
 
 -- A row that is too big is dropped once, and is no difference.
@@ -219,8 +249,8 @@ SELECT range_rewind('g', 12), range_check('g');
 
 -- A resync then brings in the rows that the wrong clock made late.
 SELECT range_resync('g');
-SELECT group_concat(id), range_check('g') FROM g;
---> 2
+SELECT group_concat(id), range_check('g') FROM (SELECT id FROM g ORDER BY id);
+--> 1
 --> 1,3,4|ok
 
 -- Expired rows stay in the table, and are no difference.
@@ -229,6 +259,50 @@ INSERT INTO pings VALUES (6, 'a', 100);
 SELECT group_concat(id), range_check('g'), range_resync('g') FROM g;
 --> NULL
 --> 6|ok|0
+
+-- A column with the table's numeric type keeps text, on which the aggregates of numbers raise.
+CREATE TABLE cells(id INTEGER PRIMARY KEY, at TEXT, x REAL, y REAL);
+CREATE VIRTUAL TABLE c USING range_stream(at, x, y REAL, source = cells, time = at, grace = 0);
+CREATE VIRTUAL TABLE cv USING range_view(c, max(x) AS top, before = 1 minute);
+INSERT INTO cells VALUES (1, '2024-03-01', 'NA', 1), (2, '2024-03-02', 'lots', 1), (3, '2024-03-03', 1, 'lots');
+SELECT id, x, _status FROM c JOIN cv USING (id);
+--> 1|NULL|final
+--> 2|lots|error
+SELECT value FROM range_stats('cv') WHERE name = 'last_error';
+--> max(x): 'lots' is not a number
+SELECT value FROM range_over('c', 'arg_max(x, y) || count(DISTINCT x)', 'before = 1 minute');
+--> NULL
+--> lots1
+
+-- Respelling a time keeps the rowid. A result that is frozen stays as it was.
+UPDATE cells SET at = at || 'T00:00Z' WHERE id < 3;
+SELECT c.rowid, c.at, cv.at, range_check('c') FROM c JOIN cv USING (id);
+--> 1|2024-03-01T00:00Z|2024-03-01|ok
+--> 2|2024-03-02T00:00Z|2024-03-02T00:00Z|ok
+
+-- With follow = deferred, keys wait for range_catch_up, which takes their rows in order of time.
+CREATE TABLE jobs(id INTEGER PRIMARY KEY, t INTEGER, note);
+CREATE VIRTUAL TABLE d USING range_stream(t, source = jobs, time = t, grace = 0, follow = deferred);
+INSERT INTO jobs(t) VALUES (9), (5), (7);
+UPDATE jobs SET t = 8 WHERE t = 7;
+ALTER TABLE d RENAME TO e;
+DELETE FROM jobs WHERE t = 9;
+SELECT value, (SELECT count(*) FROM e), range_check('e') FROM range_stats('e') WHERE name = 'waiting';
+--> 3|0|ok
+SELECT range_catch_up('e');
+INSERT INTO jobs(t) VALUES (1);
+UPDATE jobs SET note = 1;
+SELECT range_catch_up('e'), range_catch_up('e');
+SELECT group_concat(t), (SELECT group_concat(reason) FROM range_dropped('e')) FROM e;
+--> 3
+--> 1|0
+--> 5,8|late
+DROP TABLE e;
+SELECT name FROM sqlite_schema WHERE name GLOB '[de]_*';
+SELECT range_catch_up('plain');
+--> Error: plain has no source to catch up with
+CREATE VIRTUAL TABLE x USING range_stream(t INTEGER, time = t, follow = deferred);
+--> Error: x: follow = deferred: needs a source
 
 -- What cannot be a source.
 CREATE TABLE keyless(t INTEGER);

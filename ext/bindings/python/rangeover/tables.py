@@ -11,7 +11,7 @@ from typing import Literal
 Kind = Literal["stream", "view", "shadow"]
 
 _MODULES: dict[str, Kind] = {"range_stream": "stream", "range_view": "view"}
-_SUFFIXES = {"stream": ["config", "log", "dropped", "rangefix"],
+_SUFFIXES = {"stream": ["config", "log", "dropped", "rangefix", "range_waiting"],
              "view": ["config", "results", "rangeresults"]}
 
 # Comments are matched, but not captured, so that nothing inside one is taken for a token.
