@@ -20,6 +20,11 @@ static PartBuild start_build(Runs *runs, const Index *index, const Run *run,
     return (PartBuild){runs, index, run, run_writer(&runs->store, &runs->batch, collector), error};
 }
 
+/* A young run is small, is read the most, and will soon be merged, so packing it would not pay. */
+static bool packs_section(const PartBuild *build, Section section) {
+    return section == SECTION_ROWS && build->run->rows > 2 * (int64_t)TAIL_ROWS;
+}
+
 /* False if the run needs no part for this section. */
 static bool start_part(PartBuild *build, Section section, size_t piece) {
     run_start_part(&build->writer, index_part(build->index, build->run, section, piece));
@@ -117,7 +122,7 @@ static int write_section(PartBuild *build, Section section, const Rows *rows) {
         for (; end < count && end < i + PACKED_GROUP_ROWS && sorted[end].key == sorted[i].key;
              end++)
             rows_prefetch(sorted, end, count);
-        taken = section == SECTION_ROWS ? end - i : 1;
+        taken = packs_section(build, section) ? end - i : 1;
         TRY(taken > 1 ? write_group(build, sorted[i].key, sorted + i, &taken)
                       : write_row(build, section, sorted[i].key, sorted_row(&sorted[i])));
     }
@@ -234,7 +239,7 @@ static int merge_parts(PartBuild *build, const Run *sources, size_t count) {
                 inputs[used++].reader = run_reader(store, part);
         }
         WaitingRows waiting = {0};
-        rc = merge_inputs(build, inputs, used, section == SECTION_ROWS ? &waiting : NULL);
+        rc = merge_inputs(build, inputs, used, packs_section(build, section) ? &waiting : NULL);
         rows_free(&waiting.rows);
         for (size_t i = 0; i < used; i++)
             run_reader_free(&inputs[i].reader);

@@ -282,10 +282,22 @@ int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char *
     return writer_finish(&log->writer, error);
 }
 
+/* A packed row is put together in the list, which saves copying and decoding it. */
+static int add_logged_row(const Log *log, BlockCursor *cursor, const Entry *entry, Rows *out) {
+    Row row;
+    if (entry->body.data)
+        return record_load(log->def, entry, &row) ? rows_add(out, &row) : SQLITE_CORRUPT_VTAB;
+    TRY(packed_rows_copy(&cursor->rows, cursor_row_index(cursor), 1, out));
+    Row *added = &out->items[out->count - 1];
+    Key key = record_key(log->def, row_record(added));
+    added->hash = key.hash;
+    return key.bytes.size == added->key_size ? SQLITE_OK : SQLITE_CORRUPT_VTAB;
+}
+
 static int read_log_rows(Log *log, BlockCursor *cursor, LogRange *range, Rows *out, char **error) {
-    Row row = {0};
+    EntryKind kind = KIND_ROW;
     for (size_t rows = 0, bytes = 0;
-         (rows < range->max_rows && bytes < range->max_bytes) || row.kind == KIND_RETRACT;) {
+         (rows < range->max_rows && bytes < range->max_bytes) || kind == KIND_RETRACT;) {
         Entry entry;
         TRY(cursor_next(cursor, range->last, &entry, error));
         range->after = entry.at.id ? entry.at.id : range->last;
@@ -293,17 +305,18 @@ static int read_log_rows(Log *log, BlockCursor *cursor, LogRange *range, Rows *o
             break;
         if (entry.at.time < range->least_time)
             continue;
-        if (!record_load(log->def, &entry, &row))
-            return blocks_damaged(&log->rows, cursor->block.id, error);
-        TRY(rows_add(out, &row));
+        TRY(unless_damaged(&log->rows, cursor->block.id, add_logged_row(log, cursor, &entry, out),
+                           error));
         rows++;
-        bytes += row.size;
+        bytes += out->items[out->count - 1].size;
+        kind = out->items[out->count - 1].kind;
     }
     return SQLITE_OK;
 }
 
 int log_read(Log *log, LogRange *range, Rows *out, char **error) {
     BlockCursor cursor = block_cursor(&log->rows);
+    cursor.lazy = true;
     cursor_start(&cursor, range->after + 1);
     int rc = read_log_rows(log, &cursor, range, out, error);
     cursor_free(&cursor);

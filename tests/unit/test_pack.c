@@ -183,11 +183,78 @@ TEST(damage_is_an_error_or_other_values) {
     assert_true(errors > 300);
 }
 
+/* Entries of every kind, with ragged records and times in a few spellings, some of them wrong. */
+static void make_rows(uint64_t *seed, size_t count, Rows *out) {
+    static const char *const SPELLINGS[] = {"2024-03-01T00:00:%02d.000Z", "01.03.2024 01:00:%02d",
+                                            "2024-03-01", "%d is no time at all"};
+    int usual = random_below(seed, LENGTH(SPELLINGS)), odds = 1 + random_below(seed, 40);
+    Row row = {.at = {1709251200000, 10}};
+    for (size_t i = 0; i < count; i++) {
+        bool odd = random_below(seed, odds) == 0;
+        row.stamp = (Stamp){odd ? NO_CLOCK : row.at.time, row.at.id - (odd ? 3 : 0), odd ? 2 : 0};
+        row.at = (Position){odd ? (int64_t)random_next(seed) : 1709251200000 + 1000 * ((int)i % 60),
+                            row.at.id + 1 + odd};
+        row.at.time = i ? row.at.time : 1709251200000;
+        row.kind = odd ? (unsigned)random_below(seed, 4) : KIND_ROW;
+        Value values[] = {names(seed, i), text_like(SPELLINGS[odd ? 3 : usual], (int)i % 60),
+                          tenths(seed, i), anything(seed, i)};
+        row.key_size = (uint32_t)values_encode(values, 1, &texts).size;
+        Slice record = values_encode(values, odd ? 1 + (size_t)random_below(seed, 4) : 4, &texts);
+        assert_int_equal(rows_encode_entry(out, &row, 1 + random_below(seed, 9), record),
+                         SQLITE_OK);
+    }
+}
+
+static int copy_span(Slice bytes, size_t first, Rows *out) {
+    PackedRows packed = {0};
+    int rc = packed_rows_open(&packed, bytes);
+    if (rc == SQLITE_OK && first < packed.total)
+        rc = packed_rows_seek(&packed, first, packed.total - first);
+    if (rc == SQLITE_OK && packed.count)
+        rc = packed_rows_copy(&packed, 0, packed.count, out);
+    packed_rows_free(&packed);
+    return rc;
+}
+
+TEST(rows_come_back_byte_for_byte_unless_damaged) {
+    static Sortable listed[MOST];
+    uint64_t seed = 3;
+    for (int round = 0; round < 200; round++) {
+        size_t count = 1 + (size_t)random_below(&seed, 200);
+        size_t first = (size_t)random_below(&seed, (int)count);
+        Rows rows = {0}, got = {0};
+        Bytes bytes = {0};
+        make_rows(&seed, count, &rows);
+        for (size_t i = 0; i < count; i++)
+            listed[i].item = &rows.items[i];
+        assert_int_equal(pack_rows(&bytes, listed, count, &texts), SQLITE_OK);
+        uint8_t *exact = (uint8_t *)unterminated((const char *)bytes.items, bytes.count);
+        assert_int_equal(copy_span((Slice){exact, bytes.count}, first, &got), SQLITE_OK);
+        assert_int_equal(got.count, count - first);
+        for (size_t i = 0; i < got.count; i++) {
+            Entry a = row_entry(&got.items[i]), b = row_entry(&rows.items[first + i]);
+            assert_true(a.at.time == b.at.time && a.at.id == b.at.id &&
+                        slice_equal(a.body, b.body));
+        }
+        for (int i = 0; i < 10; i++) {
+            exact[random_below(&seed, (int)bytes.count)] = (uint8_t)random_next(&seed);
+            int rc = copy_span((Slice){exact, bytes.count}, first, &got);
+            assert_true(rc == SQLITE_OK || rc == SQLITE_CORRUPT_VTAB);
+        }
+        free(exact);
+        array_free(&bytes);
+        rows_free(&rows);
+        rows_free(&got);
+        arena_free(&texts);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_span_comes_back_exactly_from_few_bytes),
         cmocka_unit_test(a_progression_of_any_length_takes_a_few_bytes),
         cmocka_unit_test(damage_is_an_error_or_other_values),
+        cmocka_unit_test(rows_come_back_byte_for_byte_unless_damaged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

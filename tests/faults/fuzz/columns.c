@@ -1,9 +1,10 @@
 /*
 ** The first byte is a count of values, and the rest a packed column. Whatever values can be read
 ** from it must be read alike one by one, and must come back exactly when they are packed again.
+** The input is also read as packed rows, which must be sound or refused.
 */
-#include "pack/pack.h"
 #include "fuzz.h"
+#include "pack/pack.h"
 
 enum { MOST = 256 };
 
@@ -22,9 +23,23 @@ static void expect_column(Packed column, const Value *values, Arena *arena) {
     }
 }
 
+static void read_as_rows(Slice bytes) {
+    PackedRows packed = {0};
+    Rows rows = {0};
+    if (packed_rows_open(&packed, bytes) == SQLITE_OK &&
+        packed_rows_seek(&packed, 0, packed.total < MOST ? packed.total : MOST) == SQLITE_OK)
+        packed_rows_copy(&packed, 0, packed.count, &rows);
+    for (size_t i = 0; i < rows.count; i++)
+        if (!values_decode(row_record(&rows.items[i]), &(Value){0}, 1, PACK_DECIMALS))
+            die("a record cannot be read");
+    packed_rows_free(&packed);
+    rows_free(&rows);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0)
         return 0;
+    read_as_rows((Slice){data, size});
     Packed column = {{data + 1, size - 1}, (size_t)data[0] + 1};
     Value values[MOST];
     int64_t divisors[MOST];
