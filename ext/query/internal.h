@@ -6,6 +6,9 @@
 
 /* ---- Findings and windows -------------------------------------------------------------------- */
 
+/* Adds findings that have not been made, up to this count, for rowids that have been added. */
+int findings_extend(Findings *findings, size_t count);
+
 static inline int rowids_add(Rowids *rowids, int64_t rowid) {
     if (rowids->count == 0)
         rowids->first = rowid;
@@ -23,10 +26,11 @@ static inline int rowids_add(Rowids *rowids, int64_t rowid) {
 /* As findings_put(), for an anchor that was not computed. */
 int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
 
-/* Every key's windows, until a query has seen all rows. Only the first two need to be set. */
+/* Every key's windows, until a query has seen all rows. Only the first three need to be set. */
 typedef struct {
     const StreamDef *def;
     const ViewInput *source; /* for a question of a view */
+    const Bounds *starts;    /* of the only windows to be kept, or NULL */
     Map by_key;
     ARRAY(struct KeyWindows *) keys;
     Arena arena; /* of the keys and the outputs */

@@ -246,7 +246,11 @@ void points_free(Points *points);
 /* Some of a stream's rows, as the anchors of a query. All zero is empty. */
 typedef struct {
     Rows rows;          /* in rowid order */
-    Findings *findings; /* has a place for each */
+    Findings *findings; /* has a place for each, */
+    size_t base;        /* after this many, for earlier rows whose results may yet be revised */
+    size_t revised;     /* how many of those were */
+    const Question *question;
+    Moment now;
     const StreamDef *def;
     Sortables by_key;
 } Page;
@@ -259,6 +263,10 @@ typedef struct {
 
     int64_t after, last;     /* the rowids that are left */
     const Sortables *hashes; /* of the only keys wanted, or NULL */
+    Bounds times;            /* with `hashes`, those of the only anchors wanted */
+    bool whole;              /* it goes through the whole stream, from the first row */
+    size_t entries_read;     /* for all windows that were computed with `hashes` */
+    bool gave_up;            /* on such windows, as a key had too many rows; so they are wrong */
     size_t page_rows;
     Rows logged; /* the next entries, under the stream's own key */
     Page page;
@@ -272,7 +280,10 @@ typedef struct {
 int replay_open(Replay *replay, Engine *engine, Stream *stream, Stream *other, StripCache *cache,
                 char **error);
 
-/* Starts at this rowid, with a page of this many rows. Later pages grow. Windows make one page. */
+/*
+** Starts at this rowid, with a page of this many rows. Later pages grow. Windows make one page, and
+** with `hashes` are numbered among those that are wanted.
+*/
 void replay_start(Replay *replay, int64_t first_id, size_t page_rows);
 
 /* Replaces the findings by those of the next page. There are none at the end. */

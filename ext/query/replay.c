@@ -4,9 +4,16 @@
 **
 ** Rows are taken from the log a page at a time, in rowid order. Each page is gathered by key and
 ** replayed by the engine over the buffer. Windows depend on all the entries before them, so they
-** make one page, which is computed by applying the whole log.
+** make one page, which is computed by applying the whole log, or the entries of the keys wanted.
+**
+** Applying the log reads each row once, where replaying reads it twice. So a query that goes on
+** through a stream has the rest of it done that way, if the results fit in the cache's budget.
 */
 #include "query/internal.h"
+
+#include <stdlib.h>
+
+enum { MOST_PAGE_ROWS = 8 * PAGE_ROWS };
 
 /* ---- A pinned stream ------------------------------------------------------------------------- */
 
@@ -38,14 +45,28 @@ static Entry anchor_at(const Page *page, size_t index) {
     return row_anchor(page->def, &page->rows.items[index]);
 }
 
+/* Only the first finding of an anchor reads its record. */
+OUT_OF_LINE static int page_revise(Page *page, const ResultBatch *batch, size_t result) {
+    Position at = batch_anchor(batch, result);
+    size_t index = findings_find(page->findings, at.id);
+    if (index >= page->base || rowids_get(&page->findings->rowids, index) != at.id)
+        return SQLITE_OK;
+    page->revised++;
+    Status status = status_at(page->question, row_life(&page->question->life, at), &page->now);
+    return findings_put(page->findings, index, (Entry){0}, status, batch, result);
+}
+
 FLATTEN static int page_take(void *context, const ResultBatch *batch, char **error) {
     (void)error;
     Page *page = context;
     for (size_t i = 0; i < batch->count; i++) {
         size_t index = rows_index(page->rows.items, page->rows.count, batch_anchor(batch, i).id);
-        if (index < page->rows.count)
-            TRY(findings_put(page->findings, index, anchor_at(page, index), STATUS_PENDING, batch,
-                             i));
+        if (index == page->rows.count)
+            TRY(page_revise(page, batch, i));
+        else
+            TRY(findings_put(page->findings, page->base + index,
+                             page->findings->bare ? (Entry){0} : anchor_at(page, index),
+                             STATUS_PENDING, batch, i));
     }
     return SQLITE_OK;
 }
@@ -55,6 +76,8 @@ static void page_start(Page *page, Findings *findings, const Engine *engine) {
     rows_clear(&page->rows);
     findings_clear(findings, engine->program->output_count);
     page->findings = findings;
+    page->base = 0;
+    page->question = engine->question;
     page->def = engine->question->anchors;
 }
 
@@ -94,9 +117,10 @@ static int set_status(Finding *finding, const Row *row, const Present *present, 
 static FLATTEN int page_finish(Page *page, const Present *present, Engine *engine, char **error) {
     Findings *findings = page->findings;
     for (size_t i = 0; i < page->rows.count; i++) {
-        if (!findings_at(findings, i)->made)
-            TRY(findings_put_none(findings, i, anchor_at(page, i), STATUS_PENDING, DROP_NONE));
-        TRY(set_status(findings_at(findings, i), &page->rows.items[i], present, error));
+        size_t index = page->base + i;
+        if (!findings_at(findings, index)->made)
+            TRY(findings_put_none(findings, index, anchor_at(page, i), STATUS_PENDING, DROP_NONE));
+        TRY(set_status(findings_at(findings, index), &page->rows.items[i], present, error));
         TRY(engine_worked(engine, 1, error));
     }
     return SQLITE_OK;
@@ -108,6 +132,7 @@ static int apply_whole_log(Pass *pass, const Pinned *own, Chunk *chunk, Keyed *r
     const StreamDef *def = pass->engine->question->rows;
     LogRange range = {.last = own->head.sealed, .least_time = pass->members->least};
     for (Keyed *keyed; range.after < range.last; chunk_finish(chunk)) {
+        chunk->size = 2 * (size_t)CHUNK_ROWS; /* no commit waits for it, and each key gets more */
         TRY(chunk_take(chunk, own->stream, &range, pass->error));
         TRY(chunk_keyed(chunk, def, room, &keyed));
         TRY(keyed_filter(pass->engine->program, room, &keyed, pass->error));
@@ -117,19 +142,88 @@ static int apply_whole_log(Pass *pass, const Pinned *own, Chunk *chunk, Keyed *r
     return SQLITE_OK;
 }
 
+static int compare_rowids(const void *a, const void *b) {
+    int64_t x = ((const Row *)a)->at.id, y = ((const Row *)b)->at.id;
+    return (x > y) - (x < y);
+}
+
+/* Reads a scan's entries into `logged`. It gives up at more than a page may hold. */
+static int read_raw(Replay *replay, Source *source, Scan scan, char **error) {
+    Rows *entries = &replay->logged;
+    const Row *entry = NULL;
+    rows_clear(entries);
+    int rc = source->seek(source, &scan, error);
+    while (rc == SQLITE_OK && (rc = source->next(source, &entry, error)) == SQLITE_OK && entry &&
+           entries->count < MOST_PAGE_ROWS && entries->bytes.used < LONG_TAIL_BYTES)
+        rc = rows_add(entries, entry);
+    source->pause(source);
+    replay->gave_up |= entry != NULL;
+    replay->entries_read += PACKED_GROUP_ROWS + entries->count;
+    return rc;
+}
+
+/*
+** Narrows a scan to the entries from the first that lies in a wanted window. The engine reads any
+** earlier ones that it needs. A session, or an empty window, owes its place to other rows.
+*/
+static int narrow_scan(Replay *replay, Source *source, Scan *scan, char **error) {
+    const Question *question = replay->engine->question;
+    if (question->shape != SHAPE_GRID || question->fill)
+        return SQLITE_OK;
+    scan->until = saturate(replay->times.last + grid_longest(&question->grid));
+    if (replay->times.first <= scan->from.time)
+        return SQLITE_OK;
+    Scan within = *scan;
+    within.from.time = replay->times.first;
+    TRY(read_raw(replay, source, within, error));
+    scan->first_id = INT64_MAX;
+    for (size_t i = 0; i < replay->logged.count; i++)
+        scan->first_id = saturate(wide_min(scan->first_id, replay->logged.items[i].at.id));
+    return SQLITE_OK;
+}
+
+static int apply_hash(Replay *replay, Pass *pass, uint64_t hash, Keyed *room) {
+    const StreamDef *def = replay->engine->question->rows;
+    BufferCursor cursor = buffer_hash_cursor(&replay->own.stream->buffer, def, SECTION_ROWS, hash);
+    Scan scan = {start_of(pass->members->least), INT64_MAX, false, 1,
+                 replay->own.head.sealed,        true};
+    TRY(narrow_scan(replay, &cursor.source, &scan, pass->error));
+    TRY(read_raw(replay, &cursor.source, scan, pass->error));
+    Rows *entries = &replay->logged;
+    if (replay->gave_up || entries->count == 0)
+        return SQLITE_OK;
+    qsort(entries->items, entries->count, sizeof(Row), compare_rowids);
+    TRY(rows_sort_by_hash(entries->items, entries->count, &replay->page.by_key));
+    Keyed all = {.entries = entries->items, .count = entries->count, .by_key = replay->page.by_key},
+          *keyed = &all;
+    TRY(keyed_filter(replay->engine->program, room, &keyed, pass->error));
+    pass->members->as_of = scan.first_id - 1;
+    pass->members->greatest = INT64_MAX;
+    pass->members->through = scan.last_id;
+    return pass_run(pass, pass_update, def, &keyed->by_key);
+}
+
+static int apply_hashes(Replay *replay, Pass *pass, Keyed *room) {
+    for (size_t i = 0; i < replay->hashes->count && !replay->gave_up; i++)
+        TRY(apply_hash(replay, pass, replay->hashes->items[i].key, room));
+    return SQLITE_OK;
+}
+
 static int fill_with_windows(Replay *replay, Findings *out, char **error) {
     Engine *engine = replay->engine;
     const Pinned *own = &replay->own;
     Present present = {.question = engine->question, .own = pinned_clocks(own)};
-    WindowList list = {.def = engine->question->rows};
+    WindowList list = {.def = engine->question->rows, .starts = &replay->times};
     Strips strips = {.cache = replay->cache};
     Chunk chunk = {.ceiling = INT64_MIN};
     Keyed keyed = {0};
     StreamInput rows =
         stream_input(present.own, list.def, 0, head_least_time(&own->stream->head), INT64_MIN);
-    Pass pass = pass_start(engine, &rows.input, window_list_target(&list), &strips, error);
+    Pass pass = pass_start(engine, &rows.input, window_list_target(&list),
+                           replay->hashes ? NULL : &strips, error);
     replay->after = replay->last;
-    int rc = apply_whole_log(&pass, own, &chunk, &keyed);
+    int rc = replay->hashes ? apply_hashes(replay, &pass, &keyed)
+                            : apply_whole_log(&pass, own, &chunk, &keyed);
     rc = pass_end(&pass, rc == SQLITE_OK ? window_list_fill(&list, &pass) : rc);
     if (rc == SQLITE_OK)
         rc = window_list_finish(&list, engine, &present, out, error);
@@ -141,8 +235,6 @@ static int fill_with_windows(Replay *replay, Findings *out, char **error) {
 }
 
 /* ---- Going through the log ------------------------------------------------------------------- */
-
-enum { MOST_PAGE_ROWS = 8 * PAGE_ROWS };
 
 int replay_open(Replay *replay, Engine *engine, Stream *stream, Stream *other, StripCache *cache,
                 char **error) {
@@ -156,6 +248,8 @@ void replay_start(Replay *replay, int64_t first_id, size_t page_rows) {
     replay->last = replay->own.head.last_id;
     replay->page_rows = page_rows;
     replay->hashes = NULL;
+    replay->times = (Bounds){INT64_MIN, INT64_MAX};
+    replay->whole = first_id == 1;
     replay->next_found = replay->found.count = 0;
 }
 
@@ -164,8 +258,8 @@ static int read_matches(Replay *replay, Source *source, int64_t last, char **err
     const Head *head = &replay->own.head;
     int64_t last_entry =
         replay->engine->question->rekeyed && head->corrections ? head->last_id : last;
-    Scan scan = {start_of(replay->own.stream->head.line),
-                 INT64_MAX,
+    Scan scan = {start_of(saturate(wide_max(replay->own.stream->head.line, replay->times.first))),
+                 replay->times.last,
                  false,
                  replay->after + 1,
                  last_entry,
@@ -325,6 +419,65 @@ static int fill_page(Replay *replay, char **error) {
     return page_finish(page, &present, engine, error);
 }
 
+/* True if the results will fit, each row has one under its own key, and all share one clock. */
+static bool can_apply_rest(const Replay *replay, const Findings *findings) {
+    enum { SHARE_GIVEN = 64 }; /* a query that stops sooner would have waited for too much */
+    const Head *head = &replay->own.head;
+    const Question *question = replay->engine->question;
+    return replay->whole && !replay->hashes && replay->last == head->sealed &&
+           replay->after * SHARE_GIVEN > replay->last && question->shape == SHAPE_ROWS &&
+           !question->rekeyed && !question->outputs.where.count && !head->corrections &&
+           !question->rows->key_lag &&
+           replay->last * (Wide)(findings->size + (findings->bare ? 0 : SMALL_ENTRY_BYTES)) <=
+               replay->cache->budget;
+}
+
+/* The rows that have been given already are applied too, as later ranges may hold them. */
+static int apply_rest(Replay *replay, Pass *pass, const Present *present) {
+    Page *page = &replay->page;
+    Chunk chunk = {.ceiling = INT64_MIN};
+    LogRange range = {0, replay->last, pass->members->least, 0, LONG_TAIL_BYTES};
+    while (range.after < range.last) {
+        chunk.after = range.after;
+        range.last = range.after < replay->after ? replay->after : replay->last;
+        range.max_rows = CHUNK_ROWS + chunk_size(&chunk);
+        rows_clear(&page->rows);
+        TRY(log_read(&replay->own.stream->log, &range, &page->rows, pass->error));
+        chunk.last = range.after;
+        range.last = replay->last;
+        TRY(rows_sort_by_hash(page->rows.items, page->rows.count, &page->by_key));
+        chunk.own = (Keyed){.entries = page->rows.items, .count = page->rows.count};
+        page->rows.count = chunk.last > replay->after ? page->rows.count : 0;
+        page->base = page->findings->count;
+        page->revised = replay->engine->rows_read = 0;
+        for (size_t i = 0; i < page->rows.count; i++)
+            TRY(rowids_add(&page->findings->rowids, page->rows.items[i].at.id));
+        TRY(findings_extend(page->findings, page->base + page->rows.count));
+        input_move_to(pass->members, &chunk);
+        TRY(pass_run(pass, pass_update, page->def, &page->by_key));
+        TRY(page_finish(page, present, replay->engine, pass->error));
+        chunk.revised = page->revised < PAGE_ROWS ? page->revised : PAGE_ROWS;
+        chunk.read = replay->engine->rows_read;
+        chunk_finish(&chunk);
+    }
+    return SQLITE_OK;
+}
+
+static int fill_with_rest(Replay *replay, char **error) {
+    const Pinned *own = &replay->own;
+    Present present = {.question = replay->engine->question, .own = pinned_clocks(own)};
+    Strips strips = {.cache = replay->cache};
+    StreamInput rows = stream_input(present.own, present.question->rows, 0,
+                                    head_least_time(&own->stream->head), INT64_MIN);
+    Target target = {&replay->page, .take = page_take};
+    replay->page.now = present_latest(&present);
+    Pass pass = pass_start(replay->engine, &rows.input, target, &strips, error);
+    int rc = pass_end(&pass, apply_rest(replay, &pass, &present));
+    strips_clear(&strips);
+    replay->after = replay->last;
+    return rc;
+}
+
 int replay_next(Replay *replay, Findings *out, char **error) {
     Stream *stream = replay->own.stream;
     Use outer;
@@ -333,6 +486,7 @@ int replay_next(Replay *replay, Findings *out, char **error) {
     int rc = SQLITE_OK;
     if (has_more_rows(replay))
         rc = question_has_windows(replay->engine->question) ? fill_with_windows(replay, out, error)
+             : can_apply_rest(replay, out)                  ? fill_with_rest(replay, error)
                                                             : fill_page(replay, error);
     if (rc != SQLITE_OK)
         findings_clear(out, out->output_count);

@@ -25,8 +25,7 @@ void findings_clear(Findings *findings, int output_count) {
     arena_clear(&findings->arena);
 }
 
-/* Adds findings that have not been made, up to this count. */
-static int extend_findings(Findings *findings, size_t count) {
+int findings_extend(Findings *findings, size_t count) {
     ASSERT(findings->size);
     while (findings->count < count) {
         size_t shelf = findings->count >> findings->shelf_bits;
@@ -43,11 +42,11 @@ static int extend_findings(Findings *findings, size_t count) {
 
 int findings_add(Findings *findings, int64_t rowid) {
     TRY(rowids_add(&findings->rowids, rowid));
-    return extend_findings(findings, findings->count + 1);
+    return findings_extend(findings, findings->count + 1);
 }
 
 int findings_add_all(Findings *findings, Rowids *rowids) {
-    TRY(extend_findings(findings, rowids->count));
+    TRY(findings_extend(findings, rowids->count));
     array_free(&findings->rowids.list);
     findings->rowids = *rowids;
     *rowids = (Rowids){0};
@@ -209,7 +208,7 @@ static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, 
         for (size_t i = 0; i < windows->list.count; i++) {
             Window *window = &windows->list.items[i];
             window->id = (int64_t)key;
-            if (!window->ahead)
+            if (!window->ahead && (!list->starts || bounds_hold(*list->starts, window->start)))
                 TRY(array_push(out, (Sortable){signed_key(window->start), window}));
         }
     }

@@ -2,8 +2,10 @@
 ** range_over(source, outputs, options): a result for each row or window of a stream or a table.
 **
 ** A stream's rows are computed a page at a time, so a LIMIT or a condition on the anchor or the key
-** saves work. Windows, and the rows of a table or a view, are all computed at the first xFilter,
-** and later ones only select among them. A named query (named.c) runs the same way.
+** saves work. Windows, and the rows of a table or a view, are all computed when first wanted, and
+** later calls of xFilter only select among them. But a query that names a stream's keys, and does
+** not read the windows' numbers, gets only those keys' windows. A named query (named.c) runs the
+*same way.
 */
 #include "lookup/lookup.h"
 #include "vtab/internal.h"
@@ -22,6 +24,8 @@ typedef struct {
 
     /* The findings in hand are a page of a stream's rows, or else all that there are. */
     bool paged;
+    bool lacks_windows; /* it has at most those of some keys */
+    Findings numbered;  /* all the windows, if the number of one of those is asked for */
     Replay replay;
     Sortables by_hash; /* unless it is paged, the rows' indexes, once a key is asked for */
 
@@ -30,6 +34,7 @@ typedef struct {
     bool listed;
     bool more_pages;
     Bounds times; /* results outside these are not wanted */
+    bool reads_numbers;
 } OverSource;
 
 enum { FIRST_PAGE_ROWS = 16 };
@@ -39,8 +44,9 @@ static int over_open_stream(OverSource *source, char **error) {
     TRY(replay_open(&source->replay, &query->engine, query->stream, query->other,
                     &source->connection->cache, error));
     source->paged = !question_has_windows(&query->question);
-    replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
-    return source->paged ? SQLITE_OK : replay_next(&source->replay, &query->findings, error);
+    source->lacks_windows = !source->paged;
+    findings_clear(&query->findings, query->outputs.count);
+    return SQLITE_OK;
 }
 
 static int over_replay_view(View *view, void *context, char **error) {
@@ -81,6 +87,7 @@ static void over_source_free(void *pointer) {
     query_free(&source->query);
     given_key_free(&source->key);
     replay_free(&source->replay);
+    findings_free(&source->numbered);
     array_free(&source->hashes);
     array_free(&source->by_hash);
     sqlite3_free(source);
@@ -100,17 +107,27 @@ static void select_rows(OverSource *source, size_t first, size_t end) {
     source->listed = source->more_pages = false;
 }
 
+static int compute_all_windows(OverSource *source, char **error) {
+    if (!source->lacks_windows)
+        return SQLITE_OK;
+    source->lacks_windows = false;
+    replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
+    return replay_next(&source->replay, &source->query.findings, error);
+}
+
 /*
 ** This, over_source_anchor() and over_source_key() each start a new selection. It may hold more
 ** rows than match, since SQLite checks the condition again.
 */
-static void over_source_all(OverSource *source) {
+static int over_source_all(OverSource *source, char **error) {
+    TRY(compute_all_windows(source, error));
     if (source->paged) {
         findings_clear(&source->query.findings, source->query.outputs.count);
         replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
     }
     select_rows(source, 0, row_count(source));
     source->more_pages = source->paged;
+    return SQLITE_OK;
 }
 
 /* Reads the row's key and time into `record`. */
@@ -135,6 +152,7 @@ static int load_anchor(OverSource *source, int64_t anchor, char **error) {
 
 static int over_source_anchor(OverSource *source, sqlite3_value *value, char **error) {
     int64_t anchor = INT64_MIN, last = INT64_MAX;
+    TRY(compute_all_windows(source, error));
     select_rows(source, 0, 0);
     TRY(plan_narrow('=', value, &anchor, &last));
     if (anchor > last || (source->paged && anchor < 1))
@@ -212,11 +230,52 @@ static int want_key(void *context, sqlite3_value *value) {
     return array_push(&source->hashes, (Sortable){key_hash(source->def, source->key.values), NULL});
 }
 
+/* A window's number is its place among all the windows. SQLite does not say if it will be read. */
+static int number_window(OverSource *source, size_t index, int64_t *out, char **error) {
+    Findings *all = &source->numbered;
+    Entry window = findings_anchor(&source->query.findings, index);
+    if (all->count == 0) {
+        TRY(connection_descend(source->connection, error));
+        replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
+        int rc = replay_next(&source->replay, all, error);
+        connection_ascend(source->connection);
+        TRY(rc);
+    }
+    size_t place = 0;
+    SKIP_WHILE(place, all->count, findings_anchor(all, place).at.time < window.at.time);
+    while (place < all->count &&
+           !key_equal(source->def, findings_anchor(all, place).body, window.body))
+        place++;
+    *out = (int64_t)place + 1;
+    return SQLITE_OK;
+}
+
+/* Once single keys have cost as much as the whole stream would, that is computed instead. */
+static int select_own_windows(OverSource *source, bool *done, char **error) {
+    Replay *replay = &source->replay;
+    if (!source->lacks_windows || source->reads_numbers || replay->gave_up ||
+        replay->entries_read > (size_t)replay->own.head.last_id)
+        return SQLITE_OK;
+    replay_start(replay, 1, FIRST_PAGE_ROWS);
+    replay->hashes = &source->hashes;
+    replay->times = source->times;
+    TRY(replay_next(replay, &source->query.findings, error));
+    select_rows(source, 0, row_count(source));
+    *done = !replay->gave_up;
+    return SQLITE_OK;
+}
+
 /* `hashed` says that the source's hashes cover every row that could match. */
 static int select_hashes(OverSource *source, bool hashed, char **error) {
     Sortables *hashes = &source->hashes;
     TRY(sort_distinct(hashes));
-    over_source_all(source);
+    bool done = false;
+    if (hashed)
+        TRY(select_own_windows(source, &done, error));
+    if (done)
+        return SQLITE_OK;
+    TRY(over_source_all(source, error));
+    source->replay.times = source->times;
     if (hashed && source->paged)
         source->replay.hashes = hashes;
     else if (hashed && hashes->count == 0)
@@ -293,8 +352,12 @@ enum {
 };
 enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
 
-/* The function's plans in idxNum. */
-enum { PLAN_ANCHOR = 4, PLAN_KEY = 8, PLAN_KEY_LIST = 16 };
+/*
+** The function's plans in idxNum. PLAN_NUMBERED says that it reads the anchor. With a key, idxStr
+*has
+** the operator of each bound on the time, and their values follow the key's.
+*/
+enum { PLAN_ANCHOR = 4, PLAN_KEY = 8, PLAN_KEY_LIST = 16, PLAN_NUMBERED = 32 };
 
 static const Signature OVER_SIGNATURE = {
     "range_over(source, outputs, options)",
@@ -339,6 +402,20 @@ static int choose_plan(sqlite3_index_info *info) {
     return key < 0 ? 0 : sqlite3_vtab_in(info, key, 1) ? PLAN_KEY_LIST : PLAN_KEY;
 }
 
+static int use_time_bounds(sqlite3_index_info *info) {
+    char *operators = info->idxStr = allocate_zeroed((size_t)info->nConstraint + 1);
+    info->needToFreeIdxStr = true;
+    for (int i = 0, count = 0; operators && i < info->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
+        if (!constraint->usable || constraint->iColumn != OVER_TIME || sqlite3_vtab_in(info, i, -1))
+            continue;
+        operators[count] = plan_operator(constraint->op);
+        if (operators[count])
+            info->aConstraintUsage[i].argvIndex = DEFINING_ARGUMENTS + 1 + ++count;
+    }
+    return operators ? SQLITE_OK : SQLITE_NOMEM;
+}
+
 static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     if (((FunctionTable *)table)->named)
         return named_best_index(((FunctionTable *)table)->named, info);
@@ -351,6 +428,10 @@ static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
     if (info->idxNum <= PLAN_ANCHOR &&
         !(info->colUsed & (1 << OVER_KEY | 1 << OVER_TIME | 1 << OVER_END)))
         info->idxNum |= PLAN_BARE;
+    if (info->idxNum & (PLAN_KEY | PLAN_KEY_LIST))
+        TRY(use_time_bounds(info));
+    if (info->colUsed & 1 << OVER_ANCHOR)
+        info->idxNum |= PLAN_NUMBERED;
     info->orderByConsumed =
         info->nOrderBy == 1 && info->aOrderBy[0].iColumn == OVER_ANCHOR && !info->aOrderBy[0].desc;
     return SQLITE_OK;
@@ -364,10 +445,19 @@ static int64_t current_anchor(const OverCursor *cursor) {
     return rowids_get(&source_of(&cursor->function.base)->query.findings.rowids, cursor->index);
 }
 
+static int true_anchor(OverCursor *cursor, int64_t *out) {
+    OverSource *source = source_of(&cursor->function.base);
+    *out = current_anchor(cursor);
+    return source->lacks_windows ? number_window(source, cursor->index, out, cursor_error(cursor))
+                                 : SQLITE_OK;
+}
+
 OUT_OF_LINE static int raise_error(OverCursor *cursor) {
+    int64_t anchor;
+    TRY(true_anchor(cursor, &anchor));
     Value message = finding_value(cursor->finding, 0);
-    return fail(cursor_error(cursor), SQLITE_ERROR, "anchor %lld: %.*s",
-                (sqlite3_int64)current_anchor(cursor), TEXT_ARGS(value_text(&message)));
+    return fail(cursor_error(cursor), SQLITE_ERROR, "anchor %lld: %.*s", (sqlite3_int64)anchor,
+                TEXT_ARGS(value_text(&message)));
 }
 
 /* A named query has only the results that a view would show. */
@@ -409,9 +499,10 @@ static Bounds bounds_within(Bounds a, Bounds b) {
     return (Bounds){a.first > b.first ? a.first : b.first, a.last < b.last ? a.last : b.last};
 }
 
-static int start_over(FunctionCursor *cursor, bool bare, const Selection *selection,
+static int start_over(FunctionCursor *cursor, int plan, const Selection *selection,
                       sqlite3_value **argv, char **error) {
     const Named *named = function_table(cursor)->named;
+    bool bare = plan & PLAN_BARE;
     Bounds integer_times = bounds_within(selection->times, selection->numbers);
     Narrowing wanted = {selection->is_list ? NULL : selection->key, selection->is_constant,
                         integer_times};
@@ -422,13 +513,22 @@ static int start_over(FunctionCursor *cursor, bool bare, const Selection *select
     source = cursor->work;
     bool is_integer = source->query.question.rows->scale.kind == SCALE_INTEGER;
     source->times = is_integer ? integer_times : selection->times;
+    source->reads_numbers = !named && plan & PLAN_NUMBERED;
     if (selection->anchor)
         return over_source_anchor(source, selection->anchor, error);
     if (selection->key && named && named->key_count > 1)
         return over_source_key_parts(source, selection->key, error);
     if (selection->key)
         return over_source_key(source, *selection->key, selection->is_list, error);
-    over_source_all(source);
+    return over_source_all(source, error);
+}
+
+/* The column has no affinity, so only numbers bound it. */
+static int read_time_bounds(const char *operators, sqlite3_value **values, Bounds *out) {
+    for (int i = 0; operators && operators[i]; i++)
+        if (sqlite3_value_type(values[i]) == SQLITE_INTEGER ||
+            sqlite3_value_type(values[i]) == SQLITE_FLOAT)
+            TRY(plan_narrow(operators[i], values[i], &out->first, &out->last));
     return SQLITE_OK;
 }
 
@@ -450,8 +550,10 @@ static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *roles, i
     TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
     if (named)
         TRY(named_read_plan(named, roles, argv, &selection, cursor_error(cursor)));
+    else if (selection.key)
+        TRY(read_time_bounds(roles, selection.key + 1, &selection.numbers));
     TRY(connection_descend(connection, cursor_error(cursor)));
-    int rc = start_over(cursor, plan & PLAN_BARE, &selection, argv, cursor_error(cursor));
+    int rc = start_over(cursor, plan, &selection, argv, cursor_error(cursor));
     connection_ascend(connection);
     if (rc != SQLITE_OK)
         function_drop_work(cursor);
@@ -555,8 +657,11 @@ static int over_rowid(sqlite3_vtab_cursor *base, sqlite3_int64 *out) {
     OverCursor *cursor = (OverCursor *)base;
     OverSource *source = source_of(base);
     const Named *named = function_table(base)->named;
-    if (!named)
-        return function_rowid(base, current_anchor(cursor), out);
+    if (!named) {
+        int64_t anchor;
+        TRY(true_anchor(cursor, &anchor));
+        return function_rowid(base, anchor, out);
+    }
     *out = current_anchor(cursor);
     if (named->has_rowids || (!named->has_windows && !source->query.narrowed))
         return SQLITE_OK;

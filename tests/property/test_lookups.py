@@ -224,6 +224,28 @@ def test_range_over(seed, on_table, db):
         check(tables, source, columns)
 
 
+@seeds(20)
+@pytest.mark.parametrize("windows", ["every = 10, size = 25", "every = 7, WHERE x > 2",
+                                     "every = 3, fill = 9", "gap = 3"])
+def test_range_over_gives_some_keys_windows_as_it_gives_all(seed, windows, db):
+    rng = Random(seed)
+    db.execute("CREATE VIRTUAL TABLE s USING range_stream(k, t INTEGER, x, key = k, time = t, "
+               f"retention = {rng.choice(['unbounded', 120])})")
+    for time in generate.times(rng, 130, "late", start=-40):
+        db.execute("INSERT INTO s VALUES (?, ?, ?)", [rng.choice("aAb"), time, rng.randrange(9)])
+        changes = [f"{verb} WHERE t = {time - 3}"
+                   for verb in ("UPDATE s SET x = 5", "DELETE FROM s")]
+        db.execute(rng.choice(["SELECT 1"] * 40 + ["SELECT range_flush('s')", *changes]))
+    source = f"""range_over('s', 'sum(x), increase(x)', '{windows}, cutoff = {rng.randrange(9)}')"""
+    for _ in range(12):
+        keys, start = rng.choice(["= 'a'", "IN ('A', 'b', 'c')"]), rng.randrange(-50, 250)
+        times = rng.choice(["IS NOT NULL", f">= {start}", f"< {start}.5", f"< '{start}'",
+                            f"BETWEEN {start} AND {start + 30}"])
+        query = (f"SELECT {rng.choice(['rowid', '0', '0'])}, key, time, value, value2, status "
+                 f"FROM {source} WHERE {{0}}key {keys} AND {{0}}time {times} ORDER BY key, time")
+        same_rows(*(db.execute(query.format(sign)).fetchall() for sign in ("", "+")), query)
+
+
 @seeds(25)
 def test_keys_and_ids_compare_as_sql_equals_does(seed, db):
     rng = Random(seed)
