@@ -35,6 +35,9 @@ CREATE VIRTUAL TABLE rollup USING range_view(bars, sum(total) AS total, key = ()
 CREATE VIRTUAL TABLE joined USING range_view(events, from = quotes, v - max(v) AS spread,
   count(*) AS n, before = 14, after = 2);
 
+CREATE VIRTUAL TABLE picked USING range_view(events, WHERE v % 4, count(*) AS n, every = 8,
+  range_estimate(distinct_sketch(v)) + n AS both, quantile_sketch(shop) AS shops, HAVING n > 1);
+
 CREATE VIRTUAL TABLE followed USING range_stream(source = truth, key = shop, time = t);
 CREATE VIRTUAL TABLE shop_days USING range_view(followed, sum(v) AS total, every = 30);
 
@@ -100,6 +103,9 @@ INSERT INTO checks VALUES
 (0, 'SELECT id, spread, n FROM joined',
   'SELECT a.id, a.v - max(b.v), count(b.v) FROM truth a
    LEFT JOIN truth b ON b.k = a.k AND b.id % 2 AND b.t BETWEEN a.t - 14 AND a.t + 2 GROUP BY 1'),
+(0, 'SELECT k, window_start, both, range_estimate(range_merge(shops), 100) FROM picked GROUP BY 1, 2',
+  'SELECT k, t / 8 * 8, count(DISTINCT v) + count(*), max(shop * 1.0) FROM truth WHERE v % 4
+   GROUP BY 1, 2 HAVING count(*) > 1'),
 (0, 'SELECT shop, window_start, total FROM shop_days',
   'SELECT shop, t / 30 * 30, sum(v) FROM truth WHERE shop NOTNULL GROUP BY 1, 2'),
 (0, 'SELECT range_check(''events''), range_check(''quotes''), range_check(''bars''),
