@@ -51,7 +51,9 @@ OUT_OF_LINE static int move_span(BlockCursor *cursor, size_t count) {
     bool backward = row < first;
     if (size == 0 || (backward ? first - row : row - first) > size + 16)
         size = 1;
-    size = cursor->scans || size > PACKED_SPAN_ROWS ? PACKED_SPAN_ROWS : size;
+    /* Each span of a log decodes the block's dictionaries again, so those grow without limit. */
+    if (size < PACKED_SPAN_ROWS ? cursor->scans : has_results(cursor))
+        size = PACKED_SPAN_ROWS;
     first = cursor->span_first = !backward ? row : row < size ? 0 : row + 1 - size;
     size = size < packed_total(cursor) - first ? size : packed_total(cursor) - first;
     if (!has_results(cursor))
