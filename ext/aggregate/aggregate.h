@@ -21,7 +21,7 @@
 
 #include "base/base.h"
 
-enum { PARTIAL_VERSION = 1 };
+enum { PARTIAL_VERSION = 2 };
 
 /* ---- Rows, as aggregates see them ------------------------------------------------------------ */
 
@@ -196,6 +196,32 @@ static inline bool term_takes(const Term *term, const Value *row) {
     }                                                                                              \
     const Monoid name = {state_size, values, name##_add, merge, name##_extend, name##_slide}
 
+/* ---- Held values ----------------------------------------------------------------------------- */
+
+/*
+** For some built-ins a value holds until the next, so their answers also depend on the last value
+** before the range, and on where the range starts and ends. States know nothing of that. It is
+** applied when they are finished.
+*/
+
+/* A value and its row's time. An error counts as a value, since it stands for an unknown one. */
+typedef struct {
+    Value value; /* NULL if there is none */
+    int64_t time;
+} Held;
+
+/* Its state is the last Held. Its arguments are any value and the row's _time. */
+extern const Monoid LATEST_MONOID;
+
+/* What surrounds one range. All zero holds nothing in, and spans its first value to its last row.
+ */
+typedef struct {
+    Held held;
+    int64_t start, end;
+    bool has_end;   /* if not, its span ends at its last row */
+    bool is_window; /* which, unlike a range, steps from the held value to one at its very start */
+} Frame;
+
 /* ---- The built-ins --------------------------------------------------------------------------- */
 
 /* Gives the answer from a state or a bag. `parameter` is the call's, such as a percentage. */
@@ -219,6 +245,9 @@ static inline void finish_each(Finish finish, Finishing batch) {
 /* As Finish, for an answer whose bytes go in the arena. A bag's own may not last long enough. */
 typedef int (*Write)(void *bag, double parameter, Arena *arena, Value *out);
 
+/* As Finish, where values hold. `second` is how many _time steps make one. */
+typedef Value (*FinishHeld)(const Term *term, void *state, const Frame *frame, double second);
+
 /* A built-in's flags. */
 enum {
     TAKES_NUMBERS = 1,  /* text that reads as a number is converted, and anything else raises */
@@ -235,15 +264,15 @@ enum {
 */
 typedef enum {
     NO_PARAMETER,
-    PARAMETER_SECOND, /* how many _time steps make a second */
     PARAMETER_PERCENT,
     PARAMETER_K,
     PARAMETER_SPAN,      /* from 1 to LONGEST_SPAN */
-    PARAMETER_HALF_LIFE, /* in whole _time steps, from 1 to LONGEST_HALF_LIFE */
+    PARAMETER_HALF_LIFE, /* in whole _time steps, from 1 to MOST_STEPS */
+    PARAMETER_HOLD,      /* the longest that a value holds, in the same way; 0 for no limit */
 } Parameter;
 
 #define LONGEST_SPAN 1e15
-#define LONGEST_HALF_LIFE 0x1p62
+#define MOST_STEPS 0x1p62
 
 typedef struct {
     const char *name;
@@ -255,6 +284,7 @@ typedef struct {
     Finish finish;
     void (*finish_all)(const Finishing *); /* the same for a batch; only the commonest have it */
     Write write;                           /* for a bag, in place of `finish` */
+    FinishHeld finish_held;                /* in place of `finish`, if its values hold */
 } Builtin;
 
 /* How many of its arguments are read from each row. */

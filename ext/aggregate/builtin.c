@@ -21,6 +21,14 @@ FLATTEN static void finish_extremes(const Finishing *batch) {
     finish_each(finish_extreme, *batch);
 }
 
+/* One whose values hold, without a limit on how long and with one. define/question.c names them
+ * too. */
+#define HOLDING(name, flags, states, finisher)                                                     \
+    {name, 1, (flags) | READS_TIME, .monoid = &(states), .finish_held = (finisher)}, {             \
+        name, 2, (flags) | READS_TIME | SHAPES_STATES, PARAMETER_HOLD, .monoid = &(states),        \
+                                                                       .finish_held = (finisher)   \
+    }
+
 static const Builtin BUILTINS[] = {
     {"count", 1, 0, .monoid = &COUNT_MONOID, .finish = finish_count},
     {"count", 0, 0, .monoid = &COUNT_MONOID, .finish = finish_count},
@@ -58,11 +66,11 @@ static const Builtin BUILTINS[] = {
      .monoid = &EWMA_MONOID, .finish = finish_ewma},
     {"ema", 2, TAKES_NUMBERS | SHAPES_STATES, PARAMETER_SPAN, .monoid = &EMA_MONOID,
      .finish = finish_ema},
-    {"time_avg", 1, TAKES_NUMBERS | READS_TIME, .monoid = &HOLD_MONOID, .finish = finish_time_avg},
-    {"increase", 1, TAKES_NUMBERS | READS_TIME, .monoid = &COUNTER_MONOID,
-     .finish = finish_increase},
-    {"rate", 1, TAKES_NUMBERS | READS_TIME, PARAMETER_SECOND, .monoid = &COUNTER_MONOID,
-     .finish = finish_rate},
+    HOLDING("latest", 0, LATEST_MONOID, finish_latest),
+    HOLDING("integral", TAKES_NUMBERS, AREA_MONOID, finish_integral),
+    HOLDING("time_avg", TAKES_NUMBERS, AREA_MONOID, finish_time_avg),
+    HOLDING("increase", TAKES_NUMBERS, COUNTER_MONOID, finish_increase),
+    HOLDING("rate", TAKES_NUMBERS, COUNTER_MONOID, finish_rate),
     {"mode", 1, COMPARES, .bag = &RANKED_BAG, .write = write_mode},
     {"top_k", 2, COMPARES, PARAMETER_K, .bag = &RANKED_BAG, .write = write_top_k},
     {"median", 1, TAKES_NUMBERS, .bag = &SORTED_BAG, .finish = finish_median},

@@ -88,14 +88,16 @@ Value finish_kurtosis(void *state, double parameter);
 /* ---- series.c -------------------------------------------------------------------------------- */
 
 /* The arguments of each are a number and the row's _time. */
-extern const Monoid HOLD_MONOID, COUNTER_MONOID, EWMA_MONOID;
+extern const Monoid AREA_MONOID, COUNTER_MONOID, EWMA_MONOID;
 
 /* Its one argument is a number. */
 extern const Monoid EMA_MONOID;
 
-Value finish_time_avg(void *state, double parameter);
-Value finish_increase(void *state, double parameter);
-Value finish_rate(void *state, double steps_per_second);
+Value finish_latest(const Term *term, void *state, const Frame *frame, double second);
+Value finish_integral(const Term *term, void *state, const Frame *frame, double second);
+Value finish_time_avg(const Term *term, void *state, const Frame *frame, double second);
+Value finish_increase(const Term *term, void *state, const Frame *frame, double second);
+Value finish_rate(const Term *term, void *state, const Frame *frame, double second);
 Value finish_ewma(void *state, double half_life);
 Value finish_ema(void *state, double span);
 

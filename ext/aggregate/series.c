@@ -1,6 +1,6 @@
 /*
-** The monoids that depend on the order and the times of the rows: time_avg, increase, rate, ewma
-** and ema.
+** The monoids that depend on the order and the times of the rows: latest, integral, time_avg,
+** increase, rate, ewma and ema.
 **
 ** Their weights can differ by hundreds of orders of magnitude, so the weighted sums are kept in two
 ** doubles each, and scaled down if they might overflow.
@@ -61,80 +61,176 @@ static double weighted_mean(Weighted total, Precise weight) {
     return (mean.high + mean.low) / (total.scaled ? SCALE_DOWN : 1);
 }
 
-/* ---- time_avg, increase and rate ------------------------------------------------------------- */
-
-/* A state has its first and last readings, so a merge can add the one step between two states. */
-
-/* The values are NULL if there are no rows. */
-typedef struct {
-    Value first, last;
-    int64_t start, end;
-} Ends;
-
-static Ends ends_of(const Term *term, const Value *row) {
-    const Value *x = term_arg(term, row, 0);
-    int64_t time = term_arg(term, row, 1)->integer;
-    return (Ends){*x, *x, time, time};
-}
-
-static bool ends_have_rows(const Ends *ends) {
-    return value_is_number(&ends->first);
-}
-
-static void extend_ends(Ends *ends, const Ends *later) {
-    ends->last = later->last;
-    ends->end = later->end;
-}
+/* ---- Values that hold until the next --------------------------------------------------------- */
 
 static double elapsed(int64_t start, int64_t end) {
     return (double)((uint64_t)end - (uint64_t)start);
 }
 
+/* True if a value from the one time still holds at the other, which is no earlier. */
+static bool still_holds(const Term *term, int64_t since, int64_t time) {
+    return term->parameter == 0 || elapsed(since, time) <= term->parameter;
+}
+
+static bool frame_holds(const Term *term, const Frame *frame) {
+    return frame->held.value.type != VALUE_NULL &&
+           still_holds(term, frame->held.time, frame->start);
+}
+
+static Held held_of(const Term *term, const Value *row) {
+    return (Held){*term_arg(term, row, 0), term_arg(term, row, 1)->integer};
+}
+
+static void latest_merge(const Term *term, void *state, const void *later) {
+    (void)term;
+    if (((const Held *)later)->value.type != VALUE_NULL)
+        *(Held *)state = *(const Held *)later;
+}
+
+static void latest_add(const Term *term, void *state, const Value *row) {
+    Held held = held_of(term, row);
+    latest_merge(term, state, &held);
+}
+
+DEFINE_MONOID_WITH_VALUES(LATEST_MONOID, sizeof(Held), 1, latest_add, latest_merge);
+
+Value finish_latest(const Term *term, void *state, const Frame *frame, double second) {
+    (void)second;
+    Value last = ((const Held *)state)->value;
+    return last.type == VALUE_NULL && frame_holds(term, frame) ? frame->held.value : last;
+}
+
+/*
+** The other states have their first and last numbers, so a merge can add the one step between two
+** states. Both are NULL if there is no number.
+*/
+typedef struct {
+    Value first, last;
+    int64_t start, end;
+} Ends;
+
+static Ends ends_of(Held held) {
+    return (Ends){held.value, held.value, held.time, held.time};
+}
+
+static bool ends_have_values(const Ends *ends) {
+    return value_is_number(&ends->first);
+}
+
+static void extend_ends(Ends *ends, const Ends *later) {
+    if (!ends_have_values(ends))
+        *ends = *later;
+    ends->last = later->last;
+    ends->end = later->end;
+}
+
+static bool starts_with_value(const Ends *ends, const Frame *frame) {
+    return ends_have_values(ends) && ends->start == frame->start;
+}
+
+/* ---- integral and time_avg ------------------------------------------------------------------- */
+
 typedef struct {
     Ends ends;
-    Weighted area;
-} Hold;
+    Weighted area;    /* from the first value to the last */
+    double length;    /* how much of that time has a value */
+    int64_t last_row; /* its time, whether or not it has a value */
+    bool has_rows;
+} Area;
 
-static void hold_merge(const Term *term, void *state, const void *later) {
-    (void)term;
-    Hold *hold = state;
-    const Hold *other = later;
-    if (!ends_have_rows(&other->ends))
+/* Adds what a value from the time `since` contributes between two later times. */
+static void add_area(const Term *term, Area *area, const Value *value, int64_t since, int64_t from,
+                     int64_t to) {
+    double length = to > from ? elapsed(from, to) : 0;
+    if (term->parameter != 0)
+        length = fmin(length, term->parameter - elapsed(since, from));
+    if (length <= 0) /* even an infinity has no effect if it holds for no time */
         return;
-    if (!ends_have_rows(&hold->ends)) {
-        *hold = *other;
+    weighted_add(&area->area, weighted_of(value_double(value), length));
+    area->length += length;
+}
+
+static void extend_area(const Term *term, Area *area, const Ends *later) {
+    Ends *ends = &area->ends;
+    if (ends_have_values(ends))
+        add_area(term, area, &ends->last, ends->end, ends->end, later->start);
+    extend_ends(ends, later);
+}
+
+static void area_merge(const Term *term, void *state, const void *later) {
+    Area *area = state;
+    const Area *other = later;
+    area->last_row = other->has_rows ? other->last_row : area->last_row;
+    area->has_rows |= other->has_rows;
+    if (!ends_have_values(&other->ends))
         return;
-    }
-    double held = elapsed(hold->ends.end, other->ends.start);
-    if (held > 0) /* even an infinity has no effect if it holds for no time */
-        weighted_add(&hold->area, weighted_of(value_double(&hold->ends.last), held));
-    weighted_add(&hold->area, other->area);
-    extend_ends(&hold->ends, &other->ends);
+    extend_area(term, area, &other->ends);
+    weighted_add(&area->area, other->area);
+    area->length += other->length;
 }
 
-static void hold_add(const Term *term, void *state, const Value *row) {
-    hold_merge(term, state, &(Hold){.ends = ends_of(term, row)});
+static void area_add(const Term *term, void *state, const Value *row) {
+    Area *area = state;
+    Ends ends = ends_of(held_of(term, row));
+    area->last_row = ends.end;
+    area->has_rows = true;
+    if (ends_have_values(&ends))
+        extend_area(term, area, &ends);
 }
 
-DEFINE_MONOID_WITH_VALUES(HOLD_MONOID, sizeof(Hold), 2, hold_add, hold_merge);
+DEFINE_MONOID_WITH_VALUES(AREA_MONOID, sizeof(Area), 2, area_add, area_merge);
 
-Value finish_time_avg(void *state, double parameter) {
-    (void)parameter;
-    const Hold *hold = state;
-    if (!ends_have_rows(&hold->ends))
-        return (Value){0};
-    double span = elapsed(hold->ends.start, hold->ends.end);
-    return value_real(span > 0 ? weighted_mean(hold->area, (Precise){span, 0})
-                               : value_double(&hold->ends.last));
+/* Widens a state to the whole span. Its last value is then no number if it has no answer. */
+static Area area_of_span(const Term *term, const Area *rows, const Frame *frame) {
+    Area area = *rows;
+    const Ends *ends = &rows->ends;
+    const Held *held = &frame->held;
+    int64_t end = frame->has_end ? frame->end : rows->has_rows ? rows->last_row : frame->start;
+    if (ends_have_values(ends))
+        add_area(term, &area, &ends->last, ends->end, ends->end, end);
+    if (!frame_holds(term, frame) || starts_with_value(ends, frame))
+        return area;
+    if (!ends_have_values(ends) || held->value.type == VALUE_ERROR)
+        area.ends.last = held->value;
+    if (held->value.type != VALUE_ERROR)
+        add_area(term, &area, &held->value, held->time, frame->start,
+                 ends_have_values(ends) ? ends->start : end);
+    return area;
 }
+
+Value finish_integral(const Term *term, void *state, const Frame *frame, double second) {
+    Area area = area_of_span(term, state, frame);
+    if (!value_is_number(&area.ends.last))
+        return area.ends.last;
+    return value_real(weighted_mean(area.area, (Precise){second, 0}));
+}
+
+Value finish_time_avg(const Term *term, void *state, const Frame *frame, double second) {
+    (void)second;
+    Area area = area_of_span(term, state, frame);
+    if (!value_is_number(&area.ends.last))
+        return area.ends.last;
+    return value_real(area.length > 0 ? weighted_mean(area.area, (Precise){area.length, 0})
+                                      : value_double(&area.ends.last));
+}
+
+/* ---- increase and rate ----------------------------------------------------------------------- */
 
 typedef struct {
     Ends ends;
     Sum growth;
 } Counter;
 
+/* A meter's reading may wobble, so only a fall to below 90% counts as a restart from 0. */
+static bool restarts(const Value *from, const Value *to) {
+    if (from->type == VALUE_INTEGER && to->type == VALUE_INTEGER)
+        return to->integer < from->integer && 10 * (Wide)to->integer < 9 * (Wide)from->integer;
+    double before = value_double(from), after = value_double(to);
+    return after < before && after / 16 * 10 < before / 16 * 9; /* so that neither overflows */
+}
+
 static void add_step(Sum *growth, const Value *from, const Value *to) {
-    if (value_compare(to, from, COLLATE_BINARY) < 0) {
+    if (restarts(from, to)) {
         sum_add_value(growth, to);
     } else if (from->type == VALUE_INTEGER && to->type == VALUE_INTEGER) {
         growth->integers += (Wide)to->integer - from->integer;
@@ -145,38 +241,63 @@ static void add_step(Sum *growth, const Value *from, const Value *to) {
     }
 }
 
+static void extend_counter(const Term *term, Counter *counter, const Ends *later) {
+    Ends *ends = &counter->ends;
+    if (ends_have_values(ends) && still_holds(term, ends->end, later->start))
+        add_step(&counter->growth, &ends->last, &later->first);
+    extend_ends(ends, later);
+}
+
 static void counter_merge(const Term *term, void *state, const void *later) {
-    (void)term;
     Counter *counter = state;
     const Counter *other = later;
-    if (!ends_have_rows(&other->ends))
+    if (!ends_have_values(&other->ends))
         return;
-    if (!ends_have_rows(&counter->ends)) {
-        *counter = *other;
-        return;
-    }
-    add_step(&counter->growth, &counter->ends.last, &other->ends.first);
+    extend_counter(term, counter, &other->ends);
     sum_join(&counter->growth, &other->growth);
-    extend_ends(&counter->ends, &other->ends);
 }
 
 /* One value has grown by a zero of its own type. */
+static void count_value(const Term *term, Counter *counter, Held held) {
+    Ends ends = ends_of(held);
+    if (!ends_have_values(&ends))
+        return;
+    extend_counter(term, counter, &ends);
+    counter->growth.count++;
+    counter->growth.has_real |= held.value.type == VALUE_REAL;
+}
+
 static void counter_add(const Term *term, void *state, const Value *row) {
-    Ends ends = ends_of(term, row);
-    Sum zero = {.count = 1, .has_real = ends.first.type == VALUE_REAL};
-    counter_merge(term, state, &(Counter){ends, zero});
+    count_value(term, state, held_of(term, row));
 }
 
 DEFINE_MONOID_WITH_VALUES(COUNTER_MONOID, sizeof(Counter), 2, counter_add, counter_merge);
 
-Value finish_increase(void *state, double parameter) {
-    return finish_sum(&((Counter *)state)->growth, parameter);
+/* Puts the held value before a state. False if that is an error. */
+static bool count_from_held(const Term *term, const Counter *rows, const Frame *frame,
+                            Counter *out) {
+    *out = *rows;
+    if (!frame_holds(term, frame) || (!frame->is_window && starts_with_value(&rows->ends, frame)))
+        return true;
+    *out = (Counter){0};
+    count_value(term, out, frame->held);
+    counter_merge(term, out, rows);
+    return frame->held.value.type != VALUE_ERROR;
 }
 
-Value finish_rate(void *state, double steps_per_second) {
-    const Counter *counter = state;
-    double seconds = elapsed(counter->ends.start, counter->ends.end) / steps_per_second;
-    return seconds > 0 ? value_real(sum_divided(&counter->growth, seconds)) : (Value){0};
+Value finish_increase(const Term *term, void *state, const Frame *frame, double second) {
+    (void)second;
+    Counter counter;
+    return count_from_held(term, state, frame, &counter) ? finish_sum(&counter.growth, 0)
+                                                         : frame->held.value;
+}
+
+Value finish_rate(const Term *term, void *state, const Frame *frame, double second) {
+    Counter counter;
+    if (!count_from_held(term, state, frame, &counter))
+        return frame->held.value;
+    double seconds = elapsed(counter.ends.start, counter.ends.end) / second;
+    return seconds > 0 ? value_real(sum_divided(&counter.growth, seconds)) : (Value){0};
 }
 
 /* ---- ewma and ema ---------------------------------------------------------------------------- */

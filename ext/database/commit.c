@@ -311,9 +311,19 @@ static int commit_in_order(Database *database, Stream *last, char **error) {
     return SQLITE_OK;
 }
 
+static int keep_what_views_need(Stream *stream, char **error) {
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (size_t i = 0; i < writers->count; i++)
+        if (view_keeps_rows_of(&writers->items[i]->view, stream))
+            TRY(kept_advance(writers->items[i], error));
+    return SQLITE_OK;
+}
+
 static int expire_and_make_run(Stream *stream, void *unused, char **error) {
     (void)unused;
     const Rows *tail = &stream->buffer.tail;
+    if (retention_is_due(stream))
+        TRY(keep_what_views_need(stream, error));
     TRY(retention_expire(stream, error));
     if (tail->count >= TAIL_ROWS || tail->bytes.used >= TAIL_BYTES)
         TRY(stream_make_run(stream, false, error));

@@ -489,6 +489,7 @@ typedef struct {
     ** least 0. A window's time is its start, and `after` reaches the last time that it can hold.
     */
     Wide before, after;
+    Wide retained; /* as `before`, apart from the ranges that take their rows from those kept */
     Wide delay;
     Wide cutoff; /* no more than the grace of the stream whose rows make up the ranges */
     Wide keep;   /* UNBOUNDED for keep_results = true, and its negative for false */
@@ -559,6 +560,16 @@ typedef struct {
     const Lookback *lookback; /* or NULL. With one, `before` is only the most that it can be. */
 } RangeDef;
 
+/* True if it looks back by a number of rows alone, which can be kept when they expire. */
+static inline bool range_keeps_neighbours(const RangeDef *range) {
+    return range->counts_rows && range->rows_before < ALL_ROWS && is_unbounded(range->before);
+}
+
+/* True if the last value before the range holds into it. A grid's one range is such. */
+static inline bool range_holds_values(const RangeDef *range) {
+    return !range->counts_rows && !range->exclude_anchor && range->oldest_rows >= ALL_ROWS;
+}
+
 /* Where an anchor's range starts, and the last anchor that may reach a time. Neither has `bounds`.
  */
 Wide range_start(const RangeDef *range, int64_t anchor);
@@ -596,6 +607,11 @@ typedef struct Question {
     bool has_default_range; /* the first range serves the calls that have none of their own */
     bool looks_back;        /* one of them has a Lookback */
     const CallRange *call_ranges;
+
+    bool holds;           /* some call has a held value, so a row bears on results beyond it */
+    bool holds_by_anchor; /* which value that is depends on the anchor */
+    bool spans_windows;   /* a window's result changes when the clock reaches its end */
+    int64_t neighbours; /* how many of a key's last expired rows it needs, whatever their values */
 
     LifeDef life;
     Grid grid;      /* for SHAPE_GRID */
@@ -643,6 +659,14 @@ bool question_reads_neighbour(const Question *question, const CallSyntax *call);
 */
 Wide question_retention(const Question *question);
 Wide question_other_retention(const Question *question);
+
+/*
+** How far before a result's time it needs every row, given that the last expired ones are kept. If
+** a held value depends on the anchor, there is no telling which to keep.
+*/
+static inline Wide question_looks_back(const Question *question) {
+    return question->holds_by_anchor ? UNBOUNDED : question->life.retained;
+}
 
 /* Says what to set, for a question that needs an unbounded retention on either stream. */
 const char *question_retention_advice(const Question *question);

@@ -83,8 +83,7 @@ static Wide longest_wait(const Question *question, bool nested) {
 }
 
 Wide question_keep_needed(const Question *question) {
-    return wide_min(question->life.before + question->fill + longest_wait(question, false),
-                    UNBOUNDED);
+    return wide_min(question_looks_back(question) + longest_wait(question, false), UNBOUNDED);
 }
 
 /* ---- What such a question may not have ------------------------------------------------------- */

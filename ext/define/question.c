@@ -156,6 +156,7 @@ static int parse_windows(Parser *parser) {
     } else if (option_given(options, OPTION_EVERY)) {
         TRY(window_grid_parse(options, scale, &question->grid, &question->fill, parser->error));
         question->shape = SHAPE_GRID;
+        question->neighbours = question->fill > 0;
         question->life.after = grid_longest(&question->grid) - !question->grid.includes_end;
     } else {
         return SQLITE_OK;
@@ -227,6 +228,20 @@ static int add_call_range(Parser *parser, const CallSyntax *call) {
     return add_range(parser, &range, &entry->range);
 }
 
+/* Call once the call has its range. */
+static void note_held_value(Parser *parser, const CallSyntax *call) {
+    Question *question = parser->question;
+    int range = question_range_of(question, call);
+    bool spans = builtin_list_has("integral time_avg ", call->name);
+    if (!(spans || builtin_list_has("latest increase rate ", call->name)) ||
+        meaning_is_own(&question->meanings, call->name) || question->shape == SHAPE_SESSIONS ||
+        range == NO_RANGE || !range_holds_values(&parser->ranges.items[range]))
+        return;
+    question->holds = true;
+    question->holds_by_anchor |= mentions_anchor(call->whole);
+    question->spans_windows |= spans && question->shape == SHAPE_GRID;
+}
+
 static int add_call_ranges(Parser *parser) {
     const Outputs *outputs = &parser->question->outputs;
     for (int i = 0; i < outputs->expression_count; i++) {
@@ -237,6 +252,7 @@ static int add_call_ranges(Parser *parser) {
                 continue;
             TRY(call_parse(tokens, at, &call, parser->error));
             TRY(add_call_range(parser, &call));
+            note_held_value(parser, &call);
         }
     }
     return SQLITE_OK;
@@ -266,6 +282,10 @@ static int keep_ranges(Parser *parser) {
         question->looks_back |= ranges[i].lookback != NULL;
         question->life.before = wide_max(question->life.before, ranges[i].before);
         question->life.after = wide_max(question->life.after, ranges[i].after);
+        if (!range_keeps_neighbours(&ranges[i]))
+            question->life.retained = wide_max(question->life.retained, ranges[i].before);
+        else if (ranges[i].rows_before > question->neighbours)
+            question->neighbours = ranges[i].rows_before;
     }
     ASSERT(parser->ranges.count >= 1 && parser->ranges.count <= MAX_RANGES);
     question->ranges = ranges;
@@ -346,14 +366,15 @@ Wide question_retention(const Question *question) {
     Wide lateness = life->after + omits_end + life->cutoff;
     if (life->emit == EMIT_ONCE)
         lateness = wide_min(stream->grace, lateness);
-    return wide_min(stream->key_lag + life->before + question->fill +
+    return wide_min(stream->key_lag + question_looks_back(question) +
                         wide_max(life->delay, lateness),
                     UNBOUNDED);
 }
 
 Wide question_other_retention(const Question *question) {
     const LifeDef *life = &question->life;
-    return wide_min(question->members->key_lag + life->before + life->after + life->cutoff,
+    return wide_min(question->members->key_lag + question_looks_back(question) + life->after +
+                        life->cutoff,
                     UNBOUNDED);
 }
 
@@ -362,7 +383,9 @@ const char *question_retention_advice(const Question *question) {
     if (question->shape == SHAPE_SESSIONS && is_unbounded(question->size))
         return "limit how long a session stays open with size = duration, and set a grace or a "
                "cutoff";
-    if (is_unbounded(life->before))
+    if (question->holds_by_anchor)
+        return "a held value that depends on the anchor may be any row's, so leave out anchor";
+    if (is_unbounded(life->retained))
         return "bound every range in time with before = duration, and set a grace or a cutoff";
     if (is_unbounded(life->after) && life->emit != EMIT_ONCE)
         return "bound every range in time with after = duration, and set a grace or a cutoff";

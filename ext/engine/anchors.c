@@ -258,10 +258,15 @@ static bool spans_expired(const Job *job, Position anchor, const Span *spans, si
         const RangeDef *range = &question->ranges[i];
         if (first_time(job, range, anchor.time) - range->open_start >= job->engine->least_time)
             continue;
+        const Kept *kept = job->pass->members->kept;
+        bool keeps =
+            kept && range_keeps_neighbours(range) && anchor.time >= job->engine->least_time;
+        if (keeps && kept->whole)
+            continue;
         /* A count range is whole if it found as many rows as it asks for. */
         int64_t place = strip_find(strip, place_of(job, anchor).from, strip->anchor);
         if (!range->counts_rows || range->rows_before <= 0 || spans->low == strip->count ||
-            strip_at(strip, spans->low).time < job->engine->least_time ||
+            (!keeps && strip_at(strip, spans->low).time < job->engine->least_time) ||
             strip_rank(strip, place) - strip_rank(strip, spans->low) < range->rows_before)
             return true;
     }
@@ -280,6 +285,21 @@ static int spans_room(Engine *engine, Span **out) {
     return SQLITE_OK;
 }
 
+/* For one anchor in a batch of `count`, whose spans have been found. */
+static int find_frames(Job *job, size_t index, size_t count, int64_t time) {
+    const Engine *engine = job->engine;
+    for (size_t i = 0; i < engine->program->plan.holds.count; i++) {
+        size_t range = (size_t)engine->program->plan.holds.items[i].range;
+        const RangeDef *def = &engine->question->ranges[range];
+        Wide first = first_time(job, def, time);
+        TRY(held_fill(job, i, index, &engine->spans.items[range * count + index], first,
+                      (Frame){.start = saturate(first - def->open_start),
+                              .end = saturate(time + def->after),
+                              .has_end = !is_unbounded(def->after)}));
+    }
+    return SQLITE_OK;
+}
+
 static int start_batch(Job *job, size_t count) {
     Strip *strip = job->strip;
     TRY(job_worked(job, count));
@@ -293,6 +313,12 @@ static inline int finish_anchor(Job *job, size_t index, const Slot *anchor, Resu
     const Value *all = program_outputs(program, &job->strip->summaries);
     size_t width = (size_t)program->output_count;
     bool raised = false;
+    if (job->engine->question->holds_by_anchor)
+        TRY(held_scan(job, index, anchor));
+    if (job->engine->verifies && held_may_have_expired(job, index)) {
+        *out = (ResultBatch){.count = 1, .flags = RESULT_EXPIRED};
+        return SQLITE_OK;
+    }
     if (!all)
         TRY(program_finish(program, &job->strip->summaries, index, anchor, &raised, job->error));
     *out = (ResultBatch){.count = 1,
@@ -329,21 +355,27 @@ static int finish_rows(Job *job, int64_t first, size_t count) {
                        .values = program_outputs(engine->program, &strip->summaries),
                        .anchors = &strip_slot(strip, first)->at,
                        .stride = strip->slot_size};
-    if (all.values && (engine->least_time == INT64_MIN ||
-                       all.anchors->time - engine->question->life.before >= engine->least_time))
+    bool none_expired = engine->least_time == INT64_MIN ||
+                        (!engine->verifies &&
+                         all.anchors->time - engine->question->life.before >= engine->least_time);
+    if (all.values && none_expired)
         return job->pass->target.take(job->pass->target.context, &all, job->error);
     for (size_t i = 0; i < count; i++, first++)
         TRY(give_result(job, i, count, strip_at(strip, first), strip_slot(strip, first)));
     return SQLITE_OK;
 }
 
-int evaluate_span(Job *job, Span span, Position at, Slice record, bool has_time, ResultBatch *out) {
+int evaluate_span(Job *job, Span span, const Frame *bounds, Position at, Slice record,
+                  bool has_time, ResultBatch *out) {
     Engine *engine = job->engine;
     const Slot *anchor;
     Span *spans;
     TRY(spans_room(engine, &spans));
     for (int range = 0; range < engine->question->range_count; range++)
         spans[range] = span;
+    bool omits_start = engine->question->grid.includes_end && bounds->start != INT64_MIN;
+    for (size_t i = 0; i < engine->program->plan.holds.count; i++)
+        TRY(held_fill(job, i, 0, &span, (Wide)bounds->start + omits_start, *bounds));
     TRY(start_batch(job, 1));
     TRY(program_anchor(engine->program, at, record, has_time, &anchor, job->error));
     return finish_anchor(job, 0, anchor, out);
@@ -414,6 +446,8 @@ static int compute_ordered_rows(Job *job, int64_t *index, int64_t count, Span *s
     for (*index = next + count; next < *index;) {
         size_t size = (size_t)(*index - next < full ? *index - next : full);
         spans_of_rows(job, next, size, spans);
+        for (size_t i = 0; job->engine->question->holds && i < size; i++)
+            TRY(find_frames(job, i, size, strip_at(strip, next + (int64_t)i).time));
         TRY(start_batch(job, size));
         TRY(finish_rows(job, next, size));
         next += (int64_t)size;
@@ -490,6 +524,8 @@ static int compute_batch_of_points(Job *job, const Sortable *points, size_t coun
             TRY(spans_load(job, sorted_row(&points[i])->at, sorted_row(&points[i])->at));
     } while (job->unfolded);
     spans_of_points(job, points, count, spans);
+    for (size_t i = 0; job->engine->question->holds && i < count; i++)
+        TRY(find_frames(job, i, count, sorted_row(&points[i])->at.time));
     TRY(start_batch(job, count));
     for (size_t i = 0; i < count; i++) {
         const Row *row = sorted_row(&points[i]);

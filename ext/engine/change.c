@@ -139,6 +139,7 @@ int change_strip(Job *job, const Sortable *entries, size_t count) {
     TRY(array_reserve(sorted, count));
     sorted->count = count;
     TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
+    held_forget(job->strip, sorted_row(sorted->items)->at.time);
     TRY(place_new_rows(job, &corrections));
     ASSERT(sorted_row(entries)->at.id > job->strip->as_of);
     job->strip->as_of = sorted_row(&entries[count - 1])->at.id;
@@ -179,6 +180,7 @@ static int remove_changed(Strip *strip, const Sortables *changes) {
 int revise_strip(Job *job, const Sortable *changes, size_t count) {
     TRY(keep_last_changes(&job->engine->sorted, changes, count));
     job->strip->as_of = job->pass->members->through;
+    held_forget(job->strip, sorted_row(job->engine->sorted.items)->at.time);
     TRY(remove_changed(job->strip, &job->engine->sorted));
     return place_new_rows(job, &(size_t){0});
 }

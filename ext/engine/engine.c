@@ -147,6 +147,8 @@ void engine_free(Engine *engine) {
     array_free(&engine->placed);
     rows_free(&engine->loaded);
     rows_free(&engine->anchors);
+    rows_free(&engine->kept);
+    arena_free(&engine->held_bytes);
     rows_free(&engine->tested);
     array_free(&engine->spans);
     array_free(&engine->pieces);

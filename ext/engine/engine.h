@@ -168,6 +168,7 @@ typedef struct {
     unsigned flags;  /* as in a ResultBatch */
     bool stale;      /* its rows have changed since it was computed */
     bool expired;    /* some of its rows may have expired */
+    bool unfinished; /* as RESULT_UNFINISHED */
     bool changed;    /* the engine has changed what should be stored */
     bool unflushed;  /* as in its Life */
     bool ahead; /* it is the placeholder for the empty windows that the clock has yet to reach */
@@ -254,6 +255,7 @@ typedef struct {
     ARRAY(struct Gap) gaps; /* in order */
     int folded;             /* how many of them have a partial aggregate */
     Summaries summaries;
+    struct LastValue *last_values; /* one for each of the plan's holds, or NULL */
 
     Edges first_edges, *more_edges; /* for the first range, and for the others */
     int64_t anchor;                 /* the slot of the last anchor, where the next is looked for */
@@ -299,13 +301,16 @@ typedef struct {
     const Question *question;
     Program *program;
 
+    bool verifies; /* a result whose held value may have expired counts as expired itself */
+
     /* Of the latest pass. */
     int64_t least_time; /* rows before this time had expired; INT64_MIN if none had */
     size_t rows_read;   /* from its Input */
 
     /* Room to work in. */
     Sortables sorted, placed;
-    Rows loaded, anchors, tested;
+    Rows loaded, anchors, tested, kept;
+    Arena held_bytes; /* of a batch's held values */
     ARRAY(Span) spans;
     ARRAY(LookbackPiece) pieces; /* for each range, the last that this pass has used */
     Bytes record;
@@ -338,6 +343,20 @@ int engine_sort_by_time(Engine *engine, const Sortable *rows, size_t count, Sort
 
 /* ---- Passes ---------------------------------------------------------------------------------- */
 
+/* Those of the expired rows that a question still needs. Embed it as the first member of a struct.
+ */
+typedef struct Kept Kept;
+struct Kept {
+    /*
+    ** They stand for all the rows before this time, and the Input has the rest. An Input with an
+    ** `expiry` has no one line: each key's follows its last kept row.
+    */
+    int64_t line;
+    bool whole; /* no row had expired before any were kept */
+    /* Adds a key's, in range order. */
+    int (*load)(Kept *kept, Key key, Rows *out, char **error);
+};
+
 /* Where a pass reads rows from. Embed it as the first member of a struct. */
 typedef struct Input Input;
 struct Input {
@@ -353,6 +372,8 @@ struct Input {
     Stamp now;
     /* A key's own clock, which counts where it is behind `now`. NULL if none is. */
     int (*clock)(Input *input, Key key, int64_t *out, char **error);
+
+    Kept *kept; /* or NULL, and then no row before `least` is read */
 
     /*
     ** The first flush with at least this rowid and clock, or else the last. Its clock is the one
@@ -440,6 +461,12 @@ int pass_run(Pass *pass, Step step, const StreamDef *def, const Sortables *by_ke
 
 /* Computes a point whose ranges are empty, as it has no time, or a key that no row has. */
 int pass_compute_empty(Pass *pass, const Row *point, bool has_time);
+
+/* The last start of a window that a change at this time may be held into; or NEVER. */
+int pass_held_until(Pass *pass, Key key, int64_t time, Wide *out);
+
+/* Adds, in range order, the key's rows before the line that results after it may need. */
+int pass_neighbours(Pass *pass, Key key, int64_t line, Rows *out);
 
 /* Call it after any steps, whether or not they failed. Returns `rc`. */
 int pass_end(Pass *pass, int rc);

@@ -11,6 +11,11 @@ static inline Position position_min(Position a, Position b) {
     return position_less(a, b) ? a : b;
 }
 
+/* No row before this time is read. */
+static inline int64_t input_floor(const Input *input) {
+    return input->kept ? INT64_MIN : input->least;
+}
+
 /* ---- engine.c -------------------------------------------------------------------------------- */
 
 /* The greatest time of a row, from an earlier batch, whose result this clock has frozen. */
@@ -157,6 +162,20 @@ typedef struct {
     bool displaced; /* if this says that SQL may have used `all` since the last row */
 } FilteredSource;
 
+/* One key's kept rows, followed by its others. */
+typedef struct {
+    Source source;
+    Source *later;
+    Kept *kept;
+    Key key;
+    Rows *rows;
+    int64_t line;
+    bool finds_line; /* from the rows */
+    Scan scan;
+    bool loaded, among_kept;
+    size_t next; /* the place between two of `rows` where it stands */
+} KeptSource;
+
 /* One step of a pass, on one key. */
 typedef struct {
     const Pass *pass;
@@ -169,6 +188,7 @@ typedef struct {
     Source *source;          /* of the key's entries among the members */
     Windows *windows;        /* the key's, if the shape has them */
     FilteredSource filtered; /* of the members, or else of a join's anchors */
+    KeptSource kept;
 
     const Moment *now; /* the key's clocks, if results may be deferred */
     Wanted wanted;
@@ -234,6 +254,18 @@ static inline bool job_counts(const Job *job, const Row *entry) {
 /* The job's key in the pass's members or anchors, without the rows that WHERE leaves out. */
 Source *job_open(Job *job, Input *input);
 
+/* These three go by the source alone. This one copies rows from one end to `engine->loaded`. */
+int walk_read(Job *job, Interval interval, bool backward, size_t most);
+
+/* The partial aggregate of the interval's rows, or NULL if it has none. */
+int walk_fold(Job *job, Position from, Position to, Partial **out);
+
+/*
+** Passes up to *rows rows from one end of the interval, and subtracts those that it passed. *last
+** is set to the position of the farthest, if there was any.
+*/
+int walk_count(Job *job, Position from, Position to, bool backward, int64_t *rows, Position *last);
+
 int load_gaps(Job *job, Position from, Position rows_to, Position to);
 
 /*
@@ -277,6 +309,37 @@ int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
 /* Marks the anchors after `frozen` that lie at most `reach` before one of the entries. */
 int mark_starts(Job *job, Wide reach, Wide frozen);
 
+/* ---- held.c and neighbours.c ----------------------------------------------------------------- */
+
+/*
+** Fills in a hold's frame for the anchor with this index in a batch. Its span's rows start at the
+** time `first`, which is one step after the frame's start if that is open. Call it in order.
+*/
+int held_fill(Job *job, size_t hold, size_t index, const Span *span, Wide first, Frame bounds);
+
+/* Completes the frames of an anchor, for the calls whose held value depends on the anchor. */
+int held_scan(Job *job, size_t index, const Slot *anchor);
+
+/* True if one of them has no held value, but might have had one among the expired rows. */
+bool held_may_have_expired(const Job *job, size_t index);
+
+/* A time by which the hold's next value after this time has come; or NEVER. */
+int held_next(Job *job, const Hold *hold, int64_t time, Wide *out);
+
+/* Tells a strip that its rows have changed from this time on. */
+void held_forget(Strip *strip, int64_t time);
+
+/* The time of a hold's last value before a time, or INT64_MIN; and its row, or NULL. */
+int held_time(Job *job, const Hold *hold, int64_t before, int64_t *out);
+int held_row(Job *job, const Hold *hold, int64_t before, const Row **out);
+
+/* The work of pass_held_until() and pass_neighbours(). */
+int held_until(Job *job, int64_t time, Wide *out);
+int choose_neighbours(Job *job, int64_t line, Rows *out);
+
+/* Sets the job's source: its key among the members, after any rows that were kept. */
+void job_open_members(Job *job);
+
 /* ---- anchors.c ------------------------------------------------------------------------------- */
 
 int rows_compute(Job *job, Interval interval);
@@ -286,7 +349,8 @@ int join_compute_listed(Job *job, Interval interval);
 int point_compute_listed(Job *job, Interval interval);
 
 /* Computes one anchor that is no row of the strip, over this span for each of its ranges. */
-int evaluate_span(Job *job, Span span, Position at, Slice record, bool has_time, ResultBatch *out);
+int evaluate_span(Job *job, Span span, const Frame *bounds, Position at, Slice record,
+                  bool has_time, ResultBatch *out);
 
 /* ---- windows.c and sessions.c ---------------------------------------------------------------- */
 

@@ -202,8 +202,7 @@ static int run_walk(SourceWalk *walk) {
     return rc;
 }
 
-/* The partial aggregate of the interval's rows, or NULL if it has none. */
-static int walk_fold(Job *job, Position from, Position to, Partial **out) {
+int walk_fold(Job *job, Position from, Position to, Partial **out) {
     SourceWalk walk = {.job = job, .from = from, .to = to, .rows_left = ALL_ROWS};
     *out = NULL;
     TRY(partial_new(job->engine->program, &walk.partial));
@@ -215,17 +214,31 @@ static int walk_fold(Job *job, Position from, Position to, Partial **out) {
     return rc;
 }
 
-/*
-** Passes up to *rows rows from one end of the interval, and subtracts those that it passed. *last
-** is set to the position of the farthest, if there was any.
-*/
-static int walk_count(Job *job, Position from, Position to, bool backward, int64_t *rows,
-                      Position *last) {
+int walk_count(Job *job, Position from, Position to, bool backward, int64_t *rows, Position *last) {
     SourceWalk walk = {job, from, to, backward, *rows, *last, NULL};
     TRY(run_walk(&walk));
     *rows = walk.rows_left;
     *last = walk.last;
     return SQLITE_OK;
+}
+
+static int copy_rows(Job *job, Interval interval, bool backward, size_t most) {
+    Rows *rows = &job->engine->loaded;
+    TRY(walk_start(job, interval.from, interval.to, backward));
+    for (const Row *row; rows->count < most;) {
+        TRY(walk_next(job, interval.from, interval.to, &row));
+        if (!row)
+            break;
+        TRY(rows_add(rows, row));
+    }
+    return SQLITE_OK;
+}
+
+int walk_read(Job *job, Interval interval, bool backward, size_t most) {
+    rows_clear(&job->engine->loaded);
+    int rc = most ? copy_rows(job, interval, backward, most) : SQLITE_OK;
+    job->source->pause(job->source);
+    return rc;
 }
 
 /* ---- Filling gaps ---------------------------------------------------------------------------- */

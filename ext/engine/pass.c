@@ -104,7 +104,7 @@ static int run_job(Pass *pass, Key key, Work work, const Sortable *rows, size_t 
         job.wanted = wanted_at(pass->engine->question, &now);
     }
     TRY(find_least_time(pass, key));
-    job.source = job_open(&job, pass->members);
+    job_open_members(&job);
     TRY(take_strip(pass, key, &job.strip));
     int rc = work(&job, rows, count);
     if (job.windows)
@@ -168,15 +168,6 @@ int pass_fill(Pass *pass, Key key) {
     return pass->engine->question->fill ? run_job(pass, key, fill_all, NULL, 0) : SQLITE_OK;
 }
 
-int pass_find_last_row(Pass *pass, Key key, Position *out) {
-    Job job = job_of(pass, key);
-    job.source = job_open(&job, pass->members);
-    TRY(find_least_time(pass, key));
-    job.strip = empty_strip(pass);
-    TRY(strip_start(job.strip, pass->members));
-    return step_rows(&job, TOP, -1, BOTTOM, out);
-}
-
 /* Moves the frozen anchors to the front, and lists them for the job. All stay in range order. */
 static int list_frozen(Job *job, Sortable *anchors, size_t count) {
     Input *members = job->pass->members;
@@ -204,7 +195,7 @@ int pass_replay(Pass *pass, Key key, Sortable *anchors, size_t count) {
     TRY(list_frozen(&job, anchors, count));
     size_t frozen = job.listed_count;
     if (frozen) {
-        job.source = job_open(&job, pass->members);
+        job_open_members(&job);
         job.strip = empty_strip(pass);
         TRY(replay_frozen(&job));
     }
@@ -216,10 +207,37 @@ int pass_compute_empty(Pass *pass, const Row *point, bool has_time) {
     Job job = job_of(pass, key_of(point));
     ResultBatch result;
     job.strip = empty_strip(pass);
-    TRY(evaluate_span(&job, (Span){.skipped = NO_ROW}, point->at, row_record(point), has_time,
-                      &result));
+    TRY(evaluate_span(&job, (Span){.skipped = NO_ROW}, &(Frame){0}, point->at, row_record(point),
+                      has_time, &result));
     result.anchors = &point->at;
     return pass->target.take(pass->target.context, &result, pass->error);
+}
+
+/* For work that only searches the key's rows, and leaves its cached strip alone. */
+static int start_search(Pass *pass, Key key, Job *out) {
+    *out = job_of(pass, key);
+    TRY(find_least_time(pass, key));
+    job_open_members(out);
+    out->strip = empty_strip(pass);
+    return strip_start(out->strip, pass->members);
+}
+
+int pass_find_last_row(Pass *pass, Key key, Position *out) {
+    Job job;
+    TRY(start_search(pass, key, &job));
+    return step_rows(&job, TOP, -1, BOTTOM, out);
+}
+
+int pass_held_until(Pass *pass, Key key, int64_t time, Wide *out) {
+    Job job;
+    TRY(start_search(pass, key, &job));
+    return held_until(&job, time, out);
+}
+
+int pass_neighbours(Pass *pass, Key key, int64_t line, Rows *out) {
+    Job job;
+    TRY(start_search(pass, key, &job));
+    return choose_neighbours(&job, line, out);
 }
 
 int pass_run(Pass *pass, Step step, const StreamDef *def, const Sortables *by_key) {

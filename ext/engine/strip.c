@@ -57,10 +57,11 @@ int strip_start(Strip *strip, const Input *rows) {
         if (!strip->more_edges)
             return SQLITE_NOMEM;
     }
-    if (rows->as_of == 0 || rows->least > rows->greatest)
-        return SQLITE_OK;
-    Position end = {rows->greatest, rows->as_of + 1};
-    return strip_make_gap(strip, start_of(rows->least), end, NULL);
+    Position from = start_of(input_floor(rows));
+    Position to = rows->as_of ? (Position){rows->greatest, rows->as_of + 1} : BOTTOM;
+    if (rows->kept)
+        to = position_max(to, start_of(rows->least));
+    return position_less(from, to) ? strip_make_gap(strip, from, to, NULL) : SQLITE_OK;
 }
 
 /* ---- Adding and removing rows ---------------------------------------------------------------- */
@@ -306,6 +307,7 @@ void strip_clear(Strip *strip) {
     for (size_t i = 0; i < strip->gaps.count; i++)
         drop_partial(strip, &strip->gaps.items[i]);
     summaries_clear(&strip->summaries, strip->program);
+    held_forget(strip, INT64_MIN);
     strip->count = strip->as_of = strip->anchor = strip->read_ahead = 0;
     strip->gaps.count = 0;
     strip->first_edges = (Edges){0};
@@ -319,5 +321,7 @@ void strip_free(Strip *strip) {
     array_free(&strip->slots);
     array_free(&strip->gaps);
     sqlite3_free(strip->more_edges);
+    sqlite3_free(strip->last_values);
     strip->more_edges = NULL;
+    strip->last_values = NULL;
 }

@@ -32,6 +32,56 @@ static size_t group_size(const Question *question, const Sortable *entries, size
     return count;
 }
 
+/* A held value makes no window, so only those that there are can change. */
+static int mark_held_windows(Job *job, Wide first, Wide last) {
+    const Windows *windows = job->windows;
+    for (size_t i = windows_find(windows, saturate(first));
+         i < windows->list.count && window_at(windows, i)->start <= last; i++) {
+        int64_t start = window_at(windows, i)->start;
+        TRY(intervals_add(&job->engine->stale, (Interval){start_of(start), end_of(start)}));
+    }
+    return SQLITE_OK;
+}
+
+/* Marks the anchors whose range may start from the one time to the other. */
+static int mark_starting(Job *job, const RangeDef *range, int64_t time, Wide next, Wide frozen) {
+    Wide first = wide_max(time + wide_min(range->before, 0), frozen + 1);
+    if (job->windows)
+        return mark_held_windows(job, first, next);
+    Wide last = next == NEVER ? NEVER : range_last_anchor(range, (int64_t)next);
+    if (job->wanted.flushed <= job->done.flushed)
+        last = wide_min(last, job->wanted.through);
+    return intervals_add(&job->engine->stale,
+                         (Interval){position_at(first), position_at(last + 1)});
+}
+
+/*
+** Marks the anchors that the entries may be held into, before the strip has had them.
+** Each reaches as far as the next value that there was before any of them came. A new value
+** can only end that sooner, and an entry that takes that value away reaches on from there.
+*/
+static int mark_held(Job *job, const Sortable *entries, size_t count, Wide frozen) {
+    Sortables *sorted = &job->engine->sorted;
+    const Plan *plan = &job->engine->program->plan;
+    if (plan->holds.count == 0 || job->listed) /* a replay computes each anchor just once */
+        return SQLITE_OK;
+    TRY(array_reserve(sorted, count));
+    TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
+    for (size_t i = 0; i < plan->holds.count; i++) {
+        const Hold *hold = &plan->holds.items[i];
+        const RangeDef *range = &job->engine->question->ranges[hold->range];
+        Wide next = is_unbounded(range->before) ? NEVER : -NEVER;
+        for (size_t j = 0; j < count && next != NEVER; j++) {
+            int64_t time = sorted_row(&sorted->items[j])->at.time;
+            if (time < next)
+                continue;
+            TRY(held_next(job, hold, time, &next));
+            TRY(mark_starting(job, range, time, next, frozen));
+        }
+    }
+    return SQLITE_OK;
+}
+
 static int compute_stale(Job *job, Position before) {
     for (Interval stale; intervals_take(&job->engine->stale, before, &stale);)
         TRY(job->listed ? job->shape->compute_listed(job, stale) : job->shape->compute(job, stale));
@@ -52,6 +102,7 @@ static int add_group(Job *job, const Sortable *entries, size_t count) {
     /* A batch that began earlier has anchors that the clock has passed but not yet frozen. */
     Wide frozen = stamp.sealed < job->strip->as_of ? closed_through(&question->life, stamp.clock)
                                                    : rows_frozen_through(question, stamp.clock);
+    TRY(mark_held(job, entries, count, frozen));
     TRY(change_strip(job, entries, count));
     return job->shape->mark(job, entries, count, frozen);
 }
@@ -70,6 +121,7 @@ int update_in_groups(Job *job, const Sortable *entries, size_t count) {
 
 int revise_at_once(Job *job, const Sortable *changes, size_t count) {
     const Sortables *sorted = &job->engine->sorted;
+    TRY(mark_held(job, changes, count, -UNBOUNDED));
     TRY(revise_strip(job, changes, count));
     if (job->engine->question->fill)
         TRY(fill_from_clock(job));
@@ -119,7 +171,32 @@ static int reach_back(KeyReplay *replay, int64_t rows, int64_t *time) {
     }
 }
 
-/* No range of any anchor starts before this time. */
+static int all_seen_at(KeyReplay *replay, int64_t time, bool *out) {
+    Job *job = replay->job;
+    Scan scan = {start_of(time), time, false, 1, job->pass->members->as_of, true};
+    const Row *entry;
+    TRY(job->source->seek(job->source, &scan, job->error));
+    do
+        TRY(job->source->next(job->source, &entry, job->error));
+    while (entry && seen_by_all(replay, entry));
+    *out = !entry;
+    return SQLITE_OK;
+}
+
+/* Goes back from the start of the hold's range to a value that was surely there. */
+static int reach_held_value(KeyReplay *replay, const Hold *hold, int64_t *time) {
+    Job *job = replay->job;
+    job->strip->as_of = job->pass->members->as_of;
+    *time = saturate(replay->earliest.time - job->engine->question->ranges[hold->range].before);
+    for (bool sure = false; !sure && *time > job->engine->least_time;) {
+        TRY(held_time(job, hold, *time, time));
+        TRY(all_seen_at(replay, *time, &sure));
+    }
+    *time = *time > job->engine->least_time ? *time : job->engine->least_time;
+    return SQLITE_OK;
+}
+
+/* No row before this time bears on any anchor. */
 static int find_first_time(KeyReplay *replay, int64_t *out) {
     const Engine *engine = replay->job->engine;
     *out = replay->earliest.time;
@@ -129,6 +206,11 @@ static int find_first_time(KeyReplay *replay, int64_t *out) {
             saturate(wide_max(replay->earliest.time - range->before, engine->least_time));
         if (range->rows_before > 0 && range->rows_before < ALL_ROWS)
             TRY(reach_back(replay, range->rows_before, &time));
+        *out = time < *out ? time : *out;
+    }
+    for (size_t i = 0; i < engine->program->plan.holds.count; i++) {
+        int64_t time;
+        TRY(reach_held_value(replay, &engine->program->plan.holds.items[i], &time));
         *out = time < *out ? time : *out;
     }
     return SQLITE_OK;
@@ -177,10 +259,10 @@ static int replay_entries(KeyReplay *replay) {
     for (const Row *entry = replay->entries.items; in_order->count < replay->entries.count; entry++)
         TRY(array_push(in_order, (Sortable){(uint64_t)entry->at.id, entry}));
     TRY(sort_stable(in_order->items, in_order->count));
-    Input earlier = {
-        .as_of = replay->first_unseen - 1, .least = job->engine->least_time, .greatest = INT64_MAX};
+    Input earlier = *job->pass->members;
+    earlier.as_of = replay->first_unseen - 1;
     TRY(strip_start(job->strip, &earlier));
-    TRY(strip_make_gap(job->strip, start_of(earlier.least), TOP, NULL));
+    TRY(strip_make_gap(job->strip, start_of(input_floor(&earlier)), TOP, NULL));
     if (job->shape->outside_anchors) /* no entry brings them, so they are there from the start */
         TRY(intervals_add(&job->engine->stale, (Interval){BOTTOM, TOP}));
     return update_in_groups(job, in_order->items, in_order->count);

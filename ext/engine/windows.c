@@ -182,16 +182,30 @@ static int find_span(Job *job, Interval interval, Span *out) {
     return SQLITE_OK;
 }
 
+/* Until the key's clock reaches a window's end, its span ends at its last row. */
+static int find_frame(Job *job, Window *window, Frame *out) {
+    bool over = true, flushed = false;
+    if (job->engine->question->spans_windows)
+        TRY(window_is_over(job, window, &over));
+    if (!over)
+        TRY(window_is_flushed(job, window, job->pass->members->now.flushed, &flushed));
+    window->unfinished = !over && !flushed;
+    *out = (Frame){.start = window->start, .end = window->end, .has_end = over, .is_window = true};
+    return SQLITE_OK;
+}
+
 static int evaluate_window(Job *job, Window *window) {
     Engine *engine = job->engine;
     Arena *arena = job->windows->arena;
     ResultBatch result;
     Span span;
+    Frame frame;
+    TRY(find_frame(job, window, &frame));
     TRY(find_span(job, window_interval(engine->question, window->start, window->end), &span));
     TRY(window_record(engine->question, job->windows->key, window->start, window->end,
                       &engine->record));
-    TRY(evaluate_span(job, span, start_of(window->start), bytes_slice(&engine->record), true,
-                      &result));
+    TRY(evaluate_span(job, span, &frame, start_of(window->start), bytes_slice(&engine->record),
+                      true, &result));
     uint8_t *start = arena_room(arena, batch_room(&result) + 1);
     if (!start)
         return SQLITE_NOMEM;
@@ -210,7 +224,7 @@ int window_compute(Job *job, Window *window) {
     bool defers = job->now && !window->expired &&
                   can_defer(question, life_of_window(question, window), job->now);
     window->changed |= !defers || window->flags != RESULT_DEFERRED;
-    window->stale = false;
+    window->stale = window->unfinished = false;
     window->outputs = (Slice){0};
     window->flags = defers ? RESULT_DEFERRED : window->expired ? RESULT_EXPIRED : 0;
     if (!window->flags)

@@ -17,6 +17,8 @@ typedef struct {
     bool owes_deletes; /* some had gone already, and their sinks have yet to be told */
     Sortables ids;     /* of the key's rows */
     const View *view;  /* whose results are being erased */
+    size_t keeper;     /* the index among the stream's writers of the one whose kept rows are */
+    Rows rekeyed;
 } Erasing;
 
 /* Where a column of the stream's key stands among the first `count` of an anchor, or NO_COLUMN. */
@@ -108,20 +110,20 @@ static int filter_dropped(void *context, Entry *entry, bool *keep) {
     return SQLITE_OK;
 }
 
-/* For a view whose key is not the stream's, but whose results show all the columns of that. */
-static int shows_key(const Erasing *erasing, const Result *result, bool *out) {
+/* For a record that is not under the stream's key, but has that among its first `count` columns. */
+static int shows_key(const Erasing *erasing, const StreamDef *columns, int count, Entry entry,
+                     bool *out) {
     const View *view = erasing->view;
-    const StreamDef *def = view->stream->def;
+    const StreamDef *def = erasing->rewrite.stream->def;
     Value shown[MAX_COLUMNS];
-    if (!record_decode(view_question(view)->anchors, result->shown, result->at.time, shown,
-                       shown_count(view)))
-        return blocks_damaged(&view->results, result->at.id, erasing->rewrite.error);
+    if (!record_decode(columns, entry.body, entry.at.time, shown, count))
+        return blocks_damaged(&view->results, entry.at.id, erasing->rewrite.error);
     Reader key = reader_of(erasing->forget->key.bytes);
     *out = true;
     for (int i = 0; i < def->key_count && *out; i++) {
         Value value = read_value(&key);
-        *out = value_compare(&value, &shown[find_key_column(view, i, shown_count(view))],
-                             def->columns[i].collation) == 0;
+        int column = columns_find(columns->columns, count, text_of(def->columns[i].name));
+        *out = value_compare(&value, &shown[column], def->columns[i].collation) == 0;
     }
     return SQLITE_OK;
 }
@@ -132,7 +134,8 @@ static int filter_by_key(void *context, Result *result, bool *keep) {
     const Question *question = view_question(erasing->view);
     bool is_own = false;
     if (question->rekeyed || question->source)
-        TRY(shows_key(erasing, result, &is_own));
+        TRY(shows_key(erasing, question->anchors, shown_count(erasing->view),
+                      (Entry){result->at, result->shown}, &is_own));
     else
         is_own = has_key(erasing, result->shown);
     erasing->found |= is_own;
@@ -172,6 +175,44 @@ static int erase_own_results(Erasing *erasing) {
     }
     /* That brought back every parked block. Any that is left was a damaged view's, now dropped. */
     return blocks_erase(&rewrite->stream->log.rows, LAST_BLOCK_ID + 1, HEAD_ID - 1, rewrite->error);
+}
+
+/* The results of other keys that held the row are computed again. */
+static int filter_kept(void *context, const Row *row, bool *keep) {
+    Erasing *erasing = context;
+    Stream *stream = erasing->rewrite.stream;
+    ViewWriter *writer = member_of(stream)->writers.items[erasing->keeper];
+    const View *view = erasing->view = &writer->view;
+    const StreamDef *def = view_question(view)->members;
+    bool is_own;
+    TRY(shows_key(erasing, def, def->column_count, (Entry){row->at, row_record(row)}, &is_own));
+    erasing->found |= is_own;
+    *keep = !is_own;
+    if (!is_own || !mixes_keys(view, stream))
+        return SQLITE_OK;
+    if (view->source)
+        return view_input_note_gone(&writer->layer.input, row);
+    rows_clear(&erasing->rekeyed);
+    TRY(rows_add_rekeyed(&erasing->rekeyed, def, stream->def, row, &is_own));
+    return traces_add(&erasing->rewrite.views.items[erasing->keeper].restamped, view,
+                      erasing->rekeyed.items);
+}
+
+/* Call before the log is changed, so that every expired row that some result holds is met here. */
+static int erase_kept_rows(Erasing *erasing) {
+    Stream *stream = erasing->rewrite.stream;
+    const ViewWriters *writers = &member_of(stream)->writers;
+    for (erasing->keeper = 0; erasing->keeper < writers->count; erasing->keeper++) {
+        ViewWriter *writer = writers->items[erasing->keeper];
+        const View *view = &writer->view, *source = view->source;
+        if (view_keeps_rows_of(view, stream))
+            TRY(kept_advance(writer, erasing->rewrite.error));
+        else if (!source || view->stream != stream ||
+                 !holds_stream_key(source, shown_count(source)))
+            continue;
+        TRY(kept_filter(writer, filter_kept, erasing, erasing->rewrite.error));
+    }
+    return SQLITE_OK;
 }
 
 /* A join's results have the key of the rows that they came from, even if those have expired. */
@@ -229,6 +270,7 @@ static int erase_key(Stream *stream, void *argument, char **error) {
     const ViewWriters *writers = &member_of(stream)->writers;
     for (size_t i = 0; i < writers->count; i++)
         erasing->needs_ids |= needs_ids(&writers->items[i]->view, stream);
+    TRY(erase_kept_rows(erasing));
     TRY(rewrite_log(rewrite, filter_row, erasing));
     TRY(blocks_filter(&stream->log.dropped, 1, HEAD_ID, filter_dropped, erasing, error));
     TRY(erase_own_results(erasing));
@@ -247,5 +289,6 @@ int stream_forget(Stream *stream, void *forget, char **error) {
     int rc = view_writers_with(stream, erase_key, &erasing, error);
     rewrite_free(&erasing.rewrite);
     array_free(&erasing.ids);
+    rows_free(&erasing.rekeyed);
     return rc;
 }

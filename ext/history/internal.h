@@ -45,8 +45,7 @@ typedef enum {
 } ScratchPurpose;
 
 /* The view's streams are entered and saved. Call scratch_free() even if this fails. */
-int scratch_fill(Scratch *scratch, const ViewWriter *original, ScratchPurpose purpose,
-                 char **error);
+int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose, char **error);
 
 void scratch_free(Scratch *scratch);
 
@@ -58,7 +57,8 @@ typedef struct {
     int64_t past_cutoff; /* the part of the view's tally that its retained rows made up */
 
     /* The caller says what has changed. */
-    Traces removed, restamped;
+    Traces removed;
+    Traces restamped;  /* and expired ones that were removed: neither withdraws an expired result */
     bool rewound;      /* a clock has moved back, so any result may have another status */
     int64_t latest;    /* no row of the view's own stream is later than this any more */
     bool clears_error; /* the view's last error may quote a row that has gone */

@@ -35,7 +35,7 @@ static bool row_has_expired(const RowMerge *merge, const Result *stored, const R
     if (time > merge->rebuild->latest)
         return false;
     if (merge->view->other && other_line != INT64_MIN &&
-        time - view_question(merge->view)->life.before < other_line &&
+        time - view_question(merge->view)->life.retained < other_line &&
         !(fresh && slice_equal(fresh->shown, stored->shown)))
         return true;
     return fresh ? fresh->flags & RESULT_EXPIRED : time < origin->stream.least_time;
@@ -216,7 +216,7 @@ static int rebuild_windows(Rebuild *rebuild, View *scratch, char **error) {
 
 /* ---- The whole view -------------------------------------------------------------------------- */
 
-static int count_past_cutoff(const ViewWriter *writer, int64_t *out, char **error) {
+static int count_past_cutoff(ViewWriter *writer, int64_t *out, char **error) {
     Scratch scratch;
     int rc = scratch_fill(&scratch, writer, SCRATCH_TALLY, error);
     *out = scratch.tally.past_cutoff;
@@ -262,7 +262,7 @@ static int recompute_view(Rebuild *rebuild, Scratch *scratch, char **error) {
 }
 
 int rebuild_finish(Rebuild *rebuild, char **error) {
-    if (rebuild->rewound || rebuild->removed.keys.count > 0) {
+    if (rebuild->rewound || rebuild->removed.keys.count > 0 || rebuild->restamped.keys.count > 0) {
         Scratch scratch;
         int rc = recompute_view(rebuild, &scratch, error);
         scratch_free(&scratch);

@@ -79,6 +79,8 @@ static bool has_between(const Traces *traces, const KeyTraces *key, Wide from, W
 
 static bool reaches_row(const Traces *traces, const KeyTraces *key, const Question *question,
                         int64_t time) {
+    if (question->holds && has_between(traces, key, INT64_MIN, time + question->life.after))
+        return true;
     for (const RangeDef *range = question->ranges; range < question->ranges + question->range_count;
          range++)
         if (has_between(traces, key, range_start(range, time) + range->open_start,
@@ -87,7 +89,7 @@ static bool reaches_row(const Traces *traces, const KeyTraces *key, const Questi
     return false;
 }
 
-/* Says whether some trace lies in the result's window, or in one of its ranges. */
+/* Says whether some trace lies in the result's window or ranges, or may be held into them. */
 static int traces_reach(Traces *traces, const View *view, const Result *result, bool *out) {
     const Question *question = view_question(view);
     KeyTraces *key = traces_for_result(traces, view, result);
@@ -104,8 +106,8 @@ static int traces_reach(Traces *traces, const View *view, const Result *result, 
     }
     window_record_end(question, result->shown, &end);
     Interval held = window_interval(question, time, end);
-    *out = has_between(traces, key, question->fill ? time - question->fill : held.from.time,
-                       held.to.time);
+    Wide first = question->fill ? time - question->fill : held.from.time;
+    *out = has_between(traces, key, question->holds ? INT64_MIN : first, held.to.time);
     return SQLITE_OK;
 }
 
@@ -158,11 +160,14 @@ static int create_scratch_tables(View *copy, const View *view, char **error) {
     return progress_save(&progress, &copy->shadow, error);
 }
 
-int scratch_fill(Scratch *scratch, const ViewWriter *original, ScratchPurpose purpose,
-                 char **error) {
+int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose, char **error) {
     const View *view = &original->view;
     ViewWriter *writer = &scratch->writer;
     *scratch = (Scratch){.writer.strips.cache = original->strips.cache};
+    if (purpose == SCRATCH_RESULTS && view_keeps_rows(view)) { /* the copy starts at the line */
+        TRY(kept_advance(original, error));
+        writer->kept_by = &original->kept;
+    }
     TRY(scratch_open_database(scratch, view->shadow.db, error));
     copy_view(&writer->view, view, scratch->db, purpose);
     TRY(create_scratch_tables(&writer->view, view, error));
@@ -249,12 +254,14 @@ static int may_differ(Rebuild *rebuild, const Result *result, bool *out) {
 static int revise_if_reached(Rebuild *rebuild, const Result *fresh, Result *result) {
     const View *view = &rebuild->writer->view;
     bool differs = ((result->flags | fresh->flags) & (RESULT_DEFERRED | RESULT_GONE)) ||
+                   ((result->flags ^ fresh->flags) & RESULT_UNFINISHED) ||
                    !slice_equal(result->shown, fresh->shown);
     if (!differs)
         TRY(may_differ(rebuild, fresh, &differs));
     if (differs)
         result_revise(result, view_has_sink(view), fresh->shown, fresh->outputs,
                       fresh->flags & RESULT_OUTCOME);
+    result->flags |= fresh->flags & RESULT_UNFINISHED;
     result->touched = fresh->touched;
     result->flags = (result->flags & ~(unsigned)RESULT_FILL) | (fresh->flags & RESULT_FILL);
     return SQLITE_OK;

@@ -288,12 +288,25 @@ static int compare_output(Checker *checker, int output, Value fresh, const Value
     return SQLITE_OK;
 }
 
+/* A view of an older format may still have results from when no value was held. */
+static bool may_be_outdated(const Checker *checker, int output) {
+    const Plan *plan = &checker->program.plan;
+    const Call *whole = whole_call(&checker->program, output);
+    for (size_t i = 0; i < plan->calls.count && checker->view->origin.made_in < 3; i++) {
+        const Call *call = &plan->calls.items[i];
+        if (call_holds_values(call) && (!whole || whole == call))
+            return true;
+    }
+    return false;
+}
+
 static int compare_outputs(Checker *checker, const Finding *finding, const Result *result,
                            bool *same) {
     const Program *program = &checker->program;
     unsigned outcome = result->flags & RESULT_OUTCOME;
     if (finding->flags || outcome) {
-        unsigned ignored = (may_raise_elsewhere(program) ? RESULT_ERROR : 0) |
+        bool was_held = checker->question.holds && checker->view->origin.made_in < 3;
+        unsigned ignored = (was_held || may_raise_elsewhere(program) ? RESULT_ERROR : 0) |
                            (doubts_having(checker) ? RESULT_UNMET : 0);
         *same = (finding->flags | ignored) == (outcome | ignored);
         return SQLITE_OK;
@@ -302,7 +315,7 @@ static int compare_outputs(Checker *checker, const Finding *finding, const Resul
     values_decode(result->outputs, checker->values, finding->count, PACK_OUTPUTS);
     *same = true;
     for (int i = 0; *same && i < finding->count; i++)
-        if (!program_output_is_unstable(program, i) &&
+        if (!program_output_is_unstable(program, i) && !may_be_outdated(checker, i) &&
             (same_sqlite || !depends_on_sqlite(program, i)))
             TRY(compare_output(checker, i, finding_value(finding, i), &checker->values[i], same));
     return SQLITE_OK;
@@ -447,6 +460,7 @@ static int check_against_replay(Checker *checker) {
     }
     TRY(rc);
     checker->engine = engine_of(&checker->program);
+    checker->engine.verifies = true;
     TRY(check_each_page(checker, &database_of(view->stream)->connection->cache));
     return checker->unmatched > 0
                ? shadow_damaged(&view->shadow,
@@ -463,6 +477,7 @@ static int check_view_records(const View *view, char **error) {
     TRY(rc);
     if (view_has_progress(view))
         TRY(progress_load(&(Progress){0}, &view->shadow, error));
+    TRY(kept_check(view, error));
     return config_get_id(&view->shadow, &(uint64_t){0}, error);
 }
 

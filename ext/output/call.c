@@ -91,34 +91,33 @@ static bool is_written_out(Tokens expression) {
     return expression.items[0].kind == TOKEN_NUMBER && expression.items[1].kind == TOKEN_WORD;
 }
 
-static int refuse_half_life(Compiler *compiler, const TimeScale *scale, Tokens expression) {
-    return fail(compiler->error, SQLITE_ERROR,
-                "ewma(): the half-life must be a constant, finite duration above 0, as in "
-                "ewma(x, %s), not %.*s",
-                scale->kind == SCALE_CALENDAR ? "'5 minutes'" : "300",
-                TEXT_ARGS(tokens_text(expression)));
-}
-
-static int read_half_life(Compiler *compiler, Tokens expression, double *out) {
+/* `what` is the name of the argument in messages. */
+static int read_duration_argument(Compiler *compiler, const Call *call, const char *what,
+                                  Tokens expression, double *out) {
     const TimeScale *scale = &compiler->plan->members.def->scale;
+    const char *name = call->builtin->name, *problem = NULL;
     Value value = value_string(VALUE_TEXT, tokens_text(expression));
-    if (!is_written_out(expression)) {
-        if (!is_constant(compiler, expression))
-            return refuse_half_life(compiler, scale, expression);
-        TRY(evaluate_constant(compiler, expression, &value));
-    }
-    Quoted digits = value_quote(&value);
-    Text text = value.type == VALUE_TEXT ? value_text(&value) : text_of(digits.text);
     Wide steps = 0;
-    const char *problem = time_scale_duration(scale, text, &steps);
-    if (!problem && !compiler->program->question->stored)
-        problem = duration_check_new(text);
+    if (is_written_out(expression) || is_constant(compiler, expression)) {
+        if (!is_written_out(expression))
+            TRY(evaluate_constant(compiler, expression, &value));
+        Quoted digits = value_quote(&value);
+        Text text = value.type == VALUE_TEXT ? value_text(&value) : text_of(digits.text);
+        problem = time_scale_duration(scale, text, &steps);
+        if (!problem && !compiler->program->question->stored)
+            problem = duration_check_new(text);
+    }
     if (problem)
-        return fail(compiler->error, SQLITE_ERROR, "ewma(): the half-life %.*s: %s",
+        return fail(compiler->error, SQLITE_ERROR, "%s(): the %s %.*s: %s", name, what,
                     TEXT_ARGS(tokens_text(expression)), problem);
-    *out = fmin((double)steps, LONGEST_HALF_LIFE);
-    return steps > 0 && !is_unbounded(steps) ? SQLITE_OK
-                                             : refuse_half_life(compiler, scale, expression);
+    *out = fmin((double)steps, MOST_STEPS);
+    if (steps > 0 && !is_unbounded(steps))
+        return SQLITE_OK;
+    return fail(
+        compiler->error, SQLITE_ERROR,
+        "%s(): the %s must be a constant, finite duration above 0, as in %s(x, %s), not %.*s", name,
+        what, name, scale->kind == SCALE_CALENDAR ? "'5 minutes'" : "300",
+        TEXT_ARGS(tokens_text(expression)));
 }
 
 /* For numbers with no unit, the steps in 1. */
@@ -138,10 +137,9 @@ static int read_parameter(Compiler *compiler, const CallSyntax *syntax, Call *ca
     case PARAMETER_SPAN:
         return read_span(compiler, last, &call->parameter);
     case PARAMETER_HALF_LIFE:
-        return read_half_life(compiler, last, &call->parameter);
-    case PARAMETER_SECOND:
-        call->parameter = steps_per_second(&compiler->plan->members.def->scale);
-        return SQLITE_OK;
+        return read_duration_argument(compiler, call, "half-life", last, &call->parameter);
+    case PARAMETER_HOLD:
+        return read_duration_argument(compiler, call, "limit", last, &call->parameter);
     default:
         return SQLITE_OK;
     }
@@ -189,14 +187,14 @@ static int translate_enclosed(Compiler *compiler, Tokens tokens, Scope scope, sq
 }
 
 /* An argument is not evaluated on a row that the filter rejects, as there it may raise. */
-static int translate_cell(Compiler *compiler, const Cell *cell, sqlite3_str *sql) {
+static int translate_cell(Compiler *compiler, const Cell *cell, Scope scope, sqlite3_str *sql) {
     if (cell->filter.count == 0)
-        return translate_enclosed(compiler, cell->expression, SCOPE_CELL, sql);
+        return translate_enclosed(compiler, cell->expression, scope, sql);
     sqlite3_str_appendall(sql, "CASE WHEN ");
-    TRY(translate_enclosed(compiler, cell->filter, SCOPE_CELL, sql));
+    TRY(translate_enclosed(compiler, cell->filter, scope, sql));
     sqlite3_str_appendall(sql, " THEN ");
     if (cell->expression.count)
-        TRY(translate_enclosed(compiler, cell->expression, SCOPE_CELL, sql));
+        TRY(translate_enclosed(compiler, cell->expression, scope, sql));
     sqlite3_str_appendall(sql, cell->expression.count ? " END" : "1 END");
     return SQLITE_OK;
 }
@@ -212,7 +210,8 @@ static int add_cell(Compiler *compiler, Tokens expression, Tokens filter, const 
         cell.filter = filter;
         sqlite3_str *sql = sqlite3_str_new(compiler->program->host->db);
         compiler->foreign = false;
-        TRY(compiler_keep(compiler, sql, translate_cell(compiler, &cell, sql), &cell.sql));
+        TRY(compiler_keep(compiler, sql, translate_cell(compiler, &cell, SCOPE_CELL, sql),
+                          &cell.sql));
         cell.foreign = compiler->foreign;
     }
     return cells_share(&compiler->plan->members, cell, index);
@@ -242,9 +241,14 @@ static Tokens term_argument(const CallSyntax *syntax, const Call *call, int inde
     return is_time_argument(call, index) ? (Tokens){&TIME, 1} : call_argument(syntax, index);
 }
 
+/* Where values hold, a row that the filter rejects is one with no value, as it may end the span. */
+static bool filters_rows(const CallSyntax *syntax, const Call *call) {
+    return syntax->filter.count && !call_holds_values(call);
+}
+
 static int add_cells(Compiler *compiler, const CallSyntax *syntax, Call *call) {
     Term *term = &call->term;
-    if (syntax->filter.count)
+    if (filters_rows(syntax, call))
         TRY(add_cell(compiler, (Tokens){0}, syntax->filter, NULL, &term->filter));
     for (int i = 0; i < term->arg_count; i++) {
         Tokens arg = term_argument(syntax, call, i);
@@ -287,7 +291,10 @@ static int translate_select(Compiler *compiler, const CallSyntax *syntax, const 
         return translate_enclosed(compiler, tokens_inside(syntax->whole, 1), SCOPE_RANGE, sql);
     }
     for (int i = 0; i < call->term.arg_count + call_takes_percent(call); i++) {
-        TRY(translate_enclosed(compiler, term_argument(syntax, call, i), SCOPE_RANGE, sql));
+        Cell cell = {.expression = term_argument(syntax, call, i)};
+        if (i == 0 && call_holds_values(call))
+            cell.filter = syntax->filter;
+        TRY(translate_cell(compiler, &cell, SCOPE_RANGE, sql));
         sqlite3_str_appendall(sql, ", ");
     }
     sqlite3_str_appendall(sql, "NULL");
@@ -302,7 +309,7 @@ static int plan_query(Compiler *compiler, const CallSyntax *syntax, CallKind kin
         call->term.args[i] = i;
     sqlite3_str *sql = sqlite3_str_new(db);
     TRY(compiler_keep(compiler, sql, translate_select(compiler, syntax, call, sql), &call->select));
-    if (syntax->filter.count == 0)
+    if (!filters_rows(syntax, call))
         return SQLITE_OK;
     sql = sqlite3_str_new(db);
     int rc = translate_enclosed(compiler, syntax->filter, SCOPE_RANGE, sql);
@@ -376,6 +383,31 @@ static int plan_call(Compiler *compiler, CallSyntax syntax, Call *call) {
                       : plan_query(compiler, &syntax, CALL_SQL, call);
 }
 
+/* Gives the plan's next call a held value, if it has one. */
+static int plan_hold(Compiler *compiler, Call *call) {
+    Plan *plan = compiler->plan;
+    const Question *question = compiler->program->question;
+    call->hold = NO_HOLD;
+    plan->second = steps_per_second(&plan->members.def->scale);
+    if (!call_holds_values(call) || question->shape == SHAPE_SESSIONS ||
+        !range_holds_values(&question->ranges[call->range]))
+        return SQLITE_OK;
+    ASSERT(question->holds);
+    Hold hold = {call->term, call->range, call->kind == CALL_SCAN ? (int)plan->calls.count : -1,
+                 call->parameter != 0 ? (Wide)call->parameter : UNBOUNDED};
+    hold.term.monoid = &LATEST_MONOID;
+    hold.term.parameter = 0;
+    for (call->hold = 0; (size_t)call->hold < plan->holds.count; call->hold++) {
+        Hold *other = &plan->holds.items[call->hold];
+        if (other->range == hold.range && other->scan == hold.scan &&
+            terms_equal(&other->term, &hold.term)) {
+            other->limit = wide_max(other->limit, hold.limit);
+            return SQLITE_OK;
+        }
+    }
+    return array_push(&plan->holds, hold);
+}
+
 int call_add(Compiler *compiler, const CallSyntax *syntax, int *index) {
     Plan *plan = compiler->plan;
     int range = question_range_of(compiler->program->question, syntax);
@@ -394,5 +426,6 @@ int call_add(Compiler *compiler, const CallSyntax *syntax, int *index) {
                     "rows_after for the calls that have none",
                     TEXT_ARGS(call_text(syntax)));
     TRY(plan_call(compiler, *syntax, &call));
+    TRY(plan_hold(compiler, &call));
     return array_push(&plan->calls, call);
 }

@@ -152,7 +152,7 @@ static int prepare_over_feed(Compiler *compiler, FeedBuilder *builder, const cha
     return rc;
 }
 
-/* With one range, a cell that raises spoils the same results whichever it is. */
+/* With one range and no held value, a cell that raises spoils the same results whichever it is. */
 static int prepare_cells(Compiler *compiler) {
     Plan *plan = compiler->plan;
     sqlite3_str *sql = sqlite3_str_new(compiler->program->host->db);
@@ -163,7 +163,8 @@ static int prepare_cells(Compiler *compiler) {
     const char *inputs;
     TRY(compiler_keep(compiler, sql, SQLITE_OK, &inputs));
     TRY(prepare_over_feed(compiler, &compiler->inner, inputs, NULL, &plan->inputs));
-    for (size_t i = 0; plan->range_count > 1 && computed > 1 && i < plan->members.count; i++) {
+    bool matters = computed > 1 && (plan->range_count > 1 || plan->holds.count);
+    for (size_t i = 0; matters && i < plan->members.count; i++) {
         Cell *cell = &plan->members.items[i];
         TRY(prepare_over_feed(compiler, &compiler->inner, cell->sql, NULL, &cell->alone));
     }
@@ -315,7 +316,9 @@ static int make_batch_room(Program *program) {
     program->spare = arena_object(&plan->arena, states_size + plan->partial.size);
     program->states = arena_object(&plan->arena, sizeof(uint8_t *) * (size_t)plan->range_count);
     uint8_t *states = arena_object(&plan->arena, states_size * program->batch_size);
-    if (!program->answers || !program->spare || !program->states || !states)
+    program->frames =
+        arena_object(&plan->arena, sizeof(Frame) * plan->holds.count * program->batch_size);
+    if (!program->frames || !program->answers || !program->spare || !program->states || !states)
         return SQLITE_NOMEM;
     for (int i = 0; i < plan->range_count; i++) {
         program->states[i] = states;

@@ -118,11 +118,6 @@ static int need_sliders(const Plan *plan, Slider **sliders) {
     return *sliders ? SQLITE_OK : SQLITE_NOMEM;
 }
 
-/* The spans of one range, for each anchor of the batch. */
-static const Span *spans_of(const Program *program, int range) {
-    return program->spans + (size_t)range * program->anchor_count;
-}
-
 /* A key whose ranges are all short gets no sliders, so that more such keys fit in the cache. */
 static int summarise_range(Program *program, Summaries *summaries, int index) {
     const RangePlan *range = &program->plan.ranges[index];
@@ -136,7 +131,7 @@ static int summarise_range(Program *program, Summaries *summaries, int index) {
                            &range->monoids, spans, program->anchor_count, program->states[index]);
 }
 
-static void answer_batch(const Program *program, const Call *call, Value *out) {
+static void answer_batch(Program *program, const Call *call, Value *out) {
     size_t count = program->anchor_count, stride = program->plan.calls.count;
     if (call->kind == CALL_ROWS) {
         for (const Span *span = spans_of(program, call->range); count--; span++, out += stride)
@@ -149,10 +144,16 @@ static void answer_batch(const Program *program, const Call *call, Value *out) {
                        .out = out,
                        .out_stride = stride,
                        .parameter = call->parameter};
-    if (call->builtin->finish_all)
+    if (call_holds_values(call)) {
+        for (size_t i = 0; i < count; i++, out += stride) {
+            *out = run_finish_held(program, call, batch.state + i * batch.stride, i);
+            program->direct &= !value_has_bytes(out); /* a held value is in no slot's totals */
+        }
+    } else if (call->builtin->finish_all) {
         call->builtin->finish_all(&batch);
-    else
+    } else {
         finish_each(call->builtin->finish, batch);
+    }
 }
 
 int program_start(Program *program, Summaries *summaries, Cells cells, const Span *spans,
@@ -206,7 +207,7 @@ static int answer_call(Program *program, Summaries *summaries, const Call *call,
     }
     if (call->kind == CALL_BAG)
         return answer_from_bag(program, summaries, call, index, out, error);
-    return scan_call(program, call, spans_of(program, call->range)[index], out, error);
+    return scan_call(program, call, index, out, error);
 }
 
 /* Looks in each range for a cell that raised, among those that the range's own calls read. */

@@ -105,6 +105,11 @@ const Partial *slot_partial(const Slot *placeholder);
 ** is in the program's scratch arena.
 */
 
+/* The spans of one range, for each anchor of the batch. */
+static inline const Span *spans_of(const Program *program, int range) {
+    return program->spans + (size_t)range * program->anchor_count;
+}
+
 /* Makes *out a VALUE_ERROR. */
 int raise_value(Program *program, Value *out, const char *format, ...);
 
@@ -123,8 +128,20 @@ int run_to_number(Program *program, const char *call, Value *value);
 /* The answer of a call whose monoid or bag is in this state. */
 int run_finish(Program *program, const Call *call, void *state, double parameter, Value *out);
 
-/* Answers a call by reading every row of the span. */
-int scan_call(Program *program, const Call *call, Span span, Value *out, char **error);
+/* The same for a call whose values hold, and the batch's anchor with this index. */
+static inline Value run_finish_held(const Program *program, const Call *call, void *state,
+                                    size_t index) {
+    static const Frame NO_FRAME = {0};
+    const Frame *frame =
+        call->hold == NO_HOLD ? &NO_FRAME : &program_frames(program, call->hold)[index];
+    return call->builtin->finish_held(&call->term, state, frame, program->plan.second);
+}
+
+/* Answers a call for one anchor of the batch, by reading every row of its span. */
+int scan_call(Program *program, const Call *call, size_t index, Value *out, char **error);
+
+/* The value that such a call takes from `program->member`. Reset `call->rows` after using it. */
+int scan_held(Program *program, const Call *call, const Slot *anchor, Value *out, char **error);
 
 /* ---- Compiling ------------------------------------------------------------------------------- */
 

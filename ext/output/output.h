@@ -127,6 +127,7 @@ typedef struct {
     const Hook *hook; /* NULL for a built-in */
     Term term;
     size_t tracker;             /* for CALL_BAG */
+    int hold;                   /* its place among the plan's holds, or NO_HOLD */
     double parameter;           /* of a built-in */
     const char *select, *where; /* for the last three kinds, the parts of `rows` */
     sqlite3_stmt *rows;
@@ -137,6 +138,10 @@ typedef struct {
 static inline const char *call_numeric_for(const Call *call, int argument) {
     return call->ordered_for && argument == call->term.arg_count - 1 ? call->ordered_for
                                                                      : call->numeric_for;
+}
+
+static inline bool call_holds_values(const Call *call) {
+    return call->builtin && call->builtin->finish_held;
 }
 
 /* The indexes of some cells, in ascending order. */
@@ -155,6 +160,16 @@ typedef struct {
     Term term;
     int range;
 } BagPlan;
+
+/* The held value that some calls on one range share. */
+typedef struct {
+    Term term; /* of LATEST_MONOID */
+    int range;
+    int scan;   /* the CALL_SCAN that alone can tell a value, given the anchor; or -1 */
+    Wide limit; /* the longest that any of the calls holds it */
+} Hold;
+
+enum { NO_HOLD = -1 };
 
 /* An expression with a feed and a statement of its own, as names mean other things in it. */
 typedef struct Expression {
@@ -183,6 +198,8 @@ typedef struct {
     int range_count;
     size_t slider_count;
     ARRAY(BagPlan) bags;
+    ARRAY(Hold) holds;
+    double second; /* how many _time steps make one */
 
     Layout partial; /* the terms of all the ranges that use partials */
     uint64_t partial_name;
@@ -225,6 +242,7 @@ typedef struct {
     size_t anchor_count;
     uint8_t **states; /* for each range, the states of its monoids for each anchor */
     Value *answers;
+    Frame *frames; /* see program_frames() */
 
     bool hidden; /* HAVING was not true for the anchor that was last finished */
 
@@ -344,6 +362,23 @@ size_t summaries_bytes(const Summaries *summaries, const Program *program);
 void summaries_clear(Summaries *summaries, const Program *program);
 void summaries_free(Summaries *summaries, const Program *program);
 
+/* ---- Held values ----------------------------------------------------------------------------- */
+
+/* A hold's frame for each anchor of a batch. Fill them in before program_start(). */
+static inline Frame *program_frames(const Program *program, int hold) {
+    return program->frames + (size_t)hold * program->batch_size;
+}
+
+/* The value that a slot has for a hold that is no scan's. It is NULL in a placeholder. */
+static inline Held slot_held(const Slot *slot, const Hold *hold) {
+    const Value *value = term_arg(&hold->term, slot->cells, 0);
+    return (Held){value->type == VALUE_PARTIAL ? (Value){0} : *value, slot->at.time};
+}
+
+/* The same for a row, and for any hold. A scan's needs the anchor. The bytes go in the arena. */
+int program_row_held(Program *program, const Hold *hold, const Row *row, const Slot *anchor,
+                     Arena *arena, Held *out, char **error);
+
 /* ---- Evaluating ------------------------------------------------------------------------------ */
 
 /*
@@ -409,6 +444,9 @@ int partial_add_encoded(Program *program, Partial *partial, Slice encoded, char 
 
 /* How many rows an encoded partial stands for. */
 int64_t partial_encoded_rows(Slice encoded);
+
+/* The last value among its rows, for a hold on a range that uses partials. */
+Held partial_held(const Partial *partial, const Hold *hold);
 
 /* Equal only for programs whose partials mean the same, whatever their ranges' widths. */
 static inline uint64_t program_partial_name(const Program *program) {

@@ -162,6 +162,12 @@ int plan_complete(Plan *plan, const Question *question) {
         TRY(add_to_partial(plan, &range->monoids));
         TRY(add_to_partial(plan, &range->faults));
     }
+    for (size_t i = 0; i < plan->holds.count; i++) { /* so that a search can pass over many rows */
+        Hold *hold = &plan->holds.items[i];
+        hold->term.size = LATEST_MONOID.size;
+        if (plan->ranges[hold->range].uses_partials)
+            TRY(add_to_partial(plan, &(Layout){.items = &hold->term, .count = 1}));
+    }
     plan->partial_name = hash_columns(plan->members.def, PARTIAL_VERSION);
     if (question_filters_members(question))
         plan->partial_name = hash_sql(plan->where->sql, plan->partial_name);
@@ -197,6 +203,7 @@ static void plan_free(Plan *plan) {
     array_free(&plan->tested);
     array_free(&plan->calls);
     array_free(&plan->bags);
+    array_free(&plan->holds);
     array_free(&plan->partial);
     arena_free(&plan->arena);
     *plan = (Plan){0};

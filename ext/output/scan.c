@@ -234,8 +234,8 @@ static int accumulate_row(Program *program, const Call *call, void *state, Value
     return SQLITE_OK;
 }
 
-static int accumulate_rows(Program *program, const Call *call, void *state, Value *out,
-                           char **error) {
+static int accumulate_rows(Program *program, const Call *call, size_t index, void *state,
+                           Value *out, char **error) {
     double parameter = call->parameter;
     for (;;) {
         Value args[MAX_ARGS] = {{0}};
@@ -245,6 +245,10 @@ static int accumulate_rows(Program *program, const Call *call, void *state, Valu
             TRY(read_call_args(program, call, call->rows, args, out));
         if (out->type == VALUE_ERROR)
             return SQLITE_OK;
+        if (!row && call_holds_values(call)) {
+            *out = run_finish_held(program, call, state, index);
+            return SQLITE_OK;
+        }
         if (!row)
             return run_finish(program, call, state, parameter, out);
         if (call_takes_percent(call)) {
@@ -257,11 +261,12 @@ static int accumulate_rows(Program *program, const Call *call, void *state, Valu
     }
 }
 
-static int scan_incremental(Program *program, const Call *call, Value *out, char **error) {
+static int scan_incremental(Program *program, const Call *call, size_t index, Value *out,
+                            char **error) {
     void *state = arena_object(&program->scratch, call_state_size(call));
     if (!state)
         return SQLITE_NOMEM;
-    int rc = accumulate_rows(program, call, state, out, error);
+    int rc = accumulate_rows(program, call, index, state, out, error);
     if (call->term.bag)
         call->term.bag->clear(state);
     return rc;
@@ -341,14 +346,25 @@ static int scan_range(Program *program, const Call *call, Value *out, char **err
     return result.rc;
 }
 
-int scan_call(Program *program, const Call *call, Span span, Value *out, char **error) {
+int scan_call(Program *program, const Call *call, size_t index, Value *out, char **error) {
     ASSERT(!call_is_batched(call) && call->rows);
-    program->feed.span = span;
+    program->feed.span = spans_of(program, call->range)[index];
     *out = (Value){0};
     program->feed.single = NULL;
     int rc = call->kind == CALL_SQL     ? scan_sql(program, call, out, error)
              : call->kind == CALL_RANGE ? scan_range(program, call, out, error)
-                                        : scan_incremental(program, call, out, error);
+                                        : scan_incremental(program, call, index, out, error);
     sqlite3_reset(call->rows);
     return rc;
+}
+
+int scan_held(Program *program, const Call *call, const Slot *anchor, Value *out, char **error) {
+    Value args[MAX_ARGS] = {{0}};
+    program->feed.anchor = anchor->cells;
+    TRY(run_single(program, &program->feed, call->rows, program->member->cells, out, error));
+    if (out->type == VALUE_ERROR)
+        return SQLITE_OK;
+    TRY(read_call_args(program, call, call->rows, args, out));
+    *out = args[0];
+    return SQLITE_OK;
 }

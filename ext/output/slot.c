@@ -147,6 +147,21 @@ void slot_release(const Program *program, Slot *slot, SlotTotals *totals) {
     release_cells(slot->cells, program->plan.members.count, totals);
 }
 
+int program_row_held(Program *program, const Hold *hold, const Row *row, const Slot *anchor,
+                     Arena *arena, Held *out, char **error) {
+    const Call *scan = hold->scan < 0 ? NULL : &program->plan.calls.items[hold->scan];
+    SlotTotals totals = {0};
+    TRY(slot_fill(program, program->member, row, &totals, error));
+    *out = scan ? (Held){.time = row->at.time} : slot_held(program->member, hold);
+    int rc = scan ? scan_held(program, scan, anchor, &out->value, error) : SQLITE_OK;
+    if (rc == SQLITE_OK)
+        rc = value_keep(&out->value, arena);
+    if (scan)
+        sqlite3_reset(scan->rows);
+    slot_release(program, program->member, &totals);
+    return rc;
+}
+
 int program_anchor(Program *program, Position at, Slice record, bool has_time, const Slot **out,
                    char **error) {
     const CellList *cells = &program->plan.anchors;
@@ -235,6 +250,10 @@ void partial_clear(const Program *program, Partial *partial) {
 
 int64_t partial_rows(const Partial *partial) {
     return partial->rows;
+}
+
+Held partial_held(const Partial *partial, const Hold *hold) {
+    return *(const Held *)(partial->states + hold->term.partial_offset);
 }
 
 size_t partial_bytes(const Partial *partial) {

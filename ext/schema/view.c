@@ -272,6 +272,7 @@ static int leave_out_damaged(Stream *stream, char **error) {
 
 static int orphan_view(ViewWriter *writer, char **error) {
     TRY(config_save_zone(&writer->view.shadow, writer->view.stream_def->zone, error));
+    TRY(kept_erase(&writer->view.shadow, error));
     return sweep(writer, SWEEP_ORPHAN, error);
 }
 

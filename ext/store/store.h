@@ -705,6 +705,8 @@ enum {
     RESULT_REOPENED = 1 << 15, /* a layer's result of a row, changed since a flush; has `touched` */
 
     RESULT_FILL = RESULT_UNFLUSHED | RESULT_AHEAD,
+    RESULT_UNFINISHED = 16384, /* a window whose span will grow when the clock reaches its end */
+
     RESULT_OUTCOME = RESULT_ERROR | RESULT_UNMET | RESULT_EXPIRED | RESULT_DEFERRED | RESULT_GONE,
 };
 

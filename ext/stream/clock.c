@@ -90,6 +90,18 @@ static int is_retained(void *head, Entry *entry, bool *keep) {
 }
 
 /* A run is rewritten when half of its span of time has expired, so each row is moved few times. */
+static bool is_half_expired(const Run *run, int64_t line) {
+    return 2 * (Wide)line > (Wide)run->least + run->greatest;
+}
+
+bool retention_is_due(const Stream *stream) {
+    const Manifest *manifest = &stream->buffer.manifest;
+    for (size_t i = 0; i < manifest->count; i++)
+        if (is_half_expired(&manifest->items[i], stream->head.line))
+            return true;
+    return false;
+}
+
 int retention_expire(Stream *stream, char **error) {
     Buffer *buffer = &stream->buffer;
     int64_t line = stream->head.line;
@@ -97,7 +109,7 @@ int retention_expire(Stream *stream, char **error) {
     stream->purged = head_least_time(&stream->head);
     for (size_t i = buffer->manifest.count; i-- > 0;) {
         const Run *run = &buffer->manifest.items[i];
-        if (2 * (Wide)line <= (Wide)run->least + run->greatest)
+        if (!is_half_expired(run, line))
             continue;
         TRY(stream_revise(stream, error));
         if (stream->head.corrections)

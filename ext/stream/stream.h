@@ -405,6 +405,9 @@ void stream_move_line(Stream *stream);
 /* Frees the space of expired rows, once there is enough to be worth it. The views have had them. */
 int retention_expire(Stream *stream, char **error);
 
+/* True if that would free any. */
+bool retention_is_due(const Stream *stream);
+
 /* How many rows have not expired or been deleted. The stream is entered, and saved. */
 int retention_count(Stream *stream, int64_t *out, char **error);
 

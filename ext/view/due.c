@@ -108,8 +108,9 @@ static int probe_passed_windows(KeyMarking *marking, Key key, int64_t from, int6
     Wide length = question->shape == SHAPE_GRID ? grid_longest(&question->grid) : question->gap + 1;
     if (question->source)
         length = question_keep_needed(question);
-    Wide leads[] = {life->delay, life->cutoff, life->keep + 1, question->fill ? 0 : UNBOUNDED};
-    Wide lengths[] = {0, length, 0, 0};
+    bool reaches = question->fill || question->spans_windows;
+    Wide leads[] = {life->delay, life->cutoff, life->keep + 1, reaches ? 0 : UNBOUNDED};
+    Wide lengths[] = {0, length, 0, length};
     for (size_t i = 0; i < COUNT_OF(leads); i++)
         if (!is_unbounded(leads[i]))
             TRY(array_push(&marking->probes,
@@ -256,6 +257,8 @@ static int sweep_result(void *context, Result *result, bool *keep) {
     Status status;
     TRY(view_status(view, &sweep->present, result, needs_exact_status(sweep, result), &status,
                     sweep->error));
+    if (status == STATUS_REMOVED && sweep->purpose != SWEEP_ORPHAN)
+        TRY(kept_note_removal(view, result, sweep->error));
     if (view_has_sink(view) && !(result->flags & RESULT_RETIRED))
         TRY(deliver(sweep, result, status));
     *keep = status != STATUS_REMOVED || retire_window(sweep, result);
@@ -285,6 +288,8 @@ int sweep(ViewWriter *writer, SweepPurpose purpose, char **error) {
     ResultEdit edit = {ALL_RESULTS, sweep_result, &sweep, .is_sweep = true};
     int rc = purpose == SWEEP_ORPHAN ? results_edit(view, &edit, error)
                                      : results_edit_due(view, sweep_horizon(view), &edit, error);
+    if (rc == SQLITE_OK)
+        rc = kept_store_removals(view, error);
     if (rc == SQLITE_OK)
         rc = sink_flush(&writer->sink, view, error);
     sink_pause(&writer->sink);

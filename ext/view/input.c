@@ -201,6 +201,18 @@ int view_input_note(ViewInput *input, const Result *result, char **error) {
     return add_note(input, result, shown, error);
 }
 
+int view_input_note_gone(ViewInput *input, const Row *row) {
+    Row fields = *row;
+    fields.kind = KIND_DELETE;
+    return rows_encode_entry(&input->notes, &fields, row->at.id, row_record(row));
+}
+
+int view_input_add_row(ViewInput *input, const Result *result, Rows *out, char **error) {
+    bool shown;
+    TRY(is_source_row(input, result, &shown, error));
+    return shown ? add_source_row(input, result, true, out, error) : SQLITE_OK;
+}
+
 static int compare_places(const void *a, const void *b) {
     Position x = *(const Position *)a, y = *(const Position *)b;
     return position_less(y, x) - position_less(x, y);

@@ -44,6 +44,18 @@ int updates_store(Updates *updates, char **error);
 
 void updates_free(Updates *updates);
 
+/* ---- kept.c ---------------------------------------------------------------------------------- */
+
+/* For the members' Input. It is NULL for a view that keeps nothing. */
+int kept_open(ViewWriter *writer, Kept **out, char **error);
+
+/* Call the first before keep_results removes a result, and the second at the end of the sweep. */
+int kept_note_removal(const View *source, const Result *result, char **error);
+int kept_store_removals(const View *source, char **error);
+
+/* Adds the result to `out` as a row of the input's question, if it is one. It is in input.c. */
+int view_input_add_row(ViewInput *input, const Result *result, Rows *out, char **error);
+
 /* ---- writer.c -------------------------------------------------------------------------------- */
 
 int view_writer_refresh_origin(ViewWriter *writer, char **error);

@@ -184,6 +184,11 @@ static Wide restored_from(const ViewWriter *writer) {
     return line == INT64_MIN ? line : line + view_question(view)->life.before;
 }
 
+static int is_still_removed(void *line, const Row *row, bool *keep) {
+    *keep = row->at.time < *(const int64_t *)line;
+    return SQLITE_OK;
+}
+
 int layer_rewind(ViewWriter *writer, char **error) {
     View *view = &writer->view;
     Wide lost = wide_min(view_removal_line(view->source, writer->layer.seen.clock),
@@ -192,6 +197,7 @@ int layer_rewind(ViewWriter *writer, char **error) {
         view->origin.stream.least_time = saturate(lost);
         TRY(origin_save(&view->origin, &view->shadow, error));
     }
+    TRY(kept_filter(writer, is_still_removed, &view->origin.stream.least_time, error));
     TRY(layer_save_clocks(writer, error));
     return layer_begin(writer, error);
 }

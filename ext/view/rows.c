@@ -53,7 +53,7 @@ int updates_start(Updates *updates, View *view, const Row *entries, size_t count
 static bool reaches_result(const Question *question, const Row *entry, int64_t least_time) {
     const LifeDef *life = &question->life;
     if (question->shape == SHAPE_JOIN)
-        return least_time == INT64_MIN || entry->at.time - life->before >= least_time;
+        return least_time == INT64_MIN || entry->at.time - life->retained >= least_time;
     return !is_frozen(life, row_life(life, row_place(entry)), &entry->stamp);
 }
 

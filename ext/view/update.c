@@ -104,6 +104,7 @@ static int run_task(ViewPass *work, const Task *task) {
         start_layer_pass(work);
     else
         start_view_pass(work);
+    TRY(kept_open(writer, &work->pass.members->kept, work->error));
     if (task->step == pass_update && work->chunk->stream->head.corrections) {
         if (work->chunk->may_repeat)
             TRY(late_count_load(&writer->view, &late, work->error));
@@ -342,6 +343,7 @@ static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
     const View *view = &writer->view;
     LogRange range = {.last = view->stream->head.applied,
                       .least_time = view->origin.stream.least_time};
+    TRY(kept_open(writer, &(Kept *){NULL}, error)); /* it keeps rows from now on */
     while (range.after < range.last) {
         Keyed *keyed;
         TRY(chunk_take(chunk, view->stream, &range, error));

@@ -268,6 +268,8 @@ static Marks marks_at(const View *view, const Result *result, Life life, const M
         marks.at[MARK_READY] = life.at.time;
     else if (deferred)
         marks.at[MARK_READY] = reachable(wide_min(schedule.shown, schedule.frozen));
+    else if (result->flags & RESULT_UNFINISHED)
+        marks.at[MARK_READY] = wide_min(window_end(view, result), schedule.frozen);
     if (question->shape == SHAPE_JOIN && schedule.frozen == NEVER &&
         (deferred || life_removes(&question->life) || question->life.emit == EMIT_FINAL))
         marks.at[MARK_CLOSING] = life.at.time;

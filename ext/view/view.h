@@ -128,10 +128,21 @@ static inline bool view_has_sink(const View *view) {
     return view->def.sink.name != NULL;
 }
 
-/* True if it puts off computing the results that are not shown. */
+/* True if it puts off computing the results that are not shown, or finishing those of windows. */
 static inline bool view_defers(const View *view) {
     const LifeDef *life = &view_question(view)->life;
-    return life->delay > 0 || life->emit == EMIT_FINAL || view_question(view)->fill;
+    return view_question(view)->spans_windows || life->delay > 0 || life->emit == EMIT_FINAL ||
+           view_question(view)->fill;
+}
+
+/* True if it keeps some rows when they expire. */
+static inline bool view_keeps_rows(const View *view) {
+    return view_question(view)->holds || view_question(view)->neighbours > 0;
+}
+
+/* True if they are this stream's. A layer's are its source's results. */
+static inline bool view_keeps_rows_of(const View *view, const Stream *stream) {
+    return view_keeps_rows(view) && !view->source && view_members(view) == stream;
 }
 
 /* True if the clock alone can give it results to send or to remove. */
@@ -458,6 +469,9 @@ void view_input_start(ViewInput *input, bool whole);
 /* Notes the next chunk of a cursor's results, which come in order of rowid. */
 int view_input_note_next(ViewInput *input, ResultCursor *cursor, bool *more, char **error);
 
+/* Notes that a row is gone, which it may have been from the source for long. */
+int view_input_note_gone(ViewInput *input, const Row *row);
+
 /* The first fills in `by_key`, for pass_revise(). The second drops the notes after that. */
 int view_input_gather(ViewInput *input, Program *program, char **error);
 void view_input_clear(ViewInput *input);
@@ -548,6 +562,17 @@ typedef struct Layer {
     int64_t changed;  /* counts the changes to what it shows */
 } Layer;
 
+/* What a view keeps of expired rows. It is for kept.c to use. */
+typedef struct {
+    Kept rows;
+    bool knows_line;
+    struct ViewWriter *writer;
+    sqlite3_stmt *select, *replace, *remove;
+    Rows stored;  /* of the record last read */
+    Bytes record; /* the next to be written */
+    Rows removed; /* for a layer: the results that its source is removing */
+} KeptRows;
+
 /* All zero, apart from `view` and `strips.cache`, is ready to be compiled. It must not move. */
 typedef struct ViewWriter {
     View view;
@@ -566,6 +591,9 @@ typedef struct ViewWriter {
     bool doubts_origin; /* a rewind, or its rollback, may have moved the origin's `least_time` */
     Bytes last_error;   /* raised since the tally was last saved */
     bool raised;
+
+    KeptRows kept;
+    KeptRows *kept_by; /* for a copy of a view, the original's; else NULL */
 
     /* Room to work in. */
     Updates updates;
@@ -620,3 +648,20 @@ typedef enum {
 
 /* Sends and removes the results that the clock has reached. The view is up to date. */
 int sweep(ViewWriter *writer, SweepPurpose purpose, char **error);
+
+/* ---- Expired rows that a view keeps ---------------------------------------------------------- */
+
+/*
+** Keeps what the view needs of its members' rows before their expiry line. Call it before any of
+** those leave the log. That stream is entered and saved, and the view is up to date.
+*/
+int kept_advance(ViewWriter *writer, char **error);
+
+/* A row is under the view's key, and has the stream's key too. Its other columns may be NULL. */
+typedef int (*KeptFilter)(void *context, const Row *row, bool *keep);
+
+int kept_filter(ViewWriter *writer, KeptFilter filter, void *context, char **error);
+int kept_erase(const Shadow *view, char **error);
+
+/* Fails if they are damaged. */
+int kept_check(const View *view, char **error);

@@ -45,17 +45,34 @@ static int lend_window(ViewPass *work, int64_t id, bool changed) {
                                .changed = changed});
 }
 
+/*
+** The last start of a window that the entry may be held into. Few windows follow one that is
+** hardly late, so it is cheaper to read them all than to search for the key's next value.
+*/
+static int find_held_until(ViewPass *work, const Row *entry, Wide *out) {
+    Wide length = view_question(&work->writer->view)->life.after + 1;
+    *out = NEVER;
+    if (entry->at.time + TUNE(4, 1) * length >= work->pass.members->greatest)
+        return SQLITE_OK;
+    return pass_held_until(&work->pass, key_of(entry), entry->at.time, out);
+}
+
 /* Where the windows that these entries may touch can start, or sessions can lie. */
 static int find_near(ViewPass *work, const Sortable *entries, size_t count) {
     const Question *question = view_question(&work->writer->view);
     Intervals *near = &work->windows.near;
     Wide back = has_sessions(work) ? question->gap : question->life.after;
     Wide ahead = has_sessions(work) ? question->gap : question->fill;
+    Wide since = NEVER, until = -NEVER; /* any entry between these reaches as far */
     near->start = near->count = 0;
     for (size_t i = 0; i < count; i++) {
         int64_t time = sorted_row(&entries[i])->at.time;
-        TRY(intervals_add(near,
-                          (Interval){position_at(time - back), position_at(time + ahead + 1)}));
+        if (question->holds && (time < since || time >= until)) {
+            since = time;
+            TRY(find_held_until(work, sorted_row(&entries[i]), &until));
+        }
+        TRY(intervals_add(near, (Interval){position_at(time - back),
+                                           position_at(wide_max(time + ahead, until) + 1)}));
     }
     return SQLITE_OK;
 }
@@ -132,7 +149,7 @@ static int list_deferred_windows(ViewPass *work, const Block *block) {
     for (; id <= store->stored.sorted.count; id++) {
         Result window = result_of_parts(stored_window(work, (int64_t)id));
         Marks marks = NO_MARKS;
-        if (window.flags & RESULT_DEFERRED)
+        if (window.flags & (RESULT_DEFERRED | RESULT_UNFINISHED))
             TRY(view_marks(view, &window, &marks, work->error));
         if (marks.at[MARK_READY] <= present_earliest(&present).own.clock)
             TRY(list_anchor(work, (Position){window.at.time, (int64_t)id}, window.shown));
@@ -221,6 +238,7 @@ static int revise_window(ViewPass *work, const WindowChange *change, Slice key, 
     }
     unsigned outcome = change->gone ? RESULT_GONE : window->flags;
     result_revise(result, compares, shown, outcome ? (Slice){0} : window->outputs, outcome);
+    result->flags |= window->unfinished ? RESULT_UNFINISHED : 0;
     result->flags |=
         (window->unflushed ? RESULT_UNFLUSHED : 0) | (window->ahead ? RESULT_AHEAD : 0);
     return SQLITE_OK;

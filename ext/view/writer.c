@@ -44,8 +44,9 @@ uint64_t streams_version(const View *view) {
 
 /* No log says what has changed in a source, so a layer's strips cannot be brought up to date. */
 void view_writer_notice(ViewWriter *writer, const Stream *stream, int64_t intact) {
-    writer->view.results.knows_last = writer->knows_progress = false;
+    writer->view.results.knows_last = writer->knows_progress = writer->kept.knows_line = false;
     writer->doubts_origin |= intact == 0;
+    rows_clear(&writer->kept.removed); /* left by a sweep that failed */
     if (writer->view.source &&
         (intact == 0 || writer->layer.version != streams_version(&writer->view)))
         strips_clear(&writer->strips);
@@ -59,10 +60,20 @@ void view_writer_notice(ViewWriter *writer, const Stream *stream, int64_t intact
     writer->cached_through = intact;
 }
 
+static void kept_free(KeptRows *kept) {
+    sql_finalize(&kept->select);
+    sql_finalize(&kept->replace);
+    sql_finalize(&kept->remove);
+    rows_free(&kept->stored);
+    rows_free(&kept->removed);
+    array_free(&kept->record);
+}
+
 static void free_room(ViewWriter *writer) {
     engine_free(&writer->engine);
     updates_free(&writer->updates);
     keyed_free(&writer->keyed);
+    kept_free(&writer->kept);
     view_input_shrink(&writer->layer.input);
 }
 

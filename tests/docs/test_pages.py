@@ -90,7 +90,7 @@ def test_the_reference_has_every_count(db):
 
 
 def test_the_table_of_aggregates_has_every_one():
-    names = re.findall(r'\{"(\w+)", \d', (ROOT / "ext/aggregate/builtin.c").read_text())
+    names = re.findall(r'(?:\{|HOLDING\()"(\w+)", ', (ROOT / "ext/aggregate/builtin.c").read_text())
     cells = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/aggregates.md"), re.M)
     assert set(names) == set(re.findall(r"`(\w+)\(", " ".join(cells)))
 

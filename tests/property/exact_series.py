@@ -4,9 +4,10 @@ from decimal import Context
 from fractions import Fraction
 from functools import cache, partial
 from itertools import pairwise
-from math import isinf
+from math import inf, isinf
+from typing import NamedTuple
 
-from .exact import SUM_ERROR, Near, float_sum
+from .exact import SUM_ERROR, Near, Point, float_sum
 
 FADED = 2400  # halvings after which the greatest REAL is less than the least
 LEAST = Fraction(1, 10**300)  # a weighted value that is smaller may underflow
@@ -16,12 +17,12 @@ def readings(points):
     return [point for point in points if point.x is not None]
 
 
-def weighted_mean(values, weights):
+def weighted_mean(values, weights, whole=None):
     infinite = [x for x in values if isinf(x)]
     if infinite:
         return float_sum(infinite)
     terms = [Fraction(x) * weight for x, weight in zip(values, weights, strict=True)]
-    whole = sum(weights)
+    whole = whole or sum(weights)
     return Near(sum(terms) / whole, SUM_ERROR * sum(map(abs, terms)) / whole + LEAST)
 
 
@@ -55,41 +56,87 @@ def ema(span, points):
     return Near(smooth(*exact), SUM_ERROR * smooth(*map(abs, exact)) + LEAST)
 
 
-def time_avg(points):
+class Frame(NamedTuple):
+    """What lies around a range. With no end, its span ends at its last row."""
+    held: Point | None = None
+    start: float = -inf
+    end: float = inf
+    is_window: bool = False
+
+
+def range_frame(points, time, before, after, open_start=False):
+    """For a time range, given all of a key's points."""
+    earlier = [point for point in readings(points) if point.time < time - before + open_start]
+    return Frame(earlier[-1] if earlier else None, time - before, time + after)
+
+
+def values_used(points, frame, limit):
     known = readings(points)
-    held = [(a.x, b.time - a.time) for a, b in pairwise(known) if b.time > a.time]
-    if not held:
-        return float(known[-1].x) if known else None
-    return weighted_mean(*zip(*held))
+    starts_with_value = known and known[0].time == frame.start and not frame.is_window
+    holds = frame.held and frame.start - frame.held.time <= limit and not starts_with_value
+    return [frame.held] * bool(holds) + known
 
 
-def rises(points):
+def latest(points, frame=Frame(), limit=inf):
+    known = values_used(points, frame, limit)
+    return known[-1].x if known else None
+
+
+def stretches(points, frame, limit):
+    """Each value that holds for some time within the span, and for how long."""
+    known = values_used(points, frame, limit)
+    end = frame.end if frame.end < inf else points[-1].time if points else frame.start
+    ends = [point.time for point in known[1:]] + [end]
+    lengths = [min(until, point.time + limit) - max(point.time, frame.start)
+               for point, until in zip(known, ends)]
+    return [(point.x, length) for point, length in zip(known, lengths) if length > 0]
+
+
+def integral(points, frame=Frame(), limit=inf):
+    if latest(points, frame, limit) is None:
+        return None
+    held = stretches(points, frame, limit)
+    return weighted_mean(*zip(*held), whole=1) if held else 0.0
+
+
+def time_avg(points, frame=Frame(), limit=inf):
+    last = latest(points, frame, limit)
+    if last is None:
+        return None
+    held = stretches(points, frame, limit)
+    return weighted_mean(*zip(*held)) if held else float(last)
+
+
+def rises(known, limit):
     def rise(a, b):
-        return b if b < a else b - a if isinf(a) or isinf(b) else Fraction(b) - Fraction(a)
+        if isinf(a) or isinf(b):
+            return b if b < a else b - a
+        return b if b < a and 10 * Fraction(b) < 9 * Fraction(a) else Fraction(b) - Fraction(a)
 
-    return [rise(a.x, b.x) for a, b in pairwise(readings(points))]
+    return [rise(a.x, b.x) for a, b in pairwise(known) if b.time - a.time <= limit]
 
 
-def growth(points, divisor=1):
-    steps = rises(points)
+def growth(steps, divisor=1):
     return None if any(step != step for step in steps) else float_sum(steps, divisor)
 
 
-def increase(points):
-    known = readings(points)
+def increase(points, frame=Frame(), limit=inf):
+    known = values_used(points, frame, limit)
+    steps = rises(known, limit)
     if not known:
         return None
-    if all(isinstance(point.x, int) for point in known) and -2**63 <= sum(rises(points)) < 2**63:
-        return int(sum(rises(points)))
-    return growth(points)
+    if all(isinstance(point.x, int) for point in known) and -2**63 <= sum(steps) < 2**63:
+        return int(sum(steps))
+    return growth(steps)
 
 
-def rate(points):
-    known = readings(points)
+def rate(points, frame=Frame(), limit=inf):
+    known = values_used(points, frame, limit)
     elapsed = known[-1].time - known[0].time if known else 0
-    return growth(points, elapsed) if elapsed else None
+    return growth(rises(known, limit), elapsed) if elapsed else None
 
 
+HOLDING = {call.__name__: call for call in (latest, integral, time_avg, increase, rate)}
 SERIES = {
     "ewma(x, 1)": partial(ewma, 1),
     "ewma(x, 7)": partial(ewma, 7),
@@ -97,7 +144,5 @@ SERIES = {
     "ema(x, 1)": partial(ema, 1),
     "ema(x, 1.5)": partial(ema, 1.5),
     "ema(x, 20)": partial(ema, 20),
-    "time_avg(x)": time_avg,
-    "increase(x)": increase,
-    "rate(x)": rate,
+    **{f"{name}(x)": call for name, call in HOLDING.items()},
 }

@@ -35,10 +35,6 @@ def top_two(anchor, rows):
     return f"[{','.join(f'[{value},{count}]' for value, count in commonest(values(rows))[:2])}]"
 
 
-def increase(found):
-    return sum(b - a if b >= a else b for a, b in zip(found, found[1:]))
-
-
 def above_anchor(anchor, rows):
     return 0 if anchor.value is None else sum(v > anchor.value for v in values(rows))
 
@@ -62,7 +58,6 @@ OF_RANGE = {
         (row.key + row.uid for row in rows if row.uid), default=None),
     "mode(g)": lambda anchor, rows: commonest(groups(rows))[0][0] if groups(rows) else None,
     "top_k(v, 2)": top_two,
-    "increase(v)": unless_empty(increase),
 }
 OF_ANCHOR = {
     "count(*) FILTER (WHERE v > anchor.v)": above_anchor,

@@ -9,7 +9,7 @@ import pytest
 from support import connect
 
 from . import exact, history
-from .exact_series import SERIES
+from .exact_series import HOLDING, SERIES, Frame, range_frame
 from .generate import INT64_MAX, INT64_MIN, seeds
 
 
@@ -41,12 +41,19 @@ def random_values(rng, kind, count):
     return [(value(), value(), rng.choice([1, 1, 1, 0, None])) for _ in range(count)]
 
 
+def wanted(call, points, frame=Frame()):
+    return BUILT_INS[call](points, *[frame] * (BUILT_INS[call] in HOLDING.values()))
+
+
 def check_result(got, rows):
+    """The range holds no value in. A row that FILTER rejects may still end its span."""
     everything = [exact.Point(*row.value[:2], row.time) for row in rows]
     chosen = [point for point, row in zip(everything, rows) if row.value[2]]
+    blanked = [point if row.value[2] else point._replace(x=None)
+               for point, row in zip(everything, rows)]
     for (call, filtered), value in zip(CALLS, got, strict=True):
-        points = chosen if filtered else everything
-        want = BUILT_INS[call](points)
+        points = everything if not filtered else blanked if call in SERIES else chosen
+        want = wanted(call, points)
         assert exact.accepts(want, value), f"{call} over {points} is {value}, not {want}"
 
 
@@ -55,6 +62,7 @@ def check_result(got, rows):
 def test_view(seed, kind, db):
     rng = Random(f"{kind} {seed}")
     options = history.random_view(rng) if seed else {"rows_before": 6}
+    options.setdefault("oldest_rows", 1000)  # so it holds no value in; test_held.py has that
     ranges = history.feed(rng, db, "x, y, chosen", random_values(rng, kind, 60), OUTPUTS, options)
     results = db.execute("SELECT rowid, _status, * FROM v ORDER BY rowid").fetchall()
     assert [row[:2] for row in results] == [(anchor.rowid, "final") for anchor, _ in ranges]
@@ -96,10 +104,10 @@ def test_wide_range_on_new_connections(seed, kind, tmp_path):
         with closing(connect(tmp_path / "a.db")) as db:
             db.execute("INSERT INTO s VALUES (?, ?, ?)", points[-1])
             got = db.execute("SELECT * FROM v WHERE t = ?", [time]).fetchone()[1:]
-        members = sorted((point for point in points if time - 400 <= point.time <= time),
-                         key=lambda point: point.time)
+        points.sort(key=lambda point: point.time)
+        members = [point for point in points if time - 400 <= point.time <= time]
         for call, value in zip(MERGED, got, strict=True):
-            want = BUILT_INS[call](members)
+            want = wanted(call, members, range_frame(points, time, 400, 0))
             assert exact.accepts(want, value), f"{call} at {time} is {value}, not {want}"
 
 

@@ -56,7 +56,7 @@ CREATE VIRTUAL TABLE x USING range_view(r, count(*), before = 90, after = 4, cut
 --> Error: the view x needs retention = 102, or expiry would change its results, but the stream's is 100
 CREATE VIRTUAL TABLE x USING range_view(r, count(*), before = 60, delay = 36);
 --> Error: the view x needs retention = 103, or expiry would change its results, but the stream's is 100
-CREATE VIRTUAL TABLE x USING range_view(r, count(*), rows_before = 3);
+CREATE VIRTUAL TABLE x USING range_view(r, count(*), rows_before = unbounded);
 --> Error: the view x needs retention = unbounded, or expiry would change its results, but the stream's is 100; bound every range in time with before = duration, and set a grace or a cutoff
 CREATE VIRTUAL TABLE capped USING range_view(r, count(*), rows_before = 3, before = 63);
 

@@ -9,11 +9,11 @@ SELECT round(value, 12), round(value2, 12), round(value3, 12), round(value4, 12)
   'covar_pop(x, t), covar_samp(x, t), regr_intercept(x, t), skewness(x), kurtosis(x)', 'before = 99', NULL, 20);
 --> -10.0|-13.333333333333|6.1|0.713340073636|1.785467128028
 
--- One value, and none.
+-- One value, and none but the one that is held.
 SELECT json FROM (VALUES (0), (7)), range_at('s', 'ewma(x, 5) AS w, ema(x, 3) AS e, time_avg(x) AS t,
   increase(n) AS i, rate(x) AS r, covar_pop(x, t) AS c, mode(x) AS m, top_k(x, 2) AS k', 'before = 0', NULL, column1);
 --> {"w":10.0,"e":10.0,"t":10.0,"i":0,"r":null,"c":0.0,"m":10.0,"k":[[10.0,1]]}
---> {"w":null,"e":null,"t":null,"i":null,"r":null,"c":null,"m":null,"k":[]}
+--> {"w":null,"e":null,"t":0.0,"i":0,"r":null,"c":null,"m":null,"k":[]}
 
 -- A weighted mean of equal values is exactly that value.
 SELECT count(*) FROM range_over('s', 'ewma(0.1, 7), ema(0.1, 9), time_avg(0.1)', 'before = 99')
