@@ -170,7 +170,7 @@ static int64_t span_of_block(const BlockCursor *cursor) {
 ** Blocks that fill a page mostly cover much the same number of rowids, so the first block after a
 ** rowid that much earlier is nearly always the same one, and takes one page to find.
 */
-static int seek_entry(BlockCursor *cursor, int64_t id, char **error) {
+OUT_OF_LINE static int seek_entry(BlockCursor *cursor, int64_t id, char **error) {
     cursor->placed = false;
     if (cursor->table->usual_span)
         TRY(guess_place(cursor, id, error));
@@ -234,7 +234,7 @@ int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
     return SQLITE_OK;
 }
 
-int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
+OUT_OF_LINE int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error) {
     out->at.id = 0;
     for (; id > 0 && out->at.id == 0; id = cursor->block.id - 1) {
         if (!cursor->placed || cursor->block.id > id)

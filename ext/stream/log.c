@@ -241,7 +241,8 @@ int versions_entry(Versions *versions, int64_t id, Row *out, char **error) {
     return SQLITE_OK;
 }
 
-int versions_correction(Versions *versions, Position row, int64_t last_id, Row *out, char **error) {
+OUT_OF_LINE int versions_correction(Versions *versions, Position row, int64_t last_id, Row *out,
+                                    char **error) {
     Corrections *corrections = &versions->log->corrections;
     int64_t entry = 0;
     *out = (Row){0};

@@ -182,7 +182,8 @@ void view_input_free(ViewInput *input) {
 
 /* ---- Notes ----------------------------------------------------------------------------------- */
 
-static int add_note(ViewInput *input, const Result *result, bool present, char **error) {
+OUT_OF_LINE static int add_note(ViewInput *input, const Result *result, bool present,
+                                char **error) {
     size_t count = input->notes.count;
     Present clocks = view_present(input->view);
     Moment now = present_latest(&clocks);
@@ -195,7 +196,7 @@ static int add_note(ViewInput *input, const Result *result, bool present, char *
     return array_push(&input->unflushed, place);
 }
 
-int view_input_note(ViewInput *input, const Result *result, char **error) {
+OUT_OF_LINE int view_input_note(ViewInput *input, const Result *result, char **error) {
     bool shown;
     TRY(is_source_row(input, result, &shown, error));
     return add_note(input, result, shown, error);
@@ -352,7 +353,8 @@ static int set_touched(View *view, const Result *old, Result *result, char **err
 }
 
 /* One that does not show yet is stored as deferred, so that the layers above hear when it does. */
-static int adjust_for_layer(View *view, const Result *old, Result *result, char **error) {
+OUT_OF_LINE static int adjust_for_layer(View *view, const Result *old, Result *result,
+                                        char **error) {
     Present present = view_present(view);
     bool lost, let_go = false;
     Status status = STATUS_OPEN;
