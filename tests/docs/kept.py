@@ -34,9 +34,10 @@ def extension(kept):
     return "".join((folder / "extend.sql").read_text() for folder in folders)
 
 
-def tables(db, module=""):
-    listing = "SELECT name FROM sqlite_schema WHERE sql LIKE ? ORDER BY name"
-    return [name for name, in db.execute(listing, [f"%USING range_{module}%"])]
+def tables(db, *modules):
+    listing = "SELECT name FROM sqlite_schema WHERE sql LIKE ?"
+    patterns = [f"%USING range_{name}%" for name in modules or ["stream", "view"]]
+    return sorted(name for pattern in patterns for name, in db.execute(listing, [pattern]))
 
 
 def results_of(db, view):

@@ -20,3 +20,5 @@ CREATE VIRTUAL TABLE queued USING range_stream(source = jobs, time = t, follow =
 INSERT INTO jobs(t, ref) VALUES (1, 'a');
 SELECT range_catch_up('queued');
 REPLACE INTO jobs(t, ref) VALUES (2, 'a');
+
+CREATE VIRTUAL TABLE meter_days USING range_over(meter, sum(kwh) AS kwh, every = 1 day);
