@@ -137,6 +137,29 @@ def test_a_stream_whose_definition_is_damaged_can_be_dropped(damage, tmp_path):
         assert db.execute("SELECT name FROM sqlite_schema").fetchall() == [("p",)]
 
 
+def test_a_stream_that_0_2_made_keeps_its_triggers_until_a_resync(tmp_path):
+    with closing(connect(shutil.copy(ROOT / "tests/docs/format-2-full/streams.db", tmp_path))) as db:
+        def state():
+            return db.execute("""SELECT count(*), (SELECT sum(total) FROM months), range_check('sales')
+                                 FROM sqlite_schema WHERE name GLOB 'sales_range_*'""").fetchone()
+
+        run(db, "ALTER TABLE orders RENAME amount TO cents; UPDATE orders SET cents = 10 * id")
+        assert state() == (3, 90, "ok")
+        run(db, "BEGIN; ALTER TABLE orders DROP cents")
+        with pytest.raises(sqlite3.OperationalError, match="lacks the column cents"):
+            state()
+        run(db, """ROLLBACK; SELECT range_resync('sales'); CREATE UNIQUE INDEX one ON orders(cents);
+                   UPDATE OR REPLACE orders SET cents = 20 WHERE id = 3""")
+        assert state() == (7, 60, "ok")
+
+
+def test_a_change_that_a_read_took_in_outlasts_a_rollback_to_a_later_savepoint(db):
+    db.executescript(SCHEMA.format("main") + """
+        CREATE TRIGGER stop AFTER UPDATE ON p BEGIN SELECT RAISE(IGNORE); END;
+        BEGIN; UPDATE p SET x = 20 WHERE id = 1; SAVEPOINT a; SELECT * FROM v; ROLLBACK TO a; COMMIT""")
+    assert totals(db) == [(1, 21), (2, 1)]
+
+
 def test_a_stream_of_format_1_gains_a_column(tmp_path):
     kept, = (ROOT / "tests/docs/format-1").glob("*.db")
     with closing(connect(shutil.copy(kept, tmp_path))) as db:

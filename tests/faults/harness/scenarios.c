@@ -92,6 +92,18 @@ static const Scenario ROW_SCENARIOS[] = {
                     "SELECT range_alter('s', 'add note');"
                     "COMMIT; SELECT * FROM s JOIN v USING (id); SELECT range_check('s');",
      COMMIT},
+    {"a source with notes", START_COLD,
+     FOLLOWED_TABLE "CREATE UNIQUE INDEX one ON p(lower(note)) WHERE t > 0;"
+                    "CREATE TRIGGER stop AFTER INSERT ON p BEGIN SELECT RAISE(IGNORE); END;"
+                    "REPLACE INTO p VALUES ('c', 4, 1, 'N'), (NULL, 5, 1, NULL);"
+                    "SELECT * FROM s;" COMMIT,
+     ROLLBACK},
+    {"a deferred source", START_COLD,
+     "BEGIN; CREATE TABLE p(id INTEGER PRIMARY KEY, t INTEGER, ref UNIQUE);"
+     "CREATE VIRTUAL TABLE s USING range_stream(source = p, time = t, follow = deferred);"
+     "REPLACE INTO p(t, ref) VALUES (2, 1), (1, 2), (3, 1);"
+     "SELECT range_check('s'), range_catch_up('s');" COMMIT,
+     ROLLBACK},
     {"a migrated source", START_COLD,
      FOLLOWED_TABLE "DROP TRIGGER s_range_delete; DELETE FROM p WHERE id = 'b'; UPDATE p SET x = 9;"
                     "SELECT range_resync('s');"
