@@ -173,8 +173,10 @@ class Application:
         self.run("SELECT range_resync('s')")
 
     def use(self, db):
+        """With foreign keys, SQLite cannot connect to a stream under a schema that is stale."""
         if not self.db.in_transaction:
             self.db = db
+            self.run("SELECT 1 FROM sqlite_schema LIMIT 1")
 
     def control(self):
         if not self.db.in_transaction:
