@@ -118,7 +118,7 @@ static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context,
     if (rc == SQLITE_OK && changed)
         rc = replace_blocks(writer->table, id, id, &kept, error);
     /* The rows may now be in several blocks, none of which is to be filtered again. */
-    if (rc == SQLITE_OK)
+    if (rc == SQLITE_OK && rows.count)
         writer->old.id = rows.items[rows.count - 1].at.id;
     packed_rows_free(&packed);
     rows_free(&rows);
