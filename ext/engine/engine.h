@@ -244,6 +244,23 @@ typedef struct {
     int64_t low, high;
 } Edges;
 
+/* The held value that was last searched for. All zero is none. */
+typedef struct {
+    bool known;
+    Held held;     /* it owns its bytes, and is NULL if no earlier row has a value */
+    int64_t until; /* no row after that one and before this time has a value */
+} LastValue;
+
+static inline bool last_value_precedes(const LastValue *last, Wide time) {
+    return last->known && (last->held.value.type == VALUE_NULL || last->held.time < time);
+}
+
+static inline void last_value_clear(LastValue *last) {
+    if (value_has_bytes(&last->held.value))
+        value_release(&last->held.value);
+    *last = (LastValue){0};
+}
+
 /* What memory holds of one key's rows. Only the engine looks inside; strip.c describes it. */
 typedef struct {
     Program *program;
@@ -255,7 +272,7 @@ typedef struct {
     ARRAY(struct Gap) gaps; /* in order */
     int folded;             /* how many of them have a partial aggregate */
     Summaries summaries;
-    struct LastValue *last_values; /* one for each of the plan's holds, or NULL */
+    LastValue *last_values; /* one for each of the plan's holds, or NULL */
 
     Edges first_edges, *more_edges; /* for the first range, and for the others */
     int64_t anchor;                 /* the slot of the last anchor, where the next is looked for */

@@ -119,33 +119,8 @@ static Search search_before(Job *job, const Hold *hold, Wide first, Wide end) {
 
 /* ---- What a strip remembers ------------------------------------------------------------------ */
 
-typedef struct LastValue {
-    bool known;
-    Held held;     /* it owns its bytes, and is NULL if no earlier row has a value */
-    int64_t until; /* no row after that one and before this time has a value */
-} LastValue;
-
-static void forget_value(LastValue *last) {
-    if (value_has_bytes(&last->held.value))
-        value_release(&last->held.value);
-    *last = (LastValue){0};
-}
-
-static bool lies_before(const LastValue *last, Wide time) {
-    return last->known && (last->held.value.type == VALUE_NULL || last->held.time < time);
-}
-
-void held_forget(Strip *strip, int64_t time) {
-    for (size_t i = 0; strip->last_values && i < strip->program->plan.holds.count; i++) {
-        LastValue *last = &strip->last_values[i];
-        if (!lies_before(last, time))
-            forget_value(last);
-        last->until = time < last->until ? time : last->until;
-    }
-}
-
 static int remember_value(LastValue *last, Held held) {
-    forget_value(last);
+    last_value_clear(last);
     if (value_has_bytes(&held.value))
         TRY(value_own(&held.value));
     *last = (LastValue){true, held, INT64_MIN};
@@ -160,7 +135,7 @@ static int find_held(Job *job, size_t index, Wide time, Held *out) {
     if (!strip->last_values)
         return SQLITE_NOMEM;
     LastValue *last = &strip->last_values[index];
-    bool helps = lies_before(last, time);
+    bool helps = last_value_precedes(last, time);
     Search search = search_before(job, hold_at(job, index), helps ? last->until : INT64_MIN, time);
     TRY(search_strip(&search));
     if (!helps || search.found.value.type != VALUE_NULL)

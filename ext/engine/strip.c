@@ -140,6 +140,15 @@ void strip_remove(Strip *strip, int64_t index) {
     move_slots(strip, index, index + 1, --strip->count - index);
 }
 
+void held_forget(Strip *strip, int64_t time) {
+    for (size_t i = 0; strip->last_values && i < strip->program->plan.holds.count; i++) {
+        LastValue *last = &strip->last_values[i];
+        if (!last_value_precedes(last, time))
+            last_value_clear(last);
+        last->until = time < last->until ? time : last->until;
+    }
+}
+
 /* ---- Making and filling gaps ----------------------------------------------------------------- */
 
 static void move_hint(int64_t *hint, int64_t index, int64_t removed, int64_t added) {

@@ -42,7 +42,7 @@ typedef struct {
 static bool ignores_clock(const Question *question) {
     const LifeDef *life = &question->life;
     return is_unbounded(question->rows->grace) && is_unbounded(life->cutoff) && life->delay == 0 &&
-           life->emit == EMIT_UPDATES && !question->fill;
+           life->emit == EMIT_UPDATES && !question->fill && !question->spans_windows;
 }
 
 /* A fraction in a row that is left out would make a column REAL, and a position would shift. */
@@ -73,7 +73,10 @@ static bool can_search_key(const TableShape *shape, const Narrowing *wanted) {
     return wanted->key && shape->def.key_count > 0;
 }
 
-/* Only integers are in the order of their times in an index, and a session has no bounded reach. */
+/*
+** Only integers are in the order of their times in an index. A session has no bounded reach, and a
+** held value may be of any age.
+*/
 static Bounds times_to_search(const TableShape *shape, const Question *question, Bounds wanted) {
     const StreamDef *def = &shape->def;
     bool can_search = def->scale.kind == SCALE_INTEGER && searchable_name(shape, def->time) &&
@@ -83,8 +86,9 @@ static Bounds times_to_search(const TableShape *shape, const Question *question,
         can_search &= !question->ranges[i].counts_rows;
     if (!can_search)
         return (Bounds){INT64_MIN, INT64_MAX};
-    return (Bounds){wanted.first == INT64_MIN ? INT64_MIN
-                                              : saturate(wanted.first - question->life.before),
+    return (Bounds){wanted.first == INT64_MIN || question->holds
+                        ? INT64_MIN
+                        : saturate(wanted.first - question->life.before),
                     saturate(wanted.last + question->life.after)};
 }
 

@@ -22,3 +22,8 @@ SELECT range_catch_up('queued');
 REPLACE INTO jobs(t, ref) VALUES (2, 'a');
 
 CREATE VIRTUAL TABLE meter_days USING range_over(meter, sum(kwh) AS kwh, every = 1 day);
+CREATE VIRTUAL TABLE gauge USING range_stream(k, t INTEGER, x, key = k, time = t, grace = 0,
+  retention = 10);
+CREATE VIRTUAL TABLE gauge_tens USING range_view(gauge, integral(x, 500) AS area, every = 10);
+INSERT INTO gauge VALUES ('a', 1, 2), ('b', 2, 3), ('b', 101, 4);
+SELECT range_forget('gauge', 'c');
