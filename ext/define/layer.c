@@ -125,20 +125,15 @@ static int refuse_unnested(const Question *question, const Definition *options, 
     const Grid *inner = &question->source->grid;
     const TimeScale *scale = &question->rows->scale;
     Wide week = (Wide)7 * 86400 * time_scale_second(scale);
-    char length[64];
-    if (inner->every.months)
-        sqlite3_snprintf(sizeof length, length, "%d month(s)", (int)inner->every.months);
-    else if (week && inner->every.steps % week == 0)
-        sqlite3_snprintf(sizeof length, length, "%lld week(s)",
-                         (sqlite3_int64)(inner->every.steps / week));
-    else
-        sqlite3_snprintf(sizeof length, length, "%s",
-                         time_scale_describe(scale, inner->every.steps).text);
-    return fail(error, SQLITE_ERROR,
-                "every = %.*s: the source's windows of %s do not nest in these, as some lie across "
-                "an edge; make every and size multiples of theirs, with the same origin, or build "
-                "on a view of shorter windows",
-                TEXT_ARGS(option_text(options, OPTION_EVERY)), length);
+    const char *windows = inner->every.months                      ? "months"
+                          : week && inner->every.steps % week == 0 ? "weeks"
+                                                                   : "windows";
+    return fail(
+        error, SQLITE_ERROR,
+        "every = %.*s: the source's %s do not nest in these windows, as some lie across an "
+        "edge; make every and size multiples of theirs, with the same origin, or build on a "
+        "view of shorter windows",
+        TEXT_ARGS(option_text(options, OPTION_EVERY)), windows);
 }
 
 int layer_life_parse(Question *question, const Definition *options, char **error) {

@@ -285,8 +285,9 @@ int result_note(const View *view, const Result *old, const Result *result, char 
         return SQLITE_OK;
     for (Layer *layer = view->above; layer; layer = layer->next) {
         ViewInput *input = &layer->input;
-        bool in_place = old && result && !input->question->rekeyed &&
-                        old->at.time == result->at.time && slice_equal(old->shown, result->shown);
+        bool in_place = old && result && !(result->flags & RESULT_AHEAD) &&
+                        !input->question->rekeyed && old->at.time == result->at.time &&
+                        slice_equal(old->shown, result->shown);
         if (old && !in_place)
             TRY(add_note(input, old, false, error));
         if (result)

@@ -17,9 +17,9 @@ CREATE VIRTUAL TABLE x USING range_view(tens, sum(x), every = 20, bounds = '(]')
 CREATE VIRTUAL TABLE x USING range_view(visits, sum(x), gap = 20, size = 50);
 --> Error: x: size = 50: where it cuts a session depends on the order of arrival, which a view's results lack; leave it out
 CREATE VIRTUAL TABLE x USING range_view(tens, sum(x), every = 25);
---> Error: x: every = 25: the source's windows of 10 do not nest in these, as some lie across an edge; make every and size multiples of theirs, with the same origin, or build on a view of shorter windows
+--> Error: x: every = 25: the source's windows do not nest in these windows, as some lie across an edge; make every and size multiples of theirs, with the same origin, or build on a view of shorter windows
 CREATE VIRTUAL TABLE x USING range_view(tens, sum(x), every = 20, origin = 5);
---> Error: x: every = 20: the source's windows of 10 do not nest in these, as some lie across an edge; make every and size multiples of theirs, with the same origin, or build on a view of shorter windows
+--> Error: x: every = 20: the source's windows do not nest in these windows, as some lie across an edge; make every and size multiples of theirs, with the same origin, or build on a view of shorter windows
 CREATE VIRTUAL TABLE x USING range_view(tens, sum(x), every = 110);
 --> Error: the view x needs keep_results = 110 on tens, or removal would change its results
 CREATE VIRTUAL TABLE x USING range_view(tens, sum(x), before = unbounded);
@@ -39,7 +39,7 @@ SELECT * FROM range_over('tens', 'sum(x)', 'every = 20, delay = 1');
 CREATE VIRTUAL TABLE endless USING range_stream(at TEXT, time = at);
 CREATE VIRTUAL TABLE weeks USING range_view(endless, count(*) AS n, every = 1 week);
 CREATE VIRTUAL TABLE x USING range_view(weeks, sum(n), every = 1 month);
---> Error: x: every = 1 month: the source's windows of 1 week(s) do not nest in these, as some lie across an edge; make every and size multiples of theirs, with the same origin, or build on a view of shorter windows
+--> Error: x: every = 1 month: the source's weeks do not nest in these windows, as some lie across an edge; make every and size multiples of theirs, with the same origin, or build on a view of shorter windows
 CREATE VIRTUAL TABLE x USING range_view(weeks, sum(n), every = 2 weeks, emit = final);
 --> Error: x: emit = final needs the source's results to close: set a grace on the stream, or a cutoff on the view of it, and a finite after on every range
 SELECT count(*) FROM sqlite_schema WHERE name LIKE 'x%';
