@@ -570,8 +570,7 @@ static inline bool range_holds_values(const RangeDef *range) {
     return !range->counts_rows && !range->exclude_anchor && range->oldest_rows >= ALL_ROWS;
 }
 
-/* Where an anchor's range starts, and the last anchor that may reach a time. Neither has `bounds`.
- */
+/* Where an anchor's range starts, and the last anchor that may reach a time, ignoring `bounds`. */
 Wide range_start(const RangeDef *range, int64_t anchor);
 Wide range_last_anchor(const RangeDef *range, int64_t time);
 

@@ -3,8 +3,7 @@
 **
 ** These are the life of a result (delay, cutoff, keep_results, emit), windows (every, size, origin,
 ** bounds, fill, gap) and joins (from). Most of the work is to refuse combinations that could never
-*give a result,
-** with a message that says what to set instead.
+** give a result, with a message that says what to set instead.
 */
 #include "define/internal.h"
 
@@ -65,9 +64,11 @@ int life_def_check_end(const Definition *definition, const TimeScale *scale, con
 /* ---- Windows --------------------------------------------------------------------------------- */
 
 static int refuse_row_options(const Definition *options, const Outputs *outputs, char **error) {
+    if (option_given(options, OPTION_BOUNDS) && !option_given(options, OPTION_EVERY))
+        return option_fail(options, OPTION_BOUNDS, "a session always includes both its ends",
+                           error);
     Definition others = *options;
-    if (option_given(options, OPTION_EVERY))
-        others.options[OPTION_BOUNDS].count = 0;
+    others.options[OPTION_BOUNDS].count = 0;
     Option bound = range_option_given(&others);
     if (bound != OPTION_COUNT)
         return fail(error, SQLITE_ERROR,

@@ -4,10 +4,9 @@
 **
 ** A key may be owed 100,000 empty windows after its last row, so they are made only up to its
 ** *horizon*, the latest time that its clock is known to have reached. If more are owed, the next
-*one
-** is kept as a placeholder: it is `ahead`, has no outputs, and is due at its start. Whoever then
-** finds that the clock has reached it goes on from there. That is the key's next entry, or else the
-** end of the update.
+** one is kept as a placeholder: it is `ahead`, has no outputs, and is due at its start. Whoever
+** then finds that the clock has reached it goes on from there. That is the key's next entry, or
+** else the end of the update.
 */
 #include "engine/internal.h"
 
@@ -25,8 +24,7 @@ static int next_row(Job *job, Position from, Position to, Position *out) {
     return SQLITE_OK;
 }
 
-/* Says whether a window should exist. *row is where a row was last found, which may spare a search.
- */
+/* Says whether a window should exist. *row is the last row found, which may spare a search. */
 static int is_owed(Job *job, const Window *window, Position *row, bool *out) {
     Wide fill = job->engine->question->fill;
     Interval held = interval_of(job, window);
@@ -133,8 +131,7 @@ static int fill_through(Job *job, Stamp stamp, int64_t latest, size_t *room) {
     return SQLITE_OK;
 }
 
-/* If the entry's batch began earlier, the key may have rows and windows beyond the entry's clock.
- */
+/* If the entry's batch began earlier, the key may have rows and windows beyond its clock. */
 int fill_before(Job *job, const Row *entry) {
     const Windows *windows = job->windows;
     Position row = BOTTOM;

@@ -376,8 +376,7 @@ int windows_remove(Windows *windows, size_t index);
 /* Says whether a flush with this rowid, or an earlier one, has closed a window. */
 int window_is_flushed(Job *job, const Window *window, int64_t flushed, bool *out);
 
-/* Says whether the key's clock has reached a window's end, or had when a flush closed the window.
- */
+/* Says whether the key's clock has reached a window's end, or had when a flush closed it. */
 int window_is_over(Job *job, const Window *window, bool *out);
 
 /* The key's present clock. */
@@ -409,8 +408,7 @@ int fill_before(Job *job, const Row *entry);
 /* For changes that have no stamps: takes the key's present clock for its horizon. */
 int fill_from_clock(Job *job);
 
-/* Makes those that its present clock has reached. It makes at most *room, and subtracts those that
- * it does. */
+/* Makes those that its present clock has reached, up to *room, and subtracts them from that. */
 int fill_to_present(Job *job, size_t *room);
 
 /* ---- update.c -------------------------------------------------------------------------------- */

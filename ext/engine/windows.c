@@ -3,10 +3,9 @@
 ** flush has closed, and the computing of one.
 **
 ** A flush closes the windows that have a rowid up to its own. An empty window may be made long
-*after
-** the clock reached it, so it is given the rowid that it would have had in time. No rowid tells a
-** flush from an advance that follows it, so a window that only such an advance has reached is
-** `unflushed`, and is compared with the clock at each flush instead.
+** after the clock reached it, so it is given the rowid that it would have had in time. No rowid
+** tells a flush from an advance that follows it, so a window that only such an advance has reached
+** is `unflushed`, and is compared with the clock at each flush instead.
 */
 #include "engine/internal.h"
 

@@ -56,12 +56,24 @@ static int check_corrections(Stream *stream, char **error) {
                                 "its index of corrections differs from its log", error);
 }
 
+/* Each is checked as it is found. Several flushes may have one rowid, or one clock. */
+static int check_flushes(const Log *log, char **error) {
+    for (Flush last = {0}, next;; last = next) {
+        TRY(log_find_flush(log, (Flush){last.id, saturate((Wide)last.clock + 1)}, &next, error));
+        if (next.id != last.id || next.clock <= last.clock || last.id == 0)
+            TRY(log_find_flush(log, (Flush){last.id + 1, INT64_MIN}, &next, error));
+        if (next.id <= 0)
+            return SQLITE_OK;
+    }
+}
+
 /* What is in memory may be older than the damage, so the records are read again. */
 static int check_stream_records(Stream *stream, char **error) {
     Manifest manifest = {0};
     int rc = manifest_load(&manifest, &stream->log.shadow, error);
     array_free(&manifest);
     TRY(rc);
+    TRY(check_flushes(&stream->log, error));
     TRY(log_read_head(&stream->log, &(Head){0}, &(int){0}, error));
     return log_read_settings(&stream->log, &(Settings){0}, error);
 }

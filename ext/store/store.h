@@ -698,9 +698,8 @@ enum {
     RESULT_RETIRED = 1024, /* a window that was removed, kept so that no row makes it again */
     RESULT_HIDDEN = 2048,  /* a rewind has hidden it since the sink had it, and until the sweep */
     RESULT_UNMET = 4096,   /* HAVING is not true of it, so it has no outputs and does not show */
-    RESULT_UNFLUSHED =
-        1 << 16,            /* an empty window that no flush closes before its start is reached */
-    RESULT_AHEAD = 1 << 17, /* a placeholder for a key's next empty window, which is yet to start */
+    RESULT_UNFLUSHED = 1 << 16, /* a flush closes it only once the clock has reached its start */
+    RESULT_AHEAD = 1 << 17,     /* the placeholder for a key's next empty window */
 
     RESULT_REOPENED = 1 << 15, /* a layer's result of a row, changed since a flush; has `touched` */
 

@@ -3,10 +3,9 @@
 ** to its end. Ranges that look back by the calendar use the same arithmetic.
 **
 ** In elapsed time that is a division. On the calendar, windows are numbered from the origin: an
-*edge
-** is worked out on the zone's clocks and then placed at the first moment that reaches it, and a
-** window is found by guessing from the mean length and stepping. On the local clock, where an hour
-** may come twice, starts are counted off through each stretch that has one offset.
+** edge is worked out on the zone's clocks and then placed at the first moment that reaches it, and
+** a window is found by guessing from the mean length and stepping. On the local clock, where an
+** hour may come twice, starts are counted off through each stretch that has one offset.
 */
 #include "time/internal.h"
 
@@ -343,9 +342,10 @@ static bool scan_start_of(Scanner *in) {
 }
 
 bool lookback_is_written(Text text) {
-    Period period;
-    return scan_start_of(&(Scanner){text.data, text.data + text.size}) ||
-           (!period_parse(text.data, text.size, &period) && period.kind == PERIOD_MONTHS);
+    Period period = {0};
+    period_parse(text.data, text.size, &period); /* lookback_parse() reports any fault */
+    return period.kind == PERIOD_MONTHS ||
+           scan_start_of(&(Scanner){text.data, text.data + text.size});
 }
 
 const char *lookback_parse(const TimeScale *scale, Text text, Lookback *out) {

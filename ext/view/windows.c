@@ -77,8 +77,7 @@ static int find_near(ViewPass *work, const Sortable *entries, size_t count) {
     return SQLITE_OK;
 }
 
-/* A key's placeholder follows its last row, or if that has expired, the line behind which it lay.
- */
+/* A key's placeholder follows its last row, or the expiry line if that row is behind it. */
 static int find_latest(ViewPass *work, Key key) {
     const View *view = &work->writer->view;
     Position last;

@@ -26,7 +26,7 @@ CREATE VIRTUAL TABLE by_shop USING range_view(events, key = shop, sink = changes
 CREATE VIRTUAL TABLE deferred USING range_view(events, sum(v) AS total, count(DISTINCT shop) AS n,
   before = 12, after = 3, delay = 6);
 CREATE VIRTUAL TABLE hops USING range_view(events, sum(v) AS total, max(v) AS high, key = shop,
-  every = 6, size = 12, origin = 0);
+  every = 6, size = 12, origin = 0, fill = 7);
 CREATE VIRTUAL TABLE visits USING range_view(events, sum(v) AS total, gap = 2, size = 20,
   sink = visit_changes);
 CREATE VIRTUAL TABLE closed USING range_view(events, sum(v) AS total, every = 5, emit = final,
@@ -91,8 +91,9 @@ INSERT INTO checks VALUES
    FROM truth a JOIN truth b ON b.k = a.k AND b.t BETWEEN a.t - 12 AND a.t + 3
    WHERE a.t + 6 <= (SELECT clock FROM ledger) GROUP BY 1'),
 (0, 'SELECT shop, window_start, total, high FROM hops',
-  'SELECT shop, (t / 6 + 1 - n) * 6, sum(v), max(v) FROM truth, numbers
-   WHERE n <= 2 AND shop NOTNULL GROUP BY 1, 2'),
+  'SELECT shop, start, sum(v) FILTER (WHERE start <= t), max(v) FILTER (WHERE start <= t)
+   FROM (SELECT *, (t / 6 + 3 - n) * 6 AS start FROM truth, numbers, ledger WHERE n <= 4)
+   WHERE start <= min(t + 7, clock) AND shop NOTNULL GROUP BY 1, 2'),
 (0, 'SELECT k, window_start, window_end, total FROM visits',
   'SELECT k, min(t), max(t), sum(v) FROM (
      SELECT *, total(pause > 2) OVER (PARTITION BY k ORDER BY t) AS visit FROM (

@@ -154,9 +154,10 @@ def test_a_table_is_filled_up_to_each_keys_clock(db, flush, lag, starts):
         *(("a", start, status) for start in starts), ("b", 30, status)]
 
 
-def test_a_long_fill_stores_nothing_ahead(db):
+def test_a_long_fill_outlasts_its_rows_and_stores_nothing_ahead(db):
     db.executescript("""
-        CREATE VIRTUAL TABLE s USING range_stream(k, t INTEGER, key = k, time = t, grace = 0);
+        CREATE VIRTUAL TABLE s USING range_stream(k, t INTEGER, key = k, time = t, grace = 0,
+          retention = 20);
         CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, every = 10, fill = 1000000);
         INSERT INTO s VALUES ('a', 0), ('b', 0)""")
     assert db.execute("SELECT sum(length(data)) FROM v_results").fetchone()[0] < 1000
@@ -198,3 +199,19 @@ def test_a_view_of_a_view(seed, db):
     for query in ["SELECT k, _time, n FROM later",
                   f"SELECT key, time, value FROM range_over('v', 'count(*)', '{options}')"]:
         same_rows(db.execute(f"{query} ORDER BY 1, 2").fetchall(), want, f"{query} on {below}")
+
+
+def test_damage_to_the_record_of_a_flush_is_found(db):
+    db.executescript("""
+        CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, time = t);
+        INSERT INTO s VALUES (1);
+        SELECT range_flush('s'), range_advance('s', 5), range_flush('s');
+        INSERT INTO s VALUES (2);
+        SELECT range_flush('s'), range_advance('s', 9), range_flush('s')""")
+    names = db.execute("SELECT name FROM s_config WHERE name GLOB 'flush *'").fetchall()
+    assert len(names) == 3
+    for name in names:
+        db.execute("BEGIN")
+        db.execute("UPDATE s_config SET value = zeroblob(8) WHERE name = ?", name)
+        assert name[0] in db.execute("SELECT range_check('s')").fetchone()[0]
+        db.execute("ROLLBACK")
