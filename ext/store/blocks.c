@@ -362,7 +362,7 @@ static int write_block(BlockTable *table, Block *block, const Block *old, char *
     return old && old->parked != block->parked ? erase_parked_row(table, old, error) : SQLITE_OK;
 }
 
-int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
+OUT_OF_LINE int blocks_put(BlockTable *table, Block *block, const Block *old, char **error) {
     TRY(locate_table(table, error));
     ASSERT(!table->old_format && block->id > 0);
     ASSERT(!block->parked || (table->log && block->parked > LAST_BLOCK_ID));

@@ -212,7 +212,7 @@ static int write_packed_results(ResultPacker *packer, size_t first, size_t *coun
 }
 
 /* Leaves fewer than fill a block, unless it is to write all. */
-static int write_held(ResultPacker *packer, bool all, char **error) {
+OUT_OF_LINE static int write_held(ResultPacker *packer, bool all, char **error) {
     Sortables *waiting = &packer->waiting.sorted;
     size_t done = 0, left = waiting->count;
     for (size_t count; left > 0 && (all || left >= packer->usual); done += count, left -= count) {
@@ -253,7 +253,8 @@ static int hold_result(ResultPacker *packer, const Result *result, const Marks *
     return hold_parts(packer, parts, marks);
 }
 
-int packer_add(ResultPacker *packer, const Result *result, const Marks *marks, char **error) {
+OUT_OF_LINE int packer_add(ResultPacker *packer, const Result *result, const Marks *marks,
+                           char **error) {
     TRY(unless_damaged(packer->table, result->at.id, hold_result(packer, result, marks), error));
     return write_if_enough(packer, error);
 }

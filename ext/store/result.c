@@ -98,7 +98,7 @@ static Value take_plain_value(Reader *rest) {
     return value;
 }
 
-static int take_extras(const Result *result, Arena *arena, ResultParts *parts) {
+OUT_OF_LINE static int take_extras(const Result *result, Arena *arena, ResultParts *parts) {
     Reader rest = reader_of(result->shown);
     Value *extras = parts->extras = arena_items(arena, EXTRA_COUNT, sizeof *extras);
     if (!extras)
@@ -177,7 +177,8 @@ int result_put_together(Result *result, Bytes *room) {
     return SQLITE_OK;
 }
 
-int parts_append_entry(const ResultParts *parts, Position last, Bytes *room, Bytes *out) {
+OUT_OF_LINE int parts_append_entry(const ResultParts *parts, Position last, Bytes *room,
+                                   Bytes *out) {
     Result result = result_of_parts(parts);
     TRY(result_show_all(&result, room));
     TRY(result_put_together(&result, room));
@@ -189,7 +190,7 @@ int parts_append_entry(const ResultParts *parts, Position last, Bytes *room, Byt
     return SQLITE_OK;
 }
 
-int results_expand(Slice packed, Block *out) {
+OUT_OF_LINE int results_expand(Slice packed, Block *out) {
     PackedResults results;
     PartsList list = {0};
     Arena scratch = {0};

@@ -255,7 +255,7 @@ OUT_OF_LINE static int was_removed(QueueMerge *merge, const Result *result, bool
 }
 
 /* An anchor that has only a queued result has had its stored one removed, and gets no other. */
-static int write_new(QueueMerge *merge, RowChange change, size_t limit) {
+OUT_OF_LINE static int write_new(QueueMerge *merge, RowChange change, size_t limit) {
     if (!change.row || row_removes(change.row))
         return SQLITE_OK;
     Result result = {.at = {change.row->at.time, change.id},

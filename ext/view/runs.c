@@ -445,7 +445,7 @@ static int store_edits(WindowEdits *edits, WindowWriter *writer, Sortables *bloc
     if (outdated)
         return shadow_damaged(&writer->view->shadow, "it could not be upgraded", writer->error);
     TRY(sort_stable(waiting->items, waiting->count));
-    for (size_t done = 0, taken; done < waiting->count; done += taken) {
+    for (size_t done = 0, taken = 0; done < waiting->count; done += taken) {
         TRY(edit_next_run(writer, waiting->items + done, waiting->count - done, &taken));
         starts_run |= writer->run.directory.id == 0;
     }
