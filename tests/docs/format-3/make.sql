@@ -13,6 +13,8 @@ CREATE VIRTUAL TABLE beats_filled USING range_view(beats, count(*) AS n, every =
 INSERT INTO beats VALUES (1);
 SELECT range_flush('beats'), range_advance('beats', 15), range_flush('beats'),
   range_advance('beats', 25);
+CREATE VIRTUAL TABLE beats_summed USING range_view(beats_filled, sum(n) AS n, before = 10);
+CREATE VIRTUAL TABLE beats_rolled USING range_view(beats_summed, max(n) AS n, every = 20);
 CREATE VIRTUAL TABLE meter_peaks USING range_view(meter, WHERE kwh > 1, max(kwh) AS top,
   distinct_sketch(kwh) AS seen, quantile_sketch(kwh) AS sizes, every = 1 hour, HAVING top > 100);
 CREATE TABLE jobs(id INTEGER PRIMARY KEY, t INTEGER, ref TEXT UNIQUE);
