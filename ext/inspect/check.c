@@ -355,9 +355,9 @@ static bool is_unknown_to_replay(const View *view, const Entry *anchor, const Fi
     if ((finding->flags & RESULT_EXPIRED) ||
         (floor != INT64_MIN && anchor->at.time - life->before < floor))
         return true;
+    bool may_be_removed = !is_unbounded(life->keep) || (finding->flags & RESULT_UNMET);
     return view->stream->head.flushed &&
-           (result ? result->flags & (RESULT_DEFERRED | RESULT_RETIRED)
-                   : !is_unbounded(life->keep));
+           (result ? result->flags & (RESULT_DEFERRED | RESULT_RETIRED) : may_be_removed);
 }
 
 /*

@@ -327,14 +327,20 @@ static int was_let_go(View *view, const Result *result, bool *out, char **error)
     return SQLITE_OK;
 }
 
+int clock_has_closed(const View *view, const Result *result, bool *out, char **error) {
+    Present present = view_present(view);
+    int64_t clock;
+    TRY(clocks_key(&present.own, result->shown, &clock, error));
+    *out = clock >= view_life(view, result).closes;
+    return SQLITE_OK;
+}
+
 /* It cannot be computed again, so it stays; unless it may hold what was erased, or has reopened. */
 static int keep_if_sound(View *view, const Result *old, Result *result, char **error) {
-    Present present = view_present(view);
-    Status status = STATUS_FINAL;
+    bool is_sound = old && view->layer->cause != CAUSE_FORGET;
     if (old && view->layer->cause == CAUSE_REWIND)
-        TRY(present_status(&present, view_life(view, old), old->shown, true, &status, error));
-    if (old && view->layer->cause != CAUSE_FORGET && status != STATUS_OPEN &&
-        status != STATUS_PENDING)
+        TRY(clock_has_closed(view, old, &is_sound, error));
+    if (is_sound)
         *result = *old;
     else
         withdraw(view, result, RESULT_GONE);

@@ -85,6 +85,9 @@ int view_input_get(ViewInput *input, int64_t id, const Row **out, char **error);
 
 void view_input_shrink(ViewInput *input);
 
+/* Says whether its key's clock has reached the one that closes a layer's result, flushes aside. */
+int clock_has_closed(const View *view, const Result *result, bool *out, char **error);
+
 /* True if a writer's view is a layer, or has one on it. */
 static inline bool view_is_layered(const View *view) {
     return view->layer || view->above;

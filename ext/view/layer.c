@@ -189,6 +189,36 @@ static int is_still_removed(void *line, const Row *row, bool *keep) {
     return SQLITE_OK;
 }
 
+/* A row that never was stands for whatever a window held. One that the source has is noted anyway.
+ */
+static int note_if_reopened(ViewWriter *writer, const Result *result, char **error) {
+    ViewInput *input = &writer->layer.input;
+    bool closed, is_window = result->flags & RESULT_WINDOW;
+    const Row *anchor = NULL;
+    TRY(clock_has_closed(&writer->view, result, &closed, error));
+    if (!closed && !is_window)
+        TRY(view_input_get(input, result->at.id, &anchor, error));
+    if (closed || anchor)
+        return SQLITE_OK;
+    Key key = record_key(input->question->anchors, result->shown);
+    Position at = {result->at.time, is_window ? (int64_t)COUNT_LIMIT : result->at.id};
+    return view_input_note_gone(
+        input, &(Row){at, key.hash, key.bytes.data, .size = (uint32_t)key.bytes.size,
+                      .key_size = (uint32_t)key.bytes.size, .stamp = {NO_CLOCK, at.id - 1}});
+}
+
+/* The source cannot tell of results that a rewind has undone, if it had removed them already. */
+static int note_reopened(ViewWriter *writer, char **error) {
+    ResultCursor cursor = result_cursor(&writer->view);
+    Result result;
+    int rc = SQLITE_OK;
+    while (rc == SQLITE_OK && (rc = results_next(&cursor, &result, error)) == SQLITE_OK &&
+           result.at.id)
+        rc = note_if_reopened(writer, &result, error);
+    results_close(&cursor);
+    return rc;
+}
+
 int layer_rewind(ViewWriter *writer, char **error) {
     View *view = &writer->view;
     Wide lost = wide_min(view_removal_line(view->source, writer->layer.seen.clock),
@@ -198,6 +228,8 @@ int layer_rewind(ViewWriter *writer, char **error) {
         TRY(origin_save(&view->origin, &view->shadow, error));
     }
     TRY(kept_filter(writer, is_still_removed, &view->origin.stream.least_time, error));
+    if (!is_unbounded(view_question(view->source)->life.keep))
+        TRY(note_reopened(writer, error));
     TRY(layer_save_clocks(writer, error));
     return layer_begin(writer, error);
 }

@@ -38,6 +38,11 @@ CREATE VIRTUAL TABLE joined USING range_view(events, from = quotes, v - max(v) A
 CREATE VIRTUAL TABLE picked USING range_view(events, WHERE v % 4, count(*) AS n, every = 8,
   range_estimate(distinct_sketch(v)) + n AS both, quantile_sketch(shop) AS shops, HAVING n > 1);
 
+CREATE VIRTUAL TABLE tens USING range_view(events, sum(v) AS total, every = 10, keep_results = 30);
+CREATE VIRTUAL TABLE twenties USING range_view(tens, sum(total) AS total, key = (), every = 20);
+CREATE VIRTUAL TABLE trend USING range_view(twenties, sum(total) AS pair, before = 20, emit = final);
+CREATE VIRTUAL TABLE on_join USING range_view(joined, sum(n) AS n, every = 25);
+
 CREATE VIRTUAL TABLE followed USING range_stream(source = truth, key = shop, time = t);
 CREATE VIRTUAL TABLE shop_days USING range_view(followed, sum(v) AS total, every = 30);
 
@@ -107,6 +112,12 @@ INSERT INTO checks VALUES
 (0, 'SELECT k, window_start, both, range_estimate(range_merge(shops), 100) FROM picked GROUP BY 1, 2',
   'SELECT k, t / 8 * 8, count(DISTINCT v) + count(*), max(shop * 1.0) FROM truth WHERE v % 4
    GROUP BY 1, 2 HAVING count(*) > 1'),
+(0, 'SELECT window_start, total FROM twenties', 'SELECT t / 20 * 20, sum(v) FROM truth GROUP BY 1'),
+(0, 'SELECT window_start, pair FROM trend',
+  'SELECT a.window_start, sum(b.total) FROM twenties a JOIN twenties b
+   ON b._time BETWEEN a._time - 20 AND a._time WHERE a._time + 30 <= (SELECT clock FROM ledger)
+   GROUP BY 1'),
+(0, 'SELECT k, window_start, n FROM on_join', 'SELECT k, t / 25 * 25, sum(n) FROM joined GROUP BY 1, 2'),
 (0, 'SELECT shop, window_start, total FROM shop_days',
   'SELECT shop, t / 30 * 30, sum(v) FROM truth WHERE shop NOTNULL GROUP BY 1, 2'),
 (0, 'SELECT range_check(''events''), range_check(''quotes''), range_check(''bars''),
