@@ -126,16 +126,16 @@ BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section 
 
 /* ---- Finding a row by its unique value ------------------------------------------------------- */
 
-/* Says whether the row with this rowid is still there. It may use a cursor on the buffer's rows. */
-typedef int (*IsLive)(void *context, int64_t id, bool *live, char **error);
+/* Says whether the row is still there, and has the unique value that is among these. */
+typedef int (*HasUnique)(void *context, int64_t id, const Value *values, bool *out, char **error);
 
 /*
 ** The rowid of a row from this time on with the same unique value as `row_values`, or 0. Those are
-** a row's values in stored order. A value can be deleted and used again, so rows for which
-** `is_live` says no are passed over. It may be NULL.
+** a row's values in stored order. The index has only hashes, and a value can be deleted and used
+** again, so `has_unique` has the last word on each row that it finds.
 */
-int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time, IsLive is_live,
-                       void *context, int64_t *id, char **error);
+int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time,
+                       HasUnique has_unique, void *context, int64_t *id, char **error);
 
 /* ---- Finding results whose rows have expired ------------------------------------------------- */
 

@@ -88,24 +88,6 @@ static int filter_test(Filter *filter, Runs *runs, const Index *index, uint64_t 
 
 /* ---- The search ------------------------------------------------------------------------------ */
 
-/* The index has only hashes, so the value itself is read from the tail or the log. */
-static int row_has_unique(Buffer *buffer, int64_t id, const Value *values, bool *out,
-                          char **error) {
-    Rows logged = {0};
-    const Rows *rows = id > buffer->manifest.covered ? &buffer->tail : &logged;
-    LogRange range = {id - 1, id, INT64_MIN, 1, SIZE_MAX};
-    int rc = rows == &logged ? log_read(buffer->log, &range, &logged, error) : SQLITE_OK;
-    size_t index = rows_index(rows->items, rows->count, id);
-    if (rc == SQLITE_OK && index == rows->count)
-        rc = shadow_damaged(&buffer->log->shadow, "rows are missing from its log", error);
-    if (rc == SQLITE_OK) {
-        const Row *row = &rows->items[index];
-        *out = record_has_unique(buffer->log->def, row_record(row), row->at.time, values);
-    }
-    rows_free(&logged);
-    return rc;
-}
-
 static int seek_unique(BufferState *state, uint64_t hash, int64_t least_time, char **error) {
     bool in_runs;
     TRY(filter_test(&state->filter, &state->runs, &state->own.index, hash, &in_runs, error));
@@ -114,8 +96,8 @@ static int seek_unique(BufferState *state, uint64_t hash, int64_t least_time, ch
     return reading_seek(&state->unique, &wanted, &scan);
 }
 
-int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time, IsLive is_live,
-                       void *context, int64_t *id, char **error) {
+int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time,
+                       HasUnique has_unique, void *context, int64_t *id, char **error) {
     BufferState *state = buffer->state;
     *id = 0;
     if (!unique_present(buffer->log->def, row_values))
@@ -128,9 +110,7 @@ int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_ti
         block_store_pause(&state->runs.store);
         if (rc != SQLITE_OK || !row)
             return rc;
-        TRY(row_has_unique(buffer, row->at.id, row_values, &found, error));
-        if (found && is_live)
-            TRY(is_live(context, row->at.id, &found, error));
+        TRY(has_unique(context, row->at.id, row_values, &found, error));
         if (found) {
             *id = row->at.id;
             return SQLITE_OK;

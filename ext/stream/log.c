@@ -10,6 +10,13 @@
 
 /* ---- Finding the stream in the schema -------------------------------------------------------- */
 
+/* The log is about to change, or may have. Whatever rewrites it saves the stream first. */
+static void forget_blocks(Stream *stream) {
+    for (CursorUse purpose = 0; purpose < KEPT_COUNT; purpose++)
+        for (size_t i = 0; i < COUNT_OF(stream->kept[purpose]); i++)
+            cursor_start(&stream->kept[purpose][i], 0);
+}
+
 void stream_close_log(Stream *stream) {
     log_close(&stream->log);
     stream->generation = -1;
@@ -104,6 +111,7 @@ static void extend_history(Stream *stream) {
 int stream_write_log(Stream *stream, char **error) {
     const Rows *tail = &stream->buffer.tail;
     const Head *head = &stream->head;
+    forget_blocks(stream);
     ASSERT(stream->saved <= tail->count);
     ASSERT(head->applied <= head->sealed && head->sealed <= head->last_id);
     if (stream->saved < tail->count)
@@ -190,6 +198,7 @@ int stream_read_log(Stream *stream, bool keeps_cache, char **error) {
     Head old = stream->head, head;
     int64_t intact = 0;
     stream->log.rows.knows_last = false;
+    forget_blocks(stream);
     if (!keeps_cache)
         stream->generation = -1;
     TRY(read_head(stream, &head, error));
@@ -215,6 +224,12 @@ Versions versions_entered(Stream *stream, int64_t last_id) {
     return versions;
 }
 
+Versions versions_kept(Stream *stream, CursorUse purpose) {
+    Versions versions = versions_entered(stream, stream->head.last_id);
+    versions.kept = stream->kept[purpose];
+    return versions;
+}
+
 void row_take_record(Row *row, const Row *revision) {
     Row own = *row;
     *row = *revision;
@@ -223,7 +238,8 @@ void row_take_record(Row *row, const Row *revision) {
     row->kind = KIND_ROW;
 }
 
-int versions_entry(Versions *versions, int64_t id, Row *out, char **error) {
+static int read_version(Versions *versions, bool corrects, int64_t id, Row *out, char **error) {
+    BlockCursor *blocks = versions->kept ? &versions->kept[corrects] : &versions->blocks;
     const Rows *tail = versions->tail;
     Entry entry;
     *out = (Row){0};
@@ -235,14 +251,17 @@ int versions_entry(Versions *versions, int64_t id, Row *out, char **error) {
             *out = tail->items[index];
         return SQLITE_OK;
     }
-    TRY(cursor_get(&versions->blocks, id, &entry, error));
+    TRY(cursor_get(blocks, id, &entry, error));
     if (entry.at.id && !record_load(versions->log->def, &entry, out))
-        return blocks_damaged(versions->blocks.table, id, error);
+        return blocks_damaged(blocks->table, id, error);
     return SQLITE_OK;
 }
 
-OUT_OF_LINE int versions_correction(Versions *versions, Position row, int64_t last_id, Row *out,
-                                    char **error) {
+OUT_OF_LINE int versions_entry(Versions *versions, int64_t id, Row *out, char **error) {
+    return read_version(versions, false, id, out, error);
+}
+
+int versions_correction(Versions *versions, Position row, int64_t last_id, Row *out, char **error) {
     Corrections *corrections = &versions->log->corrections;
     int64_t entry = 0;
     *out = (Row){0};
@@ -256,7 +275,7 @@ OUT_OF_LINE int versions_correction(Versions *versions, Position row, int64_t la
         TRY(corrections_latest(corrections, row.id, last_id, &entry, error));
     if (entry == 0)
         return SQLITE_OK;
-    TRY(versions_entry(versions, entry, out, error));
+    TRY(read_version(versions, true, entry, out, error));
     if (out->at.id && (out->kind == KIND_DELETE || out->kind == KIND_REVISE) &&
         row_target(out) == row.id && out->at.time == row.time)
         return SQLITE_OK;

@@ -159,6 +159,8 @@ int stream_init(Stream *stream, Host *host, const CatalogEntry *entry, const Str
                        .generation = -1,
                        .wall = INT64_MIN,
                        .own = {STATE_UNREAD, .version = -1, .top_level = -1, .nested_level = -1}};
+    for (CursorUse purpose = 0; purpose < KEPT_COUNT; purpose++)
+        stream->kept[purpose][0] = stream->kept[purpose][1] = block_cursor(&stream->log.rows);
     TRY(log_init(&stream->log, host->db, entry->schema, entry->name, def));
     TRY(buffer_init(&stream->buffer, files, &stream->log, &stream->head, stream->id));
     return candidate_init(&stream->candidate, def);
@@ -168,6 +170,10 @@ void stream_free(Stream *stream) {
     set_state(stream, STATE_UNREAD);
     sqlite3_finalize(stream->default_time);
     candidate_free(&stream->candidate);
+    for (CursorUse purpose = 0; purpose < KEPT_COUNT; purpose++) {
+        cursor_free(&stream->kept[purpose][0]);
+        cursor_free(&stream->kept[purpose][1]);
+    }
     clocks_free(&stream->clocks);
     buffer_free(&stream->buffer);
     log_free(&stream->log);

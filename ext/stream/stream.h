@@ -198,6 +198,9 @@ typedef enum {
     USE_WRITE, /* Memory is in flux, so no one else may touch it. */
 } Use;
 
+/* Writes keep their cursors on the log, so that a run of them opens each block once. */
+typedef enum { KEPT_FOR_SEARCH, KEPT_FOR_CHANGE, KEPT_COUNT } CursorUse;
+
 typedef struct Stream Stream;
 
 /* Called when the stream has been read again. The entries up to `intact` are as they were. */
@@ -225,6 +228,7 @@ struct Stream {
 
     /* Room to work in. */
     Candidate candidate;
+    BlockCursor kept[KEPT_COUNT][2]; /* For rows, and for their corrections. */
     sqlite3_stmt *default_time;
     int64_t wall; /* The wall clock in steps, when it was last read. */
 
@@ -420,6 +424,7 @@ typedef struct {
     int64_t last_id;  /* Later entries are not seen. */
     bool any;         /* The stream has had corrections. */
     BlockCursor blocks;
+    BlockCursor *kept; /* Two of the stream's, to use in place of that; or NULL. */
     int64_t clean_from,
         clean_to; /* The rows from the one to just before the other have had none. */
 } Versions;
@@ -429,6 +434,9 @@ Versions versions_saved(Stream *stream, int64_t last_id);
 
 /* The same for a stream that stays entered, whose last entries may be only in memory. */
 Versions versions_entered(Stream *stream, int64_t last_id);
+
+/* The same for a write, which sees every entry. It needs no versions_free(). */
+Versions versions_kept(Stream *stream, CursorUse purpose);
 
 /* The row with this rowid as it now is. Its rowid is 0 if there is none. */
 int versions_row(Versions *versions, int64_t id, Row *out, char **error);

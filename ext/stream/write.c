@@ -102,22 +102,25 @@ static int end_write(Stream *stream, int rc) {
     return rc;
 }
 
-static int row_is_live(void *context, int64_t id, bool *live, char **error) {
+/* The index has only hashes, so the value itself is read from the tail or the log. */
+static int row_has_unique(void *context, int64_t id, const Value *values, bool *out, char **error) {
     Stream *stream = context;
-    Versions versions = versions_entered(stream, stream->head.last_id);
+    Versions versions = versions_kept(stream, KEPT_FOR_SEARCH);
     Row row;
-    int rc = versions_row(&versions, id, &row, error);
-    versions_free(&versions);
-    *live = row.at.id != 0;
-    return rc;
+    TRY(versions_entry(&versions, id, &row, error));
+    if (row.at.id == 0)
+        return shadow_damaged(&stream->log.shadow, "rows are missing from its log", error);
+    TRY(versions_correct(&versions, &row, error));
+    *out = row.at.id && record_has_unique(stream->def, row_record(&row), row.at.time, values);
+    return SQLITE_OK;
 }
 
 OUT_OF_LINE int stream_find_unique(Stream *stream, const Value *values, int64_t *id, char **error) {
     *id = 0;
     if (!unique_present(stream->def, values))
         return SQLITE_OK;
-    return buffer_find_unique(&stream->buffer, values, stream->head.line,
-                              stream->head.corrections ? row_is_live : NULL, stream, id, error);
+    return buffer_find_unique(&stream->buffer, values, stream->head.line, row_has_unique, stream,
+                              id, error);
 }
 
 /* The statement stays on its row, whose value the candidate may point into, until it is reset. */
@@ -223,13 +226,12 @@ static int judge_candidate(Stream *stream, int64_t original, Verdict *verdict, c
 }
 
 static int delete_row(Stream *stream, int64_t id, char **error) {
-    Versions versions = versions_entered(stream, stream->head.last_id);
+    Versions versions = versions_kept(stream, KEPT_FOR_CHANGE);
     Row row;
-    int rc = versions_row(&versions, id, &row, error);
-    if (rc == SQLITE_OK && row.at.id && row.at.time >= stream->head.line)
-        rc = append_correction(stream, row, KIND_DELETE, error);
-    versions_free(&versions);
-    return rc;
+    TRY(versions_row(&versions, id, &row, error));
+    return row.at.id && row.at.time >= stream->head.line
+               ? append_correction(stream, row, KIND_DELETE, error)
+               : SQLITE_OK;
 }
 
 /* The candidate has another key, time or unique value, so it takes the row's place as a new one. */
@@ -284,13 +286,12 @@ static int revise_row(Stream *stream, const Row *row, Conflict conflict, int64_t
 
 /* Gives the row the candidate's values. *id follows the row, if it gets another rowid. */
 OUT_OF_LINE static int update_row(Stream *stream, int64_t *id, Conflict conflict, char **error) {
-    Versions versions = versions_entered(stream, stream->head.last_id);
+    Versions versions = versions_kept(stream, KEPT_FOR_CHANGE);
     Row row;
-    int rc = versions_row(&versions, *id, &row, error);
-    if (rc == SQLITE_OK && row.at.id && row.at.time >= stream->head.line)
-        rc = revise_row(stream, &row, conflict, id, error);
-    versions_free(&versions);
-    return rc;
+    TRY(versions_row(&versions, *id, &row, error));
+    return row.at.id && row.at.time >= stream->head.line
+               ? revise_row(stream, &row, conflict, id, error)
+               : SQLITE_OK;
 }
 
 /* A row that was too big may not have been read whole. What is big in it is recorded as NULL. */

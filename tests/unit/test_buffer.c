@@ -32,8 +32,14 @@ static void check_random_scan(LoggedStream *s, uint64_t *seed, int times) {
     check_scan(s, by, text, random_below(seed, 4) == 0, &scan);
 }
 
-static int is_live(void *context, int64_t id, bool *live, char **error) {
-    (void)error;
+static int is_any(void *context, int64_t id, const Value *values, bool *out, char **error) {
+    (void)context, (void)id, (void)values, (void)error;
+    *out = true;
+    return SQLITE_OK;
+}
+
+static int is_live(void *context, int64_t id, const Value *values, bool *live, char **error) {
+    (void)values, (void)error;
     LoggedStream *s = context;
     *live = logged_is_live(logged_latest(s, id, s->head.last_id));
     Scan scan = {start_of(s->entries[id].time), s->entries[id].time, false, 1, INT64_MAX, false};
@@ -106,7 +112,7 @@ TEST(undone_rows_give_back_their_memory) {
         Value values[5];
         logged_values(&entry, values);
         logged_add(s, entry);
-        CHECK(buffer_find_unique(&s->buffer, values, 0, NULL, NULL, &found, &message));
+        CHECK(buffer_find_unique(&s->buffer, values, 0, is_any, NULL, &found, &message));
         assert_int_equal(found, s->head.last_id);
         check_scan(s, BY_GROUP, 1, false, &all);
         if (round >= 8)
