@@ -29,7 +29,7 @@ int results_define(const Question *source, Arena *arena, const StreamDef **out, 
         def->columns[i].position = def->declared[i] = i;
     }
     def->column_count = count;
-    def->key_lag = wide_max(source->rows->key_lag, source->members->key_lag);
+
     def->results_of = source;
     *out = def;
     return SQLITE_OK;

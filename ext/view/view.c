@@ -37,8 +37,14 @@ Moment present_earliest(const Present *present) {
 OUT_OF_LINE int present_moment(const Present *present, Slice record, Moment *out, char **error) {
     *out = present_latest(present);
     TRY(clocks_key(&present->own, record, &out->own.clock, error));
-    return present->other.head ? clocks_key(&present->other, record, &out->other_clock, error)
-                               : SQLITE_OK;
+    if (!present->other.head)
+        return SQLITE_OK;
+    out->other_clock = clock_floor(present->other.def, present->other.head);
+    /* A layer under another key than its join's must wait for all of those. */
+    for (const Question *level = present->question; level->source; level = level->source)
+        if (level->rekeyed)
+            return SQLITE_OK;
+    return clocks_key(&present->other, record, &out->other_clock, error);
 }
 
 /* The clock is only the first thing that such a result waits for. */
@@ -291,7 +297,8 @@ OUT_OF_LINE static int marks_by_clocks(const View *view, const Result *result, M
     Present present = view_present(view);
     Life life = view_life(view, result);
     Moment now = present_earliest(&present), latest = present_latest(&present);
-    if (view->other && lies_between(life.closes, now.other_clock, latest.other_clock))
+    if (present.question->shape == SHAPE_JOIN &&
+        lies_between(life.closes, now.other_clock, latest.other_clock))
         TRY(clocks_key(&present.other, result->shown, &now.other_clock, error));
     *out = marks_at(view, result, life, &now);
     for (int mark = MARK_DUE; mark <= MARK_READY; mark++) {

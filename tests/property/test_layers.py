@@ -110,6 +110,7 @@ class Tower:
         grace = rng.choice([0, 5, 20] + ["unbounded"] * (not bounded))
         self.stream = (f"k TEXT, t INTEGER, x INTEGER, key = k, time = t, grace = {grace}, "
                        f"key_lag = {lag}, batch = {rng.choice(['row', 'row', 'transaction'])}")
+        self.other = self.stream.replace("key_lag = 0", f"key_lag = {rng.choice([0, 9])}")
         self.joins = not bounded and rng.random() < 0.2
         shape = Shape(before=8, after=rng.choice([0, 3])) if self.joins else \
             random_shape(rng, 4, bounded)
@@ -134,8 +135,8 @@ class Tower:
         return View(f"v{level}", source.name, shape, rng.choice(keys), tuple(options))
 
     def create(self, db, keeps=()):
-        for name in "s", "q":
-            db.execute(f"CREATE VIRTUAL TABLE {name} USING range_stream({self.stream})")
+        db.execute(f"CREATE VIRTUAL TABLE s USING range_stream({self.stream})")
+        db.execute(f"CREATE VIRTUAL TABLE q USING range_stream({self.other})")
         db.execute("CREATE TABLE sent(op, anchor, _time, n, x)")
         for view, keep in zip(self.views[:-1], keeps or ["true"] * 9):
             db.execute(view.create(None, f"keep_results = {keep}"))
