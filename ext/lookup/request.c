@@ -84,7 +84,9 @@ static Bounds starts_of_windows(const Question *question, Bounds ends) {
     Wide longest = question->shape == SHAPE_GRID ? grid_longest(&question->grid) : UNBOUNDED;
     if (ends.first > ends.last)
         return ends;
-    return (Bounds){saturate(ends.first - longest), ends.last};
+    /* A grid's window starts before its end, unless that was cut off by 64 bits. */
+    bool is_before = question->shape == SHAPE_GRID && ends.last < INT64_MAX;
+    return (Bounds){saturate(ends.first - longest), saturate((Wide)ends.last - is_before)};
 }
 
 static int read_time_bound(Lookup *lookup, char role, char op, sqlite3_value *source,
