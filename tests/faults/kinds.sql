@@ -43,6 +43,9 @@ CREATE VIRTUAL TABLE twenties USING range_view(tens, sum(total) AS total, key = 
 CREATE VIRTUAL TABLE trend USING range_view(twenties, sum(total) AS pair, before = 20, emit = final);
 CREATE VIRTUAL TABLE on_join USING range_view(joined, sum(n) AS n, every = 25);
 
+CREATE VIRTUAL TABLE carried USING range_view(events, lag(v) AS previous,
+  latest(t) FILTER (WHERE v % 40 = 0) AS rare, before = 2);
+
 CREATE VIRTUAL TABLE followed USING range_stream(source = truth, key = shop, time = t);
 CREATE VIRTUAL TABLE shop_days USING range_view(followed, sum(v) AS total, every = 30);
 
@@ -118,6 +121,9 @@ INSERT INTO checks VALUES
    ON b._time BETWEEN a._time - 20 AND a._time WHERE a._time + 30 <= (SELECT clock FROM ledger)
    GROUP BY 1'),
 (0, 'SELECT k, window_start, n FROM on_join', 'SELECT k, t / 25 * 25, sum(n) FROM joined GROUP BY 1, 2'),
+(0, 'SELECT k, t, rare FROM carried',
+  'SELECT k, t, (SELECT max(t) FROM truth b WHERE b.k = a.k AND b.t <= a.t AND v % 40 = 0)
+   FROM truth a'),
 (0, 'SELECT shop, window_start, total FROM shop_days',
   'SELECT shop, t / 30 * 30, sum(v) FROM truth WHERE shop NOTNULL GROUP BY 1, 2'),
 (0, 'SELECT range_check(''events''), range_check(''quotes''), range_check(''bars''),
