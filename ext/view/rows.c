@@ -434,6 +434,8 @@ static int pack_older_results(QueueMerge *merge) {
         int64_t last = (to - age) * PACKING_ROWS - 1;
         if (merge->packs && last > updates->applied)
             last = updates->applied;
+        if (updates->churns && updates->older.count && last >= (int64_t)updates->older.items->key)
+            continue; /* the next chunk is likely to revise them too */
         TRY(packer_pack_blocks(&merge->packer, (from - age) * PACKING_ROWS, last, merge->error));
         if (merge->packs) /* a bulk load has enough to do */
             break;
@@ -446,7 +448,7 @@ OUT_OF_LINE static int merge_queue(Updates *updates, bool last_time, char **erro
     size_t bytes = updates->arena.used + 8 * updates->entry_count;
     if (updates->entry_count)
         updates->churns =
-            updates->revised > updates->entry_count && updates->revised > PACKING_ROWS;
+            4 * updates->revised > updates->entry_count && updates->revised > PACKING_ROWS;
     QueueMerge merge = {.updates = updates,
                         .error = error,
                         .limit = new_block_limit(view, bytes),
@@ -458,7 +460,7 @@ OUT_OF_LINE static int merge_queue(Updates *updates, bool last_time, char **erro
                         .packer = view_packer(view)};
     merge.packer.usual = updates->usual_packed;
     int rc = merge_into_blocks(&merge);
-    if (rc == SQLITE_OK && last_time && !updates->churns)
+    if (rc == SQLITE_OK && last_time)
         rc = stream_end_writes(view->stream, pack_older_results(&merge));
     updates->usual_packed = merge.packer.usual;
     packer_free(&merge.packer);

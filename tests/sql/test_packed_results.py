@@ -56,7 +56,7 @@ def test_windows_are_found_in_every_order(db, shape, shuffled):
     rng, rows = random.Random(1), rounds(0, ROUNDS)
     insert(db, rng.sample(rows, len(rows)) if shuffled else rows, KEYS)
     [(runs,)] = rows_of(db, "SELECT count(*) FROM v_results WHERE id < 1 << 57")
-    assert 1 < runs < ROUNDS / 2
+    assert runs < ROUNDS / 2 and (shuffled or runs > 1)
     db.execute("CREATE TABLE plain AS SELECT rowid AS id, k, _time, \"sum(x)\" FROM v")
     assert rows_of(db, "SELECT k, _time / 10, \"sum(x)\" FROM plain ORDER BY 1, 2") == sorted(
         (k, t // 10, x) for k, t, x in rows)
@@ -128,7 +128,7 @@ def test_packed_results_of_rows_come_back_exactly(db, at_once):
     rows = [([1, 2.5, "k"][i % 3], time, i, odd[i % 5], odd[i % 7 + 4],
              odd[i % 11] if i % 4 else i / 10) for i, time in enumerate(times)]
     insert(db, rows, at_once)
-    assert packed_share(db) > 0.1
+    assert rows_of(db, "SELECT substr(data, 1, 1) FROM v_results WHERE id = 1") == [(b"\0",)]
     assert repr(rows_of(db, "SELECT k, t, a, b, c, x FROM v")) == repr(rows)
     assert repr(rows_of(db, "SELECT x FROM v ORDER BY rowid DESC")) == repr(
         [row[5:] for row in rows[::-1]])
@@ -150,6 +150,15 @@ def test_a_block_that_a_late_row_revised_is_packed_again(db):
     assert rows_of(db, revised) == [(1,)]
     assert rows_of(db, "SELECT rowid, total FROM v WHERE total > 1") == [
         (ROWS - 20, 6), (ROWS + 1, 6)]
+
+
+def test_results_that_every_commit_revises_are_packed_once_it_no_longer_does(db):
+    step, reach, end = (2, 8, 80) if SMALL else (2000, 5000, 150000)
+    create(db, f"count(*), after = {reach}")
+    for start in range(0, end, step):
+        db.execute("""WITH RECURSIVE n(i) AS (SELECT ?1 UNION ALL SELECT i + 1 FROM n WHERE i < ?2)
+                      INSERT INTO s SELECT 'k', i, 1 FROM n""", (start, start + step - 1))
+    assert rows_of(db, "SELECT substr(data, 1, 1) FROM v_results WHERE id = 1") == [(b"\0",)]
 
 
 def test_results_stay_packed_when_a_key_is_forgotten(db):
