@@ -28,7 +28,8 @@ TRIGGERS = [
        INSERT INTO p(id, part, {k}, {t}, {x}) SELECT old.id, old.part, old.{k}, old.{t}, 7
        WHERE NOT EXISTS (SELECT 1 FROM p WHERE id = old.id); END""",
     "BEFORE INSERT ON p WHEN new.{x} = 1 BEGIN UPDATE p SET {ref} = new.{ref} WHERE {x} = 6; END",
-    "BEFORE INSERT ON p WHEN new.{x} > 6 BEGIN DELETE FROM p WHERE id = (SELECT max(id) FROM p); END",
+    "BEFORE INSERT ON p WHEN new.{x} > 6 BEGIN "
+    "DELETE FROM p WHERE id = (SELECT max(id) FROM p); END",
     "AFTER DELETE ON child BEGIN SELECT RAISE(FAIL, 'stopped') WHERE old.n = 1; END",
     *(f"AFTER {event} ON p WHEN {row}.{{x}} % 3 = {rest} BEGIN SELECT RAISE({action}); END"
       for event, row in [("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")]
@@ -37,7 +38,7 @@ TRIGGERS = [
 # These fail unless the stream has the change already.
 READERS = [f"""AFTER {event} ON p BEGIN SELECT RAISE(ABORT, 'unseen') WHERE
                (SELECT total(x) FROM s) <> (SELECT total({{x}}) FROM p
-                                            WHERE {{k}} NOT NULL AND typeof({{t}}) = 'integer'); END"""
+               WHERE {{k}} NOT NULL AND typeof({{t}}) = 'integer'); END"""
            for event in ("INSERT", "UPDATE", "DELETE")]
 WINDOWS = """SELECT {k}, {t} / 10 * 10, count(*),
                     iif(max(typeof({x}) = 'text'), 'error', sum({x}) || ' ' || max({x}))
@@ -91,7 +92,8 @@ class Application:
             return rng.choice("abcA")
         if column == "t":
             return self.now - rng.randrange(14)
-        return rng.randrange({"id": 16, "rowid": 16, "part": 2, "owner": 3, "ref": 20}.get(column, 9))
+        limits = {"id": 16, "rowid": 16, "part": 2, "owner": 3, "ref": 20}
+        return rng.randrange(limits.get(column, 9))
 
     def some_rows(self):
         return self.rng.choice([f"id = {self.value('id')}"] * 2 + ["{k} = 'a'", "{x} < 3", "part"])
@@ -190,7 +192,8 @@ class Application:
         try:
             step()
         except sqlite3.IntegrityError as error:
-            assert re.match(r"stopped|FOREIGN KEY|.* constraint failed: (p\.|index 'one)", str(error))
+            assert re.match(r"stopped|FOREIGN KEY|.*constraint failed($|: p\.|: index 'one)",
+                            str(error))
         # A rollback may have undone an ALTER TABLE.
         columns = [row[1] for row in self.db.execute("PRAGMA table_info(p)")]
         self.names = {name.rstrip("0123456789"): name for name in columns

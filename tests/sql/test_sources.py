@@ -138,10 +138,11 @@ def test_a_stream_whose_definition_is_damaged_can_be_dropped(damage, tmp_path):
 
 
 def test_a_stream_that_0_2_made_keeps_its_triggers_until_a_resync(tmp_path):
-    with closing(connect(shutil.copy(ROOT / "tests/docs/format-2-full/streams.db", tmp_path))) as db:
+    kept = ROOT / "tests/docs/format-2-full/streams.db"
+    with closing(connect(shutil.copy(kept, tmp_path))) as db:
         def state():
-            return db.execute("""SELECT count(*), (SELECT sum(total) FROM months), range_check('sales')
-                                 FROM sqlite_schema WHERE name GLOB 'sales_range_*'""").fetchone()
+            return db.execute("""SELECT count(*), (SELECT sum(total) FROM months),
+                range_check('sales') FROM sqlite_schema WHERE name GLOB 'sales_range_*'""").fetchone()
 
         run(db, "ALTER TABLE orders RENAME amount TO cents; UPDATE orders SET cents = 10 * id")
         assert state() == (3, 90, "ok")
@@ -156,7 +157,8 @@ def test_a_stream_that_0_2_made_keeps_its_triggers_until_a_resync(tmp_path):
 def test_a_change_that_a_read_took_in_outlasts_a_rollback_to_a_later_savepoint(db):
     db.executescript(SCHEMA.format("main") + """
         CREATE TRIGGER stop AFTER UPDATE ON p BEGIN SELECT RAISE(IGNORE); END;
-        BEGIN; UPDATE p SET x = 20 WHERE id = 1; SAVEPOINT a; SELECT * FROM v; ROLLBACK TO a; COMMIT""")
+        BEGIN; UPDATE p SET x = 20 WHERE id = 1;
+        SAVEPOINT a; SELECT * FROM v; ROLLBACK TO a; COMMIT""")
     assert totals(db) == [(1, 21), (2, 1)]
 
 
