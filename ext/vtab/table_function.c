@@ -270,6 +270,8 @@ static int compile_query(Query *query, Host *host, const StreamDef *def, Place p
         return SQLITE_OK;
     if (query->view.stream)
         return program_check_source(&query->program, &query->view, query->shows_unique, error);
+    TRY(source_check_outputs(query->stream, &query->question, error));
+    TRY(source_check_outputs(query->other, &query->question, error));
     return program_check_access(&query->program, query->stream, query->other, query->shows_unique,
                                 error);
 }

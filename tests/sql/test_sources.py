@@ -142,7 +142,8 @@ def test_a_stream_that_0_2_made_keeps_its_triggers_until_a_resync(tmp_path):
     with closing(connect(shutil.copy(kept, tmp_path))) as db:
         def state():
             return db.execute("""SELECT count(*), (SELECT sum(total) FROM months),
-                range_check('sales') FROM sqlite_schema WHERE name GLOB 'sales_range_*'""").fetchone()
+                range_check('sales') FROM sqlite_schema
+                WHERE name GLOB 'sales_range_*'""").fetchone()
 
         run(db, "ALTER TABLE orders RENAME amount TO cents; UPDATE orders SET cents = 10 * id")
         assert state() == (3, 90, "ok")

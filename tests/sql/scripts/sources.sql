@@ -150,6 +150,8 @@ SELECT id, note, range_check('s') FROM s ORDER BY id;
 --> 60|NULL|ok
 CREATE VIRTUAL TABLE notes USING range_view(s, max(note) AS top, every = 1 day);
 --> Error: s: its source p no longer has the column note
+SELECT value FROM range_over('s', 'max(note)', 'every = 1 day');
+--> Error: s: its source p no longer has the column note
 ALTER TABLE p ADD note TEXT;
 SELECT range_check('s');
 --> s differs from its source p in 2 rows; run range_resync('s')
