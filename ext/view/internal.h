@@ -25,7 +25,7 @@ int updates_start(Updates *updates, View *view, const Row *entries, size_t count
 int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_t least_time);
 
 /* For a layer: a row whose result is added next, or one that is gone. It must last until stored. */
-int updates_edit(Updates *updates, const Row *row);
+int updates_edit(Updates *updates, const Row *entry);
 
 /* The last of those for this row, or NULL. */
 const Row *updates_last_edit(const Updates *updates, int64_t id);

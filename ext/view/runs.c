@@ -73,7 +73,7 @@ int window_block_open(View *view, int64_t id, Block *block, PackedResults *out, 
 
 int window_block_read(View *view, int64_t id, Block *block, PartsList *out, Arena *scratch,
                       char **error) {
-    PackedResults packed;
+    PackedResults packed = {0};
     size_t first = out->sorted.count;
     TRY(window_block_open(view, id, block, &packed, error));
     arena_clear(scratch);
