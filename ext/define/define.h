@@ -596,9 +596,10 @@ typedef struct CallRange {
 /* What a view, range_over or range_at asks: outputs, their ranges, and the life of a result. */
 typedef struct Question {
     Shape shape;
+    bool stored;  /* as in its Definition */
+    bool rekeyed; /* the key is not the stream's */
     Outputs outputs;
     Meanings meanings;
-    bool stored; /* as in its Definition */
 
     /* From 1 to MAX_RANGES, all different. Windows have one, whose bounds nothing reads. */
     const RangeDef *ranges;
@@ -617,7 +618,6 @@ typedef struct Question {
     Wide fill;      /* how long after a row a grid's empty windows may start; 0 if it has none */
     Wide gap, size; /* for SHAPE_SESSIONS; the size is UNBOUNDED if it is not given */
 
-    bool rekeyed;             /* the key is not the stream's */
     const StreamDef *rows;    /* the stream under the question's key */
     const StreamDef *members; /* whose rows make up the ranges: `rows`, or a join's other stream */
     const StreamDef *anchors; /* what an anchor's record holds: `rows`, or a window's columns */

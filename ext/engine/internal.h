@@ -104,6 +104,9 @@ int64_t strip_row_at(const Strip *strip, Position at, int64_t hint);
 int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error);
 void strip_remove(Strip *strip, int64_t index);
 
+/* Forgets what it knew of held values from this time on, where its rows have changed. */
+void held_forget(Strip *strip, int64_t time);
+
 /* What takes the place of a gap: a gap, rows, and then two gaps. An empty gap is left out. */
 typedef struct {
     Gap before, after[2];
@@ -325,9 +328,6 @@ bool held_may_have_expired(const Job *job, size_t index);
 
 /* A time by which the hold's next value after this time has come; or NEVER. */
 int held_next(Job *job, const Hold *hold, int64_t time, Wide *out);
-
-/* Tells a strip that its rows have changed from this time on. */
-void held_forget(Strip *strip, int64_t time);
 
 /* The time of a hold's last value before a time, or INT64_MIN; and its row, or NULL. */
 int held_time(Job *job, const Hold *hold, int64_t before, int64_t *out);
