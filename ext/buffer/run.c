@@ -142,11 +142,23 @@ static int list_group(RunReader *reader, RunGroup *group) {
     }
 }
 
+/* An index of unique values has hundreds of groups to a block, each unpacked and a few bytes long.
+ */
+static void pass_short_groups(Reader *groups, uint64_t hash) {
+    enum { HEADER = 9, LONGEST = 63, LONG_OR_PACKED = 0x81 };
+    const uint8_t *at = groups->at;
+    while (groups->end - at >= HEADER + LONGEST && !(at[HEADER - 1] & LONG_OR_PACKED) &&
+           get_fixed(at) < hash)
+        at += HEADER + (at[HEADER - 1] >> 1);
+    groups->at = at;
+}
+
 /* Keys are often looked for in order, so the search goes on from where the last one ended. */
 static void pass_groups(RunReader *reader, uint64_t hash) {
     if (hash < reader->hash)
         rewind_groups(reader);
     reader->hash = hash;
+    pass_short_groups(&reader->groups, hash);
     for (Reader ahead = reader->groups; !reader_done(&ahead); reader->groups = ahead)
         if (read_group(&ahead).hash >= hash)
             return;
