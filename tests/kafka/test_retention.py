@@ -76,6 +76,7 @@ def then_the_rare_key(job):
 @pytest.mark.parametrize("definition", [
     "sum(x) AS y, every = 10, size = 30",
     "x - lag(x) OVER (before = 20) AS y",
+    "WHERE x % 3, sum(x) AS y, every = 10, HAVING y % 2",
 ])
 def test_views_of_retained_rows_replay_from_the_checkpoint(new_job, definition):
     job = lose_the_database(new_job, STREAM.format("") + view(definition), BUSY)
@@ -92,7 +93,10 @@ def test_results_that_are_only_stored_are_rebuilt_in_full(new_job):
 
 @pytest.mark.parametrize("views", [
     view("increase(x) AS y, every = 10"),
-], ids=["held value"])
+    view("count(*) AS y, every = 10, fill = 40"),
+    "CREATE VIRTUAL TABLE tens USING range_view(s, count(*) AS n, every = 10);"
+    + view("sum(n) AS y, every = 450", source="tens"),
+], ids=["held value", "fill", "view on a view"])
 def test_what_outlives_expiry_replays_from_the_start(broker, new_job, views):
     job = new_job(schema=STREAM.format("") + views, statement=STATEMENT, outputs={"out": None})
     worker = job.start("a")
