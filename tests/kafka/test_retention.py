@@ -93,10 +93,11 @@ def test_results_that_are_only_stored_are_rebuilt_in_full(new_job):
 
 @pytest.mark.parametrize("views", [
     view("increase(x) AS y, every = 10"),
-    view("count(*) AS y, every = 10, fill = 40"),
+    view("x - lag(x) AS y"),
+    view("count(*) AS y, every = 10, fill = 450"),
     "CREATE VIRTUAL TABLE tens USING range_view(s, count(*) AS n, every = 10);"
     + view("sum(n) AS y, every = 450", source="tens"),
-], ids=["held value", "fill", "view on a view"])
+], ids=["held value", "neighbour", "fill", "view on a view"])
 def test_what_outlives_expiry_replays_from_the_start(broker, new_job, views):
     job = new_job(schema=STREAM.format("") + views, statement=STATEMENT, outputs={"out": None})
     worker = job.start("a")
