@@ -33,6 +33,7 @@ typedef struct {
     Manifest manifest; /* only the buffer changes it */
     Rows tail;         /* the stream adds each new entry here */
     struct BufferState *state;
+    int64_t last_found; /* the row last found by its unique value, or 0; only a hint */
 } Buffer;
 
 /* `files` must outlive the buffer. Call buffer_free() even if this fails. */

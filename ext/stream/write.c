@@ -102,6 +102,17 @@ static int end_write(Stream *stream, int rc) {
     return rc;
 }
 
+/* Says whether an entry is a retained row with this unique value, which no revision changes. */
+static int is_row_with(Versions *versions, Row entry, int64_t line, const Value *values, bool *out,
+                       char **error) {
+    *out = entry.at.id && entry.kind == KIND_ROW && entry.at.time >= line &&
+           record_has_unique(versions->log->def, row_record(&entry), entry.at.time, values);
+    if (*out)
+        TRY(versions_correct(versions, &entry, error));
+    *out &= entry.at.id != 0;
+    return SQLITE_OK;
+}
+
 /* The index has only hashes, so the value itself is read from the tail or the log. */
 static int row_has_unique(void *context, int64_t id, const Value *values, bool *out, char **error) {
     Stream *stream = context;
@@ -110,8 +121,17 @@ static int row_has_unique(void *context, int64_t id, const Value *values, bool *
     TRY(versions_entry(&versions, id, &row, error));
     if (row.at.id == 0)
         return shadow_damaged(&stream->log.shadow, "rows are missing from its log", error);
-    TRY(versions_correct(&versions, &row, error));
-    *out = row.at.id && record_has_unique(stream->def, row_record(&row), row.at.time, values);
+    return is_row_with(&versions, row, stream->head.line, values, out, error);
+}
+
+/* A statement that changes many rows mostly takes them in the order in which they came. */
+static int try_next_row(Stream *stream, const Value *values, int64_t *id, char **error) {
+    Versions versions = versions_kept(stream, KEPT_FOR_SEARCH);
+    Row row;
+    bool found;
+    TRY(versions_entry(&versions, stream->buffer.last_found + 1, &row, error));
+    TRY(is_row_with(&versions, row, stream->head.line, values, &found, error));
+    *id = found ? row.at.id : 0;
     return SQLITE_OK;
 }
 
@@ -119,8 +139,14 @@ OUT_OF_LINE int stream_find_unique(Stream *stream, const Value *values, int64_t 
     *id = 0;
     if (!unique_present(stream->def, values))
         return SQLITE_OK;
-    return buffer_find_unique(&stream->buffer, values, stream->head.line, row_has_unique, stream,
-                              id, error);
+    /* With no block in hand, a wrong guess would cost more than the search. */
+    if (stream->buffer.last_found && stream->kept[KEPT_FOR_SEARCH][0].placed)
+        TRY(try_next_row(stream, values, id, error));
+    if (*id == 0)
+        TRY(buffer_find_unique(&stream->buffer, values, stream->head.line, row_has_unique, stream,
+                               id, error));
+    stream->buffer.last_found = *id;
+    return SQLITE_OK;
 }
 
 /* The statement stays on its row, whose value the candidate may point into, until it is reset. */
