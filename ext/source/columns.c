@@ -83,20 +83,21 @@ static int keep_tokens(SourceListing *listing, sqlite3_str *text, Tokens *out) {
     return tokenize(text_of(kept), &listing->arena, out, listing->error);
 }
 
-/* Only the statement that made an index has its expressions and its condition. */
-static int read_index_sql(SourceListing *listing, UniqueIndex *index) {
+/* Only the statement that made an index or a table has its expressions. */
+static int read_statement(SourceListing *listing, const char *name, Tokens *out) {
     sqlite3_stmt *row = NULL;
     const char *sql = "";
     bool found = false;
-    int rc = sql_prepare(listing->db, &row, listing->error,
-                         "SELECT sql FROM \"%w\".sqlite_master WHERE type = 'index' AND name = %Q",
-                         listing->table->schema, index->name);
+    int rc =
+        sql_prepare(listing->db, &row, listing->error,
+                    "SELECT sql FROM \"%w\".sqlite_master WHERE type <> 'trigger' AND name = %Q",
+                    listing->table->schema, name);
     if (rc == SQLITE_OK && (rc = sql_step(row, &found, listing->error)) == SQLITE_OK && found)
         rc = sql_text(row, 0, &sql);
     sqlite3_str *text = sqlite3_str_new(NULL);
     sqlite3_str_appendall(text, sql);
     sqlite3_finalize(row);
-    int kept = keep_tokens(listing, text, &index->mentions);
+    int kept = keep_tokens(listing, text, out);
     return rc == SQLITE_OK ? kept : rc;
 }
 
@@ -154,7 +155,7 @@ static int take_unique_index(SourceListing *listing, sqlite3_stmt *row) {
     if (!index.name)
         return SQLITE_NOMEM;
     if (index.droppable) {
-        TRY(read_index_sql(listing, &index));
+        TRY(read_statement(listing, index.name, &index.mentions));
         Tokens all = index.mentions;
         int open = 0;
         while (open < all.count - 1 && !token_is(all, open, "("))
@@ -176,6 +177,11 @@ static int take_unique_index(SourceListing *listing, sqlite3_stmt *row) {
 static int list_unique_indexes(SourceListing *listing) {
     static IndexTerm rowid = {{"_rowid_", 7}, "BINARY"};
     TRY(each_pragma_row(listing, "index_list", listing->table->name, take_unique_index));
+    bool has_generated = false;
+    for (size_t i = 0; i < listing->columns.count; i++)
+        has_generated |= listing->columns.items[i].generated;
+    if (has_generated)
+        TRY(read_statement(listing, listing->table->name, &listing->statement));
     if (!listing->table->has_rowid || !listing->has_key_index)
         return SQLITE_OK;
     return array_push(&listing->indexes,

@@ -46,6 +46,7 @@ typedef struct {
     Arena arena;
     ARRAY(TableColumn) columns;
     ARRAY(UniqueIndex) indexes;
+    Tokens statement; /* its CREATE TABLE, if it has generated columns */
     int key_count;
     bool has_key_index; /* the primary key is not the rowid */
 } SourceListing;

@@ -115,22 +115,31 @@ static bool tokens_name(Tokens tokens, const char *name) {
     return false;
 }
 
+static bool feeds_generated(Tokens statement, const char *name) {
+    for (int i = 0; i < statement.count; i++)
+        if (token_is(statement, i, "AS") && token_is(statement, i + 1, "(") &&
+            tokens_name(tokens_inside(statement, i + 1), name))
+            return true;
+    return false;
+}
+
 /* SQLite computes a generated column of `new` only from the columns that the trigger reads. */
 static void append_columns_read(const Triggers *triggers, const UniqueIndex *index, bool as_nulls,
                                 sqlite3_str *sql) {
     const SourceListing *listing = &triggers->listing;
-    bool all = false;
+    bool generated = false;
     sqlite3_str_appendall(sql, as_nulls ? "(SELECT NULL"
                                : triggers->listing.table->has_rowid
                                    ? "(SELECT new._rowid_ AS _rowid_"
                                    : "(SELECT 0");
     for (size_t i = 0; i < listing->columns.count; i++)
-        all |= listing->columns.items[i].generated &&
-               tokens_name(index->mentions, listing->columns.items[i].column.name);
+        generated |= listing->columns.items[i].generated &&
+                     tokens_name(index->mentions, listing->columns.items[i].column.name);
     for (size_t i = 0; i < listing->columns.count; i++) {
         const TableColumn *column = &listing->columns.items[i];
         const char *name = column->column.name;
-        if (!all && !tokens_name(index->mentions, name))
+        if (!tokens_name(index->mentions, name) &&
+            !(generated && feeds_generated(listing->statement, name)))
             continue;
         if (as_nulls)
             sqlite3_str_appendf(sql, ", NULL AS \"%w\"", name);
