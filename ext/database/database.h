@@ -27,7 +27,8 @@ typedef struct {
     StripCache cache;
     Database *adoptee; /* The one that an INSERT on the keeper table is to hand over. */
     int depth;         /* How many of our queries are running, one inside another through SQL. */
-    int orphanings;    /* How often it has dropped a view that others stood on. */
+    struct Spares *spares; /* For vtab/, while a query reads its source. */
+    int orphanings;        /* How often it has dropped a view that others stood on. */
 } Connection;
 
 /* It starts with one reference. */

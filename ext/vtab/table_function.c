@@ -84,23 +84,51 @@ void function_drop_work(FunctionCursor *cursor) {
     cursor->work = NULL;
 }
 
+/*
+** A query reads an SQL view more than once, first to tell the types of its columns. If that view
+** has a query in it, each level of nesting would double the cost. So the cursors that close
+** meanwhile are kept as spares, and the next reading takes over their work.
+*/
+typedef struct Spares {
+    FunctionCursor *items[8];
+    size_t count;
+    int changes; /* they are of use only while the connection has written nothing more */
+} Spares;
+
+static Spares *usable_spares(const Connection *connection) {
+    Spares *spares = connection->spares;
+    return spares && spares->changes == sqlite3_total_changes(connection->host.db) ? spares : NULL;
+}
+
+static void free_function_cursor(FunctionCursor *cursor) {
+    function_drop_work(cursor);
+    for (int i = 0; i < MAX_ARGUMENTS; i++)
+        sqlite3_value_free(cursor->arguments[i]);
+    sqlite3_free(cursor);
+}
+
+/* The heir has neither arguments nor work yet. The other cursor is freed. */
+static void hand_over_work(FunctionCursor *cursor, FunctionCursor *heir) {
+    memcpy(heir->arguments, cursor->arguments, sizeof cursor->arguments);
+    heir->work = cursor->work;
+    heir->free_work = cursor->free_work;
+    sqlite3_free(cursor);
+}
+
 int function_close(sqlite3_vtab_cursor *base) {
     FunctionCursor *cursor = (FunctionCursor *)base;
     FunctionTable *table = function_table(cursor);
     FunctionCursor *heir = table->newest == cursor ? NULL : table->newest;
+    Spares *spares = usable_spares(table->table.connection);
     table->newest = NULL;
     if (heir)
         heir->first_call = cursor->first_call;
-    if (heir && heir->callers == cursor->callers) {
-        memcpy(heir->arguments, cursor->arguments, sizeof cursor->arguments);
-        heir->work = cursor->work;
-        heir->free_work = cursor->free_work;
-    } else {
-        function_drop_work(cursor);
-        for (int i = 0; i < MAX_ARGUMENTS; i++)
-            sqlite3_value_free(cursor->arguments[i]);
-    }
-    sqlite3_free(cursor);
+    if (heir && heir->callers == cursor->callers)
+        hand_over_work(cursor, heir);
+    else if (spares && cursor->work && spares->count < COUNT_OF(spares->items))
+        spares->items[spares->count++] = cursor;
+    else
+        free_function_cursor(cursor);
     return SQLITE_OK;
 }
 
@@ -113,6 +141,22 @@ static int compare_argument(sqlite3_value *old, sqlite3_value *given, bool *same
     return SQLITE_OK;
 }
 
+static int take_spare_work(FunctionCursor *cursor, sqlite3_value **argv, int defining) {
+    Spares *spares = usable_spares(function_table(cursor)->table.connection);
+    for (size_t i = 0; spares && i < spares->count; i++) {
+        FunctionCursor *spare = spares->items[i];
+        bool same = spare->base.pVtab == cursor->base.pVtab && spare->callers == cursor->callers;
+        for (int j = 0; same && j < defining; j++)
+            TRY(compare_argument(spare->arguments[j], argv[j], &same));
+        if (same) {
+            spares->items[i] = spares->items[--spares->count];
+            hand_over_work(spare, cursor);
+            break;
+        }
+    }
+    return SQLITE_OK;
+}
+
 int function_filter(FunctionCursor *cursor, int plan, sqlite3_value **argv, int defining) {
     FunctionTable *table = function_table(cursor);
     if (table->newest == cursor)
@@ -120,6 +164,8 @@ int function_filter(FunctionCursor *cursor, int plan, sqlite3_value **argv, int 
     if (plan & LACKS_ARGUMENTS)
         return fail(cursor_error(cursor), SQLITE_ERROR, "too few arguments: expected %s",
                     table->signature->usage);
+    if (!cursor->work && !cursor->arguments[0])
+        TRY(take_spare_work(cursor, argv, defining));
     for (int i = 0; i < table->signature->arguments; i++) {
         bool same;
         TRY(compare_argument(cursor->arguments[i], argv[i], &same));
@@ -305,15 +351,22 @@ static void free_compiled(Query *query) {
 }
 
 /* Types are first inferred from a sample. If a row belies them, the whole table is looked at. */
-static int open_on_table(Query *query, Host *host, const CatalogEntry *entry, Place place,
-                         char **error) {
+static int open_on_table(Query *query, Connection *connection, const CatalogEntry *entry,
+                         Place place, char **error) {
+    Host *host = &connection->host;
+    Spares spares = {.changes = sqlite3_total_changes(host->db)}, *outer = connection->spares;
+    connection->spares = &spares;
     int rc = read_table(query, host, entry, place,
                         query->in_outline ? INFER_TIME_ONLY : INFER_FROM_SAMPLE, error);
-    if (rc != SQLITE_CONSTRAINT || !query->shape.guesses)
-        return rc;
-    error_clear(error);
-    free_compiled(query);
-    return read_table(query, host, entry, place, INFER_IN_FULL, error);
+    if (rc == SQLITE_CONSTRAINT && query->shape.guesses) {
+        error_clear(error);
+        free_compiled(query);
+        rc = read_table(query, host, entry, place, INFER_IN_FULL, error);
+    }
+    while (spares.count)
+        free_function_cursor(spares.items[--spares.count]);
+    connection->spares = outer;
+    return rc;
 }
 
 /* With a time of its own, a view is read as any table is. */
@@ -384,7 +437,7 @@ int query_open(Query *query, FunctionTable *table, sqlite3_value **arguments, Pl
     TRY(open_other(query, connection, &entry, error));
     TRY(require_sound(query, query->stream, query->other, error));
     return query->stream ? compile_query(query, host, query->stream->def, place, error)
-                         : open_on_table(query, host, &entry, place, error);
+                         : open_on_table(query, connection, &entry, place, error);
 }
 
 static bool shows_values(const Finding *finding) {
