@@ -44,14 +44,21 @@ int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
     return SQLITE_OK;
 }
 
-/* Shuffled input, many keys and ranges too wide to cache all get bigger chunks. */
+/*
+** Shuffled input, many keys and ranges too wide to cache all get bigger chunks. But an updated
+*row's
+** own result is revised whatever their size.
+*/
 void chunk_finish(Chunk *chunk) {
     enum { MOST_READ = 3 * CHUNK_ROWS };
-    chunk->size =
-        next_chunk_size(chunk->revised, chunk->read < MOST_READ ? chunk->read : MOST_READ);
-    for (size_t i = 0; i < chunk->own.count; i++)
-        if (chunk->own.entries[i].at.time > chunk->ceiling)
-            chunk->ceiling = chunk->own.entries[i].at.time;
+    size_t revised = chunk->revised;
+    for (size_t i = 0; i < chunk->own.count; i++) {
+        const Row *entry = &chunk->own.entries[i];
+        revised -= revised > 0 && entry->kind == KIND_REVISE;
+        if (entry->at.time > chunk->ceiling)
+            chunk->ceiling = entry->at.time;
+    }
+    chunk->size = next_chunk_size(revised, chunk->read < MOST_READ ? chunk->read : MOST_READ);
 }
 
 int chunk_keyed(Chunk *chunk, const StreamDef *def, Keyed *room, Keyed **out) {

@@ -237,6 +237,7 @@ typedef struct {
     Sortables listed;        /* anchors */
     Rows rows;               /* holds those that are not among the entries */
     WindowStore windows;
+    bool stored_some; /* of its windows before its end, so that it cannot be repeated */
 } ViewPass;
 
 /* The parts of the table of shapes in update.c, which says when each is called. */
@@ -269,6 +270,7 @@ int layer_rewind(ViewWriter *writer, char **error);
 /* windows.c */
 int windows_start(ViewPass *work);
 int windows_start_deferred(ViewPass *work);
+int windows_run(ViewPass *work, Step step);
 int windows_store(ViewPass *work);
 void window_store_free(WindowStore *store);
 

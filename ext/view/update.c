@@ -12,22 +12,25 @@ typedef struct {
     int (*start)(ViewPass *work); /* may adjust the pass, and list other rows for it to run on */
     Step step;
     int (*store)(ViewPass *work);
+    int (*run)(ViewPass *work, Step step); /* in place of one pass_run() over all the keys */
 } Task;
 
 typedef struct {
     Task own, other, deferred;
 } ViewTasks;
 
-static const ViewTasks ROW_TASKS = {.own = {rows_start, pass_update, rows_store},
-                                    .deferred = {rows_start_deferred, pass_compute, store_updates}};
+static const ViewTasks ROW_TASKS = {
+    .own = {rows_start, pass_update, .store = rows_store},
+    .deferred = {rows_start_deferred, pass_compute, .store = store_updates}};
 
-static const ViewTasks JOIN_TASKS = {.own = {join_start_anchors, pass_replay, store_updates},
-                                     .other = {join_start_members, pass_update, store_updates},
-                                     .deferred = {join_start_deferred, pass_replay, store_updates}};
+static const ViewTasks JOIN_TASKS = {
+    .own = {join_start_anchors, pass_replay, .store = store_updates},
+    .other = {join_start_members, pass_update, .store = store_updates},
+    .deferred = {join_start_deferred, pass_replay, .store = store_updates}};
 
 static const ViewTasks WINDOW_TASKS = {
-    .own = {windows_start, pass_update, windows_store},
-    .deferred = {windows_start_deferred, pass_compute, windows_store}};
+    .own = {windows_start, pass_update, windows_store, windows_run},
+    .deferred = {windows_start_deferred, pass_compute, .store = windows_store}};
 
 static const ViewTasks *const TASKS_BY_SHAPE[] = {[SHAPE_ROWS] = &ROW_TASKS,
                                                   [SHAPE_JOIN] = &JOIN_TASKS,
@@ -35,12 +38,12 @@ static const ViewTasks *const TASKS_BY_SHAPE[] = {[SHAPE_ROWS] = &ROW_TASKS,
                                                   [SHAPE_SESSIONS] = &WINDOW_TASKS};
 
 static const ViewTasks ROW_LAYER_TASKS = {
-    .own = {layer_rows_start, pass_revise, layer_rows_store},
-    .deferred = {rows_start_deferred, pass_compute, store_updates}};
+    .own = {layer_rows_start, pass_revise, .store = layer_rows_store},
+    .deferred = {rows_start_deferred, pass_compute, .store = store_updates}};
 
 static const ViewTasks WINDOW_LAYER_TASKS = {
-    .own = {windows_start, pass_revise, windows_store},
-    .deferred = {windows_start_deferred, pass_compute, windows_store}};
+    .own = {windows_start, pass_revise, windows_store, windows_run},
+    .deferred = {windows_start_deferred, pass_compute, .store = windows_store}};
 
 /* For entries whose results another connection has stored. Only the cached strips need them. */
 static const Task CATCH_UP_TASK = {.step = pass_absorb};
@@ -113,7 +116,9 @@ static int run_task(ViewPass *work, const Task *task) {
     }
     int rc = task->start ? task->start(work) : SQLITE_OK;
     if (rc == SQLITE_OK)
-        rc = pass_run(&work->pass, task->step, keyed_def(&writer->view, work->chunk), work->by_key);
+        rc = task->run ? task->run(work, task->step)
+                       : pass_run(&work->pass, task->step, keyed_def(&writer->view, work->chunk),
+                                  work->by_key);
     if (rc == SQLITE_OK && late.count)
         rc = late_count_add(&writer->view, late.count, work->chunk->last, work->error);
     work->pass.late = NULL;
@@ -122,6 +127,8 @@ static int run_task(ViewPass *work, const Task *task) {
         strips_clear(&writer->strips); /* only some of them have had the chunk */
     else if (task->store)
         rc = task->store(work);
+    if (rc != SQLITE_OK && work->stored_some)
+        stream_tear(writer->view.stream);
     array_free(&work->listed);
     rows_free(&work->rows);
     if (work->pass.target.load)
@@ -302,6 +309,14 @@ static int begin_update(ViewWriter *writer, const Stream *stream, Chunk *chunk, 
     return compute_deferred(writer, error);
 }
 
+/* However many entries would be worth taking next, they must fit in the budget. */
+static void finish_chunk(Chunk *chunk, const StripCache *cache) {
+    enum { BYTES_FOR_ENTRY = 192 }; /* with its result, and their places in lists */
+    size_t most = cache->budget / BYTES_FOR_ENTRY;
+    chunk_finish(chunk);
+    chunk->size = chunk->size < most ? chunk->size : most;
+}
+
 static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk, char **error) {
     Head *head = &stream->head;
     ASSERT(head->applied <= head->sealed);
@@ -316,7 +331,7 @@ static int apply_chunks(Stream *stream, const ViewWriters *writers, Chunk *chunk
         for (size_t i = 0; i < writers->count; i++)
             TRY(apply_chunk(writers->items[i], chunk, error));
         if (writers->count)
-            chunk_finish(chunk);
+            finish_chunk(chunk, writers->items[0]->strips.cache);
         head->applied = writers->count ? chunk->last : head->sealed;
         head->ceiling = writers->count ? chunk->ceiling : head->greatest;
         stream_touch(stream);
@@ -349,7 +364,7 @@ static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
         TRY(chunk_take(chunk, view->stream, &range, error));
         TRY(key_chunk(writer, chunk, &keyed));
         TRY(apply_keyed(writer, chunk, keyed, error));
-        chunk_finish(chunk);
+        finish_chunk(chunk, writer->strips.cache);
     }
     TRY(compute_fill(writer, error));
     return sweep(writer, SWEEP_QUIETLY, error);

@@ -3,7 +3,9 @@
 **
 ** A pass lends the engine the stored windows that lie near a key's new entries, and notes what the
 ** engine changed. Nothing is written until all has been read and computed, so that an update which
-** fails can be repeated.
+** fails can be repeated. The exception is a pass with more windows than memory should hold, which
+** overlapping or empty ones can bring. It goes in portions, and if it fails after it has stored
+** one, the transaction can only be rolled back.
 */
 #include "view/internal.h"
 
@@ -104,9 +106,8 @@ static int probe_near(ViewPass *work, const Sortable *entries, size_t count) {
 }
 
 /* All the keys' windows are read at once. Only a sink and layers have a use for what they were. */
-static int read_near(ViewPass *work) {
+static int read_near(ViewPass *work, const Sortables *by_key) {
     View *view = &work->writer->view;
-    const Sortables *by_key = work->by_key;
     for (size_t start = 0, count; start < by_key->count; start += count) {
         Sortable *entries = by_key->items + start;
         TRY(rows_take_key(view_question(view)->rows, entries, by_key->count - start, &count));
@@ -204,7 +205,6 @@ static int start_from_progress(ViewPass *work) {
 int windows_start(ViewPass *work) {
     work->pass.target.load = lend_near;
     TRY(start_from_progress(work));
-    TRY(read_near(work));
     return view_writer_counted(work->writer, work->chunk, &work->windows.lent.counted, work->error);
 }
 
@@ -296,6 +296,135 @@ int windows_store(ViewPass *work) {
     if (work->windows.changes.count == 0 && !work->due)
         return SQLITE_OK;
     return stream_end_writes(view->stream, write_changes(work));
+}
+
+/* ---- A pass in portions ---------------------------------------------------------------------- */
+
+static size_t most_windows(const ViewPass *work) {
+    enum { BYTES_FOR_WINDOW = 512 }; /* as it is read, changed and written */
+    size_t most = work->writer->strips.cache->budget / BYTES_FOR_WINDOW;
+    return most > CHUNK_ROWS ? most : CHUNK_ROWS;
+}
+
+static int store_early(ViewPass *work) {
+    WindowStore *store = &work->windows;
+    if (store->changes.count == 0)
+        return SQLITE_OK;
+    work->stored_some = true;
+    TRY(write_changes(work));
+    store->changes.count = 0;
+    arena_clear(&store->arena);
+    window_edits_free(&store->edits);
+    store->edits = (WindowEdits){.view = &work->writer->view};
+    return SQLITE_OK;
+}
+
+/* The empty windows that keys were owed before their entries came are in no estimate. */
+static int note_and_store_if_many(void *context, Key key) {
+    ViewPass *work = context;
+    TRY(note_window_changes(work, key));
+    return work->windows.changes.count > 2 * most_windows(work) ? store_early(work) : SQLITE_OK;
+}
+
+/* What the portion before has changed is stored first. */
+static int run_portion(ViewPass *work, Step step, Sortable *entries, size_t count) {
+    Sortables by_key = {entries, count, count};
+    if (count == 0)
+        return SQLITE_OK;
+    TRY(store_early(work));
+    parts_free(&work->windows.stored);
+    work->windows.probes.count = 0;
+    TRY(read_near(work, &by_key));
+    return pass_run(&work->pass, step, view_question(&work->writer->view)->rows, &by_key);
+}
+
+/* Some consecutive entries of one key. */
+typedef struct {
+    Bounds times;
+    size_t count;
+} Stretch;
+
+#define NO_STRETCH ((Stretch){{INT64_MAX, INT64_MIN}, 0})
+
+static void stretch_add(Stretch *stretch, int64_t time) {
+    stretch->times.first = time < stretch->times.first ? time : stretch->times.first;
+    stretch->times.last = time > stretch->times.last ? time : stretch->times.last;
+    stretch->count++;
+}
+
+/* About the most windows that the entries can lie in, or be owed. */
+static Wide count_windows(const ViewPass *work, Stretch stretch) {
+    const View *view = &work->writer->view;
+    const Question *question = view_question(view);
+    Wide passed = wide_max((Wide)view->stream->head.clock - stretch.times.first, 0);
+    Wide every = question->grid.every.steps;
+    Wide each = (question->life.after + wide_min(question->fill, passed)) / every + 1;
+    return wide_min(each * (Wide)stretch.count,
+                    each + ((Wide)stretch.times.last - stretch.times.first) / every);
+}
+
+/*
+** Takes one key's entries as if they had come in several chunks. One of those ends only where the
+** key reaches new times, as shuffled entries would have the same windows computed over and over.
+*/
+static int run_key_in_stretches(ViewPass *work, Step step, Sortable *entries, size_t count) {
+    Input *members = work->pass.members, whole = *members;
+    Stretch seen = NO_STRETCH, next = NO_STRETCH;
+    for (size_t i = 0; i < count; i++) {
+        const Row *entry = sorted_row(&entries[i]);
+        if (next.count && entry->kind != KIND_REVISE && entry->at.id > whole.as_of &&
+            !bounds_hold(seen.times, entry->at.time) &&
+            count_windows(work, next) > (Wide)most_windows(work)) {
+            members->through = entry->at.id - 1;
+            TRY(run_portion(work, step, entries + i - next.count, next.count));
+            members->as_of = members->through;
+            members->greatest = saturate(wide_max(whole.greatest, seen.times.last));
+            next = NO_STRETCH;
+        }
+        stretch_add(&seen, entry->at.time);
+        stretch_add(&next, entry->at.time);
+    }
+    members->through = whole.through;
+    TRY(run_portion(work, step, entries + count - next.count, next.count));
+    members->as_of = whole.as_of;
+    members->greatest = whole.greatest;
+    return SQLITE_OK;
+}
+
+static int run_in_portions(ViewPass *work, Step step) {
+    const View *view = &work->writer->view;
+    Sortable *first = work->by_key->items, *end = first + work->by_key->count;
+    Wide most = (Wide)most_windows(work), total = 0;
+    size_t count;
+    work->pass.target.keep = note_and_store_if_many;
+    for (Sortable *entries = first; entries < end; entries += count) {
+        Stretch stretch = NO_STRETCH;
+        TRY(rows_take_key(view_question(view)->rows, entries, (size_t)(end - entries), &count));
+        for (size_t i = 0; i < count; i++)
+            stretch_add(&stretch, sorted_row(&entries[i])->at.time);
+        Wide windows = count_windows(work, stretch);
+        if (total + windows > most) {
+            TRY(run_portion(work, step, first, (size_t)(entries - first)));
+            first = entries;
+            total = 0;
+        }
+        total += windows;
+        if (windows > most && !view->source) {
+            TRY(run_key_in_stretches(work, step, entries, count));
+            first = entries + count;
+        }
+    }
+    return run_portion(work, step, first, (size_t)(end - first));
+}
+
+/* Where each entry has one window, the size of a chunk bounds them. */
+int windows_run(ViewPass *work, Step step) {
+    const Question *question = view_question(&work->writer->view);
+    const Grid *grid = &question->grid;
+    if (work->by_key->count && !has_sessions(work) &&
+        (question->fill || grid->size.steps > grid->every.steps))
+        return run_in_portions(work, step);
+    return run_portion(work, step, work->by_key->items, work->by_key->count);
 }
 
 void window_store_free(WindowStore *store) {
