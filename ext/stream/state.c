@@ -17,11 +17,13 @@
 **     ROLLBACK TO ---> UNDONE, or LOST if in use --- read ---+
 **
 ** ROLLBACK leads to IDLE, or to UNREAD if the stream is in use. A DROP, a new column or a failure
-** to read leads to LOST, or to UNREAD outside a transaction. An interrupt between two writes that
-** belong together leads to TORN, which only the end of the transaction leaves.
+** to read leads to LOST, or to UNREAD outside a transaction. A failure between two writes that
+** belong together leads to TORN. Only the end of the transaction leaves that, or a ROLLBACK TO a
+** savepoint from before both.
 */
 #include "stream/internal.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 
 typedef enum {
@@ -130,7 +132,7 @@ static inline bool may_become(const Stream *stream, StreamState state) {
         [STATE_APPLIED] = STATES(SAVED),
         [STATE_CREATED] = STATES_CURRENT,
         [STATE_UNDONE] = STATES_CURRENT | STATES(UNDONE),
-        [STATE_LOST] = STATES_CURRENT | STATES_OUTDATED,
+        [STATE_LOST] = STATES_CURRENT | STATES_OUTDATED | STATES(TORN),
         [STATE_TORN] = ~STATES_OUTSIDE,
     };
     return in_state(stream, REACHED_FROM[state]);
@@ -206,14 +208,20 @@ void stream_touch(Stream *stream) {
         set_state(stream, STATE_CHANGED);
 }
 
-void stream_tear(Stream *stream) {
+static void tear_stream(Stream *stream, int whole_level) {
+    if (!in_state(stream, STATES(TORN)) || whole_level < stream->own.whole_level)
+        stream->own.whole_level = whole_level;
     if (stream_is_joined(stream))
         set_state(stream, STATE_TORN);
 }
 
+void stream_tear(Stream *stream) {
+    tear_stream(stream, stream->own.top_level);
+}
+
 int stream_end_writes(Stream *stream, int rc) {
     if ((rc & 0xff) == SQLITE_INTERRUPT)
-        stream_tear(stream);
+        tear_stream(stream, INT_MIN);
     return rc;
 }
 
@@ -437,6 +445,8 @@ int stream_savepoint(Stream *stream, int level, char **error) {
 void stream_release_savepoint(Stream *stream, int level) {
     if (stream->own.top_level >= level)
         stream->own.top_level = level - 1;
+    if (stream->own.whole_level >= level)
+        stream->own.whole_level = level - 1;
     if (stream->own.nested_level >= level)
         stream->own.nested_level = -1;
 }
@@ -454,7 +464,9 @@ void stream_rollback_to(Stream *stream, int level) {
     /* A statement that a hook ran has failed. The stream has not changed since that one began. */
     if (is_nested_savepoint(stream, level))
         return;
-    if (survives_rollback(stream))
+    if (in_state(stream, STATES(TORN)) && level <= stream->own.whole_level)
+        set_state(stream, STATE_LOST);
+    else if (survives_rollback(stream))
         set_state(stream, STATE_UNDONE);
     else
         stream_invalidate(stream);

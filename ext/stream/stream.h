@@ -239,6 +239,7 @@ struct Stream {
         int top_level;    /* Of the innermost savepoint that was saved for, or -1. */
         int nested_level; /* Of the outermost that SQL under an operation has opened since the last
                           ** change, or -1. */
+        int whole_level;  /* Once it is torn: of the innermost savepoint that would mend it. */
         const sqlite3_file *file;
         Stream *next_joined;
     } own;
@@ -335,7 +336,7 @@ int stream_confirm(Stream *stream, bool *exists, char **error);
 */
 int stream_end_writes(Stream *stream, int rc);
 
-/* Has it refuse every use in that way, whatever the failure was. */
+/* Has it refuse every use in that way, unless SQLite rolls back to a savepoint that is now open. */
 void stream_tear(Stream *stream);
 
 /* These end the transaction, and run no SQL. */

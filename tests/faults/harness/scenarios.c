@@ -151,6 +151,13 @@ static const Scenario KIND_SCENARIOS[] = {
             "  before = 3, emit = final, keep_results = 5);"
             "COMMIT; SELECT * FROM a; SELECT * FROM b;",
      COMMIT},
+    {"views on views", START_COLD,
+     "BEGIN; CREATE VIRTUAL TABLE a USING range_view(twenties, max(total) AS x, rows_before = 1);"
+     "CREATE VIRTUAL TABLE b USING range_view(a, sum(x), gap = 20);"
+     "SELECT * FROM range_over('tens', 'sum(total)', 'key = (), every = 20');"
+     "SELECT * FROM range_at('a', 'sum(x)', 'before = 20', NULL, 60);" STEPS(
+         2) "DROP TABLE a; COMMIT; SELECT * FROM b;",
+     COMMIT},
     {"rewinding and forgetting every kind", START_WARM,
      "BEGIN;" STEPS(1) "SELECT range_rewind('events', 66), range_forget('quotes', 1);"
                        "SELECT * FROM visits; SELECT * FROM joined;" ROLLBACK,
