@@ -158,6 +158,4 @@ def test_the_buffer(old):
         assert [(spot, reader.row(spot[1], body, 5)) for spot, body in rows] == sorted(by_key)
         assert [(spot, body.rest) for spot, body in uniques] == sorted(by_id)
 
-    status = file.stat()
-    assert struct.unpack("=4Q", file.with_name(file.name + "-lock").read_bytes()) == (
-        status.st_ino, status.st_size, *divmod(status.st_mtime_ns, 10**9))
+    assert file.with_name(file.name + "-lock").read_bytes() == b""

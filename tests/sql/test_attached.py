@@ -132,9 +132,11 @@ def test_a_constraint_cannot_read_outside_its_file(db, attach):
     refused(db, "INSERT INTO b.checked VALUES (1)")
 
 
-def test_the_function_under_another_name_is_still_in_its_file(db, attach):
-    attach("", forged=["table", "x", "x", "CREATE VIRTUAL TABLE x USING range_over('s')"])
-    refused(db, "SELECT * FROM b.x('main.s', 'sum(x)', 'before = 5')")
+@pytest.mark.parametrize("module, read", [("range_over", "b.x"), ("range_at", "b.x(NULL, 1)")])
+def test_a_named_query_cannot_read_outside_its_file(db, attach, module, read):
+    definition = f"CREATE VIRTUAL TABLE x USING {module}(main.s, sum(x), before = 5)"
+    attach("", forged=["table", "x", "x", definition])
+    refused(db, f"SELECT * FROM {read}", "stored in b cannot read main.s")
 
 
 def test_a_parameter_with_a_quote_hides_no_call(db, attach):
