@@ -6,8 +6,8 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 
 DIST := sqlite-rangeover-$(VERSION)
-DIST_FILES := $(wildcard Makefile README.md package.json pyproject.toml pytest.ini .clang-format \
-	.clang-tidy .flake8 docs examples ext include sql tests tools)
+DIST_FILES := $(wildcard Makefile README.md CHANGELOG.md package.json pyproject.toml pytest.ini \
+	.clang-format .clang-tidy .flake8 docs examples ext include sql tests tools)
 LEFTOVERS := __pycache__ .hypothesis .mypy_cache .pytest_cache node_modules
 
 install: all install-kafka
@@ -89,7 +89,7 @@ wheel-x86_64 wheel-aarch64: wheel-%: build/prebuilt/%/rangeover.so $(CACHE)/audi
 npm: $(PREBUILT)
 	rm -rf build/npm && mkdir -p build/npm/ext/bindings
 	cp -R ext/bindings/node build/npm/ext/bindings
-	cp package.json README.md ext/bindings/NOTICES build/npm
+	cp package.json README.md CHANGELOG.md ext/bindings/NOTICES build/npm
 	$(foreach processor,$(PROCESSORS),install -D build/prebuilt/$(processor)/rangeover.so \
 		build/npm/prebuilt/linux-$(call node_name,$(processor))/rangeover.so &&) true
 	cd build/npm && npm pkg delete scripts files os && npm pkg set 'os[]=linux' 'libc[]=glibc' \

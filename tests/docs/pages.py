@@ -11,7 +11,7 @@ import tempfile
 
 from support import LIBRARY, ROOT, run_shell
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SEPARATOR = "<<next>>\n"
 SHELL_SETTINGS = ".mode column\n.nullvalue NULL\n"
 

@@ -1,4 +1,4 @@
-"""Reads the storage format as docs/format*.md describe it, without the extension."""
+"""Reads the storage format as docs/internals/format*.md describe it, without the extension."""
 
 import ctypes
 import ctypes.util

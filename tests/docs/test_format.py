@@ -1,4 +1,4 @@
-"""A reader that knows only docs/format*.md finds in a database what the extension does."""
+"""A reader that knows only the format pages finds in a database what the extension does."""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""The reader that follows docs/format*.md also finds what format 2 adds."""
+"""The reader that follows docs/internals/format*.md also finds what format 2 adds."""
 
 import json
 from pathlib import Path
