@@ -82,13 +82,13 @@ static bool sketch_next(SketchItems *items) {
 static SketchItems sketch_open(const Value *sketch, int64_t *total) {
     *total = 0;
     if (sketch->type != VALUE_BLOB)
-        return (SketchItems){FORM_NONE};
+        return (SketchItems){.form = FORM_NONE};
     SketchItems items = {.rest = reader_of((Slice){sketch->bytes, sketch->size}),
                          .place = -INFINITE_CODE - 1};
     bool known = slice_equal(read_slice(&items.rest, SIGNATURE.size), SIGNATURE);
     uint8_t form = read_byte(&items.rest);
     if (!known || form == FORM_NONE || form >= FORM_COUNT)
-        return (SketchItems){FORM_NONE};
+        return (SketchItems){.form = FORM_NONE};
     items.form = form;
     items.left = form == FORM_REGISTERS ? REGISTERS : read_count(&items.rest);
     SketchItems end = items;
@@ -96,7 +96,7 @@ static SketchItems sketch_open(const Value *sketch, int64_t *total) {
         *total += end.amount;
     bool sound = end.left == 0 && reader_done(&end.rest) && *total > 0 &&
                  *total <= (form == FORM_HASHES ? EXACT_HASHES : (int64_t)COUNT_LIMIT - 1);
-    return sound ? items : (SketchItems){FORM_NONE};
+    return sound ? items : (SketchItems){.form = FORM_NONE};
 }
 
 /* ---- Estimates ------------------------------------------------------------------------------- */

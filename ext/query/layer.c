@@ -85,7 +85,7 @@ int view_replay(View *source, Engine *engine, StripCache *cache, Findings *out, 
                          .strips.cache = cache,
                          .present = view_present(source),
                          .findings = out,
-                         .windows = {engine->question->rows, &replay.input}};
+                         .windows = {.def = engine->question->rows, .source = &replay.input}};
     replay.present.question = engine->question;
     replay.present.source = source;
     out->bare = false; /* a status depends on its anchor */

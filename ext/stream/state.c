@@ -122,7 +122,7 @@ static int refuse_dirty_read(const Stream *stream, char **error) {
 
 /* ---- Changes of state ------------------------------------------------------------------------ */
 
-static inline bool may_become(const Stream *stream, StreamState state) {
+__attribute__((unused)) static bool may_become(const Stream *stream, StreamState state) {
     static const unsigned REACHED_FROM[] = {
         [STATE_UNREAD] = ~0u,
         [STATE_IDLE] = STATES_OUTSIDE | STATES_CURRENT | STATES(UNDONE),

@@ -33,7 +33,7 @@ static int add_source_row(ViewInput *input, const Result *result, bool present, 
     TRY(record_encode(def, stored, PACK_QUICKLY, &input->record, &key_size, error));
     /* Every entry has room for a target, so that a WHERE can still turn it into a removal. */
     Row fields = {result->at, key_hash(def, stored), .key_size = (uint32_t)key_size,
-                  .kind = KIND_DELETE, .stamp = {NO_CLOCK, result->at.id - 1}};
+                  .kind = KIND_DELETE, .stamp = {.clock = NO_CLOCK, .sealed = result->at.id - 1}};
     TRY(rows_encode_entry(out, &fields, result->at.id, bytes_slice(&input->record)));
     out->items[out->count - 1].kind = present ? KIND_ROW : KIND_DELETE;
     return SQLITE_OK;
@@ -155,7 +155,7 @@ int view_input_open(ViewInput *input, View *view, const Question *question, Resu
                   .now.sealed = 1,
                   .clock = source_key_clock,
                   .expiry = key_removal_line},
-        .source = {seek_source_rows, next_source_row, pause_source_rows},
+        .source = {.seek = seek_source_rows, .next = next_source_row, .pause = pause_source_rows},
         .view = view,
         .question = question,
         .finder = finder,

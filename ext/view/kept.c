@@ -344,7 +344,10 @@ static int keep_removed_key(Pass *pass, Key key, Sortable *removed, size_t count
 static int keep_removed(ViewWriter *layer, char **error) {
     Rows *removed = &layer->kept.removed;
     Keeping keeping = {&layer->kept, .line = INT64_MAX,
-                       .input = {open_candidates, INT64_MAX - 1, INT64_MIN, INT64_MAX}};
+                       .input = {.open = open_candidates,
+                                 .as_of = INT64_MAX - 1,
+                                 .least = INT64_MIN,
+                                 .greatest = INT64_MAX}};
     TRY(kept_open(layer, &(Kept *){NULL}, error));
     TRY(view_writer_compile(layer, layer->view.stream->host, error));
     keeping_start(&keeping, &keeping.input, error);

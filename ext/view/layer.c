@@ -202,9 +202,10 @@ static int note_if_reopened(ViewWriter *writer, const Result *result, char **err
         return SQLITE_OK;
     Key key = record_key(input->question->anchors, result->shown);
     Position at = {result->at.time, is_window ? (int64_t)COUNT_LIMIT : result->at.id};
-    return view_input_note_gone(
-        input, &(Row){at, key.hash, key.bytes.data, .size = (uint32_t)key.bytes.size,
-                      .key_size = (uint32_t)key.bytes.size, .stamp = {NO_CLOCK, at.id - 1}});
+    return view_input_note_gone(input, &(Row){at, key.hash, key.bytes.data,
+                                              .size = (uint32_t)key.bytes.size,
+                                              .key_size = (uint32_t)key.bytes.size,
+                                              .stamp = {.clock = NO_CLOCK, .sealed = at.id - 1}});
 }
 
 /* The source cannot tell of results that a rewind has undone, if it had removed them already. */
