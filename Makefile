@@ -32,7 +32,7 @@ else
 
 all: extension build/librangeover.a
 
-include tools/build.mk tools/release.mk tools/lint.mk tools/kafka.mk
+include tools/build.mk tools/release.mk tools/ports.mk tools/lint.mk tools/kafka.mk
 -include tests/tests.mk tests/faults/faults.mk tests/lean/lean.mk tests/bench/bench.mk tests/peers/peers.mk
 
 demo:
