@@ -105,9 +105,14 @@ uint64_t get_four(const uint8_t *in) {
 }
 
 inline bool slice_equal(Slice a, Slice b) {
-    if (a.size != b.size || a.size > 8)
+    if (a.size != b.size || a.size > 32)
         return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
     /* Most keys are this short, and comparing them here is cheaper than a call. */
+    if (a.size > 16)
+        return !memcmp(a.data, b.data, 16) &&
+               !memcmp(a.data + a.size - 16, b.data + a.size - 16, 16);
+    if (a.size > 8)
+        return !memcmp(a.data, b.data, 8) && !memcmp(a.data + a.size - 8, b.data + a.size - 8, 8);
     if (a.size >= 4)
         return !memcmp(a.data, b.data, 4) && !memcmp(a.data + a.size - 4, b.data + a.size - 4, 4);
     return a.size == 0 || (a.data[0] == b.data[0] && a.data[a.size / 2] == b.data[a.size / 2] &&

@@ -125,6 +125,19 @@ BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key);
 BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section section,
                                 uint64_t hash);
 
+/* The hashes of a run that have yet to be read. All zero is all of them. */
+typedef struct {
+    uint64_t first;
+    bool done;
+} HashRange;
+
+/*
+** Replaces `out` with all of a run's new rows for its next few hashes, by hash and in range order,
+** as packed_rows_copy_quickly() gives them. It builds nothing: if the run is missing, or a hash has
+** too many rows to hold, it is SQLITE_NOTFOUND and the range stays as it was.
+*/
+int buffer_read_hashes(Buffer *buffer, const Run *run, HashRange *range, Rows *out);
+
 /* ---- Finding a row by its unique value ------------------------------------------------------- */
 
 /* Says whether the row is still there, and has the unique value that is among these. */

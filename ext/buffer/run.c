@@ -199,11 +199,9 @@ int run_find(RunReader *reader, Spot spot) {
     return rest.bad || reader->groups.bad ? run_unreadable(reader) : SQLITE_OK;
 }
 
-/* It lists nothing at the end of the part. */
-static int list_next_group(RunReader *reader) {
-    reader->entries.count = reader->given = 0;
-    if (!reader->loaded)
-        TRY(load_block(reader, FIRST_SPOT, true));
+/* Its bytes are empty at the end of the part. */
+static int take_group(RunReader *reader, RunGroup *out) {
+    *out = (RunGroup){0};
     while (reader_done(&reader->groups)) {
         Spot next = reader->block_last;
         if (next.at.id == INT64_MAX)
@@ -214,10 +212,19 @@ static int list_next_group(RunReader *reader) {
         if (spot_less(reader->block_first, next))
             return run_unreadable(reader);
     }
-    RunGroup group = read_group(&reader->groups);
-    reader->hash = group.hash;
-    TRY(list_group(reader, &group));
-    return reader->entries.count ? SQLITE_OK : run_unreadable(reader);
+    *out = read_group(&reader->groups);
+    reader->hash = out->hash;
+    return out->bytes.size ? SQLITE_OK : run_unreadable(reader);
+}
+
+/* It lists nothing at the end of the part. */
+static int list_next_group(RunReader *reader) {
+    RunGroup group;
+    reader->entries.count = reader->given = 0;
+    if (!reader->loaded)
+        TRY(load_block(reader, FIRST_SPOT, true));
+    TRY(take_group(reader, &group));
+    return group.bytes.size ? list_group(reader, &group) : SQLITE_OK;
 }
 
 int run_next(RunReader *reader, Entry *out) {
@@ -246,6 +253,55 @@ int runs_visit_part(Runs *runs, PartName part, PartVisitor visit, void *context,
     run_reader_free(&reader);
     block_store_pause(&runs->store);
     return rc;
+}
+
+/* ---- Reading a run key by key ---------------------------------------------------------------- */
+
+static int add_group_rows(RunReader *reader, RunGroup *group, Rows *out) {
+    PackedRows *packed = &reader->packed;
+    if (group->packed) {
+        TRY(packed_rows_open(packed, group->bytes));
+        TRY(packed_rows_seek(packed, 0, packed->total));
+        return packed_rows_copy_quickly(packed, 0, packed->total, out);
+    }
+    TRY(list_group(reader, group));
+    for (size_t i = 0; i < reader->entries.count; i++) {
+        Row row = {0};
+        TRY(row_decode(&reader->entries.items[i], &row) ? rows_add(out, &row) : SQLITE_NOTFOUND);
+    }
+    return SQLITE_OK;
+}
+
+static int read_hashes(RunReader *reader, HashRange *range, Rows *out) {
+    TRY(load_block(reader, (Spot){range->first, FIRST_SPOT.at}, true));
+    pass_groups(reader, range->first);
+    for (RunGroup group;;) {
+        size_t first = out->count;
+        TRY(take_group(reader, &group));
+        range->done = group.bytes.size == 0;
+        if (range->done)
+            return SQLITE_OK;
+        if (first >= PIECE_ROWS && group.hash > out->items[first - 1].hash) {
+            range->first = group.hash;
+            return SQLITE_OK;
+        }
+        if (first > LONG_TAIL_ROWS || out->bytes.used > LONG_TAIL_BYTES)
+            return SQLITE_NOTFOUND;
+        TRY(add_group_rows(reader, &group, out));
+        for (; first < out->count; first++)
+            out->items[first].hash = group.hash;
+    }
+}
+
+int buffer_read_hashes(Buffer *buffer, const Run *run, HashRange *range, Rows *out) {
+    BlockStore *store = &buffer->state->runs.store;
+    RunReader reader =
+        run_reader(store, index_part(&buffer->state->own.index, run, SECTION_ROWS, 0));
+    rows_clear(out);
+    int rc = read_hashes(&reader, range, out);
+    run_reader_free(&reader);
+    block_store_pause(store);
+    return rc == SQLITE_CORRUPT_VTAB ? SQLITE_NOTFOUND : rc;
 }
 
 /* ---- Writing a part -------------------------------------------------------------------------- */

@@ -249,7 +249,9 @@ static int closed_by_flush(Job *job, const Row *row, bool *out) {
 int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     if (job->engine->question->fill)
         TRY(fill_mark(job));
-    for (size_t i = 0; i < count; i++) {
+    bool may_be_late = !is_unbounded(job->engine->question->life.cutoff) ||
+                       (count && sorted_row(&entries[count - 1])->stamp.flushed);
+    for (size_t i = 0; may_be_late && i < count; i++) {
         const Row *row = sorted_row(&entries[i]);
         i += is_update(entries, i, count);
         bool late = closed_by_clock(job->engine->question, row);

@@ -104,7 +104,7 @@ static void try_exceptions(const Fields *all, Fields *best) {
 }
 
 static bool is_exception(const Fields *fields, int64_t item) {
-    return item < fields->least || item > fields->greatest;
+    return (uint64_t)minus(item, fields->least) > (uint64_t)minus(fields->greatest, fields->least);
 }
 
 /* Times in whole seconds, and prices in steps of five, share one. Most columns soon show none. */
@@ -125,36 +125,57 @@ static uint64_t common_factor(const Fields *fields) {
     return factor;
 }
 
-/* Lists the exceptions, and leaves the least in their place. */
-static uint8_t *put_exceptions(uint8_t *out, const Fields *fields, int64_t *rest) {
-    uint8_t *count = out++;
-    *count = 0;
+/* Lists the exceptions, and leaves the least in their place. No branch could predict them. */
+static uint8_t *put_exceptions(uint8_t *out, const Fields *fields, int64_t *restrict rest) {
+    uint8_t places[FRAME];
+    size_t count = 0;
     for (size_t i = 0; i < fields->count; i++) {
-        rest[i] = fields->items[i];
-        if (!is_exception(fields, rest[i]))
-            continue;
-        ++*count;
-        *out++ = (uint8_t)i;
-        out = put_signed(out, minus(rest[i], fields->least));
-        rest[i] = fields->least;
+        places[count] = (uint8_t)i;
+        count += is_exception(fields, rest[i] = fields->items[i]);
+    }
+    *out++ = (uint8_t)count;
+    for (size_t i = 0; i < count; i++) {
+        *out++ = places[i];
+        out = put_signed(out, minus(rest[places[i]], fields->least));
+        rest[places[i]] = fields->least;
     }
     return out;
 }
 
-/* It may overwrite eight bytes past the end. */
+typedef struct {
+    uint8_t *at;
+    uint64_t waiting;
+    unsigned used;
+} BitWriter;
+
+static inline void put_bits(BitWriter *writer, uint64_t bits, unsigned width) {
+    writer->waiting |= bits << writer->used;
+    put_fixed(writer->at, writer->waiting);
+    writer->used += width;
+    writer->at += writer->used / 8;
+    writer->waiting = writer->used < 64 ? writer->waiting >> (writer->used & ~7u) : 0;
+    writer->used %= 8;
+}
+
+static inline uint64_t two_fields(const int64_t *items, int64_t least, unsigned width) {
+    return (uint64_t)minus(items[0], least) | (uint64_t)minus(items[1], least) << width;
+}
+
+/* Narrow fields go several at a time. It may overwrite eight bytes past the end. */
 static uint8_t *put_fields(uint8_t *out, const int64_t *items, size_t count, int64_t least,
                            unsigned width) {
-    uint64_t waiting = 0;
-    unsigned used = 0;
-    for (size_t i = 0; width && i < count; i++) {
-        waiting |= (uint64_t)minus(items[i], least) << used;
-        put_fixed(out, waiting);
-        used += width;
-        out += used / 8;
-        waiting = used < 64 ? waiting >> (used & ~7u) : 0;
-        used %= 8;
-    }
-    return out + (used > 0);
+    BitWriter writer = {out, 0, 0};
+    size_t i = width ? 0 : count;
+    for (; 4 * width <= WIDEST_FIELD && i + 4 <= count; i += 4)
+        put_bits(&writer,
+                 two_fields(items + i, least, width) | two_fields(items + i + 2, least, width)
+                                                           << 2 * width,
+                 4 * width);
+    for (; 2 * width <= WIDEST_FIELD && i + 2 <= count; i += 2)
+        put_bits(&writer, two_fields(items + i, least, width), 2 * width);
+    for (; i < count; i++)
+        put_bits(&writer, (uint64_t)minus(items[i], least), width);
+    return writer.at + (writer.used > 0);
 }
 
 static Fields choose_fields(const int64_t *items, size_t count, int64_t *steps) {
@@ -265,7 +286,13 @@ static void get_fields(const PackedFrame *frame, size_t first, size_t end, uint6
     uint64_t least = frame->least, factor = frame->factor;
     memcpy(padded, frame->fields.data + from, size);
     put_fixed(padded + size, 0);
-    for (size_t i = 0, bit = first * width % 8; i < end - first; i++, bit += width)
+    size_t i = 0, bit = first * width % 8;
+    for (; 4 * width <= WIDEST_FIELD && i + 4 <= end - first; bit += 4 * width) {
+        uint64_t bits = get_fixed(padded + bit / 8) >> bit % 8;
+        for (int field = 0; field < 4; field++, bits >>= width)
+            out[i++] = least + (bits & mask) * factor;
+    }
+    for (; i < end - first; i++, bit += width)
         out[i] = least + (get_fixed(padded + bit / 8) >> bit % 8 & mask) * factor;
     for (Reader rest = reader_of(frame->exceptions); !reader_done(&rest);) {
         size_t index = read_byte(&rest);

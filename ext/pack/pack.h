@@ -118,6 +118,12 @@ int packed_row_value(PackedRows *rows, size_t index, size_t place, Value *out);
 /* Adds some of the span's rows to a list, with no hashes. */
 int packed_rows_copy(PackedRows *rows, size_t index, size_t count, Rows *out);
 
+/*
+** The same for rows that are only to be computed on, which is much quicker. The values after the
+** key are as PACK_QUICKLY has them, and a new row's body is its record, with no header.
+*/
+int packed_rows_copy_quickly(PackedRows *rows, size_t index, size_t count, Rows *out);
+
 /* It can be used again. */
 void packed_rows_free(PackedRows *rows);
 
@@ -140,7 +146,7 @@ typedef struct ResultParts {
     Slice key;
     Value *extras; /* NULL if it has none */
     uint32_t flags, count;
-    Value outputs[]; /* any past `count` are NULL */
+    Value *outputs; /* any past `count` are NULL */
 } ResultParts;
 
 static inline ResultParts *sorted_parts(const Sortable *sortable) {
@@ -202,5 +208,5 @@ int sized_end(Bytes *out, size_t start);
 
 /* How many bits the number needs. */
 static inline unsigned bits_in(uint64_t value) {
-    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
+    return 63 - (unsigned)__builtin_clzll(value | 1) + (value != 0);
 }

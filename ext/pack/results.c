@@ -144,7 +144,9 @@ static int add_parts(const PackedResults *block, PartsReading *reading, PartsLis
         return SQLITE_NOMEM;
     for (size_t i = 0; i < reading->count; i++) {
         reading->taken[i].item = room + i * size;
-        sorted_parts(&reading->taken[i])->count = (uint32_t)width;
+        ResultParts *parts = sorted_parts(&reading->taken[i]);
+        parts->count = (uint32_t)width;
+        parts->outputs = (Value *)(parts + 1);
     }
     out->sorted.count += reading->count;
     return SQLITE_OK;

@@ -231,43 +231,82 @@ OUT_OF_LINE static int load_rest(PackedRows *rows) {
     return SQLITE_OK;
 }
 
-/* Writes a row's record, and sets the size of its key. It lasts until the arena is next used. */
-static int join_record(PackedRows *rows, size_t index, Row *fields, Slice *out) {
-    uint64_t shape = rows->shape ^ (uint64_t)rows->fields[ROW_SHAPE][index];
+/* A row's header, and what its record has. */
+typedef struct {
+    Row fields;
+    size_t values, keys, room;
+} RowOutline;
+
+static bool outline_row(const PackedRows *rows, size_t index, RowOutline *out) {
+    int64_t *const *fields = rows->fields;
+    Position at = packed_row_at(rows, index);
+    int64_t batch = fields[ROW_BATCH][index], flushed = fields[ROW_FLUSHED][index];
+    uint64_t shape = rows->shape ^ (uint64_t)fields[ROW_SHAPE][index];
     uint64_t values = shape >> SHAPE_BITS, keys = shape & SHAPE_MASK, room = 0;
-    if (values > rows->width || keys > values)
-        return SQLITE_CORRUPT_VTAB;
+    if ((uint64_t)(batch | flushed) >= COUNT_LIMIT || values > rows->width || keys > values)
+        return false;
     for (size_t place = 0; place < values; place++)
         room += value_room(&rows->values[place][index]);
-    if (room > 2 * (uint64_t)MAX_ROW_BYTES)
-        return SQLITE_CORRUPT_VTAB;
-    uint8_t *start = arena_room(&rows->arena, (size_t)room), *at = start;
-    if (!start)
-        return SQLITE_NOMEM;
-    for (size_t place = 0; place < values; place++) {
-        at = put_value(at, &rows->values[place][index]);
-        if (place < keys)
-            fields->key_size = (uint32_t)(at - start);
-    }
-    *out = (Slice){start, (size_t)(at - start)};
-    return SQLITE_OK;
+    *out = (RowOutline){{.at = at,
+                         .kind = packed_row_kind(rows, index),
+                         .stamp = {fields[ROW_CLOCK][index], at.id - 1 - batch, flushed}},
+                        (size_t)values,
+                        (size_t)keys,
+                        (size_t)room};
+    return room <= 2 * (uint64_t)MAX_ROW_BYTES;
 }
 
-FLATTEN int packed_rows_copy(PackedRows *rows, size_t index, size_t count, Rows *out) {
+/* Writes a row's record, sets the size of its key, and returns its end. */
+static uint8_t *join_record(uint8_t *start, const PackedRows *rows, size_t index, RowOutline *row,
+                            Packing packing) {
+    uint8_t *at = start;
+    for (size_t place = 0; place < row->keys; place++)
+        at = put_value(at, &rows->values[place][index]);
+    row->fields.key_size = (uint32_t)(at - start);
+    for (size_t place = row->keys; place < row->values; place++)
+        at = put_packed_values(at, &rows->values[place][index], 1, packing);
+    return at;
+}
+
+FLATTEN OUT_OF_LINE int packed_rows_copy(PackedRows *rows, size_t index, size_t count, Rows *out) {
     ASSERT(index + count <= rows->count);
     if (!rows->fields[ROW_CLOCK])
         TRY(load_rest(rows));
-    for (int64_t *const *fields = rows->fields; count > 0; count--, index++) {
-        Position at = packed_row_at(rows, index);
-        int64_t batch = fields[ROW_BATCH][index], flushed = fields[ROW_FLUSHED][index];
-        if ((uint64_t)(batch | flushed) >= COUNT_LIMIT)
+    for (RowOutline row; count > 0; count--, index++) {
+        if (!outline_row(rows, index, &row))
             return SQLITE_CORRUPT_VTAB;
-        Row row = {.at = at,
-                   .kind = packed_row_kind(rows, index),
-                   .stamp = {fields[ROW_CLOCK][index], at.id - 1 - batch, flushed}};
-        Slice record;
-        TRY(join_record(rows, index, &row, &record));
-        TRY(rows_encode_entry(out, &row, at.id - (fields[ROW_TARGET][index] >> 2), record));
+        uint8_t *start = arena_room(&rows->arena, row.room);
+        if (!start)
+            return SQLITE_NOMEM;
+        uint8_t *end = join_record(start, rows, index, &row, PACK_DECIMALS);
+        int64_t target = row.fields.at.id - (rows->fields[ROW_TARGET][index] >> 2);
+        TRY(rows_encode_entry(out, &row.fields, target, (Slice){start, (size_t)(end - start)}));
+    }
+    return SQLITE_OK;
+}
+
+FLATTEN int packed_rows_copy_quickly(PackedRows *rows, size_t index, size_t count, Rows *out) {
+    ASSERT(index + count <= rows->count);
+    if (!rows->fields[ROW_CLOCK])
+        TRY(load_rest(rows));
+    TRY(array_reserve(out, out->count + count));
+    for (RowOutline row; count > 0; count--, index++) {
+        if (!outline_row(rows, index, &row))
+            return SQLITE_CORRUPT_VTAB;
+        if (row.fields.kind != KIND_ROW) {
+            TRY(packed_rows_copy(rows, index, 1, out));
+            continue;
+        }
+        uint8_t *start = arena_room(&out->bytes, row.room);
+        if (!start)
+            return SQLITE_NOMEM;
+        uint8_t *end = join_record(start, rows, index, &row, PACK_QUICKLY);
+        arena_end(&out->bytes, end);
+        out->items[out->count++] = (Row){.at = row.fields.at,
+                                         .body = start,
+                                         .size = (uint32_t)(end - start),
+                                         .key_size = row.fields.key_size,
+                                         .stamp = row.fields.stamp};
     }
     return SQLITE_OK;
 }

@@ -47,17 +47,18 @@ static uint64_t decimal_bits(int64_t digits, size_t scale, int64_t divisor) {
 }
 
 /* True if the real is a few digits at this scale, or as near to that as a sum of such ones is. */
-static bool find_digits(double real, size_t scale, int64_t divisor, int64_t *digits,
-                        int64_t *error) {
+static inline bool find_digits(double real, size_t scale, int64_t divisor, int64_t *digits,
+                               int64_t *error) {
     enum { MOST_ERROR_BITS = 9, MOST_BITS = 45 };
+    const double ROUNDER = 0x1.8p52; /* adding it leaves no fraction */
     double scaled = real * TENS[scale] * (double)(divisor > 1 ? divisor : 1);
-    if (!(scaled > -0x1p44 && scaled < 0x1p44))
-        return false;
-    *digits = (int64_t)(scaled + (scaled < 0 ? -0.5 : 0.5));
+    *digits = (int64_t)(real_bits(scaled + ROUNDER) - real_bits(ROUNDER));
     *error = (int64_t)(real_bits(real) - decimal_bits(*digits, scale, divisor));
-    unsigned error_bits = bits_in(zigzag(*error));
-    return *error == 0 ||
-           (error_bits <= MOST_ERROR_BITS && error_bits + bits_in(zigzag(*digits)) <= MOST_BITS);
+    uint64_t far = zigzag(*error), big = zigzag(*digits);
+    /* Whether a sum has any error is random, so the usual case does not ask. */
+    if (!(far >> MOST_ERROR_BITS | big >> (MOST_BITS - MOST_ERROR_BITS)))
+        return true;
+    return bits_in(far) <= MOST_ERROR_BITS && bits_in(far) + bits_in(big) <= MOST_BITS;
 }
 
 /* A column of reals as decimals. */
@@ -67,29 +68,41 @@ typedef struct {
     int64_t *digits, *errors;
 } Decimals;
 
+/* Goes on from this value while they are decimals at the present scale, and says where it stopped.
+ */
+static size_t take_decimals(const Value *values, size_t i, size_t count, Decimals at) {
+    if (at.divisors)
+        while (i < count &&
+               find_digits(values[i].real, at.scale, at.divisors[i], at.digits + i, at.errors + i))
+            i++;
+    else
+        while (i < count && find_digits(values[i].real, at.scale, 1, at.digits + i, at.errors + i))
+            i++;
+    return i;
+}
+
 /*
 ** Finds the least scale that serves, or says that too many are no decimals. Each of those repeats
 ** the digits before it, and has an error so big that it becomes an exception.
 */
 static bool find_decimals(const Value *values, size_t count, Decimals *out) {
     out->scale = 0;
-    for (size_t i = 0, misses = 0; i < count;) {
+    for (size_t i = 0, misses = 0; (i = take_decimals(values, i, count, *out)) < count;) {
         int64_t divisor = out->divisors ? out->divisors[i] : 1;
-        size_t scale = out->scale;
+        size_t scale = out->scale + 1;
         while (scale < COUNT_OF(TENS) &&
                !find_digits(values[i].real, scale, divisor, &out->digits[i], &out->errors[i]))
             scale++;
-        if (scale == COUNT_OF(TENS)) {
-            if (++misses > 2 + i / 4 || 2 * misses > count)
-                return false;
-            out->digits[i] = i ? out->digits[i - 1] : 0;
-            out->errors[i] = (int64_t)(real_bits(values[i].real) -
-                                       decimal_bits(out->digits[i], out->scale, divisor));
-        } else if (scale > out->scale) {
+        if (scale < COUNT_OF(TENS)) {
             out->scale = scale;
             i = misses = 0;
             continue;
         }
+        if (++misses > 2 + i / 4 || 2 * misses > count)
+            return false;
+        out->digits[i] = i ? out->digits[i - 1] : 0;
+        out->errors[i] = (int64_t)(real_bits(values[i].real) -
+                                   decimal_bits(out->digits[i], out->scale, divisor));
         i++;
     }
     return true;

@@ -32,8 +32,8 @@ typedef struct {
     const ViewInput *source; /* for a question of a view */
     const Bounds *starts;    /* of the only windows to be kept, or NULL */
     Map by_key;
-    ARRAY(struct KeyWindows *) keys;
-    Arena arena; /* of the keys and the outputs */
+    Sortables keys; /* each is a KeyWindows, under its hash */
+    Arena arena;    /* of the keys and the outputs */
 } WindowList;
 
 Target window_list_target(WindowList *list);

@@ -11,8 +11,6 @@
 */
 #include "query/internal.h"
 
-#include <stdlib.h>
-
 enum { MOST_PAGE_ROWS = 8 * PAGE_ROWS };
 
 /* ---- A pinned stream ------------------------------------------------------------------------- */
@@ -128,23 +126,89 @@ static FLATTEN int page_finish(Page *page, const Present *present, Engine *engin
 
 /* ---- Windows --------------------------------------------------------------------------------- */
 
-static int apply_whole_log(Pass *pass, const Pinned *own, Chunk *chunk, Keyed *room) {
+/* Applies entries in which those of a hash lie together, in any order. */
+static int apply_gathered(Replay *replay, Pass *pass) {
+    const Rows *entries = &replay->logged;
+    Sortables *by_key = &replay->page.by_key;
+    Program *program = replay->engine->program;
+    TRY(array_reserve(by_key, entries->count));
+    by_key->count = 0;
+    for (size_t next = 0, first = 0; next < entries->count; first = by_key->count) {
+        uint64_t hash = entries->items[next].hash;
+        for (; next < entries->count && entries->items[next].hash == hash; next++) {
+            const Row *entry = &entries->items[next];
+            bool admitted = true;
+            if (program->plan.where)
+                TRY(program_admits(program, entry, &admitted, pass->error));
+            by_key->items[by_key->count] = (Sortable){(uint64_t)entry->at.id, entry};
+            by_key->count += admitted && entry->at.time >= pass->members->least;
+        }
+        TRY(sort_stable(by_key->items + first, by_key->count - first));
+    }
+    return pass_run(pass, pass_update, replay->engine->question->rows, by_key);
+}
+
+/* The log, as it is applied from its start. */
+typedef struct {
+    Replay *replay;
+    Pass *pass;
+    Chunk chunk;
+    Keyed room;
+} LogReplay;
+
+/* Applies the entries up to a rowid, of the keys from a hash on. */
+static int apply_logged(LogReplay *log, int64_t last, uint64_t first_hash) {
+    Pass *pass = log->pass;
+    Chunk *chunk = &log->chunk;
     const StreamDef *def = pass->engine->question->rows;
-    LogRange range = {.last = own->head.sealed, .least_time = pass->members->least};
+    LogRange range = {chunk->last, last, .least_time = pass->members->least};
     for (Keyed *keyed; range.after < range.last; chunk_finish(chunk)) {
         chunk->size = 2 * (size_t)CHUNK_ROWS; /* no commit waits for it, and each key gets more */
-        TRY(chunk_take(chunk, own->stream, &range, pass->error));
-        TRY(chunk_keyed(chunk, def, room, &keyed));
-        TRY(keyed_filter(pass->engine->program, room, &keyed, pass->error));
+        TRY(chunk_take(chunk, log->replay->own.stream, &range, pass->error));
+        TRY(chunk_keyed(chunk, def, &log->room, &keyed));
+        TRY(keyed_filter(pass->engine->program, &log->room, &keyed, pass->error));
+        Sortables wanted = keyed->by_key;
+        for (; wanted.count && wanted.items->key < first_hash; wanted.count--)
+            wanted.items++;
         input_move_to(pass->members, chunk);
-        TRY(pass_run(pass, pass_update, def, &keyed->by_key));
+        TRY(pass_run(pass, pass_update, def, &wanted));
     }
     return SQLITE_OK;
 }
 
-static int compare_rowids(const void *a, const void *b) {
-    int64_t x = ((const Row *)a)->at.id, y = ((const Row *)b)->at.id;
-    return (x > y) - (x < y);
+/* Applies the run that comes next. Whatever the buffer cannot give of it is taken from the log. */
+static int apply_run(LogReplay *log, Run run, bool *from_buffer) {
+    Replay *replay = log->replay;
+    Chunk *chunk = &log->chunk;
+    HashRange hashes = {0};
+    Chunk whole = {.after = chunk->last, .last = run.last_id, .ceiling = chunk->ceiling};
+    input_move_to(log->pass->members, &whole);
+    while (*from_buffer && !hashes.done) {
+        int rc = buffer_read_hashes(&replay->own.stream->buffer, &run, &hashes, &replay->logged);
+        *from_buffer = rc != SQLITE_NOTFOUND;
+        if (*from_buffer)
+            TRY(rc == SQLITE_OK ? apply_gathered(replay, log->pass) : rc);
+    }
+    if (!hashes.done)
+        TRY(apply_logged(log, run.last_id, hashes.first));
+    chunk->last = run.last_id;
+    chunk->ceiling = run.greatest > chunk->ceiling ? run.greatest : chunk->ceiling;
+    return SQLITE_OK;
+}
+
+/* The buffer's runs have each key's rows together already, so they stand in for the log. */
+static int apply_whole_log(LogReplay *log) {
+    const Pinned *own = &log->replay->own;
+    const Manifest *manifest = &own->stream->buffer.manifest;
+    bool from_buffer = stream_def_same_key(log->pass->engine->question->rows, own->stream->def);
+    for (size_t i = 0; from_buffer && i < manifest->count; i++) {
+        Run run = manifest->items[i];
+        if (run.last_id > own->head.sealed)
+            break;
+        TRY(run.corrections ? apply_logged(log, run.last_id, 0)
+                            : apply_run(log, run, &from_buffer));
+    }
+    return apply_logged(log, own->head.sealed, 0);
 }
 
 /* Reads a scan's entries into `logged`. It gives up at more than a page may hold. */
@@ -182,30 +246,24 @@ static int narrow_scan(Replay *replay, Source *source, Scan *scan, char **error)
     return SQLITE_OK;
 }
 
-static int apply_hash(Replay *replay, Pass *pass, uint64_t hash, Keyed *room) {
+static int apply_hash(Replay *replay, Pass *pass, uint64_t hash) {
     const StreamDef *def = replay->engine->question->rows;
     BufferCursor cursor = buffer_hash_cursor(&replay->own.stream->buffer, def, SECTION_ROWS, hash);
     Scan scan = {start_of(pass->members->least), INT64_MAX, false, 1,
                  replay->own.head.sealed,        true};
     TRY(narrow_scan(replay, &cursor.source, &scan, pass->error));
     TRY(read_raw(replay, &cursor.source, scan, pass->error));
-    Rows *entries = &replay->logged;
-    if (replay->gave_up || entries->count == 0)
+    if (replay->gave_up)
         return SQLITE_OK;
-    qsort(entries->items, entries->count, sizeof(Row), compare_rowids);
-    TRY(rows_sort_by_hash(entries->items, entries->count, &replay->page.by_key));
-    Keyed all = {.entries = entries->items, .count = entries->count, .by_key = replay->page.by_key},
-          *keyed = &all;
-    TRY(keyed_filter(replay->engine->program, room, &keyed, pass->error));
     pass->members->as_of = scan.first_id - 1;
     pass->members->greatest = INT64_MAX;
     pass->members->through = scan.last_id;
-    return pass_run(pass, pass_update, def, &keyed->by_key);
+    return apply_gathered(replay, pass);
 }
 
-static int apply_hashes(Replay *replay, Pass *pass, Keyed *room) {
+static int apply_hashes(Replay *replay, Pass *pass) {
     for (size_t i = 0; i < replay->hashes->count && !replay->gave_up; i++)
-        TRY(apply_hash(replay, pass, replay->hashes->items[i].key, room));
+        TRY(apply_hash(replay, pass, replay->hashes->items[i].key));
     return SQLITE_OK;
 }
 
@@ -215,22 +273,22 @@ static int fill_with_windows(Replay *replay, Findings *out, char **error) {
     Present present = {.question = engine->question, .own = pinned_clocks(own)};
     WindowList list = {.def = engine->question->rows, .starts = &replay->times};
     Strips strips = {.cache = replay->cache};
-    Chunk chunk = {.ceiling = INT64_MIN};
-    Keyed keyed = {0};
     StreamInput rows =
         stream_input(present.own, list.def, 0, head_least_time(&own->stream->head), INT64_MIN);
     Pass pass = pass_start(engine, &rows.input, window_list_target(&list),
                            replay->hashes ? NULL : &strips, error);
     replay->after = replay->last;
-    int rc = replay->hashes ? apply_hashes(replay, &pass, &keyed)
-                            : apply_whole_log(&pass, own, &chunk, &keyed);
+    LogReplay log = {replay, &pass, .chunk.ceiling = INT64_MIN};
+    int rc = replay->hashes ? apply_hashes(replay, &pass) : apply_whole_log(&log);
     rc = pass_end(&pass, rc == SQLITE_OK ? window_list_fill(&list, &pass) : rc);
+    if (rc == SQLITE_OK) /* the order in which keys were met depends on how their rows are stored */
+        rc = engine_sort(engine, list.keys.items, list.keys.count, error);
     if (rc == SQLITE_OK)
         rc = window_list_finish(&list, engine, &present, out, error);
     strips_clear(&strips);
     window_list_free(&list);
-    chunk_free(&chunk);
-    keyed_free(&keyed);
+    chunk_free(&log.chunk);
+    keyed_free(&log.room);
     return rc;
 }
 

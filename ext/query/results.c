@@ -180,7 +180,7 @@ static int lend_all(void *context, Key key, const Sortable *entries, size_t coun
         if (!found || !key.bytes.data)
             return SQLITE_NOMEM;
         *found = (KeyWindows){{NULL, key.hash}, {.key = key.bytes, .arena = &list->arena}};
-        TRY(array_push(&list->keys, found));
+        TRY(array_push(&list->keys, (Sortable){key.hash, found}));
         TRY(map_add(&list->by_key, &found->node));
     }
     *out = &found->windows;
@@ -195,16 +195,20 @@ int window_list_fill(const WindowList *list, Pass *pass) {
     pass->members->as_of = pass->members->through;
     pass->members->greatest = INT64_MAX;
     for (size_t i = 0; i < list->keys.count; i++) {
-        const KeyWindows *key = list->keys.items[i];
+        const KeyWindows *key = list->keys.items[i].item;
         TRY(pass_fill(pass, (Key){key->node.hash, key->windows.key}));
     }
     return SQLITE_OK;
 }
 
+static KeyWindows *listed_key(const WindowList *list, size_t index) {
+    return (KeyWindows *)list->keys.items[index].item;
+}
+
 /* While they are sorted, a window's `id` is the index of its key. */
 static int sort_windows(const WindowList *list, Engine *engine, Sortables *out, char **error) {
     for (size_t key = 0; key < list->keys.count; key++) {
-        const Windows *windows = &list->keys.items[key]->windows;
+        const Windows *windows = &listed_key(list, key)->windows;
         for (size_t i = 0; i < windows->list.count; i++) {
             Window *window = &windows->list.items[i];
             window->id = (int64_t)key;
@@ -246,7 +250,7 @@ int window_list_finish(const WindowList *list, Engine *engine, const Present *pr
     int rc = sort_windows(list, engine, &sorted, error);
     for (size_t i = 0; i < sorted.count && rc == SQLITE_OK; i++) {
         const Window *window = sorted.items[i].item;
-        Slice key = list->keys.items[window->id]->windows.key;
+        Slice key = listed_key(list, (size_t)window->id)->windows.key;
         rc = add_window(list, key, window, present, out, &record, error);
         rc = rc == SQLITE_OK ? engine_worked(engine, 1, error) : rc;
     }
@@ -257,7 +261,7 @@ int window_list_finish(const WindowList *list, Engine *engine, const Present *pr
 
 void window_list_free(WindowList *list) {
     for (size_t i = 0; i < list->keys.count; i++)
-        windows_free(&list->keys.items[i]->windows);
+        windows_free(&listed_key(list, i)->windows);
     array_free(&list->keys);
     map_free(&list->by_key, NULL);
     arena_free(&list->arena);

@@ -3,8 +3,8 @@
 ** those of a view's results.
 **
 ** The tail is stored row by row, so that a small commit adds to one page. It is packed when it
-** becomes a run. Each block has its own dictionaries, so a row that leaves one leaves no trace.
-** Rows that would gain little stay row by row.
+** becomes a run, or as it comes in bulk. Each block has its own dictionaries, so a row that leaves
+** one leaves no trace. Rows that would gain little stay row by row.
 */
 #include "store/internal.h"
 
@@ -66,20 +66,20 @@ static int write_blocks(LogPacking *job, const Row *rows, size_t left, char **er
 }
 
 /* Puts the rows in the place of the blocks with ids in this interval. */
-static int replace_blocks(BlockTable *table, int64_t first, int64_t last, const Rows *rows,
-                          char **error) {
+static int replace_blocks(BlockTable *table, int64_t first, int64_t last, const Row *rows,
+                          size_t count, char **error) {
     BlockWriter writer = block_writer(table);
     LogPacking job = {.writer = &writer};
     TRY(blocks_erase(table, first, last, error));
-    int rc = write_blocks(&job, rows->items, rows->count, error);
+    int rc = write_blocks(&job, rows, count, error);
     array_free(&job.rows);
     arena_free(&job.scratch);
     writer_free(&writer);
     return rc;
 }
 
-int log_pack(Log *log, const Rows *tail, int64_t boundary, char **error) {
-    return replace_blocks(&log->rows, boundary + 1, LAST_BLOCK_ID, tail, error);
+int log_pack(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {
+    return replace_blocks(&log->rows, boundary + 1, LAST_BLOCK_ID, rows, count, error);
 }
 
 /* ---- Taking entries out ---------------------------------------------------------------------- */
@@ -116,7 +116,7 @@ static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context,
         rc = filter_rows(&rows, filter, context, &kept, &changed);
     rc = unless_damaged(writer->table, id, rc, error);
     if (rc == SQLITE_OK && changed)
-        rc = replace_blocks(writer->table, id, id, &kept, error);
+        rc = replace_blocks(writer->table, id, id, kept.items, kept.count, error);
     /* The rows may now be in several blocks, none of which is to be filtered again. */
     if (rc == SQLITE_OK && rows.count)
         writer->old.id = rows.items[rows.count - 1].at.id;
@@ -183,8 +183,7 @@ static int write_as_entries(ResultPacker *packer, size_t first, size_t count, ch
 
 /*
 ** Writes a block of as many results as fit, and says how many. Each block tells how many will
-*nearly
-** fill the next. Results so big that few fit would gain nothing, and are written as entries.
+** nearly fill the next. Results so big that few fit would gain nothing, and are written as entries.
 */
 static int write_packed_results(ResultPacker *packer, size_t first, size_t *count, char **error) {
     const Sortable *results = packer->waiting.sorted.items + first;

@@ -115,28 +115,38 @@ OUT_OF_LINE static int take_extras(const Result *result, Arena *arena, ResultPar
     return SQLITE_OK;
 }
 
-int result_parts(const Result *result, size_t key_size, const void *outputs, size_t count,
-                 Arena *arena, ResultParts **out) {
-    ResultParts *parts = *out = arena_items(arena, 1, sizeof *parts + count * sizeof(Value));
-    Slice key = {arena_copy(arena, result->shown.data, key_size), key_size};
-    if (!parts || !key.data)
+int result_parts(const Result *result, size_t key_size, Value *outputs, size_t count, Arena *arena,
+                 ResultParts **out) {
+    ResultParts *parts = *out = arena_items(arena, 1, sizeof *parts);
+    if (!parts)
         return SQLITE_NOMEM;
-    *parts = (ResultParts){result->at, result->at.time,        result->touched,
-                           .key = key, .flags = result->flags, (uint32_t)count};
-    memcpy(parts->outputs, outputs, count * sizeof(Value));
-    for (size_t i = 0; i < count; i++)
-        if (value_has_bytes(&parts->outputs[i]))
-            TRY(value_keep(&parts->outputs[i], arena));
+    *parts = (ResultParts){result->at,
+                           result->at.time,
+                           result->touched,
+                           .key = {result->shown.data, key_size},
+                           .flags = result->flags,
+                           (uint32_t)count,
+                           outputs};
     bool has_extras = result->shown.size > key_size || (result->flags & RESULT_REVISED);
     return has_extras ? take_extras(result, arena, parts) : SQLITE_OK;
 }
 
 int result_take_apart(const Result *result, size_t key_size, Arena *arena, ResultParts **out) {
-    Value outputs[MAX_PARTS];
+    Value decoded[MAX_PARTS];
     size_t count = MAX_PARTS;
-    if (!outputs_decode(result->outputs, outputs, &count))
+    if (!outputs_decode(result->outputs, decoded, &count))
         return SQLITE_CORRUPT_VTAB;
-    return result_parts(result, key_size, outputs, count, arena, out);
+    Value *outputs = arena_items(arena, 1, count * sizeof(Value) + key_size);
+    if (!outputs)
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < count; i++) {
+        outputs[i] = decoded[i];
+        TRY(value_keep(&outputs[i], arena));
+    }
+    TRY(result_parts(result, key_size, outputs, count, arena, out));
+    put_slice((uint8_t *)(outputs + count), (*out)->key);
+    (*out)->key.data = (const uint8_t *)(outputs + count);
+    return SQLITE_OK;
 }
 
 static Slice extra_bytes(const ResultParts *parts, size_t extra) {

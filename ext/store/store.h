@@ -556,11 +556,10 @@ int log_write_settings(const Log *log, const Settings *settings, char **error);
 int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char **error);
 
 /*
-** Writes the whole tail afresh, in packed blocks, as it is about to become a run. A failure may
-*leave
-** the log without some of it.
+** Writes the log's last entries afresh, in packed blocks. No block has entries on both sides of the
+** rowid `boundary`, which they follow. A failure may leave the log without some of them.
 */
-int log_pack(Log *log, const Rows *tail, int64_t boundary, char **error);
+int log_pack(Log *log, const Row *rows, size_t count, int64_t boundary, char **error);
 
 /* An interval of the log, to read in pieces. */
 typedef struct {
@@ -752,9 +751,9 @@ int result_put_together(Result *result, Bytes *room);
 /* Copies a whole result, with no hash, and its time for its end. Damage has no message. */
 int result_take_apart(const Result *result, size_t key_size, Arena *arena, ResultParts **out);
 
-/* The same, given its outputs as Values, which need not be aligned. */
-int result_parts(const Result *result, size_t key_size, const void *outputs, size_t count,
-                 Arena *arena, ResultParts **out);
+/* The same, given its outputs. It borrows those and the key. */
+int result_parts(const Result *result, size_t key_size, Value *outputs, size_t count, Arena *arena,
+                 ResultParts **out);
 
 /*
 ** Stores the results of rows as new packed blocks, where their table has no others. Whoever

@@ -108,23 +108,49 @@ static void extend_history(Stream *stream) {
     stream->saved = tail->count;
 }
 
+/* Blocks after this rowid may be added to, and have yet to be packed. */
+static int64_t packed_boundary(const Stream *stream) {
+    int64_t covered = stream->buffer.manifest.covered;
+    return stream->packed > covered ? stream->packed : covered;
+}
+
+/* The index in the tail of the first entry after that. */
+static size_t first_unpacked(const Stream *stream) {
+    const Rows *tail = &stream->buffer.tail;
+    return rows_find(tail->items, tail->count, packed_boundary(stream) + 1);
+}
+
+int stream_pack_log(Stream *stream, char **error) {
+    const Rows *tail = &stream->buffer.tail;
+    size_t first = first_unpacked(stream);
+    forget_blocks(stream);
+    if (first < tail->count) {
+        TRY(log_pack(&stream->log, tail->items + first, tail->count - first,
+                     packed_boundary(stream), error));
+        stream->packed = tail->items[tail->count - 1].at.id;
+    }
+    extend_history(stream);
+    return SQLITE_OK;
+}
+
+/*
+** Enough entries to make a run are packed at once, so that they are not written twice. That would
+** rewrite any unpacked ones before them, which a failure must not lose.
+*/
 int stream_write_log(Stream *stream, char **error) {
     const Rows *tail = &stream->buffer.tail;
     const Head *head = &stream->head;
     forget_blocks(stream);
     ASSERT(stream->saved <= tail->count);
     ASSERT(head->applied <= head->sealed && head->sealed <= head->last_id);
-    if (stream->saved < tail->count)
-        TRY(log_append(&stream->log, tail->items + stream->saved, tail->count - stream->saved,
-                       stream->buffer.manifest.covered, error));
+    size_t unsaved = tail->count - stream->saved;
+    if (unsaved >= TAIL_ROWS && first_unpacked(stream) == stream->saved)
+        TRY(stream_pack_log(stream, error));
+    else if (unsaved)
+        TRY(log_append(&stream->log, tail->items + stream->saved, unsaved, packed_boundary(stream),
+                       error));
     extend_history(stream);
     return log_write_head(&stream->log, head, error);
-}
-
-int stream_pack_log(Stream *stream, char **error) {
-    TRY(log_pack(&stream->log, &stream->buffer.tail, stream->buffer.manifest.covered, error));
-    extend_history(stream);
-    return SQLITE_OK;
 }
 
 /* ---- Reading it again ------------------------------------------------------------------------ */
@@ -198,6 +224,7 @@ int stream_read_log(Stream *stream, bool keeps_cache, char **error) {
     Head old = stream->head, head;
     int64_t intact = 0;
     stream->log.rows.knows_last = false;
+    stream->packed = 0;
     forget_blocks(stream);
     if (!keeps_cache)
         stream->generation = -1;

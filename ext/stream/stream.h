@@ -223,6 +223,7 @@ struct Stream {
     Buffer buffer;
     KeyClocks clocks;
     size_t saved;   /* How many entries of the tail are in the log. */
+    int64_t packed; /* The log needs no packing up to this rowid. It may be 0 if that is unknown. */
     int64_t purged; /* No row from this time on has left the log by expiry. */
     int generation; /* Of the statement that reads the head, or -1. It changes with the schema. */
 

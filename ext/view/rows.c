@@ -6,9 +6,9 @@
 ** that move or remove a result.
 **
 ** The newest results are stored as entries, so that a small commit adds to one block, and are
-*packed
-** once some thousands of rows have followed them. A big chunk's are packed at once. A packed block
-** that a late row revises is left as entries, for the next late row, and is packed again later.
+** packed once some thousands of rows have followed them. A big chunk's are packed at once. A packed
+** block that a late row revises is left as entries, for the next late row, and is packed again
+*later.
 */
 #include "view/internal.h"
 
@@ -27,9 +27,13 @@ static inline bool view_parks(const View *view) {
 typedef struct __attribute__((packed)) Queued {
     uint32_t size;
     uint16_t flags;
-    bool is_raw; /* they are Values, all numbers or NULL, which are to be packed as they are */
+    uint16_t is_raw; /* they are aligned Values, all numbers or NULL, to be packed as they are */
     uint8_t outputs[];
 } Queued;
+
+static Value *raw_outputs(const Queued *queued) {
+    return (Value *)(uintptr_t)queued->outputs;
+}
 
 static int clear_queue(Updates *updates) {
     updates->older.count = updates->count = 0;
@@ -95,21 +99,27 @@ static bool is_all_numbers(const ResultBatch *batch) {
     return !batch->flags && batch->width > 0;
 }
 
+static uint8_t *put_raw(Queued *queued, const ResultBatch *batch, size_t index) {
+    Value *out = raw_outputs(queued);
+    for (size_t i = 0, width = batch->width; i < width; i++)
+        *out++ = batch->values[index * width + i];
+    return (uint8_t *)out;
+}
+
 int updates_add(Updates *updates, const ResultBatch *batch, char **error) {
+    enum { PADDING = 7 };
     size_t raw = updates->packs && is_all_numbers(batch) ? batch->width * sizeof(Value) : 0;
-    uint8_t *at =
-        arena_room(&updates->arena, batch->count * (sizeof(Queued) + raw) + batch_room(batch));
+    uint8_t *at = arena_room(&updates->arena,
+                             batch->count * (sizeof(Queued) + PADDING + raw) + batch_room(batch));
     if (!at)
         return SQLITE_NOMEM;
     for (size_t i = 0; i < batch->count; i++) {
-        Queued *queued = (Queued *)at;
         int64_t id = batch_anchor(batch, i).id;
         size_t index = rows_index(updates->entries, updates->entry_count, id);
-        queued->is_raw = raw && index < updates->entry_count;
-        at = queued->is_raw
-                 ? put_slice(queued->outputs,
-                             (Slice){(const uint8_t *)(batch->values + i * batch->width), raw})
-                 : batch_encode(queued->outputs, batch, i);
+        bool is_raw = raw && index < updates->entry_count;
+        Queued *queued = (Queued *)(at + (is_raw ? -(uintptr_t)at & PADDING : 0));
+        queued->is_raw = is_raw;
+        at = is_raw ? put_raw(queued, batch, i) : batch_encode(queued->outputs, batch, i);
         queued->size = (uint32_t)(at - queued->outputs);
         queued->flags = (uint16_t)batch->flags;
         if (index < updates->entry_count) {
@@ -152,9 +162,8 @@ static int queued_outputs(QueueMerge *merge, const Queued *queued, Slice *out) {
     *out = (Slice){queued->outputs, queued->size};
     if (!queued->is_raw)
         return SQLITE_OK;
-    Value values[MAX_PARTS];
+    const Value *values = raw_outputs(queued);
     size_t count = queued->size / sizeof(Value);
-    memcpy(values, queued->outputs, queued->size);
     TRY(array_reserve(&merge->outputs, values_room(values, count)));
     bytes_end(&merge->outputs, put_outputs(merge->outputs.items, values, count));
     *out = bytes_slice(&merge->outputs);
@@ -279,7 +288,7 @@ static int pack_raw(QueueMerge *merge, const Result *result, const Row *row, con
     Marks marks;
     if (merge->has_marks)
         TRY(view_marks(merge->updates->view, result, &marks, merge->error));
-    TRY(result_parts(result, row->key_size, queued->outputs, queued->size / sizeof(Value),
+    TRY(result_parts(result, row->key_size, raw_outputs(queued), queued->size / sizeof(Value),
                      &packer->waiting.arena, &parts));
     return packer_add_parts(packer, parts, merge->has_marks ? &marks : NULL, merge->error);
 }
@@ -423,8 +432,7 @@ static int merge_into_blocks(QueueMerge *merge) {
 
 /*
 ** Rowids are taken PACKING_ROWS at a time. Those are packed once as many have followed, and again
-*at
-** ever greater ages, so that nothing need be remembered of which blocks have since been rewritten.
+** at ever greater ages, so that nothing need be remembered of which have since been rewritten.
 */
 static int pack_older_results(QueueMerge *merge) {
     const Updates *updates = merge->updates;
