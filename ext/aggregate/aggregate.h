@@ -396,3 +396,15 @@ void tracker_spliced(Tracker *tracker, const Term *term, int64_t index, int64_t 
 size_t tracker_bytes(const Tracker *tracker, const Term *term);
 
 void tracker_free(Tracker *tracker, const Term *term);
+
+/*
+** A tracker of panes counts the distinct values from any pane to the end of its interval, by
+*keeping
+** each under the last pane that has it. A pane is the rows from one window's start to the next, and
+** is named by that start. Nothing can be taken out. Give PANED_TERM to splice, measure or free one.
+*/
+extern const Term PANED_TERM;
+
+/* The interval does not change. *added is false if the pane is new, and not the last. */
+int panes_add(Tracker *tracker, const Term *term, const Value *row, int64_t pane, bool *added);
+int64_t panes_count(Tracker *tracker, int64_t pane);

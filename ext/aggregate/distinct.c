@@ -124,6 +124,73 @@ Value finish_distinct(void *bag, double parameter) {
     return value_integer((int64_t)((const Tallies *)bag)->used);
 }
 
+/* ---- count(DISTINCT x) from several starts to one end ---------------------------------------- */
+
+typedef struct {
+    int64_t start;
+    size_t values; /* those that are in no later pane */
+} Pane;
+
+typedef struct {
+    Tallies tallies; /* each has the index of the value's last pane, plus 1 */
+    ARRAY(Pane) panes;
+    size_t finger, before_finger; /* a pane, and how many values the earlier ones have */
+} PanedBag;
+
+static size_t find_pane(const PanedBag *bag, int64_t start) {
+    size_t index = 0;
+    SKIP_WHILE(index, bag->panes.count, bag->panes.items[index].start < start);
+    return index;
+}
+
+int panes_add(Tracker *tracker, const Term *term, const Value *row, int64_t pane, bool *added) {
+    const Value *value = term_arg(term, row, 0);
+    *added = true;
+    if (!term_takes(term, row) || !value_present(value))
+        return SQLITE_OK;
+    PanedBag *bag = tracker->bag = tracker->bag ? tracker->bag : allocate_zeroed(sizeof *bag);
+    if (!bag)
+        return SQLITE_NOMEM;
+    size_t index = find_pane(bag, pane);
+    if (index == bag->panes.count)
+        TRY(array_push(&bag->panes, (Pane){.start = pane}));
+    *added = bag->panes.items[index].start == pane;
+    if (!*added)
+        return SQLITE_OK;
+    ValueTally *tally;
+    TRY(tallies_add(&bag->tallies, value, term->collation, &tally));
+    if (tally->number > index)
+        return SQLITE_OK;
+    if (tally->number)
+        bag->panes.items[tally->number - 1].values--;
+    bag->panes.items[index].values++;
+    tally->number = (uint32_t)index + 1;
+    bag->finger = bag->before_finger = 0;
+    return SQLITE_OK;
+}
+
+int64_t panes_count(Tracker *tracker, int64_t pane) {
+    PanedBag *bag = tracker->bag;
+    if (!bag)
+        return 0;
+    size_t index = find_pane(bag, pane);
+    if (index < bag->finger)
+        bag->finger = bag->before_finger = 0;
+    while (bag->finger < index)
+        bag->before_finger += bag->panes.items[bag->finger++].values;
+    return (int64_t)(bag->tallies.used - bag->before_finger);
+}
+
+static void panes_clear(void *state) {
+    PanedBag *bag = state;
+    tallies_clear(&bag->tallies);
+    array_free(&bag->panes);
+    *bag = (PanedBag){0};
+}
+
+static const BagType PANED_BAG = {sizeof(PanedBag), .clear = panes_clear};
+const Term PANED_TERM = {.bag = &PANED_BAG};
+
 /* ---- mode and top_k -------------------------------------------------------------------------- */
 
 /*

@@ -11,6 +11,70 @@
 */
 #include "output/internal.h"
 
+/* ---- Distinct counts in overlapping windows -------------------------------------------------- */
+
+/*
+** The windows that are still open all end at a key's last row. Moving one tracker through them
+*would
+** cost the longest for each new row. So it stays there, and a tracker of panes answers for the
+*rest.
+** Those follow the bags' own trackers in the Summaries.
+*/
+static size_t paned_count(const Program *program) {
+    return program->question->shape == SHAPE_GRID ? program->plan.bags.count : 0;
+}
+
+static Tracker *paned_tracker(const Summaries *summaries, const Program *program, size_t bag) {
+    return &summaries->trackers[program->plan.bags.count + bag];
+}
+
+static int64_t pane_of(const Program *program, Cells cells, int64_t index) {
+    const Grid *grid = &program->question->grid;
+    const Slot *slot =
+        (const Slot *)((const char *)cells_row(cells, index) - offsetof(Slot, cells));
+    return saturate(grid_start_by(grid, (Wide)slot->at.time - grid->includes_end));
+}
+
+static int panes_inserted(Tracker *panes, const Term *term, const Program *program, Cells cells,
+                          int64_t index) {
+    bool added = false;
+    if (index > panes->low && index < panes->high)
+        TRY(panes_add(panes, term, cells_row(cells, index), pane_of(program, cells, index),
+                      &added));
+    if (added)
+        panes->high++;
+    else
+        tracker_spliced(panes, &PANED_TERM, index, 0, 1);
+    return SQLITE_OK;
+}
+
+static bool panes_can_answer(const Program *program, const Call *call, const Tracker *tracker,
+                             Span span) {
+    enum { PANED_ROWS = TUNE(128, 1) }; /* fewer are cheap enough to move through */
+    Cells cells = program->feed.cells;
+    return paned_count(program) && call->builtin && (call->builtin->flags & IS_DISTINCT) &&
+           span.high == tracker->high && span.low > tracker->low && span.low < span.high &&
+           tracker->high - tracker->low > PANED_ROWS &&
+           pane_of(program, cells, span.low - 1) < pane_of(program, cells, span.low);
+}
+
+static int answer_from_panes(Program *program, Tracker *panes, const Term *term, Span span,
+                             Value *out, char **error) {
+    Cells cells = program->feed.cells;
+    if (span.low < panes->low || span.low > panes->high) {
+        tracker_free(panes, &PANED_TERM);
+        panes->low = panes->high = span.low;
+    }
+    for (; panes->high < span.high; panes->high++) {
+        if (panes->high % TRACKER_STEP == 0)
+            TRY(sql_poll(program->host->db, &program->poll, error));
+        TRY(panes_add(panes, term, cells_row(cells, panes->high),
+                      pane_of(program, cells, panes->high), &(bool){false}));
+    }
+    *out = value_integer(panes_count(panes, pane_of(program, cells, span.low)));
+    return SQLITE_OK;
+}
+
 /* ---- Summaries ------------------------------------------------------------------------------- */
 
 static void splice_sliders(Summaries *summaries, const Plan *plan, int64_t index, int64_t removed,
@@ -26,12 +90,22 @@ int summaries_inserted(Summaries *summaries, const Program *program, Cells cells
     splice_sliders(summaries, plan, index, 0, 1);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
         TRY(tracker_inserted(&summaries->trackers[i], &plan->bags.items[i].term, cells, index));
+    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
+        TRY(panes_inserted(paned_tracker(summaries, program, i), &plan->bags.items[i].term, program,
+                           cells, index));
     return SQLITE_OK;
+}
+
+static void splice_panes(Summaries *summaries, const Program *program, int64_t index,
+                         int64_t removed, int64_t added) {
+    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
+        tracker_spliced(paned_tracker(summaries, program, i), &PANED_TERM, index, removed, added);
 }
 
 void summaries_removing(Summaries *summaries, const Program *program, Cells cells, int64_t index) {
     const Plan *plan = &program->plan;
     splice_sliders(summaries, plan, index, 1, 0);
+    splice_panes(summaries, program, index, 1, 0);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
         tracker_removing(&summaries->trackers[i], &plan->bags.items[i].term, cells, index);
 }
@@ -42,6 +116,7 @@ void summaries_spliced(Summaries *summaries, const Program *program, int64_t ind
     if (removed == 0 && added == 0)
         return;
     splice_sliders(summaries, plan, index, removed, added);
+    splice_panes(summaries, program, index, removed, added);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
         tracker_spliced(&summaries->trackers[i], &plan->bags.items[i].term, index, removed, added);
 }
@@ -59,6 +134,8 @@ size_t summaries_bytes(const Summaries *summaries, const Program *program) {
                    sliders_bytes(summaries->fault_sliders, plan);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
         bytes += tracker_bytes(&summaries->trackers[i], &plan->bags.items[i].term);
+    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
+        bytes += tracker_bytes(paned_tracker(summaries, program, i), &PANED_TERM);
     return bytes;
 }
 
@@ -75,6 +152,8 @@ void summaries_clear(Summaries *summaries, const Program *program) {
     sliders_free(summaries->fault_sliders, plan);
     for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
         tracker_free(&summaries->trackers[i], &plan->bags.items[i].term);
+    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
+        tracker_free(paned_tracker(summaries, program, i), &PANED_TERM);
     sqlite3_free(summaries->trackers);
     *summaries = (Summaries){.sliders = summaries->sliders};
 }
@@ -180,10 +259,16 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
     const Span *spans = spans_of(program, call->range), span = spans[index];
     Cells cells = program->feed.cells;
     if (!summaries->trackers)
-        summaries->trackers = allocate_zeroed(program->plan.bags.count * sizeof(Tracker));
+        summaries->trackers =
+            allocate_zeroed((program->plan.bags.count + paned_count(program)) * sizeof(Tracker));
     if (!summaries->trackers)
         return SQLITE_NOMEM;
     Tracker *tracker = &summaries->trackers[call->tracker];
+    if (panes_can_answer(program, call, tracker, span)) {
+        Tracker *panes = paned_tracker(summaries, program, (size_t)call->tracker);
+        if (panes->high <= span.high)
+            return answer_from_panes(program, panes, &call->term, span, out, error);
+    }
     TRY(tracker_move(tracker, &call->term, cells, span.low, span.high));
     while (!tracker_is_at(tracker, span.low, span.high)) {
         TRY(sql_poll(program->host->db, &program->poll, error));
