@@ -110,3 +110,67 @@ def test_a_coarse_progress_handler_is_called_while_a_table_is_computed(options, 
     db.set_progress_handler(lambda: calls.append(statements[-1]), 1000)
     db.execute(f"SELECT 1 FROM range_over('source', 'count(*)', 'time = t, {options}') LIMIT 1")
     assert sum(re.fullmatch(r"(-- )?SELECT 1(, 1)*", call) is not None for call in calls) >= 2
+
+
+@pytest.mark.parametrize("table", ["s", "v"])
+@pytest.mark.parametrize("clause, times", [
+    ("WHERE id BETWEEN 'id20001' AND 'id20003' ORDER BY id", [20001, 20002, 20003]),
+    ("WHERE id > 'id39998' ORDER BY id LIMIT 2", [39999, 4]),
+    ("ORDER BY id DESC LIMIT 2", [9999, 9998]),
+])
+def test_bounds_and_order_on_a_unique_column(table, clause, times, big):
+    query = f"SELECT t FROM {table} {clause}"
+    big.execute(query).fetchall()  # which sorts the values of each run
+    rows, steps = run_counting_steps(big, query)
+    assert rows == [(time,) for time in times]
+    assert steps < ROWS / 20
+
+
+@pytest.mark.parametrize("first, level", [
+    (1, "SELECT time AS t, value AS x FROM range_over('{}', 'sum(seen(x))', '{}')"),
+    ("a", "SELECT time AS t, value AS x FROM range_over('{}', 'max(seen(x) || x)', '{}')"),
+    (1, "SELECT 1 AS t, value AS x FROM range_at('{}', 'sum(seen(x))', '{}', NULL, 1)"),
+])
+def test_nested_queries_compute_each_level_once(first, level, db):
+    read = []
+    db.create_function("seen", 1, lambda x: read.append(x) or ("" if x == "a" else x))
+    db.executescript("PRAGMA trusted_schema = on; CREATE TABLE n0(t INTEGER, x)")
+    db.execute("INSERT INTO n0 VALUES (1, ?)", [first])
+    for i in range(8):
+        db.execute(f"CREATE VIEW n{i + 1} AS {level.format(f'n{i}', 'time = t, before = 1')}")
+    assert db.execute("SELECT x FROM n8").fetchall() == [(first,)]
+    assert len(read) <= 16
+
+
+def test_a_nested_query_sees_what_was_written_since_the_last(db):
+    def add_and_count():
+        db.execute("INSERT INTO plain VALUES (1)")
+        counts.append(db.execute(f"SELECT count(*) FROM {over.format('plain')}").fetchone()[0])
+        return 1
+    counts, over = [], "range_over('{}', 'count(*)', 'time = t, before = 1')"
+    db.create_function("add_and_count", 0, add_and_count)
+    db.executescript("""PRAGMA trusted_schema = on; CREATE TABLE plain(t INTEGER);
+        CREATE VIEW writing AS SELECT add_and_count() + add_and_count() AS t""")
+    db.execute(f"SELECT * FROM {over.format('writing')}").fetchall()
+    assert len(counts) > 1 and counts == list(range(1, len(counts) + 1))
+
+
+@pytest.mark.parametrize("bounds", ["[)", "(]"])
+def test_a_rolling_distinct_count_does_not_go_through_its_windows(bounds, db):
+    """Moving through many rows looks for an interrupt, so those looks stand for the work."""
+    db.executescript(f"""
+        CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, x INTEGER, time = t);
+        CREATE VIRTUAL TABLE v USING range_view(s, count(DISTINCT x) AS n,
+            every = 1500, size = 6000, bounds = '{bounds}')""")
+    rows = [(t, t * t % 2003) for t in range(6010)] + [(6005, -1), (6002, 4), (6010, -1)]
+    db.execute("BEGIN")
+    db.executemany("INSERT INTO s VALUES (?, ?)", rows[:-6])
+    db.execute("COMMIT")
+    statements = []
+    db.set_trace_callback(statements.append)
+    for row in rows[-6:]:
+        db.execute("INSERT INTO s VALUES (?, ?)", row)
+    db.set_trace_callback(None)
+    assert sum(re.fullmatch(r"(-- )?SELECT 1(, 1)*", sql) is not None for sql in statements) < 20
+    for start, count in db.execute("SELECT window_start, n FROM v").fetchall():
+        assert count == len({x for t, x in rows if 0 <= t - start - (bounds == "(]") < 6000})
