@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support import ROOT
 
-from . import peers, targets
+from . import loads, peers
 from .chart import chart
 from .machine import machine, scale_warning
 from .page import rewrite
@@ -16,7 +16,7 @@ from .reference import WrongResult
 from .run import Run
 
 SECTIONS = {section.__name__: section for section in (
-    peers.inserts, peers.latency, peers.space, targets.shapes, targets.cliffs, targets.memory,
+    peers.inserts, peers.latency, peers.space, loads.shapes, loads.cliffs, loads.memory,
     peers.windows, peers.queries)}
 
 

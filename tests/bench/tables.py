@@ -42,10 +42,6 @@ def heap_cell(size):
     return Cell(size, f"{figure(size / MIB)} MiB") if size else NO_FIGURE
 
 
-def verdict(value, target, unit=""):
-    return f"{target:g}{unit}, {'met' if value <= target else '**missed**'}"
-
-
 def paragraph(text):
     return textwrap.fill(text, 100, break_on_hyphens=False)
 
