@@ -320,6 +320,9 @@ typedef struct {
 
     bool verifies; /* a result whose held value may have expired counts as expired itself */
 
+    /* Unless there are 0, the keys are dealt into so many shares, and passes take only this one. */
+    uint64_t shares, share;
+
     /* Of the latest pass. */
     int64_t least_time; /* rows before this time had expired; INT64_MIN if none had */
     size_t rows_read;   /* from its Input */
@@ -338,6 +341,10 @@ typedef struct {
 
 static inline Engine engine_of(Program *program) {
     return (Engine){.question = program->question, .program = program, .least_time = INT64_MIN};
+}
+
+static inline bool engine_takes(const Engine *engine, uint64_t hash) {
+    return engine->shares == 0 || hash % engine->shares == engine->share;
 }
 
 /* Frees its room. It can be used again. */

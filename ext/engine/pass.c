@@ -244,7 +244,8 @@ int pass_run(Pass *pass, Step step, const StreamDef *def, const Sortables *by_ke
     for (size_t start = 0, count; start < by_key->count; start += count) {
         Sortable *rows = by_key->items + start;
         TRY(rows_take_key(def, rows, by_key->count - start, &count));
-        TRY(step(pass, key_of(sorted_row(rows)), rows, count));
+        if (engine_takes(pass->engine, sorted_row(rows)->hash))
+            TRY(step(pass, key_of(sorted_row(rows)), rows, count));
     }
     return SQLITE_OK;
 }

@@ -2,8 +2,7 @@
 ** Computes a query's results over the shown results of a view, as a layer on it would have them.
 **
 ** The source is read once, in order of rowid, and each chunk is given to the engine as changes,
-*just
-** as when a layer is filled. So all the results are computed before the first is read.
+** just as when a layer is filled. So all the results are computed before the first is read.
 */
 #include "query/internal.h"
 
@@ -32,7 +31,7 @@ static int list_noted_anchors(ViewReplay *replay) {
     const Rows *notes = &replay->input.notes;
     Findings *findings = replay->findings;
     for (const Row *row = notes->items; row < notes->items + notes->count; row++) {
-        if (row_removes(row))
+        if (row_removes(row) || !engine_takes(replay->pass.engine, row->hash))
             continue;
         TRY(findings_add(findings, row->at.id));
         TRY(findings_put(findings, findings->count - 1,

@@ -451,13 +451,17 @@ static int take_anchors(Replay *replay, Versions *versions, char **error) {
     return SQLITE_OK;
 }
 
-/* A page pays for reading its ranges once, so it grows to match, unless its results are big. */
+/* A page pays for reading its ranges once, so it grows to match, as far as the budget allows. */
 static void resize_page(Replay *replay, size_t bytes) {
+    enum { BYTES_FOR_ANCHOR = 256 }; /* as it is read, listed and computed */
+    size_t most = replay->cache->budget / BYTES_FOR_ANCHOR;
+    most = most < PAGE_ROWS ? PAGE_ROWS : most < MOST_PAGE_ROWS ? most : MOST_PAGE_ROWS;
     size_t enough = replay->engine->rows_read > PAGE_ROWS ? replay->engine->rows_read : PAGE_ROWS;
     if (bytes > 2 * (size_t)RESULT_SPILL_BYTES)
         replay->page_rows -= replay->page_rows / 2;
-    else if (replay->page_rows < enough && replay->page_rows < MOST_PAGE_ROWS)
+    else if (replay->page_rows < enough)
         replay->page_rows *= bytes < RESULT_SPILL_BYTES / 16 ? 4 : 2;
+    replay->page_rows = replay->page_rows < most ? replay->page_rows : most;
 }
 
 static int fill_page(Replay *replay, char **error) {
