@@ -222,6 +222,8 @@ static uint8_t *put_frame(uint8_t *out, const int64_t *items, size_t count, int6
 }
 
 static bool is_progression(const int64_t *items, size_t count, int64_t step) {
+    if (step == 0)
+        return memcmp(items, items + 1, (count - 1) * sizeof *items) == 0;
     for (size_t i = 2; i < count; i++)
         if (minus(items[i], items[i - 1]) != step)
             return false;

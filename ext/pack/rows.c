@@ -56,8 +56,7 @@ OUT_OF_LINE static int add_packed_column(RowPacking *job) {
     return job->columns[job->width++] ? SQLITE_OK : SQLITE_NOMEM;
 }
 
-static int split_record(RowPacking *job, size_t index, int64_t *shape) {
-    const Row *row = sorted_row(&job->rows[index]);
+static int split_record(RowPacking *job, size_t index, const Row *row, int64_t *shape) {
     Reader reader = reader_of(row_record(row));
     const uint8_t *key_end = reader.at + row->key_size;
     size_t values = 0, keys = 0;
@@ -71,33 +70,43 @@ static int split_record(RowPacking *job, size_t index, int64_t *shape) {
     return reader.bad ? SQLITE_CORRUPT_VTAB : SQLITE_OK;
 }
 
-/* Fills in the columns, and sets the first row's shape and the flags. */
-FLATTEN static int split_rows(RowPacking *job, int64_t *first_shape, uint64_t *flags) {
-    ClockForm form = choose_clock_form(job->rows, job->count);
-    int64_t last_time = sorted_row(job->rows)->at.time, any[ROW_FIELDS] = {0};
-    for (size_t i = 0; i < job->count; i++) {
-        const Row *row = sorted_row(&job->rows[i]);
+/* Fills in the columns of values, and sets the first row's shape. */
+FLATTEN OUT_OF_LINE static int split_records(RowPacking *job, int64_t *first_shape) {
+    const Sortable *rows = job->rows;
+    int64_t *shapes = job->fields[ROW_SHAPE], first = 0;
+    for (size_t i = 0, count = job->count; i < count; i++) {
         int64_t shape;
-        TRY(split_record(job, i, &shape));
-        if (i == 0)
-            *first_shape = shape;
-        int64_t fields[ROW_FIELDS] = {
-            [ROW_ID] = row->at.id,
-            [ROW_TIME] = row->at.time,
-            [ROW_CLOCK] =
-                (int64_t)(clock_origin(form, row->at.time, last_time) - (uint64_t)row->stamp.clock),
-            [ROW_BATCH] = row->at.id - 1 - row->stamp.sealed,
-            [ROW_FLUSHED] = row->stamp.flushed,
-            [ROW_TARGET] = (row->at.id - row_target(row)) << 2 | row->kind,
-            [ROW_SHAPE] = shape ^ *first_shape};
-        for (RowField field = 0; field < ROW_FIELDS; field++)
-            any[field] |= job->fields[field][i] = fields[field];
-        last_time = row->at.time;
+        TRY(split_record(job, i, sorted_row(&rows[i]), &shape));
+        first = i ? first : shape;
+        shapes[i] = shape ^ first;
     }
-    *flags = (uint64_t)form << ROW_FIELDS;
-    for (RowField field = 0; field < ROW_FIELDS; field++)
-        *flags |= (uint64_t)(any[field] != 0) << field;
+    *first_shape = first;
     return SQLITE_OK;
+}
+
+static bool is_all_zero(const int64_t *items, size_t count) {
+    return items[0] == 0 && memcmp(items, items + 1, (count - 1) * sizeof *items) == 0;
+}
+
+/* Fills in the other fields, and gives the flags that say how the clocks are. */
+FLATTEN OUT_OF_LINE static uint64_t split_headers(const RowPacking *job) {
+    const Sortable *rows = job->rows;
+    size_t count = job->count;
+    ClockForm form = choose_clock_form(rows, count);
+    int64_t last_time = sorted_row(rows)->at.time, *restrict fields = job->fields[0];
+    for (size_t i = 0; i < count; i++) {
+        const Row *row = sorted_row(&rows[i]);
+        fields[ROW_ID * count + i] = row->at.id;
+        fields[ROW_TIME * count + i] = row->at.time;
+        fields[ROW_CLOCK * count + i] =
+            (int64_t)(clock_origin(form, row->at.time, last_time) - (uint64_t)row->stamp.clock);
+        fields[ROW_BATCH * count + i] = row->at.id - 1 - row->stamp.sealed;
+        fields[ROW_FLUSHED * count + i] = row->stamp.flushed;
+        fields[ROW_TARGET * count + i] = (row->at.id - row_target(row)) << 2 | row->kind;
+        last_time = row->at.time;
+        prefetch(row->body, 1);
+    }
+    return (uint64_t)form << ROW_FIELDS;
 }
 
 int pack_rows(Bytes *out, const Sortable *rows, size_t count, Arena *scratch) {
@@ -114,8 +123,10 @@ int pack_rows(Bytes *out, const Sortable *rows, size_t count, Arena *scratch) {
         return SQLITE_NOMEM;
     for (RowField field = 0; field < ROW_FIELDS; field++)
         job.fields[field] = fields + field * count;
-    uint64_t flags;
-    TRY(split_rows(&job, &shape, &flags));
+    uint64_t flags = split_headers(&job); /* first, as it fetches many scattered rows at once */
+    TRY(split_records(&job, &shape));
+    for (RowField field = 0; field < ROW_FIELDS; field++)
+        flags |= (uint64_t)!is_all_zero(job.fields[field], count) << field;
     at = put_varint(put_varint(at, count), job.width);
     bytes_end(out, put_varint(put_varint(at, flags), (uint64_t)shape));
     for (RowField field = 0; field < ROW_FIELDS; field++)
@@ -211,6 +222,22 @@ inline int packed_row_value(PackedRows *rows, size_t index, size_t place, Value 
     return SQLITE_OK;
 }
 
+static uint64_t shape_at(const PackedRows *rows, size_t index) {
+    return rows->shape ^ (uint64_t)rows->fields[ROW_SHAPE][index];
+}
+
+/* Where none of these fields is stored, the first row stands for all. */
+static bool has_sound_fields(const PackedRows *rows) {
+    bool vary = rows->flags & (1 << ROW_BATCH | 1 << ROW_FLUSHED | 1 << ROW_SHAPE);
+    for (size_t i = 0; i < (vary ? rows->count : 1); i++) {
+        uint64_t values = shape_at(rows, i) >> SHAPE_BITS, keys = shape_at(rows, i) & SHAPE_MASK;
+        if ((uint64_t)(rows->fields[ROW_BATCH][i] | rows->fields[ROW_FLUSHED][i]) >= COUNT_LIMIT ||
+            values > rows->width || keys > values)
+            return false;
+    }
+    return true;
+}
+
 /* Decodes all that is left of the span. The clocks come last, so they show that this was done. */
 OUT_OF_LINE static int load_rest(PackedRows *rows) {
     for (size_t place = 0; place < rows->width; place++)
@@ -219,6 +246,8 @@ OUT_OF_LINE static int load_rest(PackedRows *rows) {
     TRY(load_field(rows, ROW_BATCH));
     TRY(load_field(rows, ROW_FLUSHED));
     TRY(load_field(rows, ROW_SHAPE));
+    if (!has_sound_fields(rows))
+        return SQLITE_CORRUPT_VTAB;
     ClockForm form = (ClockForm)(rows->flags >> ROW_FIELDS & 3);
     const int64_t *times = rows->fields[ROW_TIME];
     int64_t last_time = times[0];
@@ -231,83 +260,81 @@ OUT_OF_LINE static int load_rest(PackedRows *rows) {
     return SQLITE_OK;
 }
 
-/* A row's header, and what its record has. */
-typedef struct {
-    Row fields;
-    size_t values, keys, room;
-} RowOutline;
-
-static bool outline_row(const PackedRows *rows, size_t index, RowOutline *out) {
-    int64_t *const *fields = rows->fields;
-    Position at = packed_row_at(rows, index);
-    int64_t batch = fields[ROW_BATCH][index], flushed = fields[ROW_FLUSHED][index];
-    uint64_t shape = rows->shape ^ (uint64_t)fields[ROW_SHAPE][index];
-    uint64_t values = shape >> SHAPE_BITS, keys = shape & SHAPE_MASK, room = 0;
-    if ((uint64_t)(batch | flushed) >= COUNT_LIMIT || values > rows->width || keys > values)
-        return false;
-    for (size_t place = 0; place < values; place++)
-        room += value_room(&rows->values[place][index]);
-    *out = (RowOutline){{.at = at,
-                         .kind = packed_row_kind(rows, index),
-                         .stamp = {fields[ROW_CLOCK][index], at.id - 1 - batch, flushed}},
-                        (size_t)values,
-                        (size_t)keys,
-                        (size_t)room};
-    return room <= 2 * (uint64_t)MAX_ROW_BYTES;
+static uint64_t records_room(const PackedRows *rows, size_t index, size_t count) {
+    uint64_t room = 0;
+    for (size_t place = 0; place < rows->width; place++)
+        for (size_t i = index; i < index + count; i++)
+            room += value_room(&rows->values[place][i]);
+    return room;
 }
 
-/* Writes a row's record, sets the size of its key, and returns its end. */
-static uint8_t *join_record(uint8_t *start, const PackedRows *rows, size_t index, RowOutline *row,
-                            Packing packing) {
+/*
+** Writes a row's record, and gives the row with that for its body. The fields are stored one by
+*one,
+** as copying a struct that has just been built makes the processor wait.
+*/
+static void join_row(uint8_t *start, const PackedRows *rows, size_t index, Packing packing,
+                     Row *out) {
+    int64_t *const *fields = rows->fields;
+    Value *const *column = rows->values;
+    Value *const *keys_end = column + (shape_at(rows, index) & SHAPE_MASK);
+    Value *const *end = column + (shape_at(rows, index) >> SHAPE_BITS);
     uint8_t *at = start;
-    for (size_t place = 0; place < row->keys; place++)
-        at = put_value(at, &rows->values[place][index]);
-    row->fields.key_size = (uint32_t)(at - start);
-    for (size_t place = row->keys; place < row->values; place++)
-        at = put_packed_values(at, &rows->values[place][index], 1, packing);
-    return at;
+    for (; column < keys_end; column++)
+        at = put_value(at, *column + index);
+    uint32_t key_size = (uint32_t)(at - start);
+    for (; column < end; column++)
+        at = put_packed_values(at, *column + index, 1, packing);
+    int64_t id = out->at.id = fields[ROW_ID][index];
+    out->at.time = fields[ROW_TIME][index];
+    out->hash = 0;
+    out->body = start;
+    out->size = (uint32_t)(at - start);
+    out->record_start = 0;
+    out->key_size = key_size;
+    out->kind = KIND_ROW;
+    out->stamp.clock = fields[ROW_CLOCK][index];
+    out->stamp.sealed = id - 1 - fields[ROW_BATCH][index];
+    out->stamp.flushed = fields[ROW_FLUSHED][index];
 }
 
 FLATTEN OUT_OF_LINE int packed_rows_copy(PackedRows *rows, size_t index, size_t count, Rows *out) {
     ASSERT(index + count <= rows->count);
     if (!rows->fields[ROW_CLOCK])
         TRY(load_rest(rows));
-    for (RowOutline row; count > 0; count--, index++) {
-        if (!outline_row(rows, index, &row))
+    for (; count > 0; count--, index++) {
+        uint64_t room = records_room(rows, index, 1);
+        if (room > 2 * (uint64_t)MAX_ROW_BYTES)
             return SQLITE_CORRUPT_VTAB;
-        uint8_t *start = arena_room(&rows->arena, row.room);
+        uint8_t *start = arena_room(&rows->arena, (size_t)room);
         if (!start)
             return SQLITE_NOMEM;
-        uint8_t *end = join_record(start, rows, index, &row, PACK_DECIMALS);
-        int64_t target = row.fields.at.id - (rows->fields[ROW_TARGET][index] >> 2);
-        TRY(rows_encode_entry(out, &row.fields, target, (Slice){start, (size_t)(end - start)}));
+        Row row;
+        join_row(start, rows, index, PACK_DECIMALS, &row);
+        row.kind = packed_row_kind(rows, index);
+        TRY(rows_encode_entry(out, &row, row.at.id - (rows->fields[ROW_TARGET][index] >> 2),
+                              row_record(&row)));
     }
     return SQLITE_OK;
 }
 
+/* A correction needs its header, and big rows would leave too much of their room unused. */
 FLATTEN int packed_rows_copy_quickly(PackedRows *rows, size_t index, size_t count, Rows *out) {
     ASSERT(index + count <= rows->count);
     if (!rows->fields[ROW_CLOCK])
         TRY(load_rest(rows));
+    uint64_t room = records_room(rows, index, count);
+    if ((rows->flags & 1 << ROW_TARGET) || room > TAIL_BYTES)
+        return packed_rows_copy(rows, index, count, out);
     TRY(array_reserve(out, out->count + count));
-    for (RowOutline row; count > 0; count--, index++) {
-        if (!outline_row(rows, index, &row))
-            return SQLITE_CORRUPT_VTAB;
-        if (row.fields.kind != KIND_ROW) {
-            TRY(packed_rows_copy(rows, index, 1, out));
-            continue;
-        }
-        uint8_t *start = arena_room(&out->bytes, row.room);
-        if (!start)
-            return SQLITE_NOMEM;
-        uint8_t *end = join_record(start, rows, index, &row, PACK_QUICKLY);
-        arena_end(&out->bytes, end);
-        out->items[out->count++] = (Row){.at = row.fields.at,
-                                         .body = start,
-                                         .size = (uint32_t)(end - start),
-                                         .key_size = row.fields.key_size,
-                                         .stamp = row.fields.stamp};
-    }
+    uint8_t *at = arena_room(&out->bytes, (size_t)room);
+    if (!at)
+        return SQLITE_NOMEM;
+    const PackedRows from = *rows; /* which no store of a byte can change */
+    for (Row *row = out->items + out->count, *end = row + count; row < end; at += row++->size)
+        join_row(at, &from, index++, PACK_QUICKLY, row);
+    out->count += count;
+    arena_end(&out->bytes, at);
     return SQLITE_OK;
 }
 

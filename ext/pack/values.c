@@ -46,19 +46,22 @@ static uint64_t decimal_bits(int64_t digits, size_t scale, int64_t divisor) {
     return real_bits(divisor > 1 ? real / (double)divisor : real);
 }
 
+static bool fits_in_bits(int64_t number, unsigned bits) {
+    return ((uint64_t)number + ((uint64_t)1 << (bits - 1))) >> bits == 0;
+}
+
 /* True if the real is a few digits at this scale, or as near to that as a sum of such ones is. */
 static inline bool find_digits(double real, size_t scale, int64_t divisor, int64_t *digits,
                                int64_t *error) {
     enum { MOST_ERROR_BITS = 9, MOST_BITS = 45 };
     const double ROUNDER = 0x1.8p52; /* adding it leaves no fraction */
-    double scaled = real * TENS[scale] * (double)(divisor > 1 ? divisor : 1);
-    *digits = (int64_t)(real_bits(scaled + ROUNDER) - real_bits(ROUNDER));
-    *error = (int64_t)(real_bits(real) - decimal_bits(*digits, scale, divisor));
-    uint64_t far = zigzag(*error), big = zigzag(*digits);
+    double rounded = real * TENS[scale] * (double)(divisor > 1 ? divisor : 1) + ROUNDER;
+    int64_t whole = *digits = (int64_t)(real_bits(rounded) - real_bits(ROUNDER));
+    int64_t off = *error = (int64_t)(real_bits(real) - decimal_bits(whole, scale, divisor));
     /* Whether a sum has any error is random, so the usual case does not ask. */
-    if (!(far >> MOST_ERROR_BITS | big >> (MOST_BITS - MOST_ERROR_BITS)))
-        return true;
-    return bits_in(far) <= MOST_ERROR_BITS && bits_in(far) + bits_in(big) <= MOST_BITS;
+    return fits_in_bits(off, MOST_ERROR_BITS) &&
+           (fits_in_bits(whole, MOST_BITS - MOST_ERROR_BITS) ||
+            bits_in(zigzag(off)) + bits_in(zigzag(whole)) <= MOST_BITS);
 }
 
 /* A column of reals as decimals. */
@@ -138,10 +141,16 @@ static bool is_repeat(const Value *a, const Value *b) {
                               : slice_equal((Slice){a->bytes, a->size}, (Slice){b->bytes, b->size});
 }
 
+static bool all_repeat(const Value *values, size_t count) {
+    for (size_t i = 1; i < count; i++)
+        if (!is_repeat(values, &values[i]))
+            return false;
+    return true;
+}
+
 static size_t common_prefix(const Value *values, size_t count) {
-    size_t size = values->size, longest = size;
+    size_t size = values->size;
     for (const Value *value = values + 1; size && value < values + count; value++) {
-        longest = value->size > longest ? value->size : longest;
         size = value->size < size ? value->size : size;
         if (slice_equal((Slice){values->bytes, size}, (Slice){value->bytes, size}))
             continue;
@@ -149,17 +158,21 @@ static size_t common_prefix(const Value *values, size_t count) {
         while (values->bytes[size] == value->bytes[size])
             size++;
     }
-    return size == longest || size < LONGEST_PREFIX ? size : LONGEST_PREFIX;
+    return size < LONGEST_PREFIX ? size : LONGEST_PREFIX;
 }
 
-static int pack_strings(Bytes *out, const Value *values, size_t count, Arena *scratch) {
-    size_t prefix = common_prefix(values, count), size = 0;
+/* `repeats` says that they are all the same, and then the prefix is the whole of each. */
+static int pack_strings(Bytes *out, const Value *values, size_t count, bool repeats,
+                        Arena *scratch) {
+    size_t prefix = repeats ? values->size : common_prefix(values, count), size = 0;
     int64_t *ends = arena_items(scratch, count, sizeof *ends);
     uint8_t *at = bytes_room(out, 1 + MAX_VARINT + prefix);
     if (!ends || !at)
         return SQLITE_NOMEM;
     *at++ = (uint8_t)form_of(values);
     bytes_end(out, put_slice(put_varint(at, prefix), (Slice){values->bytes, prefix}));
+    if (repeats) /* one frame with no fields stands for any number */
+        return pack_integers(out, &(int64_t){0}, 1);
     for (size_t i = 0; i < count; i++)
         ends[i] = (int64_t)(size += values[i].size - prefix);
     TRY(pack_integers(out, ends, count));
@@ -172,48 +185,67 @@ static int pack_strings(Bytes *out, const Value *values, size_t count, Arena *sc
     return SQLITE_OK;
 }
 
-static int pack_directly(Bytes *out, const Value *values, size_t count, const int64_t *divisors,
-                         Arena *scratch) {
-    return value_is_number(values) ? pack_numbers(out, values, count, divisors, scratch)
-                                   : pack_strings(out, values, count, scratch);
+enum { EXACT_PRINT_BYTES = 7 };
+
+/* Equal values of one form have equal prints. That of a number or a short string is all of it. */
+static uint64_t print_of(const Value *value, bool is_number) {
+    const uint8_t *bytes = value->bytes;
+    uint64_t size = value->size;
+    if (is_number)
+        return (uint64_t)value->integer;
+    if (size > EXACT_PRINT_BYTES)
+        return hash_bytes((Slice){bytes, size}, 0) | (uint64_t)1 << 63;
+    if (size >= 4)
+        return size << 56 | get_four(bytes) | get_four(bytes + size - 4) << 8 * (size - 4);
+    return size ? size << 56 | bytes[0] | bytes[size / 2] << 8 | bytes[size - 1] << 16 : 0;
 }
 
-/* Appends nothing if too few values repeat. Codes are in order of first use. */
-static int pack_dictionary(Bytes *out, const Value *values, size_t count, Arena *scratch) {
-    size_t most = count - count / 4, mask = ((size_t)2 << bits_in(most)) - 1, distinct = 0;
+/* Gives each value a code, in order of first use, and counts the words. It gives up at `most`. */
+FLATTEN static int find_words(const Value *values, size_t count, size_t most, Value *words,
+                              int64_t *codes, size_t *found, Arena *scratch) {
+    unsigned bits = 1 + bits_in(most);
+    size_t mask = ((size_t)1 << bits) - 1, distinct = 0;
     uint16_t *slots = arena_object(scratch, (mask + 1) * sizeof *slots); /* a code, plus 1 */
+    uint64_t *prints = arena_items(scratch, most, sizeof *prints);
+    if (!slots || !prints)
+        return SQLITE_NOMEM;
+    bool is_number = value_is_number(values);
+    for (const Value *value = values; value < values + count && distinct < most; value++) {
+        uint64_t print = print_of(value, is_number);
+        size_t slot = (size_t)((print ^ print >> 32) * 0x9e3779b97f4a7c15 >> (64 - bits)), code;
+        while ((code = slots[slot]) &&
+               (prints[code - 1] != print ||
+                (value->size > EXACT_PRINT_BYTES && !is_repeat(&words[code - 1], value))))
+            slot = (slot + 1) & mask;
+        if (!code) {
+            prints[distinct] = print;
+            words[distinct] = *value;
+            slots[slot] = (uint16_t)(code = ++distinct);
+        }
+        *codes++ = (int64_t)code - 1;
+    }
+    *found = distinct;
+    return SQLITE_OK;
+}
+
+/* Appends nothing if too few values repeat. */
+static int pack_dictionary(Bytes *out, const Value *values, size_t count, Arena *scratch) {
+    size_t most = count - count / 4, distinct;
     Value *words = arena_items(scratch, most, sizeof *words);
     int64_t *codes = arena_items(scratch, count, sizeof *codes);
-    if (!slots || !words || !codes)
+    if (!words || !codes)
         return SQLITE_NOMEM;
-    for (size_t i = 0; i < count; i++) {
-        const Value *value = &values[i];
-        size_t slot = value_is_number(value) ? hash_integer((uint64_t)value->integer, 0)
-                                             : hash_bytes((Slice){value->bytes, value->size}, 0);
-        while (slots[slot &= mask] && !is_repeat(&words[slots[slot] - 1], value))
-            slot++;
-        if (!slots[slot]) {
-            if (distinct + 1 >= most)
-                return SQLITE_OK;
-            words[distinct++] = *value;
-            slots[slot] = (uint16_t)distinct;
-        }
-        codes[i] = slots[slot] - 1;
-    }
+    TRY(find_words(values, count, most, words, codes, &distinct, scratch));
+    if (distinct == most)
+        return SQLITE_OK;
     uint8_t *at = bytes_room(out, 1 + MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     *at = FORM_DICTIONARY;
     bytes_end(out, put_varint(at + 1, distinct));
     TRY(pack_integers(out, codes, count));
-    return pack_directly(out, words, distinct, NULL, scratch);
-}
-
-static bool all_repeat(const Value *values, size_t count) {
-    for (size_t i = 1; i < count; i++)
-        if (!is_repeat(values, &values[i]))
-            return false;
-    return true;
+    return value_is_number(words) ? pack_numbers(out, words, distinct, NULL, scratch)
+                                  : pack_strings(out, words, distinct, false, scratch);
 }
 
 /* Values of one form. Numbers get a dictionary only if they are wide, and it proves smaller. */
@@ -224,9 +256,10 @@ static int pack_alike(Bytes *out, const Value *values, size_t count, const int64
     if (!value_present(values))
         return array_push(out, FORM_NULL);
     if (!value_is_number(values)) {
-        if (!all_repeat(values, count))
+        bool repeats = all_repeat(values, count);
+        if (!repeats)
             TRY(pack_dictionary(out, values, count, scratch));
-        return out->count > start ? SQLITE_OK : pack_strings(out, values, count, scratch);
+        return out->count > start ? SQLITE_OK : pack_strings(out, values, count, repeats, scratch);
     }
     TRY(pack_numbers(out, values, count, divisors, scratch));
     size_t end = out->count;
@@ -338,7 +371,10 @@ static int unpack_strings(Reader *reader, Form form, const Unpacking *job) {
         (job->first && !unpack_integers(ends, job->first - 1, 1, &start)) || start < 0 ||
         (prefix.size > LONGEST_PREFIX && all.size))
         return SQLITE_CORRUPT_VTAB;
-    for (size_t i = 0; i < job->count; start = job->numbers[i++]) {
+    ValueType type = form == FORM_BLOB ? VALUE_BLOB : VALUE_TEXT;
+    for (size_t i = 0; all.size == 0 && i < job->count; i++)
+        job->out[i] = value_of_bytes(type, prefix, form == FORM_JSON);
+    for (size_t i = 0; all.size && i < job->count; start = job->numbers[i++]) {
         if (job->numbers[i] < start || (uint64_t)job->numbers[i] > all.size)
             return SQLITE_CORRUPT_VTAB;
         Slice rest = {all.data + start, (size_t)(job->numbers[i] - start)};
@@ -350,8 +386,7 @@ static int unpack_strings(Reader *reader, Form form, const Unpacking *job) {
             put_slice(put_slice(room, prefix), rest);
             whole = (Slice){room, prefix.size + rest.size};
         }
-        job->out[i] =
-            value_of_bytes(form == FORM_BLOB ? VALUE_BLOB : VALUE_TEXT, whole, form == FORM_JSON);
+        job->out[i] = value_of_bytes(type, whole, form == FORM_JSON);
     }
     return SQLITE_OK;
 }
