@@ -14,10 +14,11 @@ from .machine import machine, scale_warning
 from .page import rewrite
 from .reference import WrongResult
 from .run import Run
+from .stored import stored
 
 SECTIONS = {section.__name__: section for section in (
     peers.inserts, peers.latency, peers.space, loads.shapes, loads.cliffs, loads.memory,
-    peers.windows, peers.queries)}
+    peers.windows, peers.queries, stored)}
 
 
 def parse_arguments():
