@@ -172,12 +172,27 @@ static void drop_strip(CachedStrip *cached) {
     free_strip(cached);
 }
 
+/* Keys mostly take turns in one order, so those that followed this one last time come next. */
+static void prefetch_followers(const CachedStrip *cached) {
+    enum { LINE = 64, LAST_LINES = 3 };
+    const CachedStrip *next = cached->newer;
+    if (!next)
+        return;
+    size_t used = (size_t)next->strip.count * next->strip.slot_size;
+    for (size_t back = LINE; back <= used && back <= (size_t)LAST_LINES * LINE; back += LINE)
+        prefetch(next->strip.slots.items + used - back, LINE);
+    prefetch(next->strip.gaps.items, sizeof(Gap));
+    for (size_t at = 0; next->newer && at < sizeof *next; at += LINE)
+        prefetch((const char *)next->newer + at, 1);
+}
+
 Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key) {
     CachedStrip *cached = map_first(&strips->by_key, key.hash);
     while (cached && !key_equal(def, (Slice){cached->key, cached->key_size}, key.bytes))
         cached = map_next(&cached->node);
     if (!cached)
         return NULL;
+    prefetch_followers(cached);
     unlink_strip(cached);
     return &cached->strip;
 }

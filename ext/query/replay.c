@@ -57,6 +57,11 @@ OUT_OF_LINE static int page_revise(Page *page, const ResultBatch *batch, size_t 
 FLATTEN static int page_take(void *context, const ResultBatch *batch, char **error) {
     (void)error;
     Page *page = context;
+    for (size_t i = 0; i < batch->count; i++) { /* one key's findings lie scattered */
+        size_t index = rows_index(page->rows.items, page->rows.count, batch_anchor(batch, i).id);
+        if (index < page->rows.count)
+            prefetch(findings_at(page->findings, page->base + index), page->findings->size);
+    }
     for (size_t i = 0; i < batch->count; i++) {
         size_t index = rows_index(page->rows.items, page->rows.count, batch_anchor(batch, i).id);
         if (index == page->rows.count)

@@ -53,8 +53,11 @@ static int next_in_batch(ResultCursor *cursor, Result *out, char **error) {
         return SQLITE_OK;
     }
     size_t index = cursor->search.backward ? batch->count - ++cursor->next : cursor->next++;
-    if (index + 8 < batch->count) /* they lie in order of hash */
-        prefetch(batch->items[index + 8].item, sizeof(ResultParts) + 2 * sizeof(Value));
+    if (index + 16 < batch->count) { /* they lie in order of hash */
+        const ResultParts *sooner = sorted_parts(&batch->items[index + 8]);
+        prefetch(batch->items[index + 16].item, sizeof(ResultParts));
+        prefetch(sooner->count ? sooner->outputs : NULL, sooner->count * sizeof(Value));
+    }
     *out = result_of_parts(sorted_parts(&batch->items[index]));
     return cursor->lazy ? SQLITE_OK : result_make_whole(cursor->view, out, &cursor->room);
 }

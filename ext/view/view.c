@@ -60,16 +60,18 @@ static int waiting_status(const Present *present, Life life, Slice record, Statu
     return SQLITE_OK;
 }
 
-/* Finding a key's own clock is costly, so it is done only where the status depends on it. */
-int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
-                   char **error) {
-    const Question *question = present->question;
+/* The usual case, which needs no schedule: the result has been shown, and is never removed. */
+static inline bool has_shown(const Present *present, int64_t time, int64_t id) {
+    const LifeDef *life = &present->question->life;
     const Head *head = present->own.head;
-    if (!exact && shows_at_once(question) && is_unbounded(question->life.keep) &&
-        !present->own.def->key_lag && life.at.id <= head->sealed && life.at.time <= head->clock) {
-        *out = STATUS_OPEN;
-        return SQLITE_OK;
-    }
+    return life->emit != EMIT_FINAL && is_unbounded(life->keep) && !present->own.def->key_lag &&
+           id <= head->sealed && time + life->delay <= head->clock;
+}
+
+/* Finding a key's own clock is costly, so it is done only where the status depends on it. */
+OUT_OF_LINE static int scheduled_status(const Present *present, Life life, Slice record, bool exact,
+                                        Status *out, char **error) {
+    const Question *question = present->question;
     if (question->waits && (exact || life_needs_closing(&question->life)))
         return waiting_status(present, life, record, out, error);
     Moment moment = present_latest(present);
@@ -85,6 +87,18 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
         return SQLITE_OK;
     TRY(present_moment(present, record, &moment, error));
     *out = status_at(question, life, &moment);
+    return SQLITE_OK;
+}
+
+int present_status(const Present *present, Life life, Slice record, bool exact, Status *out,
+                   char **error) {
+    const Question *question = present->question;
+    const Head *head = present->own.head;
+    if (question->shape != SHAPE_ROWS || question->source ||
+        !has_shown(present, life.at.time, life.at.id))
+        return scheduled_status(present, life, record, exact, out, error);
+    Stamp now = {head->clock, head->sealed, head->flushed};
+    *out = is_frozen(&question->life, life, &now) ? STATUS_FINAL : STATUS_OPEN;
     return SQLITE_OK;
 }
 
@@ -158,7 +172,10 @@ int view_status(const View *view, const Present *present, const Result *result, 
     Status anchor = result->flags & RESULT_LEFT_OPEN    ? STATUS_OPEN
                     : result->flags & RESULT_LEFT_FINAL ? STATUS_FINAL
                                                         : STATUS_PENDING;
-    if (present)
+    int64_t id = result->flags & RESULT_WINDOW ? result->touched : result->at.id;
+    if (present && !exact && has_shown(present, result->at.time, id))
+        anchor = STATUS_OPEN;
+    else if (present)
         TRY(present_status(present, view_life(view, result), result->shown, exact, &anchor, error));
     *out = result_status(result->flags, anchor);
     return SQLITE_OK;

@@ -184,7 +184,7 @@ TEST(damage_is_an_error_or_other_values) {
 }
 
 /* Entries of every kind, with ragged records and times in a few spellings, some of them wrong. */
-static void make_rows(uint64_t *seed, size_t count, Rows *out) {
+static void make_rows(uint64_t *seed, size_t count, bool corrects, Rows *out) {
     static const char *const SPELLINGS[] = {"2024-03-01T00:00:%02d.000Z", "01.03.2024 01:00:%02d",
                                             "2024-03-01", "%d is no time at all"};
     int usual = random_below(seed, LENGTH(SPELLINGS)), odds = 1 + random_below(seed, 40);
@@ -195,7 +195,7 @@ static void make_rows(uint64_t *seed, size_t count, Rows *out) {
         row.at = (Position){odd ? (int64_t)random_next(seed) : 1709251200000 + 1000 * ((int)i % 60),
                             row.at.id + 1 + odd};
         row.at.time = i ? row.at.time : 1709251200000;
-        row.kind = odd ? (unsigned)random_below(seed, 4) : KIND_ROW;
+        row.kind = odd && corrects ? (unsigned)random_below(seed, 4) : KIND_ROW;
         Value values[] = {names(seed, i), text_like(SPELLINGS[odd ? 3 : usual], (int)i % 60),
                           tenths(seed, i), anything(seed, i)};
         row.key_size = (uint32_t)values_encode(values, 1, &texts).size;
@@ -205,15 +205,27 @@ static void make_rows(uint64_t *seed, size_t count, Rows *out) {
     }
 }
 
-static int copy_span(Slice bytes, size_t first, Rows *out) {
+static int copy_span(Slice bytes, size_t first, bool quickly, Rows *out) {
     PackedRows packed = {0};
     int rc = packed_rows_open(&packed, bytes);
     if (rc == SQLITE_OK && first < packed.total)
         rc = packed_rows_seek(&packed, first, packed.total - first);
     if (rc == SQLITE_OK && packed.count)
-        rc = packed_rows_copy(&packed, 0, packed.count, out);
+        rc = (quickly ? packed_rows_copy_quickly : packed_rows_copy)(&packed, 0, packed.count, out);
     packed_rows_free(&packed);
     return rc;
+}
+
+static void expect_same_row(const Row *got, const Row *want) {
+    Value values[4];
+    assert_true(values_decode(row_record(got), values, LENGTH(values), PACK_QUICKLY));
+    Slice again = values_encode(values, LENGTH(values), &texts);
+    assert_true(values_decode(row_record(want), values, LENGTH(values), PACK_DECIMALS));
+    assert_true(slice_equal(again, values_encode(values, LENGTH(values), &texts)));
+    assert_true(slice_equal(row_key(got), row_key(want)));
+    assert_memory_equal(&got->at, &want->at, sizeof got->at);
+    assert_memory_equal(&got->stamp, &want->stamp, sizeof got->stamp);
+    assert_true(got->kind == want->kind && row_target(got) == row_target(want));
 }
 
 TEST(rows_come_back_byte_for_byte_unless_damaged) {
@@ -224,21 +236,26 @@ TEST(rows_come_back_byte_for_byte_unless_damaged) {
         size_t first = (size_t)random_below(&seed, (int)count);
         Rows rows = {0}, got = {0};
         Bytes bytes = {0};
-        make_rows(&seed, count, &rows);
+        make_rows(&seed, count, round % 2, &rows);
         for (size_t i = 0; i < count; i++)
             listed[i].item = &rows.items[i];
         assert_int_equal(pack_rows(&bytes, listed, count, &texts), SQLITE_OK);
         uint8_t *exact = (uint8_t *)unterminated((const char *)bytes.items, bytes.count);
-        assert_int_equal(copy_span((Slice){exact, bytes.count}, first, &got), SQLITE_OK);
+        assert_int_equal(copy_span((Slice){exact, bytes.count}, first, false, &got), SQLITE_OK);
         assert_int_equal(got.count, count - first);
         for (size_t i = 0; i < got.count; i++) {
             Entry a = row_entry(&got.items[i]), b = row_entry(&rows.items[first + i]);
             assert_true(a.at.time == b.at.time && a.at.id == b.at.id &&
                         slice_equal(a.body, b.body));
         }
+        rows_clear(&got);
+        assert_int_equal(copy_span((Slice){exact, bytes.count}, first, true, &got), SQLITE_OK);
+        assert_int_equal(got.count, count - first);
+        for (size_t i = 0; i < got.count; i++)
+            expect_same_row(&got.items[i], &rows.items[first + i]);
         for (int i = 0; i < 10; i++) {
             exact[random_below(&seed, (int)bytes.count)] = (uint8_t)random_next(&seed);
-            int rc = copy_span((Slice){exact, bytes.count}, first, &got);
+            int rc = copy_span((Slice){exact, bytes.count}, first, i % 2, &got);
             assert_true(rc == SQLITE_OK || rc == SQLITE_CORRUPT_VTAB);
         }
         free(exact);

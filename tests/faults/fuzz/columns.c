@@ -28,7 +28,8 @@ static void read_as_rows(Slice bytes) {
     Rows rows = {0};
     if (packed_rows_open(&packed, bytes) == SQLITE_OK &&
         packed_rows_seek(&packed, 0, packed.total < MOST ? packed.total : MOST) == SQLITE_OK)
-        packed_rows_copy(&packed, 0, packed.count, &rows);
+        if (packed_rows_copy(&packed, 0, packed.count, &rows) == SQLITE_OK)
+            packed_rows_copy_quickly(&packed, 0, packed.count, &rows);
     for (size_t i = 0; i < rows.count; i++)
         if (!values_decode(row_record(&rows.items[i]), &(Value){0}, 1, PACK_DECIMALS))
             die("a record cannot be read");
