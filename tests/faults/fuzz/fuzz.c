@@ -3,6 +3,14 @@
 #include <stdarg.h>
 #include <string.h>
 
+/* The library learns where SQLite's allocator is from its first connection. */
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    (void)argc;
+    (void)argv;
+    sqlite3_close(must_open(":memory:"));
+    return 0;
+}
+
 sqlite3 *fuzz_open(void) {
     sqlite3 *db = must_open(":memory:");
     sqlite3_limit(db, SQLITE_LIMIT_LENGTH, 200000);

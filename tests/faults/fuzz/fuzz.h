@@ -7,6 +7,7 @@
 
 #include "../harness/must.h"
 
+int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* A connection on which no SQL function can be asked for a huge value. */

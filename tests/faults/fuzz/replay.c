@@ -20,6 +20,7 @@ static void replay(const char *path) {
 }
 
 int main(int argc, char **argv) {
+    LLVMFuzzerInitialize(&argc, &argv);
     for (int i = 1; i < argc; i++) {
         snprintf(must_context, sizeof must_context, "%s", argv[i]);
         replay(argv[i]);
