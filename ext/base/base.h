@@ -658,6 +658,9 @@ void os_sync_removal(const char *path);
 /* False if the file has been removed, or is too big to map. */
 bool os_size(OsFile file, size_t *out);
 
+/* Overwrites part of a file that is open for writing. */
+bool os_write_zeros(OsFile file, size_t offset, size_t size);
+
 /* The lock belongs to the OsFile, not to the process. SQLITE_BUSY if another is in the way. */
 int os_try_lock(OsFile file, bool exclusive);
 void os_unlock(OsFile file);

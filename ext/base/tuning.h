@@ -67,6 +67,8 @@ enum {
     SORTED_PIECE_ROWS = TUNE(128 << 10, 50),
     /* What the merges after one new run may move of big rows, unless the stream is very long. */
     MERGE_BYTES = TUNE(16 << 20, 8192),
+    /* Erased rows that a run may be read without, before it is built again. */
+    MOST_LEFTOVERS = TUNE(256, 3),
     /* Entries that the buffer works through between looks for an interrupt. */
     POLL_ROWS = TUNE(512, 16),
     /* How often a writer looks for lost runs, and how many rows it restores in one transaction. */

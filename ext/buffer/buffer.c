@@ -35,8 +35,17 @@ static int state_init(BufferState *state) {
     return open_index(state, state->runs.log->def, &state->own);
 }
 
+/* Runs that others have made since the manifest was read go too, and are built again. */
+static void scrub_file(BufferState *state) {
+    Survivors present = {state, .scrubs = true};
+    Collector collector = garbage_collector(&present);
+    block_store_scrub(&state->runs.store, &collector, state->runs.head->erasures);
+}
+
 static void state_free(BufferState *state) {
     tree_store_free(&state->trees);
+    if (state->owes_scrub)
+        scrub_file(state);
     close_others(state);
     close_index(&state->own);
     reading_close(&state->unique);
@@ -91,6 +100,7 @@ void state_close_readings(BufferState *state) {
 }
 
 void state_truncate(BufferState *state, size_t count) {
+    runs_forget_deleted(&state->runs);
     for (OpenIndex *open = &state->own; open; open = open->next)
         index_truncate(&open->index, count);
 }
@@ -121,6 +131,9 @@ static bool part_survives(void *context, uint64_t stream, PartName part) {
     for (size_t i = 0; i < state->segments.count; i++)
         if (part_belongs_to(part, state->segments.items[i].name))
             return true;
+    for (size_t i = 0; i < manifest->leftovers.count && !survivors->scrubs; i++)
+        if (part_belongs_to(part, manifest->leftovers.items[i].name))
+            return true;
     if (!survivors->newest)
         return false;
     for (size_t i = 0; i < state->committed.count; i++)
@@ -142,12 +155,9 @@ Collector garbage_collector(Survivors *survivors) {
 
 enum { RESTORE_RETRY_MICROS = 10000000 };
 
-/* Parts and their blocks are written in order, so the last block stands for them all. */
 static bool is_in_file(Runs *runs, const Index *index, const Run *run) {
-    Section last = SECTION_COUNT - 1;
-    while (!index_has_part(index, run, last))
-        last--;
-    BlockKey key = block_key(runs->store.stream, index_part(index, run, last, 0), LAST_SPOT);
+    Run stored = runs_find_stored(runs, run, index_last_part, index);
+    BlockKey key = block_key(runs->store.stream, index_last_part(index, &stored), LAST_SPOT);
     return block_store_get_exact(&runs->store, &key, NULL) == SQLITE_OK;
 }
 
@@ -278,7 +288,7 @@ void buffer_free(Buffer *buffer) {
     sqlite3_free(buffer->state);
     buffer->state = NULL;
     rows_free(&buffer->tail);
-    array_free(&buffer->manifest);
+    manifest_free(&buffer->manifest);
 }
 
 bool buffer_is_in_place(const Buffer *buffer) {
@@ -308,7 +318,9 @@ int buffer_load(Buffer *buffer, char **error) {
     state_truncate(state, 0);
     rows_clear(&buffer->tail);
     filter_free(&state->filter);
+    state->runs.leftovers.count = 0;
     TRY(manifest_load(&buffer->manifest, &buffer->log->shadow, error));
+    TRY(runs_sort_leftovers(&state->runs));
     array_free(&state->segments);
     state->segments_loaded = false;
     if (state->runs.store.memory.count)
@@ -368,12 +380,38 @@ int buffer_wipe(Buffer *buffer, char **error) {
     return SQLITE_OK;
 }
 
+int buffer_scrub_later(Buffer *buffer, char **error) {
+    BufferState *state = buffer->state;
+    bool secure = false;
+    if (!state->owes_scrub && block_store_is_writable(&state->runs.store))
+        TRY(shadow_deletes_securely(&buffer->log->shadow, &secure, error));
+    state->owes_scrub |= secure;
+    return secure ? runs_prepare(&state->runs, error) : SQLITE_OK;
+}
+
+int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error) {
+    return runs_read_deletes(&buffer->state->runs, range, out, error);
+}
+
+int buffer_hide_deleted(Buffer *buffer, int64_t through, Rows *entries, char **error) {
+    Runs *runs = &buffer->state->runs;
+    size_t kept = 0;
+    TRY(runs_list_deleted(runs, through, error));
+    for (size_t i = 0; i < entries->count; i++)
+        if (!runs_have_deleted(runs, row_target(&entries->items[i]), through))
+            entries->items[kept++] = entries->items[i];
+    entries->count = kept;
+    return SQLITE_OK;
+}
+
 /* ---- Cursors --------------------------------------------------------------------------------- */
 
 static int cursor_seek(Source *source, const Scan *scan, char **error) {
-    (void)error;
     BufferCursor *cursor = (BufferCursor *)source;
     BufferState *state = cursor->buffer->state;
+    int64_t through = cursor->buffer->head->deleted_from ? cursor->deleted_through : 0;
+    if (through)
+        TRY(runs_list_deleted(&state->runs, through, error));
     cursor->reading = &state->unique;
     if (cursor->section != SECTION_UNIQUE) {
         OpenIndex *open;
@@ -381,8 +419,8 @@ static int cursor_seek(Source *source, const Scan *scan, char **error) {
                              &open));
         cursor->reading = &open->reading;
     }
-    return reading_seek(cursor->reading, &(KeySelection){cursor->key, cursor->by_hash, false},
-                        scan);
+    return reading_seek(cursor->reading,
+                        &(KeySelection){cursor->key, cursor->by_hash, false, through}, scan);
 }
 
 FLATTEN static int cursor_next_row(Source *source, const Row **out, char **error) {

@@ -62,7 +62,7 @@ int buffer_begin(Buffer *buffer, char **error);
 void buffer_rest(Buffer *buffer);
 
 /*
-** The next four change the manifest, and need the write lock and a log that holds the whole tail.
+** The next five change the manifest, and need the write lock and a log that holds the whole tail.
 ** After a failure, the buffer must be loaded again.
 */
 
@@ -73,6 +73,15 @@ int buffer_make_run(Buffer *buffer, bool lazily, char **error);
 int buffer_purge(Buffer *buffer, size_t index, EntryFilter filter, void *context, char **error);
 int buffer_drop_run(Buffer *buffer, size_t index, char **error);
 
+/*
+** Takes the entries with these rowids, which are in order, out of the log and the tail, and shows
+** each to `visit` first. With them must go all the entries of their rows. It costs only their
+** blocks, and counts an erasure in the buffer's head.
+*/
+typedef int (*RowVisitor)(void *context, const Row *row);
+int buffer_erase(Buffer *buffer, Head *head, const Sortables *ids, RowVisitor visit, void *context,
+                 char **error);
+
 /* Call after lowering the head's count of entries. */
 int buffer_recount(Buffer *buffer, char **error);
 
@@ -82,6 +91,15 @@ void buffer_remove_files(const Shadow *shadow);
 
 /* Replaces the file, whose free pages would keep erased rows. */
 int buffer_wipe(Buffer *buffer, char **error);
+
+/* If secure_delete is on, has buffer_free() overwrite what the file has beside the present runs. */
+int buffer_scrub_later(Buffer *buffer, char **error);
+
+/* Adds the next piece of the DELETE entries in a range to `out`. It may have none. */
+int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error);
+
+/* Takes out of a list the entries of rows that were deleted by this rowid, but are still logged. */
+int buffer_hide_deleted(Buffer *buffer, int64_t through, Rows *entries, char **error);
 
 /* Fails unless the log's entries are sound, and agree with the manifest, the runs and the tail. */
 int buffer_check(Buffer *buffer, char **error);
@@ -109,6 +127,8 @@ typedef struct {
     Section section;
     Key key;
     bool by_hash;
+    int64_t
+        deleted_through; /* a row that was deleted by this rowid is hidden, as if it were erased */
     struct Reading *reading;
 } BufferCursor;
 

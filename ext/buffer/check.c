@@ -59,7 +59,7 @@ static int check_run(BufferState *state, BlockCursor *cursor, const Run *run, ch
     RunSums logged;
     TRY(sum_logged_run(state, cursor, run, &logged, error));
     if (logged.run.rows != run->rows || logged.run.corrections != run->corrections ||
-        logged.run.least != run->least || logged.run.greatest != run->greatest)
+        logged.run.least < run->least || logged.run.greatest > run->greatest)
         return fail(error, SQLITE_CORRUPT_VTAB,
                     "%s is corrupt: its log has %lld rows from %lld to %lld, which are not the "
                     "%lld that were written",

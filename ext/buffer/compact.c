@@ -21,7 +21,7 @@ static int write_own_index(BufferState *state, const Run *run, char **error) {
     const Shadow *shadow = &state->runs.log->shadow;
     CatalogEntries streams = {0};
     Arena arena = {0};
-    Survivors survivors = {state, run, state->swept ? NULL : &streams};
+    Survivors survivors = {state, run, .streams = state->swept ? NULL : &streams};
     Collector collector = garbage_collector(&survivors);
     int rc = state->swept
                  ? SQLITE_OK
@@ -32,6 +32,11 @@ static int write_own_index(BufferState *state, const Run *run, char **error) {
     array_free(&streams);
     arena_free(&arena);
     return rc;
+}
+
+static int save_manifest(Buffer *buffer, char **error) {
+    TRY(runs_sort_leftovers(&buffer->state->runs));
+    return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
 }
 
 static int write_tail(BufferState *state, const Run *run, char **error) {
@@ -161,7 +166,7 @@ int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
     rows_clear(&buffer->tail);
     if (!lazily)
         TRY(merge_runs(state, error));
-    return manifest_save(manifest, &buffer->log->shadow, error);
+    return save_manifest(buffer, error);
 }
 
 /* ---- Taking entries out ---------------------------------------------------------------------- */
@@ -201,7 +206,7 @@ static int replace_run(Buffer *buffer, size_t index, Run run, int64_t latest, ch
     manifest_replace(&buffer->manifest, index, 1, run);
     if (extended)
         TRY(save_segments(buffer->state, error));
-    return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
+    return save_manifest(buffer, error);
 }
 
 /* What is left gets a new name, and is built when it is first read. */
@@ -223,5 +228,121 @@ int buffer_drop_run(Buffer *buffer, size_t index, char **error) {
 
 int buffer_recount(Buffer *buffer, char **error) {
     buffer->manifest.accepted = head_entries(buffer->head) - (int64_t)buffer->tail.count;
-    return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
+    return save_manifest(buffer, error);
+}
+
+/* ---- Erasing rows ---------------------------------------------------------------------------- */
+
+typedef struct {
+    Buffer *buffer;
+    const Sortable *next, *end; /* the rowids that are still to be met */
+    RowVisitor visit;
+    void *context;
+
+    Run *run;         /* that they are being taken from, or NULL for the tail */
+    uint64_t name;    /* which it had before */
+    size_t leftovers; /* how many it has */
+} Erasure;
+
+/* A correction makes its row a leftover only if the row's own entry is in an earlier run. */
+static int leave_run(Erasure *erasure, const Row *entry) {
+    Run *run = erasure->run;
+    run->rows--;
+    run->corrections -= entry->kind != KIND_ROW;
+    run->name = hash_integer((uint64_t)entry->at.id, run->name);
+    if ((entry->kind != KIND_ROW && row_target(entry) >= run->first_id) ||
+        erasure->leftovers++ >= MOST_LEFTOVERS)
+        return SQLITE_OK;
+    return array_push(&erasure->buffer->manifest.leftovers,
+                      (Leftover){run->first_id, erasure->name, row_place(entry)});
+}
+
+static int erase_entry(void *context, Entry *entry, bool *keep) {
+    Erasure *erasure = context;
+    Row row;
+    while (erasure->next < erasure->end && erasure->next->key < (uint64_t)entry->at.id)
+        erasure->next++;
+    *keep = erasure->next == erasure->end || erasure->next->key != (uint64_t)entry->at.id;
+    if (*keep)
+        return SQLITE_OK;
+    if (!record_load(erasure->buffer->log->def, entry, &row))
+        return SQLITE_CORRUPT_VTAB;
+    TRY(erasure->visit(erasure->context, &row));
+    return erasure->run ? leave_run(erasure, &row) : SQLITE_OK;
+}
+
+/* An entry may have expired, and its block with it. */
+static int erase_from_log(Erasure *erasure, int64_t first_id, int64_t last_id, char **error) {
+    BlockTable *log = &erasure->buffer->log->rows;
+    while (erasure->next < erasure->end && erasure->next->key <= (uint64_t)last_id) {
+        int64_t id = (int64_t)erasure->next->key;
+        if (id >= first_id)
+            TRY(blocks_filter_one(log, id, first_id, erase_entry, erasure, error));
+        erasure->next += erasure->next < erasure->end && erasure->next->key <= (uint64_t)id;
+    }
+    return SQLITE_OK;
+}
+
+/* With too many leftovers it is better built again, which it is when it is next read. */
+static int erase_from_run(Erasure *erasure, size_t index, char **error) {
+    Manifest *manifest = &erasure->buffer->manifest;
+    Run *run = erasure->run = &manifest->items[index];
+    erasure->name = run->name;
+    erasure->leftovers = 0;
+    for (size_t i = 0; i < manifest->leftovers.count; i++)
+        erasure->leftovers += manifest->leftovers.items[i].run == run->first_id;
+    TRY(erase_from_log(erasure, run->first_id, run->last_id, error));
+    if (erasure->leftovers > MOST_LEFTOVERS || run->rows == 0)
+        manifest_replace(manifest, index, 1, *run);
+    return SQLITE_OK;
+}
+
+/* The entries after the first that goes are set aside, and put back. */
+static int erase_from_tail(Buffer *buffer, const Sortable *next, const Sortable *end, Rows *aside) {
+    Rows *tail = &buffer->tail;
+    int64_t first = (int64_t)next->key;
+    for (size_t i = rows_find(tail->items, tail->count, first); i < tail->count; i++) {
+        uint64_t id = (uint64_t)tail->items[i].at.id;
+        while (next < end && next->key < id)
+            next++;
+        if (next == end || next->key != id)
+            TRY(rows_add(aside, &tail->items[i]));
+    }
+    buffer_truncate(buffer, first - 1);
+    for (size_t i = 0; i < aside->count; i++)
+        TRY(rows_add(tail, &aside->items[i]));
+    return SQLITE_OK;
+}
+
+static int erase_everywhere(Erasure *erasure, char **error) {
+    Buffer *buffer = erasure->buffer;
+    const Manifest *manifest = &buffer->manifest;
+    for (size_t left = manifest->count; left > 0; left--)
+        TRY(erase_from_run(erasure, manifest->count - left, error));
+    while (erasure->next < erasure->end && erasure->next->key <= (uint64_t)manifest->covered)
+        erasure->next++;
+    if (erasure->next == erasure->end)
+        return SQLITE_OK;
+    Rows aside = {0};
+    int rc = erase_from_tail(buffer, erasure->next, erasure->end, &aside);
+    rows_free(&aside);
+    erasure->run = NULL;
+    return rc == SQLITE_OK ? erase_from_log(erasure, manifest->covered + 1, LAST_BLOCK_ID, error)
+                           : rc;
+}
+
+/* The segments list the results of expired rows, and an erased row has none, so they still hold. */
+int buffer_erase(Buffer *buffer, Head *head, const Sortables *ids, RowVisitor visit, void *context,
+                 char **error) {
+    BufferState *state = buffer->state;
+    Erasure erasure = {buffer, ids->items, ids->items + ids->count, visit, .context = context};
+    TRY(state_load_segments(state, error));
+    bool had_segments =
+        state->segments.count && segments_are_current(&state->segments, &buffer->manifest, head);
+    head->erasures++;
+    state_close_readings(state);
+    runs_forget_deleted(&state->runs);
+    TRY(erase_everywhere(&erasure, error));
+    TRY(buffer_recount(buffer, error));
+    return had_segments ? save_segments(state, error) : SQLITE_OK;
 }

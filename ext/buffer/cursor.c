@@ -66,8 +66,12 @@ static bool at_edge(const Walk *walk, const Lane *lane) {
 /* Finds the lane's place: for a run, in the block that covers it, which may have to be rebuilt. */
 OUT_OF_LINE static int enter_lane(Walk *walk, Lane *lane, Position from, char **error) {
     int rc = SQLITE_OK, attempts = 0;
-    while (lane->run && (rc = run_find(&lane->reader, (Spot){walk->hash, from})) == SQLITE_NOTFOUND)
+    while (lane->run &&
+           (rc = run_find(&lane->reader, (Spot){walk->hash, from})) == SQLITE_NOTFOUND) {
         TRY(build_missing(walk->runs, walk->index, lane->run, NULL, &attempts, error));
+        lane->stored = *lane->run;
+        lane->reader.name = index_part(walk->index, lane->run, walk->section, 0);
+    }
     TRY(rc);
     Scan scan = {.from = from, .backward = walk->backward};
     size_t low = 0;
@@ -106,9 +110,11 @@ static int make_lanes(Walk *walk) {
         const Run *run = &manifest->items[i];
         if (!index_has_part(walk->index, run, walk->section))
             continue;
-        PartName part = index_part(walk->index, run, walk->section, 0);
+        Run stored = runs_find_stored(walk->runs, run, index_last_part, walk->index);
+        PartName part = index_part(walk->index, &stored, walk->section, 0);
+        walk->has_leftovers |= stored.name != run->name;
         walk->lanes.items[walk->lanes.count++] =
-            (Lane){.run = run, .reader = run_reader(&walk->runs->store, part)};
+            (Lane){run, stored, .reader = run_reader(&walk->runs->store, part)};
     }
     walk->lanes.items[walk->lanes.count++] = (Lane){0};
     return SQLITE_OK;
@@ -255,6 +261,7 @@ static void walk_close(Walk *walk) {
     for (size_t i = 0; i < walk->lanes.count; i++)
         run_reader_free(&walk->lanes.items[i].reader);
     array_free(&walk->lanes);
+    walk->has_leftovers = false;
     walk->leader = NULL;
     walk->finished = true;
 }
@@ -288,10 +295,19 @@ static bool reading_same_key(const Reading *reading, Slice a, Slice b) {
     return key_equal(reading->rows.index->def, a, b);
 }
 
+static bool is_hidden(const Reading *reading, const Row *row) {
+    const Runs *runs = reading->rows.runs;
+    int64_t through = reading->wanted.deleted_through;
+    return ((reading->rows.has_leftovers || reading->corrections.has_leftovers) &&
+            runs_have_leftover(runs, row_place(row), row_place(row))) ||
+           (through && runs_have_deleted(runs, row_target(row), through));
+}
+
 static bool is_wanted(const Reading *reading, const Row *row) {
     return row->at.id >= reading->scan.first_id && row->at.id <= reading->scan.last_id &&
            (reading->wanted.by_hash ||
-            reading_same_key(reading, row_key(row), reading->wanted.key.bytes));
+            reading_same_key(reading, row_key(row), reading->wanted.key.bytes)) &&
+           !is_hidden(reading, row);
 }
 
 /* Takes the corrections of the row at this position, and keeps those that the scan wants. */
@@ -480,7 +496,9 @@ static int take_if_allowed(SkipAttempt *attempt, const TreeNode *node) {
     Position last = far_end(attempt->walk, node);
     bool allowed = node->rows <= skip->most_rows &&
                    node->last_id <= attempt->reading->scan.last_id &&
-                   !walk_precedes(attempt->walk, attempt->bound, last);
+                   !walk_precedes(attempt->walk, attempt->bound, last) &&
+                   !(attempt->lane->stored.name != attempt->lane->run->name &&
+                     runs_have_leftover(attempt->walk->runs, node->first, node->last));
     if (allowed)
         TRY(is_alone_until(attempt, last, &allowed));
     if (!allowed)
@@ -587,7 +605,8 @@ OUT_OF_LINE static int try_lane(Reading *reading, TreeStore *store, Lane *lane, 
                                 char **error) {
     Walk *walk = &reading->rows;
     Position bound = walk_precedes(walk, skip->bound, reading->end) ? skip->bound : reading->end;
-    RunTree tree = run_tree(store, walk->index, lane->run, reading->wanted.key, skip->aggregator);
+    RunTree tree =
+        run_tree(store, walk->index, &lane->stored, reading->wanted.key, skip->aggregator);
     SkipAttempt attempt = {reading, walk, lane, skip, bound, tree, error};
     if (lane->tree == TREE_UNSOUGHT) {
         lane->tree = TREE_SOUGHT;

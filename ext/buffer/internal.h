@@ -98,6 +98,12 @@ typedef struct {
     Manifest *manifest;
     const Rows *tail;
     BlockStore store;
+    Sortables leftovers; /* the manifest's, under their times and in range order */
+
+    /* The rows that have been deleted but not erased, as far as a replay has needed them. */
+    Map deleted;
+    Arena deleted_room;
+    int64_t deleted_through;
 
     /* Room to build runs in. It is kept through a transaction, which saves page faults. */
     Sortables sorted;
@@ -117,6 +123,27 @@ OUT_OF_LINE int runs_poll(Runs *runs, char **error);
 static inline int runs_count_work(Runs *runs, char **error) {
     return ++runs->unpolled < POLL_ROWS ? SQLITE_OK : runs_poll(runs, error);
 }
+
+/* Call when the manifest has changed. */
+int runs_sort_leftovers(Runs *runs);
+
+/* True if a leftover lies from one position to the other. */
+bool runs_have_leftover(const Runs *runs, Position first, Position last);
+
+/* The run under a name that the store has a part for, given how to name that; or else as it is. */
+typedef PartName (*PartNamer)(const void *context, const Run *run);
+Run runs_find_stored(Runs *runs, const Run *run, PartNamer namer, const void *context);
+
+/* A PartNamer for an Index. Its parts are written in order, so the last stands for them all. */
+PartName index_last_part(const void *index, const Run *run);
+
+/* Brings `deleted` up to this rowid; says whether it has a row, deleted by a rowid; and empties it.
+ */
+int runs_list_deleted(Runs *runs, int64_t through, char **error);
+bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through);
+void runs_forget_deleted(Runs *runs);
+
+int runs_read_deletes(Runs *runs, LogRange *range, Rows *out, char **error);
 
 /* Frees the room in which runs were built. */
 void runs_rest(Runs *runs);
@@ -238,7 +265,7 @@ int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log
 /* A cache of pages, and those that have yet to be written to the file. */
 typedef struct {
     Runs *runs;
-    int64_t erasures; /* the stream's, when the pages were made */
+    int64_t erasures; /* the stream's, when the unsaved pages were made */
     Map pages;
     Arena arena;
     Bytes fetched;
@@ -255,7 +282,7 @@ bool tree_store_lasts(const TreeStore *store);
 /* Writes the new pages to the file, if they took at least this many rows to make. Runs no SQL. */
 void tree_store_save(TreeStore *store, int64_t least_rows);
 
-/* Empties the cache if it is too big, or may know of rows that have been erased. */
+/* Empties the cache if it is too big, and gives up saving pages that may know of erased rows. */
 void tree_store_trim(TreeStore *store);
 
 /* Forgets every page that is not in the file. */
@@ -316,6 +343,7 @@ typedef enum {
 /* A walk's place in one run, or in the tail. */
 typedef struct {
     const Run *run; /* NULL for the tail */
+    Run stored;     /* the same, under the name that is read */
     LaneState state;
     Position next;
     size_t gap; /* between the reader's entries, or the tail's matches */
@@ -338,6 +366,7 @@ typedef struct {
     Lane *leader;   /* is the nearest until it passes the rival */
     Position rival; /* no other lane has an entry before this */
     bool finished;
+    bool has_leftovers; /* some lane is read under an earlier name */
 } Walk;
 
 /* Rows that borrow their bytes. */
@@ -346,8 +375,9 @@ typedef ARRAY(Row) RowViews;
 /* What to read. */
 typedef struct {
     Key key;
-    bool by_hash;   /* every entry with the key's hash, whatever its key */
-    bool tail_only; /* no run has such an entry */
+    bool by_hash;            /* every entry with the key's hash, whatever its key */
+    bool tail_only;          /* no run has such an entry */
+    int64_t deleted_through; /* as in a BufferCursor; runs_list_deleted() has been called */
 } KeySelection;
 
 /* A scan of one key's entries in an index. */
@@ -414,6 +444,7 @@ typedef struct BufferState {
 
     ARRAY(uint64_t) committed; /* the runs that others may be reading, and a rollback needs */
     bool swept;                /* the runs of streams that are gone have been deleted */
+    bool owes_scrub;           /* the file may have rows that were erased with secure_delete on */
     int64_t restore_after;     /* when to look for lost runs again, in microseconds */
 } BufferState;
 
@@ -437,6 +468,7 @@ typedef struct {
     const BufferState *state;
     const Run *newest;             /* if not NULL, this run and those that a rollback needs */
     const CatalogEntries *streams; /* all in the database, or NULL to spare every other's parts */
+    bool scrubs;                   /* the parts that have leftovers go too */
 } Survivors;
 
 Collector garbage_collector(Survivors *survivors);

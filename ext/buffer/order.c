@@ -156,10 +156,24 @@ void listing_release(Listing *listing) {
 typedef struct {
     Runs *runs;
     Listing *listing;
+    const Run *run;
     Bounds rowids;
     RunReader reader;
     char **error;
 } SortedPiece;
+
+/* A PartNamer. */
+static PartName piece_part(const void *context, const Run *run) {
+    const SortedPiece *piece = context;
+    const Listing *listing = piece->listing;
+    uint64_t name = hash_integer((uint64_t)piece->rowids.last,
+                                 (uint64_t)piece->rowids.first << 1 | listing->unique);
+    for (int i = 0; i < listed_column_count(listing); i++) {
+        const Column *column = &listing->def->columns[listed_column(listing, i)];
+        name = hash_integer((uint64_t)column->position << 8 | column->collation, name);
+    }
+    return (PartName){hash_integer(run->name, name), part_owner(run->name, PART_INDEX), 0};
+}
 
 /* A correction may bring its row under another of a view's keys, but keeps its unique value. */
 static int list_entry(Runs *runs, Listing *listing, const Row *row, char **error) {
@@ -267,19 +281,11 @@ static int list_piece(SortedPiece *piece) {
         }
         listing_sort(piece->listing);
         TRY(runs_prepare_rebuild(piece->runs, &attempts, piece->error));
+        run_reader_free(&piece->reader);
+        piece->reader = run_reader(&piece->runs->store, piece_part(piece, piece->run));
         TRY(build_piece(piece));
     }
     return SQLITE_OK;
-}
-
-static PartName piece_part(const Listing *listing, const Run *run, Bounds rowids) {
-    uint64_t name =
-        hash_integer((uint64_t)rowids.last, (uint64_t)rowids.first << 1 | listing->unique);
-    for (int i = 0; i < listed_column_count(listing); i++) {
-        const Column *column = &listing->def->columns[listed_column(listing, i)];
-        name = hash_integer((uint64_t)column->position << 8 | column->collation, name);
-    }
-    return (PartName){hash_integer(run->name, name), part_owner(run->name, PART_INDEX), 0};
 }
 
 static int list_run(Runs *runs, Listing *listing, const Run *run, char **error) {
@@ -287,8 +293,9 @@ static int list_run(Runs *runs, Listing *listing, const Run *run, char **error) 
     for (int64_t first = run->first_id; rc == SQLITE_OK && first <= run->last_id;
          first += SORTED_PIECE_ROWS) {
         Bounds rowids = {first, saturate(wide_min(run->last_id, first + SORTED_PIECE_ROWS - 1))};
-        SortedPiece piece = {runs, listing, rowids,
-                             run_reader(&runs->store, piece_part(listing, run, rowids)), error};
+        SortedPiece piece = {runs, listing, run, rowids, .error = error};
+        Run stored = runs_find_stored(runs, run, piece_part, &piece);
+        piece.reader = run_reader(&runs->store, piece_part(&piece, &stored));
         rc = list_piece(&piece);
         run_reader_free(&piece.reader);
     }

@@ -53,8 +53,145 @@ void runs_rest(Runs *runs) {
 
 void runs_free(Runs *runs) {
     runs_rest(runs);
+    runs_forget_deleted(runs);
+    array_free(&runs->leftovers);
     sql_finalize(&runs->poll);
     block_store_free(&runs->store);
+}
+
+/* ---- Leftovers ------------------------------------------------------------------------------- */
+
+static Position leftover_at(const Runs *runs, size_t index) {
+    return ((const Leftover *)runs->leftovers.items[index].item)->at;
+}
+
+int runs_sort_leftovers(Runs *runs) {
+    const Leftover *all = runs->manifest->leftovers.items;
+    Sortables *sorted = &runs->leftovers;
+    for (sorted->count = 0; sorted->count < runs->manifest->leftovers.count; all++)
+        TRY(array_push(sorted, (Sortable){(uint64_t)all->at.id, all}));
+    TRY(sort_distinct(sorted));
+    for (size_t i = 0; i < sorted->count; i++)
+        sorted->items[i].key = signed_key(leftover_at(runs, i).time);
+    return sort_stable(sorted->items, sorted->count);
+}
+
+OUT_OF_LINE bool runs_have_leftover(const Runs *runs, Position first, Position last) {
+    size_t index = 0;
+    SKIP_WHILE(index, runs->leftovers.count, position_less(leftover_at(runs, index), first));
+    return index < runs->leftovers.count && !position_less(last, leftover_at(runs, index));
+}
+
+/* A part's blocks are written in order, so the last stands for them all. */
+static bool is_stored(Runs *runs, PartName part) {
+    BlockKey key = block_key(runs->store.stream, part, LAST_SPOT);
+    return block_store_has(&runs->store, &key);
+}
+
+/* The oldest name is the likeliest, after the present one. */
+OUT_OF_LINE Run runs_find_stored(Runs *runs, const Run *run, PartNamer namer, const void *context) {
+    Run earlier = *run;
+    for (size_t i = 0; i < runs->manifest->leftovers.count; i++) {
+        const Leftover *leftover = &runs->manifest->leftovers.items[i];
+        if (leftover->run != run->first_id || leftover->name == earlier.name)
+            continue;
+        if (earlier.name == run->name && is_stored(runs, namer(context, run)))
+            break;
+        earlier.name = leftover->name;
+        if (is_stored(runs, namer(context, &earlier)))
+            return earlier;
+    }
+    return *run;
+}
+
+PartName index_last_part(const void *index, const Run *run) {
+    Section last = SECTION_COUNT - 1;
+    while (!index_has_part(index, run, last))
+        last--;
+    return index_part(index, run, last, 0);
+}
+
+/* ---- Rows that are deleted but still logged ----------------------------------------------------
+ */
+
+typedef struct {
+    MapNode node;
+    int64_t id, entry; /* the row's rowid, and that of its DELETE */
+} DeletedRow;
+
+static int keep_deletes(const Row *entries, size_t count, Rows *out) {
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].kind == KIND_DELETE)
+            TRY(rows_add(out, &entries[i]));
+    return SQLITE_OK;
+}
+
+int runs_read_deletes(Runs *runs, LogRange *range, Rows *out, char **error) {
+    const Manifest *manifest = runs->manifest;
+    const Rows *tail = runs->tail;
+    size_t next = 0;
+    while (next < manifest->count &&
+           (manifest->items[next].last_id <= range->after || !manifest->items[next].corrections))
+        next++;
+    if (next == manifest->count || manifest->items[next].first_id > range->last) {
+        size_t first = rows_find(tail->items, tail->count, range->after + 1);
+        size_t end = rows_find(tail->items, tail->count, range->last + 1);
+        range->after = range->last;
+        return first < end ? keep_deletes(tail->items + first, end - first, out) : SQLITE_OK;
+    }
+    const Run *run = &manifest->items[next];
+    LogRange piece = {saturate(wide_max(range->after, run->first_id - 1)),
+                      saturate(wide_min(range->last, run->last_id)), INT64_MIN, TAIL_ROWS,
+                      TAIL_BYTES};
+    Rows entries = {0};
+    int rc = log_read(runs->log, &piece, &entries, error);
+    if (rc == SQLITE_OK)
+        rc = keep_deletes(entries.items, entries.count, out);
+    rows_free(&entries);
+    range->after = piece.after;
+    return rc;
+}
+
+static int add_deleted(Runs *runs, const Rows *deletes) {
+    for (const Row *entry = deletes->items; entry < deletes->items + deletes->count; entry++) {
+        DeletedRow *row = arena_object(&runs->deleted_room, sizeof *row);
+        if (!row)
+            return SQLITE_NOMEM;
+        *row = (DeletedRow){
+            {NULL, hash_integer((uint64_t)row_target(entry), 0)}, row_target(entry), entry->at.id};
+        TRY(map_add(&runs->deleted, &row->node));
+    }
+    return SQLITE_OK;
+}
+
+OUT_OF_LINE int runs_list_deleted(Runs *runs, int64_t through, char **error) {
+    LogRange range = {saturate(wide_max(runs->deleted_through, runs->head->deleted_from - 1)),
+                      .last = saturate(wide_min(through, runs->head->last_id))};
+    Rows deletes = {0};
+    int rc = SQLITE_OK;
+    for (; rc == SQLITE_OK && range.after < range.last; rows_clear(&deletes)) {
+        block_store_pause(&runs->store);
+        rc = runs_read_deletes(runs, &range, &deletes, error);
+        if (rc == SQLITE_OK && deletes.count)
+            rc = add_deleted(runs, &deletes);
+        if (rc == SQLITE_OK)
+            runs->deleted_through = range.after;
+    }
+    rows_free(&deletes);
+    return rc;
+}
+
+OUT_OF_LINE bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through) {
+    const DeletedRow *row = map_first(&runs->deleted, hash_integer((uint64_t)id, 0));
+    while (row && row->id != id)
+        row = map_next(&row->node);
+    return row && row->entry <= through;
+}
+
+void runs_forget_deleted(Runs *runs) {
+    map_free(&runs->deleted, NULL);
+    arena_free(&runs->deleted_room);
+    runs->deleted_through = 0;
 }
 
 /* ---- Reading a part -------------------------------------------------------------------------- */

@@ -74,13 +74,23 @@ static int add_to_batch(Bytes *batch, const BlockKey *key, Slice page) {
     return rc;
 }
 
-/* `rows` is how many rows were read to make it. */
-static int tree_store_put(TreeStore *store, const BlockKey *key, Slice page, int64_t rows,
-                          char **error) {
+static bool has_leftovers(const Manifest *manifest, const Run *run) {
+    for (size_t i = 0; i < manifest->leftovers.count; i++)
+        if (manifest->leftovers.items[i].name == run->name)
+            return true;
+    return false;
+}
+
+/* `rows` is how many were read to make it. One that may know of erased rows stays in memory. */
+static int tree_store_put(TreeStore *store, const Run *run, const BlockKey *key, Slice page,
+                          int64_t rows, char **error) {
     if (!find_page(store, key))
         TRY(cache_page(store, key, page, &(Slice){0}));
-    if (!block_store_is_writable(&store->runs->store))
+    if (!block_store_is_writable(&store->runs->store) ||
+        has_leftovers(store->runs->manifest, run)) {
+        store->refused = true;
         return SQLITE_OK;
+    }
     if (store->unsaved.count == 0)
         TRY(runs_prepare(store->runs, error));
     TRY(add_to_batch(&store->unsaved, key, page));
@@ -136,11 +146,11 @@ static size_t cache_limit(const TreeStore *store) {
 }
 
 void tree_store_trim(TreeStore *store) {
-    if (store->erasures == store->runs->head->erasures &&
-        (store->arena.used <= TREE_CACHE_BYTES || store->arena.used <= cache_limit(store)))
-        return;
-    tree_store_save(store, 0);
-    tree_store_clear(store);
+    bool is_full = store->arena.used > TREE_CACHE_BYTES && store->arena.used > cache_limit(store);
+    if (is_full || store->erasures != store->runs->head->erasures)
+        tree_store_save(store, 0);
+    if (is_full)
+        tree_store_clear(store);
     store->erasures = store->runs->head->erasures;
 }
 
@@ -272,7 +282,8 @@ static int store_page(TreeBuilder *builder, int level, int64_t number, TreePage 
     *out = (TreePage){bytes_slice(&builder->page), level, header[1], 0};
     int64_t rows = number == 0 && out->count ? tree_page_node(out, 0).rows : 0;
     BlockKey key = page_key(builder->tree, number);
-    return tree_store_put(builder->tree->store, &key, out->bytes, rows, builder->error);
+    return tree_store_put(builder->tree->store, builder->tree->run, &key, out->bytes, rows,
+                          builder->error);
 }
 
 /* Makes a node at this level of what the aggregator has been given. */

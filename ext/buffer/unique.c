@@ -55,10 +55,13 @@ void filter_add_tail(Filter *filter, const Runs *runs) {
 static int filter_add_runs(Filter *filter, Runs *runs, const Index *index, char **error) {
     for (size_t i = 0; i < runs->manifest->count; i++) {
         const Run *run = &runs->manifest->items[i];
-        PartName part = index_part(index, run, SECTION_UNIQUE, 0);
+        Run stored = runs_find_stored(runs, run, index_last_part, index);
+        PartName part = index_part(index, &stored, SECTION_UNIQUE, 0);
         int rc, attempts = 0;
-        while ((rc = runs_visit_part(runs, part, filter_add, filter, error)) == SQLITE_NOTFOUND)
+        while ((rc = runs_visit_part(runs, part, filter_add, filter, error)) == SQLITE_NOTFOUND) {
             TRY(build_missing(runs, index, run, NULL, &attempts, error));
+            part = index_part(index, run, SECTION_UNIQUE, 0);
+        }
         TRY(rc);
     }
     return SQLITE_OK;

@@ -4,7 +4,8 @@
 ** An INSERT only adds an entry to its stream's tail. The entries are applied to the views when one
 ** of those is read, when enough are waiting, and at the commit. The commit takes the streams that
 ** have changed, each before those that it feeds. For each it ends the batch, applies the entries
-** and sends the changes to the sinks. Only then do rows expire, and long tails become runs.
+** and sends the changes to the sinks. Only then are deleted rows erased, do rows expire, and do
+** long tails become runs.
 **
 ** SQLite tells each table that was written of a savepoint, a rollback or a commit, and whichever is
 ** told passes it on to every stream that has joined. That includes streams which SQLite does not
@@ -322,6 +323,7 @@ static int keep_what_views_need(Stream *stream, char **error) {
 static int expire_and_make_run(Stream *stream, void *unused, char **error) {
     (void)unused;
     const Rows *tail = &stream->buffer.tail;
+    TRY(stream_erase_deleted(stream, error));
     if (retention_is_due(stream))
         TRY(keep_what_views_need(stream, error));
     TRY(retention_expire(stream, error));

@@ -272,6 +272,9 @@ int stream_apply_for_reader(Stream *stream, char **error);
  * writing. */
 int stream_update_layers(Stream *stream, Cause cause, char **error);
 
+/* Erases the rows that have been deleted, if its views, which are open, have had every entry. */
+int stream_erase_deleted(Stream *stream, char **error);
+
 /* Does the work with the stream's views refreshed and open, and keeps them so until it returns. */
 int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error);
 

@@ -99,6 +99,16 @@ static int filter_row(void *context, Entry *entry, bool *keep) {
     return row.at.id <= stream->head.applied ? trace_erased(erasing, &row) : SQLITE_OK;
 }
 
+/* A frozen result may still have a row of the key that was deleted long ago. */
+static int forget_tombstone(void *context, const Correction *tombstone) {
+    Erasing *erasing = context;
+    if (tombstone->hash != erasing->forget->key.hash)
+        return SQLITE_OK;
+    erasing->found = true;
+    TRY(note_id(erasing, tombstone->id));
+    return rewrite_trace_erased(&erasing->rewrite, tombstone, true);
+}
+
 static int filter_dropped(void *context, Entry *entry, bool *keep) {
     Erasing *erasing = context;
     Head *head = &erasing->rewrite.stream->head;
@@ -247,8 +257,8 @@ static int scrub_files(Erasing *erasing) {
     Stream *stream = rewrite->stream;
     const Shadow *shadow = &stream->log.shadow;
     char **error = rewrite->error;
-    int64_t secure;
-    TRY(sql_integer(shadow->db, &secure, error, "PRAGMA \"%w\".secure_delete", shadow->schema));
+    bool secure;
+    TRY(shadow_deletes_securely(shadow, &secure, error));
     if (!secure)
         return SQLITE_OK;
     TRY(tell_sinks(erasing));
@@ -271,7 +281,9 @@ static int erase_key(Stream *stream, void *argument, char **error) {
     for (size_t i = 0; i < writers->count; i++)
         erasing->needs_ids |= needs_ids(&writers->items[i]->view, stream);
     TRY(erase_kept_rows(erasing));
+    TRY(each_tombstone(stream, forget_tombstone, erasing, error));
     TRY(rewrite_log(rewrite, filter_row, erasing));
+    TRY(clocks_forget(&stream->buffer, erasing->forget->key, error));
     TRY(blocks_filter(&stream->log.dropped, 1, HEAD_ID, filter_dropped, erasing, error));
     TRY(erase_own_results(erasing));
     for (size_t i = 0; i < rewrite->views.count; i++)

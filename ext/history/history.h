@@ -12,7 +12,7 @@
 */
 #pragma once
 
-#include "stream/stream.h"
+#include "view/view.h"
 
 typedef struct {
     sqlite3_value *time;
@@ -29,3 +29,28 @@ typedef struct {
 
 /* Erases one key from a stream and its views. The argument is a Forget. */
 int stream_forget(Stream *stream, void *forget, char **error);
+
+/* ---- What a replay cannot know --------------------------------------------------------------- */
+
+/*
+** The keys and times of entries that were removed or changed. They tell which results may differ
+** now. All zero is empty.
+*/
+typedef struct {
+    Map keys; /* under the view's key */
+    Arena arena;
+    Rows rekeyed;
+    int64_t expired_before; /* for a key that traces_add_expired() was given */
+} Traces;
+
+/* Adds the deleted rows of the stream that makes up the view's ranges. Its streams are entered. */
+int traces_load(Traces *traces, const View *view, char **error);
+
+/*
+** Says whether a result may rightly differ from a replay, because it froze with such a row in it.
+** Unless it `is_stored`, only its anchor counts, and the question is whether it may be missing.
+*/
+int traces_excuse(Traces *traces, const View *view, const Result *result, bool is_stored, bool *out,
+                  char **error);
+
+void traces_free(Traces *traces);

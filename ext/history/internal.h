@@ -2,20 +2,8 @@
 #pragma once
 
 #include "history/history.h"
-#include "view/view.h"
 
 /* ---- Traces ---------------------------------------------------------------------------------- */
-
-/*
-** The keys and times of entries that were removed or changed. They tell which results may differ
-** now. All zero is empty.
-*/
-typedef struct {
-    Map keys; /* under the view's key */
-    Arena arena;
-    Rows rekeyed;
-    int64_t expired_before; /* for a key that traces_add_expired() was given */
-} Traces;
 
 /* Adds an entry of the stream whose rows make up the view's ranges. */
 int traces_add(Traces *traces, const View *view, const Row *entry);
@@ -23,7 +11,12 @@ int traces_add(Traces *traces, const View *view, const Row *entry);
 /* Stands for whatever rows a key of that stream had before this time. */
 int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line);
 
-void traces_free(Traces *traces);
+/* Adds a row of that stream of which only the hash of its own key is known. */
+int traces_add_erased(Traces *traces, const View *view, uint64_t hash, int64_t time);
+
+/* Visits the tombstones of a stream. The visitor may take the one that it is given out. */
+typedef int (*TombstoneVisitor)(void *context, const Correction *tombstone);
+int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error);
 
 /* ---- The scratch copy ------------------------------------------------------------------------ */
 
@@ -101,6 +94,10 @@ int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context);
 
 /* Call for each entry that the filter takes out, to keep the index of corrections in step. */
 int rewrite_unindex(Rewrite *rewrite, const Row *entry);
+
+/* Tells the views of an erased row. With `removed`, nothing of it is to stay in them or the index.
+ */
+int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, bool removed);
 
 /* Rebuilds the views, once each has been told what changed. */
 int rewrite_views(Rewrite *rewrite, Cause cause);

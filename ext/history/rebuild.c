@@ -224,7 +224,7 @@ static int count_past_cutoff(ViewWriter *writer, int64_t *out, char **error) {
     return rc;
 }
 
-/* Rows that have expired can no longer be counted, so their part of the tally is carried over. */
+/* Rows that have expired or been erased cannot be counted, so their part is carried over. */
 int rebuild_start(Rebuild *rebuild, ViewWriter *writer, char **error) {
     const View *view = &writer->view;
     Tally tally = {0};
@@ -233,8 +233,8 @@ int rebuild_start(Rebuild *rebuild, ViewWriter *writer, char **error) {
     array_free(&tally.last_error);
     TRY(rc);
     rebuild->past_cutoff = tally.past_cutoff;
-    bool has_expired = head_least_time(&view->stream->head) != INT64_MIN;
-    return tally.past_cutoff && has_expired
+    const Head *head = &view->stream->head;
+    return tally.past_cutoff && (head_least_time(head) != INT64_MIN || head->corrections)
                ? count_past_cutoff(writer, &rebuild->past_cutoff, error)
                : SQLITE_OK;
 }

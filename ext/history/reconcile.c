@@ -9,30 +9,45 @@
 
 /* ---- Traces ---------------------------------------------------------------------------------- */
 
+/* Which results a set of traces is for: one key's, those of all keys with one hash, or all. */
+typedef enum { MATCH_KEY, MATCH_HASH, MATCH_ALL, MATCH_COUNT } Match;
+
 typedef struct {
     MapNode node;
     Slice key;
+    Match match;
     Sortables times;
     bool sorted, has_expired;
 } KeyTraces;
 
-static KeyTraces *find_key_traces(const Traces *traces, const View *view, Key key) {
-    KeyTraces *found = map_first(&traces->keys, key.hash);
-    while (found && !key_equal(view_question(view)->members, found->key, key.bytes))
+static KeyTraces *find_key_traces(const Traces *traces, const View *view, Key key, Match match) {
+    KeyTraces *found = map_first(&traces->keys, match == MATCH_ALL ? 0 : key.hash);
+    while (found &&
+           (found->match != match || (match == MATCH_KEY && !key_equal(view_question(view)->members,
+                                                                       found->key, key.bytes))))
         found = map_next(&found->node);
     return found;
 }
 
-static int find_or_add_traces(Traces *traces, const View *view, Key key, KeyTraces **out) {
-    if ((*out = find_key_traces(traces, view, key)))
+static int find_or_add_traces(Traces *traces, const View *view, Key key, Match match,
+                              KeyTraces **out) {
+    if ((*out = find_key_traces(traces, view, key, match)))
         return SQLITE_OK;
     KeyTraces *added = arena_object(&traces->arena, sizeof *added + key.bytes.size);
     if (!added)
         return SQLITE_NOMEM;
     put_slice((uint8_t *)(added + 1), key.bytes);
-    *added = (KeyTraces){{NULL, key.hash}, .key = {(uint8_t *)(added + 1), key.bytes.size}};
+    *added =
+        (KeyTraces){{NULL, key.hash}, {(uint8_t *)(added + 1), key.bytes.size}, .match = match};
     *out = added;
     return map_add(&traces->keys, &added->node);
+}
+
+static int add_trace(Traces *traces, const View *view, Key key, Match match, int64_t time) {
+    KeyTraces *found;
+    TRY(find_or_add_traces(traces, view, key, match, &found));
+    found->sorted = false;
+    return array_push(&found->times, (Sortable){signed_key(time), NULL});
 }
 
 int traces_add(Traces *traces, const View *view, const Row *entry) {
@@ -45,27 +60,21 @@ int traces_add(Traces *traces, const View *view, const Row *entry) {
             return SQLITE_OK;
         entry = traces->rekeyed.items;
     }
-    KeyTraces *key;
-    TRY(find_or_add_traces(traces, view, key_of(entry), &key));
-    key->sorted = false;
-    return array_push(&key->times, (Sortable){signed_key(entry->at.time), NULL});
+    return add_trace(traces, view, key_of(entry), MATCH_KEY, entry->at.time);
+}
+
+int traces_add_erased(Traces *traces, const View *view, uint64_t hash, int64_t time) {
+    bool is_known = stream_def_same_key(view_members(view)->def, view_question(view)->members);
+    return add_trace(traces, view, (Key){.hash = is_known ? hash : 0},
+                     is_known ? MATCH_HASH : MATCH_ALL, time);
 }
 
 int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line) {
     KeyTraces *found;
-    TRY(find_or_add_traces(traces, view, key, &found));
+    TRY(find_or_add_traces(traces, view, key, MATCH_KEY, &found));
     found->has_expired = true;
     traces->expired_before = line;
     return SQLITE_OK;
-}
-
-static KeyTraces *traces_for_result(const Traces *traces, const View *view, const Result *result) {
-    return find_key_traces(traces, view, record_key(view_question(view)->anchors, result->shown));
-}
-
-/* True if some trace has the result's key. */
-static bool traces_have_key(const Traces *traces, const View *view, const Result *result) {
-    return traces_for_result(traces, view, result) != NULL;
 }
 
 /* Both bounds are inclusive. */
@@ -89,26 +98,43 @@ static bool reaches_row(const Traces *traces, const KeyTraces *key, const Questi
     return false;
 }
 
-/* Says whether some trace lies in the result's window or ranges, or may be held into them. */
-static int traces_reach(Traces *traces, const View *view, const Result *result, bool *out) {
-    const Question *question = view_question(view);
-    KeyTraces *key = traces_for_result(traces, view, result);
-    int64_t time = result->at.time, end;
-    *out = false;
-    if (!key)
-        return SQLITE_OK;
-    if (!key->sorted)
-        TRY(sort_distinct(&key->times));
-    key->sorted = true;
-    if (!question_has_windows(question)) {
-        *out = reaches_row(traces, key, question, time);
-        return SQLITE_OK;
-    }
-    window_record_end(question, result->shown, &end);
+static bool reaches_window(const Traces *traces, const KeyTraces *key, const Question *question,
+                           const Result *window) {
+    int64_t time = window->at.time, end;
+    window_record_end(question, window->shown, &end);
     Interval held = window_interval(question, time, end);
     Wide first = question->fill ? time - question->fill : held.from.time;
-    *out = has_between(traces, key, question->holds ? INT64_MIN : first, held.to.time);
+    return has_between(traces, key, question->holds ? INT64_MIN : first, held.to.time);
+}
+
+/*
+** Says whether some trace lies in the result's window or ranges, or may be held into them. With
+** `anywhere`, it is enough that one has its key.
+*/
+static int traces_reach(Traces *traces, const View *view, const Result *result, bool anywhere,
+                        bool *out) {
+    const Question *question = view_question(view);
+    *out = false;
+    if (traces->keys.count == 0)
+        return SQLITE_OK;
+    Key own = record_key(question->anchors, result->shown);
+    for (Match match = 0; match < MATCH_COUNT && !*out; match++) {
+        KeyTraces *key = find_key_traces(traces, view, own, match);
+        if (!key)
+            continue;
+        if (!key->sorted)
+            TRY(sort_distinct(&key->times));
+        key->sorted = true;
+        *out = anywhere || (question_has_windows(question)
+                                ? reaches_window(traces, key, question, result)
+                                : reaches_row(traces, key, question, result->at.time));
+    }
     return SQLITE_OK;
+}
+
+/* One session's end decides which rows the next one gets, so a change may reach any of its key. */
+static int traces_bear_on(Traces *traces, const View *view, const Result *result, bool *out) {
+    return traces_reach(traces, view, result, view_question(view)->shape == SHAPE_SESSIONS, out);
 }
 
 static void free_key_traces(void *key) {
@@ -119,6 +145,65 @@ void traces_free(Traces *traces) {
     map_free(&traces->keys, free_key_traces);
     arena_free(&traces->arena);
     rows_free(&traces->rekeyed);
+}
+
+/* ---- The traces of deleted rows ----------------------------------------------------------------
+ */
+
+int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error) {
+    for (Correction item = {0}; stream->head.corrections && !stream->head.outdated;) {
+        TRY(corrections_step(&stream->log.corrections, &item, error));
+        if (item.id == INT64_MAX)
+            break;
+        if (item.erased)
+            TRY(visit(context, &item));
+    }
+    return SQLITE_OK;
+}
+
+typedef struct {
+    Traces *traces;
+    const View *view;
+} TraceLoad;
+
+static int load_tombstone(void *context, const Correction *tombstone) {
+    const TraceLoad *load = context;
+    return traces_add_erased(load->traces, load->view, tombstone->hash, tombstone->time);
+}
+
+int traces_load(Traces *traces, const View *view, char **error) {
+    Stream *stream = view_members(view);
+    LogRange range = {stream->head.deleted_from - 1, .last = stream->head.last_id};
+    Rows deletes = {0};
+    int rc = each_tombstone(stream, load_tombstone, &(TraceLoad){traces, view}, error);
+    while (rc == SQLITE_OK && stream->head.deleted_from && range.after < range.last) {
+        rows_clear(&deletes);
+        rc = buffer_read_deletes(&stream->buffer, &range, &deletes, error);
+        for (size_t i = 0; i < deletes.count && rc == SQLITE_OK; i++)
+            rc = traces_add_erased(traces, view, deletes.items[i].hash, deletes.items[i].at.time);
+    }
+    rows_free(&deletes);
+    return rc;
+}
+
+/* A closed session may have kept rows out of an open one. */
+int traces_excuse(Traces *traces, const View *view, const Result *result, bool is_stored, bool *out,
+                  char **error) {
+    const Question *question = view_question(view);
+    Present present = view_present(view);
+    Moment now;
+    TRY(traces_bear_on(traces, view, result, out));
+    if (!*out || question->shape == SHAPE_SESSIONS)
+        return SQLITE_OK;
+    if (!is_stored) {
+        *out = life_removes(&question->life);
+        return SQLITE_OK;
+    }
+    Life life = view_life(view, result);
+    TRY(present_moment(&present, result->shown, &now, error));
+    *out =
+        view->other ? now.other_clock >= life.closes : is_frozen(&question->life, life, &now.own);
+    return SQLITE_OK;
 }
 
 /* ---- The scratch copy ------------------------------------------------------------------------ */
@@ -225,7 +310,7 @@ static int keep_or_withdraw(Rebuild *rebuild, const Result *fresh, Result *resul
     const View *view = &rebuild->writer->view;
     Shape shape = view_question(view)->shape;
     bool tainted, anchor_expired = result->at.time < view->stream->head.line;
-    TRY(traces_reach(&rebuild->removed, view, result, &tainted));
+    TRY(traces_reach(&rebuild->removed, view, result, false, &tainted));
     if (shape == SHAPE_JOIN && anchor_expired && rebuild->rewound)
         return SQLITE_OK;
     bool moved = shape == SHAPE_ROWS && fresh && !slice_equal(fresh->shown, result->shown);
@@ -239,16 +324,10 @@ static int keep_or_withdraw(Rebuild *rebuild, const Result *fresh, Result *resul
     return SQLITE_OK;
 }
 
-/* One session's end decides which rows the next one gets, so a change may reach any of its key. */
 static int may_differ(Rebuild *rebuild, const Result *result, bool *out) {
     const View *view = &rebuild->writer->view;
-    if (view_question(view)->shape == SHAPE_SESSIONS) {
-        *out = traces_have_key(&rebuild->removed, view, result) ||
-               traces_have_key(&rebuild->restamped, view, result);
-        return SQLITE_OK;
-    }
-    TRY(traces_reach(&rebuild->removed, view, result, out));
-    return *out ? SQLITE_OK : traces_reach(&rebuild->restamped, view, result, out);
+    TRY(traces_bear_on(&rebuild->removed, view, result, out));
+    return *out ? SQLITE_OK : traces_bear_on(&rebuild->restamped, view, result, out);
 }
 
 static int revise_if_reached(Rebuild *rebuild, const Result *fresh, Result *result) {
@@ -286,7 +365,16 @@ static int prepare_for_sink(const ViewWriter *writer, Result *result, char **err
 int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
                      Result *out, bool *keep, char **error) {
     const View *view = &rebuild->writer->view;
-    *keep = true;
+    bool is_reached = rebuild->rewound;
+    if (!is_reached)
+        TRY(may_differ(rebuild, stored ? stored : fresh, &is_reached));
+    if (!is_reached && stored && fresh)
+        TRY(may_differ(rebuild, fresh, &is_reached));
+    *keep = is_reached || stored;
+    if (!is_reached) { /* it may have frozen with a row that has since been erased */
+        *out = stored ? *stored : *fresh;
+        return SQLITE_OK;
+    }
     if (!stored || (fresh && !expired && (stored->flags & RESULT_RETIRED)))
         return adopt_fresh(view, fresh, out, keep, error);
     *out = *stored;

@@ -53,6 +53,19 @@ int rewrite_unindex(Rewrite *rewrite, const Row *entry) {
                                                        INT64_MAX, rewrite->error);
 }
 
+int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, bool removed) {
+    for (size_t i = 0; i < rewrite->views.count; i++) {
+        Rebuild *rebuild = &rewrite->views.items[i];
+        const View *view = &rebuild->writer->view;
+        if (view_members(view) == rewrite->stream && tombstone->time >= rewrite->stream->head.line)
+            TRY(traces_add_erased(removed ? &rebuild->removed : &rebuild->restamped, view,
+                                  tombstone->hash, tombstone->time));
+    }
+    return removed ? corrections_erase(&rewrite->stream->log.corrections, tombstone->id,
+                                       tombstone->id, INT64_MAX, rewrite->error)
+                   : SQLITE_OK;
+}
+
 static int finish_with_partner(Stream *partner, void *rebuild, char **error) {
     (void)partner;
     return rebuild_finish(rebuild, error);
@@ -83,7 +96,33 @@ typedef struct {
     int64_t time;
     KeyClocks clocks; /* of the keys, as the entries that stay have moved them so far */
     Rows restamped;
+    Sortables erased; /* with a key_lag: a hash of the key and time of each erased row that stays */
 } Rewinding;
+
+static uint64_t erased_hash(uint64_t key, int64_t time) {
+    return hash_integer((uint64_t)time, key);
+}
+
+/* A result that froze with an erased row in it may open again, and must then be without it. */
+static int rewind_tombstone(void *context, const Correction *tombstone) {
+    Rewinding *rewinding = context;
+    Wide lag = rewinding->rewrite.stream->def->key_lag;
+    bool goes = tombstone->time > rewinding->time;
+    if (lag && !goes)
+        TRY(array_push(&rewinding->erased,
+                       (Sortable){erased_hash(tombstone->hash, tombstone->time), NULL}));
+    return goes || tombstone->clock > rewinding->time - lag
+               ? rewrite_trace_erased(&rewinding->rewrite, tombstone, goes)
+               : SQLITE_OK;
+}
+
+static bool was_stamped_by_erased(const Rewinding *rewinding, const Row *entry) {
+    const Sortables *erased = &rewinding->erased;
+    uint64_t hash = erased_hash(entry->hash, entry->stamp.clock);
+    size_t index = 0;
+    SKIP_WHILE(index, erased->count, erased->items[index].key < hash);
+    return index < erased->count && erased->items[index].key == hash;
+}
 
 /* A row is listed with its latest values, and not at all if it was deleted. */
 static int move_to_dropped(Rewinding *rewinding, const Row *entry) {
@@ -118,6 +157,8 @@ static int latest_clock(Rewinding *rewinding, const Row *entry, int64_t *out) {
     KeyClock *clock;
     TRY(clocks_load(&rewinding->clocks, stream->def, NULL, key_of(entry), &clock,
                     rewinding->rewrite.error));
+    if (was_stamped_by_erased(rewinding, entry) && entry->stamp.clock > clock->sealed_time)
+        clock->sealed_time = entry->stamp.clock;
     *out = key_clock_read(clock, stream->def, &then);
     key_clock_note(clock, &then, entry->at.time);
     return SQLITE_OK;
@@ -174,6 +215,9 @@ static int rewind_flushes(const Log *log, int64_t time, char **error) {
 static int rewind_head(Stream *stream, int64_t time, int64_t moved, char **error) {
     Head *head = &stream->head;
     TRY(rewind_flushes(&stream->log, time, error));
+    if (head->erased_clock > time)
+        TRY(log_erase_clocks(&stream->log, NULL, time, error));
+    lower_to(&head->erased_clock, time);
     lower_to(&head->flush_clock, time);
     lower_to(&head->clock, time);
     lower_to(&head->greatest, time);
@@ -239,6 +283,8 @@ static int rewind_all(Stream *stream, void *argument, char **error) {
         return SQLITE_OK;
     TRY(source_refuse_rewind(stream, rewinding->time, error));
     TRY(rewrite_start(rewrite));
+    TRY(each_tombstone(stream, rewind_tombstone, rewinding, error));
+    TRY(sort_distinct(&rewinding->erased));
     TRY(rewrite_log(rewrite, filter_entry, rewinding));
     TRY(rewind_head(stream, rewinding->time, rewinding->request->moved, error));
     for (size_t i = 0; i < rewrite->views.count; i++)
@@ -252,5 +298,6 @@ int stream_rewind(Stream *stream, void *request, char **error) {
     rewrite_free(&rewinding.rewrite);
     clocks_free(&rewinding.clocks);
     rows_free(&rewinding.restamped);
+    array_free(&rewinding.erased);
     return rc;
 }

@@ -6,6 +6,7 @@
 ** Only damage may give SQLITE_CORRUPT_VTAB. So an output is compared only as closely as two sound
 ** computations of it must agree, even on different versions of SQLite.
 */
+#include "history/history.h"
 #include "inspect/inspect.h"
 #include "query/query.h"
 #include "source/source.h"
@@ -71,7 +72,7 @@ static int check_flushes(const Log *log, char **error) {
 static int check_stream_records(Stream *stream, char **error) {
     Manifest manifest = {0};
     int rc = manifest_load(&manifest, &stream->log.shadow, error);
-    array_free(&manifest);
+    manifest_free(&manifest);
     TRY(rc);
     TRY(check_flushes(&stream->log, error));
     TRY(log_read_head(&stream->log, &(Head){0}, &(int){0}, error));
@@ -114,6 +115,7 @@ typedef struct {
     Findings findings;
     Value *values;
     Versions versions;
+    Traces deleted;
     int64_t unmatched; /* stored windows, or results of a layer, that the replay must give, and has
                           not yet */
     double *slack;     /* for each member cell, once find_slack() has been needed */
@@ -146,8 +148,10 @@ static bool replay_must_give(const View *view, const Result *result) {
 static int check_anchor_exists(Checker *checker, const Result *result) {
     const View *view = checker->view;
     Row last = {0};
+    bool excused;
+    TRY(traces_excuse(&checker->deleted, view, result, true, &excused, checker->error));
     if ((result->flags & RESULT_WINDOW) || view->source)
-        checker->unmatched += replay_must_give(view, result);
+        checker->unmatched += replay_must_give(view, result) && !excused;
     else if (!(result->flags & RESULT_GONE) && result->at.time >= view->stream->head.line)
         TRY(versions_correction(&checker->versions, result->at, view->stream->head.applied, &last,
                                 checker->error));
@@ -407,7 +411,12 @@ static int check_anchor(Checker *checker, const Entry *anchor, const Finding *fi
         TRY(results_get(&checker->results, anchor->at.id, &result, checker->error));
     else
         return SQLITE_OK;
-    bool found = result.at.id && !(result.flags & RESULT_GONE);
+    bool found = result.at.id && !(result.flags & RESULT_GONE), excused;
+    TRY(traces_excuse(&checker->deleted, view,
+                      found ? &result : &(Result){anchor->at, .shown = anchor->body}, found,
+                      &excused, checker->error));
+    if (excused)
+        return SQLITE_OK;
     checker->unmatched -= (windows || view->source) && found && replay_must_give(view, &result);
     bool comparable = false, same = true;
     const char *fault = find_fault(checker, anchor, finding, found ? &result : NULL, &comparable);
@@ -501,12 +510,15 @@ static int check_view(View *view, void *unused, char **error) {
         checker.versions = versions_saved(view->stream, view->stream->head.applied);
     checker.values = allocate_zeroed(sizeof(Value) * (size_t)view_column_count(view));
     int rc = checker.values ? check_view_records(view, error) : SQLITE_NOMEM;
+    if (rc == SQLITE_OK && view->stream && !view->source)
+        rc = traces_load(&checker.deleted, view, error);
     if (rc == SQLITE_OK)
         rc = results_check(view, check_result, &checker, error);
     if (rc == SQLITE_OK && view->stream)
         rc = check_against_replay(&checker);
     results_close(&checker.results);
     versions_free(&checker.versions);
+    traces_free(&checker.deleted);
     findings_free(&checker.findings);
     replay_free(&checker.replay);
     engine_free(&checker.engine);

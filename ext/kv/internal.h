@@ -61,6 +61,9 @@ int write_check_start(WriteCheck *check, const Pages *pages);
 int write_check_step(WriteCheck *check, Slice key, WriteStep step);
 void write_check_free(WriteCheck *check);
 
+/* Overwrites every byte of the file that neither tree uses. False if it cannot. */
+bool pages_scrub(const Pages *pages, OsFile file, size_t file_size);
+
 /* ---- The file store -------------------------------------------------------------------------- */
 
 /* Blocks in the LMDB file. It is a cache: any call may fail, and then says so and no more. */
@@ -99,6 +102,9 @@ typedef struct {
 } FileWrite;
 
 bool file_store_write(FileStore *store, const FileWrite *write);
+
+/* Overwrites what earlier writes have deleted. False if it cannot. */
+bool file_store_scrub(FileStore *store, bool unsynced);
 
 /* Closes the files until they are next needed. */
 void file_store_close(FileStore *store);

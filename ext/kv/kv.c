@@ -209,6 +209,13 @@ int block_store_get_exact(BlockStore *store, const BlockKey *key, Bytes *block) 
     return block ? copy_from_file(store, key, stored, block) : SQLITE_OK;
 }
 
+bool block_store_has(BlockStore *store, const BlockKey *key) {
+    BlockKey found;
+    if (memory_store_get(&store->memory, key, &found, &(Slice){0}))
+        return memcmp(found.bytes, key->bytes, KEY_BYTES) == 0;
+    return block_store_get_exact(store, key, NULL) == SQLITE_OK;
+}
+
 /* A block starts with the first spot that it covers, and its key ends with the last. */
 static bool recent_block_covers(const RecentBlock *recent, const BlockKey *from) {
     const uint8_t *spot = from->bytes + KEY_SECTION;
@@ -283,6 +290,13 @@ bool block_store_offer(BlockStore *store, Slice batch, const Collector *collecto
 }
 
 /* ---- Removing -------------------------------------------------------------------------------- */
+
+void block_store_scrub(BlockStore *store, const Collector *collector, int64_t erasures) {
+    if (block_store_is_writable(store) && os_kind(store->shared->file.path) != OS_NOTHING &&
+        !(block_store_offer(store, (Slice){0}, collector, erasures) &&
+          file_store_scrub(&store->shared->file, store->unsynced)))
+        file_store_remove(&store->shared->file);
+}
 
 bool block_store_close(BlockStore *store) {
     memory_store_collect(&store->memory, NULL);

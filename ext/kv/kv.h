@@ -146,6 +146,9 @@ int block_store_get_recent(BlockStore *store, const BlockKey *from, BlockKey *ke
 /* Copies out the file's block with exactly this key. With no `block`, it only finds it. */
 int block_store_get_exact(BlockStore *store, const BlockKey *key, Bytes *block);
 
+/* True if there is a block with exactly this key, in memory or in the file. */
+bool block_store_has(BlockStore *store, const BlockKey *key);
+
 /* Releases the file's lock, which reading takes and keeps. */
 void block_store_pause(BlockStore *store);
 
@@ -164,6 +167,12 @@ int block_store_write(BlockStore *store, Slice batch, const Collector *collector
 */
 bool block_store_offer(BlockStore *store, Slice batch, const Collector *collector,
                        int64_t erasures);
+
+/*
+** Deletes from the file what the collector does not keep, and overwrites all that was ever deleted
+** there. If it cannot, it removes the file.
+*/
+void block_store_scrub(BlockStore *store, const Collector *collector, int64_t erasures);
 
 /* Drops the blocks in memory and closes the file. True if there is a file to be found. */
 bool block_store_close(BlockStore *store);

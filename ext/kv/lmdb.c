@@ -295,8 +295,8 @@ static int note_erasures(FileStore *store, const FileWrite *write) {
         return rc;
     bool found = rc == 0 && slice_equal(key, wanted) && value.size == sizeof count;
     int64_t noted = found ? (int64_t)get_fixed(value.data) : 0;
-    if (noted > write->erasures && !write->is_writer)
-        return STALE_SNAPSHOT;
+    if (noted > write->erasures && !write->is_writer) /* it may still delete */
+        return write->batch.size ? STALE_SNAPSHOT : 0;
     return noted == write->erasures ? 0 : put_in_file(store, wanted, (Slice){count, sizeof count});
 }
 
@@ -367,4 +367,17 @@ bool file_store_write(FileStore *store, const FileWrite *write) {
         return false;
     int rc = write_file_once(store, write);
     return (rc < 0 && store->damaged ? write_file_once(store, write) : rc) == 0;
+}
+
+/* No one reads while the lock is held, so no page that the last transaction freed is in use. */
+bool file_store_scrub(FileStore *store, bool unsynced) {
+    mdb_filehandle_t file;
+    size_t size;
+    if (!enter_file(store, FILE_TO_ADD))
+        return false;
+    bool done = mdb_env_get_fd(store->env, &file) == 0 && os_size(store->data, &size) &&
+                size <= store->map.size && pages_scrub(&store->pages, (OsFile)file, size) &&
+                (unsynced || mdb_env_sync(store->env, true) == 0);
+    unlock_files(store);
+    return done;
 }

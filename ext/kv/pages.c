@@ -487,3 +487,54 @@ int write_check_step(WriteCheck *check, Slice key, WriteStep step) {
         return MDB_CORRUPTED;
     return step == WRITE_DELETE ? check_rebalancing(check, place) : 0;
 }
+
+/* ---- Scrubbing ------------------------------------------------------------------------------- */
+
+/* What LMDB deletes stays in free pages, and in the unused parts of the pages that it reuses. */
+typedef struct {
+    WriteCheck used;
+    OsFile file;
+} Scrub;
+
+static bool blank_bytes(const Scrub *scrub, size_t from, size_t to) {
+    const uint8_t *bytes = scrub->used.pages->file + from;
+    return from >= to || (bytes[0] == 0 && memcmp(bytes, bytes + 1, to - from - 1) == 0) ||
+           os_write_zeros(scrub->file, from, to - from);
+}
+
+static bool scrub_big_value(Scrub *scrub, LmdbNode node) {
+    const Pages *pages = scrub->used.pages;
+    size_t first = lmdb_word(lmdb_after_key(node)), count = lmdb_overflow_pages(pages, node);
+    return claim_pages(&scrub->used, first, count, pages->count) &&
+           blank_bytes(scrub, first * pages->page_size + sizeof(LmdbPage) + node.header.size,
+                       (first + count) * pages->page_size);
+}
+
+static bool scrub_tree(Scrub *scrub, size_t number, size_t height) {
+    if (height == 0)
+        return true;
+    const Pages *pages = scrub->used.pages;
+    const LmdbPage *page = readable_page(pages, number, height);
+    size_t start = number * pages->page_size;
+    bool done = page && claim_pages(&scrub->used, number, 1, pages->count) &&
+                blank_bytes(scrub, start + page->offsets_end, start + page->nodes_start);
+    for (size_t i = 0; done && i < lmdb_node_count(page); i++) {
+        LmdbNode node = lmdb_node(page, i);
+        done = height > 1 ? scrub_tree(scrub, lmdb_child(node), height - 1)
+                          : !node.header.flags || scrub_big_value(scrub, node);
+    }
+    return done;
+}
+
+bool pages_scrub(const Pages *pages, OsFile file, size_t file_size) {
+    const LmdbMeta *meta = pages->meta;
+    size_t size = pages->page_size;
+    Scrub scrub = {{pages, .claimed = allocate_zeroed(pages->count / 8 + 1)}, file};
+    bool done = scrub.used.claimed && scrub_tree(&scrub, meta->main.root, meta->main.depth) &&
+                scrub_tree(&scrub, meta->free.root, meta->free.depth);
+    for (size_t number = LMDB_META_PAGES; done && number < pages->count; number++)
+        if (claim_pages(&scrub.used, number, 1, pages->count))
+            done = blank_bytes(&scrub, number * size, (number + 1) * size);
+    sqlite3_free(scrub.used.claimed);
+    return done && blank_bytes(&scrub, pages->count * size, file_size);
+}

@@ -32,6 +32,7 @@ int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchor
     TRY(stream_enter_saved(members->stream, &outer, error));
     StreamInput rows = stream_input(pinned_clocks(members), def, members->head.sealed,
                                     head_least_time(&members->stream->head), INT64_MAX);
+    rows.deleted_through = members->head.sealed;
     Pass pass = pass_start(engine, &rows.input, target, NULL, error);
     int rc = pass_end(&pass, pass_run(&pass, pass_replay, def, anchors));
     return stream_leave(members->stream, outer, rc, error);
@@ -205,7 +206,8 @@ static int apply_run(LogReplay *log, Run run, bool *from_buffer) {
 static int apply_whole_log(LogReplay *log) {
     const Pinned *own = &log->replay->own;
     const Manifest *manifest = &own->stream->buffer.manifest;
-    bool from_buffer = stream_def_same_key(log->pass->engine->question->rows, own->stream->def);
+    bool from_buffer = stream_def_same_key(log->pass->engine->question->rows, own->stream->def) &&
+                       !own->stream->head.deleted_from;
     for (size_t i = 0; from_buffer && i < manifest->count; i++) {
         Run run = manifest->items[i];
         if (run.last_id > own->head.sealed)
@@ -256,6 +258,7 @@ static int apply_hash(Replay *replay, Pass *pass, uint64_t hash) {
     BufferCursor cursor = buffer_hash_cursor(&replay->own.stream->buffer, def, SECTION_ROWS, hash);
     Scan scan = {start_of(pass->members->least), INT64_MAX, false, 1,
                  replay->own.head.sealed,        true};
+    cursor.deleted_through = scan.last_id;
     TRY(narrow_scan(replay, &cursor.source, &scan, pass->error));
     TRY(read_raw(replay, &cursor.source, scan, pass->error));
     if (replay->gave_up)
@@ -280,10 +283,12 @@ static int fill_with_windows(Replay *replay, Findings *out, char **error) {
     Strips strips = {.cache = replay->cache};
     StreamInput rows =
         stream_input(present.own, list.def, 0, head_least_time(&own->stream->head), INT64_MIN);
+    rows.deleted_through = own->head.sealed;
     Pass pass = pass_start(engine, &rows.input, window_list_target(&list),
                            replay->hashes ? NULL : &strips, error);
     replay->after = replay->last;
-    LogReplay log = {replay, &pass, .chunk.ceiling = INT64_MIN};
+    LogReplay log = {replay, &pass,
+                     .chunk = {.ceiling = INT64_MIN, .deleted_through = rows.deleted_through}};
     int rc = replay->hashes ? apply_hashes(replay, &pass) : apply_whole_log(&log);
     rc = pass_end(&pass, rc == SQLITE_OK ? window_list_fill(&list, &pass) : rc);
     if (rc == SQLITE_OK) /* the order in which keys were met depends on how their rows are stored */

@@ -49,9 +49,13 @@ static int decode_corrections(Corrections *index, Slice bytes, char **error) {
     index->lower.id = read_count(&reader);
     index->lower.entry = read_count(&reader);
     for (Correction last = index->lower; !reader_done(&reader);) {
-        last.id = read_difference(&reader, last.id);
+        int64_t step = read_count(&reader);
+        last.id = (int64_t)((uint64_t)last.id + (uint64_t)step / 2);
         last.entry = read_difference(&reader, last.entry);
         last.time = read_difference(&reader, last.time);
+        last.erased = step % 2;
+        last.clock = last.erased ? read_difference(&reader, last.time) : 0;
+        last.hash = last.erased ? read_fixed(&reader) : 0;
         TRY(array_push(&index->block, last));
     }
     return reader.bad ? index_damaged(index, error) : SQLITE_OK;
@@ -60,7 +64,8 @@ static int decode_corrections(Corrections *index, Slice bytes, char **error) {
 /* A row of format 2 is one correction, and is read as a block with no lower bound. */
 static int decode_index_row(Corrections *index, sqlite3_stmt *row, char **error) {
     Slice bytes;
-    index->upper = (Correction){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), 0};
+    index->upper =
+        (Correction){sqlite3_column_int64(row, 0), .entry = sqlite3_column_int64(row, 1)};
     if (index->unlinked && sqlite3_column_type(row, 2) == SQLITE_INTEGER) {
         index->upper.time = sqlite3_column_int64(row, 2);
         return array_push(&index->block, index->upper);
@@ -72,16 +77,18 @@ static int decode_index_row(Corrections *index, sqlite3_stmt *row, char **error)
 /* Stores the first `count` corrections in memory as a block with this upper bound. */
 static int put_corrections(Corrections *index, size_t count, Correction upper, char **error) {
     Bytes *bytes = &index->bytes;
-    Correction last = {index->lower.id, index->lower.entry, 0};
+    Correction last = {index->lower.id, .entry = index->lower.entry};
     bytes->count = 0;
-    uint8_t *at = bytes_room(bytes, (2 + 3 * count) * MAX_VARINT);
+    uint8_t *at = bytes_room(bytes, (2 + 5 * count) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     at = put_varint(put_varint(at, (uint64_t)last.id), (uint64_t)last.entry);
     for (size_t i = 0; i < count; last = index->block.items[i++]) {
         const Correction *next = &index->block.items[i];
-        at = put_difference(put_difference(at, next->id, last.id), next->entry, last.entry);
-        at = put_difference(at, next->time, last.time);
+        at = put_varint(at, ((uint64_t)next->id - (uint64_t)last.id) * 2 + next->erased);
+        at = put_difference(put_difference(at, next->entry, last.entry), next->time, last.time);
+        if (next->erased)
+            at = put_fixed(put_difference(at, next->clock, next->time), next->hash);
     }
     bytes_end(bytes, at);
     TRY(checksum_append(bytes, 0, bound_seed(upper)));
@@ -165,8 +172,7 @@ static int split_if_long(Corrections *index, char **error) {
     return SQLITE_OK;
 }
 
-int corrections_add(Corrections *index, int64_t id, int64_t entry, int64_t time, char **error) {
-    Correction added = {id, entry, time};
+int corrections_add(Corrections *index, Correction added, char **error) {
     size_t at;
     ASSERT(!index->unlinked);
     TRY(split_if_long(index, error));
@@ -187,7 +193,7 @@ int corrections_replace(Corrections *index, const Correction *sorted, size_t cou
     index->unlinked = false;
     index->changed = true;
     for (size_t i = 0; i < count; i++)
-        TRY(corrections_add(index, sorted[i].id, sorted[i].entry, sorted[i].time, error));
+        TRY(corrections_add(index, sorted[i], error));
     return corrections_save(index, error);
 }
 
@@ -206,7 +212,8 @@ static int merge_with_next(Corrections *index, char **error) {
     return SQLITE_OK;
 }
 
-int corrections_erase(Corrections *index, int64_t first, int64_t last, int64_t time, char **error) {
+static int remove_items(Corrections *index, int64_t first, int64_t last, int64_t time,
+                        char **error) {
     ASSERT(!index->unlinked);
     for (Correction place = first_place_of(first);;) {
         size_t kept;
@@ -220,9 +227,19 @@ int corrections_erase(Corrections *index, int64_t first, int64_t last, int64_t t
         if (kept == 0 && upper.id != LAST_PLACE.id)
             TRY(merge_with_next(index, error));
         if (upper.id > last || upper.id == LAST_PLACE.id)
-            return corrections_save(index, error);
+            return SQLITE_OK;
         place = place_after(upper);
     }
+}
+
+int corrections_erase(Corrections *index, int64_t first, int64_t last, int64_t time, char **error) {
+    TRY(remove_items(index, first, last, time, error));
+    return corrections_save(index, error);
+}
+
+int corrections_bury(Corrections *index, Correction tombstone, char **error) {
+    TRY(remove_items(index, tombstone.id, tombstone.id, INT64_MAX, error));
+    return corrections_add(index, tombstone, error);
 }
 
 /* ---- Searching it ---------------------------------------------------------------------------- */
@@ -235,6 +252,10 @@ static int find_from(Corrections *index, Correction place, Correction *out, char
         if (at < index->block.count || index->upper.id == LAST_PLACE.id)
             return SQLITE_OK;
     }
+}
+
+int corrections_step(Corrections *index, Correction *item, char **error) {
+    return find_from(index, place_after(*item), item, error);
 }
 
 int corrections_next(Corrections *index, int64_t id, int64_t *out, char **error) {
@@ -262,6 +283,12 @@ int corrections_latest(Corrections *index, int64_t id, int64_t last_entry, int64
     Correction place = {.id = id, .entry = last_entry};
     if (index->unlinked)
         return search_back(index, place, out, error);
+    Correction first;
+    TRY(find_from(index, first_place_of(id), &first, error));
+    if (first.id == id && first.erased) {
+        *out = -1;
+        return SQLITE_OK;
+    }
     for (size_t at;; place = index->lower) {
         TRY(seek_place(index, place, &at, error));
         const Correction *items = index->block.items;
@@ -285,10 +312,10 @@ static int sum_up_index(Corrections *index, int64_t time, int64_t *count, uint64
     TRY(corrections_save(index, error));
     corrections_forget(index);
     for (Correction found = {0};;) {
-        TRY(find_from(index, place_after(found), &found, error));
+        TRY(corrections_step(index, &found, error));
         if (found.id == LAST_PLACE.id)
             return SQLITE_OK;
-        if (found.time < time)
+        if (found.time < time || found.erased)
             continue;
         ++*count;
         *sum += correction_hash(found);

@@ -20,7 +20,8 @@ Head head_empty(void) {
                   .line = INT64_MIN,
                   .least = INT64_MAX,
                   .greatest = INT64_MIN,
-                  .ceiling = INT64_MIN};
+                  .ceiling = INT64_MIN,
+                  .erased_clock = NO_CLOCK};
 }
 
 /* In the order stored. */
@@ -36,7 +37,7 @@ static int head_encode(const Head *head, Bytes *out) {
     const int64_t *counts[] = HEAD_COUNTS(head), *times[] = HEAD_TIMES(head);
     out->count = 0;
     uint8_t *at =
-        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 7) * MAX_VARINT);
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 9) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     *at++ = FORMAT_VERSION;
@@ -51,6 +52,7 @@ static int head_encode(const Head *head, Bytes *out) {
         at = put_varint(at, (uint64_t)head->dropped[i]);
     at = put_fixed(put_varint(at, (uint64_t)head->corrections), head->history);
     at = head->flushed ? put_fixed(at, (uint64_t)head->flush_clock) : at;
+    at = put_varint(put_varint(at, (uint64_t)head->deleted_from), signed_key(head->erased_clock));
     at = put_varint(at, (uint64_t)sqlite3_libversion_number());
     bytes_end(out, put_varint(at, (uint64_t)head->same_sqlite_from));
     return SQLITE_OK;
@@ -81,6 +83,8 @@ static bool head_decode(Slice bytes, Head *out) {
         out->history = read_fixed(&reader);
     }
     out->flush_clock = out->flushed && !out->outdated ? (int64_t)read_fixed(&reader) : out->clock;
+    out->deleted_from = out->outdated ? out->corrections > 0 : read_count(&reader);
+    out->erased_clock = (int64_t)signed_key(out->outdated ? 0 : (int64_t)read_varint(&reader));
     bool same_sqlite = !out->outdated && read_count(&reader) == sqlite3_libversion_number();
     out->same_sqlite_from = same_sqlite ? read_count(&reader) : out->last_id + 1;
     return !reader.bad && all_counts < (uint64_t)1 << 55 && out->sealed <= out->last_id &&
@@ -103,6 +107,7 @@ void log_close(Log *log) {
     blocks_close(&log->rows);
     blocks_close(&log->dropped);
     corrections_close(&log->corrections);
+    sql_finalize(&log->find_clock);
 }
 
 void log_free(Log *log) {
@@ -248,6 +253,54 @@ int log_erase_flushes(const Log *log, Flush first, Flush last, char **error) {
                     shadow->name, flush_name(first).text, flush_name(last).text);
 }
 
+/* ---- The clocks that erased rows left ----------------------------------------------------------
+ */
+
+typedef struct {
+    char text[24];
+} ClockName;
+
+static ClockName clock_name(uint64_t key) {
+    ClockName name;
+    sqlite3_snprintf(sizeof name.text, name.text, "clock %016llx", (sqlite3_uint64)key);
+    return name;
+}
+
+int log_put_clock(const Log *log, uint64_t key, int64_t clock, char **error) {
+    uint8_t bytes[8];
+    put_fixed(bytes, __builtin_bswap64(signed_key(clock))); /* so that SQL can compare it */
+    return config_put(&log->shadow, clock_name(key).text, (Slice){bytes, sizeof bytes}, error);
+}
+
+/* Most keys have none, which a statement that is kept can tell quickly. */
+int log_get_clock(Log *log, uint64_t key, int64_t *out, char **error) {
+    const Shadow *shadow = &log->shadow;
+    ClockName name = clock_name(key);
+    Bytes bytes = {0};
+    bool found;
+    TRY(shadow_prepare(shadow, &log->find_clock, error,
+                       "SELECT 1 FROM \"%w\".\"%w_config\" WHERE name = ?", shadow->schema,
+                       shadow->name));
+    TRY(sqlite3_bind_text(log->find_clock, 1, name.text, -1, SQLITE_TRANSIENT));
+    TRY(shadow_error(shadow, sql_step(log->find_clock, &found, error), error));
+    sqlite3_reset(log->find_clock);
+    int rc = found ? config_get(shadow, name.text, &bytes, error) : SQLITE_OK;
+    *out = bytes.count == 8
+               ? (int64_t)signed_key((int64_t)__builtin_bswap64(get_fixed(bytes.items)))
+               : NO_CLOCK;
+    array_free(&bytes);
+    return rc;
+}
+
+int log_erase_clocks(const Log *log, const uint64_t *key, int64_t time, char **error) {
+    const Shadow *shadow = &log->shadow;
+    return sql_exec(shadow->db, error,
+                    "DELETE FROM \"%w\".\"%w_config\" WHERE name BETWEEN %Q AND %Q "
+                    "AND substr(value, 1, 8) > x'%016llx'",
+                    shadow->schema, shadow->name, clock_name(key ? *key : 0).text,
+                    clock_name(key ? *key : UINT64_MAX).text, (sqlite3_uint64)signed_key(time));
+}
+
 /* ---- Entries --------------------------------------------------------------------------------- */
 
 /* Goes on with the last block, leaving out what an append that failed may have added to it. */
@@ -338,7 +391,8 @@ int log_next_correction(BlockCursor *cursor, int64_t line, Correction *out, char
         TRY(log_next(cursor, &row, error));
     while (row.at.id &&
            (row.at.time < line || (row.kind != KIND_DELETE && row.kind != KIND_REVISE)));
-    *out = row.at.id ? (Correction){row_target(&row), row.at.id, row.at.time} : (Correction){0};
+    *out = row.at.id ? (Correction){row_target(&row), row.at.id, .time = row.at.time}
+                     : (Correction){0};
     return SQLITE_OK;
 }
 

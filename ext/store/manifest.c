@@ -9,13 +9,27 @@
 /* In the place of a run's count of rows, this says that a count of corrections comes first. */
 enum { HAS_CORRECTIONS = 0 };
 
+/* In the place of a run's first rowid, this says that the item is a leftover. */
+enum { IS_LEFTOVER = 0 };
+
+static int decode_leftover(Manifest *manifest, uint64_t name, Reader *reader) {
+    Leftover leftover = {.run = read_count(reader), .name = name};
+    leftover.at.id = read_count(reader);
+    leftover.at.time = read_signed(reader);
+    return array_push(&manifest->leftovers, leftover);
+}
+
 static int decode_manifest(Manifest *manifest, Reader *reader) {
-    manifest->count = 0;
+    manifest->count = manifest->leftovers.count = 0;
     manifest->covered = read_count(reader);
     manifest->accepted = read_count(reader);
     for (int64_t last = 0; !reader_done(reader);) {
         Run run = {.name = read_fixed(reader)};
         run.first_id = read_count(reader);
+        if (run.first_id == IS_LEFTOVER) {
+            TRY(decode_leftover(manifest, run.name, reader));
+            continue;
+        }
         run.last_id = read_count(reader);
         run.rows = read_count(reader);
         if (run.rows == HAS_CORRECTIONS) {
@@ -77,7 +91,8 @@ int manifest_load(Manifest *manifest, const Shadow *shadow, char **error) {
 
 int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error) {
     Bytes bytes = {0};
-    uint8_t *at = bytes_room(&bytes, (manifest->count + 1) * 8 * MAX_VARINT);
+    uint8_t *at =
+        bytes_room(&bytes, (manifest->count + manifest->leftovers.count + 1) * 8 * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     at = put_varint(put_varint(at, (uint64_t)manifest->covered), (uint64_t)manifest->accepted);
@@ -92,6 +107,12 @@ int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error) 
         at = put_varint(at, (uint64_t)run->rows);
         at = put_signed(put_signed(at, run->least), run->greatest);
     }
+    for (size_t i = 0; i < manifest->leftovers.count; i++) {
+        const Leftover *leftover = &manifest->leftovers.items[i];
+        at = put_varint(put_fixed(at, leftover->name), IS_LEFTOVER);
+        at = put_varint(put_varint(at, (uint64_t)leftover->run), (uint64_t)leftover->at.id);
+        at = put_signed(at, leftover->at.time);
+    }
     bytes_end(&bytes, at);
     int rc = config_put(shadow, "runs", bytes_slice(&bytes), error);
     if (rc == SQLITE_OK)
@@ -102,11 +123,21 @@ int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error) 
 
 void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run) {
     ASSERT(count > 0 && index + count <= manifest->count);
-    size_t kept = run.rows > 0;
+    size_t kept = run.rows > 0, others = 0;
     Run *at = &manifest->items[index];
+    Leftover *leftovers = manifest->leftovers.items;
+    for (size_t i = 0; i < manifest->leftovers.count; i++)
+        if (leftovers[i].run < at->first_id || leftovers[i].run > at[count - 1].first_id)
+            leftovers[others++] = leftovers[i];
+    manifest->leftovers.count = others;
     *at = run;
     memmove(at + kept, at + count, (manifest->count - index - count) * sizeof *at);
     manifest->count -= count - kept;
+}
+
+void manifest_free(Manifest *manifest) {
+    array_free(&manifest->leftovers);
+    array_free(manifest);
 }
 
 /* ---- Segments -------------------------------------------------------------------------------- */

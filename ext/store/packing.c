@@ -127,6 +127,8 @@ static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context,
 }
 
 static int filter_block(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
+    if (block_is_packed(writer->table, &writer->old))
+        return packed_filter(writer, filter, context, error);
     EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
     writer_start(writer);
     for (Entry entry; read_entry(&reader, &entry);) {
@@ -151,9 +153,18 @@ int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter fi
         rc = blocks_after(table, id, &writer.old, error);
         if (rc != SQLITE_OK || writer.old.id <= id || writer.old.id > last)
             break;
-        rc = block_is_packed(table, &writer.old) ? packed_filter(&writer, filter, context, error)
-                                                 : filter_block(&writer, filter, context, error);
+        rc = filter_block(&writer, filter, context, error);
     }
+    writer_free(&writer);
+    return rc;
+}
+
+int blocks_filter_one(BlockTable *table, int64_t id, int64_t first, EntryFilter filter,
+                      void *context, char **error) {
+    BlockWriter writer = block_writer(table);
+    int rc = blocks_find(table, id, &writer.old, error);
+    if (rc == SQLITE_OK && writer.old.id >= first)
+        rc = filter_block(&writer, filter, context, error);
     writer_free(&writer);
     return rc;
 }

@@ -173,6 +173,16 @@ int shadow_scrub(const Shadow *shadow, ShadowKind kind, char **error) {
     return rc;
 }
 
+int shadow_deletes_securely(const Shadow *shadow, bool *out, char **error) {
+    int64_t setting = 0;
+    int rc =
+        sql_integer(shadow->db, &setting, error, "PRAGMA \"%w\".secure_delete", shadow->schema);
+    *out = setting != 0 || rc == SQLITE_AUTH; /* an authorizer may keep that from us */
+    if (rc == SQLITE_AUTH)
+        error_clear(error);
+    return rc == SQLITE_AUTH ? SQLITE_OK : rc;
+}
+
 /* ---- Damage ---------------------------------------------------------------------------------- */
 
 int shadow_damaged(const Shadow *shadow, const char *what, char **error) {

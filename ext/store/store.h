@@ -66,6 +66,9 @@ int shadow_rename(Shadow *shadow, ShadowKind kind, const char *name, char **erro
 */
 int shadow_scrub(const Shadow *shadow, ShadowKind kind, char **error);
 
+/* Says whether that PRAGMA is on. */
+int shadow_deletes_securely(const Shadow *shadow, bool *out, char **error);
+
 /* Fails with SQLITE_CORRUPT_VTAB. */
 int shadow_damaged(const Shadow *shadow, const char *what, char **error);
 
@@ -398,6 +401,10 @@ typedef int (*EntryFilter)(void *context, Entry *entry, bool *keep);
 int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter filter, void *context,
                   char **error);
 
+/* The same for the block where a rowid belongs, unless that block's id is below `first`. */
+int blocks_filter_one(BlockTable *table, int64_t id, int64_t first, EntryFilter filter,
+                      void *context, char **error);
+
 /* ---- A stream's head ------------------------------------------------------------------------- */
 
 /* A stream's state apart from its rows. It is written with every commit that changes the stream. */
@@ -431,7 +438,7 @@ typedef struct {
     int64_t ceiling;         /* no applied row has a greater time */
 
     int64_t revision; /* drawn anew whenever the manifest or the settings change */
-    int64_t erasures; /* changes when rows are forgotten or rewound */
+    int64_t erasures; /* changes when rows are erased, forgotten, rewound or refreshed */
 
     uint64_t history;    /* the sum of its saved entries' hashes, from a random start */
     int64_t accepted;    /* rows */
@@ -442,6 +449,10 @@ typedef struct {
     /* No other version of SQLite has written the stream or its views since this rowid was used. */
     int64_t same_sqlite_from;
     int64_t flush_clock; /* the stream's clock at the last flush */
+
+    int64_t deleted_from; /* no DELETE before this rowid is still in the log; 0 if none is at all */
+    int64_t
+        erased_clock; /* the greatest of the clocks that erased rows left to keys, or NO_CLOCK */
 } Head;
 
 Head head_empty(void);
@@ -460,13 +471,18 @@ static inline int64_t head_entries(const Head *head) {
 
 /*
 ** The index of a stream's corrections: for each row that was updated or deleted, the rowids of the
-** entries that did it. It lets a read by rowid find a row's latest record without a search.
+** entries that did it. It lets a read by rowid find a row's latest record without a search. Once a
+** deleted row has left the log, its one item here is a *tombstone*, and is all that remains of it.
 */
 
 typedef struct {
     int64_t id;    /* of the row */
     int64_t entry; /* the rowid of the KIND_DELETE or KIND_REVISE that corrects it */
     int64_t time;
+
+    bool erased;   /* it is a tombstone, and has these: */
+    uint64_t hash; /* of the row's key */
+    int64_t clock; /* the key's, when the row was deleted */
 } Correction;
 
 /* All zero, apart from `shadow`, is ready for use. */
@@ -486,7 +502,10 @@ typedef struct {
 int corrections_replace(Corrections *index, const Correction *sorted, size_t count, char **error);
 
 /* It may stay in memory until log_write_head(), and log_read_head() forgets it if it has. */
-int corrections_add(Corrections *index, int64_t id, int64_t entry, int64_t time, char **error);
+int corrections_add(Corrections *index, Correction added, char **error);
+
+/* The same, but it takes the place of the row's other items. */
+int corrections_bury(Corrections *index, Correction tombstone, char **error);
 
 /* Forgets those of the rows in this interval whose times are at most `time`. */
 int corrections_erase(Corrections *index, int64_t first, int64_t last, int64_t time, char **error);
@@ -494,11 +513,14 @@ int corrections_erase(Corrections *index, int64_t first, int64_t last, int64_t t
 /* The first rowid from this one on that has been corrected, or INT64_MAX. */
 int corrections_next(Corrections *index, int64_t id, int64_t *out, char **error);
 
-/* The last entry up to `last_entry` that corrects the row, or 0. */
+/* Moves an item on to the next, whose `id` is INT64_MAX at the end. Start with an `entry` of 0. */
+int corrections_step(Corrections *index, Correction *item, char **error);
+
+/* The last entry up to `last_entry` that corrects the row, or 0; or -1 if it has been erased. */
 int corrections_latest(Corrections *index, int64_t id, int64_t last_entry, int64_t *out,
                        char **error);
 
-/* How many there are with at least this time, and the sum of their correction_hash(). */
+/* How many there are with at least this time, tombstones apart, and their correction_hash()es. */
 int corrections_count(Corrections *index, int64_t time, int64_t *out, char **error);
 int corrections_sum(Corrections *index, int64_t time, uint64_t *out, char **error);
 uint64_t correction_hash(Correction correction);
@@ -513,6 +535,7 @@ typedef struct {
     Corrections corrections;
     BlockWriter writer;
     Block head; /* as last read or written */
+    sqlite3_stmt *find_clock;
 } Log;
 
 /* Call log_free() even if this fails. */
@@ -546,6 +569,16 @@ int log_find_flush(const Log *log, Flush least, Flush *out, char **error);
 
 /* Removes the records from `first` to `last`. */
 int log_erase_flushes(const Log *log, Flush first, Flush last, char **error);
+
+/*
+** With a key_lag, a key's clock is found from its rows. If the latest is erased, its time is kept
+** under a hash that tells the key from all others. To get one that is missing gives NO_CLOCK.
+*/
+int log_put_clock(const Log *log, uint64_t key, int64_t clock, char **error);
+int log_get_clock(Log *log, uint64_t key, int64_t *out, char **error);
+
+/* Removes those that are later than a time: one key's, or with NULL any's. */
+int log_erase_clocks(const Log *log, const uint64_t *key, int64_t time, char **error);
 
 int log_write_settings(const Log *log, const Settings *settings, char **error);
 
@@ -603,7 +636,7 @@ typedef struct {
     uint64_t name;
     int64_t first_id, last_id;
     int64_t rows;            /* all its entries, corrections too */
-    int64_t least, greatest; /* of the rows' times */
+    int64_t least, greatest; /* bound the rows' times */
     int64_t corrections;
     int64_t bytes; /* of the entries' bodies; after loading, 0 unless they are big */
 } Run;
@@ -626,18 +659,31 @@ static inline void run_count_row(Run *run, const Row *row) {
     run->greatest = time > run->greatest ? time : run->greatest;
 }
 
+/*
+** A run gets a new name when a row is erased from it. To save building it again, what the buffer
+** has under the old name may still be read, by passing over the row, which is a *leftover* there.
+*/
+typedef struct {
+    int64_t run; /* its `first_id` */
+    uint64_t name;
+    Position at;
+} Leftover;
+
 typedef struct {
     Run *items; /* in rowid order */
     size_t count, capacity;
-    int64_t covered;  /* the rows after this rowid are in no run: they are the tail */
-    int64_t accepted; /* how many entries the stream had logged by then */
+    ARRAY(Leftover) leftovers; /* in the order erased */
+    int64_t covered;           /* the rows after this rowid are in no run: they are the tail */
+    int64_t accepted;          /* how many entries the stream had logged by then */
 } Manifest;
 
 int manifest_load(Manifest *manifest, const Shadow *shadow, char **error);
 int manifest_save(const Manifest *manifest, const Shadow *shadow, char **error);
 
-/* Puts one run, or if it has no rows none, in the place of `count` runs. */
+/* Puts one run, or if it has no rows none, in the place of `count` runs and their leftovers. */
 void manifest_replace(Manifest *manifest, size_t index, size_t count, Run run);
+
+void manifest_free(Manifest *manifest);
 
 /* ---- A stream's segments --------------------------------------------------------------------- */
 

@@ -112,9 +112,9 @@ int retention_expire(Stream *stream, char **error) {
         if (!is_half_expired(run, line))
             continue;
         TRY(stream_revise(stream, error));
-        if (stream->head.corrections)
-            TRY(corrections_erase(&stream->log.corrections, run->first_id, run->last_id, line - 1,
-                                  error));
+        if (stream->head.corrections) /* a tombstone may lie between two runs */
+            TRY(corrections_erase(&stream->log.corrections, i ? run[-1].last_id + 1 : 1,
+                                  run->last_id, line - 1, error));
         if (stream->head.flushed && i == 0) /* those that came before every entry */
             TRY(log_erase_flushes(&stream->log, (Flush){0, INT64_MIN},
                                   (Flush){run->first_id, INT64_MIN}, error));

@@ -23,7 +23,7 @@ static int add_key_clock(KeyClocks *clocks, Key key, KeyClock **out) {
         return SQLITE_NOMEM;
     put_slice((uint8_t *)(clock + 1), key.bytes);
     *clock = (KeyClock){
-        {NULL, key.hash}, {(uint8_t *)(clock + 1), key.bytes.size}, NO_CLOCK, NO_CLOCK, 0};
+        {NULL, key.hash}, {(uint8_t *)(clock + 1), key.bytes.size}, NO_CLOCK, NO_CLOCK, 0, false};
     *out = clock;
     if (clocks->cache) {
         size_t bytes = clocks->arena.used + clocks->keys.size * sizeof(MapNode *);
@@ -39,7 +39,7 @@ static bool clocks_are_full(const KeyClocks *clocks) {
 
 /*
 ** The key's greatest time up to `from`, among the entries up to `last_id`. The search stops at the
-** floor of `head`. A row that has been deleted still counts, as a clock does not move back.
+** floor of `head`. A deleted row counts until it is erased, as a clock does not move back.
 */
 static int greatest_time(Buffer *buffer, const Head *head, Key key, int64_t from, int64_t last_id,
                          int64_t *out, char **error) {
@@ -119,8 +119,31 @@ static int consider_reading_all(KeyClocks *clocks, Buffer *buffer, char **error)
     return rc;
 }
 
-OUT_OF_LINE int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,
-                            KeyClock **out, char **error) {
+/* The key's own hash will not do, as keys that differ only in case or spelling share one. */
+static uint64_t exact_hash(const StreamDef *def, Key key) {
+    Reader reader = reader_of(key.bytes);
+    uint64_t hash = 0;
+    for (int i = 0; i < def->key_count; i++) {
+        Value value = read_value(&reader);
+        hash = value_hash(&value, def->columns[i].collation, hash);
+    }
+    return hash;
+}
+
+static int allow_for_erased(KeyClock *clock, Buffer *buffer, const Head *head, Key key,
+                            char **error) {
+    const StreamDef *def = buffer->log->def;
+    int64_t time = NO_CLOCK;
+    if (buffer->head->erased_clock > clock_floor(def, head))
+        TRY(log_get_clock(buffer->log, exact_hash(def, key), &time, error));
+    if (time > clock->sealed_time && time <= head->clock)
+        clock->sealed_time = time;
+    clock->knows_erased = true;
+    return SQLITE_OK;
+}
+
+static int find_or_search(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,
+                          KeyClock **out, char **error) {
     if (!(*out = find_key_clock(clocks, def, key)) && buffer && !clocks->complete) {
         TRY(consider_reading_all(clocks, buffer, error));
         *out = find_key_clock(clocks, def, key);
@@ -133,6 +156,33 @@ OUT_OF_LINE int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buf
     }
     return buffer && !clocks->complete ? search_key_clock(clocks, buffer, key, out, error)
                                        : add_key_clock(clocks, key, out);
+}
+
+OUT_OF_LINE int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,
+                            KeyClock **out, char **error) {
+    TRY(find_or_search(clocks, def, buffer, key, out, error));
+    return buffer && !(*out)->knows_erased
+               ? allow_for_erased(*out, buffer, buffer->head, key, error)
+               : SQLITE_OK;
+}
+
+int clocks_keep(KeyClocks *clocks, Buffer *buffer, Head *head, const Row *row, char **error) {
+    const StreamDef *def = buffer->log->def;
+    int64_t clock, floor = clock_floor(def, head);
+    if (row->at.time <= floor)
+        return SQLITE_OK;
+    TRY(clocks_read(clocks, def, buffer, head, row_record(row), &clock, error));
+    if (row->at.time < clock)
+        return SQLITE_OK;
+    if (head->erased_clock != NO_CLOCK && head->erased_clock <= floor) /* none is of use any more */
+        TRY(log_erase_clocks(buffer->log, NULL, NO_CLOCK, error));
+    head->erased_clock = clock > head->erased_clock ? clock : head->erased_clock;
+    return log_put_clock(buffer->log, exact_hash(def, key_of(row)), clock, error);
+}
+
+int clocks_forget(Buffer *buffer, Key key, char **error) {
+    uint64_t hash = exact_hash(buffer->log->def, key);
+    return log_erase_clocks(buffer->log, &hash, NO_CLOCK, error);
 }
 
 int64_t key_clock_read(KeyClock *clock, const StreamDef *def, const Head *head) {
@@ -155,6 +205,7 @@ int clocks_search(Buffer *buffer, const Head *head, Key key, int64_t *out, char 
     KeyClock then = {.sealed_time = NO_CLOCK, .open_time = NO_CLOCK};
     if (def->key_lag)
         TRY(greatest_time(buffer, head, key, head->clock, head->sealed, &then.sealed_time, error));
+    TRY(allow_for_erased(&then, buffer, head, key, error));
     *out = key_clock_read(&then, def, head);
     return SQLITE_OK;
 }

@@ -300,7 +300,9 @@ int versions_correction(Versions *versions, Position row, int64_t last_id, Row *
     }
     if (row.id == versions->clean_to)
         TRY(corrections_latest(corrections, row.id, last_id, &entry, error));
-    if (entry == 0)
+    if (entry < 0) /* The reader may have had the row in hand since before it was erased. */
+        *out = (Row){.at = row, .kind = KIND_DELETE};
+    if (entry <= 0)
         return SQLITE_OK;
     TRY(read_version(versions, true, entry, out, error));
     if (out->at.id && (out->kind == KIND_DELETE || out->kind == KIND_REVISE) &&

@@ -130,6 +130,7 @@ typedef struct {
     int64_t sealed_time; /* The greatest time in a finished batch. */
     int64_t open_time;   /* The greatest in any batch, */
     int64_t open_since;  /* and the head's `sealed` when that batch began. */
+    bool knows_erased;   /* `sealed_time` allows for the key's erased rows. */
 } KeyClock;
 
 /* The least that any key's clock is. */
@@ -147,6 +148,12 @@ int clocks_search(Buffer *buffer, const Head *head, Key key, int64_t *out, char 
 /* The key's entry, which lasts until the next call. `buffer` is NULL if `clocks` had every row. */
 int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key, KeyClock **out,
                 char **error);
+
+/* Call before a row is erased, so that its key's clock does not go back. */
+int clocks_keep(KeyClocks *clocks, Buffer *buffer, Head *head, const Row *row, char **error);
+
+/* Undoes that for one key. */
+int clocks_forget(Buffer *buffer, Key key, char **error);
 
 int64_t key_clock_read(KeyClock *clock, const StreamDef *def, const Head *head);
 

@@ -3,8 +3,8 @@
 ** SQLite opens no savepoint for a statement that writes one row.
 **
 ** A row that is accepted becomes an entry in the tail, in memory. One that is dropped goes to the
-** table of dropped rows. The log only grows: a DELETE is one more entry, and an UPDATE is two,
-** which retract the old values and give the new ones.
+** table of dropped rows. A DELETE is one more entry, and an UPDATE is two, which retract the old
+** values and give the new ones. The commit erases a deleted row, once the views have seen it go.
 */
 #include "stream/internal.h"
 
@@ -75,7 +75,10 @@ static int append_correction(Stream *stream, Row row, EntryKind kind, char **err
     if (rc == SQLITE_OK && revises)
         rc = rows_encode_entry(tail, &entry, row.at.id, bytes_slice(&candidate->record));
     if (rc == SQLITE_OK)
-        rc = corrections_add(&stream->log.corrections, row.at.id, entry.at.id, row.at.time, error);
+        rc = corrections_add(&stream->log.corrections,
+                             (Correction){row.at.id, entry.at.id, .time = row.at.time}, error);
+    if (rc == SQLITE_OK && !revises && !head->deleted_from)
+        head->deleted_from = entry.at.id;
     size_t end = tail->count;
     for (tail->count = first; rc == SQLITE_OK && tail->count < end; head->corrections++) {
         head->last_id = tail->items[tail->count++].at.id;

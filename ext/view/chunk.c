@@ -22,6 +22,7 @@ static void take_from_tail(Chunk *chunk, const Rows *tail, LogRange *range) {
 
 int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
     const Rows *tail = &stream->buffer.tail;
+    bool hides = chunk->deleted_through && stream->head.deleted_from;
     chunk->stream = stream;
     chunk->after = range->after;
     chunk->gathered = false;
@@ -30,13 +31,16 @@ int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
     range->max_rows = chunk_size(chunk) + UPKEEP_ROWS;
     range->max_bytes = LONG_TAIL_BYTES + 128 * range->max_rows;
     if (tail->count && range->after >= stream->buffer.manifest.covered &&
-        range->least_time == INT64_MIN) {
+        range->least_time == INT64_MIN && !hides) {
         take_from_tail(chunk, tail, range);
     } else {
         rows_clear(&chunk->logged);
         if (stream->use == USE_WRITE)
             TRY(stream_save(stream, error));
         TRY(log_read(&stream->log, range, &chunk->logged, error));
+        if (hides)
+            TRY(buffer_hide_deleted(&stream->buffer, chunk->deleted_through, &chunk->logged,
+                                    error));
         chunk->own.entries = chunk->logged.items;
         chunk->own.count = chunk->logged.count;
     }
@@ -132,6 +136,7 @@ void chunk_free(Chunk *chunk) {
 static Source *open_stream_key(Input *input, Key key) {
     StreamInput *self = (StreamInput *)input;
     self->cursor = buffer_cursor(&self->clocks.stream->buffer, self->def, key);
+    self->cursor.deleted_through = self->deleted_through;
     return &self->cursor.source;
 }
 

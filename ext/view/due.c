@@ -277,6 +277,9 @@ static int64_t sweep_horizon(const View *view) {
     Wide keep = view_question(view)->life.keep;
     bool wider = view_has_sink(view) && !is_unbounded(keep) && keep >= 0 &&
                  floor - keep <= head_least_time(head);
+    /* After a rewind, an expired row's result may be waiting for its delay to end again. */
+    wider |= view_has_sink(view) && head_least_time(head) != INT64_MIN &&
+             floor - view_question(view)->life.delay < head->line;
     return wider || looks_at_all_keys(view) ? head->clock : floor;
 }
 

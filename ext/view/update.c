@@ -87,8 +87,12 @@ static void start_view_pass(ViewPass *work) {
     work->members =
         stream_input(clocks_of(members, &members->head), view_question(view)->members,
                      members->head.applied, least_member_time(view), members->head.ceiling);
-    if (work->chunk && work->chunk->stream == members)
+    if (work->chunk && work->chunk->stream == members) {
         input_move_to(&work->members.input, work->chunk);
+        work->members.deleted_through = work->chunk->deleted_through;
+    } else if (view->other) { /* its anchors are computed by a replay */
+        work->members.deleted_through = members->head.applied;
+    }
     work->by_key = work->chunk ? &work->keyed->by_key : &work->listed;
     work->pass =
         pass_start(&writer->engine, &work->members.input, target, &writer->strips, work->error);
@@ -373,7 +377,7 @@ static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
 int view_backfill(ViewWriter *writer, char **error) {
     if (writer->view.source)
         return backfill_layer(writer, error);
-    Chunk chunk = {.ceiling = INT64_MIN};
+    Chunk chunk = {.ceiling = INT64_MIN, .deleted_through = writer->view.stream->head.applied};
     int rc = backfill_chunks(writer, &chunk, error);
     chunk_free(&chunk);
     return rc;

@@ -377,11 +377,12 @@ typedef struct {
 typedef struct {
     Stream *stream;
     Keyed own;
-    bool gathered;       /* `own.by_key` has been filled */
-    int64_t after, last; /* the rowids that it spans */
-    int64_t ceiling;     /* no earlier row has a greater time */
-    Rows logged;         /* holds the entries, unless the tail does */
-    bool may_repeat;     /* an update failed in this transaction, so views may have had some */
+    bool gathered;           /* `own.by_key` has been filled */
+    int64_t after, last;     /* the rowids that it spans */
+    int64_t ceiling;         /* no earlier row has a greater time */
+    Rows logged;             /* holds the entries, unless the tail does */
+    bool may_repeat;         /* an update failed in this transaction, so views may have had some */
+    int64_t deleted_through; /* for a replay: rows that were deleted by this rowid are left out */
 
     /* Added up by the views, to choose the size of the next. */
     size_t revised; /* results of earlier anchors */
@@ -414,6 +415,7 @@ typedef struct {
     Clocks clocks;
     const StreamDef *def;
     BufferCursor cursor;
+    int64_t deleted_through; /* as in a Chunk */
     Flush sought, found; /* the last search for a flush, which answers all that lie between them */
 } StreamInput;
 

@@ -245,6 +245,9 @@ def manifest(db, stream):
     sealed, _ = data.varint(), data.varint()
     while data.rest:
         name, first, last, count = data.fixed(), data.varint(), data.varint(), data.varint()
+        if first == 0:  # a leftover
+            data.signed()
+            continue
         if count == 0:
             _, count = data.varint(), data.varint()
         runs.append((name, first, last, count, data.signed(), data.signed()))
@@ -265,6 +268,7 @@ def head(db, stream):
     if is_present and fields["flushed"]:
         fields.update(flush_clock=data.fixed(signed=True))
     if is_present:
+        fields.update(deleted_from=data.varint(), erased_clock=data.varint() + MIN)
         fields.update(sqlite=data.varint(), same_sqlite_from=data.varint())
     assert not data.rest
     return fields
@@ -280,7 +284,10 @@ def results_table(db, view):
 
 
 def corrections(db, stream):
-    """The index of corrections: each one's target, its own rowid, and the time."""
+    """The index of corrections: each one's target, its own rowid, and the time.
+
+    Tombstones are left out.
+    """
     stored = db.execute(f"SELECT * FROM {stream}_rangefix ORDER BY id, entry").fetchall()
     if format_of(db, stream) == 2:
         return stored
@@ -290,9 +297,13 @@ def corrections(db, stream):
         assert (link.varint(), link.varint()) == previous
         last = (*previous, 0)
         while link.rest:
-            last = tuple((base + link.signed() - MIN) % 2**64 + MIN for base in last)
+            step, is_tombstone = divmod(link.varint(), 2)
+            last = last[0] + step, last[1] + link.signed(), wrapped(last[2] + link.signed())
             assert previous < last[:2] <= (target, entry)
-            index.append(last)
+            if is_tombstone:
+                link.signed(), link.fixed()
+            else:
+                index.append(last)
         previous = target, entry
     assert previous == (MAX, 0)
     return index

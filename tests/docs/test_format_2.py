@@ -34,7 +34,8 @@ def test_corrections_and_their_index(plain, loaded):
             f"SELECT rowid, _time, {', '.join(columns)} FROM {stream}").fetchall()
         line = reader.head(plain, stream)["line"]
         assert index == [each for each in reader.corrections(plain, stream) if each[2] >= line]
-        assert index or stream == "pings"
+        is_erased = reader.format_of(plain, stream) == 3 and stream == "sales"  # only deletes
+        assert bool(index) == (stream != "pings" and not is_erased)
     assert reader.head(plain, "quotes")["corrections"] == 2
     for _, first, last, count, _, _ in reader.manifest(plain, "trades")[1]:
         assert count == sum(first <= entry[0] <= last

@@ -60,8 +60,8 @@ def assert_erased(db, folder):
 
 
 def test_the_bytes_are_in_neither_file_and_other_keys_are_unchanged(loaded, folder):
-    others = {name: loaded.execute(f"SELECT rowid, * FROM {name} WHERE k LIKE 'kept%'").fetchall()
-              for name in ("s", "v")}
+    query = "SELECT rowid, * FROM {} WHERE k LIKE 'kept%' ORDER BY rowid".format
+    others = {name: loaded.execute(query(name)).fetchall() for name in ("s", "v")}
     forget(loaded)
     assert_erased(loaded, folder)
     for name, rows in others.items():

@@ -1,7 +1,8 @@
 """After a rewind or a forget, every view equals one that was given only the remaining history.
 
 In that history a row that has gone only advances the clock, and no further than the time rewound
-to. Each sink, played back, must equal its view.
+to. A frozen result that had a deleted row may have lost it. Each sink, played back, must equal
+its view.
 """
 
 import random
@@ -79,6 +80,7 @@ class Trial:
         self.rng = rng = random.Random(seed)
         self.lag, self.batched = rng.choice([0, 0, 5]), rng.random() < 0.3
         self.retention = rng.choice([inf, inf, 30])
+        self.deletes = rng.choice([0, 3])
         self.grace = rng.choice(["unbounded", "unbounded", 7])
         self.views = [choose_view(rng, f"v{i}", self.lag, self.retention < inf) for i in range(4)]
         self.connections = [stack.enter_context(closing(connect(path))) for _ in range(2)]
@@ -118,7 +120,7 @@ class Trial:
     def choose_event(self):
         rng = self.rng
         stream = rng.choice("ssq")
-        verb = rng.choices(list(STATEMENTS), [30, 5, 3, 1, 0.4])[0]
+        verb = rng.choices(list(STATEMENTS), [30, 5, self.deletes, 1, 0.4])[0]
         self.now += rng.choice([0, 0, 1, 1, 2])
         event = Event(stream, verb, g=rng.choice(GROUPS), v=rng.randrange(100))
         if verb in ("update", "delete"):
@@ -230,12 +232,16 @@ class Trial:
     def check_view(self, view, fresh):
         """Under retention, the results to compare are those whose ranges are whole."""
         line = max(self.line("s"), self.line("q"))
-        if line > -inf and view.shape == "sessions":
+        if (line > -inf or self.deletes) and view.shape == "sessions":
             return
+        deleted = {str(event.id) for events in self.history for event in events
+                   if event.verb == "delete"}
         query = f"SELECT {view.columns}, _status FROM {view.name} WHERE _time >= ?"
         got, wanted = (sorted(db.execute(query, (line + 10,)), key=repr) for db in (self.db, fresh))
-        assert got == wanted, view
-        if line == -inf:
+        doubted = {row[:-4] for row in wanted if deleted & set((row[-2] or "").split(","))}
+        assert ([row for row in got if row[:-4] not in doubted]
+                == [row for row in wanted if row[:-4] not in doubted]), view
+        if line == -inf and not (self.deletes and view.has_windows):
             assert self.stat(view.name, "past_cutoff") == self.stat(view.name, "past_cutoff", fresh)
 
     def check(self):

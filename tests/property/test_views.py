@@ -93,6 +93,14 @@ def test_stream_longer_than_a_run(seed, tmp_path):
 
 def erase(trial):
     """With secure_delete a sink is told at once, so a longer transaction would tell it twice."""
+    # The oracle cannot tell which frozen results are computed again, and so lose deleted rows.
+    if any(stream.deleted for stream in trial.state.streams.values()):
+        if trial.saved:
+            return
+        for name, watched in list(trial.state.views.items()):
+            trial.drop_view(name)
+            trial.create_view({option: value for option, value in watched.view.options.items()
+                               if not option.startswith("sink")}, bool(watched.sink))
     secure = not trial.saved and trial.rng.random() < 0.5
     trial.run(f"PRAGMA secure_delete = {secure}")
     forget(trial)

@@ -154,7 +154,7 @@ class Trial:
 
     def committed(self):
         for stream in self.state.streams.values():
-            stream.end_batch()
+            stream.commit()
         for name, watched in self.state.views.items():
             if watched.sink:
                 sinks.check_sink(self, name)
@@ -180,9 +180,19 @@ class Trial:
         if reason:
             self.refuse(sql, self.name)
             return
+        # Whether a closed join has a deleted row depends on which of the two it was given first.
+        in_order = self.role == "q" and self.saved and changed.deleted != self.stream.deleted
+        if in_order and any(each.options.get("batch") == "transaction" for each in self.sources):
+            return
+        self._read_views(in_order)
         self.run(sql)
+        self._read_views(in_order)
         self.state.streams[self.role] = changed
         self._wrote()
+
+    def _read_views(self, wanted):
+        for name in self.state.views if wanted else []:
+            self.run(f"SELECT count(*) FROM {name}")
 
     def advance(self, time):
         clock = self.run(f"SELECT range_advance('{self.name}', {time})")

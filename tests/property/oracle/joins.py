@@ -1,6 +1,7 @@
 """A view whose anchors are the rows of one stream, and whose ranges are those of another."""
 
 from collections import defaultdict
+from math import inf
 
 from .life import Result, View, unless_expired
 from .ranges import ranges_around
@@ -40,7 +41,9 @@ class JoinView(View):
             return Result(anchor, key, "null_key" if None in key else "pending")
         came = other.moment_at(max(anchor.tick, self.made))
         seen = self._last_moment_seen(stream, other, anchor).last_rowid
-        ranges = ranges_around(self.bounds, anchor.time, None, groups[key], seen, came.lost_line)
+        rows = [row for row in groups[key]
+                if other.deleted.get(row.rowid, inf) > came.last_rowid]
+        ranges = ranges_around(self.bounds, anchor.time, None, rows, seen, came.lost_line)
         closed = anchor.time < stream.expiry_line or self._closed(other, anchor, other.now)
         status = self.status(anchor.time, stream.key_clock(anchor.key, stream.now),
                              anchor.rowid <= stream.now.flushed_rowid, closed)

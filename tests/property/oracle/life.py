@@ -36,6 +36,8 @@ class View:
     def __init__(self, options, stream, other):
         self.options = options
         self.line = stream.now.lost_line  # the rows behind it had gone when the view was made
+        self.unseen = {rowid for rowid, by in stream.deleted.items()
+                       if by <= stream.now.last_rowid}  # and so had these
         self.bounds = all_bounds(options)
         self.before = max([0, *(bounds.before for bounds in self.bounds)])
         self.after = max([0, *(bounds.after for bounds in self.bounds)])
@@ -49,7 +51,8 @@ class View:
         return key_of(self.options, row)
 
     def versions(self, stream):
-        return [row for row in stream.versions.values() if row.time >= self.line]
+        return [row for row in stream.versions.values()
+                if row.time >= self.line and row.rowid not in self.unseen]
 
     def by_key(self, rows):
         """Each key's rows, in range order."""

@@ -54,6 +54,8 @@ class Stream:
         self.latest = {}  # by rowid, for the rows that have not been deleted
         self.by_uid = {}  # rowids
         self.batch, self.dropped = [], []
+        self.deleted = {}  # by rowid, the rowid that was used to delete it
+        self.unerased = []  # the rowids of those whose transaction has not committed
         self.moments, self.flushes = [Moment()], []  # the second has indexes of the first
         self.counts = Counter()
         self.last_rowid = 0
@@ -113,6 +115,8 @@ class Stream:
     def delete(self, row):
         self._retire(row)
         del self.latest[row.rowid]
+        self.deleted[row.rowid] = self.last_rowid
+        self.unerased.append(row.rowid)
         self.by_uid.pop(row.uid, None)
         self._add_to_batch(row)
 
@@ -143,6 +147,20 @@ class Stream:
         clock = max(self.clock, *(row.time for row in self.batch))
         self.batch = []
         self._next_moment(last_rowid=self.last_rowid, clock=clock, newest=newest)
+
+    def commit(self):
+        """Erasing a row takes with it the copies of it that had been dropped."""
+        self.end_batch()
+        for row in self.versions.values() if self.unerased else []:
+            if row.rowid in self.unerased:
+                self.dropped = [entry for entry in self.dropped
+                                if entry.row.rowid > self.deleted[row.rowid]
+                                or not self._is_copy(entry.row, row)]
+        self.unerased = []
+
+    def _is_copy(self, dropped, row):
+        by_uid = "unique" in self.options and row.uid is not None
+        return dropped.uid == row.uid if by_uid else dropped.fields == row.fields
 
     def advance(self, time):
         self.end_batch()
