@@ -318,6 +318,7 @@ int buffer_load(Buffer *buffer, char **error) {
     state_truncate(state, 0);
     rows_clear(&buffer->tail);
     filter_free(&state->filter);
+    buffer->unloaded = false;
     state->runs.leftovers.count = 0;
     TRY(manifest_load(&buffer->manifest, &buffer->log->shadow, error));
     TRY(runs_sort_leftovers(&state->runs));
@@ -329,6 +330,36 @@ int buffer_load(Buffer *buffer, char **error) {
     Collector collector = garbage_collector(&listed);
     memory_store_collect(&state->runs.store.memory, &collector);
     return buffer_catch_up(buffer, buffer->manifest.covered, error);
+}
+
+void buffer_unload(Buffer *buffer) {
+    BufferState *state = buffer->state;
+    state_close_readings(state);
+    state_truncate(state, 0);
+    for (OpenIndex *open = &state->own; open; open = open->next)
+        rows_free(&open->index.rekeyed_tail);
+    rows_free(&buffer->tail);
+    filter_free(&state->filter);
+    tree_store_free(&state->trees);
+    buffer->unloaded = true;
+}
+
+static size_t rows_bytes(const Rows *rows) {
+    return rows->capacity * sizeof(Row) + rows->bytes.used;
+}
+
+size_t buffer_bytes(const Buffer *buffer) {
+    const BufferState *state = buffer->state;
+    size_t bytes = rows_bytes(&buffer->tail) + state->filter.size * sizeof *state->filter.words +
+                   state->trees.arena.used + state->trees.unsaved.capacity +
+                   state->runs.sorted.capacity * sizeof(Sortable) + state->runs.batch.capacity;
+    for (const OpenIndex *open = &state->own; open; open = open->next) {
+        bytes += rows_bytes(&open->index.rekeyed_tail) +
+                 open->reading.rows.lanes.count * 2 * (size_t)RUN_BLOCK_BYTES;
+        for (int section = 0; section < SECTION_COUNT; section++)
+            bytes += open->index.tail_indexes[section].arena.used;
+    }
+    return bytes;
 }
 
 void buffer_truncate(Buffer *buffer, int64_t last_id) {

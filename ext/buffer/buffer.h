@@ -34,6 +34,7 @@ typedef struct {
     Rows tail;         /* the stream adds each new entry here */
     struct BufferState *state;
     int64_t last_found; /* the row last found by its unique value, or 0; only a hint */
+    bool unloaded;
 } Buffer;
 
 /* `files` must outlive the buffer. Call buffer_free() even if this fails. */
@@ -45,6 +46,12 @@ bool buffer_is_in_place(const Buffer *buffer);
 
 /* Reads the manifest and the tail afresh. */
 int buffer_load(Buffer *buffer, char **error);
+
+/* Frees the tail and all that it has cached. It must be loaded before its next use. */
+void buffer_unload(Buffer *buffer);
+
+/* About what that would free. */
+size_t buffer_bytes(const Buffer *buffer);
 
 /* Adds the entries that others have logged since this rowid. */
 int buffer_catch_up(Buffer *buffer, int64_t after, char **error);

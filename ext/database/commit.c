@@ -96,7 +96,8 @@ static void end_transaction(Database *database, void (*end)(Stream *)) {
             continue;
         chunk_shrink(&member->chunk);
         for (size_t j = 0; j < member->writers.count; j++)
-            view_writer_shrink(member->writers.items[j]);
+            view_writer_shrink(member->writers.items[j], 2 * (size_t)LONG_TAIL_BYTES);
+        member_note_use(member);
     }
 }
 
@@ -180,10 +181,25 @@ int stream_apply_for_reader(Stream *stream, char **error) {
                : SQLITE_OK;
 }
 
+static int make_run_early(Stream *stream, char **error) {
+    Member *member = member_of(stream);
+    if (!member->view_cursors)
+        TRY(stream_apply(stream, error));
+    TRY(stream_make_run(stream, false, error));
+    rows_free(&stream->buffer.tail);
+    buffer_rest(&stream->buffer);
+    if (!member->database->busy)
+        member_free_room(member);
+    return SQLITE_OK;
+}
+
 OUT_OF_LINE static int apply_if_many_wait(Stream *stream, char **error) {
     Member *member = member_of(stream);
     if (member->views != VIEWS_READY)
         TRY(view_writers_compile(stream, error));
+    member_note_use(member);
+    if (member_is_crowded(member))
+        return make_run_early(stream, error);
     size_t size = chunk_size(&member->chunk);
     bool many = (size_t)(stream->head.sealed - stream->head.applied) >= size ||
                 (stream_tail_is_full(stream) && size <= LONG_TAIL_ROWS);

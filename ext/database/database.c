@@ -57,6 +57,10 @@ static void free_source_table(SourceTable *source) {
 
 static void free_member(Member *member) {
     const StreamDef *def = member->stream.def;
+    Connection *connection = member->database->connection;
+    connection->held -= member->bytes;
+    if (connection->latest == member)
+        connection->latest = NULL;
     free_source_table(&member->source);
     stream_free(&member->stream);
     stream_def_release(def);
@@ -157,6 +161,7 @@ static void notice_reload(Stream *stream, int64_t intact) {
             database->generation = -1;
         view_writer_notice(writer, stream, intact);
     }
+    member_note_use(member_of(stream));
 }
 
 static int add_member(Database *database, const CatalogEntry *entry, Member **out, char **error) {
@@ -248,6 +253,78 @@ void stream_release(Stream *stream) {
         return;
     member_of(stream)->holders--;
     database_release(database_of(stream));
+}
+
+/* ---- The memory of many streams -------------------------------------------------------------- */
+
+/*
+** Each stream has a tail, caches of its buffer and room to work in. Beside the one in use, they
+*share
+** what the strips and the keys' clocks leave of the budget, and the least recently used are
+*unloaded
+** to fit. One that is then used again, or finds no room as the others are in a transaction too,
+** keeps its tail short. So streams that take turns come to fit, and are not loaded for each turn.
+*/
+static size_t room_for_streams(const Connection *connection) {
+    const StripCache *cache = &connection->cache;
+    Wide left = (Wide)cache->budget - (Wide)cache->bytes - (Wide)cache->reserved;
+    return (size_t)wide_max(wide_max(left, (Wide)cache->budget / 4), 4 * (Wide)TAIL_BYTES);
+}
+
+static void count_member(Member *member) {
+    Connection *connection = member->database->connection;
+    connection->held -= member->bytes;
+    member->bytes =
+        buffer_bytes(&member->stream.buffer) + member->chunk.own.by_key.capacity * sizeof(Sortable);
+    for (size_t i = 0; i < member->writers.count; i++)
+        member->bytes += view_writer_bytes(member->writers.items[i]);
+    connection->held += member->bytes;
+}
+
+void member_free_room(Member *member) {
+    chunk_free(&member->chunk);
+    for (size_t i = 0; i < member->writers.count; i++)
+        view_writer_shrink(member->writers.items[i], 0);
+    count_member(member);
+}
+
+static Member *least_recently_used(const Connection *connection) {
+    Member *oldest = NULL;
+    for (const Database *database = connection->databases; database; database = database->next)
+        for (size_t i = 0; i < database->members.count && !database->busy; i++) {
+            Member *member = database->members.items[i];
+            const Stream *stream = &member->stream;
+            if (member != connection->latest && !stream->buffer.unloaded &&
+                stream->use == USE_NONE && !stream_is_joined(stream) &&
+                (!oldest || member->used < oldest->used))
+                oldest = member;
+        }
+    return oldest;
+}
+
+/* Reading may have added to the last one's caches since it was counted. */
+void member_note_use(Member *member) {
+    Connection *connection = member->database->connection;
+    if (connection->latest && connection->latest != member)
+        count_member(connection->latest);
+    connection->latest = member;
+    member->used = ++connection->uses;
+    count_member(member);
+    for (Member *oldest; connection->held - member->bytes > room_for_streams(connection) &&
+                         (oldest = least_recently_used(connection));) {
+        stream_unload(&oldest->stream);
+        member_free_room(oldest);
+        oldest->was_unloaded = true;
+    }
+}
+
+bool member_is_crowded(const Member *member) {
+    const Connection *connection = member->database->connection;
+    const Rows *tail = &member->stream.buffer.tail;
+    size_t room = room_for_streams(connection), streams = member->database->members.count;
+    return connection->held - member->bytes > (member->was_unloaded ? room / 2 : room) &&
+           tail->count >= UPKEEP_ROWS &&
+           tail->count * sizeof(Row) + tail->bytes.used > room / 2 / streams;
 }
 
 /* ---- The views that a stream feeds ----------------------------------------------------------- */

@@ -25,8 +25,11 @@ typedef struct {
     SharedDefs definitions;
     BufferFiles buffer_files;
     StripCache cache;
-    Database *adoptee; /* The one that an INSERT on the keeper table is to hand over. */
-    int depth;         /* How many of our queries are running, one inside another through SQL. */
+    size_t held;           /* The sum of its streams' `bytes`. */
+    int64_t uses;          /* Of any of them. */
+    struct Member *latest; /* The one last used, or NULL. */
+    Database *adoptee;     /* The one that an INSERT on the keeper table is to hand over. */
+    int depth; /* How many of our queries are running, one inside another through SQL. */
     struct Spares *spares; /* For vtab/, while a query reads its source. */
     int orphanings;        /* How often it has dropped a view that others stood on. */
 } Connection;
@@ -121,7 +124,7 @@ typedef struct {
 void source_notes_free(SourceNotes *notes);
 
 /* A stream, with what the database keeps about it. */
-typedef struct {
+typedef struct Member {
     Stream stream;
     Database *database;
     int holders;
@@ -135,6 +138,10 @@ typedef struct {
     ViewWriters writers; /* The views that have it as either of their streams. */
     bool being_dropped;  /* A view that is too damaged to open is then left out of `writers`. */
     Chunk chunk;
+
+    size_t bytes; /* Of its buffer and its room to work in, when they were last counted. */
+    int64_t used; /* The connection's `uses` at its last. */
+    bool was_unloaded;
 
     int place;    /* 1 + its index in the database's `order`, or 0 if it is not there. */
     bool awaited; /* It is about to be advanced or flushed, or it feeds a stream that is. */

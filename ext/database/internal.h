@@ -12,6 +12,15 @@ int view_writers_open(Stream *stream, char **error);
 /* Refreshes, opens and compiles them, under the connection's functions as they are now. */
 int view_writers_compile(Stream *stream, char **error);
 
+/* Counts what the stream holds in memory, and unloads others if all of them hold too much. */
+void member_note_use(Member *member);
+
+/* True if it should make its tail a run now, to leave room for the others. */
+bool member_is_crowded(const Member *member);
+
+/* Frees its room to work in, and its views'. No operation may be keeping those open. */
+void member_free_room(Member *member);
+
 /* Fills in `order` with the streams that have changed, and all those that they feed. */
 int chain_order_changed(Database *database, char **error);
 

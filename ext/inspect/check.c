@@ -115,6 +115,7 @@ typedef struct {
     Findings findings;
     Value *values;
     Versions versions;
+    uint64_t results_stored;
     Traces deleted;
     int64_t unmatched; /* stored windows, or results of a layer, that the replay must give, and has
                           not yet */
@@ -168,6 +169,7 @@ static int check_result(void *context, const Result *result, const Marks *marks,
     *sound = view_values(view, result, STATUS_OPEN, view->def.outputs.count, checker->values) &&
              (question_has_windows(view_question(view)) || !view->stream || view->source ||
               result->at.id <= view->stream->head.applied);
+    checker->results_stored++;
     TRY(check_marks(checker, result, marks, sound));
     return *sound && view->stream ? check_anchor_exists(checker, result) : SQLITE_OK;
 }
@@ -461,13 +463,31 @@ static int check_each_page(Checker *checker, StripCache *cache) {
         TRY(view_replay(view->source, &checker->engine, cache, &checker->findings, checker->error));
         return check_findings(checker);
     }
-    TRY(replay_open(&checker->replay, &checker->engine, view->stream, view->other, cache,
-                    checker->error));
     replay_start(&checker->replay, 1, 16);
     do {
         TRY(replay_next(&checker->replay, &checker->findings, checker->error));
         TRY(check_findings(checker));
     } while (checker->findings.count);
+    return SQLITE_OK;
+}
+
+/* A replay holds all the windows, or a layer's results, so it takes a share of the keys at a time.
+ */
+static int check_each_share(Checker *checker, StripCache *cache) {
+    enum { BYTES_FOR_RESULT = 256, MOST_SHARES = TUNE(64, 3) }; /* each share reads every row */
+    const View *view = checker->view;
+    Engine *engine = &checker->engine;
+    uint64_t most = cache->budget / BYTES_FOR_RESULT;
+    if (view->source || question_has_windows(&checker->question))
+        engine->shares = checker->results_stored / (most > PAGE_ROWS ? most : PAGE_ROWS) + 1;
+    if (engine->shares > MOST_SHARES)
+        engine->shares = MOST_SHARES;
+    if (!view->source)
+        TRY(replay_open(&checker->replay, engine, view->stream, view->other, cache,
+                        checker->error));
+    do
+        TRY(check_each_page(checker, cache));
+    while (++engine->share < engine->shares);
     return SQLITE_OK;
 }
 
@@ -482,7 +502,7 @@ static int check_against_replay(Checker *checker) {
     TRY(rc);
     checker->engine = engine_of(&checker->program);
     checker->engine.verifies = true;
-    TRY(check_each_page(checker, &database_of(view->stream)->connection->cache));
+    TRY(check_each_share(checker, &database_of(view->stream)->connection->cache));
     return checker->unmatched > 0
                ? shadow_damaged(&view->shadow,
                                 view->source ? "it has a result that its source does not give"

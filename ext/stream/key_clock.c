@@ -12,18 +12,18 @@ enum { KEY_CLOCK_SEARCH_COST = 32 };
 
 static KeyClock *find_key_clock(const KeyClocks *clocks, const StreamDef *def, Key key) {
     KeyClock *clock = map_first(&clocks->keys, key.hash);
-    while (clock && !key_equal(def, clock->key, key.bytes))
+    while (clock && !key_equal(def, (Slice){clock->key, clock->key_size}, key.bytes))
         clock = map_next(&clock->node);
     return clock;
 }
 
 static int add_key_clock(KeyClocks *clocks, Key key, KeyClock **out) {
-    KeyClock *clock = arena_object(&clocks->arena, sizeof *clock + key.bytes.size);
+    size_t size = offsetof(KeyClock, key) + key.bytes.size;
+    KeyClock *clock = arena_object(&clocks->arena, size > sizeof *clock ? size : sizeof *clock);
     if (!clock)
         return SQLITE_NOMEM;
-    put_slice((uint8_t *)(clock + 1), key.bytes);
-    *clock = (KeyClock){
-        {NULL, key.hash}, {(uint8_t *)(clock + 1), key.bytes.size}, NO_CLOCK, NO_CLOCK, 0, false};
+    *clock = (KeyClock){{NULL, key.hash}, NO_CLOCK, NO_CLOCK, .key_size = (uint32_t)key.bytes.size};
+    put_slice(clock->key, key.bytes);
     *out = clock;
     if (clocks->cache) {
         size_t bytes = clocks->arena.used + clocks->keys.size * sizeof(MapNode *);
@@ -55,6 +55,22 @@ static int greatest_time(Buffer *buffer, const Head *head, Key key, int64_t from
     return rc;
 }
 
+/* Keys often take turns, so those that are cached stay, and the others are searched for each time.
+ */
+static int add_unless_full(KeyClocks *clocks, Key key, KeyClock **out) {
+    if (!clocks_are_full(clocks))
+        return add_key_clock(clocks, key, out);
+    clocks->complete = false;
+    clocks->refused++;
+    if (!clocks->spare)
+        clocks->spare = arena_object(&clocks->arena, sizeof *clocks->spare);
+    if (!clocks->spare)
+        return SQLITE_NOMEM;
+    *clocks->spare = (KeyClock){.sealed_time = NO_CLOCK, .open_time = NO_CLOCK};
+    *out = clocks->spare;
+    return SQLITE_OK;
+}
+
 static int search_key_clock(KeyClocks *clocks, Buffer *buffer, Key key, KeyClock **out,
                             char **error) {
     const Head *head = buffer->head;
@@ -62,7 +78,7 @@ static int search_key_clock(KeyClocks *clocks, Buffer *buffer, Key key, KeyClock
     TRY(greatest_time(buffer, head, key, head->clock, head->sealed, &sealed_time, error));
     if (head->sealed < head->last_id)
         TRY(greatest_time(buffer, head, key, INT64_MAX, head->last_id, &open_time, error));
-    TRY(add_key_clock(clocks, key, out));
+    TRY(add_unless_full(clocks, key, out));
     (*out)->sealed_time = sealed_time;
     key_clock_note(*out, head, open_time);
     return SQLITE_OK;
@@ -150,12 +166,12 @@ static int find_or_search(KeyClocks *clocks, const StreamDef *def, Buffer *buffe
     }
     if (*out)
         return SQLITE_OK;
-    if (buffer && clocks_are_full(clocks)) {
+    if (!buffer)
+        return add_key_clock(clocks, key, out);
+    if (clocks->refused > clocks->keys.count) /* The keys in use may be other ones by now. */
         clocks_free(clocks);
-        clocks->searches = -1; /* They would not all fit. */
-    }
-    return buffer && !clocks->complete ? search_key_clock(clocks, buffer, key, out, error)
-                                       : add_key_clock(clocks, key, out);
+    return clocks->complete ? add_unless_full(clocks, key, out)
+                            : search_key_clock(clocks, buffer, key, out, error);
 }
 
 OUT_OF_LINE int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,

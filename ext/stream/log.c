@@ -206,7 +206,8 @@ static bool keeps_key_clocks(const Head *old, const Head *head) {
 static int follow_head(Stream *stream, const Head *old, bool keeps_cache, int64_t *intact,
                        char **error) {
     const Head *head = &stream->head;
-    bool same_runs = keeps_cache && head->revision == old->revision, matches = false;
+    bool same_runs = keeps_cache && head->revision == old->revision && !stream->buffer.unloaded;
+    bool matches = false;
     if (keeps_cache)
         TRY(same_runs ? adjust_tail(stream, old, &matches, error)
                       : has_only_grown(stream, old, &matches, error));
@@ -234,6 +235,13 @@ int stream_read_log(Stream *stream, bool keeps_cache, char **error) {
     stream->observer(stream, rc == SQLITE_OK ? intact : 0);
     stream->saved = stream->buffer.tail.count;
     return rc;
+}
+
+/* The head stays, so that the next use can tell whether the views' strips still hold. */
+void stream_unload(Stream *stream) {
+    extend_history(stream);
+    buffer_unload(&stream->buffer);
+    stream->saved = 0;
 }
 
 /* ---- Reading rows by rowid ------------------------------------------------------------------- */

@@ -332,7 +332,8 @@ void stream_recheck(Stream *stream) {
 static int refresh_memory(Stream *stream, char **error) {
     int transaction = sqlite3_txn_state(stream_db(stream), stream->log.shadow.schema);
     if (in_state(stream, STATES(IDLE)) && stream->generation >= 0 && stream->own.version >= 0 &&
-        transaction > SQLITE_TXN_NONE && pager_version(stream) == stream->own.version)
+        !stream->buffer.unloaded && transaction > SQLITE_TXN_NONE &&
+        pager_version(stream) == stream->own.version)
         return SQLITE_OK;
     stream_recheck(stream);
     stream->use = USE_WRITE;

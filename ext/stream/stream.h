@@ -114,6 +114,16 @@ void given_key_free(GivenKey *key);
 ** never behind the floor. These clocks are not stored. They are found in the buffer, and cached.
 */
 
+typedef struct {
+    MapNode node;
+    int64_t sealed_time;       /* The greatest time in a finished batch. */
+    int64_t open_time;         /* The greatest in any batch, */
+    int64_t open_since;        /* and the head's `sealed` when that batch began. */
+    uint32_t knows_erased : 1; /* `sealed_time` allows for the key's erased rows. */
+    uint32_t key_size : 31;
+    uint8_t key[];
+} KeyClock;
+
 /* All zero, apart from `cache`, is empty. */
 typedef struct {
     StripCache *cache; /* It shares this one's budget. If NULL, it keeps every key. */
@@ -122,16 +132,9 @@ typedef struct {
     Arena arena;
     int64_t searches; /* Of the buffer since it was emptied, or -1 once all keys have been tried. */
     bool complete;    /* A key that it lacks has no rows ahead of the floor. */
+    KeyClock *spare;  /* For a key that there is no room for, */
+    size_t refused;   /* and how often that has happened. */
 } KeyClocks;
-
-typedef struct {
-    MapNode node;
-    Slice key;
-    int64_t sealed_time; /* The greatest time in a finished batch. */
-    int64_t open_time;   /* The greatest in any batch, */
-    int64_t open_since;  /* and the head's `sealed` when that batch began. */
-    bool knows_erased;   /* `sealed_time` allows for the key's erased rows. */
-} KeyClock;
 
 /* The least that any key's clock is. */
 static inline int64_t clock_floor(const StreamDef *def, const Head *head) {
@@ -297,6 +300,9 @@ void stream_recheck(Stream *stream);
 
 /* Makes the next use read everything afresh, as the stream may have been dropped or redefined. */
 void stream_invalidate(Stream *stream);
+
+/* Frees its tail and what its buffer has cached, until its next use. It must not have joined. */
+void stream_unload(Stream *stream);
 
 /* True if it has not been read since that, or since a failure. */
 bool stream_may_be_gone(const Stream *stream);

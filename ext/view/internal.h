@@ -230,6 +230,7 @@ typedef struct {
     Chunk *chunk;
     const Keyed *keyed; /* the chunk's entries under the view's key */
     DueBlocks *due;
+    int (*after_portion)(const View *view, char **error); /* of its windows is stored; or NULL */
 
     Pass pass; /* its Target's context is this struct */
     StreamInput members, anchors;

@@ -190,6 +190,16 @@ static int apply_notes(ViewWriter *writer, char **error) {
     return SQLITE_OK;
 }
 
+/* For notes that would be too many to keep until the end of a chunk. */
+static int apply_notes_above(const View *view, char **error) {
+    for (Layer *layer = view->above; layer; layer = layer->next) {
+        ViewWriter *writer = (ViewWriter *)((char *)layer - offsetof(ViewWriter, layer));
+        TRY(apply_notes(writer, error));
+        TRY(apply_notes_above(&writer->view, error));
+    }
+    return SQLITE_OK;
+}
+
 /* Takes each of the source's results as a change. */
 static int apply_whole_source(ViewWriter *writer, char **error) {
     ViewInput *input = &writer->layer.input;
@@ -281,8 +291,10 @@ static int apply_keyed(ViewWriter *writer, Chunk *chunk, Keyed *keyed, char **er
     const StripCache *cache = writer->strips.cache;
     int64_t hits = cache->hits;
     TRY(filter_chunk(writer, chunk, &keyed, error));
-    TRY(run_task(&(ViewPass){writer, error, chunk, .keyed = keyed},
-                 chunk->stream == writer->view.other ? &tasks->other : &tasks->own));
+    /* With a key_lag, a layer must have had the chunk's clocks before its notes. */
+    ViewPass work = {writer, error, chunk, keyed,
+                     .after_portion = chunk->stream->def->key_lag ? NULL : apply_notes_above};
+    TRY(run_task(&work, chunk->stream == writer->view.other ? &tasks->other : &tasks->own));
     chunk->read += writer->engine.rows_read + (size_t)(cache->hits - hits);
     return SQLITE_OK;
 }

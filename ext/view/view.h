@@ -608,8 +608,11 @@ int view_writer_compile(ViewWriter *writer, Host *host, char **error);
 /* One of its streams was read again, and is as it was up to the entry `intact`. */
 void view_writer_notice(ViewWriter *writer, const Stream *stream, int64_t intact);
 
-/* Gives back the room that an unusually big chunk needed. */
-void view_writer_shrink(ViewWriter *writer);
+/* About the bytes of its room to work in. */
+size_t view_writer_bytes(const ViewWriter *writer);
+
+/* Gives that back, if it is more than so many. */
+void view_writer_shrink(ViewWriter *writer, size_t most);
 void view_writer_free(ViewWriter *writer);
 
 int view_writer_load_progress(ViewWriter *writer, char **error);

@@ -5,7 +5,7 @@
 ** engine changed. Nothing is written until all has been read and computed, so that an update which
 ** fails can be repeated. The exception is a pass with more windows than memory should hold, which
 ** overlapping or empty ones can bring. It goes in portions, and if it fails after it has stored
-** one, the transaction can only be rolled back.
+** one, that has to be rolled back.
 */
 #include "view/internal.h"
 
@@ -316,7 +316,7 @@ static int store_early(ViewPass *work) {
     arena_clear(&store->arena);
     window_edits_free(&store->edits);
     store->edits = (WindowEdits){.view = &work->writer->view};
-    return SQLITE_OK;
+    return work->after_portion ? work->after_portion(&work->writer->view, work->error) : SQLITE_OK;
 }
 
 /* The empty windows that keys were owed before their entries came are in no estimate. */

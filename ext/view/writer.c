@@ -77,11 +77,18 @@ static void free_room(ViewWriter *writer) {
     view_input_shrink(&writer->layer.input);
 }
 
-void view_writer_shrink(ViewWriter *writer) {
-    size_t most = 2 * (size_t)LONG_TAIL_ROWS;
-    if (writer->updates.fresh.capacity > most || writer->updates.older.capacity > most ||
-        writer->engine.sorted.capacity > most || writer->engine.loaded.capacity > most ||
-        writer->layer.input.notes.capacity > most)
+/* Each list stands for the others that grow with it, and for the bytes that it points at. */
+size_t view_writer_bytes(const ViewWriter *writer) {
+    enum { LISTED_BYTES = 48, COPIED_BYTES = 96 };
+    size_t listed = writer->updates.fresh.capacity + writer->updates.older.capacity +
+                    writer->engine.sorted.capacity;
+    size_t copied = writer->engine.loaded.capacity + writer->keyed.rekeyed.capacity +
+                    writer->layer.input.notes.capacity;
+    return listed * LISTED_BYTES + copied * COPIED_BYTES;
+}
+
+void view_writer_shrink(ViewWriter *writer, size_t most) {
+    if (view_writer_bytes(writer) > most)
         free_room(writer);
 }
 

@@ -65,3 +65,38 @@ def test_an_update_of_every_row_and_a_view_made_after_it(run):
         peak, total = run(script, f"SELECT sum(total) FROM {name}")
         assert total == (400_000,)
         assert peak < 24
+
+
+def test_a_view_on_hopping_windows(run):
+    run(stream() + view("every = 1, size = 1000") + view("before = 1", "above", "v"))
+    peak, totals = run(insert(200, "i, 5, 1"), "SELECT count(*), sum(n) FROM above")
+    assert totals == (200_000, 399_800)
+    assert peak < 20
+
+
+@pytest.mark.parametrize("views", [
+    view("before = 99"), view("every = 100") + view("before = 1", "above", "v")])
+def test_range_check(views, run):
+    run(stream() + insert(200_000) + views)
+    assert run("SELECT range_check('s')")[0] < 24
+
+
+@pytest.mark.parametrize("begin, commit", [("", ""), ("BEGIN;", "COMMIT")])
+def test_many_streams(begin, commit, run):
+    names = [f"s{i}" for i in range(40)]
+    run("".join(stream(name) + view("before = 1", f"v{name}", name) for name in names))
+    inserts = "".join(insert(2000, "1, i, hex(zeroblob(200)) || i", name) for name in names)
+    assert run(begin + inserts + commit)[0] < 20
+    reads = " + ".join(f"(SELECT sum(n) FROM v{name} WHERE k = 1)" for name in names)
+    peak, total = run(f"SELECT {reads}", f"SELECT {reads}")
+    assert total == (40 * 3999,)
+    assert peak < 20
+
+
+def test_more_keys_than_have_room_for_their_clocks(run):
+    """Each key's second row is late by its own clock, though not by the one that all share."""
+    run(stream(options=", grace = 0, key_lag = 1000000"))
+    rows = insert(40_000, "i, 10, 1") + insert(40_000, "i, 9 + i % 2, 1")
+    peak, count = run(rows, "SELECT count(*) FROM s")
+    assert count == (60_000,)
+    assert peak < 16
