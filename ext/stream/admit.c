@@ -154,7 +154,8 @@ int time_cells_join(Value day, Value clock, Bytes *room, Value *out) {
                                                 : text_of(digits.text);
         if (!value_present(&cells[i]) || text.size == 0)
             return SQLITE_OK;
-        TRY(bytes_append(room, (Slice){(const uint8_t *)" ", i}));
+        if (i > 0)
+            TRY(bytes_append(room, (Slice){(const uint8_t *)" ", 1}));
         TRY(bytes_append(room, (Slice){(const uint8_t *)text.data, text.size}));
     }
     *out = value_string(VALUE_TEXT, (Text){(const char *)room->items, room->count});

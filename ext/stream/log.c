@@ -276,7 +276,7 @@ void row_take_record(Row *row, const Row *revision) {
 static int read_version(Versions *versions, bool corrects, int64_t id, Row *out, char **error) {
     BlockCursor *blocks = versions->kept ? &versions->kept[corrects] : &versions->blocks;
     const Rows *tail = versions->tail;
-    Entry entry;
+    Entry entry = {0};
     *out = (Row){0};
     if (id < 1 || id > versions->last_id)
         return SQLITE_OK;

@@ -547,7 +547,7 @@ static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *roles, i
     Connection *connection = function_table(cursor)->table.connection;
     const Named *named = function_table(cursor)->named;
     Selection selection = read_function_plan(plan, argv);
-    TRY(function_filter(cursor, plan, argv, DEFINING_ARGUMENTS));
+    TRY(function_filter(cursor, plan, argv, named ? 0 : DEFINING_ARGUMENTS));
     if (named)
         TRY(named_read_plan(named, roles, argv, &selection, cursor_error(cursor)));
     else if (selection.key)

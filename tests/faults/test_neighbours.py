@@ -66,7 +66,7 @@ def test_a_drop_elsewhere_does_not_write_to_main(empty, path, main, schema):
 @pytest.mark.parametrize("statement, words", [
     (f"{VIEW}(s, max(a) top, before = 1)", "AS top"),
     (f"{VIEW}(s, count(DISTINCT a, b), before = 1)", "one argument"),
-    (f"{VIEW}(s, last(a), rows_before = 1)", "before ="),
+    (f"{VIEW}(s, last(a), rows_before = unbounded)", "before ="),
     ("SELECT * FROM range_over('s', 'max(a) top', 'before = 1')", "AS top"),
     ("CREATE VIRTUAL TABLE pay USING range_stream(t INTEGER, time = t)", "pay_log is reserved"),
     ("CREATE VIRTUAL TABLE w USING range_view(s, max(a), before = 1)", "w_results is reserved"),
