@@ -128,6 +128,7 @@ typedef struct Member {
     Stream stream;
     Database *database;
     int holders;
+    int row_cursors;        /* How many are open on it. */
     int view_cursors;       /* How many are open on its views. */
     const Command *command; /* For its next INSERT to run. */
     SourceTable source;

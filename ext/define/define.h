@@ -159,6 +159,7 @@ typedef enum {
 typedef enum {
     IN_STREAM,
     IN_ALTER,
+    IN_ALTER_VIEW,
     IN_VIEW,
     IN_OVER_STREAM,
     IN_OVER_TABLE,
@@ -177,10 +178,14 @@ typedef struct {
     int item_count;
     bool stored; /* it is in a database already, so it keeps the meaning that it had when made */
     bool hours_elapse; /* it was made before short windows followed the local clock */
+    Wide least_after;  /* that of an output which was dropped, by which results still close */
 } Definition;
 
 /* Everything in `out` lives in the arena, with a copy of the text. */
 int definition_parse(Text text, Place place, Arena *arena, Definition *out, char **error);
+
+/* Writes its items and then its options, in a form that gives them back when it is parsed. */
+void definition_write(const Definition *definition, sqlite3_str *out);
 
 const char *option_name(Option option);
 
@@ -453,6 +458,14 @@ static inline Entry row_anchor(const StreamDef *def, const Row *row) {
     return (Entry){row->at, row_shown(def, row)};
 }
 
+/* Replaces the contents of `out` with the values, less the one at this index if they reach it. */
+int values_remove(Slice values, int index, Bytes *out);
+
+/* Where a column stands among the values of a record. It is not the implied one. */
+static inline int record_index(const StreamDef *def, int column) {
+    return column - (def->implied != NO_COLUMN && def->implied < column);
+}
+
 /* The key that starts a record, with its hash. */
 Key record_key(const StreamDef *def, Slice record);
 
@@ -530,7 +543,14 @@ bool call_is_neighbour(const CallSyntax *call);
 typedef struct {
     const char *name;
     Tokens expression;
+    bool added;    /* by range_alter, */
+    int64_t floor; /* when the rows before this time had expired; INT64_MIN if none had */
 } Output;
+
+/* True if the view has results, or kept rows, from rows that the output has never seen. */
+static inline bool output_has_floor(const Output *output) {
+    return output->added && output->floor != INT64_MIN;
+}
 
 typedef struct {
     Output *items;
@@ -556,7 +576,8 @@ typedef struct {
     bool counts_rows;
     bool open_start, open_end;
     bool exclude_anchor;
-    int64_t oldest_rows;      /* ALL_ROWS if not given */
+    int added_by;        /* 1 + the first output to use it, if only those with a floor do; else 0 */
+    int64_t oldest_rows; /* ALL_ROWS if not given */
     const Lookback *lookback; /* or NULL. With one, `before` is only the most that it can be. */
 } RangeDef;
 
@@ -608,6 +629,8 @@ typedef struct Question {
     bool looks_back;        /* one of them has a Lookback */
     const CallRange *call_ranges;
 
+    bool has_floors;      /* some output has a floor, and is NULL if a range reaches behind it */
+    bool expires_whole;   /* but no result is given if even that output's range has expired */
     bool holds;           /* some call has a held value, so a row bears on results beyond it */
     bool holds_by_anchor; /* which value that is depends on the anchor */
     bool spans_windows;   /* a window's result changes when the clock reaches its end */
@@ -648,6 +671,9 @@ enum { NO_RANGE = -1 };
 
 /* The index of the range of an aggregate call in the outputs, or NO_RANGE if it has none. */
 int question_range_of(const Question *question, const CallSyntax *call);
+
+/* The floor of the output that a call is in, or INT64_MIN. */
+int64_t question_floor_of(const Question *question, const CallSyntax *call);
 
 /* True for a call of the built-in lag or lead. */
 bool question_reads_neighbour(const Question *question, const CallSyntax *call);

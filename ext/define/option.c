@@ -57,9 +57,9 @@ static const struct {
     [OPTION_FROM] = {"from", FOR_RANGE},
     [OPTION_DELAY] = {"delay", FOR_RANGE},
     [OPTION_CUTOFF] = {"cutoff", FOR_RANGE},
-    [OPTION_KEEP_RESULTS] = {"keep_results", FOR_RANGE},
+    [OPTION_KEEP_RESULTS] = {"keep_results", 1 << IN_ALTER_VIEW | FOR_RANGE},
     [OPTION_EMIT] = {"emit", FOR_RANGE},
-    [OPTION_SINK] = {"sink", FOR_VIEW},
+    [OPTION_SINK] = {"sink", 1 << IN_ALTER_VIEW | FOR_VIEW},
     [OPTION_SINK_ORDER] = {"sink_order", FOR_VIEW},
     [OPTION_FLUSH] = {"flush", 1 << IN_OVER_TABLE},
     [OPTION_WHERE] = {"WHERE", FOR_RANGE | FOR_AT},
@@ -92,6 +92,7 @@ static int refuse_misplaced(Option option, Place place, char **error) {
     static const char *const WHY[] = {
         [IN_STREAM] = "is not an option of a stream",
         [IN_ALTER] = "cannot be changed; only retention, max_future, on_drop and keep_dropped can",
+        [IN_ALTER_VIEW] = "cannot be changed; only a view's outputs, keep_results and sink can",
         [IN_VIEW] = "is not an option of a view",
         [IN_OVER_STREAM] = "is not an option of range_over on a stream",
         [IN_OVER_TABLE] = "is not an option of range_over",
@@ -164,6 +165,17 @@ int definition_sort(Tokens list, Place place, Arena *arena, Definition *out, cha
             out->items[out->item_count++] = item;
     }
     return SQLITE_OK;
+}
+
+void definition_write(const Definition *definition, sqlite3_str *out) {
+    for (int i = 0; i < definition->item_count; i++)
+        sqlite3_str_appendf(out, "%s%.*s", i ? ", " : "",
+                            TEXT_ARGS(tokens_text(definition->items[i])));
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (option_given(definition, option))
+            sqlite3_str_appendf(out, option < OPTION_WHERE ? ", %s = %.*s" : ", %s %.*s",
+                                option_name(option),
+                                TEXT_ARGS(tokens_text(definition->options[option])));
 }
 
 Text option_text(const Definition *definition, Option option) {

@@ -121,6 +121,7 @@ typedef struct {
     Arena *arena;
     char **error;
     ARRAY(RangeDef) ranges;
+    int added_by; /* for the ranges that are met next */
 } Parser;
 
 /* A question whose key is not its stream's sees the same columns in another stored order. */
@@ -186,11 +187,16 @@ static int add_range(Parser *parser, const RangeDef *range, int *index) {
     if (parser->question->shape != SHAPE_ROWS)
         TRY(check_anchor_apart(parser, range));
     for (*index = 0; (size_t)*index < parser->ranges.count; ++*index)
-        if (range_def_equal(&parser->ranges.items[*index], range))
+        if (range_def_equal(&parser->ranges.items[*index], range)) {
+            if (!parser->added_by)
+                parser->ranges.items[*index].added_by = 0;
             return SQLITE_OK;
+        }
     if (*index == MAX_RANGES)
         return fail(parser->error, SQLITE_ERROR, "too many ranges: the limit is %d", MAX_RANGES);
-    return array_push(&parser->ranges, *range);
+    RangeDef copy = *range;
+    copy.added_by = parser->added_by;
+    return array_push(&parser->ranges, copy);
 }
 
 static int add_default_range(Parser *parser) {
@@ -246,6 +252,8 @@ static int add_call_ranges(Parser *parser) {
     const Outputs *outputs = &parser->question->outputs;
     for (int i = 0; i < outputs->expression_count; i++) {
         Tokens tokens = outputs->items[i].expression;
+        parser->added_by = output_has_floor(&outputs->items[i]) ? i + 1 : 0;
+        parser->question->has_floors |= parser->added_by > 0;
         for (int at = 0; at < tokens.count; at++) {
             CallSyntax call;
             if (!call_starts_at(tokens, at))
@@ -341,6 +349,7 @@ int question_parse(const Definition *options, Place place, Outputs outputs, cons
                       .outputs = outputs,
                       .meanings = meanings ? *meanings : (Meanings){0},
                       .stored = options->stored,
+                      .life.after = options->least_after,
                       .size = UNBOUNDED,
                       .rows = stream,
                       .source = stream->results_of};
@@ -355,6 +364,16 @@ int question_range_of(const Question *question, const CallSyntax *call) {
         if (entry->name == call->whole.items)
             return entry->range;
     return question->has_default_range ? 0 : NO_RANGE;
+}
+
+int64_t question_floor_of(const Question *question, const CallSyntax *call) {
+    for (int i = 0; question->has_floors && i < question->outputs.count; i++) {
+        const Output *output = &question->outputs.items[i];
+        for (int at = 0; output->added && at < output->expression.count; at++)
+            if (&output->expression.items[at] == call->whole.items)
+                return output->floor;
+    }
+    return INT64_MIN;
 }
 
 Wide question_retention(const Question *question) {

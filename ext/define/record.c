@@ -119,6 +119,16 @@ OUT_OF_LINE Slice record_shown(const StreamDef *def, Slice record) {
     return (Slice){record.data, (size_t)(rest.at - record.data)};
 }
 
+int values_remove(Slice values, int index, Bytes *out) {
+    Reader rest = reader_of(values);
+    for (; index > 0 && !reader_done(&rest); index--)
+        skip_value(&rest);
+    TRY(bytes_assign(out, (Slice){values.data, (size_t)(rest.at - values.data)}));
+    if (!reader_done(&rest))
+        skip_value(&rest);
+    return rest.bad ? SQLITE_CORRUPT_VTAB : bytes_append(out, read_rest(&rest));
+}
+
 Key record_key(const StreamDef *def, Slice record) {
     Reader reader = reader_of(record);
     uint64_t hash = 0;

@@ -250,27 +250,47 @@ static FLATTEN void spans_of_points(Job *job, const Sortable *points, size_t cou
     strip->anchor = split;
 }
 
-/* True if one of an anchor's ranges may have held rows that have expired. */
-static bool spans_expired(const Job *job, Position anchor, const Span *spans, size_t stride) {
+/*
+** True if one of an anchor's ranges may have held rows that have expired. It looks at the ranges
+** that so many of the outputs use, and takes no row before `floor` for one that was kept.
+*/
+static bool spans_expired(const Job *job, Position anchor, const Span *spans, size_t stride,
+                          int outputs, int64_t floor) {
     const Question *question = job->engine->question;
     const Strip *strip = job->strip;
+    int64_t least = floor > job->engine->least_time ? floor : job->engine->least_time;
     for (int i = 0; i < question->range_count; i++, spans += stride) {
         const RangeDef *range = &question->ranges[i];
-        if (first_time(job, range, anchor.time) - range->open_start >= job->engine->least_time)
+        if (range->added_by > outputs ||
+            first_time(job, range, anchor.time) - range->open_start >= least)
             continue;
         const Kept *kept = job->pass->members->kept;
+        int64_t first = spans->low < strip->count ? strip_at(strip, spans->low).time : INT64_MAX;
         bool keeps =
-            kept && range_keeps_neighbours(range) && anchor.time >= job->engine->least_time;
+            kept && range_keeps_neighbours(range) && anchor.time >= least && first >= floor;
         if (keeps && kept->whole)
             continue;
         /* A count range is whole if it found as many rows as it asks for. */
         int64_t place = strip_find(strip, place_of(job, anchor).from, strip->anchor);
         if (!range->counts_rows || range->rows_before <= 0 || spans->low == strip->count ||
-            (!keeps && strip_at(strip, spans->low).time < job->engine->least_time) ||
+            (!keeps && first < least) ||
             strip_rank(strip, place) - strip_rank(strip, spans->low) < range->rows_before)
             return true;
     }
     return false;
+}
+
+/* An output that was added after rows expired is NULL where it would need them. */
+OUT_OF_LINE static void clear_added(const Job *job, Position anchor, const Span *spans,
+                                    size_t stride, ResultBatch *result) {
+    const Output *outputs = job->engine->question->outputs.items;
+    Value *values = job->engine->program->values;
+    for (int i = 0; i < (int)result->width; i++) {
+        bool lacks = output_has_floor(&outputs[i]) &&
+                     spans_expired(job, anchor, spans, stride, i + 1, outputs[i].floor);
+        values[i] = lacks ? (Value){0} : result->values[i];
+    }
+    result->values = values;
 }
 
 /* ---- Evaluating a batch ---------------------------------------------------------------------- */
@@ -336,12 +356,15 @@ static inline int finish_anchor(Job *job, size_t index, const Slot *anchor, Resu
 static inline int give_result(Job *job, size_t index, size_t count, Position at,
                               const Slot *anchor) {
     const Engine *engine = job->engine;
+    const Span *spans = engine->spans.items + index;
+    int outputs = engine->verifies || engine->question->expires_whole ? MAX_OUTPUTS : 0;
     ResultBatch result;
-    if (engine->least_time != INT64_MIN &&
-        spans_expired(job, at, engine->spans.items + index, count))
+    if (engine->least_time != INT64_MIN && spans_expired(job, at, spans, count, outputs, INT64_MIN))
         result = (ResultBatch){.count = 1, .flags = RESULT_EXPIRED};
     else
         TRY(finish_anchor(job, index, anchor, &result));
+    if (engine->question->has_floors && !result.flags)
+        clear_added(job, at, spans, count, &result);
     result.anchors = &at;
     return job->pass->target.take(job->pass->target.context, &result, job->error);
 }
@@ -358,7 +381,7 @@ static int finish_rows(Job *job, int64_t first, size_t count) {
     bool none_expired = engine->least_time == INT64_MIN ||
                         (!engine->verifies &&
                          all.anchors->time - engine->question->life.before >= engine->least_time);
-    if (all.values && none_expired)
+    if (all.values && none_expired && !engine->question->has_floors)
         return job->pass->target.take(job->pass->target.context, &all, job->error);
     for (size_t i = 0; i < count; i++, first++)
         TRY(give_result(job, i, count, strip_at(strip, first), strip_slot(strip, first)));

@@ -158,9 +158,11 @@ int held_fill(Job *job, size_t hold, size_t index, const Span *span, Wide first,
     }
     if (span->low > 0)
         frame->held = slot_held(strip_slot(job->strip, span->low - 1), hold_at(job, hold));
-    if (frame->held.value.type != VALUE_NULL || first <= INT64_MIN)
-        return SQLITE_OK;
-    return find_held(job, hold, first, &frame->held);
+    if (frame->held.value.type == VALUE_NULL && first > INT64_MIN)
+        TRY(find_held(job, hold, first, &frame->held));
+    if (frame->held.time < hold_at(job, hold)->floor)
+        frame->held.value = (Value){0};
+    return SQLITE_OK;
 }
 
 int held_scan(Job *job, size_t index, const Slot *anchor) {

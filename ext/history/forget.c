@@ -253,19 +253,10 @@ static int tell_sinks(Erasing *erasing) {
 /* Even if nothing was found: the key's rows may have expired, and left stray copies behind. */
 static int scrub_files(Erasing *erasing) {
     Rewrite *rewrite = &erasing->rewrite;
-    const ViewWriters *writers = &member_of(rewrite->stream)->writers;
-    Stream *stream = rewrite->stream;
-    const Shadow *shadow = &stream->log.shadow;
-    char **error = rewrite->error;
     bool secure;
-    TRY(shadow_deletes_securely(shadow, &secure, error));
-    if (!secure)
-        return SQLITE_OK;
-    TRY(tell_sinks(erasing));
-    TRY(shadow_scrub(shadow, SHADOW_STREAM, error));
-    for (size_t i = 0; i < writers->count; i++)
-        TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, error));
-    return buffer_wipe(&stream->buffer, error);
+    TRY(shadow_deletes_securely(&rewrite->stream->log.shadow, &secure, rewrite->error));
+    TRY(secure ? tell_sinks(erasing) : SQLITE_OK);
+    return rewrite_scrub(rewrite);
 }
 
 /* It may quote one of the key's results. A layer counts nothing else. */

@@ -54,3 +54,15 @@ int traces_excuse(Traces *traces, const View *view, const Result *result, bool i
                   char **error);
 
 void traces_free(Traces *traces);
+
+/* ---- range_alter ----------------------------------------------------------------------------- */
+
+/* Each runs a Command of its own. The stream is not entered. */
+int alter_stream(Stream *stream, Text changes, char **error);
+int alter_view(View *view, Text changes, char **error);
+
+/*
+** Gives a result whose rows have expired new outputs. `columns` has a value for each of the view's,
+** or is NULL to delete it.
+*/
+int view_amend(View *view, int64_t id, sqlite3_value **columns, char **error);

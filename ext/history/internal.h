@@ -1,6 +1,7 @@
 /* What the files of history/ share with each other, and with no other folder. */
 #pragma once
 
+#include "database/database.h"
 #include "history/history.h"
 
 /* ---- Traces ---------------------------------------------------------------------------------- */
@@ -34,7 +35,8 @@ typedef struct {
 
 typedef enum {
     SCRATCH_RESULTS,
-    SCRATCH_TALLY, /* it computes no outputs, and so needs none of their functions */
+    SCRATCH_AS_NEW, /* it lacks the expired rows that the view keeps; only this suits a layer */
+    SCRATCH_TALLY,  /* it computes no outputs, and so needs none of their functions */
 } ScratchPurpose;
 
 /* The view's streams are entered and saved. Call scratch_free() even if this fails. */
@@ -89,6 +91,9 @@ typedef struct {
 */
 int rewrite_start(Rewrite *rewrite);
 
+/* The part of that for one partner of a stream that is entered for writing. */
+int rewrite_update_partner(Stream *stream, Stream *partner, char **error);
+
 /* Passes each entry of the log through the filter, in rowid order. */
 int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context);
 
@@ -102,4 +107,52 @@ int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, bool rem
 /* Rebuilds the views, once each has been told what changed. */
 int rewrite_views(Rewrite *rewrite, Cause cause);
 
+/* With secure_delete on, wipes stray copies of what has gone from both files. */
+int rewrite_scrub(Rewrite *rewrite);
+
 void rewrite_free(Rewrite *rewrite);
+
+/* ---- Editing a view's results ---------------------------------------------------------------- */
+
+/* Runs a command on the stream of a view that is attached, unless it has none. */
+int view_command(const View *view, Command command, char **error);
+
+/* Within that, does the work on its writer, which is up to date and has its streams entered. */
+typedef int (*WriterWork)(ViewWriter *writer, void *argument, char **error);
+int view_edit(const View *view, WriterWork work, void *argument, char **error);
+
+/* Fails while one of the stream's views is being read, or with `rows_too`, the stream itself. */
+int refuse_if_read(const Stream *stream, const char *name, bool rows_too, char **error);
+
+/* How a view's stored results differ from its definition. */
+typedef struct {
+    int remaining;         /* how many of their outputs stay. Any after those are new. */
+    int from[MAX_OUTPUTS]; /* where each of those stood */
+    bool drops, had_sink;
+} Reshape;
+
+/* Rewrites them all, with new marks. Neither the sink nor the layers above see a change. */
+int results_reshape(ViewWriter *writer, const Reshape *reshape, char **error);
+
+/* ---- range_alter ----------------------------------------------------------------------------- */
+
+/* Its argument. All zero is ready to be parsed into; free the arena. */
+typedef struct {
+    Arena arena;
+    Definition options;
+    Tokens *added; /* without the word `add` */
+    Text *dropped; /* names */
+    int added_count, dropped_count;
+} Changes;
+
+int changes_parse(Text text, Place place, Changes *out, char **error);
+bool changes_drop(const Changes *changes, const char *name);
+
+/* A view whose function is missing can still be altered. It is then left not `compiled`. */
+int compile_if_possible(ViewWriter *writer, char **error);
+
+/*
+** Fails if the view uses this column of `def`, which is its rows or its members. Otherwise it takes
+** the column out of the rows that the view keeps.
+*/
+int drop_column_of_view(ViewWriter *writer, const StreamDef *def, Text name, char **error);

@@ -226,11 +226,18 @@ static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose 
     copy->shadow = (Shadow){db, (char *)"temp", view->shadow.name};
     copy->results = block_table(&copy->shadow, "results", view->results.columns);
     copy->def.sink.name = NULL;
-    copy->above = NULL;
+    copy->above = copy->layer = NULL;
+    copy->former.before = INT64_MIN;
+    copy->def.question.expires_whole = true;
+    copy->def.question.has_floors &= purpose != SCRATCH_AS_NEW;
     copy->def.question.life.keep = UNBOUNDED;
     copy->def.question.life.drops_hidden = false;
     if (purpose == SCRATCH_TALLY)
         copy->def.outputs.count = copy->def.question.outputs.count = 0;
+    if (view->source) { /* a layer cannot tell which results a flush has closed, so defers none */
+        copy->def.question.life.emit = EMIT_UPDATES;
+        return;
+    }
     copy->origin.stream.least_time = head_least_time(&view->stream->head);
     if (view->other)
         copy->origin.other.least_time = head_least_time(&view->other->head);
@@ -238,7 +245,9 @@ static void copy_view(View *copy, const View *view, sqlite3 *db, ScratchPurpose 
 
 static int create_scratch_tables(View *copy, const View *view, char **error) {
     Progress progress = {0};
-    if (view->other)
+    if (view->source)
+        progress = layer_first_progress(view);
+    else if (view->other)
         TRY(progress_load(&progress, &view->shadow, error));
     TRY(shadow_create(&copy->shadow, SHADOW_VIEW, view_indexes(copy).text, error));
     TRY(tally_save(&(Tally){0}, &copy->shadow, error));
@@ -256,6 +265,11 @@ int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose,
     TRY(scratch_open_database(scratch, view->shadow.db, error));
     copy_view(&writer->view, view, scratch->db, purpose);
     TRY(create_scratch_tables(&writer->view, view, error));
+    if (view->source) {
+        writer->view.layer = &writer->layer;
+        TRY(view_input_open(&writer->layer.input, view->source, view_question(&writer->view),
+                            result_finder_new(view->source)));
+    }
     TRY(view_writer_compile(writer, view->stream->host, error));
     TRY(view_backfill(writer, error));
     return tally_load(&scratch->tally, &writer->view.shadow, error);

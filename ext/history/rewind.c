@@ -11,7 +11,7 @@
 
 /* ---- Rewriting a log ------------------------------------------------------------------------- */
 
-static int update_partner(Stream *stream, Stream *partner, char **error) {
+int rewrite_update_partner(Stream *stream, Stream *partner, char **error) {
     stream->use = USE_READ; /* the join needs it, to update the other's views */
     int rc = transaction_join(partner, error);
     if (rc == SQLITE_OK)
@@ -29,7 +29,7 @@ int rewrite_start(Rewrite *rewrite) {
     for (size_t i = 0; i < writers->count; i++) {
         Stream *partner = view_writer_partner(writers->items[i], stream);
         if (partner)
-            TRY(update_partner(stream, partner, error));
+            TRY(rewrite_update_partner(stream, partner, error));
     }
     TRY(array_reserve(&rewrite->views, writers->count));
     for (size_t i = 0; i < writers->count && !writers->items[i]->view.source; i++)
@@ -80,6 +80,19 @@ int rewrite_views(Rewrite *rewrite, Cause cause) {
                     : rebuild_finish(rebuild, rewrite->error));
     }
     return stream_update_layers(rewrite->stream, cause, rewrite->error);
+}
+
+int rewrite_scrub(Rewrite *rewrite) {
+    Stream *stream = rewrite->stream;
+    const ViewWriters *writers = &member_of(stream)->writers;
+    bool secure;
+    TRY(shadow_deletes_securely(&stream->log.shadow, &secure, rewrite->error));
+    if (!secure)
+        return SQLITE_OK;
+    TRY(shadow_scrub(&stream->log.shadow, SHADOW_STREAM, rewrite->error));
+    for (size_t i = 0; i < writers->count; i++)
+        TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, rewrite->error));
+    return buffer_wipe(&stream->buffer, rewrite->error);
 }
 
 void rewrite_free(Rewrite *rewrite) {

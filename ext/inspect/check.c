@@ -318,14 +318,27 @@ static bool may_be_outdated(const Checker *checker, int output) {
     return false;
 }
 
+/*
+** An output that was added after rows expired may be NULL for a range that has since been dropped.
+** And it has one floor, though with a key_lag a source removes each key's results at another time.
+*/
+static bool lacked_rows(const View *view, int output, const Value *stored) {
+    return output_has_floor(&view->def.outputs.items[output]) &&
+           (!value_present(stored) || (view->source && view->stream_def->key_lag));
+}
+
 static int compare_outputs(Checker *checker, const Finding *finding, const Result *result,
                            bool *same) {
     const Program *program = &checker->program;
     unsigned outcome = result->flags & RESULT_OUTCOME;
     if (finding->flags || outcome) {
         bool was_held = checker->question.holds && checker->view->origin.made_in < 3;
-        unsigned ignored = (was_held || may_raise_elsewhere(program) ? RESULT_ERROR : 0) |
-                           (doubts_having(checker) ? RESULT_UNMET : 0);
+        /* An output that raised as it was added left the others as they were. */
+        bool was_added =
+            !outcome && checker->question.outputs.items[program->output_count - 1].added;
+        unsigned ignored =
+            (was_held || was_added || may_raise_elsewhere(program) ? RESULT_ERROR : 0) |
+            (doubts_having(checker) ? RESULT_UNMET : 0);
         *same = (finding->flags | ignored) == (outcome | ignored);
         return SQLITE_OK;
     }
@@ -334,6 +347,7 @@ static int compare_outputs(Checker *checker, const Finding *finding, const Resul
     *same = true;
     for (int i = 0; *same && i < finding->count; i++)
         if (!program_output_is_unstable(program, i) && !may_be_outdated(checker, i) &&
+            !lacked_rows(checker->view, i, &checker->values[i]) &&
             (same_sqlite || !depends_on_sqlite(program, i)))
             TRY(compare_output(checker, i, finding_value(finding, i), &checker->values[i], same));
     return SQLITE_OK;
@@ -378,6 +392,9 @@ static const char *find_fault(const Checker *checker, const Entry *anchor, const
     if (question->source && is_unknown_to_replay(checker->view, anchor, finding, result))
         return NULL;
     bool removed = finding->status == STATUS_REMOVED, kept = is_unbounded(question->life.keep);
+    if ((!result || (result->flags & RESULT_RETIRED)) &&
+        anchor->at.time < checker->view->former.before)
+        return NULL;
     /* A final result that HAVING hides is removed, but a stored one must not show. */
     if (question->life.drops_hidden && (!result || (result->flags & RESULT_RETIRED)) &&
         (removed || lost || doubts_having(checker)))

@@ -394,7 +394,7 @@ static int plan_hold(Compiler *compiler, Call *call) {
         return SQLITE_OK;
     ASSERT(question->holds);
     Hold hold = {call->term, call->range, call->kind == CALL_SCAN ? (int)plan->calls.count : -1,
-                 call->parameter != 0 ? (Wide)call->parameter : UNBOUNDED};
+                 call->parameter != 0 ? (Wide)call->parameter : UNBOUNDED, INT64_MAX};
     hold.term.monoid = &LATEST_MONOID;
     hold.term.parameter = 0;
     for (call->hold = 0; (size_t)call->hold < plan->holds.count; call->hold++) {
@@ -408,7 +408,7 @@ static int plan_hold(Compiler *compiler, Call *call) {
     return array_push(&plan->holds, hold);
 }
 
-int call_add(Compiler *compiler, const CallSyntax *syntax, int *index) {
+static int find_or_add_call(Compiler *compiler, const CallSyntax *syntax, int *index) {
     Plan *plan = compiler->plan;
     int range = question_range_of(compiler->program->question, syntax);
     for (*index = 0; (size_t)*index < plan->calls.count; ++*index) {
@@ -428,4 +428,14 @@ int call_add(Compiler *compiler, const CallSyntax *syntax, int *index) {
     TRY(plan_call(compiler, *syntax, &call));
     TRY(plan_hold(compiler, &call));
     return array_push(&plan->calls, call);
+}
+
+int call_add(Compiler *compiler, const CallSyntax *syntax, int *index) {
+    Plan *plan = compiler->plan;
+    TRY(find_or_add_call(compiler, syntax, index));
+    int hold = plan->calls.items[*index].hold;
+    int64_t floor = question_floor_of(compiler->program->question, syntax);
+    if (hold != NO_HOLD && floor < plan->holds.items[hold].floor)
+        plan->holds.items[hold].floor = floor;
+    return SQLITE_OK;
 }

@@ -165,8 +165,9 @@ typedef struct {
 typedef struct {
     Term term; /* of LATEST_MONOID */
     int range;
-    int scan;   /* the CALL_SCAN that alone can tell a value, given the anchor; or -1 */
-    Wide limit; /* the longest that any of the calls holds it */
+    int scan;      /* the CALL_SCAN that alone can tell a value, given the anchor; or -1 */
+    Wide limit;    /* the longest that any of the calls holds it */
+    int64_t floor; /* the rows that were kept before this time were not chosen for it */
 } Hold;
 
 enum { NO_HOLD = -1 };

@@ -66,6 +66,12 @@ static bool has_cell_of(const CellList *cells, const StreamDef *def, int column)
     return false;
 }
 
+bool program_reads(const Program *program, const StreamDef *def, int column) {
+    return has_cell_of(&program->plan.members, def, column) ||
+           has_cell_of(&program->plan.anchors, def, column) ||
+           has_cell_of(&program->plan.tested, def, column);
+}
+
 /* Checks the first `shown` columns of the definition, its time, and those that the outputs read. */
 static int check_rows_access(const Program *program, const Shadow *table, const StreamDef *def,
                              int shown, char **error) {
@@ -73,9 +79,7 @@ static int check_rows_access(const Program *program, const Shadow *table, const 
     int count = 0;
     for (int i = 0; i < def->column_count; i++)
         if (i < shown || i == def->time || (def->split_time && i == def->clock) ||
-            has_cell_of(&program->plan.members, def, i) ||
-            has_cell_of(&program->plan.anchors, def, i) ||
-            has_cell_of(&program->plan.tested, def, i))
+            program_reads(program, def, i))
             columns[count++] = def->columns[i].name;
     return columns_check_access(table->db, table->schema, table->name, columns, count, error);
 }

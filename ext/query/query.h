@@ -103,6 +103,9 @@ int column_is_readable(sqlite3 *db, const char *schema, const char *table, const
                        bool *out, char **error);
 int stream_column_is_readable(const Stream *stream, int column, bool *out, char **error);
 
+/* True if the outputs, WHERE or HAVING read this column of the question's rows or members. */
+bool program_reads(const Program *program, const StreamDef *def, int column);
+
 /*
 ** The same for every column that a compiled question reads from its streams: the key, the time,
 ** those in its outputs, and for a view the unique columns that it shows. `own` is NULL if the rows

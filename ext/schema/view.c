@@ -83,7 +83,7 @@ int stream_open_named(Connection *connection, const char *schema, TableName name
     return rc;
 }
 
-static int describe_parent(const Stream *stream, Parent *parent) {
+int describe_parent(const Stream *stream, Parent *parent) {
     Text text = stream_def_text(stream->def);
     parent->id = stream->id;
     return bytes_assign(&parent->definition, (Slice){(const uint8_t *)text.data, text.size});
@@ -136,7 +136,7 @@ int view_define(View *view, Connection *connection, const CatalogEntry *entry, c
     return view_resolve(view, &connection->definitions, error);
 }
 
-static int adopt_sink(ViewWriter *writer, char **error) {
+int view_adopt_sink(ViewWriter *writer, char **error) {
     const View *view = &writer->view;
     const char *schema = view->def.sink.schema;
     if (schema && sqlite3_stricmp(schema, view->shadow.schema) != 0)
@@ -150,21 +150,26 @@ static int adopt_sink(ViewWriter *writer, char **error) {
     return transaction_join(writer->sink.stream, error);
 }
 
+int view_check_outputs(ViewWriter *writer, char **error) {
+    const View *view = &writer->view;
+    TRY(view_writer_compile(writer, view->stream->host, error));
+    TRY(source_check_outputs(view->stream, view_question(view), error));
+    TRY(source_check_outputs(view->other, view_question(view), error));
+    return view->source
+               ? program_check_source(&writer->program, view->source, true, error)
+               : program_check_access(&writer->program, view->stream, view->other, true, error);
+}
+
 static int fill_new_view(Stream *stream, void *name, char **error) {
     const ViewWriters *writers = &member_of(stream)->writers;
     for (size_t i = 0; i < writers->count; i++) {
         ViewWriter *writer = writers->items[i];
         if (sqlite3_stricmp(writer->view.shadow.name, name) != 0)
             continue;
-        if (view_has_sink(&writer->view))
-            TRY(adopt_sink(writer, error));
         writer->view.def.question.stored = false;
-        TRY(view_writer_compile(writer, stream->host, error));
-        TRY(source_check_outputs(stream, view_question(&writer->view), error));
-        TRY(source_check_outputs(writer->view.other, view_question(&writer->view), error));
-        TRY(writer->view.source
-                ? program_check_source(&writer->program, writer->view.source, true, error)
-                : program_check_access(&writer->program, stream, writer->view.other, true, error));
+        if (view_has_sink(&writer->view))
+            TRY(view_adopt_sink(writer, error));
+        TRY(view_check_outputs(writer, error));
         return view_writer_with_partner(writer, stream, view_backfill, error);
     }
     return fail(error, SQLITE_ERROR, "the view %s cannot be found", (const char *)name);
@@ -185,8 +190,7 @@ static int prepare_parent(Stream *stream, void *argument, char **error) {
 static Progress first_progress(const View *view) {
     const Stream *other = view->other;
     if (view->source)
-        return (Progress){.applied = view->stream->head.sealed,
-                          .late_clock = view->stream->head.clock};
+        return layer_first_progress(view);
     bool on_time = !other || (other->head.corrections == 0 &&
                               view_question(view)->life.cutoff >= other->def->grace);
     return (Progress){.late_clock = on_time ? NO_CLOCK : other->head.clock};
@@ -311,9 +315,9 @@ int views_orphan(Stream *stream, char **error) {
     return ignore_damage(rc, error);
 }
 
-static bool stands_on(const View *view, const char *name) {
-    return view->source &&
-           (sqlite3_stricmp(view->source->shadow.name, name) == 0 || stands_on(view->source, name));
+bool view_stands_on(const View *view, const char *name) {
+    return view->source && (sqlite3_stricmp(view->source->shadow.name, name) == 0 ||
+                            view_stands_on(view->source, name));
 }
 
 static int send_and_orphan(ViewWriter *writer, char **error) {
@@ -327,7 +331,7 @@ static int send_and_orphan(ViewWriter *writer, char **error) {
 static int orphan_each_layer(Stream *stream, void *name, char **error) {
     const ViewWriters *writers = &member_of(stream)->writers;
     for (size_t i = writers->count; i-- > 0;)
-        if (stands_on(&writers->items[i]->view, name))
+        if (view_stands_on(&writers->items[i]->view, name))
             TRY(ignore_damage(
                 view_writer_with_partner(writers->items[i], stream, send_and_orphan, error),
                 error));

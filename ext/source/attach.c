@@ -22,11 +22,12 @@ static int refuse_sink(const Stream *stream, const CatalogEntry *table, const ch
 }
 
 /* A view that cannot be read, or whose stream is gone, sends nothing. */
-static int check_sink_of_view(const Stream *stream, const CatalogEntry *table,
-                              const CatalogEntry *view, char **error) {
+static int check_sink_of_view(const Stream *stream, const CatalogEntry *table, CatalogEntry *view,
+                              Arena *arena, char **error) {
     Shadow shadow = catalog_shadow(stream_db(stream), view);
     ViewDef def;
     bool orphaned = true;
+    TRY(ignore_damage(catalog_load_definition(shadow.db, view, arena, error), error));
     int rc = view_def_parse(text_of(view->arguments), &def, error);
     if (rc == SQLITE_OK && def.sink.name)
         rc = view_is_orphaned(&shadow, &orphaned, error);
@@ -45,7 +46,7 @@ static int check_sinks_of_views(const Stream *stream, const CatalogEntry *table,
     CatalogEntries views = {0};
     int rc = catalog_list(stream_db(stream), table->schema, TABLE_VIEW, arena, &views, error);
     for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++)
-        rc = check_sink_of_view(stream, table, &views.items[i], error);
+        rc = check_sink_of_view(stream, table, &views.items[i], arena, error);
     array_free(&views);
     return rc;
 }

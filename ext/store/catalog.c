@@ -170,7 +170,7 @@ bool catalog_has_source(const CatalogEntry *stream) {
 int catalog_load_definition(sqlite3 *db, CatalogEntry *stream, Arena *arena, char **error) {
     Shadow shadow = catalog_shadow(db, stream);
     TRY(config_has(&shadow, "definition", &stream->redefined, error));
-    if (!stream->redefined && !catalog_has_source(stream))
+    if (!stream->redefined && (stream->kind == TABLE_VIEW || !catalog_has_source(stream)))
         return SQLITE_OK;
     return config_get_text(&shadow, "definition", arena, &stream->arguments, error);
 }

@@ -201,10 +201,10 @@ static int take_back(Sweep *sweep, Result *result) {
     return SQLITE_OK;
 }
 
-/* A layer's final result may change or open again, and some sinks would take it for a new one. */
+/* A final result may be changed or open again, and some sinks would take it for a new one. */
 static int was_sent_for_good(Sweep *sweep, const Result *result, bool *out) {
     Sink *sink = sweep->sink;
-    *out = sweep->view->source && !(result->flags & RESULT_UNSENT);
+    *out = !(result->flags & RESULT_UNSENT);
     if (*out && !sink->plan.statement && sweep->purpose == SWEEP_SEND)
         TRY(sink_open(sink, sweep->view, sweep->error));
     *out &= !sink->plan.takes_changes;

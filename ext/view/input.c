@@ -61,10 +61,14 @@ static Wide first_result_time(const View *view) {
 
 int64_t view_removal_line(const View *view, int64_t clock) {
     const Question *question = view_question(view);
-    if (is_unbounded(question->life.keep))
+    const FormerKeep *former = &view->former;
+    if (!view_has_removed(view))
         return INT64_MIN;
     Wide reach = question->shape == SHAPE_SESSIONS ? question->gap : question->life.after;
-    Wide line = clock - wide_max(question->life.keep, reach + question->life.cutoff);
+    Wide closes = reach + question->life.cutoff;
+    Wide line = wide_max(
+        clock - wide_max(question->life.keep, closes),
+        wide_min(former->before, wide_min(clock, former->clock) - wide_max(former->keep, closes)));
     return line > first_result_time(view) ? saturate(line) : INT64_MIN;
 }
 
@@ -77,7 +81,7 @@ static int removal_clock(const ViewInput *input, Key key, int64_t *out, char **e
 static int key_removal_line(Input *base, Key key, int64_t *out, char **error) {
     ViewInput *input = (ViewInput *)base;
     int64_t clock = NO_CLOCK;
-    if (!is_unbounded(view_question(input->view)->life.keep))
+    if (view_has_removed(input->view))
         TRY(removal_clock(input, key, &clock, error));
     *out = saturate(wide_max(view_removal_line(input->view, clock), input->floor));
     return SQLITE_OK;

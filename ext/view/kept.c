@@ -400,23 +400,37 @@ static int read_next_record(const View *view, sqlite3_stmt *statement, Rows *row
     return in_place ? SQLITE_OK : kept_damaged(view, error);
 }
 
-static int filter_record(KeptRows *kept, const Rows *rows, KeptFilter filter, void *context,
-                         char **error) {
-    bool changed = false;
+/* What is to become of each row. One that the filter keeps may lose a value. */
+typedef struct {
+    KeptRows *kept;
+    KeptFilter filter; /* or NULL to keep all */
+    void *context;
+    int dropped; /* the value's index, or NO_COLUMN */
+    Bytes room;
+} KeptEdit;
+
+static int edit_record(KeptEdit *edit, const Rows *rows, char **error) {
+    KeptRows *kept = edit->kept;
+    bool changed = edit->dropped != NO_COLUMN;
     kept->record.count = 0;
     for (const Row *row = rows->items; row < rows->items + rows->count; row++) {
+        Slice record = row_record(row);
         bool keep = true;
-        TRY(filter(context, row, &keep));
+        if (edit->filter)
+            TRY(edit->filter(edit->context, row, &keep));
+        if (edit->dropped != NO_COLUMN) {
+            TRY(values_remove(record, edit->dropped, &edit->room));
+            record = bytes_slice(&edit->room);
+        }
         changed |= !keep;
         if (keep)
-            TRY(encode_row(row->at, row_record(row), &kept->record));
+            TRY(encode_row(row->at, record, &kept->record));
     }
     return changed ? write_record(kept, rows->items->hash, error) : SQLITE_OK;
 }
 
-/* With no filter it only reads them. */
-static int each_record(const View *view, KeptRows *kept, KeptFilter filter, void *context,
-                       char **error) {
+/* With no edit it only reads them. */
+static int each_record(const View *view, KeptEdit *edit, char **error) {
     sqlite3_stmt *statement = NULL;
     Rows rows = {0};
     int rc = sql_prepare(view->shadow.db, &statement, error,
@@ -425,15 +439,31 @@ static int each_record(const View *view, KeptRows *kept, KeptFilter filter, void
                          view->shadow.schema, view->shadow.name);
     while (rc == SQLITE_OK && (rc = read_next_record(view, statement, &rows, error)) == SQLITE_OK &&
            rows.count)
-        rc = filter ? filter_record(kept, &rows, filter, context, error) : SQLITE_OK;
+        rc = edit ? edit_record(edit, &rows, error) : SQLITE_OK;
     sqlite3_finalize(statement);
     rows_free(&rows);
     return rc;
 }
 
 int kept_filter(ViewWriter *writer, KeptFilter filter, void *context, char **error) {
+    KeptEdit edit = {&writer->kept, filter, context, .dropped = NO_COLUMN};
     writer->kept.writer = writer;
-    return each_record(&writer->view, &writer->kept, filter, context, error);
+    return each_record(&writer->view, &edit, error);
+}
+
+int kept_drop_column(ViewWriter *writer, int column, char **error) {
+    KeptEdit edit = {&writer->kept,
+                     .dropped = record_index(view_question(&writer->view)->members, column)};
+    writer->kept.writer = writer;
+    int rc = each_record(&writer->view, &edit, error);
+    array_free(&edit.room);
+    return rc;
+}
+
+int kept_lacks_neighbours(ViewWriter *writer, char **error) {
+    TRY(kept_open(writer, &(Kept *){NULL}, error));
+    writer->kept.rows.whole = false;
+    return save_line(&writer->kept, writer->kept.rows.line, error);
 }
 
 int kept_check(const View *view, char **error) {
@@ -442,7 +472,7 @@ int kept_check(const View *view, char **error) {
     TRY(config_has(&view->shadow, LINE_RECORD, &stored, error));
     int rc = stored ? config_get(&view->shadow, LINE_RECORD, &record, error) : SQLITE_OK;
     array_free(&record);
-    return rc == SQLITE_OK ? each_record(view, NULL, NULL, NULL, error) : rc;
+    return rc == SQLITE_OK ? each_record(view, NULL, error) : rc;
 }
 
 int kept_erase(const Shadow *view, char **error) {

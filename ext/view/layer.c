@@ -146,7 +146,7 @@ int layer_note_clock(ViewWriter *writer, char **error) {
 
 static bool needs_last_clocks(const View *view) {
     return source_holds_back(view) || !is_unbounded(view_question(view)->life.keep) ||
-           !is_unbounded(view_question(view->source)->life.keep);
+           view_has_removed(view->source);
 }
 
 /* A sweep always follows an update, so the source has removed nothing by any later clock. */
@@ -229,7 +229,7 @@ int layer_rewind(ViewWriter *writer, char **error) {
         TRY(origin_save(&view->origin, &view->shadow, error));
     }
     TRY(kept_filter(writer, is_still_removed, &view->origin.stream.least_time, error));
-    if (!is_unbounded(view_question(view->source)->life.keep))
+    if (view_has_removed(view->source))
         TRY(note_reopened(writer, error));
     TRY(layer_save_clocks(writer, error));
     return layer_begin(writer, error);

@@ -81,8 +81,8 @@ static Slice take_terminated(Reader *reader) {
 }
 
 static int copy_streams(Origin *to, const Origin *from) {
-    to->stream = (Parent){from->stream.id, .least_time = INT64_MIN};
-    to->other = (Parent){from->other.id, .least_time = INT64_MIN};
+    to->stream.id = from->stream.id;
+    to->other.id = from->other.id;
     TRY(bytes_assign(&to->stream.definition, bytes_slice(&from->stream.definition)));
     return bytes_assign(&to->other.definition, bytes_slice(&from->other.definition));
 }
@@ -100,15 +100,23 @@ static int load_source(View *view, const CatalogEntry *entry, SharedDefs *defs, 
 
 int view_stand_on(View *view, const CatalogEntry *entry, SharedDefs *defs, char **error) {
     TRY(load_source(view, entry, defs, error));
-    const View *source = view->source;
-    Bytes *below = &view->origin.below;
     if (view_level(view) > MAX_LEVELS)
         return fail(error, SQLITE_ERROR, "too many levels of views: the limit is %d", MAX_LEVELS);
-    TRY(copy_streams(&view->origin, &source->origin));
-    TRY(add_terminated(below,
-                       (Slice){(const uint8_t *)source->arguments, strlen(source->arguments)}));
-    TRY(add_terminated(below, bytes_slice(&source->origin.builtins)));
-    return bytes_append(below, bytes_slice(&source->origin.below));
+    view->origin.stream.least_time = view->origin.other.least_time = INT64_MIN;
+    return view_note_source(view);
+}
+
+int view_note_source(View *view) {
+    Origin *origin = &view->origin;
+    origin->below.count = 0;
+    for (const View *level = view->source; level; level = level->source) {
+        TRY(add_terminated(&origin->below,
+                           (Slice){(const uint8_t *)level->arguments, strlen(level->arguments)}));
+        TRY(add_terminated(&origin->below, bytes_slice(&level->origin.builtins)));
+        if (!level->source)
+            TRY(copy_streams(origin, &level->origin));
+    }
+    return SQLITE_OK;
 }
 
 /* It has only a definition, and the name of the orphan that stood on it. */
@@ -125,6 +133,7 @@ static int recall_source(View *view, SharedDefs *defs, char **error) {
     TRY(view_init(source, view->shadow.db, &entry, error));
     source->def.definition.stored = true;
     source->origin.format = source->origin.made_in = FORMAT_VERSION;
+    source->origin.stream.least_time = source->origin.other.least_time = INT64_MIN;
     TRY(copy_streams(&source->origin, &view->origin));
     TRY(bytes_assign(&source->origin.builtins, builtins));
     TRY(bytes_assign(&source->origin.below, read_rest(&below)));
@@ -180,10 +189,55 @@ static int open_source_view(View *view, SharedDefs *defs, char **error) {
     return rc;
 }
 
+/* ---- A view that has been altered ------------------------------------------------------------ */
+
+/* What its new definition does not say. The outputs that were added are the last ones. */
+#define ALTERED_RECORD "altered"
+
+int view_save_definition(const View *view, char **error) {
+    const Outputs *outputs = &view->def.outputs;
+    uint8_t record[(4 + MAX_OUTPUTS) * MAX_VARINT];
+    uint8_t *end = put_signed(record, saturate(view->def.definition.least_after));
+    end = put_signed(put_signed(end, view->former.before), view->former.clock);
+    end = put_signed(end, view->former.keep);
+    for (int i = outputs->count; i-- > 0 && outputs->items[i].added;)
+        end = put_signed(end, outputs->items[i].floor);
+    TRY(config_put(&view->shadow, ALTERED_RECORD, (Slice){record, (size_t)(end - record)}, error));
+    TRY(catalog_store_definition(&view->shadow, view->arguments, error));
+    return origin_save(&view->origin, &view->shadow, error);
+}
+
+static int load_alterations(View *view, char **error) {
+    Outputs *outputs = &view->def.outputs;
+    Bytes record = {0};
+    int rc = config_get(&view->shadow, ALTERED_RECORD, &record, error);
+    Reader reader = reader_of(bytes_slice(&record));
+    int64_t after = read_signed(&reader);
+    view->def.definition.least_after = after == INT64_MAX ? UNBOUNDED : after;
+    view->former.before = read_signed(&reader);
+    view->former.clock = read_signed(&reader);
+    view->former.keep = read_signed(&reader);
+    for (int i = outputs->count; i-- > 0 && !reader_done(&reader);) {
+        outputs->items[i].added = true;
+        outputs->items[i].floor = read_signed(&reader);
+    }
+    array_free(&record);
+    return rc;
+}
+
+static int init_stored(View *view, sqlite3 *db, CatalogEntry entry, char **error) {
+    Arena arena = {0};
+    int rc = catalog_load_definition(db, &entry, &arena, error);
+    if (rc == SQLITE_OK)
+        rc = view_init(view, db, &entry, error);
+    arena_free(&arena);
+    return rc == SQLITE_OK && entry.redefined ? load_alterations(view, error) : rc;
+}
+
 /* ---- Any view -------------------------------------------------------------------------------- */
 
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
-    *view = (View){.holds_open = holds_result_open};
+    *view = (View){.holds_open = holds_result_open, .former.before = INT64_MIN};
     view->text_hash =
         hash_bytes((Slice){(const uint8_t *)entry->arguments, strlen(entry->arguments)}, 0);
     TRY(shadow_init(&view->shadow, db, entry->schema, entry->name));
@@ -232,7 +286,7 @@ int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *de
     *view = (View){0};
     int rc = origin_load(&origin, &shadow, error);
     if (rc == SQLITE_OK)
-        rc = view_init(view, db, entry, error);
+        rc = init_stored(view, db, *entry, error);
     view->origin = origin;
     view->def.definition.stored = true;
     return rc == SQLITE_OK ? view_resolve(view, defs, error) : rc;

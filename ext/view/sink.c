@@ -33,7 +33,10 @@ static int check_sink_kind(SinkPlanner *plan) {
     bool is_shadow;
     TRY(catalog_find(shadow->db, shadow->schema, name, &plan->arena, &plan->table, plan->error));
     if (plan->table.kind == TABLE_NONE)
-        return fail(plan->error, SQLITE_ERROR, "sink: no such table: %s.%s", shadow->schema, name);
+        return fail(plan->error, SQLITE_ERROR, "sink: no such table: %s.%s%s", shadow->schema, name,
+                    view_question(plan->view)->stored
+                        ? "; make it again, or give the view another sink with range_alter"
+                        : "");
     TRY(catalog_is_shadow(shadow->db, shadow->schema, name, &is_shadow, plan->error));
     const char *kind = plan->table.kind != TABLE_ORDINARY          ? "virtual"
                        : sqlite3_strnicmp(name, "sqlite_", 7) == 0 ? "system"
@@ -187,6 +190,13 @@ OUT_OF_LINE int sink_open(Sink *sink, const View *view, char **error) {
     if (rc != SQLITE_OK)
         sink_plan_free(&sink->plan);
     return rc;
+}
+
+bool sink_takes(const Sink *sink, int column) {
+    for (size_t i = 0; i < sink->plan.columns.count; i++)
+        if (sink->plan.columns.items[i] == column)
+            return true;
+    return false;
 }
 
 /* SQLite refuses to write to a virtual table during a commit, so this goes round it. */

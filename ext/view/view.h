@@ -66,6 +66,13 @@ int present_status(const Present *present, Life life, Slice record, bool exact, 
 
 /* ---- A stored view --------------------------------------------------------------------------- */
 
+/* What a view may have removed under the values that keep_results had before it was altered. */
+typedef struct {
+    int64_t before; /* final results before this time; INT64_MIN if it has removed none so */
+    int64_t clock;  /* the last under such a value, */
+    int64_t keep;   /* and the least of those */
+} FormerKeep;
+
 /* It must not move. */
 typedef struct View {
     Shadow shadow;
@@ -73,6 +80,7 @@ typedef struct View {
     ViewDef def;
     uint64_t text_hash; /* of its arguments */
     Origin origin;
+    FormerKeep former;
     const StreamDef *stream_def, *other_def; /* as the streams were when the view was made */
     BlockTable results;
     Stream *stream, *other; /* set by whoever opens the view; NULL once a stream is gone */
@@ -99,6 +107,12 @@ int view_resolve(View *view, SharedDefs *defs, char **error);
 
 /* All the steps, for a view that exists. */
 int view_load(View *view, sqlite3 *db, const CatalogEntry *entry, SharedDefs *defs, char **error);
+
+/* Stores a definition that range_alter has changed, which then replaces the one in the schema. */
+int view_save_definition(const View *view, char **error);
+
+/* Brings up to date what a layer's origin has of the views below it. */
+int view_note_source(View *view);
 
 void view_free(View *view);
 
@@ -148,6 +162,11 @@ static inline bool view_keeps_rows_of(const View *view, const Stream *stream) {
 /* True if the clock alone can give it results to send or to remove. */
 static inline bool view_sweeps(const View *view) {
     return view_has_sink(view) || life_removes(&view_question(view)->life);
+}
+
+/* True if keep_results, now or before it was altered, may have removed some of its results. */
+static inline bool view_has_removed(const View *view) {
+    return !is_unbounded(view_question(view)->life.keep) || view->former.before != INT64_MIN;
 }
 
 static inline bool view_has_progress(const View *view) {
@@ -520,6 +539,9 @@ typedef struct {
 /* Checks the sink, and prepares to send to it. */
 int sink_open(Sink *sink, const View *view, char **error);
 
+/* True if an open sink has a column for this one of the view's. */
+bool sink_takes(const Sink *sink, int column);
+
 /* Call after sending: a kept statement whose trigger reads a view would block sqlite3_close(). */
 void sink_pause(Sink *sink);
 void sink_free(Sink *sink);
@@ -621,6 +643,11 @@ int view_writer_save_progress(ViewWriter *writer, Progress progress, char **erro
 /* How many corrections have met a frozen result of the view. */
 int late_count_load(const View *view, LateCount *out, char **error);
 
+/* A new layer has seen the clocks as they stand. */
+static inline Progress layer_first_progress(const View *view) {
+    return (Progress){.applied = view->stream->head.sealed, .late_clock = view->stream->head.clock};
+}
+
 /* Has a layer hear of the changes that another writer makes. It does nothing the second time. */
 void layer_link(ViewWriter *layer, ViewWriter *source);
 
@@ -667,6 +694,12 @@ typedef int (*KeptFilter)(void *context, const Row *row, bool *keep);
 
 int kept_filter(ViewWriter *writer, KeptFilter filter, void *context, char **error);
 int kept_erase(const Shadow *view, char **error);
+
+/* Takes a column of the view's members out of them. */
+int kept_drop_column(ViewWriter *writer, int column, char **error);
+
+/* For a view that starts to need neighbours when rows have expired: it has kept none of those. */
+int kept_lacks_neighbours(ViewWriter *writer, char **error);
 
 /* Fails if they are damaged. */
 int kept_check(const View *view, char **error);

@@ -7,7 +7,6 @@
 #include "history/history.h"
 #include "inspect/inspect.h"
 #include "query/query.h"
-#include "schema/schema.h"
 #include "source/source.h"
 #include "vtab/vtab.h"
 
@@ -117,15 +116,25 @@ static int flush_action(sqlite3_context *context, Stream *stream, sqlite3_value 
     return transaction_command(stream, (Command){command_flush, NULL}, error);
 }
 
-static int alter_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
-                        char **error) {
-    (void)context;
-    Value options;
-    TRY(value_from_sqlite(argv[1], &options));
-    if (options.type != VALUE_TEXT)
+static int alter_table(Connection *connection, const CatalogEntry *entry, sqlite3_value *argument,
+                       char **error) {
+    Value changes;
+    Stream *stream = NULL;
+    View view = {0};
+    TRY(value_from_sqlite(argument, &changes));
+    if (changes.type != VALUE_TEXT)
         return fail(error, SQLITE_ERROR, "the options must be text, not %s",
-                    value_quote(&options).text);
-    return alter_stream(stream, value_text(&options), error);
+                    value_quote(&changes).text);
+    int rc = entry->kind == TABLE_STREAM ? stream_open(connection, entry, &stream, error)
+                                         : view_open(&view, connection, entry, error);
+    if (rc == SQLITE_OK && !stream)
+        rc = view_attach(&view, connection, error);
+    if (rc == SQLITE_OK)
+        rc = stream ? alter_stream(stream, value_text(&changes), error)
+                    : alter_view(&view, value_text(&changes), error);
+    stream_release(stream);
+    view_close(&view);
+    return rc;
 }
 
 static int resync_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
@@ -183,7 +192,15 @@ static void range_flush(sqlite3_context *context, int argc, sqlite3_value **argv
 
 static void range_alter(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
-    on_stream(context, argv, alter_action);
+    Connection *connection = sqlite3_user_data(context);
+    char *error = NULL;
+    Arena arena = {0};
+    CatalogEntry entry;
+    int rc = name_find_ours(connection->host.db, argv[0], &arena, &entry, &error);
+    if (rc == SQLITE_OK)
+        rc = alter_table(connection, &entry, argv[1], &error);
+    arena_free(&arena);
+    report(context, rc, error);
 }
 
 static void range_resync(sqlite3_context *context, int argc, sqlite3_value **argv) {

@@ -64,11 +64,13 @@ static int stream_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
     cursor->lookup = (Lookup){
         .stream = stream, .table = &table->lookups, .blocks = block_cursor(&stream->log.rows)};
     cursor->lookup.blocks.lazy = true;
+    member_of(stream)->row_cursors++;
     *out = &cursor->base;
     return SQLITE_OK;
 }
 
 static int stream_cursor_close(sqlite3_vtab_cursor *cursor) {
+    member_of(((StreamCursor *)cursor)->lookup.stream)->row_cursors--;
     lookup_free(&((StreamCursor *)cursor)->lookup);
     sqlite3_free(cursor);
     return SQLITE_OK;

@@ -1,10 +1,11 @@
 /*
-** The range_view module: a view's stored results as a read-only virtual table.
+** The range_view module: a view's stored results as a virtual table.
 **
 ** A cursor's first use brings the view up to date and copies its streams' clocks. It then reads
 ** results through a Lookup, works out each one's status from those clocks, and passes over the ones
 ** that do not show. A view whose stream has been dropped has no clocks, and shows what was stored.
 */
+#include "history/history.h"
 #include "lookup/lookup.h"
 #include "schema/schema.h"
 #include "source/source.h"
@@ -184,6 +185,29 @@ static int view_cursor_rowid(sqlite3_vtab_cursor *cursor, sqlite3_int64 *out) {
     return SQLITE_OK;
 }
 
+/* ---- Correcting ------------------------------------------------------------------------------ */
+
+/* The work is a command on the stream, whose table then takes part in the transaction for both. */
+static int view_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqlite3_int64 *rowid) {
+    (void)rowid;
+    ViewTable *table = (ViewTable *)base;
+    View *view = &table->view;
+    char **error = table_error(table);
+    if (table->failure)
+        return fail(error, table->failure, "%s", table->message);
+    if (sqlite3_value_type(argv[0]) == SQLITE_NULL)
+        return fail(error, SQLITE_ERROR,
+                    "table %s may not be modified by INSERT; write to its stream",
+                    view->shadow.name);
+    int64_t id = sqlite3_value_int64(argv[0]);
+    if (argc > 1 &&
+        (sqlite3_value_type(argv[1]) != SQLITE_INTEGER || sqlite3_value_int64(argv[1]) != id))
+        return fail(error, SQLITE_ERROR, "%s: the rowid is no output, and cannot be set",
+                    view->shadow.name);
+    TRY(view_attach(view, table->table.connection, error));
+    return view_amend(view, id, argc > 1 ? argv + 2 : NULL, error);
+}
+
 /* ---- Creating, connecting and dropping ------------------------------------------------------- */
 
 static int view_disconnect(sqlite3_vtab *base) {
@@ -315,6 +339,7 @@ const CheckedModule VIEW_MODULE = {
     .methods.xEof = view_cursor_eof,
     .methods.xColumn = view_cursor_column,
     .methods.xRowid = view_cursor_rowid,
+    .methods.xUpdate = view_write,
     .methods.xRename = view_rename,
     .methods.xShadowName = view_is_shadow_name,
     INTEGRITY_METHOD = table_integrity,

@@ -113,3 +113,16 @@ def test_records(plain):
         reader.results(plain, "hops", *VIEWS["hops"]))
     progress = reader.config(plain, "slippage", "progress")
     assert [progress.signed() for _ in range(3)][2] > reader.MIN
+
+
+@pytest.mark.parametrize("view", sorted(set(VIEWS) - {"orphan"}))
+def test_a_view_can_be_altered(loaded, view):
+    before = loaded.execute(f"SELECT rowid, * FROM {view}").fetchall()
+    loaded.executescript(f"""CREATE TABLE heard(op);
+        SELECT range_alter('{view}', 'add 7 AS seven, sink = heard');
+        SELECT range_alter('trades', 'drop note')""")
+    after = loaded.execute(f"SELECT rowid, * FROM {view}").fetchall()
+    assert [row[:-1] for row in after] == before and {row[-1] for row in after} <= {7, None}
+    checked = loaded.execute(f"SELECT range_check('{view}'), count(*) FROM heard").fetchall()
+    assert checked == [("ok", 0)]
+    assert reader.config(loaded, view, "definition").rest.count(b", 7 AS seven, ") == 1

@@ -28,6 +28,13 @@ def commit(db, steps, times=1, salt=0):
         db.execute("COMMIT")
 
 
+def alter(db):
+    """Changes definitions in ways that the checks allow for."""
+    names = [row[1] for row in db.execute("PRAGMA table_info(quotes)")]
+    one(db, "SELECT range_alter('archive', 'drop low, add min(v) AS low')")
+    one(db, "SELECT range_alter('quotes', ?)", "drop spare" if "spare" in names else "add spare")
+
+
 def settle(db):
     """Reading a view makes it take in the transaction's rows."""
     db.execute("SELECT max(n) FROM joined").fetchall()

@@ -16,7 +16,7 @@ CREATE TABLE visit_changes(op, anchor, k, window_start, total);
 
 CREATE VIRTUAL TABLE events USING range_stream(id INTEGER, k INTEGER, t INTEGER, shop INTEGER,
   v INTEGER, key = k, time = t, unique = id, grace = 10, retention = 45);
-CREATE VIRTUAL TABLE quotes USING range_stream(id INTEGER, k INTEGER, t INTEGER, v INTEGER,
+CREATE VIRTUAL TABLE quotes USING range_stream(id INTEGER, k INTEGER, t INTEGER, spare, v INTEGER,
   key = k, time = t, unique = id, grace = 10, retention = 45);
 CREATE VIRTUAL TABLE bars USING range_stream(k INTEGER, window_start INTEGER, total INTEGER,
   key = k, time = window_start);
@@ -46,17 +46,28 @@ CREATE VIRTUAL TABLE on_join USING range_view(joined, sum(n) AS n, every = 25);
 CREATE VIRTUAL TABLE carried USING range_view(events, lag(v) AS previous,
   latest(t) FILTER (WHERE v % 40 = 0) AS rare, before = 2);
 
+-- range_alter replaces `low`, and old results are corrected as `amends` says: with NULL, deleted.
+CREATE TABLE amends(start INTEGER PRIMARY KEY, total);
+CREATE TABLE archive_changes(op, anchor, window_start, total);
+CREATE VIRTUAL TABLE archive USING range_view(events, min(v) AS low, sum(v) AS total, key = (),
+  every = 5, sink = archive_changes);
+CREATE VIRTUAL TABLE on_archive USING range_view(archive, sum(total) AS total, every = 50);
+CREATE TRIGGER amended AFTER INSERT ON amends BEGIN
+  UPDATE archive SET total = new.total WHERE _time = new.start AND new.total NOTNULL;
+  DELETE FROM archive WHERE _time = new.start AND new.total ISNULL;
+END;
+
 CREATE VIRTUAL TABLE followed USING range_stream(source = truth, key = shop, time = t);
 CREATE VIRTUAL TABLE shop_days USING range_view(followed, sum(v) AS total, every = 30);
 
 CREATE TRIGGER added AFTER INSERT ON truth BEGIN
   UPDATE ledger SET clock = max(clock, new.t);
   INSERT INTO events VALUES (new.id, new.k, new.t, new.shop, new.v);
-  INSERT INTO quotes SELECT new.id, new.k, new.t, new.v WHERE new.id % 2;
+  INSERT INTO quotes(id, k, t, v) SELECT new.id, new.k, new.t, new.v WHERE new.id % 2;
 END;
 CREATE TRIGGER changed AFTER UPDATE ON truth BEGIN
   UPDATE events SET k = new.k, t = new.t, shop = new.shop, v = new.v WHERE id = new.id;
-  REPLACE INTO quotes SELECT new.id, new.k, new.t, new.v WHERE new.id % 2;
+  REPLACE INTO quotes(id, k, t, v) SELECT new.id, new.k, new.t, new.v WHERE new.id % 2;
 END;
 CREATE TRIGGER removed AFTER DELETE ON truth BEGIN
   DELETE FROM events WHERE id = old.id;
@@ -80,6 +91,8 @@ CREATE TRIGGER stepping INSTEAD OF INSERT ON step BEGIN
   WHERE id = (SELECT target FROM roll WHERE action = 2) AND t > (SELECT clock - 10 FROM ledger);
   DELETE FROM truth
   WHERE id = (SELECT target FROM roll WHERE action = 3) AND t > (SELECT clock - 10 FROM ledger);
+  INSERT INTO amends SELECT (clock - 50) / 5 * 5, iif(v % 3, v, NULL) FROM roll
+  WHERE action = 4 AND clock > 50 AND (clock - 50) / 5 * 5 NOT IN (SELECT start FROM amends);
 END;
 
 -- Each pair of queries must give the same rows. Sinks catch up only at a commit.
@@ -124,6 +137,14 @@ INSERT INTO checks VALUES
 (0, 'SELECT k, t, rare FROM carried',
   'SELECT k, t, (SELECT max(t) FROM truth b WHERE b.k = a.k AND b.t <= a.t AND v % 40 = 0)
    FROM truth a'),
+(0, 'SELECT window_start, total, low * (_time >= clock - 45 OR NULL) FROM archive, ledger',
+  'SELECT t / 5 * 5, coalesce(total, sum(v)), min(v) * (t / 5 * 5 >= clock - 45 OR NULL)
+   FROM truth LEFT JOIN amends ON start = t / 5 * 5, ledger WHERE start ISNULL OR total NOTNULL
+   GROUP BY 1'),
+(0, 'SELECT window_start, total FROM on_archive',
+  'SELECT _time / 50 * 50, sum(total) FROM archive GROUP BY 1'),
+(1, 'SELECT window_start, total FROM (SELECT *, max(rowid) FROM archive_changes GROUP BY anchor)
+     WHERE op <> ''delete''', 'SELECT window_start, total FROM archive'),
 (0, 'SELECT shop, window_start, total FROM shop_days',
   'SELECT shop, t / 30 * 30, sum(v) FROM truth WHERE shop NOTNULL GROUP BY 1, 2'),
 (0, 'SELECT range_check(''events''), range_check(''quotes''), range_check(''bars''),

@@ -19,6 +19,8 @@ WORKLOADS = {"kept": (workload, ()), "expiring": (workload, (workload.EXPIRING,)
 def write_once(work, db, rng):
     db.execute("BEGIN IMMEDIATE")
     work.insert(db, rng.choice([1, 1, 5, 20, 80]), salt=rng.randrange(100))
+    if work is kinds and rng.random() < 0.3:
+        kinds.alter(db)
     if rng.random() < 0.3:
         db.execute("SAVEPOINT undone")
         work.insert(db, rng.randrange(1, 40), salt=rng.randrange(100))

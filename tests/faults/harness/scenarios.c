@@ -162,6 +162,19 @@ static const Scenario KIND_SCENARIOS[] = {
      "BEGIN;" STEPS(1) "SELECT range_rewind('events', 66), range_forget('quotes', 1);"
                        "SELECT * FROM visits; SELECT * FROM joined;" ROLLBACK,
      ROLLBACK},
+    {"altering views", START_WARM,
+     "BEGIN;" STEPS(
+         1) "SELECT range_alter('archive', 'drop low, add min(v) AS low');"
+            "SELECT range_alter('trend', 'add lag(total) AS previous, keep_results = 500');"
+            "CREATE TABLE heard(op); SELECT range_alter('carried', 'drop previous, sink = "
+            "heard');" STEPS(1) COMMIT,
+     COMMIT},
+    {"dropping a column", START_COLD,
+     "BEGIN;" STEPS(1) "SELECT range_alter('quotes', 'drop spare');" STEPS(1) COMMIT, COMMIT},
+    {"correcting old results", START_WARM,
+     "BEGIN; REPLACE INTO amends SELECT _time, iif(_time % 2, NULL, 7) FROM archive WHERE _time < "
+     "20;" COMMIT,
+     COMMIT},
     {"dropping one side of a join", START_WARM, "BEGIN;" STEPS(2) "DROP TABLE quotes;" ROLLBACK,
      ROLLBACK},
     {0},

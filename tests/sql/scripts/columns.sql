@@ -125,10 +125,10 @@ INSERT INTO strict(rowid, t, fare) VALUES (9, 9, 9);
 INSERT INTO strict(t, fare, _time) VALUES (9, 9, 10);
 --> Error: strict: _time follows from the time column, and cannot be set
 INSERT INTO counts VALUES ('a', 1, 1);
---> Error: table counts may not be modified
+--> Error: table counts may not be modified by INSERT; write to its stream
 UPDATE counts SET n = 0;
---> Error: table counts may not be modified
+--> Error: table counts may not be modified where a result is open or its rows have not all expired, as at rowid 1; correct folded instead
 DELETE FROM counts;
---> Error: table counts may not be modified
+--> Error: table counts may not be modified where a result is open or its rows have not all expired, as at rowid 1; correct folded instead
 SELECT rowid, * FROM strict;
 --> 1|4|4.0

@@ -105,7 +105,7 @@ SELECT (SELECT count(*) FROM q), (SELECT count(*) FROM p);
 -- A sink that has gone refuses the insert, rather than lose changes.
 DROP TABLE done;
 INSERT INTO q VALUES (10), (20);
---> Error: sink: no such table: main.done
+--> Error: sink: no such table: main.done; make it again, or give the view another sink with range_alter
 DROP TABLE qv;
 INSERT INTO q VALUES (10), (20);
 

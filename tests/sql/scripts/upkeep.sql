@@ -48,9 +48,9 @@ SELECT range_alter('s', 'key = t');
 SELECT range_alter('s', 'retension = 50');
 --> Error: unknown option retension; did you mean retention?
 SELECT range_alter('s', 'fare REAL');
---> Error: fare REAL cannot be changed; expected name = value, or add and a column
+--> Error: fare REAL cannot be changed; expected name = value, or add or drop and a column
 SELECT range_alter('v', 'retention = 50');
---> Error: v is not a stream
+--> Error: retention cannot be changed; only a view's outputs, keep_results and sink can
 
 -- range_forget erases a key's rows, results and dropped rows, and counts the retained rows.
 BEGIN;
