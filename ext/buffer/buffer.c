@@ -414,7 +414,7 @@ int buffer_wipe(Buffer *buffer, char **error) {
 int buffer_scrub_later(Buffer *buffer, char **error) {
     BufferState *state = buffer->state;
     bool secure = false;
-    if (!state->owes_scrub && block_store_is_writable(&state->runs.store))
+    if (!state->owes_scrub && block_store_database(&state->runs.store))
         TRY(shadow_deletes_securely(&buffer->log->shadow, &secure, error));
     state->owes_scrub |= secure;
     return secure ? runs_prepare(&state->runs, error) : SQLITE_OK;

@@ -3,8 +3,13 @@
 
 #include "kv/kv.h"
 
+#ifdef RANGEOVER_OMIT_LMDB
+#define HAS_LMDB false
+#else
+#define HAS_LMDB true
 #include <lmdb.h>
 #include <setjmp.h>
+#endif
 
 /* Takes the next block from a batch. False at the end. */
 static inline bool read_keyed_block(Reader *batch, Slice *key, Slice *block) {
@@ -75,11 +80,13 @@ typedef struct {
     Slice map;    /* of `data`, for the checks */
     Pages pages;
     WriteCheck check;
-    MDB_env *env; /* It points back here, so the store must not move. */
+    struct MDB_env *env; /* It points back here, so the store must not move. */
     size_t env_page_size, env_map_size;
-    MDB_txn *txn; /* The lock is held while there is one. */
-    MDB_cursor *cursor;
+    struct MDB_txn *txn; /* The lock is held while there is one. */
+    struct MDB_cursor *cursor;
+#if HAS_LMDB
     jmp_buf escape;
+#endif
 } FileStore;
 
 /* Opens nothing yet. Call file_store_free() even if this fails. */

@@ -156,7 +156,7 @@ const char *block_store_database(const BlockStore *store) {
 }
 
 bool block_store_is_writable(const BlockStore *store) {
-    return store->shared && !store->shared->file.read_only;
+    return HAS_LMDB && store->shared && !store->shared->file.read_only;
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -270,7 +270,7 @@ static FileWrite file_write_of(const BlockStore *store, Slice batch, const Colle
 int block_store_write(BlockStore *store, Slice batch, const Collector *collector) {
     if (collector)
         memory_store_collect(&store->memory, collector);
-    if (!store->shared || store->avoid_file)
+    if (!HAS_LMDB || !store->shared || store->avoid_file)
         return memory_store_write(&store->memory, batch);
     FileWrite write = file_write_of(store, batch, collector);
     write.may_create = true;
@@ -292,7 +292,8 @@ bool block_store_offer(BlockStore *store, Slice batch, const Collector *collecto
 /* ---- Removing -------------------------------------------------------------------------------- */
 
 void block_store_scrub(BlockStore *store, const Collector *collector, int64_t erasures) {
-    if (block_store_is_writable(store) && os_kind(store->shared->file.path) != OS_NOTHING &&
+    if (store->shared && !store->shared->file.read_only &&
+        os_kind(store->shared->file.path) != OS_NOTHING &&
         !(block_store_offer(store, (Slice){0}, collector, erasures) &&
           file_store_scrub(&store->shared->file, store->unsynced)))
         file_store_remove(&store->shared->file);

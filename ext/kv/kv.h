@@ -10,6 +10,8 @@
 ** - Reading takes a shared lock on the file and keeps it. Call block_store_pause() before running
 *SQL.
 **
+** With RANGEOVER_OMIT_LMDB defined, all blocks are on the heap and no store is writable.
+**
 ** docs/format-buffer.md describes the keys and the file.
 */
 #pragma once

@@ -34,6 +34,8 @@ int file_store_init(FileStore *store, const char *database, bool read_only) {
     return SQLITE_OK;
 }
 
+#if HAS_LMDB
+
 static void end_lmdb_txn(FileStore *store) {
     if (store->cursor)
         mdb_cursor_close(store->cursor);
@@ -74,6 +76,41 @@ void file_store_close(FileStore *store) {
     os_close(&store->lock);
 }
 
+#else
+
+/*
+** Without LMDB the file is never opened. A build that has it may have left one, though, and that is
+** still removed to erase rows.
+*/
+static void close_data_file(FileStore *store) {
+    (void)store;
+}
+
+void file_store_pause(FileStore *store) {
+    (void)store;
+}
+
+void file_store_close(FileStore *store) {
+    (void)store;
+}
+
+bool file_store_seek(FileStore *store, Slice from, Slice *key, Slice *value) {
+    (void)store, (void)from, (void)key, (void)value;
+    return false;
+}
+
+bool file_store_write(FileStore *store, const FileWrite *write) {
+    (void)store, (void)write;
+    return false;
+}
+
+bool file_store_scrub(FileStore *store, bool unsynced) {
+    (void)store, (void)unsynced;
+    return false;
+}
+
+#endif
+
 void file_store_free(FileStore *store) {
     close_data_file(store);
     os_close(&store->lock);
@@ -89,6 +126,8 @@ bool file_store_remove(FileStore *store) {
     os_sync_removal(store->path); /* or a loss of power could bring erased rows back */
     return gone;
 }
+
+#if HAS_LMDB
 
 /* It tries again, as another process may make the file between our look and our own attempt. */
 static bool open_lock_file(FileStore *store, bool create) {
@@ -381,3 +420,5 @@ bool file_store_scrub(FileStore *store, bool unsynced) {
     unlock_files(store);
     return done;
 }
+
+#endif

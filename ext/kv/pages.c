@@ -17,6 +17,8 @@
 */
 #include "kv/internal.h"
 
+#if HAS_LMDB
+
 /* ---- LMDB's layout, from its mdb.c ----------------------------------------------------------- */
 
 _Static_assert(MDB_VERSION_MAJOR == 0 && MDB_VERSION_MINOR == 9, "this is the layout of LMDB 0.9");
@@ -538,3 +540,5 @@ bool pages_scrub(const Pages *pages, OsFile file, size_t file_size) {
     sqlite3_free(scrub.used.claimed);
     return done && blank_bytes(&scrub, pages->count * size, file_size);
 }
+
+#endif
