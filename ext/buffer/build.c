@@ -120,8 +120,10 @@ static int write_section(PartBuild *build, Section section, const Rows *rows) {
         TRY(sort_within_hashes(section, sorted, count));
     for (size_t i = 0, end = 0, taken; i < count; i += taken) {
         for (; end < count && end < i + PACKED_GROUP_ROWS && sorted[end].key == sorted[i].key;
-             end++)
+             end++) {
             rows_prefetch(sorted, end, count);
+            prefetch(&sorted_row(&sorted[end])->stamp, sizeof(Stamp));
+        }
         taken = packs_section(build, section) ? end - i : 1;
         TRY(taken > 1 ? write_group(build, sorted[i].key, sorted + i, &taken)
                       : write_row(build, section, sorted[i].key, sorted_row(&sorted[i])));

@@ -84,9 +84,13 @@ static void try_exceptions(const Fields *all, Fields *best) {
     int64_t middle = sample_middle(all, &usual);
     if (usual && usual + LEAST_GAIN > fields_width(best))
         return;
+    int64_t others[FRAME]; /* often few, as most are the middle one */
+    size_t count = 0;
+    for (const int64_t *item = all->items, *end = item + all->count; item < end; item++)
+        count += (others[count] = *item) != middle;
     uint8_t lengths[FRAME], tally[65] = {0};
-    for (size_t i = 0; i < all->count; i++)
-        tally[lengths[i] = (uint8_t)bits_in(zigzag(minus(all->items[i], middle)))]++;
+    for (size_t i = 0; i < count; i++)
+        tally[lengths[i] = (uint8_t)bits_in(zigzag(minus(others[i], middle)))]++;
     Fields some = {all->items, all->count, middle, middle, 0};
     unsigned limit = 64, top = fields_width(all) < 64 ? fields_width(all) + 1 : 64;
     for (size_t width = top, apart = 0, cost = SIZE_MAX; width <= top; width--) {
@@ -97,8 +101,8 @@ static void try_exceptions(const Fields *all, Fields *best) {
         }
         apart += tally[width] * (EXCEPTION_BITS + width);
     }
-    for (size_t i = 0; i < all->count; i++)
-        fields_include(&some, lengths[i] <= limit ? all->items[i] : middle);
+    for (size_t i = 0; limit && i < count; i++)
+        fields_include(&some, lengths[i] <= limit ? others[i] : middle);
     if (fields_cost(&some) < fields_cost(best))
         *best = some;
 }
@@ -280,6 +284,29 @@ static inline void read_frame(Reader *reader, size_t count, PackedFrame *frame) 
     frame->fields = read_slice(reader, ((count - frame->by_steps) * width + 7) / 8);
 }
 
+/* Most columns are progressions for the most part, so this loop is unrolled. */
+static void get_progression(uint64_t *out, size_t count, uint64_t item, uint64_t step) {
+    for (; count >= 4; count -= 4)
+        for (int i = 0; i < 4; i++, item += step)
+            *out++ = item;
+    for (; count > 0; count--, item += step)
+        *out++ = item;
+}
+
+/* A frame of steps with no fields is a progression from each exception to the next. */
+static void get_progressions(const PackedFrame *frame, size_t first, size_t end, uint64_t *out) {
+    Reader rest = reader_of(frame->exceptions);
+    uint64_t item = frame->base, step = frame->least;
+    for (size_t start = 0, stop; start < end; start = stop) {
+        stop = reader_done(&rest) ? end : (size_t)read_byte(&rest) + 1;
+        stop = stop > start && stop < end ? stop : end;
+        size_t from = start > first ? start : first;
+        if (from < stop)
+            get_progression(out + from - first, stop - from, item + (from - start) * step, step);
+        item += (stop - start) * step + (uint64_t)read_signed(&rest);
+    }
+}
+
 /* Gives the fields from `first` up to `end`. They are copied so that none is read past its end. */
 static void get_fields(const PackedFrame *frame, size_t first, size_t end, uint64_t *restrict out) {
     uint8_t padded[8 * FRAME + 8];
@@ -309,6 +336,10 @@ static void get_frame(const PackedFrame *frame, size_t first, size_t end, uint64
         get_fields(frame, first, end, out);
         return;
     }
+    if (frame->width == 0) {
+        get_progressions(frame, first, end, out);
+        return;
+    }
     uint64_t steps[FRAME], item = frame->base;
     get_fields(frame, 0, end - 1, steps);
     for (size_t i = 0; i < first; i++)
@@ -327,9 +358,8 @@ FLATTEN bool unpack_integers(Packed column, size_t first, size_t count, int64_t 
         if (reader.bad)
             return false;
         if (start == 0 && reader_done(&reader) && !frame.width && !frame.exceptions.size) {
-            uint64_t step = frame.by_steps ? frame.least : 0, item = frame.base + first * step;
-            for (size_t i = 0; i < count; i++, item += step)
-                out[i] = (int64_t)item;
+            uint64_t step = frame.by_steps ? frame.least : 0;
+            get_progression((uint64_t *)out, count, frame.base + first * step, step);
             break;
         }
         size_t stop = end < start + FRAME ? end : start + FRAME;

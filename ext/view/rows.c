@@ -305,8 +305,11 @@ FLATTEN static int write_computed(QueueMerge *merge, int64_t before, size_t limi
         const Queued *queued = fresh[next];
         if (!queued || row->kind != KIND_ROW || updates->view->above)
             break;
-        if (next + 16 < count) /* they were made key by key, so lie scattered */
-            prefetch(fresh[next + 16], merge->packing ? sizeof(Queued) + queued->size : 32);
+        /* They were made key by key, so lie scattered. */
+        const char *ahead = next + 16 < count ? (const char *)fresh[next + 16] : NULL;
+        prefetch(ahead, 32);
+        if (ahead && queued->is_raw && queued->size > 32)
+            prefetch(ahead + 32, queued->size - 32 + sizeof(Queued));
         Result result = {row->at, 0, row_shown(def, row),
                          .outputs = {queued->outputs, queued->size}};
         if (queued->is_raw && merge->packing)
