@@ -158,6 +158,13 @@ static int allow_for_erased(KeyClock *clock, Buffer *buffer, const Head *head, K
     return SQLITE_OK;
 }
 
+/* True if the keys in use may by now be other ones than those that filled the cache. */
+static bool clocks_are_stale(const KeyClocks *clocks, const StreamDef *def, const Head *head) {
+    enum { PATIENCE = 8 };
+    return clocks->refused > PATIENCE * clocks->keys.count ||
+           (clocks->refused && clock_floor(def, head) > clocks->full_at);
+}
+
 static int find_or_search(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,
                           KeyClock **out, char **error) {
     if (!(*out = find_key_clock(clocks, def, key)) && buffer && !clocks->complete) {
@@ -168,8 +175,10 @@ static int find_or_search(KeyClocks *clocks, const StreamDef *def, Buffer *buffe
         return SQLITE_OK;
     if (!buffer)
         return add_key_clock(clocks, key, out);
-    if (clocks->refused > clocks->keys.count) /* The keys in use may be other ones by now. */
+    if (clocks_are_stale(clocks, def, buffer->head))
         clocks_free(clocks);
+    if (clocks->refused == 0)
+        clocks->full_at = buffer->head->clock;
     return clocks->complete ? add_unless_full(clocks, key, out)
                             : search_key_clock(clocks, buffer, key, out, error);
 }

@@ -133,7 +133,8 @@ typedef struct {
     int64_t searches; /* Of the buffer since it was emptied, or -1 once all keys have been tried. */
     bool complete;    /* A key that it lacks has no rows ahead of the floor. */
     KeyClock *spare;  /* For a key that there is no room for, */
-    size_t refused;   /* and how often that has happened. */
+    size_t refused;   /* how often that has happened, */
+    int64_t full_at;  /* and the stream's clock when it first did. */
 } KeyClocks;
 
 /* The least that any key's clock is. */

@@ -74,11 +74,10 @@ def test_a_view_on_hopping_windows(run):
     assert peak < 20
 
 
-@pytest.mark.parametrize("views", [
-    view("before = 99"), view("every = 100") + view("before = 1", "above", "v")])
-def test_range_check(views, run):
-    run(stream() + insert(200_000) + views)
-    assert run("SELECT range_check('s')")[0] < 24
+@pytest.mark.parametrize("rows, definition", [(200_000, "before = 99"), (100_000, "every = 100")])
+def test_range_check(rows, definition, run):
+    run(stream() + insert(rows) + view(definition))
+    assert run("SELECT range_check('s')")[0] < 16
 
 
 @pytest.mark.parametrize("begin, commit", [("", ""), ("BEGIN;", "COMMIT")])
