@@ -367,6 +367,7 @@ typedef struct {
     /* For opening a view's source. */
     const struct CatalogEntry *dropping; /* a view that has just left sqlite_schema, or NULL */
     int depth;
+    bool recalling; /* the source is damaged, so its definition comes from the view's own copy */
 } SharedDefs;
 
 /*

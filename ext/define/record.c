@@ -179,9 +179,9 @@ static void cut_record(const StreamDef *def, const Row *row, Pieces *out) {
 }
 
 static Slice piece_of(const Pieces *pieces, const StreamDef *from, const Column *column) {
-    static const uint8_t STORED_NULL = 0;
+    static const uint8_t STORED_NULL[2] = {0};
     bool stored = column->position < from->column_count && pieces->values[column->position].size;
-    return stored ? pieces->values[column->position] : (Slice){&STORED_NULL, 1};
+    return stored ? pieces->values[column->position] : (Slice){STORED_NULL, 1};
 }
 
 /* Sets the hash and the size of the key. False if it has a NULL. */

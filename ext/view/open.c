@@ -178,7 +178,7 @@ static int find_source(const View *view, const SharedDefs *defs, Arena *arena, C
 static int open_source_view(View *view, SharedDefs *defs, char **error) {
     bool orphaned;
     TRY(view_is_orphaned(&view->shadow, &orphaned, error));
-    if (orphaned)
+    if (orphaned || defs->recalling)
         return recall_source(view, defs, error);
     Arena arena = {0};
     CatalogEntry entry;

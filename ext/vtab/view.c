@@ -260,6 +260,20 @@ static int create_stored_view(ViewTable *table, const CatalogEntry *entry, char 
     return view_create(&table->view, error);
 }
 
+/* A damaged view keeps its columns if it can, so that reading it names the damage. */
+static int outline_damaged_view(View *view, Connection *connection, const CatalogEntry *entry,
+                                char **error) {
+    view_close(view);
+    connection->definitions.recalling = true;
+    int rc = view_open(view, connection, entry, error);
+    connection->definitions.recalling = false;
+    if (rc != SQLITE_CORRUPT_VTAB)
+        return rc;
+    error_clear(error);
+    view_close(view);
+    return view_define(view, connection, entry, error);
+}
+
 static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char **error) {
     Connection *connection = table->table.connection;
     View *view = &table->view;
@@ -269,8 +283,7 @@ static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char
     table->failure = rc;
     table->message = *error;
     *error = NULL;
-    view_close(view);
-    rc = view_define(view, connection, entry, error);
+    rc = outline_damaged_view(view, connection, entry, error);
     if (error_is_fatal(rc) && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
