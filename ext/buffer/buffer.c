@@ -443,6 +443,12 @@ static int cursor_seek(Source *source, const Scan *scan, char **error) {
     int64_t through = cursor->buffer->head->deleted_from ? cursor->deleted_through : 0;
     if (through)
         TRY(runs_list_deleted(&state->runs, through, error));
+    Scan within = *scan;
+    if (scan->backward && scan->from.time > cursor->latest)
+        within.from = end_of(cursor->latest);
+    if (!scan->backward && scan->until > cursor->latest)
+        within.until = cursor->latest;
+    scan = &within;
     cursor->reading = &state->unique;
     if (cursor->section != SECTION_UNIQUE) {
         OpenIndex *open;
@@ -473,7 +479,8 @@ BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key) {
     return (BufferCursor){.source = {cursor_seek, cursor_next_row, cursor_pause, cursor_skip},
                           .buffer = buffer,
                           .keyed = keyed,
-                          .key = key};
+                          .key = key,
+                          .latest = INT64_MAX};
 }
 
 BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section section,

@@ -136,6 +136,7 @@ typedef struct {
     bool by_hash;
     int64_t
         deleted_through; /* a row that was deleted by this rowid is hidden, as if it were erased */
+    int64_t latest;      /* and so is any with a greater time than this */
     struct Reading *reading;
 } BufferCursor;
 
@@ -215,11 +216,6 @@ int buffer_find_expired(Buffer *buffer, const Results *results, uint64_t hash, c
                         size_t most, Positions *out, char **error);
 
 /* ---- Turning times into rowids --------------------------------------------------------------- */
-
-/* Both ends are inclusive. */
-typedef struct {
-    int64_t first, last;
-} Bounds;
 
 typedef ARRAY(Bounds) BoundsList;
 

@@ -51,6 +51,9 @@ static const struct {
     {"range_catch_up", 0, CALLS_SCALAR},
     {"range_forget", 0, CALLS_SCALAR},
     {"range_rewind", 0, CALLS_SCALAR},
+    {"range_refresh", 0, CALLS_SCALAR},
+    {"range_backfill", 0, CALLS_SCALAR},
+    {"range_backfill", 1, CALLS_SCALAR},
 };
 
 /* The next token, which is empty at the end. */

@@ -373,7 +373,7 @@ static int count_late_corrections(Job *job, const Sortable *entries, size_t coun
 int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     const Sortables *sorted = &job->engine->sorted;
     Marker marker = marker_after(job, frozen);
-    if (job->listed)
+    if (!job_marks_holders(job))
         return intervals_add(marker.stale, (Interval){start_of(sorted_time(sorted, 0)),
                                                       end_of(sorted_time(sorted, count - 1))});
     TRY(count_late_corrections(job, entries, count));
@@ -386,7 +386,7 @@ int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
 /* In a replay all the anchors are stale from the start. */
 int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     Marker marker = marker_after(job, frozen);
-    if (job->listed)
+    if (!job_marks_holders(job))
         return SQLITE_OK;
     TRY(count_late_corrections(job, entries, count));
     return mark_holders(job, &marker);

@@ -392,6 +392,8 @@ struct Input {
     int64_t greatest; /* none has a greater time */
     int64_t through;  /* the last of the new entries that the pass is given; or `as_of` */
 
+    bool restamped; /* the log may have been refreshed, so that stamps go back */
+
     /* The present stamp, which tells pass_replay() which anchors are frozen. */
     Stamp now;
     /* A key's own clock, which counts where it is behind `now`. NULL if none is. */
@@ -488,6 +490,12 @@ int pass_compute_empty(Pass *pass, const Row *point, bool has_time);
 
 /* The last start of a window that a change at this time may be held into; or NEVER. */
 int pass_held_until(Pass *pass, Key key, int64_t time, Wide *out);
+
+/*
+** Widens the times of some of a key's rows to those of the anchors that they may bear on, frozen
+** ones too. For sessions, it ends at pauses.
+*/
+int pass_reach(Pass *pass, Key key, Bounds *times);
 
 /* Adds, in range order, the key's rows before the line that results after it may need. */
 int pass_neighbours(Pass *pass, Key key, int64_t line, Rows *out);

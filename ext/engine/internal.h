@@ -247,6 +247,11 @@ static inline bool job_freezes(const Job *job, Position anchor, Stamp stamp) {
     return is_frozen(life, row_life(life, anchor), &stamp);
 }
 
+/* A replay computes each anchor just once, unless a refreshed entry may reach it after that. */
+static inline bool job_marks_holders(const Job *job) {
+    return !job->listed || job->pass->members->restamped;
+}
+
 /* True for a correction that is to be counted if it is late. An UPDATE counts by its first half. */
 static inline bool job_counts(const Job *job, const Row *entry) {
     return job->pass->late && row_removes(entry) && entry->at.id > job->pass->late->counted;
@@ -415,6 +420,9 @@ int fill_to_present(Job *job, size_t *room);
 
 int update_in_groups(Job *job, const Sortable *entries, size_t count);
 int revise_at_once(Job *job, const Sortable *changes, size_t count);
+
+/* The work of pass_reach(). */
+int find_reach(Job *job, Bounds *times);
 
 /* Computes the job's listed anchors, which are all frozen, as they were when they froze. */
 int replay_frozen(Job *job);

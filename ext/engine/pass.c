@@ -234,6 +234,12 @@ int pass_held_until(Pass *pass, Key key, int64_t time, Wide *out) {
     return held_until(&job, time, out);
 }
 
+int pass_reach(Pass *pass, Key key, Bounds *times) {
+    Job job;
+    TRY(start_search(pass, key, &job));
+    return find_reach(&job, times);
+}
+
 int pass_neighbours(Pass *pass, Key key, int64_t line, Rows *out) {
     Job job;
     TRY(start_search(pass, key, &job));

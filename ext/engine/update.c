@@ -6,6 +6,10 @@
 ** the anchors whose ranges they touch as stale. A stale anchor must be computed only before an
 ** entry arrives that lies in its range but is too late to count, so such an entry starts a new
 ** group.
+**
+** A refresh gives a late row the stamp that it would have had in time, but leaves it where it is in
+** the log. Such a stamp goes back, so the anchors that it reaches are computed once more, over all
+** the rows that have come by then.
 */
 #include "engine/internal.h"
 
@@ -63,7 +67,7 @@ static int mark_starting(Job *job, const RangeDef *range, int64_t time, Wide nex
 static int mark_held(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     Sortables *sorted = &job->engine->sorted;
     const Plan *plan = &job->engine->program->plan;
-    if (plan->holds.count == 0 || job->listed) /* a replay computes each anchor just once */
+    if (plan->holds.count == 0 || !job_marks_holders(job))
         return SQLITE_OK;
     TRY(array_reserve(sorted, count));
     TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
@@ -82,6 +86,34 @@ static int mark_held(Job *job, const Sortable *entries, size_t count, Wide froze
     return SQLITE_OK;
 }
 
+/* The same where stamps may go back, even within a batch. They may then not show a flush. */
+static int restamped_group_size(Job *job, const Sortable *entries, size_t count, size_t *size,
+                                bool *is_flushed) {
+    const Question *question = job->engine->question;
+    Input *members = job->pass->members;
+    const Row *first = sorted_row(entries);
+    Wide reach = rows_frozen_through(question, 0) + question->life.after;
+    Flush flush = {0};
+    if (first->at.id <= members->now.flushed)
+        TRY(members->find_flush(members, (Flush){first->at.id, INT64_MIN}, &flush, job->error));
+    size_t batch = 0;
+    for (*size = 1; *size < count; ++*size) {
+        const Row *entry = sorted_row(&entries[*size]), *last = sorted_row(&entries[*size - 1]);
+        bool goes_back = entry->stamp.clock < first->stamp.clock;
+        if (goes_back || entry->stamp.flushed != first->stamp.flushed ||
+            (flush.id && entry->at.id > flush.id))
+            break;
+        if (entry->stamp.sealed != last->stamp.sealed || entry->stamp.clock != last->stamp.clock)
+            batch = *size;
+        if (batch > 0 && entry->at.time <= entry->stamp.clock + reach) {
+            *size = batch;
+            break;
+        }
+    }
+    *is_flushed = flush.id && *size < count && sorted_row(&entries[*size])->at.id > flush.id;
+    return SQLITE_OK;
+}
+
 static int compute_stale(Job *job, Position before) {
     for (Interval stale; intervals_take(&job->engine->stale, before, &stale);)
         TRY(job->listed ? job->shape->compute_listed(job, stale) : job->shape->compute(job, stale));
@@ -93,7 +125,7 @@ static int add_group(Job *job, const Sortable *entries, size_t count) {
     const Question *question = job->engine->question;
     Stamp stamp = job_stamp(job, sorted_row(entries)->stamp);
     Wide through = job->shape->frozen_through(question, stamp.clock);
-    if (stamp.flushed != job->done.flushed)
+    if (stamp.flushed != job->done.flushed || stamp.clock < job->done.clock)
         TRY(compute_stale(job, TOP));
     if (question->fill)
         TRY(fill_before(job, sorted_row(entries)));
@@ -109,8 +141,14 @@ static int add_group(Job *job, const Sortable *entries, size_t count) {
 
 int update_in_groups(Job *job, const Sortable *entries, size_t count) {
     for (size_t start = 0, size, groups = 1; start < count; start += size, groups++) {
-        size = group_size(job->engine->question, entries + start, count - start);
+        bool is_flushed = false;
+        if (job->pass->members->restamped)
+            TRY(restamped_group_size(job, entries + start, count - start, &size, &is_flushed));
+        else
+            size = group_size(job->engine->question, entries + start, count - start);
         TRY(add_group(job, entries + start, size));
+        if (is_flushed && job->windows) /* their rowids must be from before it */
+            TRY(compute_stale(job, TOP));
         if (groups % TRIM_GROUPS == 0) { /* each late row moves the slots after it */
             TRY(trim_behind(job->strip));
             TRY(trim_ahead(job->strip));
@@ -129,6 +167,83 @@ int revise_at_once(Job *job, const Sortable *changes, size_t count) {
     return compute_stale(job, TOP);
 }
 
+/* ---- How far rows bear
+ * --------------------------------------------------------------------------- */
+
+/* Says whether every entry with this time is a new row that came in time for all results. */
+static int is_sure(Job *job, int64_t time, bool *out) {
+    Scan scan = {start_of(time), time, false, 1, job->pass->members->as_of, true};
+    const Row *entry;
+    int rc = job->source->seek(job->source, &scan, job->error);
+    while (rc == SQLITE_OK &&
+           (rc = job->source->next(job->source, &entry, job->error)) == SQLITE_OK && entry &&
+           entry->kind == KIND_ROW && entry->stamp.clock <= time)
+        continue;
+    *out = rc == SQLITE_OK && !entry;
+    job->source->pause(job->source);
+    return rc;
+}
+
+/* The time of the key's next row, or NEVER. */
+static int next_row_time(Job *job, int64_t time, Wide *out) {
+    Position after;
+    TRY(step_rows(job, position_at((Wide)time + 1), 1, TOP, &after));
+    *out = position_less(after, TOP) ? after.time : NEVER;
+    return SQLITE_OK;
+}
+
+/* Moves a time on until it has passed so many rows, or values, that no frozen result can lack. */
+static int pass_sure_rows(Job *job, int (*next)(Job *, int64_t, Wide *), int64_t rows, Wide *time) {
+    for (bool sure; rows > 0; rows -= sure) {
+        TRY(next(job, (int64_t)*time, time));
+        if (*time == NEVER)
+            break;
+        TRY(is_sure(job, (int64_t)*time, &sure));
+        TRY(job_worked(job, 16));
+    }
+    return SQLITE_OK;
+}
+
+static int pass_to_pause(Job *job, bool backward, int64_t *time) {
+    Wide gap = job->engine->question->gap;
+    for (;;) {
+        Position here = position_at((Wide)*time + !backward), farthest;
+        Position edge = position_at(backward ? *time - gap : *time + gap + 1);
+        TRY(step_rows(job, edge, backward ? 1 : -1, here, &farthest));
+        if (!position_less(backward ? farthest : here, backward ? here : farthest))
+            return SQLITE_OK;
+        *time = farthest.time;
+        TRY(job_worked(job, 16));
+    }
+}
+
+int find_reach(Job *job, Bounds *times) {
+    const Question *question = job->engine->question;
+    if (question->shape == SHAPE_SESSIONS) {
+        TRY(pass_to_pause(job, true, &times->first));
+        return pass_to_pause(job, false, &times->last);
+    }
+    Wide held = times->last;
+    if (question->holds)
+        TRY(pass_sure_rows(job, held_until, 1, &held));
+    Wide last = wide_max(held, times->last + question->fill);
+    for (int i = 0; i < question->range_count && question->shape != SHAPE_GRID; i++) {
+        const RangeDef *range = &question->ranges[i];
+        Wide until = times->last;
+        if (range_keeps_neighbours(range))
+            TRY(pass_sure_rows(job, next_row_time, range->rows_before + 1, &until));
+        else
+            until = range_last_anchor(range, saturate(held));
+        last = wide_max(last, until);
+    }
+    Position row = TOP;
+    if (last >= INT64_MAX && !job->shape->outside_anchors)
+        TRY(step_rows(job, TOP, -1, BOTTOM, &row));
+    last = wide_min(last, wide_max(row.time, times->last) + question->fill);
+    *times = (Bounds){saturate(times->first - question->life.after - 1), saturate(last)};
+    return SQLITE_OK;
+}
+
 /* ---- Replaying frozen anchors ---------------------------------------------------------------- */
 
 /*
@@ -142,6 +257,10 @@ typedef struct {
     Rows entries;
     Sortables in_order;
     int64_t first_unseen; /* every anchor saw the entries before this rowid */
+
+    /* A refreshed entry brings with it all that came before, in time or not. */
+    int64_t first_late, last_seen, last_counted;
+    bool takes_all;
 } KeyReplay;
 
 /* True for an entry that came in time for all the anchors, and before any of their own rows. */
@@ -232,13 +351,17 @@ static int read_entries(KeyReplay *replay) {
         TRY(job_worked(job, 1));
         if (!entry || entry->at.time > scan.until)
             return SQLITE_OK;
-        if (seen_by_all(replay, entry))
-            continue;
-        if (entry->at.id < replay->first_unseen)
-            replay->first_unseen = entry->at.id;
-        if (!job_freezes(job, replay->latest, entry->stamp))
+        bool is_seen = seen_by_all(replay, entry);
+        bool counts = !job_freezes(job, replay->latest, entry->stamp);
+        int64_t id = entry->at.id;
+        replay->first_unseen = !is_seen && id < replay->first_unseen ? id : replay->first_unseen;
+        replay->last_counted = counts && id > replay->last_counted ? id : replay->last_counted;
+        replay->last_seen = is_seen && id > replay->last_seen ? id : replay->last_seen;
+        replay->first_late = !counts && id < replay->first_late ? id : replay->first_late;
+        if (replay->takes_all ? id >= replay->first_unseen && id <= replay->last_counted
+                              : counts && !is_seen)
             TRY(rows_add(&replay->entries, entry));
-        else if (entry->stamp.clock < scan.until)
+        if (!counts && entry->stamp.clock < scan.until && !job->pass->members->restamped)
             scan.until = entry->stamp.clock;
     }
 }
@@ -253,6 +376,13 @@ static int replay_entries(KeyReplay *replay) {
     replay->earliest.time = sorted_row(&job->listed[0])->at.time;
     replay->latest.time = sorted_row(&job->listed[job->listed_count - 1])->at.time;
     int rc = read_entries(replay);
+    replay->takes_all =
+        job->pass->members->restamped &&
+        (replay->last_counted > replay->first_late || replay->last_seen > replay->first_unseen);
+    if (rc == SQLITE_OK && replay->takes_all) {
+        rows_clear(&replay->entries);
+        rc = read_entries(replay);
+    }
     job->source->pause(job->source);
     TRY(rc);
     Sortables *in_order = &replay->in_order;
@@ -269,7 +399,10 @@ static int replay_entries(KeyReplay *replay) {
 }
 
 int replay_frozen(Job *job) {
-    KeyReplay replay = {.job = job, .earliest = TOP, .first_unseen = job->pass->members->as_of + 1};
+    KeyReplay replay = {.job = job,
+                        .earliest = TOP,
+                        .first_unseen = job->pass->members->as_of + 1,
+                        .first_late = INT64_MAX};
     int rc = replay_entries(&replay);
     rows_free(&replay.entries);
     array_free(&replay.in_order);

@@ -30,6 +30,17 @@ typedef struct {
 /* Erases one key from a stream and its views. The argument is a Forget. */
 int stream_forget(Stream *stream, void *forget, char **error);
 
+typedef struct {
+    sqlite3_value *from, *to; /* NULL, or an SQL NULL, sets no bound */
+    int64_t changed;          /* set to how many results did */
+} Refresh;
+
+/* Takes the rows of a span of time to have come in time. The argument is a Refresh. */
+int stream_refresh(Stream *stream, void *request, char **error);
+
+/* Inserts a table's rows whatever the grace, and refreshes their span. It is no Command itself. */
+int stream_backfill(Stream *stream, const CatalogEntry *table, int64_t *accepted, char **error);
+
 /* ---- What a replay cannot know --------------------------------------------------------------- */
 
 /*
@@ -41,6 +52,9 @@ typedef struct {
     Arena arena;
     Rows rekeyed;
     int64_t expired_before; /* for a key that traces_add_expired() was given */
+
+    Bounds refreshed;     /* with emit = once: these times were, */
+    int64_t refreshed_by; /* after results up to this rowid may have been released; or 0 */
 } Traces;
 
 /* Adds the deleted rows of the stream that makes up the view's ranges. Its streams are entered. */

@@ -15,6 +15,23 @@ int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line);
 /* Adds a row of that stream of which only the hash of its own key is known. */
 int traces_add_erased(Traces *traces, const View *view, uint64_t hash, int64_t time);
 
+/*
+** For a refresh, which keeps only the first and last time of each key. The rows between may be
+** unchanged, and then their results are revised only if they differ by more than rounding.
+*/
+int traces_span(Traces *traces, const View *view, const Row *entry, bool changes);
+int traces_span_erased(Traces *traces, const View *view, const Correction *tombstone);
+
+/* The same for all keys, and for only the results of the rows themselves. */
+int traces_span_anchors(Traces *traces, const View *view, Bounds times);
+
+/* Has the visitor widen each key's times to those of the anchors that it reaches. */
+typedef int (*SpanVisitor)(void *context, const uint64_t *hash, const Key *key, Bounds *times);
+int traces_widen(Traces *traces, SpanVisitor visit, void *context, Bounds *all);
+
+/* Notes in a view with emit = once that its released results have stayed through a refresh. */
+int traces_note_refresh(const View *view, Bounds times, char **error);
+
 /* Visits the tombstones of a stream. The visitor may take the one that it is given out. */
 typedef int (*TombstoneVisitor)(void *context, const Correction *tombstone);
 int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error);
@@ -42,6 +59,10 @@ typedef enum {
 /* The view's streams are entered and saved. Call scratch_free() even if this fails. */
 int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose, char **error);
 
+/* The same for only a part of the view, unless `extent` is NULL. That must outlast the copy. */
+int scratch_fill_part(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose,
+                      const Extent *extent, char **error);
+
 void scratch_free(Scratch *scratch);
 
 /* ---- Rebuilding a view ----------------------------------------------------------------------- */
@@ -53,10 +74,12 @@ typedef struct {
 
     /* The caller says what has changed. */
     Traces removed;
-    Traces restamped;  /* and expired ones that were removed: neither withdraws an expired result */
-    bool rewound;      /* a clock has moved back, so any result may have another status */
-    int64_t latest;    /* no row of the view's own stream is later than this any more */
-    bool clears_error; /* the view's last error may quote a row that has gone */
+    Traces restamped; /* and expired ones that were removed: neither withdraws an expired result */
+    bool rewound;     /* a clock has moved back, so any result may have another status */
+    int64_t latest;   /* no row of the view's own stream is later than this any more */
+    const Extent *extent; /* for a refresh: no result outside it is reached */
+    int64_t changed;      /* and how many of those that show have changed */
+    bool clears_error;    /* the view's last error may quote a row that has gone */
 } Rebuild;
 
 /*
@@ -69,8 +92,8 @@ int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh
 
 /* For both of these, the view's streams are entered and saved, and the view is up to date. */
 
-/* Call before the log is changed. Call rebuild_free() even if this fails. */
-int rebuild_start(Rebuild *rebuild, ViewWriter *writer, char **error);
+/* Call before the log is changed, unless no entry will be. */
+int rebuild_start(Rebuild *rebuild, char **error);
 
 /* Call after it. A sink gets the differences with the next sweep. */
 int rebuild_finish(Rebuild *rebuild, char **error);
@@ -90,6 +113,12 @@ typedef struct {
 ** Updates the views of the stream and of its partners in joins, and puts all its entries in runs.
 */
 int rewrite_start(Rewrite *rewrite);
+
+/* The same, but leaves rebuild_start() to the caller. */
+int rewrite_prepare(Rewrite *rewrite);
+
+/* Does some work on one of its views, with the other stream of a join entered. */
+int rewrite_view(Rewrite *rewrite, Rebuild *rebuild, int (*work)(Rebuild *, char **));
 
 /* The part of that for one partner of a stream that is entered for writing. */
 int rewrite_update_partner(Stream *stream, Stream *partner, char **error);

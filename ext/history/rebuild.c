@@ -80,6 +80,19 @@ static int merge_block(RowMerge *merge, int64_t next_block) {
     return packer_finish_rewrite(&merge->packer, writer, merge->error);
 }
 
+/* The first rowid from this one on that may have a result in the extent. */
+static int64_t skip_to_extent(const RowMerge *merge, int64_t id) {
+    const Manifest *manifest = &merge->view->stream->buffer.manifest;
+    const Extent *extent = merge->rebuild->extent;
+    for (size_t i = 0; extent && i < manifest->count; i++) {
+        const Run *run = &manifest->items[i];
+        if (run->last_id >= id && run->greatest >= extent->times.first &&
+            run->least <= extent->times.last)
+            return run->first_id > id ? run->first_id : id;
+    }
+    return extent && manifest->covered >= id ? manifest->covered + 1 : id;
+}
+
 /* It starts with no old block, for any results that come before the first. */
 static int merge_blocks(RowMerge *merge) {
     BlockWriter *writer = &merge->writer;
@@ -90,7 +103,8 @@ static int merge_blocks(RowMerge *merge) {
         TRY(merge_block(merge, id));
         if (id == HEAD_ID)
             return SQLITE_OK;
-        TRY(blocks_find(writer->table, id, &writer->old, merge->error));
+        TRY(blocks_find(writer->table, skip_to_extent(merge, id), &writer->old, merge->error));
+        id = writer->old.id;
     }
 }
 
@@ -189,8 +203,10 @@ static int merge_windows(WindowMerge *merge) {
     TRY(progress_load(&progress, &merge->scratch->shadow, merge->error));
     TRY(array_reserve(&merge->matched, progress.last_window + 1));
     memset(merge->matched.items, 0, merge->matched.capacity);
-    TRY(results_edit(merge->view, &(ResultEdit){ALL_RESULTS, merge_stored_window, .context = merge},
-                     merge->error));
+    ResultEdit edit = {ALL_RESULTS, merge_stored_window, .context = merge};
+    if (merge->rebuild->extent)
+        edit.among.times = merge->rebuild->extent->times;
+    TRY(results_edit(merge->view, &edit, merge->error));
     TRY(view_writer_load_progress(writer, merge->error));
     progress = writer->progress;
     results_seek(&merge->cursor, ALL_RESULTS);
@@ -216,26 +232,26 @@ static int rebuild_windows(Rebuild *rebuild, View *scratch, char **error) {
 
 /* ---- The whole view -------------------------------------------------------------------------- */
 
-static int count_past_cutoff(ViewWriter *writer, int64_t *out, char **error) {
+static int count_past_cutoff(const Rebuild *rebuild, int64_t *out, char **error) {
     Scratch scratch;
-    int rc = scratch_fill(&scratch, writer, SCRATCH_TALLY, error);
+    int rc = scratch_fill_part(&scratch, rebuild->writer, SCRATCH_TALLY, rebuild->extent, error);
     *out = scratch.tally.past_cutoff;
     scratch_free(&scratch);
     return rc;
 }
 
 /* Rows that have expired or been erased cannot be counted, so their part is carried over. */
-int rebuild_start(Rebuild *rebuild, ViewWriter *writer, char **error) {
-    const View *view = &writer->view;
+int rebuild_start(Rebuild *rebuild, char **error) {
+    const View *view = &rebuild->writer->view;
     Tally tally = {0};
-    *rebuild = (Rebuild){.writer = writer, .latest = INT64_MAX};
     int rc = tally_load(&tally, &view->shadow, error);
     array_free(&tally.last_error);
     TRY(rc);
     rebuild->past_cutoff = tally.past_cutoff;
     const Head *head = &view->stream->head;
-    return tally.past_cutoff && (head_least_time(head) != INT64_MIN || head->corrections)
-               ? count_past_cutoff(writer, &rebuild->past_cutoff, error)
+    return tally.past_cutoff &&
+                   (head_least_time(head) != INT64_MIN || head->corrections || rebuild->extent)
+               ? count_past_cutoff(rebuild, &rebuild->past_cutoff, error)
                : SQLITE_OK;
 }
 
@@ -243,8 +259,11 @@ static int save_tally(const Rebuild *rebuild, const Tally *fresh, char **error) 
     const Shadow *shadow = &rebuild->writer->view.shadow;
     Tally tally = {0};
     int rc = tally_load(&tally, shadow, error);
+    int64_t late = fresh->past_cutoff;
+    if (rebuild->extent && late > rebuild->past_cutoff) /* a refresh makes no row late */
+        late = rebuild->past_cutoff;
     tally.past_cutoff =
-        saturate(wide_max(0, (Wide)tally.past_cutoff - rebuild->past_cutoff) + fresh->past_cutoff);
+        saturate(wide_max(0, (Wide)tally.past_cutoff - rebuild->past_cutoff) + late);
     if (rc == SQLITE_OK && (rebuild->clears_error || tally.last_error.count == 0))
         rc = bytes_assign(&tally.last_error, bytes_slice(&fresh->last_error));
     if (rc == SQLITE_OK)
@@ -255,7 +274,7 @@ static int save_tally(const Rebuild *rebuild, const Tally *fresh, char **error) 
 
 static int recompute_view(Rebuild *rebuild, Scratch *scratch, char **error) {
     View *copy = &scratch->writer.view;
-    TRY(scratch_fill(scratch, rebuild->writer, SCRATCH_RESULTS, error));
+    TRY(scratch_fill_part(scratch, rebuild->writer, SCRATCH_RESULTS, rebuild->extent, error));
     TRY(question_has_windows(view_question(copy)) ? rebuild_windows(rebuild, copy, error)
                                                   : rebuild_rows(rebuild, copy, error));
     return save_tally(rebuild, &scratch->tally, error);
@@ -270,7 +289,7 @@ int rebuild_finish(Rebuild *rebuild, char **error) {
     }
     Tally fresh = {0};
     if (rebuild->past_cutoff)
-        TRY(count_past_cutoff(rebuild->writer, &fresh.past_cutoff, error));
+        TRY(count_past_cutoff(rebuild, &fresh.past_cutoff, error));
     return save_tally(rebuild, &fresh, error);
 }
 

@@ -7,6 +7,8 @@
 */
 #include "history/internal.h"
 
+#include <math.h>
+
 /* ---- Traces ---------------------------------------------------------------------------------- */
 
 /* Which results a set of traces is for: one key's, those of all keys with one hash, or all. */
@@ -18,6 +20,10 @@ typedef struct {
     Match match;
     Sortables times;
     bool sorted, has_expired;
+
+    /* A refresh has every time in `span` for a trace, and knows which anchors those reach. */
+    bool has_span, changes, only_anchors;
+    Bounds span, reached;
 } KeyTraces;
 
 static KeyTraces *find_key_traces(const Traces *traces, const View *view, Key key, Match match) {
@@ -50,23 +56,86 @@ static int add_trace(Traces *traces, const View *view, Key key, Match match, int
     return array_push(&found->times, (Sortable){signed_key(time), NULL});
 }
 
-int traces_add(Traces *traces, const View *view, const Row *entry) {
+/* Puts the entry under the view's key. It becomes NULL if that has a NULL. */
+static int rekey_trace(Traces *traces, const View *view, const Row **entry) {
     const StreamDef *from = view_members(view)->def, *to = view_question(view)->members;
-    if (!stream_def_same_key(from, to)) {
-        bool has_key;
-        rows_clear(&traces->rekeyed);
-        TRY(rows_add_rekeyed(&traces->rekeyed, from, to, entry, &has_key));
-        if (!has_key)
-            return SQLITE_OK;
-        entry = traces->rekeyed.items;
-    }
-    return add_trace(traces, view, key_of(entry), MATCH_KEY, entry->at.time);
+    bool has_key;
+    if (stream_def_same_key(from, to))
+        return SQLITE_OK;
+    rows_clear(&traces->rekeyed);
+    TRY(rows_add_rekeyed(&traces->rekeyed, from, to, *entry, &has_key));
+    *entry = has_key ? traces->rekeyed.items : NULL;
+    return SQLITE_OK;
+}
+
+int traces_add(Traces *traces, const View *view, const Row *entry) {
+    TRY(rekey_trace(traces, view, &entry));
+    return entry ? add_trace(traces, view, key_of(entry), MATCH_KEY, entry->at.time) : SQLITE_OK;
+}
+
+/* What the hash of an erased row's own key tells of its key in the view. */
+static Match match_erased(const View *view, uint64_t hash, Key *out) {
+    const StreamDef *def = view_question(view)->members;
+    bool is_own = stream_def_same_key(view_members(view)->def, def);
+    *out = (Key){.hash = is_own ? hash : 0};
+    return is_own || def->key_count == 0 ? MATCH_HASH : MATCH_ALL;
 }
 
 int traces_add_erased(Traces *traces, const View *view, uint64_t hash, int64_t time) {
-    bool is_known = stream_def_same_key(view_members(view)->def, view_question(view)->members);
-    return add_trace(traces, view, (Key){.hash = is_known ? hash : 0},
-                     is_known ? MATCH_HASH : MATCH_ALL, time);
+    Key key;
+    Match match = match_erased(view, hash, &key);
+    return add_trace(traces, view, key, match, time);
+}
+
+static Bounds bounds_join(Bounds a, Bounds b) {
+    return (Bounds){a.first < b.first ? a.first : b.first, a.last > b.last ? a.last : b.last};
+}
+
+static void extend_span(KeyTraces *key, Bounds times, bool changes) {
+    key->span = key->reached = key->has_span ? bounds_join(key->span, times) : times;
+    key->has_span = true;
+    key->changes |= changes;
+}
+
+int traces_span(Traces *traces, const View *view, const Row *entry, bool changes) {
+    KeyTraces *key;
+    TRY(rekey_trace(traces, view, &entry));
+    if (!entry)
+        return SQLITE_OK;
+    TRY(find_or_add_traces(traces, view, key_of(entry), MATCH_KEY, &key));
+    extend_span(key, (Bounds){entry->at.time, entry->at.time}, changes);
+    return SQLITE_OK;
+}
+
+int traces_span_erased(Traces *traces, const View *view, const Correction *tombstone) {
+    Key key;
+    KeyTraces *found;
+    Match match = match_erased(view, tombstone->hash, &key);
+    TRY(find_or_add_traces(traces, view, key, match, &found));
+    extend_span(found, (Bounds){tombstone->time, tombstone->time}, true);
+    return SQLITE_OK;
+}
+
+int traces_span_anchors(Traces *traces, const View *view, Bounds times) {
+    KeyTraces *all;
+    TRY(find_or_add_traces(traces, view, (Key){0}, MATCH_ALL, &all));
+    extend_span(all, times, false);
+    all->only_anchors = true;
+    return SQLITE_OK;
+}
+
+int traces_widen(Traces *traces, SpanVisitor visit, void *context, Bounds *all) {
+    *all = (Bounds){INT64_MAX, INT64_MIN};
+    for (size_t slot = 0; slot < traces->keys.size; slot++)
+        for (MapNode *node = traces->keys.slots[slot]; node; node = node->next) {
+            KeyTraces *key = (KeyTraces *)node;
+            if (!key->only_anchors)
+                TRY(visit(context, key->match == MATCH_ALL ? NULL : &node->hash,
+                          key->match == MATCH_KEY ? &(Key){node->hash, key->key} : NULL,
+                          &key->reached));
+            *all = bounds_join(*all, key->reached);
+        }
+    return SQLITE_OK;
 }
 
 int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line) {
@@ -83,7 +152,8 @@ static bool has_between(const Traces *traces, const KeyTraces *key, Wide from, W
     size_t index = 0;
     SKIP_WHILE(index, key->times.count, times[index].key < signed_key(saturate(from)));
     return (index < key->times.count && times[index].key <= signed_key(saturate(to))) ||
-           (key->has_expired && from < traces->expired_before);
+           (key->has_expired && from < traces->expired_before) ||
+           (key->has_span && from <= key->span.last && to >= key->span.first);
 }
 
 static bool reaches_row(const Traces *traces, const KeyTraces *key, const Question *question,
@@ -107,6 +177,18 @@ static bool reaches_window(const Traces *traces, const KeyTraces *key, const Que
     return has_between(traces, key, question->holds ? INT64_MIN : first, held.to.time);
 }
 
+/* An UPDATE that is taken to have come in time also changes its row's own result. */
+static bool span_reaches(const Traces *traces, const KeyTraces *key, const Question *question,
+                         const Result *result) {
+    int64_t time = result->at.time;
+    if (!bounds_hold(key->reached, time))
+        return false;
+    if (question_has_windows(question))
+        return question->shape == SHAPE_SESSIONS || reaches_window(traces, key, question, result);
+    return key->only_anchors || (question->shape == SHAPE_ROWS && bounds_hold(key->span, time)) ||
+           reaches_row(traces, key, question, time);
+}
+
 /*
 ** Says whether some trace lies in the result's window or ranges, or may be held into them. With
 ** `anywhere`, it is enough that one has its key.
@@ -122,6 +204,10 @@ static int traces_reach(Traces *traces, const View *view, const Result *result, 
         KeyTraces *key = find_key_traces(traces, view, own, match);
         if (!key)
             continue;
+        if (key->has_span) {
+            *out = span_reaches(traces, key, question, result);
+            continue;
+        }
         if (!key->sorted)
             TRY(sort_distinct(&key->times));
         key->sorted = true;
@@ -130,6 +216,17 @@ static int traces_reach(Traces *traces, const View *view, const Result *result, 
                                 : reaches_row(traces, key, question, result->at.time));
     }
     return SQLITE_OK;
+}
+
+/* True if a refresh found every row of the result's key as it should be. */
+static bool traces_are_unchanged(const Traces *traces, const View *view, const Result *result) {
+    Key own = record_key(view_question(view)->anchors, result->shown);
+    bool unchanged = true;
+    for (Match match = 0; match < MATCH_COUNT; match++) {
+        const KeyTraces *key = find_key_traces(traces, view, own, match);
+        unchanged &= !key || !key->changes;
+    }
+    return unchanged;
 }
 
 /* One session's end decides which rows the next one gets, so a change may reach any of its key. */
@@ -171,7 +268,34 @@ static int load_tombstone(void *context, const Correction *tombstone) {
     return traces_add_erased(load->traces, load->view, tombstone->hash, tombstone->time);
 }
 
+#define REFRESH_RECORD "refreshed"
+
+static int load_refresh(Traces *traces, const View *view, char **error) {
+    Bytes record = {0};
+    bool stored;
+    TRY(config_has(&view->shadow, REFRESH_RECORD, &stored, error));
+    int rc = stored ? config_get(&view->shadow, REFRESH_RECORD, &record, error) : SQLITE_OK;
+    Reader reader = reader_of(bytes_slice(&record));
+    traces->refreshed_by = read_count(&reader);
+    traces->refreshed.first = read_signed(&reader);
+    traces->refreshed.last = read_signed(&reader);
+    array_free(&record);
+    return rc;
+}
+
+int traces_note_refresh(const View *view, Bounds times, char **error) {
+    Traces earlier = {0};
+    uint8_t record[3 * MAX_VARINT];
+    TRY(load_refresh(&earlier, view, error));
+    times = earlier.refreshed_by ? bounds_join(times, earlier.refreshed) : times;
+    uint8_t *end = put_varint(record, (uint64_t)view->stream->head.last_id);
+    end = put_signed(put_signed(end, times.first), times.last);
+    return config_put(&view->shadow, REFRESH_RECORD, (Slice){record, (size_t)(end - record)},
+                      error);
+}
+
 int traces_load(Traces *traces, const View *view, char **error) {
+    TRY(load_refresh(traces, view, error));
     Stream *stream = view_members(view);
     LogRange range = {stream->head.deleted_from - 1, .last = stream->head.last_id};
     Rows deletes = {0};
@@ -193,6 +317,8 @@ int traces_excuse(Traces *traces, const View *view, const Result *result, bool i
     Present present = view_present(view);
     Moment now;
     TRY(traces_bear_on(traces, view, result, out));
+    *out |=
+        result->at.id <= traces->refreshed_by && bounds_hold(traces->refreshed, result->at.time);
     if (!*out || question->shape == SHAPE_SESSIONS)
         return SQLITE_OK;
     if (!is_stored) {
@@ -254,10 +380,11 @@ static int create_scratch_tables(View *copy, const View *view, char **error) {
     return progress_save(&progress, &copy->shadow, error);
 }
 
-int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose, char **error) {
+int scratch_fill_part(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose,
+                      const Extent *extent, char **error) {
     const View *view = &original->view;
     ViewWriter *writer = &scratch->writer;
-    *scratch = (Scratch){.writer.strips.cache = original->strips.cache};
+    *scratch = (Scratch){.writer = {.strips.cache = original->strips.cache, .extent = extent}};
     if (purpose == SCRATCH_RESULTS && view_keeps_rows(view)) { /* the copy starts at the line */
         TRY(kept_advance(original, error));
         writer->kept_by = &original->kept;
@@ -273,6 +400,10 @@ int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose,
     TRY(view_writer_compile(writer, view->stream->host, error));
     TRY(view_backfill(writer, error));
     return tally_load(&scratch->tally, &writer->view.shadow, error);
+}
+
+int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose, char **error) {
+    return scratch_fill_part(scratch, original, purpose, NULL, error);
 }
 
 void scratch_free(Scratch *scratch) {
@@ -344,12 +475,30 @@ static int may_differ(Rebuild *rebuild, const Result *result, bool *out) {
     return *out ? SQLITE_OK : traces_bear_on(&rebuild->restamped, view, result, out);
 }
 
+/* The same rows may be added up in another order. */
+static bool differ_by_rounding(Slice stored, Slice fresh) {
+    Value was[MAX_OUTPUTS], now[MAX_OUTPUTS];
+    size_t count = MAX_OUTPUTS, fresh_count = MAX_OUTPUTS;
+    bool near = outputs_decode(stored, was, &count) && outputs_decode(fresh, now, &fresh_count) &&
+                count == fresh_count;
+    for (size_t i = 0; near && i < count; i++)
+        near =
+            was[i].type == now[i].type &&
+            (value_compare(&was[i], &now[i], COLLATE_BINARY) == 0 ||
+             (was[i].type == VALUE_REAL && fabs(was[i].real - now[i].real) <
+                                               1e-11 * fmin(fabs(was[i].real), fabs(now[i].real))));
+    return near;
+}
+
 static int revise_if_reached(Rebuild *rebuild, const Result *fresh, Result *result) {
     const View *view = &rebuild->writer->view;
     bool differs = ((result->flags | fresh->flags) & (RESULT_DEFERRED | RESULT_GONE)) ||
                    ((result->flags ^ fresh->flags) & RESULT_UNFINISHED) ||
                    !slice_equal(result->shown, fresh->shown);
-    if (!differs)
+    bool is_as_it_was = rebuild->extent && !((result->flags | fresh->flags) & RESULT_OUTCOME) &&
+                        traces_are_unchanged(&rebuild->restamped, view, fresh) &&
+                        differ_by_rounding(result->outputs, fresh->outputs);
+    if (!differs && !is_as_it_was)
         TRY(may_differ(rebuild, fresh, &differs));
     if (differs)
         result_revise(result, view_has_sink(view), fresh->shown, fresh->outputs,
@@ -376,14 +525,48 @@ static int prepare_for_sink(const ViewWriter *writer, Result *result, char **err
     return SQLITE_OK;
 }
 
-int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
-                     Result *out, bool *keep, char **error) {
+/* A refresh leaves alone what it cannot compute again, and what emit = once has released. */
+static int outlasts_refresh(const View *view, const Result *stored, bool expired, bool *out,
+                            char **error) {
+    Status status = STATUS_PENDING;
+    if (view_question(view)->life.emit == EMIT_ONCE && !(stored->flags & RESULT_DEFERRED))
+        TRY(anchor_status(view, stored, &status, error));
+    *out = expired || status != STATUS_PENDING;
+    return SQLITE_OK;
+}
+
+/* Sets *result to NULL unless it shows. */
+static int only_if_shown(const View *view, const Result **result, char **error) {
+    Status status = STATUS_PENDING;
+    if (*result)
+        TRY(anchor_status(view, *result, &status, error));
+    if (*result && !status_shows(result_status((*result)->flags, status)))
+        *result = NULL;
+    return SQLITE_OK;
+}
+
+static int count_change(Rebuild *rebuild, const Result *old, const Result *result, char **error) {
+    TRY(only_if_shown(&rebuild->writer->view, &old, error));
+    TRY(only_if_shown(&rebuild->writer->view, &result, error));
+    rebuild->changed += old && result ? ((old->flags ^ result->flags) & RESULT_OUTCOME) ||
+                                            !slice_equal(old->shown, result->shown) ||
+                                            !slice_equal(old->outputs, result->outputs)
+                                      : old != result;
+    return SQLITE_OK;
+}
+
+static int choose_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
+                         Result *out, bool *keep, char **error) {
     const View *view = &rebuild->writer->view;
     bool is_reached = rebuild->rewound;
     if (!is_reached)
         TRY(may_differ(rebuild, stored ? stored : fresh, &is_reached));
     if (!is_reached && stored && fresh)
         TRY(may_differ(rebuild, fresh, &is_reached));
+    bool stays = false;
+    if (is_reached && stored && rebuild->extent)
+        TRY(outlasts_refresh(view, stored, expired, &stays, error));
+    is_reached &= !stays;
     *keep = is_reached || stored;
     if (!is_reached) { /* it may have frozen with a row that has since been erased */
         *out = stored ? *stored : *fresh;
@@ -399,4 +582,10 @@ int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh
     else
         *keep = take_away(view, out);
     return *keep ? prepare_for_sink(rebuild->writer, out, error) : SQLITE_OK;
+}
+
+int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
+                     Result *out, bool *keep, char **error) {
+    TRY(choose_result(rebuild, stored, fresh, expired, out, keep, error));
+    return rebuild->extent ? count_change(rebuild, stored, *keep ? out : NULL, error) : SQLITE_OK;
 }

@@ -20,7 +20,7 @@ int rewrite_update_partner(Stream *stream, Stream *partner, char **error) {
     return rc;
 }
 
-int rewrite_start(Rewrite *rewrite) {
+int rewrite_prepare(Rewrite *rewrite) {
     Stream *stream = rewrite->stream;
     char **error = rewrite->error;
     const ViewWriters *writers = &member_of(stream)->writers;
@@ -33,9 +33,17 @@ int rewrite_start(Rewrite *rewrite) {
     }
     TRY(array_reserve(&rewrite->views, writers->count));
     for (size_t i = 0; i < writers->count && !writers->items[i]->view.source; i++)
-        TRY(rebuild_start(&rewrite->views.items[rewrite->views.count++], writers->items[i], error));
+        rewrite->views.items[rewrite->views.count++] =
+            (Rebuild){writers->items[i], .latest = INT64_MAX};
     stream->head.erasures++;
     return stream_make_run(stream, true, error);
+}
+
+int rewrite_start(Rewrite *rewrite) {
+    TRY(rewrite_prepare(rewrite));
+    for (size_t i = 0; i < rewrite->views.count; i++)
+        TRY(rewrite_view(rewrite, &rewrite->views.items[i], rebuild_start));
+    return SQLITE_OK;
 }
 
 /* Runs are counted from the end, since one that is emptied leaves the list. */
@@ -66,19 +74,19 @@ int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, bool rem
                    : SQLITE_OK;
 }
 
-static int finish_with_partner(Stream *partner, void *rebuild, char **error) {
-    (void)partner;
-    return rebuild_finish(rebuild, error);
+int rewrite_view(Rewrite *rewrite, Rebuild *rebuild, int (*work)(Rebuild *, char **)) {
+    Stream *partner = view_writer_partner(rebuild->writer, rewrite->stream);
+    Use outer;
+    if (!partner)
+        return work(rebuild, rewrite->error);
+    TRY(stream_enter(partner, USE_READ, &outer, rewrite->error));
+    return stream_leave(partner, outer, work(rebuild, rewrite->error), rewrite->error);
 }
 
 int rewrite_views(Rewrite *rewrite, Cause cause) {
     TRY(stream_rewrite_history(rewrite->stream, rewrite->error));
-    for (size_t i = 0; i < rewrite->views.count; i++) {
-        Rebuild *rebuild = &rewrite->views.items[i];
-        Stream *partner = view_writer_partner(rebuild->writer, rewrite->stream);
-        TRY(partner ? stream_with(partner, USE_READ, finish_with_partner, rebuild, rewrite->error)
-                    : rebuild_finish(rebuild, rewrite->error));
-    }
+    for (size_t i = 0; i < rewrite->views.count; i++)
+        TRY(rewrite_view(rewrite, &rewrite->views.items[i], rebuild_finish));
     return stream_update_layers(rewrite->stream, cause, rewrite->error);
 }
 

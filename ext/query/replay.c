@@ -499,7 +499,7 @@ static bool can_apply_rest(const Replay *replay, const Findings *findings) {
     return replay->whole && !replay->hashes && replay->last == head->sealed &&
            replay->after * SHARE_GIVEN > replay->last && question->shape == SHAPE_ROWS &&
            !question->rekeyed && !question->outputs.where.count && !head->corrections &&
-           !question->rows->key_lag &&
+           !head->restamped && !question->rows->key_lag &&
            replay->last * (Wide)(findings->size + (findings->bare ? 0 : SMALL_ENTRY_BYTES)) <=
                replay->cache->budget;
 }

@@ -117,6 +117,11 @@ int rows_sort_by_time(Sortable *rows, size_t count);
 /* Lists the rows by the hash of their key, and in rowid order within a hash. */
 int rows_sort_by_hash(const Row *rows, size_t count, Sortables *out);
 
+/* Times or rowids. Both ends are inclusive. */
+typedef struct {
+    int64_t first, last;
+} Bounds;
+
 /* ---- Sources --------------------------------------------------------------------------------- */
 
 /*

@@ -37,7 +37,7 @@ static int head_encode(const Head *head, Bytes *out) {
     const int64_t *counts[] = HEAD_COUNTS(head), *times[] = HEAD_TIMES(head);
     out->count = 0;
     uint8_t *at =
-        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 9) * MAX_VARINT);
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 10) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     *at++ = FORMAT_VERSION;
@@ -52,6 +52,7 @@ static int head_encode(const Head *head, Bytes *out) {
         at = put_varint(at, (uint64_t)head->dropped[i]);
     at = put_fixed(put_varint(at, (uint64_t)head->corrections), head->history);
     at = head->flushed ? put_fixed(at, (uint64_t)head->flush_clock) : at;
+    at = put_varint(at, (uint64_t)head->restamped);
     at = put_varint(put_varint(at, (uint64_t)head->deleted_from), signed_key(head->erased_clock));
     at = put_varint(at, (uint64_t)sqlite3_libversion_number());
     bytes_end(out, put_varint(at, (uint64_t)head->same_sqlite_from));
@@ -83,6 +84,7 @@ static bool head_decode(Slice bytes, Head *out) {
         out->history = read_fixed(&reader);
     }
     out->flush_clock = out->flushed && !out->outdated ? (int64_t)read_fixed(&reader) : out->clock;
+    out->restamped = out->outdated ? 0 : read_count(&reader);
     out->deleted_from = out->outdated ? out->corrections > 0 : read_count(&reader);
     out->erased_clock = (int64_t)signed_key(out->outdated ? 0 : (int64_t)read_varint(&reader));
     bool same_sqlite = !out->outdated && read_count(&reader) == sqlite3_libversion_number();

@@ -41,11 +41,11 @@ static int write_unpacked(BlockWriter *writer, const Row *rows, size_t count, ch
 }
 
 /* The rows are shared out evenly, among more blocks once one has proved too big. */
-static int write_blocks(LogPacking *job, const Row *rows, size_t left, char **error) {
+static int write_blocks(LogPacking *job, const Row *rows, size_t left, size_t most, char **error) {
     BlockTable *table = job->writer->table;
     Block *block = &job->writer->block;
     size_t longest = (size_t)sqlite3_limit(table->shadow->db, SQLITE_LIMIT_LENGTH, -1);
-    for (size_t most = PACKED_BLOCK_ROWS, bytes = 0; left > 0;) {
+    for (size_t bytes = 0; left > 0;) {
         size_t blocks = (left + most - 1) / most, count = (left + blocks - 1) / blocks;
         TRY(unless_damaged(table, rows->at.id, pack_block(job, rows, &count, &bytes), error));
         size_t size = block->entries.count;
@@ -67,11 +67,11 @@ static int write_blocks(LogPacking *job, const Row *rows, size_t left, char **er
 
 /* Puts the rows in the place of the blocks with ids in this interval. */
 static int replace_blocks(BlockTable *table, int64_t first, int64_t last, const Row *rows,
-                          size_t count, char **error) {
+                          size_t count, size_t most, char **error) {
     BlockWriter writer = block_writer(table);
     LogPacking job = {.writer = &writer};
     TRY(blocks_erase(table, first, last, error));
-    int rc = write_blocks(&job, rows, count, error);
+    int rc = write_blocks(&job, rows, count, most, error);
     array_free(&job.rows);
     arena_free(&job.scratch);
     writer_free(&writer);
@@ -79,7 +79,8 @@ static int replace_blocks(BlockTable *table, int64_t first, int64_t last, const 
 }
 
 int log_pack(Log *log, const Row *rows, size_t count, int64_t boundary, char **error) {
-    return replace_blocks(&log->rows, boundary + 1, LAST_BLOCK_ID, rows, count, error);
+    return replace_blocks(&log->rows, boundary + 1, LAST_BLOCK_ID, rows, count, PACKED_BLOCK_ROWS,
+                          error);
 }
 
 /* ---- Taking entries out ---------------------------------------------------------------------- */
@@ -99,7 +100,8 @@ static int filter_rows(const Rows *rows, EntryFilter filter, void *context, Rows
     return SQLITE_OK;
 }
 
-static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
+static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context, size_t most,
+                         char **error) {
     int64_t id = writer->old.id;
     PackedRows packed = {0};
     Rows rows = {0}, kept = {0};
@@ -116,7 +118,7 @@ static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context,
         rc = filter_rows(&rows, filter, context, &kept, &changed);
     rc = unless_damaged(writer->table, id, rc, error);
     if (rc == SQLITE_OK && changed)
-        rc = replace_blocks(writer->table, id, id, kept.items, kept.count, error);
+        rc = replace_blocks(writer->table, id, id, kept.items, kept.count, most, error);
     /* The rows may now be in several blocks, none of which is to be filtered again. */
     if (rc == SQLITE_OK && rows.count)
         writer->old.id = rows.items[rows.count - 1].at.id;
@@ -126,9 +128,11 @@ static int packed_filter(BlockWriter *writer, EntryFilter filter, void *context,
     return rc;
 }
 
-static int filter_block(BlockWriter *writer, EntryFilter filter, void *context, char **error) {
+/* Rows that were packed are packed again, at most so many to a block. */
+static int filter_block(BlockWriter *writer, EntryFilter filter, void *context, size_t most,
+                        char **error) {
     if (block_is_packed(writer->table, &writer->old))
-        return packed_filter(writer, filter, context, error);
+        return packed_filter(writer, filter, context, most, error);
     EntryReader reader = entries_of(bytes_slice(&writer->old.entries));
     writer_start(writer);
     for (Entry entry; read_entry(&reader, &entry);) {
@@ -153,7 +157,7 @@ int blocks_filter(BlockTable *table, int64_t first, int64_t last, EntryFilter fi
         rc = blocks_after(table, id, &writer.old, error);
         if (rc != SQLITE_OK || writer.old.id <= id || writer.old.id > last)
             break;
-        rc = filter_block(&writer, filter, context, error);
+        rc = filter_block(&writer, filter, context, PACKED_BLOCK_ROWS, error);
     }
     writer_free(&writer);
     return rc;
@@ -163,8 +167,9 @@ int blocks_filter_one(BlockTable *table, int64_t id, int64_t first, EntryFilter 
                       void *context, char **error) {
     BlockWriter writer = block_writer(table);
     int rc = blocks_find(table, id, &writer.old, error);
-    if (rc == SQLITE_OK && writer.old.id >= first)
-        rc = filter_block(&writer, filter, context, error);
+    if (rc == SQLITE_OK &&
+        writer.old.id >= first) /* its neighbours may be next, so they get smaller blocks */
+        rc = filter_block(&writer, filter, context, PACKED_BLOCK_ROWS / 4, error);
     writer_free(&writer);
     return rc;
 }

@@ -450,6 +450,7 @@ typedef struct {
     int64_t same_sqlite_from;
     int64_t flush_clock; /* the stream's clock at the last flush */
 
+    int64_t restamped;    /* the last rowid whose stamp a refresh has put back, or 0 */
     int64_t deleted_from; /* no DELETE before this rowid is still in the log; 0 if none is at all */
     int64_t
         erased_clock; /* the greatest of the clocks that erased rows left to keys, or NO_CLOCK */

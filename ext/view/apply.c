@@ -26,11 +26,28 @@ static int start_revisions(ViewPass *work) {
     return updates_start(&work->writer->updates, view, NULL, 0, view->stream->head.applied);
 }
 
+/* A refreshed row may reach a new one that came past the cutoff, and is to have no result. */
+OUT_OF_LINE static int queue_those_in_time(Updates *updates, const ResultBatch *batch,
+                                           char **error) {
+    for (size_t i = 0; i < batch->count; i++) {
+        Position at = batch_anchor(batch, i);
+        size_t index = rows_index(updates->entries, updates->entry_count, at.id);
+        ResultBatch one = {1, batch->flags, batch->width, batch->values, &at, 0};
+        one.values = batch->width ? batch->values + i * batch->width : batch->values;
+        if (index == updates->entry_count ||
+            !is_past_cutoff(view_question(updates->view), &updates->entries[index]))
+            TRY(updates_add(updates, &one, error));
+    }
+    return SQLITE_OK;
+}
+
 FLATTEN int view_pass_queue(void *work, const ResultBatch *batch, char **error) {
     ViewWriter *writer = ((ViewPass *)work)->writer;
     if (batch->flags & RESULT_ERROR)
         TRY(view_writer_note_error(writer, (Slice){batch->values->bytes, batch->values->size}));
-    return updates_add(&writer->updates, batch, error);
+    return ((ViewPass *)work)->pass.members->restamped
+               ? queue_those_in_time(&writer->updates, batch, error)
+               : updates_add(&writer->updates, batch, error);
 }
 
 int store_updates(ViewPass *work) {

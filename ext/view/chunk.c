@@ -20,6 +20,14 @@ static void take_from_tail(Chunk *chunk, const Rows *tail, LogRange *range) {
     range->after = entries[chunk->own.count - 1].at.id;
 }
 
+static size_t keep_until(Rows *entries, int64_t latest) {
+    size_t kept = 0;
+    for (size_t i = 0; i < entries->count; i++)
+        if (entries->items[i].at.time <= latest)
+            entries->items[kept++] = entries->items[i];
+    return kept;
+}
+
 int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
     const Rows *tail = &stream->buffer.tail;
     bool hides = chunk->deleted_through && stream->head.deleted_from;
@@ -31,7 +39,7 @@ int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
     range->max_rows = chunk_size(chunk) + UPKEEP_ROWS;
     range->max_bytes = LONG_TAIL_BYTES + 128 * range->max_rows;
     if (tail->count && range->after >= stream->buffer.manifest.covered &&
-        range->least_time == INT64_MIN && !hides) {
+        range->least_time == INT64_MIN && !hides && !chunk->latest) {
         take_from_tail(chunk, tail, range);
     } else {
         rows_clear(&chunk->logged);
@@ -42,7 +50,8 @@ int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
             TRY(buffer_hide_deleted(&stream->buffer, chunk->deleted_through, &chunk->logged,
                                     error));
         chunk->own.entries = chunk->logged.items;
-        chunk->own.count = chunk->logged.count;
+        chunk->own.count =
+            chunk->latest ? keep_until(&chunk->logged, *chunk->latest) : chunk->logged.count;
     }
     chunk->last = range->after;
     return SQLITE_OK;
@@ -137,6 +146,7 @@ static Source *open_stream_key(Input *input, Key key) {
     StreamInput *self = (StreamInput *)input;
     self->cursor = buffer_cursor(&self->clocks.stream->buffer, self->def, key);
     self->cursor.deleted_through = self->deleted_through;
+    self->cursor.latest = self->latest;
     return &self->cursor.source;
 }
 
@@ -173,15 +183,19 @@ StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int
                                    .least = least,
                                    .greatest = greatest,
                                    .through = as_of,
+                                   .restamped = head->restamped > 0,
                                    .now = {head->clock, head->sealed, head->flushed},
                                    .clock = stream_key_clock,
                                    .find_flush = stream_find_flush},
                          .clocks = clocks,
-                         .def = def};
+                         .def = def,
+                         .latest = INT64_MAX};
 }
 
 void input_move_to(Input *input, const Chunk *chunk) {
     input->as_of = chunk->after;
     input->greatest = chunk->ceiling;
     input->through = chunk->last;
+    if (chunk->stream)
+        input->restamped = chunk->stream->head.restamped > chunk->after;
 }

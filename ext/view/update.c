@@ -93,6 +93,8 @@ static void start_view_pass(ViewPass *work) {
     } else if (view->other) { /* its anchors are computed by a replay */
         work->members.deleted_through = members->head.applied;
     }
+    if (writer->extent && !view->other)
+        work->members.latest = writer->extent->latest;
     work->by_key = work->chunk ? &work->keyed->by_key : &work->listed;
     work->pass =
         pass_start(&writer->engine, &work->members.input, target, &writer->strips, work->error);
@@ -370,13 +372,37 @@ int views_update(Stream *stream, const ViewWriters *writers, Chunk *chunk, char 
     return rc;
 }
 
+/*
+** Narrows a range of the log to the next run that an extent needs, or to the tail. Those before the
+** first that has one of its anchors are left out: the engine reads what it needs of them.
+*/
+static void narrow_to_extent(const Stream *stream, const Extent *extent, LogRange *range) {
+    const Manifest *manifest = &stream->buffer.manifest;
+    int64_t least = range->after ? INT64_MIN : extent->times.first;
+    for (const Run *run = manifest->items; run < manifest->items + manifest->count; run++)
+        if (run->last_id > range->after && run->greatest >= least && run->least <= extent->latest) {
+            range->after = saturate(wide_max(range->after, run->first_id - 1));
+            range->last = saturate(wide_min(run->last_id, stream->head.applied));
+            return;
+        }
+    range->after = saturate(wide_max(range->after, manifest->covered));
+    range->last = stream->head.applied;
+}
+
 static int backfill_chunks(ViewWriter *writer, Chunk *chunk, char **error) {
     const View *view = &writer->view;
     LogRange range = {.last = view->stream->head.applied,
                       .least_time = view->origin.stream.least_time};
     TRY(kept_open(writer, &(Kept *){NULL}, error)); /* it keeps rows from now on */
-    while (range.after < range.last) {
-        Keyed *keyed;
+    if (writer->extent) {
+        chunk->latest = &writer->extent->latest;
+        chunk->ceiling = saturate(wide_min(view->stream->head.ceiling, *chunk->latest));
+    }
+    for (Keyed *keyed;;) {
+        if (writer->extent)
+            narrow_to_extent(view->stream, writer->extent, &range);
+        if (range.after >= range.last)
+            break;
         TRY(chunk_take(chunk, view->stream, &range, error));
         TRY(key_chunk(writer, chunk, &keyed));
         TRY(apply_keyed(writer, chunk, keyed, error));

@@ -401,6 +401,7 @@ typedef struct {
     int64_t ceiling;         /* no earlier row has a greater time */
     Rows logged;             /* holds the entries, unless the tail does */
     bool may_repeat;         /* an update failed in this transaction, so views may have had some */
+    const int64_t *latest;   /* if not NULL, entries after this time are left out */
     int64_t deleted_through; /* for a replay: rows that were deleted by this rowid are left out */
 
     /* Added up by the views, to choose the size of the next. */
@@ -435,6 +436,7 @@ typedef struct {
     const StreamDef *def;
     BufferCursor cursor;
     int64_t deleted_through; /* as in a Chunk */
+    int64_t latest;          /* rows after this time are hidden */
     Flush sought, found; /* the last search for a flush, which answers all that lie between them */
 } StreamInput;
 
@@ -597,6 +599,12 @@ typedef struct {
     Rows removed; /* for a layer: the results that its source is removing */
 } KeptRows;
 
+/* The part of a view that a copy of it is filled for. Its other results are missing or wrong. */
+typedef struct {
+    Bounds times;   /* of the anchors */
+    int64_t latest; /* no later row of the view's own stream bears on them */
+} Extent;
+
 /* All zero, apart from `view` and `strips.cache`, is ready to be compiled. It must not move. */
 typedef struct ViewWriter {
     View view;
@@ -617,7 +625,8 @@ typedef struct ViewWriter {
     bool raised;
 
     KeptRows kept;
-    KeptRows *kept_by; /* for a copy of a view, the original's; else NULL */
+    KeptRows *kept_by;    /* for a copy of a view, the original's; else NULL */
+    const Extent *extent; /* for a copy of only part of one; else NULL */
 
     /* Room to work in. */
     Updates updates;

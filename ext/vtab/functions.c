@@ -180,6 +180,37 @@ static int rewind_action(sqlite3_context *context, Stream *stream, sqlite3_value
     return SQLITE_OK;
 }
 
+static int refresh_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                          char **error) {
+    Refresh request = {argv[1], argv[2], 0};
+    TRY(transaction_command(stream, (Command){stream_refresh, &request}, error));
+    sqlite3_result_int64(context, request.changed);
+    return SQLITE_OK;
+}
+
+static int backfill_action(sqlite3_context *context, Stream *stream, sqlite3_value **argv,
+                           char **error) {
+    Arena arena = {0};
+    CatalogEntry table;
+    int64_t accepted = 0;
+    int rc = name_find(stream_db(stream), argv[1], &arena, &table, error);
+    if (rc == SQLITE_OK)
+        rc = stream_backfill(stream, &table, &accepted, error);
+    arena_free(&arena);
+    sqlite3_result_int64(context, accepted);
+    return rc;
+}
+
+static void range_refresh(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    sqlite3_value *whole[3] = {argv[0]};
+    on_stream(context, argc > 1 ? argv : whole, refresh_action);
+}
+
+static void range_backfill(sqlite3_context *context, int argc, sqlite3_value **argv) {
+    (void)argc;
+    on_stream(context, argv, backfill_action);
+}
+
 static void range_advance(sqlite3_context *context, int argc, sqlite3_value **argv) {
     (void)argc;
     on_stream(context, argv, advance_action);
@@ -345,6 +376,9 @@ const SqlFunction SQL_FUNCTIONS[] = {
     {"range_catch_up", 1, SQLITE_DIRECTONLY, range_catch_up},
     {"range_forget", 2, SQLITE_DIRECTONLY, range_forget},
     {"range_rewind", 2, SQLITE_DIRECTONLY, range_rewind},
+    {"range_refresh", 1, SQLITE_DIRECTONLY, range_refresh},
+    {"range_refresh", 3, SQLITE_DIRECTONLY, range_refresh},
+    {"range_backfill", 2, SQLITE_DIRECTONLY, range_backfill},
     {"range_cache_size", 0, SQLITE_DIRECTONLY, range_cache_size},
     {"range_cache_size", 1, SQLITE_DIRECTONLY, range_cache_size},
     {"range_check", 1, 0, range_check},

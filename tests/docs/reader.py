@@ -268,6 +268,7 @@ def head(db, stream):
     if is_present and fields["flushed"]:
         fields.update(flush_clock=data.fixed(signed=True))
     if is_present:
+        fields.update(restamped=data.varint())
         fields.update(deleted_from=data.varint(), erased_clock=data.varint() + MIN)
         fields.update(sqlite=data.varint(), same_sqlite_from=data.varint())
     assert not data.rest

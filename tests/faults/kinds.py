@@ -29,10 +29,11 @@ def commit(db, steps, times=1, salt=0):
 
 
 def alter(db):
-    """Changes definitions in ways that the checks allow for."""
+    """Changes definitions and the past in ways that the checks allow for."""
     names = [row[1] for row in db.execute("PRAGMA table_info(quotes)")]
     one(db, "SELECT range_alter('archive', 'drop low, add min(v) AS low')")
     one(db, "SELECT range_alter('quotes', ?)", "drop spare" if "spare" in names else "add spare")
+    one(db, "SELECT range_backfill('quotes', 'history'), range_refresh('events')")
 
 
 def settle(db):

@@ -80,6 +80,10 @@ SELECT steps AS id, (t / 4 + 1 + dice / 7 % 2) % 3 AS k, t, nullif(dice / 31 % 3
   dice / 97 % 1000 AS v, steps - 1 - dice / 1009 % 6 AS target, dice / 5003 % 8 AS action, clock
 FROM (SELECT *, 10 + steps - iif(dice / 13 % 4, 0, dice / 53 % 7) AS t FROM ledger);
 
+-- For range_backfill: rows far behind the grace, of a key that no join meets.
+CREATE VIEW history AS SELECT -steps * 4 - n AS id, 9 AS k, clock - 20 - n AS t, n AS v
+FROM ledger, numbers WHERE n <= 4;
+
 -- Another salt gives another history.
 CREATE VIEW step(salt) AS SELECT NULL;
 CREATE TRIGGER stepping INSTEAD OF INSERT ON step BEGIN

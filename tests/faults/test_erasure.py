@@ -1,4 +1,4 @@
-"""With secure_delete on, range_forget leaves a key's bytes in no file."""
+"""With secure_delete on, range_forget, DELETE and range_refresh leave their bytes in no file."""
 
 import sqlite3
 from contextlib import closing
@@ -219,3 +219,71 @@ def test_an_error_that_quotes_the_key_goes(empty, folder):
     forget(empty)
     assert_erased(empty, folder)
     assert_rows(empty, "SELECT seen, _status FROM v", [(1, "open")])
+
+
+# DELETE, whose bytes leave the buffer when the connection closes
+
+def assert_erased_after_close(db, path, folder):
+    db.close()
+    assert files_with_the_secret(folder) == []
+    with opened(path) as again:
+        assert one(again, "SELECT range_check('s')") == "ok"
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_deleted_rows_leave_every_index_and_free_page(one_by_one, empty, path, folder, rng):
+    empty.executescript(f"""{DEFINITION.replace(", grace = 50", "")}
+        CREATE VIRTUAL TABLE w USING range_view(s, key = note, max(id), before = 5000);
+        CREATE VIRTUAL TABLE x USING range_view(s, min(note), every = 100);""")
+    load(empty, rng, 0, 4500)
+    secrets = empty.execute("SELECT id FROM s WHERE +k = ?", [f"{SECRET} key"]).fetchall()
+    empty.execute("UPDATE s SET note = 'revised' WHERE t % 5 = 0")
+    empty.execute("INSERT INTO s SELECT * FROM s WHERE t % 50 = 0")  # duplicates, which are dropped
+    for column in "k", "id":
+        empty.execute(f"SELECT {column} FROM s ORDER BY 1 LIMIT 1").fetchall()
+    assert data_file(path).name in files_with_the_secret(folder)
+    empty.execute("DELETE FROM s WHERE k = ? AND t < ?", [f"{SECRET} key", 4300 + 999 * (
+        not one_by_one)])
+    for secret in secrets[-60:] * one_by_one:
+        empty.execute("DELETE FROM s WHERE id = ?", secret)
+    assert one(empty, "SELECT count(*) FROM range_dropped('s')") > 0
+    assert_erased_after_close(empty, path, folder)
+
+
+def test_an_old_snapshot_and_a_rollback_still_have_a_deleted_row(empty, path, folder):
+    empty.execute("PRAGMA journal_mode = wal")
+    empty.executescript(f"""{DEFINITION} INSERT INTO s VALUES ('a', 0, '{SECRET}', '{SECRET}');
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 4200)
+        INSERT INTO s SELECT i % 7, i / 1000 + 30, NULL, i FROM n;""")
+    found = "SELECT count(*) FROM s WHERE k = 'a'"
+    empty.executescript("BEGIN; DELETE FROM s WHERE k = 'a'; SELECT range_refresh('s', 0, 1)")
+    assert one(empty, found) == 0
+    empty.execute("ROLLBACK")
+    with opened(path) as reader:
+        reader.execute("BEGIN")
+        assert one(reader, found) == 1
+        with opened(path) as writer:
+            writer.executescript("PRAGMA secure_delete = on; DELETE FROM s WHERE k = 'a'")
+        assert (one(empty, found), one(reader, found)) == (0, 1)
+    assert_erased_after_close(empty, path, folder)
+
+
+def test_a_followed_table_and_an_error_lose_the_row_too(empty, path, folder):
+    empty.executescript(f"""PRAGMA secure_delete = on;
+        CREATE TABLE p(id INTEGER PRIMARY KEY, t INTEGER, note);
+        CREATE VIRTUAL TABLE s USING range_stream(source = p, time = t);
+        CREATE VIRTUAL TABLE v USING range_view(s, json_extract('1', last(note)), before = 9);
+        INSERT INTO p VALUES (1, 1, '{SECRET}'), (2, 2, '$')""")
+    assert SECRET in one(empty, "SELECT value FROM range_stats('v') WHERE name = 'last_error'")
+    empty.execute("DELETE FROM p WHERE id = 1")
+    assert_erased_after_close(empty, path, folder)
+
+
+def test_a_refresh_erases_earlier_versions_and_what_had_frozen(empty, path, folder):
+    empty.executescript(f"""{DEFINITION}
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 4200)
+        INSERT INTO s SELECT i % 7, i, iif(i IN (10, 20), '{SECRET}' || i, i), i FROM n;
+        UPDATE s SET note = NULL WHERE t = 10; DELETE FROM s WHERE t = 20""")
+    assert one(empty, "SELECT count(*) FROM v WHERE oldest LIKE ?", f"{SECRET}%") > 1
+    assert one(empty, "SELECT range_refresh('s', 0, 30)") > 1
+    assert_erased_after_close(empty, path, folder)

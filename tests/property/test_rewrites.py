@@ -82,7 +82,7 @@ class Trial:
         self.retention = rng.choice([inf, inf, 30])
         self.deletes = rng.choice([0, 3])
         self.grace = rng.choice(["unbounded", "unbounded", 7])
-        self.views = [choose_view(rng, f"v{i}", self.lag, self.retention < inf) for i in range(4)]
+        self.views = self.choose_views()
         self.connections = [stack.enter_context(closing(connect(path))) for _ in range(2)]
         for db in self.connections:
             db.execute("PRAGMA synchronous = off")
@@ -92,6 +92,9 @@ class Trial:
         self.history = []  # a list of events for each transaction
         self.now, self.last_id, self.forgotten = 0, 0, set()
         self.lines = {"s": -inf, "q": -inf}
+
+    def choose_views(self):
+        return [choose_view(self.rng, f"v{i}", self.lag, self.retention < inf) for i in range(4)]
 
     def create(self, db, retention, sinks):
         for stream in "sq":

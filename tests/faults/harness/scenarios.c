@@ -162,6 +162,15 @@ static const Scenario KIND_SCENARIOS[] = {
      "BEGIN;" STEPS(1) "SELECT range_rewind('events', 66), range_forget('quotes', 1);"
                        "SELECT * FROM visits; SELECT * FROM joined;" ROLLBACK,
      ROLLBACK},
+    {"erasing", START_COLD,
+     "PRAGMA secure_delete = on; BEGIN;" STEPS(
+         1) "DELETE FROM truth WHERE t > (SELECT clock - 9 FROM ledger) AND id % 2;"
+            "SELECT * FROM range_over('events', 'sum(v)', 'every = 9');" COMMIT,
+     COMMIT},
+    {"refreshing every kind", START_WARM,
+     "BEGIN;" STEPS(1) "SELECT range_refresh('events', 50, 70);" COMMIT, COMMIT},
+    {"backfilling", START_WARM,
+     "BEGIN; SELECT range_backfill('quotes', 'history');" STEPS(1) COMMIT, COMMIT},
     {"altering views", START_WARM,
      "BEGIN;" STEPS(
          1) "SELECT range_alter('archive', 'drop low, add min(v) AS low');"
