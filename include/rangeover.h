@@ -38,10 +38,12 @@ extern "C" {
 /* The most arguments that a hook can take. */
 #define RANGEOVER_MAX_ARGS 16
 
-#if defined(__GNUC__)
+#ifndef RANGEOVER_API
+#if defined(__GNUC__) && !defined(_WIN32)
 #define RANGEOVER_API __attribute__((visibility("default")))
 #else
 #define RANGEOVER_API
+#endif
 #endif
 
 /*

@@ -26,6 +26,9 @@ PREAMBLE = """\
 #ifndef _DEFAULT_SOURCE
 #define _DEFAULT_SOURCE
 #endif
+#ifndef _FILE_OFFSET_BITS
+#define _FILE_OFFSET_BITS 64
+#endif
 #ifndef _DARWIN_C_SOURCE
 #define _DARWIN_C_SOURCE
 #endif
@@ -62,4 +65,6 @@ def expand(file: Path, seen: set[Path]) -> str:
 
 if __name__ == "__main__":
     included: set[Path] = set()
-    print(PREAMBLE + "".join(expand(Path(name), included) for name in sys.argv[1:]), end="")
+    # <windows.h> takes many plain words for its macros, so the file that includes it comes last.
+    names = sorted(sys.argv[1:], key=lambda name: name.endswith("os_windows.c"))
+    print(PREAMBLE + "".join(expand(Path(name), included) for name in names), end="")

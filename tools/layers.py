@@ -1,8 +1,8 @@
 """Checks the structure of ext/.
 
 - A file includes headers of its own folder, and the public header of folders below it.
-- Only base/os.c reaches the operating system. Other files of the library keep to the headers of
-  ISO C that have no use for one, and to those of the libraries that it depends on.
+- Only base/os.c and base/os_windows.c reach the operating system. Other files of the library keep
+  to the headers of ISO C that have no use for one, and to those of the libraries that it needs.
 - No source files use each other's functions in a circle.
 - No two files of one program give the same name to different things, so that the library also
   compiles as one unit.
@@ -60,7 +60,7 @@ def include_problems(root: Path, source: Path) -> Iterator[str]:
 
 
 def system_problems(root: Path, source: Path) -> Iterator[str]:
-    if source == root / "base/os.c":
+    if source in (root / "base/os.c", root / "base/os_windows.c"):
         return
     for name in SYSTEM_INCLUDE.findall(source.read_text(encoding="utf-8")):
         if name not in PURE_HEADERS | LIBRARY_HEADERS:
@@ -115,7 +115,9 @@ def problems(root: Path) -> Iterator[str]:
     for source in library:
         yield from include_problems(root, source)
         yield from system_problems(root, source)
-    yield from program_problems(library)
+    # A build has only one of these two.
+    for left_out in "os.c", "os_windows.c":
+        yield from program_problems([file for file in library if file.name != left_out])
     for connector in sorted(root.glob("connectors/*/")):
         yield from program_problems(sorted(connector.glob("*.[ch]")))
 

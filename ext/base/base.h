@@ -501,7 +501,13 @@ int sort_distinct(Sortables *list);
 /* ---- Times and durations that neither wrap nor round ----------------------------------------- */
 
 /* Holds any sum of a few 64-bit times and durations exactly. sqlite3_malloc aligns only to 8. */
+#ifdef __SIZEOF_INT128__
 __extension__ typedef __int128 Wide __attribute__((aligned(8)));
+#elif __BITINT_MAXWIDTH__ >= 128
+__extension__ typedef _BitInt(128) Wide;
+#else
+#error "a 32-bit build of rangeover needs _BitInt(128), as in Clang 16 or later"
+#endif
 
 /* A duration with no end: still far beyond any time after a few finite ones are subtracted. */
 #define UNBOUNDED ((Wide)1 << 100)
@@ -636,6 +642,13 @@ int os_read_file(const char *path, size_t limit, Bytes *out, char **error);
 typedef intptr_t OsFile;
 enum { OS_NO_FILE = -1 };
 
+/* Windows can neither remove nor shorten a file while any process has it mapped. */
+#ifdef _WIN32
+enum { OS_PINS_FILES = true };
+#else
+enum { OS_PINS_FILES = false };
+#endif
+
 /* Opens an as private file, to lock or map it; or makes one, if the name is free. */
 OsFile os_open(const char *path, const char *database);
 OsFile os_create(const char *path, const char *database);
@@ -660,6 +673,9 @@ bool os_size(OsFile file, size_t *out);
 
 /* Overwrites part of a file that is open for writing. */
 bool os_write_zeros(OsFile file, size_t offset, size_t size);
+
+/* Cuts a file down to this size, if the system lets it. */
+void os_shorten(const char *path, size_t size);
 
 /* The lock belongs to the OsFile, not to the process. SQLITE_BUSY if another is in the way. */
 int os_try_lock(OsFile file, bool exclusive);

@@ -1,9 +1,11 @@
 /*
 ** Every call to the operating system that the library makes, apart from those inside SQLite and
-** LMDB. This is the version for POSIX. A port implements the "Operating system" part of base.h, and
-** needs its shared files only if it has a buffer file.
+** LMDB. This is the version for POSIX. A port, such as os_windows.c, implements the "Operating
+** system" part of base.h, and needs its shared files only if it has a buffer file.
 */
 #include "base/base.h"
+
+#ifndef _WIN32
 
 #include <dirent.h>
 #include <errno.h>
@@ -202,6 +204,11 @@ bool os_write_zeros(OsFile file, size_t offset, size_t size) {
     return true;
 }
 
+void os_shorten(const char *path, size_t size) {
+    bool done = truncate(path, (off_t)size) == 0;
+    (void)done;
+}
+
 bool os_adopt(OsFile opened, OsFile expected) {
     struct stat a, b;
     fcntl((int)opened, F_SETFD, FD_CLOEXEC);
@@ -223,7 +230,9 @@ bool os_map(OsFile file, size_t size, Slice *map) {
     if (size <= map->size)
         return true;
     os_unmap(map);
-    size *= 2; /* A map may reach past the end, so a growing file is seldom mapped again. */
+    /* A map may reach past the end, so a growing file is seldom mapped again. With 32 bits there
+    ** are fewer addresses to spare. */
+    size += sizeof size > 4 ? size : size / 8;
     void *start = mmap(NULL, size, PROT_READ, MAP_SHARED, (int)file, 0);
     if (start != MAP_FAILED)
         *map = (Slice){start, size};
@@ -235,3 +244,5 @@ void os_unmap(Slice *map) {
         munmap((void *)map->data, map->size);
     *map = (Slice){0};
 }
+
+#endif

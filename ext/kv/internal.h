@@ -77,6 +77,7 @@ typedef struct {
     bool read_only;
     OsFile lock, data;
     bool damaged; /* `data` is read no more, and the next write replaces it. */
+    bool writing; /* The lock is held, and is the exclusive one. */
     Slice map;    /* of `data`, for the checks */
     Pages pages;
     WriteCheck check;

@@ -9,6 +9,10 @@
 ** starts by asking whether the open files still have their names, and pages.c checks every page
 ** before LMDB reads it. A damaged file is never repaired: the next write starts a new one.
 **
+** On Windows an idle connection's open files would keep others from removing them, and LMDB makes
+** the file as long as its map. So there each transaction opens the files, and then closes and
+** trims them.
+**
 ** Results here are LMDB's: 0, a negative code of its own, or a positive one from the system.
 */
 #include "kv/internal.h"
@@ -59,10 +63,30 @@ static void close_data_file(FileStore *store) {
     store->damaged = false;
 }
 
+/* No one else has the file mapped while a writer holds the lock, and no one will recall damage. */
+static void let_go_of_data_file(FileStore *store) {
+    bool damaged = store->damaged;
+    size_t size = 0, used = SIZE_MAX;
+    if (store->writing && os_size(store->data, &size) && os_map(store->data, size, &store->map) &&
+        pages_open(&store->pages, (Slice){store->map.data, size}))
+        used = pages_extent(&store->pages);
+    close_data_file(store);
+    store->damaged = damaged;
+    if (store->writing && damaged)
+        os_remove(store->path);
+    else if (used < size)
+        os_shorten(store->path, used);
+}
+
 static void unlock_files(FileStore *store) {
     end_lmdb_txn(store);
+    if (OS_PINS_FILES && store->data != OS_NO_FILE)
+        let_go_of_data_file(store);
     if (store->lock != OS_NO_FILE)
         os_unlock(store->lock);
+    if (OS_PINS_FILES)
+        os_close(&store->lock);
+    store->writing = false;
 }
 
 void file_store_pause(FileStore *store) {
@@ -119,12 +143,36 @@ void file_store_free(FileStore *store) {
     sqlite3_free(store->lock_path);
 }
 
-bool file_store_remove(FileStore *store) {
-    file_store_close(store);
+/* Polls, so that a process that was stopped with the lock in hand cannot stop all the others. */
+static int wait_for_lock(FileStore *store, bool writing) {
+    int rc = os_try_lock(store->lock, writing);
+    int64_t deadline = rc == SQLITE_BUSY ? os_steady_micros() + LOCK_PATIENCE_MICROS : 0;
+    for (int pause = 20; rc == SQLITE_BUSY && os_steady_micros() < deadline;) {
+        pause = pause < 1000 ? pause * 2 : pause;
+        os_sleep(pause);
+        rc = os_try_lock(store->lock, writing);
+    }
+    store->writing = writing && rc == SQLITE_OK;
+    return rc;
+}
+
+static bool remove_files(FileStore *store) {
+    close_data_file(store);
     bool gone = os_remove(store->path);
+    file_store_close(store);
     os_remove(store->lock_path);
     os_sync_removal(store->path); /* or a loss of power could bring erased rows back */
     return gone;
+}
+
+bool file_store_remove(FileStore *store) {
+    file_store_close(store);
+    if (HAS_LMDB && OS_PINS_FILES) {
+        store->lock = os_open(store->lock_path, store->database);
+        if (store->lock != OS_NO_FILE)
+            wait_for_lock(store, true);
+    }
+    return remove_files(store);
 }
 
 #if HAS_LMDB
@@ -144,17 +192,10 @@ static bool open_lock_file(FileStore *store, bool create) {
     return store->lock != OS_NO_FILE;
 }
 
-/* Polls, so that a process that was stopped with the lock in hand cannot stop all the others. */
 static bool lock_files(FileStore *store, bool writing) {
-    int rc = os_try_lock(store->lock, writing);
-    for (int waited = 0, pause = 20; rc == SQLITE_BUSY && waited < LOCK_PATIENCE_MICROS;) {
-        pause = pause < 1000 ? pause * 2 : pause;
-        os_sleep(pause);
-        waited += pause;
-        rc = os_try_lock(store->lock, writing);
-    }
+    int rc = wait_for_lock(store, writing);
     if (rc == SQLITE_BUSY && writing)
-        file_store_remove(store); /* The holder keeps the old files to itself. */
+        remove_files(store); /* The holder keeps the old files to itself. */
     return rc == SQLITE_OK;
 }
 
@@ -220,7 +261,9 @@ static bool prepare_file(FileStore *store, bool writing, size_t size) {
     store->damaged = !pages_open(&store->pages, (Slice){store->map.data, size});
     if (store->damaged)
         return false;
-    size = pages_extent(&store->pages);
+    /* On Windows a smaller map would shorten the file, which a killed writer may have left long. */
+    if (!OS_PINS_FILES || size < pages_extent(&store->pages))
+        size = pages_extent(&store->pages);
     return is_env_fit(store, writing) ? reserve_map(store, size) : open_env(store, writing, size);
 }
 
@@ -414,9 +457,11 @@ bool file_store_scrub(FileStore *store, bool unsynced) {
     size_t size;
     if (!enter_file(store, FILE_TO_ADD))
         return false;
-    bool done = mdb_env_get_fd(store->env, &file) == 0 && os_size(store->data, &size) &&
-                size <= store->map.size && pages_scrub(&store->pages, (OsFile)file, size) &&
-                (unsynced || mdb_env_sync(store->env, true) == 0);
+    /* What lies beyond the map is what LMDB has just added on Windows, which is blank. */
+    bool done =
+        mdb_env_get_fd(store->env, &file) == 0 && os_size(store->data, &size) &&
+        pages_scrub(&store->pages, (OsFile)file, size < store->map.size ? size : store->map.size) &&
+        (unsynced || mdb_env_sync(store->env, true) == 0);
     unlock_files(store);
     return done;
 }

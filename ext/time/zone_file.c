@@ -165,8 +165,13 @@ static bool is_zone_name(Text name) {
 }
 
 static int refuse_missing_zone(const char *folder, char **error) {
+#ifdef _WIN32
+    const char *advice = "pip install tzdata, or put its zoneinfo folder there";
+#else
+    const char *advice = "install tzdata";
+#endif
     if (os_kind(folder) == OS_NOTHING)
-        return fail(error, SQLITE_ERROR, "there is no %s; install tzdata, or set TZDIR", folder);
+        return fail(error, SQLITE_ERROR, "there is no %s; %s, or set TZDIR", folder, advice);
     return fail(error, SQLITE_ERROR, "no such zone in %s; give an IANA name such as Europe/Paris",
                 folder);
 }
