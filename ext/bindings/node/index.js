@@ -1,22 +1,51 @@
 "use strict";
 
-const fs = require("node:fs");
-const path = require("node:path");
+// A bundle in the format of ES modules cannot require, but from Node 20.16 on it can do this.
+const fs = process.getBuiltinModule?.("node:fs") ?? require("node:fs");
+const path = process.getBuiltinModule?.("node:path") ?? require("node:path");
 
-const root = path.resolve(__dirname, "..", "..", "..");
-const prebuilt = path.join(root, "prebuilt");
+const NAME = "sqlite-rangeover";
+const SUFFIX = { darwin: ".dylib", win32: ".dll" }[process.platform] ?? ".so";
+
+// Once a bundler has moved this code, the package is looked for from the bundle and from the program.
+function findPackage() {
+  const here = typeof __dirname === "string" ? __dirname : undefined;
+  const isPackage = (folder) => fs.existsSync(path.join(folder, "ext", "bindings", "node", "index.d.ts"));
+  if (here && isPackage(path.resolve(here, "../../.."))) return path.resolve(here, "../../..");
+  const program = process.argv[1] && fs.existsSync(process.argv[1]) && fs.realpathSync(process.argv[1]);
+  for (const start of [here, program].filter(Boolean)) {
+    for (let folder = start, last; folder !== last; last = folder, folder = path.dirname(folder)) {
+      const candidate = path.join(folder, "node_modules", NAME);
+      if (isPackage(candidate)) return candidate;
+    }
+  }
+  throw new Error(
+    `${NAME} was bundled without its compiled extension. Keep node_modules/${NAME} beside the ` +
+      `bundle, and leave it out of the bundle: for esbuild, --external:${NAME}`,
+  );
+}
+
+function usesMusl() {
+  try {
+    return fs.readFileSync("/proc/self/maps", "latin1").includes("/ld-musl-");
+  } catch {
+    return !process.report.getReport().header.glibcVersionRuntime;
+  }
+}
 
 // The package from `make npm` brings the extension. An install from source compiles it.
 function getLoadablePath() {
-  const platform = `${process.platform}-${process.arch}`;
-  const isPrebuilt = fs.existsSync(prebuilt);
-  const folder = isPrebuilt ? path.join(prebuilt, platform) : path.join(root, "build");
-  const file = path.join(folder, process.platform === "darwin" ? "rangeover.dylib" : "rangeover.so");
+  const root = findPackage();
+  const libc = process.platform === "linux" && usesMusl() ? "musl" : "";
+  const port = `${process.platform}${libc}-${process.arch}`;
+  const isPrebuilt = fs.existsSync(path.join(root, "prebuilt"));
+  const folder = isPrebuilt ? path.join(root, "prebuilt", port) : path.join(root, "build");
+  const file = path.join(folder, `rangeover${SUFFIX}`);
   if (fs.existsSync(file)) return file;
   throw new Error(
     isPrebuilt
-      ? `this package of sqlite-rangeover has no build for ${platform}; install it from source`
-      : "sqlite-rangeover has not been compiled, as its install script did not run. " +
+      ? `this package of ${NAME} has no build for ${port}; install it from source`
+      : `${NAME} has not been compiled, as its install script did not run. ` +
           `Run: make -C "${root}" extension`,
   );
 }

@@ -4,6 +4,8 @@
     rangeover.load(db)
 """
 
+import importlib.util
+import os
 import sqlite3
 import sys
 from pathlib import Path
@@ -23,9 +25,20 @@ _NO_LMDB = (
 )
 
 
+def _use_tzdata() -> None:
+    """Windows has no zone database, so the extension is pointed to that of the tzdata package."""
+    package = importlib.util.find_spec("tzdata")
+    if package and package.origin and not os.environ.get("TZDIR"):
+        os.environ["TZDIR"] = str(Path(package.origin).with_name("zoneinfo"))
+
+
+if sys.platform == "win32":
+    _use_tzdata()
+
+
 def loadable_path() -> str:
     """The extension's file, for the shell's .load or for another SQLite driver."""
-    name = "rangeover.dylib" if sys.platform == "darwin" else "rangeover.so"
+    name = "rangeover" + {"darwin": ".dylib", "win32": ".dll"}.get(sys.platform, ".so")
     package = Path(__file__).resolve().parent
     # An editable install runs from the checkout, and uses whatever make built last.
     if package.match("ext/bindings/python/rangeover"):
