@@ -9,9 +9,11 @@
 # make amalgamation   the library as one file, build/rangeover.c
 # make kafka      the Kafka connector; tools/kafka.mk has its demo, tests and benchmark
 # make install    under $(DESTDIR)$(PREFIX); `make uninstall` undoes it
-# make dist       the source tarball; `make wheel` and `make npm` give the other packages
+# make release    every file of a release; `make dist`, `make wheel` and `make npm` give one kind
+# make test-ports those files, on every system that can run here
 
 AFTER_SETUP := $(filter-out setup,$(MAKECMDGOALS))
+RELEASING := release wheel npm test-release test-ports
 
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
 
@@ -20,7 +22,10 @@ ifneq ($(filter setup,$(MAKECMDGOALS)),)
 setup:
 	@CC="$(CC)" sh tools/packages.sh install build shell $(if $(filter-out demo,$(or $(AFTER_SETUP),all)),test) \
 		$(if $(findstring kafka,$(AFTER_SETUP))$(filter lint,$(AFTER_SETUP)),kafka) $(if $(filter %-kafka kafka-demo,$(AFTER_SETUP)),broker) \
-		$(filter coverage,$(AFTER_SETUP)) $(if $(filter wheel npm test-all test-release,$(AFTER_SETUP)),release cross)
+		$(filter coverage,$(AFTER_SETUP)) $(if $(filter test-all $(RELEASING),$(AFTER_SETUP)),release) \
+		$(if $(filter test-windows $(RELEASING),$(AFTER_SETUP)),mingw) \
+		$(if $(filter test-windows test-ports,$(AFTER_SETUP)),wine) \
+		$(if $(filter test-ports,$(AFTER_SETUP)),ports wasm browser languages)
 	$(if $(AFTER_SETUP),@$(MAKE) --no-print-directory $(AFTER_SETUP))
 
 $(AFTER_SETUP): setup

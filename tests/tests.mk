@@ -1,8 +1,8 @@
 # The test suites. To run the Python ones on another SQLite, set PYTHON and RANGEOVER_SHELL.
 #
 #   make test       a sample of every suite, on the normal and the small build
-#   make test-all   every test, with more seeds, the sanitizers, the packages for release, and a
-#                   SQLite with fewer routines
+#   make test-all   every test, with more seeds, the sanitizers, and a SQLite with fewer routines.
+#                   The files of a release are left to `make test-ports`.
 #
 # The target of one suite runs all of it, or with QUICK=1 the sample: fewer seeds and faults, no
 # sanitizers, and no test that is marked as slow.
@@ -25,10 +25,8 @@ suites: test-normal faults-python test-small test-package \
 test:
 	@$(MAKE) $(IN_PARALLEL) QUICK=1 suites
 
-# The release is tested after the rest, as it shares its cache of Node's tools with test-package.
 test-all:
-	@$(MAKE) $(IN_PARALLEL) suites test-lean test-bench $(PREBUILT)
-	@$(MAKE) $(IN_PARALLEL) test-release
+	@$(MAKE) $(IN_PARALLEL) suites test-lean test-bench
 
 test-packages-checked: | build/packages-checked
 	@$(REQUIRE) shell test
@@ -114,14 +112,6 @@ test-single: build/single/rangeover.so test-packages-checked
 test-package: $(call sample,extension,all) test-packages-checked
 	RANGEOVER_LIB=build/rangeover $(PYTEST) tests/package
 
-# The other processor's Python and SQLite, to run under qemu.
-$(CACHE)/debian-%/complete:
-	sh tools/debian-fetch.sh $(@D) $(subst x86_64,amd64,$(subst aarch64,arm64,$*)) python3
-	touch $@
-
-test-release: extension wheel npm $(FOREIGN:%=$(CACHE)/debian-%/complete) test-packages-checked
-	RANGEOVER_LIB=build/rangeover $(PYTEST) tests/release
-
 # ---- Coverage ---------------------------------------------------------------------------------
 
 $(eval $(call variant,build/coverage,-DRANGEOVER_SMALL -O0 --coverage))
@@ -142,4 +132,4 @@ coverage: build/coverage/rangeover.so build/coverage/sweep $(COVERED_TESTS) test
 	gcovr --filter ext/ --print-summary --output build/coverage/lines.txt build/coverage/obj
 
 .PHONY: suites test test-all test-packages-checked test-unit test-embed test-normal test-small \
-	test-asan test-checked test-single test-package test-release coverage
+	test-asan test-checked test-single test-package coverage

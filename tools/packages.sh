@@ -5,12 +5,6 @@
 #   packages.sh install GROUP...   installs them, with apt, dnf, apk or brew
 set -eu
 
-# The processor that the packages are cross-compiled for.
-case $(uname -m) in
-aarch64) other=x86_64 other_dashed=x86-64 other_debian=amd64 ;;
-*) other=aarch64 other_dashed=aarch64 other_debian=arm64 ;;
-esac
-
 # A - stands where brew has no package: Apple's command line tools bring the compilers, and the
 # Python modules go into .venv.
 table() {
@@ -44,8 +38,11 @@ broker program mvn          maven              maven              maven         
 broker module  confluent_kafka python3-confluent-kafka python3-confluent-kafka py3-confluent-kafka -
 release program  npm        npm                nodejs-npm         npm               node
 release module   ensurepip  python3-venv       python3            python3           -
-cross program $other-linux-gnu-gcc gcc-$other_dashed-linux-gnu,libc6-dev-$other_debian-cross - - -
-cross program qemu-$other   qemu-user          -                  -                 -
+release module   pip        python3-pip        python3-pip        py3-pip           -
+mingw program x86_64-w64-mingw32-gcc gcc-mingw-w64-x86-64-win32 mingw64-gcc mingw-w64-gcc mingw-w64
+wine  program  wine         wine,wine64        wine               wine              -
+ports program  qemu-arm     qemu-user          qemu-user          qemu-arm          -
+ports program  tclsh        tcl                tcl                tcl               -
 END
 }
 
