@@ -1,6 +1,6 @@
 /*
 ** A view's shown results as the rows of a question, and how a change to one reaches the views on
-*it.
+** it.
 **
 ** The results are read where they are stored, and each is encoded as a row of the question's
 ** definition, with its own time and rowid. Whatever changes one leaves a note with every layer
@@ -313,8 +313,7 @@ static int has_lost_rows(View *view, const Result *result, bool *out, char **err
         TRY(key_removal_line(&view->layer->input.input,
                              record_key(view_question(view)->anchors, result->shown), &line,
                              error));
-    *out = (result->flags & RESULT_EXPIRED) ||
-           saturate(result->at.time - view_question(view)->fill) < line;
+    *out = (result->flags & RESULT_EXPIRED) || result->at.time < line;
     return SQLITE_OK;
 }
 
@@ -402,5 +401,8 @@ int layer_adjust(View *view, const Result *old, Result *result, char **error) {
 
 int result_changes(View *view, const Result *old, Result *result, char **error) {
     TRY(layer_adjust(view, old, result, error));
+    /* It may have been let go by keep_results, which changes nothing above. */
+    if (!old && (result->flags & RESULT_GONE) && view->layer && view->layer->cause == CAUSE_ROWS)
+        return SQLITE_OK;
     return result_note(view, old, result, error);
 }

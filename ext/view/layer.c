@@ -2,14 +2,12 @@
 ** The tasks of a layer: a view whose rows are the shown results of another.
 **
 ** A layer has no log and no stamps. It is a function of what its source shows, so none of its
-*results
-** is ever frozen, and being final is only a status. input.c collects notes of the source's changes.
-** The engine puts those rows into the key's cached strip, or takes them out, and computes what they
-** reach. So a change costs about the same whatever the length of the window above.
+** results is ever frozen, and being final is only a status. input.c collects notes of the source's
+** changes. The engine puts those rows into the key's cached strip, or takes them out, and computes
+** what they reach. So a change costs about the same whatever the length of the window above.
 **
 ** Results also show without changing, as a clock moves. Most are deferred until then, and are noted
-** when they are computed. Those that froze before their delay was over are looked for by their
-*time.
+** when they are computed. Those that froze before their delay was over are looked for by time.
 */
 #include "view/internal.h"
 
@@ -100,6 +98,19 @@ static bool source_holds_back(const View *view) {
     return source->life.delay > (source->shape == SHAPE_JOIN ? 0 : source->life.cutoff);
 }
 
+/* Its key's own clock may have shown it earlier, and keep_results may have removed it since. */
+static int note_unless_seen(ViewWriter *writer, const Result *result, char **error) {
+    ViewInput *input = &writer->layer.input;
+    const Question *source = view_question(input->view);
+    int64_t clock = NO_CLOCK;
+    if (writer->view.stream_def->key_lag)
+        TRY(clocks_search(&writer->view.stream->buffer, &writer->layer.seen,
+                          record_key(source->anchors, result->shown), &clock, error));
+    return clock != NO_CLOCK && clock >= result->at.time + source->life.delay
+               ? SQLITE_OK
+               : view_input_note(input, result, error);
+}
+
 /* Notes the results, of one key or of all, whose delay ends as a clock goes from `from` to `to`. */
 static int note_released(ViewWriter *writer, const Key *key, Wide from, Wide to, char **error) {
     ViewInput *input = &writer->layer.input;
@@ -114,7 +125,7 @@ static int note_released(ViewWriter *writer, const Key *key, Wide from, Wide to,
         TRY(input->finder->next(input->finder, &result, error));
         if (result.at.id == 0)
             return SQLITE_OK;
-        TRY(view_input_note(input, &result, error));
+        TRY(note_unless_seen(writer, &result, error));
     }
 }
 

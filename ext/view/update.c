@@ -216,12 +216,22 @@ static int apply_whole_source(ViewWriter *writer, char **error) {
     return rc;
 }
 
+/* A key that a join's other stream forgets loses its own clock, so results may be open again. */
+static bool may_have_reopened(const View *view, Cause cause) {
+    while (view->source)
+        view = view->source;
+    return cause == CAUSE_REWIND ||
+           (cause == CAUSE_FORGET && view->other && view->other_def->key_lag);
+}
+
 static int update_layer(ViewWriter *writer, Cause cause, char **error) {
     writer->layer.cause = cause;
     TRY(layer_begin(writer, error));
     TRY(cause == CAUSE_REWIND ? layer_rewind(writer, error) : layer_note_clock(writer, error));
     TRY(apply_notes(writer, error));
-    if (cause == CAUSE_REWIND)
+    if (cause == CAUSE_FORGET) /* the notes have told of all that was erased */
+        writer->layer.cause = CAUSE_ROWS;
+    if (may_have_reopened(&writer->view, cause))
         TRY(apply_whole_source(writer, error));
     if (view_defers(&writer->view))
         TRY(view_writer_compile(writer, writer->view.stream->host, error));

@@ -103,3 +103,44 @@ def test_a_damaged_view_on_a_view_is_found(db):
     db.execute("INSERT INTO s VALUES (1, 6, 2)")
     db.execute("REPLACE INTO above_results SELECT * FROM old")
     assert "above is corrupt: the result for row 1 differs" in one(db, "SELECT range_check('s')")
+
+
+def test_a_result_that_was_let_go_stays_in_the_level_above(db):
+    """With a key_lag, both its key's clock and the shared one pass the end of the delay."""
+    db.executescript("""
+        CREATE VIRTUAL TABLE s USING range_stream(k, t INTEGER, key = k, time = t, grace = 20,
+                                                  key_lag = 9);
+        CREATE VIRTUAL TABLE a USING range_view(s, count(*) AS n, before = 30, delay = 40,
+                                                keep_results = 46);
+        CREATE VIRTUAL TABLE b USING range_view(a, sum(n) AS n, before = 6, keep_results = 44);
+        CREATE VIRTUAL TABLE c USING range_view(b, sum(n) AS n, before = 0, after = 4);
+        INSERT INTO s VALUES ('k', 1496), ('k', 1541);
+        INSERT INTO s VALUES ('k', 1560)""")
+    assert db.execute("SELECT t, n FROM c").fetchall() == [(1496, 1)]
+
+
+def test_a_window_that_empties_goes_though_earlier_results_were_removed(db):
+    db.executescript("""
+        CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, time = t, grace = 0);
+        CREATE VIRTUAL TABLE a USING range_view(s, count(*) AS n, every = 10, keep_results = 20);
+        CREATE VIRTUAL TABLE b USING range_view(a, count(*) AS c, every = 10, fill = 30, key = n);
+        INSERT INTO s VALUES (0);
+        INSERT INTO s VALUES (100);
+        INSERT INTO s VALUES (101)""")
+    assert db.execute("SELECT n, c FROM b WHERE window_start = 100").fetchall() == [(2, 1)]
+
+
+def test_forgetting_a_joined_key_withdraws_what_it_had_made_final(db):
+    stream = "range_stream(k, t INTEGER, key = k, time = t, grace = 0, key_lag = unbounded)"
+    db.executescript(f"""
+        CREATE VIRTUAL TABLE s USING {stream};
+        CREATE VIRTUAL TABLE q USING {stream};
+        CREATE VIRTUAL TABLE a USING range_view(s, count(*) AS n, before = 8, from = q);
+        CREATE VIRTUAL TABLE b USING range_view(a, count(*) AS n, every = 4, emit = final);
+        CREATE VIRTUAL TABLE c USING range_view(b, count(*) AS n, before = 30);
+        INSERT INTO s VALUES ('k', 10), ('k', 200);
+        INSERT INTO q VALUES ('k', 100)""")
+    assert db.execute("SELECT window_start, n FROM c").fetchall() == [(8, 1)]
+    db.execute("SELECT range_forget('q', 'k')").fetchall()
+    assert db.execute("SELECT * FROM c").fetchall() == []
+    assert db.execute("SELECT range_check('s')").fetchall() == [("ok",)]
