@@ -310,7 +310,12 @@ int traces_load(Traces *traces, const View *view, char **error) {
     return rc;
 }
 
-/* A closed session may have kept rows out of an open one. */
+/* A session that is closed, or full, may have kept rows out of an open one. */
+static bool sessions_may_end(const View *view) {
+    const LifeDef *life = &view_question(view)->life;
+    return !is_unbounded(life->cutoff) || !is_unbounded(life->after) || view->stream->head.flushed;
+}
+
 int traces_excuse(Traces *traces, const View *view, const Result *result, bool is_stored, bool *out,
                   char **error) {
     const Question *question = view_question(view);
@@ -319,7 +324,7 @@ int traces_excuse(Traces *traces, const View *view, const Result *result, bool i
     TRY(traces_bear_on(traces, view, result, out));
     *out |=
         result->at.id <= traces->refreshed_by && bounds_hold(traces->refreshed, result->at.time);
-    if (!*out || question->shape == SHAPE_SESSIONS)
+    if (!*out || (question->shape == SHAPE_SESSIONS && sessions_may_end(view)))
         return SQLITE_OK;
     if (!is_stored) {
         *out = life_removes(&question->life);

@@ -21,6 +21,10 @@ def forget(trial):
 
 
 def alter_retention(trial):
+    # The oracle keeps no neighbours past their expiry, so it cannot follow such a view there.
+    if any(bounds.before == inf > bounds.rows_before
+           for watched in trial.state.views.values() for bounds in watched.view.bounds):
+        return
     needed = trial.retention_needed()
     choices = [inf, 500] if needed == inf else [inf, max(0, needed - 1), needed, needed + 40]
     retention = trial.rng.choice(choices)
