@@ -399,9 +399,9 @@ void tracker_free(Tracker *tracker, const Term *term);
 
 /*
 ** A tracker of panes counts the distinct values from any pane to the end of its interval, by
-*keeping
-** each under the last pane that has it. A pane is the rows from one window's start to the next, and
-** is named by that start. Nothing can be taken out. Give PANED_TERM to splice, measure or free one.
+** keeping each under the last pane that has it. A pane is the rows from one window's start to the
+** next, and is named by that start. Nothing can be taken out. Give PANED_TERM to splice, measure or
+** free one.
 */
 extern const Term PANED_TERM;
 

@@ -259,11 +259,10 @@ void stream_release(Stream *stream) {
 
 /*
 ** Each stream has a tail, caches of its buffer and room to work in. Beside the one in use, they
-*share
-** what the strips and the keys' clocks leave of the budget, and the least recently used are
-*unloaded
-** to fit. One that is then used again, or finds no room as the others are in a transaction too,
-** keeps its tail short. So streams that take turns come to fit, and are not loaded for each turn.
+** share what the strips and the keys' clocks leave of the budget, and the least recently used are
+** unloaded to fit. One that is then used again, or finds no room as the others are in a transaction
+** too, keeps its tail short. So streams that take turns come to fit, and are not loaded for each
+** turn.
 */
 static size_t room_for_streams(const Connection *connection) {
     const StripCache *cache = &connection->cache;

@@ -6,9 +6,9 @@
 **   and writes then return SQLITE_NOTFOUND, and the caller rebuilds the block from the log.
 ** - Nothing here knows of SQLite's transactions. A part's name must depend on all that it holds, so
 **   that a block which a rollback, a restore or a power cut left behind is right or is never asked
-*for.
+**   for.
 ** - Reading takes a shared lock on the file and keeps it. Call block_store_pause() before running
-*SQL.
+**   SQL.
 **
 ** With RANGEOVER_OMIT_LMDB defined, all blocks are on the heap and no store is writable.
 **

@@ -15,10 +15,8 @@
 
 /*
 ** The windows that are still open all end at a key's last row. Moving one tracker through them
-*would
-** cost the longest for each new row. So it stays there, and a tracker of panes answers for the
-*rest.
-** Those follow the bags' own trackers in the Summaries.
+** would cost the longest for each new row. So it stays there, and a tracker of panes answers for
+** the rest. Those follow the bags' own trackers in the Summaries.
 */
 static size_t paned_count(const Program *program) {
     return program->question->shape == SHAPE_GRID ? program->plan.bags.count : 0;

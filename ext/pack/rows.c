@@ -270,8 +270,7 @@ static uint64_t records_room(const PackedRows *rows, size_t index, size_t count)
 
 /*
 ** Writes a row's record, and gives the row with that for its body. The fields are stored one by
-*one,
-** as copying a struct that has just been built makes the processor wait.
+** one, as copying a struct that has just been built makes the processor wait.
 */
 static void join_row(uint8_t *start, const PackedRows *rows, size_t index, Packing packing,
                      Row *out) {

@@ -1,7 +1,6 @@
 /*
 ** What a query's expressions do with a column, as far as their tokens tell before they are
-*compiled:
-** whether they read it, order it, or compare it in a way that only a number would suit.
+** compiled: whether they read it, order it, or compare it in a way that only a number would suit.
 */
 #include "query/internal.h"
 

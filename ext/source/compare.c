@@ -3,10 +3,8 @@
 **
 ** A Comparison lists the rows that the stream lacks, has with other values, or has in surplus. It
 ** goes through the whole table, or only the keys that follow = deferred has queued. range_resync
-*and
-** range_catch_up apply that list in order of time, and range_check reports it. A row that the
-*stream
-** dropped, or that has expired, is no difference.
+** and range_catch_up apply that list in order of time, and range_check reports it. A row that the
+** stream dropped, or that has expired, is no difference.
 */
 #include "source/internal.h"
 

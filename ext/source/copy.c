@@ -1,7 +1,7 @@
 /*
 ** Gives a stream one row of its source, by an insert, an update or a delete of its own row with
-*that
-** primary key. A row that the stream cannot take is dropped, and so is any earlier version of it.
+** that primary key. A row that the stream cannot take is dropped, and so is any earlier version of
+** it.
 */
 #include "source/internal.h"
 

@@ -10,10 +10,8 @@
 ** - Some keys are only noted at first. Before a stream or a view is read or changed, call
 **   source_require_sound() or source_follow_notes(); and before a commit, source_follow_all().
 ** - A migration may drop the triggers, or a column that is used. The stream is then not sound:
-*writes
-**   to the table go through, but reading the stream fails until range_resync has compared it with
-*the
-**   whole table.
+**   writes to the table go through, but reading the stream fails until range_resync has compared it
+**   with the whole table.
 */
 #pragma once
 
@@ -85,8 +83,8 @@ int source_check_outputs(const Stream *stream, const Question *question, char **
 
 /*
 ** Acts on the INSERT of one of the triggers, whose values are the columns and then _time. *probes
-*is
-** the rowid to give back, which tells the trigger whether to look for rows that will be replaced.
+** is the rowid to give back, which tells the trigger whether to look for rows that will be
+** replaced.
 */
 int source_on_trigger(Stream *stream, sqlite3_value **values, sqlite3_int64 *probes, char **error);
 

@@ -2,8 +2,7 @@
 ** All the SQL on a table of blocks: finding a block by rowid, by time or by its marks, and storing
 ** and deleting one. A block's checksum is verified as it is copied out of SQLite, and no statement
 ** is left running between calls. A parked block is fetched from the log and stored there, and
-*packed
-** results are expanded into entries, so that callers see those blocks as any other.
+** packed results are expanded into entries, so that callers see those blocks as any other.
 */
 #include "store/internal.h"
 

@@ -274,8 +274,7 @@ int blocks_erase(BlockTable *table, int64_t first, int64_t last, char **error);
 
 /*
 ** The next block after a place in the order of `least` and id, or before it. The windows of format
-*2
-** may also be asked for by their key's hash.
+** 2 may also be asked for by their key's hash.
 */
 int blocks_by_time(BlockTable *table, const uint64_t *old_hash, Position from, bool backward,
                    Block *out, char **error);
@@ -804,8 +803,8 @@ int result_parts(const Result *result, size_t key_size, Value *outputs, size_t c
 
 /*
 ** Stores the results of rows as new packed blocks, where their table has no others. Whoever
-*rewrites
-** such a block leaves it as entries. All zero, apart from the first three, is ready for use.
+** rewrites such a block leaves it as entries. All zero, apart from the first three, is ready for
+** use.
 */
 typedef struct {
     BlockTable *table;

@@ -59,8 +59,7 @@ int chunk_take(Chunk *chunk, Stream *stream, LogRange *range, char **error) {
 
 /*
 ** Shuffled input, many keys and ranges too wide to cache all get bigger chunks. But an updated
-*row's
-** own result is revised whatever their size.
+** row's own result is revised whatever their size.
 */
 void chunk_finish(Chunk *chunk) {
     enum { MOST_READ = 3 * CHUNK_ROWS };

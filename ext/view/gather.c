@@ -2,9 +2,8 @@
 ** Finds windows in a view's runs, which runs.c describes.
 **
 ** Every search comes down to probes, each for one hash or for all, and an interval of time. Runs
-*are
-** found by their bounds on time or by rowid, and blocks by their fences. The windows that match are
-** gathered in a list, with only the wanted columns, and are then sorted.
+** are found by their bounds on time or by rowid, and blocks by their fences. The windows that match
+** are gathered in a list, with only the wanted columns, and are then sorted.
 **
 ** A cursor gathers a batch at a time, and remembers only the position that it has reached. So it
 ** goes on rightly if runs are merged, or the view is upgraded, between two batches.
@@ -284,9 +283,8 @@ static int trim_batch(ResultCursor *cursor, size_t most, Position *limit) {
 
 /*
 ** Runs may overlap in time. Once a batch has enough windows, its limit is drawn in to the end of
-*the
-** run in hand, and only the runs that reach within that are still read. Batches start small, for
-** the sake of LIMIT 1.
+** the run in hand, and only the runs that reach within that are still read. Batches start small,
+** for the sake of LIMIT 1.
 */
 static int gather_by_time(ResultCursor *cursor, Gathering *gathering) {
     const ResultSearch *search = &cursor->search;

@@ -8,7 +8,7 @@
 ** The newest results are stored as entries, so that a small commit adds to one block, and are
 ** packed once some thousands of rows have followed them. A big chunk's are packed at once. A packed
 ** block that a late row revises is left as entries, for the next late row, and is packed again
-*later.
+** later.
 */
 #include "view/internal.h"
 

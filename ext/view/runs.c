@@ -6,9 +6,8 @@
 **
 ** New windows go to the newest run, until it has enough of them and time moves on. So it has about
 ** one window for each key, and a commit that has a row for every key rewrites few blocks. Older
-*runs
-** are merged, about four at a time, until a key's windows lie together in useful numbers. Runs stay
-** short enough in time, and small enough, for a search by time or by rowid to read them whole.
+** runs are merged, about four at a time, until a key's windows lie together in useful numbers. Runs
+** stay short enough in time, and small enough, for a search by time or by rowid to read them whole.
 */
 #include "view/internal.h"
 

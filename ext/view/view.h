@@ -358,8 +358,7 @@ typedef struct {
 
 /*
 ** Takes a copy of a new window, whose rowid is the next after the view's `last_window`. Only the
-*key
-** is read of its `shown`.
+** key is read of its `shown`.
 */
 int window_edits_add(WindowEdits *edits, const Result *window, int64_t end, char **error);
 

@@ -5,7 +5,7 @@
 ** saves work. Windows, and the rows of a table or a view, are all computed when first wanted, and
 ** later calls of xFilter only select among them. But a query that names a stream's keys, and does
 ** not read the windows' numbers, gets only those keys' windows. A named query (named.c) runs the
-*same way.
+** same way.
 */
 #include "lookup/lookup.h"
 #include "vtab/internal.h"
@@ -354,8 +354,7 @@ enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
 
 /*
 ** The function's plans in idxNum. PLAN_NUMBERED says that it reads the anchor. With a key, idxStr
-*has
-** the operator of each bound on the time, and their values follow the key's.
+** has the operator of each bound on the time, and their values follow the key's.
 */
 enum { PLAN_ANCHOR = 4, PLAN_KEY = 8, PLAN_KEY_LIST = 16, PLAN_NUMBERED = 32 };
 

@@ -334,8 +334,7 @@ static void repeat_idle(Partition *partition, int64_t offset) {
 /*
 ** Compares a short replay's rows with those that the group had at the same offset. A difference
 ** proves little if the job cannot be repeated anyway, or if the replay lacks the oldest rows:
-*expiry
-** never passes the wall clock, so it may go further now than it did then.
+** expiry never passes the wall clock, so it may go further now than it did then.
 */
 static void check_digest(Partition *partition) {
     static const char REASON[] =

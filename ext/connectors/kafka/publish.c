@@ -375,8 +375,7 @@ static bool send_row(Publisher *publisher, Destination *to, const Partition *par
 
 /*
 ** Every dead letter has a receipt. As a header is costly, of other rows only two have: the last,
-*for
-** a reader of the topic's end, and the first that is sent, in case the last is set aside.
+** for a reader of the topic's end, and the first that is sent, in case the last is set aside.
 */
 static bool send_table(Publisher *publisher, Destination *to, Partition *partition, int64_t *rows) {
     Database *database = &partition->database;
