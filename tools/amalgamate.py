@@ -1,6 +1,6 @@
 """Writes the library as one C file, in which everything but the public API is static.
 
-usage: amalgamate.py SOURCE...
+usage: amalgamate.py XXHASH_HEADER SOURCE...
 """
 
 import re
@@ -22,6 +22,8 @@ PREAMBLE = """\
 ** Define SQLITE_CORE to link it into a program. Otherwise it is a loadable extension:
 **
 **     cc -O3 -shared -fPIC rangeover.c -llmdb -lm -o rangeover.so
+**
+** With RANGEOVER_OMIT_LMDB it needs no LMDB, and keeps every buffer in memory.
 */
 #ifndef _DEFAULT_SOURCE
 #define _DEFAULT_SOURCE
@@ -39,6 +41,9 @@ PREAMBLE = """\
 #else
 #pragma GCC optimize("fp-contract=off")
 #endif
+
+/* Every private function is static here, and some are called only under certain macros. */
+#pragma GCC diagnostic ignored "-Wunused-function"
 """
 
 
@@ -66,5 +71,8 @@ def expand(file: Path, seen: set[Path]) -> str:
 if __name__ == "__main__":
     included: set[Path] = set()
     # <windows.h> takes many plain words for its macros, so the file that includes it comes last.
-    names = sorted(sys.argv[1:], key=lambda name: name.endswith("os_windows.c"))
-    print(PREAMBLE + "".join(expand(Path(name), included) for name in names), end="")
+    names = sorted(sys.argv[2:], key=lambda name: name.endswith("os_windows.c"))
+    library = "".join(expand(Path(name), included) for name in names)
+    # A phone's SDK has no xxHash, which is all in its header.
+    xxhash = Path(sys.argv[1]).read_text(encoding="utf-8")
+    print(PREAMBLE + library.replace("#include <xxhash.h>\n", xxhash), end="")

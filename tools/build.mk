@@ -93,9 +93,12 @@ build/static/rangeover.o: $(SOURCES:ext/%.c=build/static/obj/%.o)
 build/librangeover.a: build/static/rangeover.o
 	$(call brief,AR)rm -f $@ && $(AR) rcs $@ $<
 
-build/rangeover.c: tools/amalgamate.py $(SOURCES) $(wildcard ext/*/*.h) include/rangeover.h
+# $(call header,name): where the compiler finds one of the system's headers.
+header = $(shell $(CC) $(CPPFLAGS) -M -include $(1) -x c /dev/null | grep -o '[^ ]*/$(1)' | head -n 1)
+
+build/rangeover.c: tools/amalgamate.py $(SOURCES) $(wildcard ext/*/*.h) include/rangeover.h | build/packages-checked
 	@mkdir -p $(@D)
-	$(call brief,GEN)$(PYTHON) $< $(SOURCES) > $@
+	$(call brief,GEN)$(PYTHON) $< $(call header,xxhash.h) $(SOURCES) > $@
 
 # Built as a user would build it, with none of the folders and flags above.
 build/single/rangeover.so: build/rangeover.c | build/packages-checked

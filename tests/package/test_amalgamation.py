@@ -13,7 +13,9 @@ def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("amalgamation")
     sources = sorted(str(path.relative_to(ROOT)) for pattern in ("ext/*.c", "ext/*/*.c")
                      for path in ROOT.glob(pattern))
-    text = run("python3", "tools/amalgamate.py", *sources, cwd=ROOT)
+    headers = run("cc", "-M", "-include", "xxhash.h", "-x", "c", "/dev/null").split()
+    [xxhash] = {name for name in headers if name.endswith("/xxhash.h")}
+    text = run("python3", "tools/amalgamate.py", xxhash, *sources, cwd=ROOT)
     (folder / "rangeover.c").write_text(text)
     run("cc", "-c", "-DSQLITE_CORE", "-Wall", "-Wextra", "-Werror", "rangeover.c", cwd=folder)
     return folder / "rangeover.o"
@@ -25,6 +27,12 @@ def test_it_defines_only_the_names_in_the_public_header(compiled):
     header = (ROOT / "include/rangeover.h").read_text()
     assert "sqlite3_rangeover_init" in names
     assert [name for name in names if f"{name}(" not in header] == []
+
+
+def test_without_lmdb_it_includes_no_library_but_sqlite(compiled):
+    headers = run("cc", "-M", "-DRANGEOVER_OMIT_LMDB", compiled.with_suffix(".c"))
+    assert "sqlite3.h" in headers
+    assert "lmdb.h" not in headers and "xxhash.h" not in headers
 
 
 def test_the_example_runs_on_it(compiled, tmp_path):
