@@ -7,6 +7,7 @@
 # make checked    the extension at its usual sizes, with assertions and the sanitizers
 # make coverage   the lines that the tests reach, in build/coverage/
 # make amalgamation   the library as one file, build/rangeover.c
+# make playground a page for trying rangeover; tools/web.mk also has WebAssembly and the Rust crate
 # make kafka      the Kafka connector; tools/kafka.mk has its demo, tests and benchmark
 # make install    under $(DESTDIR)$(PREFIX); `make uninstall` undoes it
 # make release    every file of a release; `make dist`, `make wheel` and `make npm` give one kind
@@ -14,6 +15,7 @@
 
 AFTER_SETUP := $(filter-out setup,$(MAKECMDGOALS))
 RELEASING := release wheel npm test-release test-ports
+WEB_GOALS := wasm playground test-wasm test-playground test-web test-ports
 
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
 
@@ -25,7 +27,9 @@ setup:
 		$(filter coverage,$(AFTER_SETUP)) $(if $(filter test-all $(RELEASING),$(AFTER_SETUP)),release) \
 		$(if $(filter test-windows $(RELEASING),$(AFTER_SETUP)),mingw) \
 		$(if $(filter test-windows test-ports,$(AFTER_SETUP)),wine) \
-		$(if $(filter test-ports,$(AFTER_SETUP)),ports wasm browser languages)
+		$(if $(filter test-ports,$(AFTER_SETUP)),ports) $(if $(filter $(WEB_GOALS),$(AFTER_SETUP)),wasm) \
+		$(if $(filter test-playground test-web test-ports,$(AFTER_SETUP)),browser) \
+		$(if $(filter test-languages test-web test-ports,$(AFTER_SETUP)),languages)
 	$(if $(AFTER_SETUP),@$(MAKE) --no-print-directory $(AFTER_SETUP))
 
 $(AFTER_SETUP): setup
@@ -37,7 +41,7 @@ else
 
 all: extension build/librangeover.a
 
-include tools/build.mk tools/release.mk tools/ports.mk tools/lint.mk tools/kafka.mk
+include tools/build.mk tools/release.mk tools/ports.mk tools/web.mk tools/lint.mk tools/kafka.mk
 -include tests/tests.mk tests/faults/faults.mk tests/lean/lean.mk tests/bench/bench.mk tests/peers/peers.mk
 
 demo:

@@ -6,7 +6,7 @@
 set -eu
 
 # A - stands where brew has no package: Apple's command line tools bring the compilers, and the
-# Python modules go into .venv.
+# Python modules go into .venv. Debian's plain cargo is too old for rusqlite.
 table() {
     cat <<END
 group probe    for          apt                dnf                apk               brew
@@ -43,6 +43,14 @@ mingw program x86_64-w64-mingw32-gcc gcc-mingw-w64-x86-64-win32 mingw64-gcc ming
 wine  program  wine         wine,wine64        wine               wine              -
 ports program  qemu-arm     qemu-user          qemu-user          qemu-arm          -
 ports program  tclsh        tcl                tcl                tcl               -
+wasm  program  npm          npm                nodejs-npm         npm               node
+wasm  wasi     -            clang,lld,wasi-libc,libclang-rt-dev-wasm32 - - -
+browser program chromium    chromium           chromium           chromium          -
+languages program npm       npm                nodejs-npm         npm               node
+languages program cargo     cargo-web          cargo              cargo             rust
+languages program go        golang-go          golang             go                go
+languages program javac     default-jdk-headless java-latest-openjdk-devel openjdk21-jdk openjdk
+languages program mvn       maven              maven              maven             maven
 END
 }
 
@@ -82,6 +90,7 @@ is_present() {
     compiler | header) compiles "$2" ;;
     asan) compiles stdio.h -fsanitize=address,undefined ;;
     fuzzer) (CC=clang && compiles stdio.h -fsanitize=fuzzer-no-link,address) ;;
+    wasi) echo 'int main(void) { return 0; }' | clang --target=wasm32-wasi --sysroot=/usr -x c - -o - ;;
     shell) "${RANGEOVER_SHELL:-sqlite3}" :memory: .help </dev/null | grep '^\.load' ;;
     program) has "$2" ;;
     file) test -f "$2" ;;

@@ -5,12 +5,6 @@ RECOMMENDED := DQS=0 THREADSAFE=0 DEFAULT_MEMSTATUS=0 DEFAULT_WAL_SYNCHRONOUS=1 
 	LIKE_DOESNT_MATCH_BLOBS MAX_EXPR_DEPTH=0 OMIT_DECLTYPE OMIT_DEPRECATED OMIT_PROGRESS_CALLBACK \
 	OMIT_SHARED_CACHE USE_ALLOCA OMIT_AUTOINIT STRICT_SUBTYPE=1
 
-$(CACHE)/amalgamation/complete:
-	rm -rf $(@D) && mkdir -p $(@D)
-	cd $(@D) && tar -xzf "$$(npm pack --silent better-sqlite3@12)" --strip-components=3 \
-		package/deps/sqlite3/sqlite3.c
-	touch $@
-
 # The last three options only add what the tests' own SQL uses.
 build/lean/libsqlite3.so.0: tests/lean/omitted.c $(CACHE)/amalgamation/complete
 	@mkdir -p $(@D)
