@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from docs.kept import problems
+from docs.pages import examples
 from package.commands import run
 from sql import golden
 from support import ROOT, connect
@@ -94,3 +95,9 @@ def test_the_first_format_opens(tmp_path):
 
 def test_the_javascript_interface():
     run("node", HERE / "interface.mjs", BUILD, env={"TZ": "Asia/Kolkata"})
+
+
+def test_the_manuals_example():
+    [example] = examples((ROOT / "docs/single-file.md").read_text(), "js")
+    code = 'import fs from "node:fs";\n' + example["code"].replace("fetch(", "fs.readFileSync(")
+    assert run("node", "--input-type=module", stdin=code, cwd=BUILD) == example["output"]
