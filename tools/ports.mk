@@ -47,9 +47,9 @@ $(CACHE)/shell-linuxmusl-%/complete: $(CACHE)/sqlite-source/complete $(CACHE)/zi
 	mkdir -p $(@D) && sh tools/debian-fetch.sh $(@D) $(subst x64,amd64,$*) musl-dev
 	cd $(@D) && $(call zig_cc,linuxmusl-$*) -O0 -g0 -w -fPIC -DSQLITE_ENABLE_MATH_FUNCTIONS -c \
 		$(<D)/sqlite3.c && $(call zig_cc,linuxmusl-$*) -O0 -g0 -w -fPIC -c $(<D)/shell.c
-	cd $(@D) && $(CACHE)/zig/ziglang/zig ld.lld -pie --gc-sections sqlite3.o shell.o $(word 2,$^) -o sqlite3 \
-		$(addprefix usr/lib/*-linux-musl/,Scrt1.o crti.o crtn.o) -Lusr/lib/$(firstword \
-		$(port.linuxmusl-$*)) -lc && cp usr/lib/*-linux-musl/libc.so .
+	cd $(@D) && find lib usr/lib -type f -path '*-linux-musl/libc.so' -exec cp {} . ';'
+	cd $(@D) && $(CACHE)/zig/ziglang/zig ld.lld -pie --gc-sections sqlite3.o shell.o $(word 2,$^) \
+		$(addprefix usr/lib/*-linux-musl/,Scrt1.o crti.o crtn.o) -L. -lc -o sqlite3
 	touch $@
 
 # ---- The tests --------------------------------------------------------------------------------

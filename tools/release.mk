@@ -80,12 +80,13 @@ zig_cc = $(CACHE)/zig/ziglang/zig cc $(call zig_target,$(1)) -fno-sanitize=undef
 
 # Zig's helpers for arithmetic come with slow versions of memcpy(), fma() and the like, which on Linux
 # would be linked in place of the C library's. So the helpers are compiled again without those.
-LEFT_TO_LIBC := mem[a-z]*|bcmp|ssp|clear_cache|stack_probe|aarch64_outline_atomics
+LEFT_TO_LIBC := mem[a-z]*|bcmp|ssp|clear_cache|stack_probe
 LEFT_TO_LIBM := ceil|floor|round|trunc|sqrt|exp2?|log[0-9]*|sin|cos|sincos|tan|fabs|fm[a-z]*
 
 $(CACHE)/zig/helpers/root.zig: $(CACHE)/zig/complete
 	rm -rf $(@D) && mkdir $(@D) && cp -R $(<D)/ziglang/lib/compiler_rt $(@D)
 	sed -i 's/\.hidden else \.default/.hidden else .hidden/' $(@D)/compiler_rt/common.zig
+	sed -i 's/= linkage }/= linkage, .visibility = .hidden }/' $(@D)/compiler_rt/aarch64_outline_atomics.zig
 	grep -Ev '/($(LEFT_TO_LIBC)|$(LEFT_TO_LIBM))\.zig' $(<D)/ziglang/lib/compiler_rt.zig > $@
 
 $(CACHE)/zig/helpers/linux%.o: $(CACHE)/zig/helpers/root.zig

@@ -2,12 +2,15 @@
 
 import _sqlite3
 import ctypes
+import sys
 from contextlib import closing
 
 import pytest
 from support import connect
 
 MIB = 1 << 20
+# Windows does not look for a function in the libraries that a module depends on.
+SQLITE = "sqlite3.dll" if sys.platform == "win32" else getattr(_sqlite3, "__file__", None)
 
 
 def stream(name="s", options=""):
@@ -27,7 +30,7 @@ def insert(rows, values="i % 100, i, 1", name="s"):
 @pytest.fixture
 def run(tmp_path, db):
     """Runs a script on a new connection with a budget of 2 MiB. Gives its peak, and an answer."""
-    peak = ctypes.CDLL(getattr(_sqlite3, "__file__", None)).sqlite3_memory_highwater
+    peak = ctypes.CDLL(SQLITE).sqlite3_memory_highwater
     peak.restype = ctypes.c_int64
     if db.execute("SELECT range_cache_size()").fetchone()[0] < MIB or not peak(0):
         pytest.skip("it needs the usual sizes, and a SQLite that counts its memory")

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from subprocess import PIPE
 
 import pytest
@@ -12,6 +13,8 @@ from . import golden
 
 LIVE_FEED = ROOT / "sql" / "live_feed.sql"
 RECIPES = sorted(set(LIVE_FEED.parent.glob("*.sql")) - {LIVE_FEED})
+
+needs_sed = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no sed")
 
 
 def words(lines):
@@ -36,6 +39,7 @@ def statements_for(*requests):
     return subprocess.check_output(["sed", program], input=lines, text=True)
 
 
+@needs_sed
 def test_live_feed_survives_a_bad_line_and_a_restart(tmp_path):
     def feed(*requests):
         shell = run_shell("-cmd", ".read sql/live_feed.sql", tmp_path / "requests.db",
@@ -49,6 +53,7 @@ def test_live_feed_survives_a_bad_line_and_a_restart(tmp_path):
         "2024-03-01T12:00:20Z it's: 3 errors in a minute"]
 
 
+@needs_sed
 def test_live_feed_alerts_before_its_input_ends():
     command = [SHELL, "-batch", "-bail", "-cmd", f".load '{LIBRARY}'",
                "-cmd", f".read '{LIVE_FEED}'"]
