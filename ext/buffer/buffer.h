@@ -153,9 +153,9 @@ BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key);
 BufferCursor buffer_hash_cursor(Buffer *buffer, const StreamDef *keyed, Section section,
                                 uint64_t hash);
 
-/* The hashes of a run that have yet to be read. All zero is all of them. */
+/* The hashes of a run that have yet to be read. Both ends are inclusive. */
 typedef struct {
-    uint64_t first;
+    uint64_t first, last;
     bool done;
 } HashRange;
 

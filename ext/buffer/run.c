@@ -415,7 +415,7 @@ static int read_hashes(RunReader *reader, HashRange *range, Rows *out) {
     for (RunGroup group;;) {
         size_t first = out->count;
         TRY(take_group(reader, &group));
-        range->done = group.bytes.size == 0;
+        range->done = group.bytes.size == 0 || group.hash > range->last;
         if (range->done)
             return SQLITE_OK;
         if (first >= PIECE_ROWS && group.hash > out->items[first - 1].hash) {

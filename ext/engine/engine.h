@@ -184,6 +184,7 @@ typedef struct {
     ARRAY(int64_t) gone; /* the ids of those that were emptied or merged away */
     Slice key;
     Arena *arena;     /* for their outputs */
+    bool uncompared;  /* those are only decoded, so equal ones need not be equal bytes */
     int64_t too_late; /* how many rows came too late for one */
     int64_t counted;  /* entries up to this rowid are left out of that count */
 } Windows;

@@ -193,6 +193,17 @@ static int find_frame(Job *job, Window *window, Frame *out) {
     return SQLITE_OK;
 }
 
+/* Text has other tags among outputs, so only numbers can be written quickly. */
+static uint8_t *put_window_outputs(uint8_t *out, const ResultBatch *result, bool quickly) {
+    if (result->flags & RESULT_ERROR)
+        return put_slice(out, (Slice){result->values->bytes, result->values->size});
+    for (size_t i = 0; i < result->width; i++)
+        quickly &= !value_has_bytes(&result->values[i]);
+    return quickly && !result->flags
+               ? put_packed_values(out, result->values, result->width, PACK_QUICKLY)
+               : batch_encode(out, result, 0);
+}
+
 static int evaluate_window(Job *job, Window *window) {
     Engine *engine = job->engine;
     Arena *arena = job->windows->arena;
@@ -201,16 +212,15 @@ static int evaluate_window(Job *job, Window *window) {
     Frame frame;
     TRY(find_frame(job, window, &frame));
     TRY(find_span(job, window_interval(engine->question, window->start, window->end), &span));
-    TRY(window_record(engine->question, job->windows->key, window->start, window->end,
-                      &engine->record));
+    if (engine->program->plan.anchors.count)
+        TRY(window_record(engine->question, job->windows->key, window->start, window->end,
+                          &engine->record));
     TRY(evaluate_span(job, span, &frame, start_of(window->start), bytes_slice(&engine->record),
                       true, &result));
     uint8_t *start = arena_room(arena, batch_room(&result) + 1);
     if (!start)
         return SQLITE_NOMEM;
-    uint8_t *end = result.flags & RESULT_ERROR
-                       ? put_slice(start, (Slice){result.values->bytes, result.values->size})
-                       : batch_encode(start, &result, 0);
+    uint8_t *end = put_window_outputs(start, &result, job->windows->uncompared);
     arena_end(arena, end);
     window->outputs = (Slice){start, (size_t)(end - start)};
     window->flags = result.flags;

@@ -154,68 +154,109 @@ static int apply_gathered(Replay *replay, Pass *pass) {
     return pass_run(pass, pass_update, replay->engine->question->rows, by_key);
 }
 
-/* The log, as it is applied from its start. */
+/* The log, as it is applied from its start for the keys with some hashes. */
 typedef struct {
     Replay *replay;
     Pass *pass;
+    bool from_buffer;       /* its runs have each key's rows together, and stand in for the log */
+    int64_t after, ceiling; /* how far it has come, and the greatest time up to there */
     Chunk chunk;
-    Keyed room;
+    Keyed room, *keyed; /* the chunk's */
 } LogReplay;
 
-/* Applies the entries up to a rowid, of the keys from a hash on. */
-static int apply_logged(LogReplay *log, int64_t last, uint64_t first_hash) {
+static void start_entries(LogReplay *log, int64_t last) {
+    input_move_to(log->pass->members,
+                  &(Chunk){.after = log->after, .last = last, .ceiling = log->ceiling});
+}
+
+/* The log's last chunk is wanted again for each share of the hashes. */
+static int take_chunk(LogReplay *log, int64_t last) {
     Pass *pass = log->pass;
     Chunk *chunk = &log->chunk;
-    const StreamDef *def = pass->engine->question->rows;
-    LogRange range = {chunk->last, last, .least_time = pass->members->least};
-    for (Keyed *keyed; range.after < range.last; chunk_finish(chunk)) {
-        chunk->size = 2 * (size_t)CHUNK_ROWS; /* no commit waits for it, and each key gets more */
-        TRY(chunk_take(chunk, log->replay->own.stream, &range, pass->error));
-        TRY(chunk_keyed(chunk, def, &log->room, &keyed));
-        TRY(keyed_filter(pass->engine->program, &log->room, &keyed, pass->error));
-        Sortables wanted = keyed->by_key;
-        for (; wanted.count && wanted.items->key < first_hash; wanted.count--)
-            wanted.items++;
-        input_move_to(pass->members, chunk);
-        TRY(pass_run(pass, pass_update, def, &wanted));
+    LogRange range = {log->after, last, .least_time = pass->members->least};
+    if (chunk->after == log->after && chunk->last == last)
+        return SQLITE_OK;
+    chunk->size = 2 * (size_t)CHUNK_ROWS; /* no commit waits for it, and each key gets more */
+    chunk->ceiling = log->ceiling;
+    TRY(chunk_take(chunk, log->replay->own.stream, &range, pass->error));
+    TRY(chunk_keyed(chunk, pass->engine->question->rows, &log->room, &log->keyed));
+    chunk_finish(chunk);
+    return keyed_filter(pass->engine->program, &log->room, &log->keyed, pass->error);
+}
+
+/* Applies the entries up to a rowid. */
+static int apply_logged(LogReplay *log, int64_t last, HashRange hashes) {
+    for (; log->after < last; log->after = log->chunk.last) {
+        TRY(take_chunk(log, last));
+        const Sortables *all = &log->keyed->by_key;
+        size_t first = 0, end = 0;
+        SKIP_WHILE(first, all->count, sorted_row(&all->items[first])->hash < hashes.first);
+        SKIP_WHILE(end, all->count, sorted_row(&all->items[end])->hash <= hashes.last);
+        start_entries(log, log->chunk.last);
+        if (first < end)
+            TRY(pass_run(log->pass, pass_update, log->pass->engine->question->rows,
+                         &(Sortables){all->items + first, end - first, 0}));
+        log->ceiling = log->chunk.ceiling > log->ceiling ? log->chunk.ceiling : log->ceiling;
     }
     return SQLITE_OK;
 }
 
 /* Applies the run that comes next. Whatever the buffer cannot give of it is taken from the log. */
-static int apply_run(LogReplay *log, Run run, bool *from_buffer) {
+static int apply_run(LogReplay *log, Run run, HashRange hashes) {
     Replay *replay = log->replay;
-    Chunk *chunk = &log->chunk;
-    HashRange hashes = {0};
-    Chunk whole = {.after = chunk->last, .last = run.last_id, .ceiling = chunk->ceiling};
-    input_move_to(log->pass->members, &whole);
-    while (*from_buffer && !hashes.done) {
+    start_entries(log, run.last_id);
+    while (log->from_buffer && !run.corrections && !hashes.done) {
         int rc = buffer_read_hashes(&replay->own.stream->buffer, &run, &hashes, &replay->logged);
-        *from_buffer = rc != SQLITE_NOTFOUND;
-        if (*from_buffer)
+        log->from_buffer = rc != SQLITE_NOTFOUND;
+        if (log->from_buffer)
             TRY(rc == SQLITE_OK ? apply_gathered(replay, log->pass) : rc);
     }
     if (!hashes.done)
-        TRY(apply_logged(log, run.last_id, hashes.first));
-    chunk->last = run.last_id;
-    chunk->ceiling = run.greatest > chunk->ceiling ? run.greatest : chunk->ceiling;
+        TRY(apply_logged(log, run.last_id, hashes));
+    log->after = run.last_id;
+    log->ceiling = run.greatest > log->ceiling ? run.greatest : log->ceiling;
     return SQLITE_OK;
 }
 
-/* The buffer's runs have each key's rows together already, so they stand in for the log. */
+static int apply_share(LogReplay *log, HashRange hashes) {
+    const Pinned *own = &log->replay->own;
+    const Manifest *runs = &own->stream->buffer.manifest;
+    log->after = 0;
+    log->ceiling = INT64_MIN;
+    for (size_t i = 0;
+         log->from_buffer && i < runs->count && runs->items[i].last_id <= own->head.sealed; i++)
+        TRY(apply_run(log, runs->items[i], hashes));
+    return apply_logged(log, own->head.sealed, hashes);
+}
+
+/* How many shares the hashes can be cut into, with no long part of the log read for each. */
+static uint64_t count_shares(const Pinned *own) {
+    const Manifest *runs = &own->stream->buffer.manifest;
+    int64_t rows = 0;
+    for (size_t i = 0; i < runs->count; rows += runs->items[i++].rows)
+        if (runs->items[i].corrections || runs->items[i].last_id > own->head.sealed)
+            return 1;
+    int64_t enough = CHUNK_ROWS + (int64_t)runs->count * PACKED_GROUP_ROWS;
+    return own->head.sealed - runs->covered > 2 * (int64_t)CHUNK_ROWS
+               ? 1
+               : (uint64_t)(1 + rows / enough);
+}
+
+/* A few keys at a time go through all the runs, so that their strips are short-lived and at hand.
+ */
 static int apply_whole_log(LogReplay *log) {
     const Pinned *own = &log->replay->own;
-    const Manifest *manifest = &own->stream->buffer.manifest;
-    bool from_buffer = stream_def_same_key(log->pass->engine->question->rows, own->stream->def) &&
+    log->from_buffer = stream_def_same_key(log->pass->engine->question->rows, own->stream->def) &&
                        !own->stream->head.deleted_from;
-    for (size_t i = 0; from_buffer && i < manifest->count; i++) {
-        Run run = manifest->items[i];
-        if (run.last_id > own->head.sealed)
-            break;
-        TRY(run.corrections ? apply_logged(log, run.last_id, 0)
-                            : apply_run(log, run, &from_buffer));
+    uint64_t width = UINT64_MAX / count_shares(own);
+    for (HashRange hashes = {0};; hashes.first = hashes.last + 1) {
+        bool is_last = !log->from_buffer || UINT64_MAX - hashes.first <= width;
+        hashes.last = is_last ? UINT64_MAX : hashes.first + width;
+        TRY(apply_share(log, hashes));
+        if (is_last)
+            return SQLITE_OK;
+        strips_clear(log->pass->strips);
     }
-    return apply_logged(log, own->head.sealed, 0);
 }
 
 /* Reads a scan's entries into `logged`. It gives up at more than a page may hold. */
@@ -514,7 +555,7 @@ static int apply_rest(Replay *replay, Pass *pass, const Present *present) {
         range.last = range.after < replay->after ? replay->after : replay->last;
         range.max_rows = CHUNK_ROWS + chunk_size(&chunk);
         rows_clear(&page->rows);
-        TRY(log_read(&replay->own.stream->log, &range, &page->rows, pass->error));
+        TRY(log_read_quickly(&replay->own.stream->log, &range, &page->rows, pass->error));
         chunk.last = range.after;
         range.last = replay->last;
         TRY(rows_sort_by_hash(page->rows.items, page->rows.count, &page->by_key));

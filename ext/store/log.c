@@ -337,45 +337,73 @@ int log_append(Log *log, const Row *rows, size_t count, int64_t boundary, char *
     return writer_finish(&log->writer, error);
 }
 
-/* A packed row is put together in the list, which saves copying and decoding it. */
-static int add_logged_row(const Log *log, BlockCursor *cursor, const Entry *entry, Rows *out) {
+typedef int (*RowCopier)(PackedRows *rows, size_t index, size_t count, Rows *out);
+
+/* Takes the packed rows that follow the one just given, as far as its span and the range go on. */
+static size_t take_following(BlockCursor *cursor, const LogRange *range, size_t most) {
+    size_t first = cursor_row_index(cursor), count = 1;
+    for (; count < most && first + count < cursor->rows.count; count++) {
+        Position at = packed_row_at(&cursor->rows, first + count);
+        if (at.id <= cursor->passed || at.id > range->last || at.time < range->least_time)
+            break;
+        cursor->passed = at.id;
+    }
+    cursor->next_row += count - 1;
+    return count;
+}
+
+/* Adds the entry, and if it is packed, up to `most` in all. Those are put together in the list. */
+static int add_logged_rows(const Log *log, BlockCursor *cursor, const Entry *entry,
+                           const LogRange *range, size_t most, RowCopier copy, Rows *out) {
     Row row;
     if (entry->body.data)
         return record_load(log->def, entry, &row) ? rows_add(out, &row) : SQLITE_CORRUPT_VTAB;
-    TRY(packed_rows_copy(&cursor->rows, cursor_row_index(cursor), 1, out));
-    Row *added = &out->items[out->count - 1];
-    Key key = record_key(log->def, row_record(added));
-    added->hash = key.hash;
-    return key.bytes.size == added->key_size ? SQLITE_OK : SQLITE_CORRUPT_VTAB;
-}
-
-static int read_log_rows(Log *log, BlockCursor *cursor, LogRange *range, Rows *out, char **error) {
-    EntryKind kind = KIND_ROW;
-    for (size_t rows = 0, bytes = 0;
-         (rows < range->max_rows && bytes < range->max_bytes) || kind == KIND_RETRACT;) {
-        Entry entry;
-        TRY(cursor_next(cursor, range->last, &entry, error));
-        range->after = entry.at.id ? entry.at.id : range->last;
-        if (entry.at.id == 0)
-            break;
-        if (entry.at.time < range->least_time)
-            continue;
-        TRY(unless_damaged(&log->rows, cursor->block.id, add_logged_row(log, cursor, &entry, out),
-                           error));
-        rows++;
-        bytes += out->items[out->count - 1].size;
-        kind = out->items[out->count - 1].kind;
+    size_t index = cursor_row_index(cursor), count = take_following(cursor, range, most);
+    TRY(copy(&cursor->rows, index, count, out));
+    for (Row *added = out->items + out->count - count; count > 0; count--, added++) {
+        Key key = record_key(log->def, row_record(added));
+        added->hash = key.hash;
+        if (key.bytes.size != added->key_size)
+            return SQLITE_CORRUPT_VTAB;
     }
     return SQLITE_OK;
 }
 
-int log_read(Log *log, LogRange *range, Rows *out, char **error) {
+static int read_log_rows(Log *log, BlockCursor *cursor, LogRange *range, RowCopier copy, Rows *out,
+                         char **error) {
+    size_t first = out->count, used = out->bytes.used;
+    for (size_t rows = 0; (rows < range->max_rows && out->bytes.used - used < range->max_bytes) ||
+                          (rows && out->items[out->count - 1].kind == KIND_RETRACT);
+         rows = out->count - first) {
+        Entry entry;
+        TRY(cursor_next(cursor, range->last, &entry, error));
+        size_t most = rows < range->max_rows ? range->max_rows - rows : 1;
+        if (entry.at.id && entry.at.time >= range->least_time)
+            TRY(unless_damaged(&log->rows, cursor->block.id,
+                               add_logged_rows(log, cursor, &entry, range, most, copy, out),
+                               error));
+        range->after = entry.at.id ? cursor->passed : range->last;
+        if (entry.at.id == 0)
+            break;
+    }
+    return SQLITE_OK;
+}
+
+static int read_log(Log *log, LogRange *range, RowCopier copy, Rows *out, char **error) {
     BlockCursor cursor = block_cursor(&log->rows);
     cursor.lazy = true;
     cursor_start(&cursor, range->after + 1);
-    int rc = read_log_rows(log, &cursor, range, out, error);
+    int rc = read_log_rows(log, &cursor, range, copy, out, error);
     cursor_free(&cursor);
     return rc;
+}
+
+int log_read(Log *log, LogRange *range, Rows *out, char **error) {
+    return read_log(log, range, packed_rows_copy, out, error);
+}
+
+int log_read_quickly(Log *log, LogRange *range, Rows *out, char **error) {
+    return read_log(log, range, packed_rows_copy_quickly, out, error);
 }
 
 int log_next(BlockCursor *cursor, Row *out, char **error) {

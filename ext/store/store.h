@@ -604,6 +604,9 @@ typedef struct {
 /* Adds the next piece to `out`. It does not end between the halves of an UPDATE. */
 int log_read(Log *log, LogRange *range, Rows *out, char **error);
 
+/* The same, but the rows may be as packed_rows_copy_quickly() gives them. */
+int log_read_quickly(Log *log, LogRange *range, Rows *out, char **error);
+
 /* The next entry of a cursor on the log, without its hash. Its rowid is 0 at the end. */
 int log_next(BlockCursor *cursor, Row *out, char **error);
 
@@ -785,7 +788,14 @@ void result_revise(Result *result, bool has_sink, Slice shown, Slice outputs, un
 
 /* A result that is not whole, and points into the parts. */
 static inline Result result_of_parts(const ResultParts *parts) {
-    return (Result){parts->at, parts->flags, parts->key, .touched = parts->touched, .parts = parts};
+    Result result; /* Each field is set once, or it would be built on the stack and then copied. */
+    result.at = parts->at;
+    result.flags = parts->flags;
+    result.shown = parts->key;
+    result.outputs = result.sent = result.sent_shown = (Slice){NULL, 0};
+    result.touched = parts->touched;
+    result.parts = parts;
+    return result;
 }
 
 /* Gives such a result of a row all that it shows. That fills `room`, unless it is only the key. */

@@ -192,6 +192,8 @@ static int start_from_progress(ViewPass *work) {
     ViewWriter *writer = work->writer;
     Input *members = &work->members.input;
     work->pass.target.keep = note_window_changes;
+    work->windows.lent.uncompared =
+        !view_has_sink(&writer->view) && !view_is_layered(&writer->view);
     work->windows.edits = (WindowEdits){&writer->view, .keeps_blocks = work->due};
     TRY(view_writer_load_progress(writer, work->error));
     if (writer->view.source || writer->progress.applied <= members->as_of)

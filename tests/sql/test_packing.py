@@ -48,3 +48,23 @@ def test_the_bytes_of_a_row(value, most, db):
          [(f"sensor/{rng.randrange(20):04}", 10 * i + rng.randrange(9), value(rng))
           for i in range(ROWS)])
     assert db.execute("SELECT sum(length(data)) FROM s_log").fetchone()[0] <= most * ROWS
+
+
+@pytest.mark.parametrize("twist", ["none", "hot key", "update", "lost buffer"])
+def test_windows_are_the_same_from_the_runs_as_from_the_log(tmp_path, twist):
+    rng, count = Random(2), 4 * ROWS
+    rows = [("hot" if twist == "hot key" and i > count / 2 else f"key {rng.randrange(40)}",
+             i - rng.choice([0, 0, 0, 50]), rng.randrange(-9, 99) / 4) for i in range(count)]
+    with closing(connect(tmp_path / "test.db")) as db:
+        load(db, "k TEXT, t INTEGER, x REAL", rows)
+        db.execute("INSERT INTO s VALUES ('key 1', 7, 1.5), ('new', 8, 2.5)")
+        if twist == "update":
+            db.execute("UPDATE s SET x = x + 1 WHERE rowid % 3 = 0")
+    if twist == "lost buffer":
+        (tmp_path / "test.db-rangeover").unlink()
+    with closing(connect(tmp_path / "test.db")) as db:
+        got = db.execute("SELECT time, key, value, value2 FROM range_over('s', 'count(*), sum(x)', "
+                         "'every = 200, WHERE x > 0')").fetchall()
+        assert sorted(got) == db.execute(
+            "SELECT (t + 200) / 200 * 200 - 200, k, count(*), sum(x) FROM s WHERE x > 0 "
+            "GROUP BY 1, 2 ORDER BY 1, 2").fetchall()
