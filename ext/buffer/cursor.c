@@ -114,7 +114,7 @@ static int make_lanes(Walk *walk) {
         PartName part = index_part(walk->index, &stored, walk->section, 0);
         walk->has_leftovers |= stored.name != run->name;
         walk->lanes.items[walk->lanes.count++] =
-            (Lane){run, stored, .reader = run_reader(&walk->runs->store, part)};
+            (Lane){run, stored, .reader = {&walk->runs->store, part, .lazy = true}};
     }
     walk->lanes.items[walk->lanes.count++] = (Lane){0};
     return SQLITE_OK;
@@ -208,11 +208,15 @@ static FLATTEN int walk_peek(Walk *walk, Position limit, Lane **out, char **erro
     }
 }
 
-static int read_lane(const Walk *walk, const Lane *lane, size_t index, Row *out, char **error) {
+static int read_lane(const Walk *walk, Lane *lane, size_t index, Row *out, char **error) {
+    int rc = lane->reader.lacks_bodies ? run_unpack(&lane->reader, index) : SQLITE_OK;
+    if (rc == SQLITE_NOMEM)
+        return rc;
     if (!lane->run) {
         const Row *row = tail_row(walk, index);
         *out = section_is_bare(walk->section) ? (Row){.at = row->at} : *row;
-    } else if (!section_decode(walk->section, &lane->reader.entries.items[index], out)) {
+    } else if (rc != SQLITE_OK ||
+               !section_decode(walk->section, &lane->reader.entries.items[index], out)) {
         return runs_damaged(walk->runs, "a row cannot be read", error);
     }
     out->hash = walk->hash;

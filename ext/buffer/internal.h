@@ -137,8 +137,10 @@ Run runs_find_stored(Runs *runs, const Run *run, PartNamer namer, const void *co
 /* A PartNamer for an Index. Its parts are written in order, so the last stands for them all. */
 PartName index_last_part(const void *index, const Run *run);
 
-/* Brings `deleted` up to this rowid; says whether it has a row, deleted by a rowid; and empties it.
- */
+/*
+** Brings `deleted` up to this rowid; says whether it has a row, deleted by a rowid; and empties
+** it.
+*/
 int runs_list_deleted(Runs *runs, int64_t through, char **error);
 bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through);
 void runs_forget_deleted(Runs *runs);
@@ -179,16 +181,20 @@ typedef struct {
     size_t given; /* how many run_next() has given */
 
     PackedRows packed;
-    Rows unpacked; /* has the bodies of a packed group's entries */
+    Rows unpacked;     /* has the bodies of a packed group's entries */
+    bool lazy;         /* those are left until run_unpack() is called */
+    bool lacks_bodies; /* and that has yet to give them all */
 } RunReader;
 
 static inline RunReader run_reader(BlockStore *store, PartName name) {
     return (RunReader){.store = store, .name = name};
 }
 
-/* Lists in `entries` those with the spot's hash, among the spots from `first` to `last` around it.
- */
+/* Lists in `entries` those with the spot's hash, from `first` to `last` around the spot. */
 int run_find(RunReader *reader, Spot spot);
+
+/* Gives one of `entries` its body, while the reader `lacks_bodies`. */
+int run_unpack(RunReader *reader, size_t index);
 
 /* Every entry in order, from a fresh reader; its hash is `reader->hash`. The last has rowid 0. */
 int run_next(RunReader *reader, Entry *out);

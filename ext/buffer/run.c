@@ -111,8 +111,7 @@ PartName index_last_part(const void *index, const Run *run) {
     return index_part(index, run, last, 0);
 }
 
-/* ---- Rows that are deleted but still logged ----------------------------------------------------
- */
+/* ---- Rows that are deleted but still logged -------------------------------------------------- */
 
 typedef struct {
     MapNode node;
@@ -230,8 +229,7 @@ static int run_unreadable(RunReader *reader) {
     return SQLITE_NOTFOUND;
 }
 
-/* A group's size has a low bit that says whether it is packed. If so, its last position is first.
- */
+/* The low bit of a group's size says whether it is packed. If so, its last position is first. */
 typedef struct {
     uint64_t hash;
     bool packed;
@@ -250,15 +248,28 @@ static RunGroup read_group(Reader *groups) {
     return group;
 }
 
+/* A look-up wants one row of a group, and whoever wants a second is likely to want them all. */
+OUT_OF_LINE int run_unpack(RunReader *reader, size_t index) {
+    Rows *rows = &reader->unpacked;
+    bool all = rows->count || !reader->lazy;
+    size_t first = all ? 0 : index, count = all ? reader->packed.total : 1, had = rows->count;
+    TRY(packed_rows_copy(&reader->packed, first, count, rows));
+    for (size_t i = 0; i < count; i++)
+        reader->entries.items[first + i] = row_entry(&rows->items[had + i]);
+    reader->lacks_bodies = !all;
+    return SQLITE_OK;
+}
+
 OUT_OF_LINE static int list_packed(RunReader *reader, const RunGroup *group) {
     PackedRows *packed = &reader->packed;
     rows_clear(&reader->unpacked);
     TRY(packed_rows_open(packed, group->bytes));
     TRY(packed_rows_seek(packed, 0, packed->total));
-    TRY(packed_rows_copy(packed, 0, packed->total, &reader->unpacked));
     TRY(array_reserve(&reader->entries, packed->total));
-    for (size_t i = 0; i < packed->total; i++)
-        reader->entries.items[i] = row_entry(&reader->unpacked.items[i]);
+    for (size_t i = 0; reader->lazy && i < packed->total; i++)
+        reader->entries.items[i].at = packed_row_at(packed, i);
+    reader->lacks_bodies = true;
+    TRY(reader->lazy ? SQLITE_OK : run_unpack(reader, 0));
     reader->entries.count = packed->total;
     return SQLITE_OK;
 }
@@ -266,6 +277,7 @@ OUT_OF_LINE static int list_packed(RunReader *reader, const RunGroup *group) {
 /* Lists the group's entries, and sets its last position if that was not known. */
 static int list_group(RunReader *reader, RunGroup *group) {
     reader->entries.count = reader->given = 0;
+    reader->lacks_bodies = false;
     if (group->packed) {
         int rc = list_packed(reader, group);
         return rc == SQLITE_CORRUPT_VTAB ? run_unreadable(reader) : rc;
@@ -279,8 +291,7 @@ static int list_group(RunReader *reader, RunGroup *group) {
     }
 }
 
-/* An index of unique values has hundreds of groups to a block, each unpacked and a few bytes long.
- */
+/* An index of unique values has hundreds of groups to a block, each unpacked and very short. */
 static void pass_short_groups(Reader *groups, uint64_t hash) {
     enum { HEADER = 9, LONGEST = 63, LONG_OR_PACKED = 0x81 };
     const uint8_t *at = groups->at;

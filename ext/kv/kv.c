@@ -234,7 +234,14 @@ int block_store_get_recent(BlockStore *store, const BlockKey *from, BlockKey *ke
     if (!shared->recent)
         return SQLITE_NOMEM;
     Slice part_and_hash = {from->bytes, KEY_SECTION + sizeof(uint64_t)};
-    RecentBlock *recent = &shared->recent[hash_bytes(part_and_hash, 0) % RECENT_BLOCKS];
+    size_t place = hash_bytes(part_and_hash, 0) % RECENT_BLOCKS;
+    RecentBlock *recent = &shared->recent[place];
+    /* Places go in pairs, as a search may cross an edge between two blocks. */
+    if (!recent_block_covers(recent, from)) {
+        RecentBlock other = shared->recent[place ^ 1];
+        shared->recent[place ^ 1] = *recent;
+        *recent = other;
+    }
     if (recent_block_covers(recent, from)) {
         *key = recent->key;
         return bytes_assign(block, bytes_slice(&recent->block));
