@@ -213,8 +213,10 @@ typedef struct {
 /* Its state is the last Held. Its arguments are any value and the row's _time. */
 extern const Monoid LATEST_MONOID;
 
-/* What surrounds one range. All zero holds nothing in, and spans its first value to its last row.
- */
+/*
+** What surrounds one range. All zero holds nothing in, and spans its first value to its last
+** row.
+*/
 typedef struct {
     Held held;
     int64_t start, end;

@@ -303,8 +303,10 @@ static int list_run(Runs *runs, Listing *listing, const Run *run, char **error) 
     return rc;
 }
 
-/* The runs are taken from the end where values that grow with time are first, to cut off the rest.
- */
+/*
+** The runs are taken from the end where values that grow with time are first, to cut off the
+** rest.
+*/
 int buffer_list(Buffer *buffer, Listing *listing, Bounds times, char **error) {
     const Manifest *manifest = &buffer->manifest;
     Runs *runs = &buffer->state->runs;

@@ -75,8 +75,10 @@ static inline Life row_life(const LifeDef *def, Position anchor) {
 
 Life window_life(const Question *question, Position at, int64_t end);
 
-/* The same for a row in a question of a view. Its position must be given a rowid as a window's is.
- */
+/*
+** The same for a row in a question of a view. Its position must be given a rowid as a window's
+** is.
+*/
 Life layer_row_life(const Question *question, Position at);
 
 /* True for a row whose own range was closed before it came. */
@@ -368,8 +370,10 @@ int engine_sort_by_time(Engine *engine, const Sortable *rows, size_t count, Sort
 
 /* ---- Passes ---------------------------------------------------------------------------------- */
 
-/* Those of the expired rows that a question still needs. Embed it as the first member of a struct.
- */
+/*
+** Those of the expired rows that a question still needs. Embed it as the first member of a
+** struct.
+*/
 typedef struct Kept Kept;
 struct Kept {
     /*

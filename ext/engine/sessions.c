@@ -223,8 +223,10 @@ int sessions_update(Job *job, const Sortable *entries, size_t count) {
     return compute_stale_sessions(job);
 }
 
-/* A session that HAVING hid may have been dropped. This makes it again from its rows on one side.
- */
+/*
+** A session that HAVING hid may have been dropped. This makes it again from its rows on one
+** side.
+*/
 static int recover_session(Job *job, Position from, bool backward) {
     Wide gap = job->engine->question->gap;
     for (Row row = {from, .stamp.clock = NO_CLOCK};;) {
@@ -242,8 +244,10 @@ static int recover_session(Job *job, Position from, bool backward) {
     }
 }
 
-/* The rows that are there are joined first. Any pause that is too long then has one that is gone.
- */
+/*
+** The rows that are there are joined first. Any pause that is too long then has one that is
+** gone.
+*/
 int sessions_revise(Job *job, const Sortable *changes, size_t count) {
     const Sortables *sorted = &job->engine->sorted;
     TRY(revise_strip(job, changes, count));

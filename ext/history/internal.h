@@ -129,8 +129,10 @@ int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context);
 /* Call for each entry that the filter takes out, to keep the index of corrections in step. */
 int rewrite_unindex(Rewrite *rewrite, const Row *entry);
 
-/* Tells the views of an erased row. With `removed`, nothing of it is to stay in them or the index.
- */
+/*
+** Tells the views of an erased row. With `removed`, nothing of it is to stay in them or the
+** index.
+*/
 int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, bool removed);
 
 /* Rebuilds the views, once each has been told what changed. */

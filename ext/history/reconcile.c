@@ -244,8 +244,7 @@ void traces_free(Traces *traces) {
     rows_free(&traces->rekeyed);
 }
 
-/* ---- The traces of deleted rows ----------------------------------------------------------------
- */
+/* ---- The traces of deleted rows -------------------------------------------------------------- */
 
 int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error) {
     for (Correction item = {0}; stream->head.corrections && !stream->head.outdated;) {

@@ -25,8 +25,7 @@ static bool run_overlaps_span(const Refreshing *refreshing, const Run *run) {
     return run->least <= refreshing->times.last && run->greatest >= refreshing->times.first;
 }
 
-/* ---- What the span bears on --------------------------------------------------------------------
- */
+/* ---- What the span bears on ------------------------------------------------------------------ */
 
 static int trace_entry(Refreshing *refreshing, const Row *entry) {
     const Rewrite *rewrite = &refreshing->rewrite;

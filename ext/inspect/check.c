@@ -488,8 +488,10 @@ static int check_each_page(Checker *checker, StripCache *cache) {
     return SQLITE_OK;
 }
 
-/* A replay holds all the windows, or a layer's results, so it takes a share of the keys at a time.
- */
+/*
+** A replay holds all the windows, or a layer's results, so it takes a share of the keys at a
+** time.
+*/
 static int check_each_share(Checker *checker, StripCache *cache) {
     enum { BYTES_FOR_RESULT = 256, MOST_SHARES = TUNE(64, 3) }; /* each share reads every row */
     const View *view = checker->view;

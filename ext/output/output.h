@@ -433,8 +433,10 @@ int partial_add_slots(Program *program, Partial *partial, Cells cells, int64_t l
 
 int partial_add_row(Program *program, Partial *partial, const Row *row, char **error);
 
-/* Appends the partial as bytes that hold no pointer, but that only this kind of machine can read.
- */
+/*
+** Appends the partial as bytes that hold no pointer, but that only this kind of machine can
+** read.
+*/
 int partial_encode(const Program *program, const Partial *partial, Bytes *out);
 
 /*

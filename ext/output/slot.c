@@ -266,8 +266,10 @@ static void note_value(Program *program, const Value *value) {
     program->direct &= !value_has_bytes(value);
 }
 
-/* True if the states' values point at exactly the partial's own text, as they do between additions.
- */
+/*
+** True if the states' values point at exactly the partial's own text, as they do between
+** additions.
+*/
 static bool owns_text(const Program *program, Partial *partial) {
     KeptValues values = kept_values(program, partial->states);
     size_t offset = 0;

@@ -71,8 +71,10 @@ typedef struct {
     int64_t *digits, *errors;
 } Decimals;
 
-/* Goes on from this value while they are decimals at the present scale, and says where it stopped.
- */
+/*
+** Goes on from this value while they are decimals at the present scale, and says where it
+** stopped.
+*/
 static size_t take_decimals(const Value *values, size_t i, size_t count, Decimals at) {
     if (at.divisors)
         while (i < count &&

@@ -227,8 +227,10 @@ int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings
  * entered. */
 int view_replay(View *source, Engine *engine, StripCache *cache, Findings *out, char **error);
 
-/* Results around a key and a time, over a stream's rows, a view's results or a loaded table's rows.
- */
+/*
+** Results around a key and a time, over a stream's rows, a view's results or a loaded table's
+** rows.
+*/
 typedef struct {
     Engine *engine;
     Target target;

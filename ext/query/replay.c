@@ -242,8 +242,7 @@ static uint64_t count_shares(const Pinned *own) {
                : (uint64_t)(1 + rows / enough);
 }
 
-/* A few keys at a time go through all the runs, so that their strips are short-lived and at hand.
- */
+/* A few keys at a time go through all the runs, so their strips are short-lived and at hand. */
 static int apply_whole_log(LogReplay *log) {
     const Pinned *own = &log->replay->own;
     log->from_buffer = stream_def_same_key(log->pass->engine->question->rows, own->stream->def) &&

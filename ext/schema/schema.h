@@ -63,8 +63,10 @@ int keep_check(const View *layer, Wide keep, char **error);
 /* Has the origin of a view take the stream's present definition. */
 int describe_parent(const Stream *stream, Parent *parent);
 
-/* Checks a sink that the view has just been given. If it is a stream, that joins the transaction.
- */
+/*
+** Checks a sink that the view has just been given. If it is a stream, that joins the
+** transaction.
+*/
 int view_adopt_sink(ViewWriter *writer, char **error);
 
 /* Compiles the outputs, and checks that the columns which they use are there and may be read. */

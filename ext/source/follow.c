@@ -104,8 +104,10 @@ static int note_appended_row(Stream *stream, sqlite3_stmt *row, int64_t after) {
                      (SourceNote){key, notes->last_rowid, .savepoints = notes->appending_since});
 }
 
-/* A row that SQLite numbers comes after the last. This notes those rows, and finds the last again.
- */
+/*
+** A row that SQLite numbers comes after the last. This notes those rows, and finds the last
+** again.
+*/
 static int note_appended(Stream *stream, char **error) {
     SourceTable *source = source_table(stream);
     int64_t after = source->notes.last_rowid;

@@ -51,8 +51,10 @@ typedef struct {
     bool has_key_index; /* the primary key is not the rowid */
 } SourceListing;
 
-/* Fills it. Fails unless the table has the used columns, and the unique value as its primary key.
- */
+/*
+** Fills it. Fails unless the table has the used columns, and the unique value as its primary
+** key.
+*/
 int listing_check(SourceListing *listing, const StreamDef *def, const char *const *names,
                   const bool *used);
 

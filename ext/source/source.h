@@ -42,12 +42,16 @@ int source_resync(Stream *stream, void *count, char **error);
 /* The command of range_catch_up. It sets an int64_t to the number of rows that it looked at. */
 int source_catch_up(Stream *stream, void *count, char **error);
 
-/* Call before making a view, and then source_check_outputs(). It passes a source that is not sound.
- */
+/*
+** Call before making a view, and then source_check_outputs(). It passes a source that is not
+** sound.
+*/
 int source_look_over(const View *view, char **error);
 
-/* Call once a view is made, changed or dropped. The columns that views use then cannot be dropped.
- */
+/*
+** Call once a view is made, changed or dropped. The columns that views use then cannot be
+** dropped.
+*/
 int source_guard_columns(const View *view, char **error);
 
 /* Renames the shadow tables, and the triggers with them. */
@@ -61,8 +65,10 @@ int source_detach(const Shadow *stream, char **error);
 
 /* ---- Following ------------------------------------------------------------------------------- */
 
-/* Copies the rows that were noted and have changed. It passes NULL, and a stream that is entered.
- */
+/*
+** Copies the rows that were noted and have changed. It passes NULL, and a stream that is
+** entered.
+*/
 int source_follow_notes(Stream *stream, char **error);
 
 /* The same for all the streams of a database, which may be NULL. */

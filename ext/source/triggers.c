@@ -62,8 +62,10 @@ static void start_notice(const Triggers *triggers, Notice notice, const char *ro
         sqlite3_str_appendf(triggers->sql, ") SELECT %Q", NOTICE_NAMES[notice]);
 }
 
-/* OR IGNORE would not do here, as the conflict clause of the application's statement overrides it.
- */
+/*
+** OR IGNORE would not do here, as the conflict clause of the application's statement overrides
+** it.
+*/
 static void end_notice(const Triggers *triggers) {
     if (triggers->stream->def->deferred) {
         for (int i = 0; i < triggers->stream->def->unique_count; i++)

@@ -90,6 +90,8 @@ int legacy_builtins(uint64_t taken, Bytes *out);
 /* Says whether the view of a table of an old format has been upgraded since it was opened. */
 int legacy_is_upgraded(BlockTable *table, bool *out, char **error);
 
-/* Gives the entries of a table of format 1 in the present form, or fails with SQLITE_CORRUPT_VTAB.
- */
+/*
+** Gives the entries of a table of format 1 in the present form, or fails with
+** SQLITE_CORRUPT_VTAB.
+*/
 int legacy_translate_block(Slice entries, Bytes *out);

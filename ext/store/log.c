@@ -255,8 +255,7 @@ int log_erase_flushes(const Log *log, Flush first, Flush last, char **error) {
                     shadow->name, flush_name(first).text, flush_name(last).text);
 }
 
-/* ---- The clocks that erased rows left ----------------------------------------------------------
- */
+/* ---- The clocks that erased rows left -------------------------------------------------------- */
 
 typedef struct {
     char text[24];

@@ -765,8 +765,10 @@ typedef struct {
     Slice sent, sent_shown;
     int64_t touched; /* the rowid of an entry that came while the window was open */
 
-    /* Set in one that is not *whole*: its `shown` may have only the key, and it has no other bytes.
-     */
+    /*
+    ** Set in one that is not *whole*: its `shown` may have only the key, and it has no other
+    ** bytes.
+    */
     const ResultParts *parts;
 } Result;
 

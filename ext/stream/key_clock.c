@@ -55,8 +55,10 @@ static int greatest_time(Buffer *buffer, const Head *head, Key key, int64_t from
     return rc;
 }
 
-/* Keys often take turns, so those that are cached stay, and the others are searched for each time.
- */
+/*
+** Keys often take turns, so those that are cached stay, and the others are searched for each
+** time.
+*/
 static int add_unless_full(KeyClocks *clocks, Key key, KeyClock **out) {
     if (!clocks_are_full(clocks))
         return add_key_clock(clocks, key, out);

@@ -53,8 +53,10 @@ void calendar_set_day_of_year(CivilTime *time, int day);
 /* Gives the moment that the fields name. A leap second is the second after it, as in POSIX. */
 TimeFault calendar_instant(const CivilTime *time, Instant *out);
 
-/* The same for fields beside a zone's name that gives no offset. It is TIME_UNKNOWN_ZONE at best.
- */
+/*
+** The same for fields beside a zone's name that gives no offset. It is TIME_UNKNOWN_ZONE at
+** best.
+*/
 TimeFault calendar_named_instant(const CivilTime *time, Text zone_name, Instant *out);
 
 /* ---- Scanning text --------------------------------------------------------------------------- */

@@ -317,8 +317,10 @@ static int gather_by_time(ResultCursor *cursor, Gathering *gathering) {
     return SQLITE_OK;
 }
 
-/* Formats 1 and 2 give each window a block of its own, which is found by its id or by SQL indexes.
- */
+/*
+** Formats 1 and 2 give each window a block of its own, which is found by its id or by SQL
+** indexes.
+*/
 static int gather_outdated(ResultCursor *cursor, Block *block, char **error) {
     const ResultSearch *search = &cursor->search;
     View *view = cursor->view;

@@ -188,8 +188,10 @@ int runs_check(View *view, ResultVisitor visit, void *context, char **error);
 int window_edits_put(WindowEdits *edits, const ResultParts *window);
 int window_edits_remove(WindowEdits *edits, const ResultParts *window);
 
-/* Queues a copy of a window that has changed, as window_edits_add() takes one. It may have moved.
- */
+/*
+** Queues a copy of a window that has changed, as window_edits_add() takes one. It may have
+** moved.
+*/
 int window_edits_replace(WindowEdits *edits, const ResultParts *old, const Result *window,
                          int64_t end, char **error);
 

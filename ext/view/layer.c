@@ -200,8 +200,10 @@ static int is_still_removed(void *line, const Row *row, bool *keep) {
     return SQLITE_OK;
 }
 
-/* A row that never was stands for whatever a window held. One that the source has is noted anyway.
- */
+/*
+** A row that never was stands for whatever a window held. One that the source has is noted
+** anyway.
+*/
 static int note_if_reopened(ViewWriter *writer, const Result *result, char **error) {
     ViewInput *input = &writer->layer.input;
     bool closed, is_window = result->flags & RESULT_WINDOW;

@@ -87,8 +87,10 @@ typedef struct View {
 
     struct View *source; /* a layer's own copy of it, for reading; or NULL */
     int attached_at;     /* for whoever opens the view */
-    /* For a source. Says whether sessions or a join keep open a result that the clock has closed.
-     */
+    /*
+    ** For a source. Says whether sessions or a join keep open a result that the clock has
+    ** closed.
+    */
     int (*holds_open)(const Present *present, Life life, Slice record, const Moment *now, bool *out,
                       char **error);
 
@@ -244,8 +246,10 @@ typedef struct {
     Value outputs[MAX_OUTPUTS];
 } ValueRoom;
 
-/* One column of a result, but not its status. If it is not whole, it must show all that it should.
- */
+/*
+** One column of a result, but not its status. If it is not whole, it must show all that it
+** should.
+*/
 bool view_value(const View *view, const Result *result, int column, ValueRoom *room, Value *out);
 
 /* What that needs of a result's parts, given the columns that are used as in SQLite's colUsed. */
@@ -448,8 +452,10 @@ void input_move_to(Input *input, const Chunk *chunk);
 
 /* ---- A view as the engine reads it ----------------------------------------------------------- */
 
-/* Finds a view's results of any shape by key and time. lookup/ makes one, with result_finder_new().
- */
+/*
+** Finds a view's results of any shape by key and time. lookup/ makes one, with
+** result_finder_new().
+*/
 typedef struct ResultFinder ResultFinder;
 struct ResultFinder {
     int (*seek)(ResultFinder *finder, ResultSearch search);

@@ -74,8 +74,10 @@ static int describe_columns(Named *named, Host *host, const Query *query) {
                                named->has_bounds, &named->collation);
 }
 
-/* `query` is NULL if the source cannot be read. The table then has its outputs, to give the cause.
- */
+/*
+** `query` is NULL if the source cannot be read. The table then has its outputs, to give the
+** cause.
+*/
 static int declare_named(Named *named, sqlite3 *db, const Query *query, const Outputs *outputs,
                          char **error) {
     sqlite3_str *sql = sqlite3_str_new(db);
@@ -110,8 +112,10 @@ static bool creates_table(const char *sql, const char *name) {
     return text_is(last, name) || strpbrk(name, "\"'`");
 }
 
-/* A module can serve as a function only if its xCreate is its xConnect, so this tells them apart.
- */
+/*
+** A module can serve as a function only if its xCreate is its xConnect, so this tells them
+** apart.
+*/
 static bool is_being_created(sqlite3 *db, const char *name) {
     for (sqlite3_stmt *statement = NULL; (statement = sqlite3_next_stmt(db, statement));) {
         const char *sql = sqlite3_stmt_busy(statement) ? sqlite3_sql(statement) : NULL;

@@ -107,8 +107,10 @@ static void open_partitions(Worker *worker, rd_kafka_topic_partition_list_t *lis
     }
 }
 
-/* Opens a partition afresh, which checks it against the topic and the group, and reads from there.
- */
+/*
+** Opens a partition afresh, which checks it against the topic and the group, and reads from
+** there.
+*/
 static void reopen_partition(Worker *worker, int32_t id, Retry retry) {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(list, worker->job->options->topic, id);
@@ -497,8 +499,10 @@ static bool is_member(rd_kafka_t *consumer) {
     return has_id;
 }
 
-/* A static member that merely closes keeps its partitions from the others until its session ends.
- */
+/*
+** A static member that merely closes keeps its partitions from the others until its session
+** ends.
+*/
 static void leave_group(Worker *worker) {
     rd_kafka_unsubscribe(worker->consumer);
     int64_t deadline = steady_ms() + REQUEST_TIMEOUT_MS;

@@ -12,8 +12,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The most of a message that its letter keeps, and the most that a letter's names and numbers take.
- */
+/*
+** The most of a message that its letter keeps, and the most that a letter's names and numbers
+** take.
+*/
 enum { DEAD_LETTER_BYTES = 64 * 1024, DEAD_LETTER_FRAME_BYTES = 160 };
 
 /* Commits need not reach the disk at once: if power fails, Kafka still has their messages. */

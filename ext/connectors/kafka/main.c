@@ -70,8 +70,10 @@ static void properties_set(rd_kafka_conf_t *conf, const char *name, const char *
     has_strategy |= strcmp(name, STRATEGY) == 0;
 }
 
-/* A partition that stays with its worker needs no replay. The newer protocol sees to that itself.
- */
+/*
+** A partition that stays with its worker needs no replay. The newer protocol sees to that
+** itself.
+*/
 static void choose_strategy(Options *options) {
     rd_kafka_conf_t *conf = options->properties;
     options->has_consumer_protocol = property_is(conf, "group.protocol", "consumer");

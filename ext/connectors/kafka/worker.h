@@ -78,8 +78,10 @@ bool stop_requested(void);
 /* The text of a file without its byte order mark, to free with sqlite3_free(). */
 char *read_text_file(const char *path);
 
-/* A reader sees the old text or the new, never a part. Returns false, with errno set, on failure.
- */
+/*
+** A reader sees the old text or the new, never a part. Returns false, with errno set, on
+** failure.
+*/
 bool replace_file(const char *path, const char *text);
 
 /*
