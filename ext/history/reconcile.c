@@ -559,10 +559,25 @@ static int count_change(Rebuild *rebuild, const Result *old, const Result *resul
     return SQLITE_OK;
 }
 
+/* One that HAVING hid for good is not stored. It may have frozen with a row that is now erased. */
+static int stays_hidden(const View *view, const Result *stored, const Result *fresh, bool *out,
+                        char **error) {
+    const LifeDef *life = &view_question(view)->life;
+    Status status = STATUS_OPEN;
+    if (fresh && (!stored || (stored->flags & RESULT_RETIRED)) && life->drops_hidden &&
+        is_unbounded(life->keep) && view_members(view)->head.corrections)
+        TRY(anchor_status(view, fresh, &status, error));
+    *out = status == STATUS_FINAL;
+    return SQLITE_OK;
+}
+
 static int choose_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
                          Result *out, bool *keep, char **error) {
     const View *view = &rebuild->writer->view;
-    bool is_reached = rebuild->rewound;
+    bool is_hidden = false;
+    if (rebuild->rewound)
+        TRY(stays_hidden(view, stored, fresh, &is_hidden, error));
+    bool is_reached = rebuild->rewound && !is_hidden;
     if (!is_reached)
         TRY(may_differ(rebuild, stored ? stored : fresh, &is_reached));
     if (!is_reached && stored && fresh)

@@ -554,7 +554,9 @@ static int apply_rest(Replay *replay, Pass *pass, const Present *present) {
         range.last = range.after < replay->after ? replay->after : replay->last;
         range.max_rows = CHUNK_ROWS + chunk_size(&chunk);
         rows_clear(&page->rows);
-        TRY(log_read_quickly(&replay->own.stream->log, &range, &page->rows, pass->error));
+        /* A check compares the bytes of the anchors with those that are stored. */
+        TRY((replay->engine->verifies ? log_read : log_read_quickly)(
+            &replay->own.stream->log, &range, &page->rows, pass->error));
         chunk.last = range.after;
         range.last = replay->last;
         TRY(rows_sort_by_hash(page->rows.items, page->rows.count, &page->by_key));

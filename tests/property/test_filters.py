@@ -30,6 +30,9 @@ class Twins:
         self.having = rng.choice(["1", "both % 2", "n > 2"])
         self.clauses = f"WHERE {rng.choice(CONDITIONS)}, HAVING {self.having}"
         self.columns = "k, _time, n, total, both"
+        # A rebuild computes frozen results again without the rows that were erased since. Which
+        # ones it reaches depends on the view's key, so twins get erasures or rebuilds, not both.
+        self.erases = rng.random() < 0.5
         self.open()
         self.db.executescript(f"""
             CREATE VIRTUAL TABLE s USING range_stream(k, passed, t INTEGER, x, key = k, time = t);
@@ -63,11 +66,11 @@ class Twins:
             same = self.sessions and self.cutoff != "unbounded"
             db.execute(f"UPDATE s SET x = x + 3 WHERE {some}" if same else
                        f"UPDATE s SET x = {x}, passed = iif({x} % 3, k, NULL) WHERE {some}")
-        elif choice < 0.2:
+        elif choice < 0.2 and self.erases:
             db.execute(f"DELETE FROM s WHERE {some}")
-        elif choice < 0.22:
-            self.rows(rng.choice(["SELECT range_flush('s')",
-                                  f"SELECT range_rewind('s', {self.now - 8})"]))
+        elif 0.2 <= choice < 0.22:
+            self.rows("SELECT range_flush('s')" if self.erases or rng.random() < 0.3 else
+                      f"SELECT range_rewind('s', {self.now - 8})")
         else:
             for _ in range(rng.choice([1, 1, 12])):
                 self.now, x = self.now + rng.choice([0, 1, 1, 2]), rng.randrange(100)
@@ -119,7 +122,7 @@ def test_a_view_equals_its_twin(seed, tmp_path):
         twins.check()
         twins.db.execute("COMMIT" if rng.random() < 0.9 else "ROLLBACK")
         twins.check_sink()
-        if rng.random() < 0.02:
+        if rng.random() < 0.04 and not twins.erases:
             twins.forget()
         if rng.random() < 0.15:
             twins.db.close()

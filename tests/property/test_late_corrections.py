@@ -58,7 +58,7 @@ def test_time_ranges_against_brute_force(db, seed):
     options = f"before = {before}, after = {after}" + f", cutoff = {cutoff}" * (cutoff < inf)
     view = f"CREATE VIRTUAL TABLE v USING range_view(s, sum(x), {options})"
     db.executescript(STREAM.format("s") + view + "; BEGIN")
-    rows, clock, flushed, expected = {}, 0, 0, 0
+    rows, clock, flushed, corrections = {}, 0, 0, []
     for step in range(1, 120):
         choice = rng.random()
         if choice < 0.55 or not rows:
@@ -77,9 +77,12 @@ def test_time_ranges_against_brute_force(db, seed):
             key, time = rows.pop(rowid) if deletes else rows[rowid]
             db.execute(("DELETE FROM s" if deletes else f"UPDATE s SET x = {step}") +
                        " WHERE rowid = ?", (rowid,))
-            expected += any(k == key and t - before <= time <= t + after and
-                            (anchor <= flushed or clock > t + after + cutoff)
-                            for anchor, (k, t) in rows.items())
-    assert late(db) == expected
+            corrections.append((rowid, {
+                anchor for anchor, (k, t) in rows.items()
+                if k == key and t - before <= time <= t + after and
+                (anchor <= flushed or clock > t + after + cutoff)}))
+    assert late(db) == sum(bool(frozen) for _, frozen in corrections)
+    # A new view knows nothing of the rows that were erased.
     db.executescript("DROP TABLE v;" + view)
-    assert late(db) == expected
+    assert late(db) == sum(rowid in rows and not frozen.isdisjoint(rows)
+                           for rowid, frozen in corrections)

@@ -202,3 +202,16 @@ def test_a_connection_without_the_function_reads_and_checks_but_does_not_write(t
     with pytest.raises(sqlite3.OperationalError, match="no such function: odd"):
         db.execute("INSERT INTO s VALUES (5)")
     db.close()
+
+
+def test_a_rewind_does_not_bring_back_a_result_that_froze_hidden(db):
+    db.executescript("""
+        CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, time = t);
+        CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, before = 5, cutoff = 0,
+                                                emit = final, HAVING n = 1);
+        INSERT INTO s VALUES (1), (2), (50);
+        DELETE FROM s WHERE t = 1;
+        INSERT INTO s VALUES (100);
+        SELECT range_rewind('s', 90)""")
+    assert db.execute("SELECT t, n FROM v").fetchall() == [(50, 1)]
+    assert db.execute("SELECT range_check('s')").fetchall() == [("ok",)]
