@@ -14,7 +14,7 @@ ANALYSER_STEPS ?= 20000
 lint-tidy:
 	@$(REQUIRE) lint kafka
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P $(JOBS) -I {} clang-tidy --quiet {} -- $(COMMON) $(CPPFLAGS) -fno-caret-diagnostics \
+		xargs -P $(JOBS) -I {} clang-tidy --quiet {} -- $(COMMON) $(CPPFLAGS) -DRANGEOVER_ASSERTS -fno-caret-diagnostics \
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
 
 lint-scripts:

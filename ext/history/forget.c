@@ -194,7 +194,7 @@ static int filter_kept(void *context, const Row *row, bool *keep) {
     ViewWriter *writer = member_of(stream)->writers.items[erasing->keeper];
     const View *view = erasing->view = &writer->view;
     const StreamDef *def = view_question(view)->members;
-    bool is_own;
+    bool is_own = false;
     TRY(shows_key(erasing, def, def->column_count, (Entry){row->at, row_record(row)}, &is_own));
     erasing->found |= is_own;
     *keep = !is_own;

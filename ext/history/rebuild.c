@@ -202,6 +202,7 @@ static int merge_windows(WindowMerge *merge) {
     Progress progress;
     TRY(progress_load(&progress, &merge->scratch->shadow, merge->error));
     TRY(array_reserve(&merge->matched, progress.last_window + 1));
+    ASSERT(merge->matched.items);
     memset(merge->matched.items, 0, merge->matched.capacity);
     ResultEdit edit = {ALL_RESULTS, merge_stored_window, .context = merge};
     if (merge->rebuild->extent)

@@ -130,6 +130,7 @@ static uint8_t *put_steps(uint8_t *out, Position from, Position to) {
 }
 
 static uint64_t get_step(const uint8_t *in, unsigned width) {
+    ASSERT(width >= 1 && width <= 8);
     return get_fixed(in) & UINT64_MAX >> (64 - 8 * width);
 }
 

@@ -393,8 +393,8 @@ static int count_differences(Comparison *comparison, long long *out) {
         TRY(sort_distinct(&comparison->passed_over));
     }
     TRY(compare_with_table(comparison));
-    *out = (long long)(comparison->differences.count +
-                       (may_have_surplus ? 0 : comparison->surplus.count));
+    size_t surplus = may_have_surplus ? 0 : comparison->surplus.count;
+    *out = (long long)comparison->differences.count + (long long)surplus;
     return SQLITE_OK;
 }
 

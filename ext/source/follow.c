@@ -287,6 +287,7 @@ int source_on_trigger(Stream *stream, sqlite3_value **values, sqlite3_int64 *pro
         source->sound && !source->new_indexes && (clause == SQLITE_REPLACE || source->replaces);
     if (!source->sound)
         return SQLITE_OK;
+    ASSERT(def->unique_count > 0);
     for (int i = 0; i < def->unique_count; i++)
         TRY(value_from_sqlite(values[def->columns[def->unique[i]].position], &key[i]));
     Notice notice = notice_of(mark);

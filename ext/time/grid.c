@@ -301,6 +301,7 @@ static GridKind choose_kind(const TimeScale *scale, GridOptions options, const L
     Wide day = (Wide)SECONDS_IN_DAY * time_scale_second(scale), every = apart->length.steps;
     if (apart->length.months || size.months || (apart->on_calendar && zone_varies(scale->zone)))
         return GRID_CALENDAR;
+    ASSERT(every > 0);
     bool follows_clock = zone_varies(scale->zone) && every < day && day % every == 0 &&
                          size.steps % every == 0 && !options.hours_elapse &&
                          !(options.origin.size && names_offset(scale, text_trim(options.origin)));

@@ -99,10 +99,10 @@ const char *time_format_check(const char *format);
 
 typedef struct {
     ScaleKind kind;
+    RepeatedHour repeated_hour;
     int64_t unit;       /* nanoseconds in a number that the column holds; 0 if not said */
     const char *format; /* for calendar time, or NULL */
     const Zone *zone;   /* of times that name none, and of calendar windows; or NULL */
-    RepeatedHour repeated_hour;
     TimeHint hint;
     DayUnit days; /* if set, the kind is not SCALE_INTEGER, and `unit` is the millisecond */
 } TimeScale;

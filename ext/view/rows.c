@@ -32,7 +32,7 @@ typedef struct __attribute__((packed)) Queued {
 } Queued;
 
 static Value *raw_outputs(const Queued *queued) {
-    return (Value *)(uintptr_t)queued->outputs;
+    return (void *)queued->outputs;
 }
 
 static int clear_queue(Updates *updates) {

@@ -102,7 +102,7 @@ typedef struct View {
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error);
 
 /* Opens the source of a new layer, and takes the origin's streams from it. */
-int view_stand_on(View *view, const CatalogEntry *source, SharedDefs *defs, char **error);
+int view_stand_on(View *view, const CatalogEntry *entry, SharedDefs *defs, char **error);
 
 /* Reads the rest of the definition, once `origin` has been loaded or filled in. */
 int view_resolve(View *view, SharedDefs *defs, char **error);

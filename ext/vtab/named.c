@@ -337,6 +337,7 @@ int named_read_plan(const Named *named, const char *plan, sqlite3_value **argv, 
     *out = SELECT_ALL;
     out->is_constant = true;
     for (; plan && *plan; plan += 3, argv++) {
+        ASSERT(argv);
         if (plan[0] == NAMED_ROWID) {
             out->anchor = *argv;
         } else if (plan[0] == NAMED_KEY) {

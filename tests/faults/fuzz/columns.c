@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (unpack_values(column, 0, column.count, values, &arena) == SQLITE_OK) {
         expect_column(column, values, &arena);
         for (size_t i = 0; i < column.count; i++)
-            divisors[i] = (int8_t)data[i % size];
+            divisors[i] = (int64_t)data[i % size] - 128;
         if (pack_values(&again, values, column.count, divisors, &arena) != SQLITE_OK)
             die("the values cannot be packed");
         Reader reader = reader_of(bytes_slice(&again));
