@@ -30,7 +30,7 @@
 extern "C" {
 #endif
 
-#define RANGEOVER_VERSION "0.2.0"
+#define RANGEOVER_VERSION "0.3.0"
 
 /* Put this in the `version` field of the structs below. Later releases accept every earlier one. */
 #define RANGEOVER_STRUCT_VERSION 1

@@ -13,7 +13,7 @@ sample = $(if $(QUICK),$(1),$(2))
 seeds = RANGEOVER_SEEDS=$(or $(RANGEOVER_SEEDS),$(call sample,$(1),$(2)))
 
 PYTEST = $(PYTHON) -m pytest -q -rfEs $(call sample,-m 'not slow')
-# Every build reads and extends the database that is kept from 0.1.
+# Every build reads and extends the databases that are kept from each release.
 KEPT := tests/docs/test_fixture.py
 HISTORIES := tests/property $(KEPT)
 BEHAVIOUR := tests/sql $(HISTORIES)

@@ -1,11 +1,12 @@
-"""The databases that earlier releases wrote, and what SQL can see of one."""
+"""The databases that the releases wrote, and what SQL can see of one."""
 
 from contextlib import closing
 from pathlib import Path
 
 from support import connect
 
-FOLDERS = ["format-1", "format-2", "format-2-full"]
+EARLIER = ["format-1", "format-2", "format-2-full"]
+FOLDERS = [*EARLIER, "format-3"]
 STATS = """'clock', 'accepted', 'retained', 'dropped_invalid', 'dropped_null_key',
     'dropped_null_value', 'dropped_duplicate', 'dropped_late', 'dropped_expired',
     'pending', 'open', 'final', 'past_cutoff', 'error'"""
@@ -28,10 +29,15 @@ def opened(path, **options):
     return closing(db)
 
 
+def script(kept, name):
+    """The later databases begin with all that the one of format 2 has."""
+    folders = [Path(__file__).with_name("format-2")] * (kept.name > "format-2") + [kept]
+    return "".join((folder / name).read_text() for folder in folders)
+
+
 def extension(kept):
     """The script that goes on from where a kept database stopped."""
-    folders = [Path(__file__).with_name("format-2")] * (kept.name == "format-2-full") + [kept]
-    return "".join((folder / "extend.sql").read_text() for folder in folders)
+    return script(kept, "extend.sql")
 
 
 def tables(db, *modules):

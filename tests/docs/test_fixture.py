@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import connect
 
-from .kept import FOLDERS, contents, extension, opened, problems
+from .kept import FOLDERS, contents, extension, opened, problems, script
 
 # No later version can write these files again, so a failure is never theirs to absorb.
 PINNED = {
@@ -19,6 +19,8 @@ PINNED = {
         "7918f2af04f18635d73d8d63dee65b98cd58e48c566a905bd0a6ef8c0ac6a79a",
     "format-2-full/contents.txt":
         "fc6bdd9bd2926cc9464c3848d87c940f388a9be9bad632d1a8e37d1616984f5c",
+    "format-3/streams.db": "e81d1cf267fa96b4374cdfe6682adcb7a22fcd63c55e9afa48a161f1c0ee9c85",
+    "format-3/contents.txt": "cc85efbff934e535d24a8b4cf824a26c1a953a0069448f64460319597e745440",
 }
 
 
@@ -69,10 +71,10 @@ def without_growth(lines):
         yield line.rsplit(",", 1)[0] if "FROM hops" in query else line
 
 
-@pytest.mark.parametrize("kept", ["format-1", "format-2"], indirect=True)
+@pytest.mark.parametrize("kept", ["format-1", "format-2", "format-3"], indirect=True)
 def test_it_goes_on_as_a_new_database_would(old, kept, db):
     more = extension(kept)
-    db.executescript((kept / "make.sql").read_text() + more)
+    db.executescript(script(kept, "make.sql") + more)
     with closing(connect(old)) as extended:
         extended.executescript(more)
     with closing(connect(old)) as extended:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from .kept import FOLDERS, contents, extension, opened, problems, tables
+from .kept import EARLIER, contents, extension, opened, problems, tables
 from .reader import format_of
 
 CORRECTIONS = """
@@ -19,7 +19,7 @@ CORRECTIONS = """
     UPDATE payments SET shop = 5 WHERE id = 'p48';
     UPDATE readings SET x = 50 WHERE ms > 4000;
     DELETE FROM ticks WHERE t = 3.5;"""
-each_kept = pytest.mark.parametrize("kept", FOLDERS, indirect=True)
+each_kept = pytest.mark.parametrize("kept", EARLIER, indirect=True)
 
 
 @pytest.fixture
