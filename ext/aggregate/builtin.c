@@ -21,8 +21,10 @@ FLATTEN static void finish_extremes(const Finishing *batch) {
     finish_each(finish_extreme, *batch);
 }
 
-/* One whose values hold, without a limit on how long and with one. define/question.c names them
- * too. */
+/*
+** One whose values hold, without a limit on how long and with one. define/question.c names them
+** too.
+*/
 #define HOLDING(name, flags, states, finisher)                                                     \
     {name, 1, (flags) | READS_TIME, .monoid = &(states), .finish_held = (finisher)}, {             \
         name, 2, (flags) | READS_TIME | SHAPES_STATES, PARAMETER_HOLD, .monoid = &(states),        \

@@ -276,12 +276,20 @@ int stream_apply(Stream *stream, char **error);
 int stream_enter_and_apply(Stream *stream, char **error);
 int stream_apply_for_reader(Stream *stream, char **error);
 
-/* Call after editing results of its views, which are open and up to date. It is entered for
- * writing. */
+/*
+** Call after editing results of its views, which are open and up to date. It is entered for
+** writing.
+*/
 int stream_update_layers(Stream *stream, Cause cause, char **error);
 
 /* Erases the rows that have been deleted, if its views, which are open, have had every entry. */
 int stream_erase_deleted(Stream *stream, char **error);
+
+/* With secure_delete on, calls shadow_scrub() for the stream and its views, which must be open. */
+int stream_scrub_tables(Stream *stream, bool *is_secure, char **error);
+
+/* Wipes stray copies of so many erased rows, as far as that need not cost the whole stream. */
+int stream_scrub_after(Stream *stream, int64_t erased, char **error);
 
 /* Does the work with the stream's views refreshed and open, and keeps them so until it returns. */
 int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error);

@@ -4,7 +4,8 @@
 ** A DELETE is first an entry of the log like any other, by which the views take the row out of
 ** their open results. Then the row and all its corrections leave the log, and a tombstone in the
 ** index of corrections takes their place. Copies go too: from the list of dropped rows, and from
-** the last error of a view. Only the blocks that held them are written.
+** the last error of a view. Only the blocks that held them are written, unless it costs little more
+** to scrub the tables.
 */
 #include "database/internal.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     Rows deletes;
     Sortables by_row;     /* those, under the rowids of their rows */
     Sortables ids;        /* of all the entries that go */
+    int64_t erased;       /* how many rows have gone so far */
     ARRAY(Tally) tallies; /* for each view, */
     ARRAY(bool) quotes;   /* and whether its last error has one of their values */
 
@@ -172,6 +174,7 @@ static int erase_rows(Erase *erase) {
     TRY(buffer_erase(&stream->buffer, &stream->head, &erase->ids, visit_erased, erase,
                      erase->error));
     stream->saved = stream->buffer.tail.count;
+    erase->erased += (int64_t)erase->deletes.count;
     return erase_copies(erase);
 }
 
@@ -191,6 +194,31 @@ static int erase_in_pieces(Erase *erase) {
         }
     }
     return SQLITE_OK;
+}
+
+/* ---- Stray copies ---------------------------------------------------------------------------- */
+
+int stream_scrub_tables(Stream *stream, bool *is_secure, char **error) {
+    const ViewWriters *writers = &member_of(stream)->writers;
+    TRY(shadow_deletes_securely(&stream->log.shadow, is_secure, error));
+    if (!*is_secure)
+        return SQLITE_OK;
+    TRY(shadow_scrub(&stream->log.shadow, SHADOW_STREAM, error));
+    for (size_t i = 0; i < writers->count; i++)
+        TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, error));
+    return SQLITE_OK;
+}
+
+/*
+** SQL cannot tell in which page SQLite has left a stray copy, so only scrubbing whole tables is
+** sure. That is done where it costs about as much as the erasing did.
+*/
+int stream_scrub_after(Stream *stream, int64_t erased, char **error) {
+    enum { ROWS_SCRUBBED_FOR_EACH = 1024 };
+    bool is_secure;
+    if (stream->head.last_id / ROWS_SCRUBBED_FOR_EACH < erased)
+        TRY(stream_scrub_tables(stream, &is_secure, error));
+    return buffer_scrub_later(&stream->buffer, error);
 }
 
 /* ---- The whole stream ------------------------------------------------------------------------ */
@@ -214,7 +242,7 @@ static int erase_all(Erase *erase) {
         if (erase->quotes.items[i])
             TRY(tally_save(&erase->tallies.items[i], &writers->items[i]->view.shadow, error));
     }
-    TRY(buffer_scrub_later(&stream->buffer, error));
+    TRY(stream_scrub_after(stream, erase->erased, error));
     stream->head.deleted_from = 0;
     sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
     return stream_revise(stream, error);

@@ -167,8 +167,7 @@ int revise_at_once(Job *job, const Sortable *changes, size_t count) {
     return compute_stale(job, TOP);
 }
 
-/* ---- How far rows bear
- * --------------------------------------------------------------------------- */
+/* ---- How far rows bear ----------------------------------------------------------------------- */
 
 /* Says whether every entry with this time is a new row that came in time for all results. */
 static int is_sure(Job *job, int64_t time, bool *out) {

@@ -250,7 +250,7 @@ static int refresh_views(Refreshing *refreshing, int64_t *changed) {
     *changed = -count_changes(rewrite);
     TRY(rewrite_views(rewrite, CAUSE_ROWS));
     *changed += count_changes(rewrite);
-    return buffer_scrub_later(&stream->buffer, rewrite->error);
+    return stream_scrub_after(stream, *changed + 1, rewrite->error);
 }
 
 /* The views are open. Rows of a batch that has not ended would have no results to mend. */

@@ -91,16 +91,9 @@ int rewrite_views(Rewrite *rewrite, Cause cause) {
 }
 
 int rewrite_scrub(Rewrite *rewrite) {
-    Stream *stream = rewrite->stream;
-    const ViewWriters *writers = &member_of(stream)->writers;
-    bool secure;
-    TRY(shadow_deletes_securely(&stream->log.shadow, &secure, rewrite->error));
-    if (!secure)
-        return SQLITE_OK;
-    TRY(shadow_scrub(&stream->log.shadow, SHADOW_STREAM, rewrite->error));
-    for (size_t i = 0; i < writers->count; i++)
-        TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, rewrite->error));
-    return buffer_wipe(&stream->buffer, rewrite->error);
+    bool is_secure;
+    TRY(stream_scrub_tables(rewrite->stream, &is_secure, rewrite->error));
+    return is_secure ? buffer_wipe(&rewrite->stream->buffer, rewrite->error) : SQLITE_OK;
 }
 
 void rewrite_free(Rewrite *rewrite) {

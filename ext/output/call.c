@@ -217,8 +217,10 @@ static int add_cell(Compiler *compiler, Tokens expression, Tokens filter, const 
     return cells_share(&compiler->plan->members, cell, index);
 }
 
-/* A numeric column's values need no conversion, unless they are a table's, so first(v) can read the
- * cell of sum(v). */
+/*
+** A numeric column's values need no conversion, unless they are a table's, so first(v) can read
+** the cell of sum(v).
+*/
 static const char *shared_number(const Compiler *compiler, Tokens expression) {
     const CellList *cells = &compiler->plan->members;
     int column = expression.count == 1 ? cells_column(cells, &expression.items[0]) : -1;

@@ -223,8 +223,10 @@ int pinned_open(Pinned *pinned, Stream *stream, char **error);
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error);
 
-/* Computes all the results of a question of a view, which is up to date and has its streams
- * entered. */
+/*
+** Computes all the results of a question of a view, which is up to date and has its streams
+** entered.
+*/
 int view_replay(View *source, Engine *engine, StripCache *cache, Findings *out, char **error);
 
 /*

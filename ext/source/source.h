@@ -74,8 +74,10 @@ int source_follow_notes(Stream *stream, char **error);
 /* The same for all the streams of a database, which may be NULL. */
 int source_follow_all(Database *database, bool commits, char **error);
 
-/* The first of those. It then fails, naming range_resync, if the stream has lost track of its
- * source. */
+/*
+** The first of those. It then fails, naming range_resync, if the stream has lost track of its
+** source.
+*/
 int source_require_sound(Stream *stream, char **error);
 
 /* The same for range_check, which reports it as SQLITE_CORRUPT_VTAB. The stream has a source. */

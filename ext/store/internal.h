@@ -27,8 +27,10 @@ int config_put_id(const Shadow *shadow, uint64_t id, char **error);
 /* How often SQLite has prepared blocks_find() again, as it does after any change of schema. */
 int blocks_generation(const BlockTable *table);
 
-/* As blocks_find() and blocks_after(), but quicker, as they read only the id and the data, which
- * may be packed results. */
+/*
+** As blocks_find() and blocks_after(), but quicker, as they read only the id and the data, which
+** may be packed results.
+*/
 int blocks_find_entries(BlockTable *table, int64_t id, Block *out, char **error);
 int blocks_entries_after(BlockTable *table, int64_t id, Block *out, char **error);
 

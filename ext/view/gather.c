@@ -260,8 +260,10 @@ static int gather_by_rowid(ResultCursor *cursor, Gathering *gathering) {
     return parts_sort(cursor->batch.sorted.items, cursor->batch.sorted.count, ORDER_BY_ROWID);
 }
 
-/* Sorts the batch, and keeps what lies from the cursor's position to the limit, but at most so
- * many. */
+/*
+** Sorts the batch, and keeps what lies from the cursor's position to the limit, but at most so
+** many.
+*/
 static int trim_batch(ResultCursor *cursor, size_t most, Position *limit) {
     Sortables *batch = &cursor->batch.sorted;
     bool backward = cursor->search.backward;
