@@ -19,13 +19,17 @@ HISTORIES := tests/property $(KEPT)
 BEHAVIOUR := tests/sql $(HISTORIES)
 
 # The longest come first, so that the cores finish together. faults.mk adds the rest of its own.
-suites: test-normal faults-python test-small test-package \
+suites: faults-python test-normal test-small test-package \
 	$(call sample,,test-asan test-checked test-single) test-unit test-embed
 
-test:
+# Make would pass over a suite that waits for one of these, and start it last.
+before-suites:
+	@$(MAKE) $(IN_PARALLEL) extension small faults-ciphers
+
+test: before-suites
 	@$(MAKE) $(IN_PARALLEL) QUICK=1 suites
 
-test-all:
+test-all: before-suites
 	@$(MAKE) $(IN_PARALLEL) suites test-lean test-bench
 
 test-packages-checked: | build/packages-checked
@@ -131,5 +135,5 @@ coverage: build/coverage/rangeover.so build/coverage/sweep $(COVERED_TESTS) test
 		$(PYTEST) tests/sql tests/property tests/docs tests/faults
 	gcovr --filter ext/ --print-summary --output build/coverage/lines.txt build/coverage/obj
 
-.PHONY: suites test test-all test-packages-checked test-unit test-embed test-normal test-small \
+.PHONY: suites before-suites test test-all test-packages-checked test-unit test-embed test-normal test-small \
 	test-asan test-checked test-single test-package coverage

@@ -33,7 +33,7 @@ def alter(db):
     names = [row[1] for row in db.execute("PRAGMA table_info(quotes)")]
     one(db, "SELECT range_alter('archive', 'drop low, add min(v) AS low')")
     one(db, "SELECT range_alter('quotes', ?)", "drop spare" if "spare" in names else "add spare")
-    one(db, "SELECT range_backfill('quotes', 'history'), range_refresh('events')")
+    one(db, "SELECT range_backfill('quotes', 'history') + range_refresh('events')")
 
 
 def settle(db):
