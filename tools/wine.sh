@@ -17,6 +17,12 @@ status=$(mktemp)
 trap 'wineserver -k || true; wineserver -w; rm -f "$status"' EXIT
 trap 'exit 130' INT TERM
 
+# Wine's first start prints notes, which would mix with the program's output.
+if [ ! -d "$WINEPREFIX" ]; then
+    wine wineboot --init >/dev/null 2>&1 9>&-
+    wineserver -w
+fi
+
 # Python under wine starts only if its streams are pipes. Wine's services inherit those, and hold
 # them open until they are stopped.
 true | {
