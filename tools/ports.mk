@@ -24,8 +24,12 @@ $(CACHE)/debian-%/complete:
 	sh tools/debian-fetch.sh $(@D) $* python3 sqlite3
 	touch $@
 
+# Run by hand, that glibc's loader gives Python no standard streams. So the programs are made to name it.
 $(CACHE)/glibc-2.17/complete:
-	rm -rf $(@D) && CONDA_OVERRIDE_GLIBC=2.17 $(CONDA) sysroot_linux-64=2.17 python=3.12 'sqlite>=3.40'
+	rm -rf $(@D) && CONDA_OVERRIDE_GLIBC=2.17 $(CONDA) --always-copy \
+		sysroot_linux-64=2.17 python=3.12 'sqlite>=3.40' patchelf
+	cd $(@D) && bin/patchelf --set-interpreter $(@D)/x86_64-conda-linux-gnu/sysroot/lib64/ld-linux-x86-64.so.2 \
+		bin/python3.12 bin/sqlite3
 	touch $@
 
 # Python 3.12 needs calls that wine 8 lacks.
@@ -45,8 +49,8 @@ $(CACHE)/sqlite-source/complete:
 # Zig's own way to link a program to musl dynamically hangs, so this calls its linker.
 $(CACHE)/shell-linuxmusl-%/complete: $(CACHE)/sqlite-source/complete $(CACHE)/zig/helpers/linuxmusl-%.o
 	mkdir -p $(@D) && sh tools/debian-fetch.sh $(@D) $(subst x64,amd64,$*) musl-dev
-	cd $(@D) && $(call zig_cc,linuxmusl-$*) -O0 -g0 -w -fPIC -DSQLITE_ENABLE_MATH_FUNCTIONS -c \
-		$(<D)/sqlite3.c && $(call zig_cc,linuxmusl-$*) -O0 -g0 -w -fPIC -c $(<D)/shell.c
+	cd $(@D) && $(call zig_cc,linuxmusl-$*) -O0 -g0 -w -fPIC -DSQLITE_ENABLE_MATH_FUNCTIONS -DSQLITE_ENABLE_FTS5 \
+		-c $(<D)/sqlite3.c && $(call zig_cc,linuxmusl-$*) -O0 -g0 -w -fPIC -c $(<D)/shell.c
 	cd $(@D) && find lib usr/lib -type f -path '*-linux-musl/libc.so' -exec cp {} . ';'
 	cd $(@D) && $(CACHE)/zig/ziglang/zig ld.lld -pie --gc-sections sqlite3.o shell.o $(word 2,$^) \
 		$(addprefix usr/lib/*-linux-musl/,Scrt1.o crti.o crtn.o) -L. -lc -o sqlite3

@@ -649,8 +649,11 @@ enum { OS_PINS_FILES = true };
 enum { OS_PINS_FILES = false };
 #endif
 
-/* Opens an as private file, to lock or map it; or makes one, if the name is free. */
-OsFile os_open(const char *path, const char *database);
+/*
+** Opens an as private file, to lock or map it; or makes one, if the name is free. Where files are
+** opened for each use, *checked identifies the last that was found private. It starts at 0.
+*/
+OsFile os_open(const char *path, const char *database, uint64_t *checked);
 OsFile os_create(const char *path, const char *database);
 void os_close(OsFile *file);
 

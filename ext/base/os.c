@@ -140,7 +140,8 @@ bool os_is_as_private(OsFile file, const char *database) {
     return fstat((int)file, &status) == 0 && status_is_as_private(&status, database);
 }
 
-OsFile os_open(const char *path, const char *database) {
+OsFile os_open(const char *path, const char *database, uint64_t *checked) {
+    (void)checked;
     int file = open(path, O_RDONLY | O_NOFOLLOW | OPEN_QUIETLY);
     if (file < 0 || os_is_as_private(file, database))
         return file;

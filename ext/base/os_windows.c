@@ -210,9 +210,23 @@ bool os_is_exposed(const char *path, const char *database) {
     return exposed;
 }
 
-OsFile os_open(const char *path, const char *database) {
+/* A file's number on its volume, or 0 if that is not known. */
+static uint64_t file_number(OsFile file) {
+    BY_HANDLE_FILE_INFORMATION status;
+    return GetFileInformationByHandle((HANDLE)file, &status)
+               ? (uint64_t)status.nFileIndexHigh << 32 | status.nFileIndexLow
+               : 0;
+}
+
+/* Comparing permissions is slow, and costs wine a descriptor until the database is unlocked. */
+OsFile os_open(const char *path, const char *database, uint64_t *checked) {
     OsFile file = (OsFile)open_handle(path, GENERIC_READ, FILE_FLAG_OPEN_REPARSE_POINT);
-    if (file != OS_NO_FILE && !os_is_as_private(file, database))
+    if (file == OS_NO_FILE)
+        return file;
+    uint64_t number = file_number(file);
+    if ((number && number == *checked) || os_is_as_private(file, database))
+        *checked = number;
+    else
         os_close(&file);
     return file;
 }

@@ -79,6 +79,7 @@ typedef struct {
     bool damaged; /* `data` is read no more, and the next write replaces it. */
     bool writing; /* The lock is held, and is the exclusive one. */
     Slice map;    /* of `data`, for the checks */
+    uint64_t checked_lock, checked_data; /* for os_open() */
     Pages pages;
     WriteCheck check;
     struct MDB_env *env; /* It points back here, so the store must not move. */

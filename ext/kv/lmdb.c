@@ -168,7 +168,7 @@ static bool remove_files(FileStore *store) {
 bool file_store_remove(FileStore *store) {
     file_store_close(store);
     if (HAS_LMDB && OS_PINS_FILES) {
-        store->lock = os_open(store->lock_path, store->database);
+        store->lock = os_open(store->lock_path, store->database, &store->checked_lock);
         if (store->lock != OS_NO_FILE)
             wait_for_lock(store, true);
     }
@@ -180,7 +180,7 @@ bool file_store_remove(FileStore *store) {
 /* It tries again, as another process may make the file between our look and our own attempt. */
 static bool open_lock_file(FileStore *store, bool create) {
     for (int attempt = 0; attempt < 3 && store->lock == OS_NO_FILE; attempt++) {
-        store->lock = os_open(store->lock_path, store->database);
+        store->lock = os_open(store->lock_path, store->database, &store->checked_lock);
         if (store->lock != OS_NO_FILE || !create)
             break;
         if (attempt == 1)
@@ -288,7 +288,7 @@ static bool enter_file(FileStore *store, FileAccess access) {
         file_store_close(store);
         if (!open_lock_file(store, access == FILE_TO_CREATE) || !lock_files(store, writing))
             return false;
-        store->data = os_open(store->path, store->database);
+        store->data = os_open(store->path, store->database, &store->checked_data);
         found = are_files_current(store, writing, &size);
     }
     if ((found && prepare_file(store, writing, size)) ||

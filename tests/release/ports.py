@@ -39,8 +39,7 @@ def command(port, program):
     glibc = old / "x86_64-conda-linux-gnu/sysroot/lib64"
     musl = [CACHE / f"shell-{port}" / name for name in ("libc.so", program)]
     return {
-        "linux-x64": [glibc / "ld-linux-x86-64.so.2", "--library-path", glibc,
-                      old / "bin" / program],
+        "linux-x64": ["env", f"LD_LIBRARY_PATH={glibc}", old / "bin" / program],
         "linux-arm64": ["qemu-aarch64", "-L", arm64, arm64 / "usr/bin" / program],
         "linux-arm": ["qemu-arm", "-cpu", "cortex-a7", "-L", arm,
                       "-E", f"LD_LIBRARY_PATH={arm}/lib/arm-linux-gnueabihf:"
