@@ -398,7 +398,8 @@ static int check_line_ends(const ShapeFinder *finder) {
         return SQLITE_OK;
     return fail(finder->error, SQLITE_ERROR,
                 "%s has no rows, and carriage returns in its column names, so its line ends were "
-                "missed: import it after .mode csv and .separator , \\r",
+                "missed: save it with line feeds, or if no cell is quoted, import it after "
+                ".mode ascii and .separator , \"\\r\"",
                 finder->shape->name);
 }
 

@@ -73,8 +73,8 @@ const char *separator_hint(Text line) {
     static const struct {
         char separator;
         const char *hint;
-    } HINTS[] = {{'\t', UNSPLIT(" and .separator \\t")},
-                 {';', UNSPLIT(" and .separator ;")},
+    } HINTS[] = {{'\t', UNSPLIT(" and .separator \"\\t\"")},
+                 {';', UNSPLIT(" and .separator \";\"")},
                  {'|', UNSPLIT(" and .separator |")}};
     for (size_t i = 0; line.size && i < COUNT_OF(HINTS); i++)
         if (memchr(line.data, HINTS[i].separator, line.size))

@@ -91,7 +91,7 @@ def test_header_imported_as_data(name, tmp_path):
 
 @both_ways
 @pytest.mark.parametrize("text, cause", [
-    (CLEAN.replace(",", ";"), ".separator ;"), (CLEAN.replace(",", "\t"), ".separator \\t")],
+    (CLEAN.replace(",", ";"), '.separator ";"'), (CLEAN.replace(",", "\t"), '.separator "\\t"')],
     ids=["semicolons", "tabs"])
 def test_lines_with_too_few_cells(text, cause, script, tmp_path):
     assert cause in "\n".join(printed(tmp_path, text, script))
@@ -107,15 +107,16 @@ def test_blank_lines(blank, tmp_path):
 
 
 @pytest.mark.parametrize("text, cause", [
-    ("Trips,,\n" + CLEAN, "--skip 1"), (CLEAN.replace("\n", "\r"), ".separator , \\r"),
+    ("Trips,,\n" + CLEAN, "--skip 1"), (CLEAN.replace("\n", "\r"), '.separator , "\\r"'),
     ("at,cab,fare\n45352.25,red,1\n", "unit = excel")], ids=["title", "cr", "day numbers"])
 def test_tables_that_were_imported_wrongly(text, cause, tmp_path):
     assert cause in printed(tmp_path, text, into_table())[-1]
 
 
 @pytest.mark.parametrize("text, commands", [
-    (CLEAN.replace(",", ";"), ".separator ;"), (CLEAN.replace(",", "\t"), ".separator \\t"),
-    (CLEAN.replace("\n", "\r"), ".separator , \\r")], ids=["semicolons", "tabs", "cr"])
+    (CLEAN.replace(",", ";"), '.separator ";"'), (CLEAN.replace(",", "\t"), '.separator "\\t"'),
+    (CLEAN.replace("\n", "\r"), '.mode ascii\n.separator , "\\r"')],
+    ids=["semicolons", "tabs", "cr"])
 @both_ways
 def test_the_advised_commands_cure_the_import(text, commands, script, tmp_path):
     script = script.replace(".import --csv", f".mode csv\n{commands}\n.import")
