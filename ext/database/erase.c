@@ -155,9 +155,7 @@ static int bury_row(Erase *erase, const Row *entry) {
         TRY(array_push(&erase->ids, (Sortable){(uint64_t)item.entry - 1, NULL}));
         TRY(array_push(&erase->ids, (Sortable){(uint64_t)item.entry, NULL}));
     }
-    Correction tombstone = {id,   entry->at.id, entry->at.time,
-                            true, entry->hash,  entry->stamp.clock};
-    return corrections_bury(index, tombstone, erase->error);
+    return corrections_bury(index, tombstone_of(stream->def, entry), erase->error);
 }
 
 static int erase_rows(Erase *erase) {

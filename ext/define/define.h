@@ -409,6 +409,9 @@ static inline bool unique_present(const StreamDef *def, const Value *values) {
 
 uint64_t unique_hash(const StreamDef *def, const Value *values);
 
+/* Unlike the hash in a Key, it tells apart keys that differ only in case or spelling. */
+uint64_t key_exact_hash(const StreamDef *def, Slice key);
+
 bool key_equal_by_value(const StreamDef *def, Slice a, Slice b);
 
 /* Compares stored keys as SQL's = does. */

@@ -58,6 +58,16 @@ OUT_OF_LINE bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
     return true;
 }
 
+uint64_t key_exact_hash(const StreamDef *def, Slice key) {
+    Reader reader = reader_of(key);
+    uint64_t hash = 0;
+    for (int i = 0; i < def->key_count; i++) {
+        Value value = read_value(&reader);
+        hash = value_hash(&value, def->columns[i].collation, hash);
+    }
+    return hash;
+}
+
 /* ---- Encoding and decoding ------------------------------------------------------------------- */
 
 static size_t payload_size(const Value *values, int count) {

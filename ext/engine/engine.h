@@ -317,6 +317,13 @@ void strip_cache_shrink(StripCache *cache);
 
 /* ---- The engine ------------------------------------------------------------------------------ */
 
+/* Rows that are gone, but that moved their keys' clocks when they came. All zero is unlisted. */
+typedef struct {
+    bool listed;
+    Sortables by_key; /* the Position of each, under its key_exact_hash() */
+    Arena arena;
+} Departed;
+
 typedef struct {
     const Question *question;
     Program *program;
@@ -340,6 +347,8 @@ typedef struct {
     Intervals stale;    /* the anchors whose results are out of date */
     size_t work;        /* rows handled since the host was last asked whether to stop */
     sqlite3_stmt *poll; /* asks it */
+
+    Departed departed; /* listed when a pass first needs them, which is seldom */
 } Engine;
 
 static inline Engine engine_of(Program *program) {
@@ -411,6 +420,9 @@ struct Input {
     ** that all keys shared. NULL if the only flush is the one in `now`, and at that clock.
     */
     int (*find_flush)(Input *input, Flush least, Flush *out, char **error);
+
+    /* Adds the deleted rows, in any order. NULL if there can be none. */
+    int (*list_departed)(Input *input, Departed *out, char **error);
 
     /* Gives `least` for one key. NULL if it is the same for all. */
     int (*expiry)(Input *input, Key key, int64_t *out, char **error);

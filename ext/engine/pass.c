@@ -43,6 +43,9 @@ int pass_end(Pass *pass, int rc) {
     program_pause(pass->engine->program);
     if (pass->strip.program)
         strip_free(&pass->strip);
+    array_free(&pass->engine->departed.by_key);
+    arena_free(&pass->engine->departed.arena);
+    pass->engine->departed.listed = false;
     return rc;
 }
 

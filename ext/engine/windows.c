@@ -86,7 +86,7 @@ void windows_free(Windows *windows) {
     array_free(&windows->gone);
 }
 
-/* ---- Windows that flushes close--------------------------------------------------------------- */
+/* ---- Windows that flushes close -------------------------------------------------------------- */
 
 /* The first flush, up to this rowid, that has at least this rowid and shared clock; or all zero. */
 static int find_flush(Job *job, Flush least, int64_t last_id, Flush *out) {
@@ -96,6 +96,28 @@ static int find_flush(Job *job, Flush least, int64_t last_id, Flush *out) {
         TRY(members->find_flush(members, least, out, job->error));
     if (out->id < least.id || out->id > last_id || out->clock < least.clock)
         *out = (Flush){0};
+    return SQLITE_OK;
+}
+
+/* Lowers *out, or sets it if it is 0, to the first of the key's deleted rows that had the time. */
+static int find_departed(Job *job, int64_t time, int64_t last_id, int64_t *out) {
+    Input *members = job->pass->members;
+    Departed *departed = &job->engine->departed;
+    Sortables *rows = &departed->by_key;
+    if (!departed->listed) {
+        rows->count = 0;
+        TRY(members->list_departed(members, departed, job->error));
+        TRY(sort_stable(rows->items, rows->count));
+        departed->listed = true;
+    }
+    uint64_t hash = key_exact_hash(job->engine->question->members, job->key.bytes);
+    size_t i = 0;
+    SKIP_WHILE(i, rows->count, rows->items[i].key < hash);
+    for (; i < rows->count && rows->items[i].key == hash; i++) {
+        const Position *row = rows->items[i].item;
+        if (row->time >= time && row->id <= last_id && (*out == 0 || row->id < *out))
+            *out = row->id;
+    }
     return SQLITE_OK;
 }
 
@@ -116,7 +138,9 @@ static int find_reaching(Job *job, int64_t time, int64_t last_id, bool first, in
            (rc = source->next(source, &entry, job->error)) == SQLITE_OK && entry)
         *out = *out && *out < entry->at.id ? *out : entry->at.id;
     source->pause(source);
-    return rc;
+    TRY(rc);
+    return members->list_departed && (first || *out == 0) ? find_departed(job, time, last_id, out)
+                                                          : SQLITE_OK;
 }
 
 int window_is_flushed(Job *job, const Window *window, int64_t flushed, bool *out) {

@@ -32,10 +32,6 @@ int traces_widen(Traces *traces, SpanVisitor visit, void *context, Bounds *all);
 /* Notes in a view with emit = once that its released results have stayed through a refresh. */
 int traces_note_refresh(const View *view, Bounds times, char **error);
 
-/* Visits the tombstones of a stream. The visitor may take the one that it is given out. */
-typedef int (*TombstoneVisitor)(void *context, const Correction *tombstone);
-int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error);
-
 /* ---- The scratch copy ------------------------------------------------------------------------ */
 
 /*

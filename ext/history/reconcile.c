@@ -246,17 +246,6 @@ void traces_free(Traces *traces) {
 
 /* ---- The traces of deleted rows -------------------------------------------------------------- */
 
-int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error) {
-    for (Correction item = {0}; stream->head.corrections && !stream->head.outdated;) {
-        TRY(corrections_step(&stream->log.corrections, &item, error));
-        if (item.id == INT64_MAX)
-            break;
-        if (item.erased)
-            TRY(visit(context, &item));
-    }
-    return SQLITE_OK;
-}
-
 typedef struct {
     Traces *traces;
     const View *view;
@@ -295,18 +284,7 @@ int traces_note_refresh(const View *view, Bounds times, char **error) {
 
 int traces_load(Traces *traces, const View *view, char **error) {
     TRY(load_refresh(traces, view, error));
-    Stream *stream = view_members(view);
-    LogRange range = {stream->head.deleted_from - 1, .last = stream->head.last_id};
-    Rows deletes = {0};
-    int rc = each_tombstone(stream, load_tombstone, &(TraceLoad){traces, view}, error);
-    while (rc == SQLITE_OK && stream->head.deleted_from && range.after < range.last) {
-        rows_clear(&deletes);
-        rc = buffer_read_deletes(&stream->buffer, &range, &deletes, error);
-        for (size_t i = 0; i < deletes.count && rc == SQLITE_OK; i++)
-            rc = traces_add_erased(traces, view, deletes.items[i].hash, deletes.items[i].at.time);
-    }
-    rows_free(&deletes);
-    return rc;
+    return each_deleted_row(view_members(view), load_tombstone, &(TraceLoad){traces, view}, error);
 }
 
 /* A session that is closed, or full, may have kept rows out of an open one. */

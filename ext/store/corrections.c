@@ -56,6 +56,7 @@ static int decode_corrections(Corrections *index, Slice bytes, char **error) {
         last.erased = step % 2;
         last.clock = last.erased ? read_difference(&reader, last.time) : 0;
         last.hash = last.erased ? read_fixed(&reader) : 0;
+        last.exact_hash = last.erased ? read_varint(&reader) : 0;
         TRY(array_push(&index->block, last));
     }
     return reader.bad ? index_damaged(index, error) : SQLITE_OK;
@@ -79,7 +80,7 @@ static int put_corrections(Corrections *index, size_t count, Correction upper, c
     Bytes *bytes = &index->bytes;
     Correction last = {index->lower.id, .entry = index->lower.entry};
     bytes->count = 0;
-    uint8_t *at = bytes_room(bytes, (2 + 5 * count) * MAX_VARINT);
+    uint8_t *at = bytes_room(bytes, (2 + 6 * count) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     at = put_varint(put_varint(at, (uint64_t)last.id), (uint64_t)last.entry);
@@ -87,8 +88,10 @@ static int put_corrections(Corrections *index, size_t count, Correction upper, c
         const Correction *next = &index->block.items[i];
         at = put_varint(at, ((uint64_t)next->id - (uint64_t)last.id) * 2 + next->erased);
         at = put_difference(put_difference(at, next->entry, last.entry), next->time, last.time);
-        if (next->erased)
+        if (next->erased) {
             at = put_fixed(put_difference(at, next->clock, next->time), next->hash);
+            at = put_varint(at, next->exact_hash);
+        }
     }
     bytes_end(bytes, at);
     TRY(checksum_append(bytes, 0, bound_seed(upper)));

@@ -480,9 +480,10 @@ typedef struct {
     int64_t entry; /* the rowid of the KIND_DELETE or KIND_REVISE that corrects it */
     int64_t time;
 
-    bool erased;   /* it is a tombstone, and has these: */
-    uint64_t hash; /* of the row's key */
-    int64_t clock; /* the key's, when the row was deleted */
+    bool erased;         /* it is a tombstone, and has these: */
+    uint64_t hash;       /* of the row's key */
+    int64_t clock;       /* the key's, when the row was deleted */
+    uint64_t exact_hash; /* of the key, if it has a clock of its own; otherwise 0 */
 } Correction;
 
 /* All zero, apart from `shadow`, is ready for use. */

@@ -137,23 +137,12 @@ static int consider_reading_all(KeyClocks *clocks, Buffer *buffer, char **error)
     return rc;
 }
 
-/* The key's own hash will not do, as keys that differ only in case or spelling share one. */
-static uint64_t exact_hash(const StreamDef *def, Key key) {
-    Reader reader = reader_of(key.bytes);
-    uint64_t hash = 0;
-    for (int i = 0; i < def->key_count; i++) {
-        Value value = read_value(&reader);
-        hash = value_hash(&value, def->columns[i].collation, hash);
-    }
-    return hash;
-}
-
 static int allow_for_erased(KeyClock *clock, Buffer *buffer, const Head *head, Key key,
                             char **error) {
     const StreamDef *def = buffer->log->def;
     int64_t time = NO_CLOCK;
     if (buffer->head->erased_clock > clock_floor(def, head))
-        TRY(log_get_clock(buffer->log, exact_hash(def, key), &time, error));
+        TRY(log_get_clock(buffer->log, key_exact_hash(def, key.bytes), &time, error));
     if (time > clock->sealed_time && time <= head->clock)
         clock->sealed_time = time;
     clock->knows_erased = true;
@@ -204,11 +193,11 @@ int clocks_keep(KeyClocks *clocks, Buffer *buffer, Head *head, const Row *row, c
     if (head->erased_clock != NO_CLOCK && head->erased_clock <= floor) /* none is of use any more */
         TRY(log_erase_clocks(buffer->log, NULL, NO_CLOCK, error));
     head->erased_clock = clock > head->erased_clock ? clock : head->erased_clock;
-    return log_put_clock(buffer->log, exact_hash(def, key_of(row)), clock, error);
+    return log_put_clock(buffer->log, key_exact_hash(def, row_key(row)), clock, error);
 }
 
 int clocks_forget(Buffer *buffer, Key key, char **error) {
-    uint64_t hash = exact_hash(buffer->log->def, key);
+    uint64_t hash = key_exact_hash(buffer->log->def, key.bytes);
     return log_erase_clocks(buffer->log, &hash, NO_CLOCK, error);
 }
 

@@ -338,3 +338,42 @@ int versions_row(Versions *versions, int64_t id, Row *out, char **error) {
 void versions_free(Versions *versions) {
     cursor_free(&versions->blocks);
 }
+
+/* ---- Deleted rows ---------------------------------------------------------------------------- */
+
+Correction tombstone_of(const StreamDef *def, const Row *deletion) {
+    return (Correction){.id = row_target(deletion),
+                        .entry = deletion->at.id,
+                        .time = deletion->at.time,
+                        .erased = true,
+                        .hash = deletion->hash,
+                        .clock = deletion->stamp.clock,
+                        .exact_hash = def->key_lag ? key_exact_hash(def, row_key(deletion)) : 0};
+}
+
+int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error) {
+    for (Correction item = {0}; stream->head.corrections && !stream->head.outdated;) {
+        TRY(corrections_step(&stream->log.corrections, &item, error));
+        if (item.id == INT64_MAX)
+            break;
+        if (item.erased)
+            TRY(visit(context, &item));
+    }
+    return SQLITE_OK;
+}
+
+int each_deleted_row(Stream *stream, TombstoneVisitor visit, void *context, char **error) {
+    LogRange range = {stream->head.deleted_from - 1, .last = stream->head.last_id};
+    Rows deletes = {0};
+    int rc = each_tombstone(stream, visit, context, error);
+    while (rc == SQLITE_OK && stream->head.deleted_from && range.after < range.last) {
+        rows_clear(&deletes);
+        rc = buffer_read_deletes(&stream->buffer, &range, &deletes, error);
+        for (size_t i = 0; i < deletes.count && rc == SQLITE_OK; i++) {
+            Correction tombstone = tombstone_of(stream->def, &deletes.items[i]);
+            rc = visit(context, &tombstone);
+        }
+    }
+    rows_free(&deletes);
+    return rc;
+}

@@ -454,6 +454,16 @@ Versions versions_entered(Stream *stream, int64_t last_id);
 /* The same for a write, which sees every entry. It needs no versions_free(). */
 Versions versions_kept(Stream *stream, CursorUse purpose);
 
+/* What erasing will leave of the row that this entry deletes. */
+Correction tombstone_of(const StreamDef *def, const Row *deletion);
+
+/* Visits the tombstones of a stream. The visitor may take the one that it is given out. */
+typedef int (*TombstoneVisitor)(void *context, const Correction *tombstone);
+int each_tombstone(Stream *stream, TombstoneVisitor visit, void *context, char **error);
+
+/* The same, and then those that the commit will leave. */
+int each_deleted_row(Stream *stream, TombstoneVisitor visit, void *context, char **error);
+
 /* The row with this rowid as it now is. Its rowid is 0 if there is none. */
 int versions_row(Versions *versions, int64_t id, Row *out, char **error);
 

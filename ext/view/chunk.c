@@ -174,6 +174,28 @@ static int stream_find_flush(Input *input, Flush least, Flush *out, char **error
     return SQLITE_OK;
 }
 
+typedef struct {
+    Departed *out;
+    int64_t latest;
+} DepartedListing;
+
+static int add_departed(void *context, const Correction *tombstone) {
+    const DepartedListing *listing = context;
+    if (tombstone->time > listing->latest)
+        return SQLITE_OK;
+    Position *row = arena_object(&listing->out->arena, sizeof *row);
+    if (!row)
+        return SQLITE_NOMEM;
+    *row = (Position){tombstone->time, tombstone->id};
+    return array_push(&listing->out->by_key, (Sortable){tombstone->exact_hash, row});
+}
+
+static int stream_list_departed(Input *input, Departed *out, char **error) {
+    const StreamInput *self = (StreamInput *)input;
+    return each_deleted_row(self->clocks.stream, add_departed,
+                            &(DepartedListing){out, self->latest}, error);
+}
+
 StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int64_t least,
                          int64_t greatest) {
     const Head *head = clocks.head;
@@ -185,7 +207,8 @@ StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int
                                    .restamped = head->restamped > 0,
                                    .now = {head->clock, head->sealed, head->flushed},
                                    .clock = stream_key_clock,
-                                   .find_flush = stream_find_flush},
+                                   .find_flush = stream_find_flush,
+                                   .list_departed = stream_list_departed},
                          .clocks = clocks,
                          .def = def,
                          .latest = INT64_MAX};

@@ -266,7 +266,7 @@ Wide window_forgotten_at(const View *view, const Result *result) {
     if (question->source)
         return view_life(view, result).closes;
     return window_end(view, result) + question->life.cutoff +
-           (question->shape == SHAPE_SESSIONS ? question->gap + 1 : 0);
+           (question->shape == SHAPE_SESSIONS ? question->gap + 1 : question->grid.includes_end);
 }
 
 /* A flush can bring forward what no clock would reach, so only NEVER leaves a block unmarked. */

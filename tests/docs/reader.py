@@ -302,7 +302,7 @@ def corrections(db, stream):
             last = last[0] + step, last[1] + link.signed(), wrapped(last[2] + link.signed())
             assert previous < last[:2] <= (target, entry)
             if is_tombstone:
-                link.signed(), link.fixed()
+                link.signed(), link.fixed(), link.varint()
             else:
                 index.append(last)
         previous = target, entry

@@ -215,3 +215,14 @@ def test_a_rewind_does_not_bring_back_a_result_that_froze_hidden(db):
         SELECT range_rewind('s', 90)""")
     assert db.execute("SELECT t, n FROM v").fetchall() == [(50, 1)]
     assert db.execute("SELECT range_check('s')").fetchall() == [("ok",)]
+
+
+def test_a_hidden_window_that_was_flushed_keeps_out_a_row_at_its_included_end(db):
+    db.executescript("""
+        CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, time = t, grace = 5);
+        CREATE VIRTUAL TABLE v USING range_view(s, count(*) AS n, every = 10, bounds = '(]',
+                                                HAVING n % 2);
+        INSERT INTO s VALUES (1), (2);
+        SELECT range_flush('s'), range_advance('s', 15);
+        INSERT INTO s VALUES (10)""")
+    assert db.execute("SELECT * FROM v").fetchall() == []

@@ -111,3 +111,20 @@ def test_a_refusal_changes_nothing(db, call, message):
         db.execute(f"SELECT {call}")
     db.commit()
     assert column(db, "SELECT count(*) FROM s UNION ALL SELECT count(*) FROM v") == [0, 0]
+
+
+@pytest.mark.parametrize("end", ["", "COMMIT"])
+@pytest.mark.parametrize("key, areas", [("a", [12.0, 20.0, 0.0]), ("A", [0.0])])
+def test_a_deleted_row_had_still_moved_its_own_keys_clock_at_a_flush(db, key, areas, end):
+    view = "USING range_view(s, integral(x) AS area, every = 10, fill = 30)"
+    db.executescript(f"""
+        CREATE VIRTUAL TABLE s USING range_stream(k TEXT, t INTEGER, x, key = k, time = t,
+                                                  key_lag = 100);
+        CREATE VIRTUAL TABLE v {view};
+        BEGIN; INSERT INTO s VALUES ('a', 4, 2), ('{key}', 27, 9);
+        DELETE FROM s WHERE t = 27; SELECT range_flush('s'); {end};
+        CREATE VIRTUAL TABLE later {view}""")
+    for name in "v", "later":
+        found = db.execute(f"SELECT area FROM {name} WHERE _status = 'final' ORDER BY _time")
+        assert [area for area, in found] == areas
+    assert db.execute("SELECT range_check('s')").fetchall() == [("ok",)]
