@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 
-@pytest.mark.parametrize("times", permutations([10, 15, 25]), ids=str)
+@pytest.mark.parametrize("times", list(permutations([10, 15, 25])), ids=str)
 def test_merged_sessions_keep_the_rowid_of_the_earliest_that_had_one(times, db):
     db.executescript("""
         CREATE VIRTUAL TABLE s USING range_stream(t INTEGER, time = t);
