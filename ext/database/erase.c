@@ -121,6 +121,7 @@ static int filter_copy(void *context, Entry *entry, bool *keep) {
         *keep = dropped.id > version->deleted || !is_copy(def, values, erased);
     }
     erase->stream->head.kept_drops -= !*keep;
+    erase->stream->head.erased_drops += !*keep;
     return SQLITE_OK;
 }
 

@@ -117,6 +117,7 @@ static int filter_dropped(void *context, Entry *entry, bool *keep) {
         return SQLITE_CORRUPT_VTAB;
     *keep = !has_key(erasing, dropped.values);
     head->kept_drops -= !*keep && head->kept_drops > 0;
+    head->erased_drops += !*keep;
     return SQLITE_OK;
 }
 

@@ -152,7 +152,7 @@ static bool has_lost_drops(const Head *head) {
     int64_t total = 0;
     for (int reason = 0; reason < DROP_COUNT; reason++)
         total += head->dropped[reason];
-    return total > head->kept_drops;
+    return total > head->kept_drops + head->erased_drops;
 }
 
 static int would_be_taken(Comparison *comparison, bool *out) {

@@ -37,7 +37,7 @@ static int head_encode(const Head *head, Bytes *out) {
     const int64_t *counts[] = HEAD_COUNTS(head), *times[] = HEAD_TIMES(head);
     out->count = 0;
     uint8_t *at =
-        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 10) * MAX_VARINT);
+        bytes_room(out, (COUNT_OF(counts) + COUNT_OF(times) + DROP_COUNT + 11) * MAX_VARINT);
     if (!at)
         return SQLITE_NOMEM;
     *at++ = FORMAT_VERSION;
@@ -54,6 +54,7 @@ static int head_encode(const Head *head, Bytes *out) {
     at = head->flushed ? put_fixed(at, (uint64_t)head->flush_clock) : at;
     at = put_varint(at, (uint64_t)head->restamped);
     at = put_varint(put_varint(at, (uint64_t)head->deleted_from), signed_key(head->erased_clock));
+    at = put_varint(at, (uint64_t)head->erased_drops);
     at = put_varint(at, (uint64_t)sqlite3_libversion_number());
     bytes_end(out, put_varint(at, (uint64_t)head->same_sqlite_from));
     return SQLITE_OK;
@@ -87,6 +88,7 @@ static bool head_decode(Slice bytes, Head *out) {
     out->restamped = out->outdated ? 0 : read_count(&reader);
     out->deleted_from = out->outdated ? out->corrections > 0 : read_count(&reader);
     out->erased_clock = (int64_t)signed_key(out->outdated ? 0 : (int64_t)read_varint(&reader));
+    out->erased_drops = out->outdated ? 0 : read_count(&reader);
     bool same_sqlite = !out->outdated && read_count(&reader) == sqlite3_libversion_number();
     out->same_sqlite_from = same_sqlite ? read_count(&reader) : out->last_id + 1;
     return !reader.bad && all_counts < (uint64_t)1 << 55 && out->sealed <= out->last_id &&

@@ -439,10 +439,11 @@ typedef struct {
     int64_t revision; /* drawn anew whenever the manifest or the settings change */
     int64_t erasures; /* changes when rows are erased, forgotten, rewound or refreshed */
 
-    uint64_t history;    /* the sum of its saved entries' hashes, from a random start */
-    int64_t accepted;    /* rows */
-    int64_t corrections; /* entries of the other kinds */
-    int64_t kept_drops;  /* rows in the table of dropped rows */
+    uint64_t history;     /* the sum of its saved entries' hashes, from a random start */
+    int64_t accepted;     /* rows */
+    int64_t corrections;  /* entries of the other kinds */
+    int64_t kept_drops;   /* rows in the table of dropped rows */
+    int64_t erased_drops; /* those that have left it by being erased, and not for lack of room */
     int64_t dropped[DROP_COUNT];
 
     /* No other version of SQLite has written the stream or its views since this rowid was used. */
@@ -451,8 +452,7 @@ typedef struct {
 
     int64_t restamped;    /* the last rowid whose stamp a refresh has put back, or 0 */
     int64_t deleted_from; /* no DELETE before this rowid is still in the log; 0 if none is at all */
-    int64_t
-        erased_clock; /* the greatest of the clocks that erased rows left to keys, or NO_CLOCK */
+    int64_t erased_clock; /* the greatest that erased rows have left to keys, or NO_CLOCK */
 } Head;
 
 Head head_empty(void);

@@ -270,6 +270,7 @@ def head(db, stream):
     if is_present:
         fields.update(restamped=data.varint())
         fields.update(deleted_from=data.varint(), erased_clock=data.varint() + MIN)
+        fields.update(erased_drops=data.varint())
         fields.update(sqlite=data.varint(), same_sqlite_from=data.varint())
     assert not data.rest
     return fields

@@ -19,7 +19,7 @@ PINNED = {
         "7918f2af04f18635d73d8d63dee65b98cd58e48c566a905bd0a6ef8c0ac6a79a",
     "format-2-full/contents.txt":
         "fc6bdd9bd2926cc9464c3848d87c940f388a9be9bad632d1a8e37d1616984f5c",
-    "format-3/streams.db": "f8dd89e8c09ba73a8f0b7aa060dc2b82dc7412ef3c7d8a80e41403c8ed5881d9",
+    "format-3/streams.db": "9b21723e7d36b868cea9fa6ce4a406eaf86cc66d60512d41a17f24d4decfac7d",
     "format-3/contents.txt": "cc85efbff934e535d24a8b4cf824a26c1a953a0069448f64460319597e745440",
 }
 

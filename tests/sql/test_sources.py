@@ -182,3 +182,13 @@ def test_a_stream_of_format_1_gains_a_column(tmp_path):
             assert db.execute(format_of).fetchone() == (3,)
         assert read(streams) == [[(*row, None) for row in table] for table in rows]
         assert read(views) == results
+
+
+def test_a_bad_row_is_listed_although_an_earlier_one_was_erased(db):
+    db.executescript("""CREATE TABLE p(id INTEGER PRIMARY KEY, k, t INTEGER);
+        CREATE VIRTUAL TABLE s USING range_stream(source = p, key = k, time = t);
+        INSERT INTO p VALUES (1, NULL, 1); UPDATE p SET k = 'a'; DELETE FROM p;
+        DROP TABLE p; CREATE TABLE p(id INTEGER PRIMARY KEY, k, t INTEGER);
+        INSERT INTO p VALUES (2, NULL, 2); SELECT range_resync('s')""")
+    listed = db.execute("SELECT row ->> 'id', reason FROM range_dropped('s')")
+    assert listed.fetchall() == [(2, "null_key")]
