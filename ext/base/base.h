@@ -185,6 +185,9 @@ typedef struct {
 
 bool slice_equal(Slice a, Slice b);
 
+/* As memcmp() has it, with a prefix before all that is longer. */
+int slice_compare(Slice a, Slice b);
+
 /* These write where there is known to be room, and return the end. */
 uint8_t *put_varint(uint8_t *out, uint64_t value);
 uint8_t *put_signed(uint8_t *out, int64_t value);
@@ -270,12 +273,19 @@ typedef struct {
 
 Text text_of(const char *string);
 
+static inline Slice text_bytes(Text text) {
+    return (Slice){(const uint8_t *)text.data, text.size};
+}
+
 static inline bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
 bool is_space(char c);
-char lower(char c);
+
+static inline char lower(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
+}
 
 /* Equality that ignores the case of ASCII letters, as SQL names do. */
 bool text_same(Text a, Text b);
@@ -289,6 +299,40 @@ Text text_trim_cell(Text text);
 
 /* How many letters must be added, removed, changed or swapped to make one the other. */
 size_t text_distance(Text a, Text b);
+
+/* A position in a Text. A function that finds no match leaves the position alone. */
+typedef struct {
+    const char *at, *end;
+} Scanner;
+
+Scanner scanner_of(Text text);
+
+static inline bool scan_done(const Scanner *in) {
+    return in->at == in->end;
+}
+
+/* The next byte with ASCII letters in lower case, or -1 at the end. */
+static inline int scan_peek(const Scanner *in) {
+    return scan_done(in) ? -1 : (unsigned char)lower(*in->at);
+}
+
+static inline bool scan_at_digit(const Scanner *in) {
+    return !scan_done(in) && is_digit(*in->at);
+}
+
+/* Takes one character, given in lower case. */
+static inline bool scan_char(Scanner *in, int c) {
+    if (scan_peek(in) != c)
+        return false;
+    in->at++;
+    return true;
+}
+
+/* Takes a plus or a minus, and says whether it was a minus. */
+bool scan_minus(Scanner *in);
+
+/* Takes a run of digits, which may be empty. */
+Text scan_all_digits(Scanner *in);
 
 /* ---- Values ---------------------------------------------------------------------------------- */
 
@@ -332,7 +376,11 @@ static inline Value value_real(double real) {
 }
 
 Value value_string(ValueType type, Text text);
-Value value_of_bytes(ValueType type, Slice bytes, bool json);
+
+static inline Value value_of_bytes(ValueType type, Slice bytes, bool json) {
+    return (Value){
+        .type = (int16_t)type, .json = json, .size = (uint32_t)bytes.size, .bytes = bytes.data};
+}
 
 static inline bool value_present(const Value *value) {
     return value->type > VALUE_NULL;
@@ -352,7 +400,11 @@ static inline double value_double(const Value *number) {
     return number->type == VALUE_REAL ? number->real : (double)number->integer;
 }
 
-uint64_t real_bits(double real);
+static inline uint64_t real_bits(double real) {
+    uint64_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    return bits;
+}
 
 /* True if the REAL equals a 64-bit integer, which is then stored. */
 bool real_is_integer(double real, int64_t *out);
@@ -540,8 +592,20 @@ Wide floor_divide(Wide value, Wide divisor);
 /* Reads all of the text as a decimal literal: INTEGER if it has no point or exponent and fits. */
 bool number_parse(Text text, Value *out);
 
-/* The same literal times 10^scale, rounded down and exact. It saturates at UNBOUNDED. */
-bool number_parse_scaled(Text text, int scale, Wide *out);
+/* The same literal times a factor, rounded down and exact. It saturates at UNBOUNDED. */
+bool number_parse_scaled(Text text, int64_t factor, Wide *out);
+
+/* A literal with no sign, as it was written. */
+typedef struct {
+    Text whole, fraction;
+    int64_t point; /* how many digits stand before the point, once the exponent has moved it */
+} Decimal;
+
+/* False if there is no digit. A comma may stand for the point only if `comma` is set. */
+bool scan_decimal(Scanner *in, bool comma, Decimal *out);
+
+/* Multiplies as number_parse_scaled() does. False if the product had to be rounded. */
+bool decimal_scale(const Decimal *number, int64_t factor, Wide *out);
 
 /* True for the ways that files write a missing number: nothing, NA, N/A, null, NaN and \N. */
 bool number_is_missing(Text text);
@@ -650,8 +714,8 @@ enum { OS_PINS_FILES = false };
 #endif
 
 /*
-** Opens an as private file, to lock or map it; or makes one, if the name is free. Where files are
-** opened for each use, *checked identifies the last that was found private. It starts at 0.
+** Opens an as private file, to lock or map it; or makes one, if the name is free. Windows opens a
+** file for each use, and notes in *checked the last that it found private. That starts at 0.
 */
 OsFile os_open(const char *path, const char *database, uint64_t *checked);
 OsFile os_create(const char *path, const char *database);
@@ -675,7 +739,7 @@ void os_sync_removal(const char *path);
 bool os_size(OsFile file, size_t *out);
 
 /* Overwrites part of a file that is open for writing. */
-bool os_write_zeros(OsFile file, size_t offset, size_t size);
+bool os_write(OsFile file, size_t offset, Slice bytes);
 
 /* Cuts a file down to this size, if the system lets it. */
 void os_shorten(const char *path, size_t size);

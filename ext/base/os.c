@@ -195,14 +195,8 @@ bool os_size(OsFile file, size_t *out) {
     return (uint64_t)status.st_size <= SIZE_MAX / 4;
 }
 
-bool os_write_zeros(OsFile file, size_t offset, size_t size) {
-    static const uint8_t ZEROS[4096];
-    for (size_t end = offset + size; offset < end; offset += size) {
-        size = end - offset < sizeof ZEROS ? end - offset : sizeof ZEROS;
-        if (pwrite((int)file, ZEROS, size, (off_t)offset) != (ssize_t)size)
-            return false;
-    }
-    return true;
+bool os_write(OsFile file, size_t offset, Slice bytes) {
+    return pwrite((int)file, bytes.data, bytes.size, (off_t)offset) == (ssize_t)bytes.size;
 }
 
 void os_shorten(const char *path, size_t size) {

@@ -210,20 +210,15 @@ bool os_is_exposed(const char *path, const char *database) {
     return exposed;
 }
 
-/* A file's number on its volume, or 0 if that is not known. */
-static uint64_t file_number(OsFile file) {
-    BY_HANDLE_FILE_INFORMATION status;
-    return GetFileInformationByHandle((HANDLE)file, &status)
-               ? (uint64_t)status.nFileIndexHigh << 32 | status.nFileIndexLow
-               : 0;
-}
-
 /* Comparing permissions is slow, and costs wine a descriptor until the database is unlocked. */
 OsFile os_open(const char *path, const char *database, uint64_t *checked) {
     OsFile file = (OsFile)open_handle(path, GENERIC_READ, FILE_FLAG_OPEN_REPARSE_POINT);
     if (file == OS_NO_FILE)
         return file;
-    uint64_t number = file_number(file);
+    BY_HANDLE_FILE_INFORMATION status;
+    uint64_t number = 0; /* on its volume, if that is known */
+    if (GetFileInformationByHandle((HANDLE)file, &status))
+        number = (uint64_t)status.nFileIndexHigh << 32 | status.nFileIndexLow;
     if ((number && number == *checked) || os_is_as_private(file, database))
         *checked = number;
     else
@@ -276,16 +271,11 @@ bool os_size(OsFile file, size_t *out) {
     return (uint64_t)status.EndOfFile.QuadPart <= SIZE_MAX / 4;
 }
 
-bool os_write_zeros(OsFile file, size_t offset, size_t size) {
-    static const uint8_t ZEROS[4096];
-    for (size_t end = offset + size; offset < end; offset += size) {
-        size = end - offset < sizeof ZEROS ? end - offset : sizeof ZEROS;
-        OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)((uint64_t)offset >> 32)};
-        DWORD written;
-        if (!WriteFile((HANDLE)file, ZEROS, (DWORD)size, &written, &place) || written != size)
-            return false;
-    }
-    return true;
+bool os_write(OsFile file, size_t offset, Slice bytes) {
+    OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)((uint64_t)offset >> 32)};
+    DWORD written;
+    return WriteFile((HANDLE)file, bytes.data, (DWORD)bytes.size, &written, &place) &&
+           written == bytes.size;
 }
 
 void os_shorten(const char *path, size_t size) {

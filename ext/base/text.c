@@ -1,8 +1,8 @@
 /*
-** Text that is not terminated: comparing and trimming it, and reading numbers from it. Nothing here
-** depends on the locale.
+** Text that is not terminated: comparing, trimming and scanning it, and reading numbers from it.
+** Nothing here depends on the locale.
 **
-** A number is first split into a Literal. That gives either an exact scaled integer or the nearest
+** A number is first split into a Decimal. That gives either an exact scaled integer or the nearest
 ** double.
 */
 #include "base/base.h"
@@ -17,10 +17,6 @@ Text text_of(const char *string) {
 
 bool is_space(char c) {
     return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-char lower(char c) {
-    return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
 }
 
 bool text_same(Text a, Text b) {
@@ -90,117 +86,130 @@ size_t text_distance(Text a, Text b) {
     return cost[a.size][b.size];
 }
 
+Scanner scanner_of(Text text) {
+    const char *start = text.size ? text.data : "";
+    return (Scanner){start, start + text.size};
+}
+
+bool scan_minus(Scanner *in) {
+    return !scan_char(in, '+') && scan_char(in, '-');
+}
+
+Text scan_all_digits(Scanner *in) {
+    const char *start = in->at;
+    while (scan_at_digit(in))
+        in->at++;
+    return (Text){start, (size_t)(in->at - start)};
+}
+
 /* ---- Numbers --------------------------------------------------------------------------------- */
 
-/* No digit after this many can change how a double rounds, except by being non-zero. */
-enum { DECIDING_DIGITS = 780, LARGEST_EXPONENT = 100000000 };
-
-typedef struct {
-    bool negative;
-    bool plain; /* no point and no exponent */
-    Text whole, fraction;
-    int64_t exponent;
-} Literal;
-
-static bool take_char(Text *text, char c) {
-    if (text->size == 0 || lower(text->data[0]) != c)
-        return false;
-    *text = (Text){text->data + 1, text->size - 1};
-    return true;
+/* An e with no digits after it is not taken, as it may start a word. */
+static int64_t scan_exponent(Scanner *in) {
+    Scanner ahead = *in;
+    if (!scan_char(&ahead, 'e'))
+        return 0;
+    bool negative = scan_minus(&ahead);
+    Text digits = scan_all_digits(&ahead);
+    int64_t exponent = 0;
+    for (size_t i = 0; i < digits.size && exponent < INT32_MAX; i++)
+        exponent = exponent * 10 + (digits.data[i] - '0');
+    if (digits.size)
+        *in = ahead;
+    return negative ? -exponent : exponent;
 }
 
-static Text take_digits(Text *text) {
-    Text digits = {text->data, 0};
-    while (digits.size < text->size && is_digit(text->data[digits.size]))
-        digits.size++;
-    *text = (Text){text->data + digits.size, text->size - digits.size};
-    return digits;
+bool scan_decimal(Scanner *in, bool comma, Decimal *out) {
+    *out = (Decimal){.whole = scan_all_digits(in)};
+    if (scan_char(in, '.') || (comma && scan_char(in, ',')))
+        out->fraction = scan_all_digits(in);
+    out->point = (int64_t)out->whole.size + scan_exponent(in);
+    return out->whole.size + out->fraction.size > 0;
 }
 
-static bool take_sign(Text *text) {
-    return !take_char(text, '+') && take_char(text, '-');
+static int64_t decimal_size(const Decimal *number) {
+    return (int64_t)(number->whole.size + number->fraction.size);
 }
 
-static bool take_exponent(Text *text, int64_t *out) {
-    bool negative = take_sign(text);
-    Text digits = take_digits(text);
-    for (size_t i = 0; i < digits.size && *out < LARGEST_EXPONENT; i++)
-        *out = *out * 10 + (digits.data[i] - '0');
-    if (negative)
-        *out = -*out;
-    return digits.size > 0;
+/* The digits go on as zeros on both sides. */
+static int decimal_digit(const Decimal *number, int64_t i) {
+    int64_t split = (int64_t)number->whole.size;
+    if (i < 0 || i >= decimal_size(number))
+        return 0;
+    return (i < split ? number->whole.data[i] : number->fraction.data[i - split]) - '0';
 }
 
-static bool split_literal(Text text, Literal *out) {
-    if (text.size == 0)
-        return false;
-    *out = (Literal){.negative = take_sign(&text)};
-    out->whole = take_digits(&text);
-    out->plain = text.size == 0;
-    if (take_char(&text, '.'))
-        out->fraction = take_digits(&text);
-    if (out->whole.size + out->fraction.size == 0)
-        return false;
-    return (!take_char(&text, 'e') || take_exponent(&text, &out->exponent)) && text.size == 0;
-}
-
-static char digit_at(const Literal *literal, size_t i) {
-    size_t split = literal->whole.size;
-    return (char)(i < split ? literal->whole.data[i] : literal->fraction.data[i - split]);
-}
-
-static Wide literal_scaled(const Literal *literal, int scale) {
-    int64_t count = (int64_t)(literal->whole.size + literal->fraction.size);
-    int64_t kept = (int64_t)literal->whole.size + literal->exponent + scale;
-    Wide value = 0;
-    bool cut = false;
-    for (int64_t i = 0; i < count; i++) {
-        int digit = digit_at(literal, (size_t)i) - '0';
-        if (i < kept)
-            value = wide_min(value * 10 + digit, UNBOUNDED);
-        else if (digit)
-            cut = true;
+/* The fraction is worked from its last digit up. If the product is whole then so is every step. */
+bool decimal_scale(const Decimal *number, int64_t factor, Wide *out) {
+    int64_t size = decimal_size(number), fraction = 0;
+    Wide whole = 0;
+    bool exact = true;
+    for (int64_t i = 0; i < number->point && whole < UNBOUNDED && (i < size || whole); i++)
+        whole = whole * 10 + decimal_digit(number, i) * factor;
+    for (int64_t i = size - 1; i >= number->point && (i >= 0 || fraction); i--) {
+        fraction += decimal_digit(number, i) * factor;
+        exact &= fraction % 10 == 0;
+        fraction /= 10;
     }
-    for (int64_t i = count; i < kept && value && value < UNBOUNDED; i++)
-        value = wide_min(value * 10, UNBOUNDED);
-    return literal->negative ? -value - cut : value;
+    *out = wide_min(whole + fraction, UNBOUNDED);
+    return exact;
 }
 
 /* strtod() takes its decimal point from the locale, so it is given digits and an exponent only. */
-static double literal_to_double(const Literal *literal) {
+static double decimal_to_double(const Decimal *number) {
+    /* No digit after this many can change how a double rounds, except by being non-zero. */
+    enum { DECIDING_DIGITS = 780 };
     char digits[DECIDING_DIGITS + 32];
-    size_t count = literal->whole.size + literal->fraction.size, zeros = 0, used = 0;
-    while (zeros + 1 < count && digit_at(literal, zeros) == '0')
+    int64_t size = decimal_size(number), zeros = 0, used = 0;
+    while (zeros + 1 < size && decimal_digit(number, zeros) == 0)
         zeros++;
-    for (size_t i = zeros; i < count; i++) {
+    for (int64_t i = zeros; i < size; i++) {
         if (used < DECIDING_DIGITS)
-            digits[used++] = digit_at(literal, i);
-        else if (digit_at(literal, i) != '0')
+            digits[used++] = (char)('0' + decimal_digit(number, i));
+        else if (decimal_digit(number, i))
             digits[used - 1] = '1';
     }
-    int64_t exponent = literal->exponent + (int64_t)literal->whole.size - (int64_t)(zeros + used);
-    sqlite3_snprintf(32, digits + used, "e%lld", (sqlite3_int64)exponent);
-    double value = strtod(digits, NULL);
-    return literal->negative ? -value : value;
+    sqlite3_snprintf(32, digits + used, "e%lld", (sqlite3_int64)(number->point - zeros - used));
+    return strtod(digits, NULL);
+}
+
+typedef struct {
+    Decimal size;
+    bool negative;
+    bool plain; /* no point and no exponent */
+} Literal;
+
+static bool split_literal(Text text, Literal *out) {
+    Scanner in = scanner_of(text);
+    out->negative = scan_minus(&in);
+    bool found = scan_decimal(&in, false, &out->size) && scan_done(&in);
+    out->plain = out->size.whole.data + out->size.whole.size == in.end;
+    return found;
+}
+
+static Wide literal_scaled(const Literal *literal, int64_t factor) {
+    Wide size;
+    bool exact = decimal_scale(&literal->size, factor, &size);
+    return literal->negative ? -size - !exact : size;
 }
 
 OUT_OF_LINE bool number_parse(Text text, Value *out) {
     Literal literal;
     if (!split_literal(text, &literal))
         return false;
-    Wide whole = literal.plain ? literal_scaled(&literal, 0) : UNBOUNDED;
+    Wide whole = literal.plain ? literal_scaled(&literal, 1) : UNBOUNDED;
     if (whole == saturate(whole))
         *out = value_integer((int64_t)whole);
     else
-        *out = value_real(literal_to_double(&literal));
+        *out = value_real((literal.negative ? -1 : 1) * decimal_to_double(&literal.size));
     return true;
 }
 
-bool number_parse_scaled(Text text, int scale, Wide *out) {
+bool number_parse_scaled(Text text, int64_t factor, Wide *out) {
     Literal literal;
     if (!split_literal(text, &literal))
         return false;
-    *out = literal_scaled(&literal, scale);
+    *out = literal_scaled(&literal, factor);
     return true;
 }
 
@@ -213,14 +222,15 @@ bool number_is_missing(Text text) {
 }
 
 bool number_has_comma(Text text) {
+    Scanner in = scanner_of(text);
     bool comma = false;
-    take_sign(&text);
-    while (take_digits(&text).size) {
-        if (text.size == 0)
+    scan_minus(&in);
+    while (scan_all_digits(&in).size) {
+        if (scan_done(&in))
             return comma;
-        if (take_char(&text, ','))
+        if (scan_char(&in, ','))
             comma = true;
-        else if (!take_char(&text, '.') && !take_char(&text, ' '))
+        else if (!scan_char(&in, '.') && !scan_char(&in, ' '))
             return false;
     }
     return false;
@@ -230,7 +240,7 @@ bool number_is_too_long(Text text) {
     Literal literal;
     if (!split_literal(text, &literal) || !literal.plain)
         return false;
-    Wide whole = literal_scaled(&literal, 0);
+    Wide whole = literal_scaled(&literal, 1);
     return whole != saturate(whole);
 }
 

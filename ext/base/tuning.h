@@ -29,7 +29,7 @@ enum {
     PACKED_PERCENT = TUNE(85, 200),
 
     /* The results of rows in a packed block; and how many are packed at once, as far behind the
-       newest. */
+    ** newest. */
     PACKED_LEAST_RESULTS = TUNE(16, 2),
     PACKED_MOST_RESULTS = TUNE(1024, 9),
     PACKING_ROWS = TUNE(4096, 5),
@@ -37,8 +37,7 @@ enum {
     REPACKING_AGE = TUNE(32, 3),
 
     /* Windows in a packed block: usually, and where small commits rewrite it. Each may have about
-     *so
-     ** many bytes in memory before a block gets fewer. */
+    ** so many bytes in memory before a block gets fewer. */
     BLOCK_WINDOWS = TUNE(256, 6),
     SMALL_BLOCK_WINDOWS = TUNE(48, 5),
     WINDOW_BYTES = TUNE(320, 200),

@@ -50,23 +50,11 @@ bool checksum_strip(Slice *bytes, uint64_t seed) {
 /* ---- Values ---------------------------------------------------------------------------------- */
 
 Value value_string(ValueType type, Text text) {
-    return (Value){
-        .type = (int16_t)type, .size = (uint32_t)text.size, .bytes = (const uint8_t *)text.data};
-}
-
-Value value_of_bytes(ValueType type, Slice bytes, bool json) {
-    return (Value){
-        .type = (int16_t)type, .json = json, .size = (uint32_t)bytes.size, .bytes = bytes.data};
+    return value_of_bytes(type, text_bytes(text), false);
 }
 
 Text value_text(const Value *value) {
     return (Text){(const char *)value->bytes, value->size};
-}
-
-uint64_t real_bits(double real) {
-    uint64_t bits;
-    memcpy(&bits, &real, sizeof bits);
-    return bits;
 }
 
 static const char *const COLLATION_NAMES[] = {"BINARY", "NOCASE", "RTRIM"};
@@ -124,19 +112,9 @@ static Text without_trailing_spaces(Text text) {
     return text;
 }
 
-static Text collated(const Value *value, Collation collation) {
+static Slice collated(const Value *value, Collation collation) {
     Text text = value_text(value);
-    return collation == COLLATE_RTRIM ? without_trailing_spaces(text) : text;
-}
-
-static int compare_strings(Text a, Text b, Collation collation) {
-    size_t shared = a.size < b.size ? a.size : b.size;
-    int order = 0;
-    if (shared && collation == COLLATE_NOCASE)
-        order = sqlite3_strnicmp(a.data, b.data, (int)shared);
-    else if (shared)
-        order = memcmp(a.data, b.data, shared);
-    return order ? order : (a.size > b.size) - (a.size < b.size);
+    return text_bytes(collation == COLLATE_RTRIM ? without_trailing_spaces(text) : text);
 }
 
 /* Not inlined, so that the loops around its callers' quick cases stay small. */
@@ -147,7 +125,11 @@ OUT_OF_LINE static int value_compare_any(const Value *a, const Value *b, Collati
         return a->type - b->type;
     if (a->type == VALUE_BLOB)
         collation = COLLATE_BINARY;
-    return compare_strings(collated(a, collation), collated(b, collation), collation);
+    if (collation != COLLATE_NOCASE)
+        return slice_compare(collated(a, collation), collated(b, collation));
+    int shared = (int)(a->size < b->size ? a->size : b->size);
+    int order = shared ? sqlite3_strnicmp(value_text(a).data, value_text(b).data, shared) : 0;
+    return order ? order : (a->size > b->size) - (a->size < b->size);
 }
 
 inline int value_compare(const Value *a, const Value *b, Collation collation) {
@@ -195,7 +177,7 @@ uint64_t text_hash_loosely(Text text, Collation collation, uint64_t seed) {
     if (collation == COLLATE_NOCASE) /* which stops comparing at a NUL byte */
         text.size = strnlen(text.data, text.size);
     text = without_trailing_spaces(text);
-    Slice bytes = {(const uint8_t *)text.data, text.size};
+    Slice bytes = text_bytes(text);
     return bytes.size < LOWER_CASE_PIECE && !has_capital(bytes) ? hash_bytes(bytes, seed)
                                                                 : hash_in_lower_case(text, seed);
 }
@@ -212,23 +194,12 @@ uint64_t value_hash(const Value *value, Collation collation, uint64_t seed) {
     case VALUE_TEXT:
         if (collation == COLLATE_NOCASE)
             return text_hash_loosely(value_text(value), collation, seed);
-        return hash_bytes((Slice){value->bytes, collated(value, collation).size}, seed);
+        return hash_bytes(collated(value, collation), seed);
     case VALUE_BLOB:
         return hash_bytes((Slice){value->bytes, value->size}, ~seed);
     default:
         return seed;
     }
-}
-
-size_t value_room(const Value *value) {
-    return 1 + MAX_VARINT + (size_t)value->size;
-}
-
-size_t values_room(const Value *values, size_t count) {
-    size_t room = 0;
-    for (size_t i = 0; i < count; i++)
-        room += value_room(&values[i]);
-    return room;
 }
 
 int value_keep(Value *value, Arena *arena) {
@@ -251,24 +222,21 @@ void value_release(Value *value) {
     *value = (Value){0};
 }
 
-static void quote_text(Quoted *out, Text text) {
-    size_t shown = text.size < 100 ? text.size : 100;
-    while (shown && shown < text.size && (text.data[shown] & 0xc0) == 0x80)
-        shown--; /* stop between characters */
-    sqlite3_snprintf(sizeof out->text, out->text, "'%.*q%s'", (int)shown, text.data,
-                     shown < text.size ? "..." : "");
-}
-
 Quoted value_quote(const Value *value) {
     Quoted out = {"NULL"};
-    if (value->type == VALUE_INTEGER)
+    if (value->type == VALUE_INTEGER) {
         sqlite3_snprintf(sizeof out.text, out.text, "%lld", (sqlite3_int64)value->integer);
-    else if (value->type == VALUE_REAL)
+    } else if (value->type == VALUE_REAL) {
         sqlite3_snprintf(sizeof out.text, out.text, "%!.15g", value->real);
-    else if (value->type == VALUE_TEXT)
-        quote_text(&out, value_text(value));
-    else if (value->type == VALUE_BLOB)
+    } else if (value->type == VALUE_BLOB) {
         sqlite3_snprintf(sizeof out.text, out.text, "a blob of %u bytes", value->size);
+    } else if (value->type == VALUE_TEXT) {
+        uint32_t shown = value->size < 100 ? value->size : 100;
+        while (shown && shown < value->size && (value->bytes[shown] & 0xc0) == 0x80)
+            shown--; /* stop between characters */
+        sqlite3_snprintf(sizeof out.text, out.text, "'%.*q%s'", (int)shown, value->bytes,
+                         shown < value->size ? "..." : "");
+    }
     return out;
 }
 
@@ -413,10 +381,9 @@ void json_append_member(sqlite3_str *out, size_t index, const char *name, const 
 int json_result(sqlite3_context *context, sqlite3_str *json) {
     int rc = sqlite3_str_errcode(json);
     if (rc == SQLITE_OK) {
-        Text text = {sqlite3_str_value(json), (size_t)sqlite3_str_length(json)};
-        Value value = value_string(VALUE_TEXT, text);
-        value.json = true;
-        value_result(context, &value);
+        sqlite3_result_text(context, sqlite3_str_value(json), sqlite3_str_length(json),
+                            SQLITE_TRANSIENT);
+        sqlite3_result_subtype(context, JSON_SUBTYPE);
     }
     sqlite3_free(sqlite3_str_finish(json));
     return rc;

@@ -113,12 +113,6 @@ static size_t lmdb_overflow_pages(const Pages *pages, LmdbNode node) {
     return (size_t)((sizeof(LmdbPage) - 1 + (uint64_t)node.header.size) / pages->page_size + 1);
 }
 
-static int lmdb_compare(Slice a, Slice b) {
-    size_t shared = a.size < b.size ? a.size : b.size;
-    int order = shared ? memcmp(a.data, b.data, shared) : 0;
-    return order ? order : (a.size > b.size) - (a.size < b.size);
-}
-
 /*
 ** The first node of a leaf that is not before the key, or the child of a branch that covers it.
 ** This tries the same nodes as LMDB, and so ends where LMDB will even if they are out of order.
@@ -127,7 +121,7 @@ static size_t lmdb_search(const LmdbPage *page, Slice key) {
     size_t is_branch = page->kind == LMDB_BRANCH, low = is_branch, end = lmdb_node_count(page);
     while (low < end) {
         size_t middle = (low + end - 1) / 2;
-        int order = lmdb_compare(key, lmdb_node(page, middle).key);
+        int order = slice_compare(key, lmdb_node(page, middle).key);
         if (order == 0)
             return middle;
         if (order > 0)
@@ -247,10 +241,6 @@ typedef struct VisitedPage {
     bool changed; /* A deletion may have merged it with a neighbour, or moved nodes between them. */
 } VisitedPage;
 
-static int damaged_unless(bool sound) {
-    return sound ? 0 : MDB_CORRUPTED;
-}
-
 /* Notes a use of these pages. False if one has a use already, or is not before `end`. */
 static bool claim_pages(WriteCheck *check, size_t first, size_t count, size_t end) {
     if (!are_pages_below(first, count, end))
@@ -283,7 +273,7 @@ static bool is_tightly_packed(const Pages *pages, const LmdbPage *page) {
 
 /* The keys of the tree of free pages are numbers: the transactions that freed them. */
 static bool is_key_before(bool in_free_tree, Slice a, Slice b) {
-    return in_free_tree ? lmdb_word(a.data) < lmdb_word(b.data) : lmdb_compare(a, b) < 0;
+    return in_free_tree ? lmdb_word(a.data) < lmdb_word(b.data) : slice_compare(a, b) < 0;
 }
 
 /* The first key of a branch means nothing. */
@@ -377,8 +367,9 @@ static int check_tree_page(WriteCheck *check, VisitedPage *place) {
     if (!page || !claim_pages(check, place->number, 1, check->pages->count) ||
         !is_tightly_packed(check->pages, page) || !has_ordered_keys(page, place))
         return MDB_CORRUPTED;
-    return place->height > 1 ? list_children(check, page, place)
-                             : damaged_unless(claim_values(check, page, place->in_free_tree));
+    if (place->height > 1)
+        return list_children(check, page, place);
+    return claim_values(check, page, place->in_free_tree) ? 0 : MDB_CORRUPTED;
 }
 
 static int check_whole_tree(WriteCheck *check, VisitedPage *top) {
@@ -499,9 +490,14 @@ typedef struct {
 } Scrub;
 
 static bool blank_bytes(const Scrub *scrub, size_t from, size_t to) {
-    const uint8_t *bytes = scrub->used.pages->file + from;
-    return from >= to || (bytes[0] == 0 && memcmp(bytes, bytes + 1, to - from - 1) == 0) ||
-           os_write_zeros(scrub->file, from, to - from);
+    static const uint8_t ZEROS[4096];
+    for (; from < to; from += sizeof ZEROS) {
+        Slice zeros = {ZEROS, to - from < sizeof ZEROS ? to - from : sizeof ZEROS};
+        if (memcmp(scrub->used.pages->file + from, ZEROS, zeros.size) != 0 &&
+            !os_write(scrub->file, from, zeros))
+            return false;
+    }
+    return true;
 }
 
 static bool scrub_big_value(Scrub *scrub, LmdbNode node) {

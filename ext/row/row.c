@@ -3,30 +3,19 @@
 ** Source over a sorted list.
 **
 ** A row's body is a header and then its record. The header has the key's size, and the stamp as
-** distances from the row's own time and rowid, which are mostly zero. docs/format-blocks.md gives
-** the bytes.
+** distances from the row's own time and rowid, which are mostly zero. The bytes are given in
+** docs/internals/format-blocks.md.
 */
 #include "row/row.h"
 
 /* ---- Headers --------------------------------------------------------------------------------- */
 
-/* A row's flags: the kind of entry, and which parts of the stamp follow. */
+/*
+** A row's flags: the kind of entry, and which parts of the stamp follow. They take a byte only if
+** any is set, as the low bit of the key's size says.
+*/
 enum { ROW_KIND_MASK = 0x0f, ROW_HAS_SEALED = 0x10, ROW_HAS_FLUSHED = 0x20 };
 enum { ROW_HEADER_ROOM = 1 + 4 * MAX_VARINT + 8 };
-
-/* A size, and flags that take a byte only if any is set. */
-static uint8_t *put_flagged_size(uint8_t *out, size_t size, uint8_t flags) {
-    out = put_varint(out, (uint64_t)size << 1 | (flags != 0));
-    if (flags)
-        *out++ = flags;
-    return out;
-}
-
-static uint64_t read_flagged_size(Reader *reader, uint8_t *flags) {
-    uint64_t value = read_varint(reader);
-    *flags = value & 1 ? read_byte(reader) : 0;
-    return value >> 1;
-}
 
 Slice row_record(const Row *row) {
     return (Slice){row->body + row->record_start, row->size - row->record_start};
@@ -60,8 +49,8 @@ Entry row_entry(const Row *row) {
 
 bool row_decode(const Entry *entry, Row *out) {
     Reader reader = reader_of(entry->body);
-    uint8_t flags;
-    uint64_t key_size = read_flagged_size(&reader, &flags);
+    uint64_t first = read_varint(&reader), key_size = first >> 1;
+    uint8_t flags = first & 1 ? read_byte(&reader) : 0;
     out->at = entry->at;
     out->stamp.clock = (int64_t)((uint64_t)entry->at.time - (uint64_t)read_signed(&reader));
     out->stamp.sealed = entry->at.id - 1 - (flags & ROW_HAS_SEALED ? read_count(&reader) : 0);
@@ -82,7 +71,9 @@ static uint8_t *put_row_header(uint8_t *out, const Row *row, int64_t target) {
     int64_t in_batch = row->at.id - 1 - row->stamp.sealed;
     uint8_t flags =
         row->kind | (in_batch ? ROW_HAS_SEALED : 0) | (row->stamp.flushed ? ROW_HAS_FLUSHED : 0);
-    out = put_flagged_size(out, row->key_size, flags);
+    out = put_varint(out, (uint64_t)row->key_size << 1 | (flags != 0));
+    if (flags)
+        *out++ = flags;
     out = put_signed(out, (int64_t)((uint64_t)row->at.time - (uint64_t)row->stamp.clock));
     if (in_batch)
         out = put_varint(out, (uint64_t)in_batch);

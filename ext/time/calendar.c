@@ -6,9 +6,7 @@
 
 /* ---- Dates, for years of any size ------------------------------------------------------------ */
 
-/*
-** Years start in March here, so that a leap day comes last. The calendar repeats in a cycle of 400.
-*/
+/* Years start in March here, so that a leap day comes last. They repeat in a cycle of 400. */
 enum { DAYS_FROM_MARCH_OF_YEAR_0_TO_1970 = 719468 };
 
 int days_in_month(int64_t year, int month) {
@@ -50,26 +48,12 @@ Date date_of_days(int64_t days) {
 
 /* ---- From fields to a moment ----------------------------------------------------------------- */
 
-void calendar_set_day_of_year(CivilTime *time, int day) {
-    int month = 1;
-    for (; month < 12 && day > days_in_month(time->year, month); month++)
-        day -= days_in_month(time->year, month);
-    time->month = month;
-    time->day = day;
-}
-
 static bool hour_exists(const CivilTime *time) {
     if (time->meridiem != MERIDIEM_NONE)
         return time->hour >= 1 && time->hour <= 12;
     if (time->hour == 24)
         return time->minute == 0 && time->second == 0 && time->nanos == 0;
     return time->hour < 24;
-}
-
-static int hour_of_day(const CivilTime *time) {
-    if (time->meridiem == MERIDIEM_NONE)
-        return time->hour;
-    return time->hour % 12 + (time->meridiem == MERIDIEM_PM ? 12 : 0);
 }
 
 /* Day 0 comes after the month before, as day 32 comes after its own. */
@@ -90,7 +74,10 @@ TimeFault calendar_instant(const CivilTime *time, Instant *out) {
         return TIME_NO_SUCH_DATE;
     if (time->offset > MAX_WRITTEN_OFFSET || time->offset < -MAX_WRITTEN_OFFSET)
         return TIME_BAD_OFFSET;
-    int second_of_day = hour_of_day(time) * 3600 + time->minute * 60 + time->second;
+    int hour = time->hour;
+    if (time->meridiem != MERIDIEM_NONE)
+        hour = hour % 12 + (time->meridiem == MERIDIEM_PM ? 12 : 0);
+    int second_of_day = hour * 3600 + time->minute * 60 + time->second;
     int64_t days = date_to_days((Date){time->year, time->month, time->day});
     int64_t seconds = days * SECONDS_IN_DAY + second_of_day - time->offset;
 
@@ -101,31 +88,14 @@ TimeFault calendar_instant(const CivilTime *time, Instant *out) {
     return TIME_OK;
 }
 
-TimeFault calendar_named_instant(const CivilTime *time, Text zone_name, Instant *out) {
-    Instant instant;
-    TimeFault fault = calendar_instant(time, &instant);
-    if (fault != TIME_OK)
-        return fault;
-    *out = (Instant){instant.seconds, instant.nanos, .local = true, .zone_name = zone_name};
-    return TIME_UNKNOWN_ZONE;
-}
-
 /* ---- Scanning characters --------------------------------------------------------------------- */
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define NARROW_NO_BREAK_SPACE "\xe2\x80\xaf" /* browsers and Java put it before AM and PM */
 
-size_t scan_count_digits(const Scanner *in) {
-    Scanner ahead = *in;
-    while (scan_at_digit(&ahead))
-        ahead.at++;
-    return (size_t)(ahead.at - in->at);
-}
-
 bool scan_digits(Scanner *in, int least, int most, int *value) {
     Scanner ahead = *in;
-    int number = 0;
-    int count = 0;
+    int number = 0, count = 0;
     for (; count < most && scan_at_digit(&ahead); count++)
         number = number * 10 + (*ahead.at++ - '0');
     if (count < least)
@@ -137,7 +107,7 @@ bool scan_digits(Scanner *in, int least, int most, int *value) {
 
 static bool scan_blank(Scanner *in) {
     int c = scan_peek(in);
-    if (c == ' ' || (c >= '\t' && c <= '\r'))
+    if (is_space((char)c))
         return scan_char(in, c);
     return c >= 0x80 && (scan_text(in, NO_BREAK_SPACE) || scan_text(in, NARROW_NO_BREAK_SPACE));
 }
@@ -223,7 +193,7 @@ bool scan_nanos(Scanner *in, int32_t *nanos) {
     if (!scan_digits(in, 1, 9, &digits))
         return false;
     *nanos = digits * scale[in->at - start - 1];
-    in->at += scan_count_digits(in);
+    scan_all_digits(in);
     return true;
 }
 
@@ -235,29 +205,19 @@ bool scan_fraction(Scanner *in, int32_t *nanos) {
     return true;
 }
 
-static bool scan_offset_size(Scanner *in, int *size) {
-    int hours = 0;
-    int minutes = 0;
-    int seconds = 0;
-    bool packed = scan_count_digits(in) > 2;
-    if (!scan_digits(in, 1, 2, &hours))
-        return false;
-    if ((packed || scan_char(in, ':')) && !scan_digits(in, 2, 2, &minutes))
-        return false;
-    if (!packed && scan_char(in, ':') && !scan_digits(in, 2, 2, &seconds))
-        return false;
-    *size = hours * 3600 + minutes * 60 + seconds;
-    return hours < 24 && minutes < 60 && seconds < 60 && !scan_at_digit(in);
-}
-
 bool scan_offset(Scanner *in, int *offset) {
     Scanner ahead = *in;
     bool west = scan_char(&ahead, '-');
-    int size;
-    if (!(west || scan_char(&ahead, '+')) || !scan_offset_size(&ahead, &size))
+    int hours = 0, minutes = 0, seconds = 0;
+    if (!(west || scan_char(&ahead, '+')) || !scan_digits(&ahead, 1, 2, &hours))
+        return false;
+    bool packed = scan_at_digit(&ahead);
+    if (((packed || scan_char(&ahead, ':')) && !scan_digits(&ahead, 2, 2, &minutes)) ||
+        (!packed && scan_char(&ahead, ':') && !scan_digits(&ahead, 2, 2, &seconds)) || hours > 23 ||
+        minutes > 59 || seconds > 59 || scan_at_digit(&ahead))
         return false;
     *in = ahead;
-    *offset = west ? -size : size;
+    *offset = (west ? -1 : 1) * (hours * 3600 + minutes * 60 + seconds);
     return true;
 }
 
@@ -265,21 +225,11 @@ bool scan_utc_name(Scanner *in) {
     return scan_at_letter(in) && scan_word(in, "z utc gmt ut");
 }
 
-bool scan_us_zone_name(Scanner *in, int *offset) {
-    static const char *const from_east_to_west[] = {"edt", "est cdt", "cst mdt", "mst pdt", "pst"};
-    for (int i = 0; i < 5; i++) {
-        if (scan_word(in, from_east_to_west[i])) {
-            *offset = -(4 + i) * 3600;
-            return true;
-        }
-    }
-    return false;
-}
-
-bool scan_any_zone_name(Scanner *in) {
-    if (!scan_letters(in))
-        return false;
-    while (scan_char(in, '/') || scan_char(in, '_'))
+bool scan_zone_name(Scanner *in, Text *name) {
+    const char *start = in->at;
+    bool found = scan_letters(in);
+    while (found && (scan_char(in, '/') || scan_char(in, '_')))
         scan_letters(in);
-    return true;
+    *name = (Text){start, (size_t)(in->at - start)};
+    return found;
 }

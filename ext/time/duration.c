@@ -1,13 +1,13 @@
 /*
-** Reads lengths of time: 10 minutes, 1h30m, 1.5 hours, PT10M, 250 or unbounded. A length is a sum
-** of terms, each a decimal number and a unit. The arithmetic is exact, so a length that is not a
-** whole number of nanoseconds is refused instead of rounded.
+** Reads lengths of time, such as 10 minutes, 1h30m, 1.5 hours, PT10M, 250 or unbounded, as steps of
+** a time column, and writes them for messages. A length is a sum of terms, each a decimal number
+** and a unit. The arithmetic is exact, so a length that is not a whole number of nanoseconds is
+** refused instead of rounded.
 */
 #include "time/internal.h"
 
 #define NANOS_IN_MINUTE (60 * NANOS_IN_SECOND)
 #define NANOS_IN_HOUR (60 * NANOS_IN_MINUTE)
-#define NANOS_IN_DAY (24 * NANOS_IN_HOUR)
 #define NANOS_IN_WEEK (7 * NANOS_IN_DAY)
 
 /* Months have no one length. These sort above the other units, and say how many months they are. */
@@ -15,118 +15,35 @@
 
 static const char NOT_A_DURATION[] = "is not a duration such as 10 minutes, '1h30m' or unbounded";
 static const char NEGATIVE_DURATION[] = "must not be negative";
-static const char NO_UNIT[] = "needs a unit after each number: ns, us, ms, s, m, h, d or w";
-static const char UNITS_OUT_OF_ORDER[] =
-    "must give each unit once, from the longest to the shortest";
-static const char NO_FIXED_LENGTH[] = "cannot be in months or years, whose length varies; use days";
-static const char PART_OF_MONTH[] = "must be a whole number of months";
-static const char MONTHS_AND_MORE[] = "cannot mix months or years with shorter units";
 static const char MONTHS_OR_MINUTES[] =
     "an upper-case M or MS is ambiguous; write months, minutes or milliseconds";
-static const char TOO_FINE[] = "is finer than a nanosecond";
-static const char TOO_MANY_DECIMALS[] = "has more than 9 decimal places";
-
-/* ---- Exact decimals -------------------------------------------------------------------------- */
-
-typedef struct {
-    const char *whole, *fraction;
-    int64_t whole_size, size; /* in digits: before the mark, and in all */
-    int64_t point;            /* how many digits stand before the point, after the exponent */
-} Decimal;
-
-static int64_t scan_exponent(Scanner *in) {
-    Scanner ahead = *in;
-    if (!scan_char(&ahead, 'e'))
-        return 0;
-    bool negative = !scan_char(&ahead, '+') && scan_char(&ahead, '-');
-    int64_t exponent = 0;
-    int digit;
-    while (scan_digits(&ahead, 1, 1, &digit)) {
-        *in = ahead;
-        if (exponent < INT32_MAX)
-            exponent = exponent * 10 + digit;
-    }
-    return negative ? -exponent : exponent;
-}
-
-/* A comma is a decimal mark only in ISO 8601: elsewhere 1,500 could mean two things. */
-static bool scan_decimal(Scanner *in, bool iso, Decimal *number) {
-    number->whole = in->at;
-    number->whole_size = (int64_t)scan_count_digits(in);
-    in->at += number->whole_size;
-    bool has_mark = scan_char(in, '.') || (iso && scan_char(in, ','));
-    int64_t fraction_size = has_mark ? (int64_t)scan_count_digits(in) : 0;
-    number->fraction = in->at;
-    in->at += fraction_size;
-    number->size = number->whole_size + fraction_size;
-    number->point = number->whole_size + scan_exponent(in);
-    return number->size > 0;
-}
-
-/* The digits go on as zeros on both sides. */
-static int decimal_digit(const Decimal *number, int64_t i) {
-    if (i < 0 || i >= number->size)
-        return 0;
-    return (i < number->whole_size ? number->whole[i] : number->fraction[i - number->whole_size]) -
-           '0';
-}
-
-static Wide scale_whole_part(const Decimal *number, int64_t unit) {
-    Wide amount = 0;
-    for (int64_t i = 0; i < number->point && amount < UNBOUNDED; i++) {
-        if (i >= number->size && amount == 0)
-            break;
-        amount = amount * 10 + (Wide)decimal_digit(number, i) * unit;
-    }
-    return amount;
-}
-
-/* Works from the last digit up. If the product is whole then so is every step, else it is -1. */
-static int64_t scale_fraction(const Decimal *number, int64_t unit) {
-    int64_t amount = 0;
-    for (int64_t i = number->size - 1; i >= number->point && (i >= 0 || amount != 0); i--) {
-        amount += decimal_digit(number, i) * unit;
-        if (amount % 10 != 0)
-            return -1;
-        amount /= 10;
-    }
-    return amount;
-}
-
-/* Adds number × unit, unless that is not whole. */
-static bool add_scaled(Wide *total, const Decimal *number, int64_t unit) {
-    int64_t fraction = scale_fraction(number, unit);
-    if (fraction < 0)
-        return false;
-    *total = wide_min(UNBOUNDED, *total + scale_whole_part(number, unit) + fraction);
-    return true;
-}
 
 /* ---- Units ----------------------------------------------------------------------------------- */
 
-/* A unit's length in nanoseconds, or 0 if none comes next. */
+/* From the shortest. The first word is the one that is written. */
+static const struct {
+    const char *words;
+    int64_t nanos;
+} DURATION_UNITS[] = {
+    {"nanosecond nanoseconds ns nsec nsecs nano nanos", 1},
+    /* The micro sign and the Greek mu look the same. */
+    {"microsecond microseconds us \xc2\xb5s \xce\xbcs usec usecs micro micros", 1000},
+    {"millisecond milliseconds ms msec msecs milli millis", 1000000},
+    {"second seconds s sec secs", NANOS_IN_SECOND},
+    {"minute minutes m min mins", NANOS_IN_MINUTE},
+    {"hour hours h hr hrs", NANOS_IN_HOUR},
+    {"day days d", NANOS_IN_DAY},
+    {"week weeks w wk wks", NANOS_IN_WEEK},
+    {"month months mo mos mon mons", UNIT_OF_MONTHS(1)},
+    {"quarter quarters", UNIT_OF_MONTHS(3)},
+    {"year years y yr yrs", UNIT_OF_MONTHS(12)},
+};
+
+/* These give a unit's length in nanoseconds, or 0 if none comes next. */
 static int64_t scan_worded_unit(Scanner *in) {
-    static const struct {
-        const char *words;
-        int64_t nanos;
-    } units[] = {
-        {"ns nsec nsecs nano nanos nanosecond nanoseconds", 1},
-        /* The micro sign and the Greek mu look the same. */
-        {"us \xc2\xb5s \xce\xbcs usec usecs micro micros microsecond microseconds", 1000},
-        {"ms msec msecs milli millis millisecond milliseconds", 1000000},
-        {"s sec secs second seconds", NANOS_IN_SECOND},
-        {"m min mins minute minutes", NANOS_IN_MINUTE},
-        {"h hr hrs hour hours", NANOS_IN_HOUR},
-        {"d day days", NANOS_IN_DAY},
-        {"w wk wks week weeks", NANOS_IN_WEEK},
-        {"mo mos mon mons month months", UNIT_OF_MONTHS(1)},
-        {"quarter quarters", UNIT_OF_MONTHS(3)},
-        {"y yr yrs year years", UNIT_OF_MONTHS(12)},
-    };
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        if (scan_word(in, units[i].words))
-            return units[i].nanos;
-    }
+    for (size_t i = 0; i < COUNT_OF(DURATION_UNITS); i++)
+        if (scan_word(in, DURATION_UNITS[i].words))
+            return DURATION_UNITS[i].nanos;
     return 0;
 }
 
@@ -143,58 +60,55 @@ static int64_t scan_iso_unit(Scanner *in, bool after_t) {
 /* ---- Spellings ------------------------------------------------------------------------------- */
 
 typedef struct {
-    Wide nanos, months;
-    Wide day_nanos; /* the part of `nanos` that was written in days or weeks */
+    Scanner in;
+    Duration sum;
     int64_t last_unit;
-    bool takes_months; /* as a window does; an upper-case M is then refused too */
-} DurationSum;
+    bool takes_months;
+} DurationReading;
 
 /* Order matters because case does not: it keeps 1M2d from being read as a minute and two days. */
-static const char *add_term(DurationSum *sum, const Decimal *number, int64_t unit) {
-    if (unit > NANOS_IN_WEEK && !sum->takes_months)
-        return NO_FIXED_LENGTH;
-    if (unit >= sum->last_unit)
-        return UNITS_OUT_OF_ORDER;
-    sum->last_unit = unit;
-    if (unit > NANOS_IN_WEEK)
-        return add_scaled(&sum->months, number, unit - NANOS_IN_WEEK) ? NULL : PART_OF_MONTH;
-    if (!add_scaled(&sum->nanos, number, unit))
-        return TOO_FINE;
+static const char *add_term(DurationReading *r, const Decimal *number, int64_t unit) {
+    bool is_months = unit > NANOS_IN_WEEK;
+    if (is_months && !r->takes_months)
+        return "cannot be in months or years, whose length varies; use days";
+    if (unit >= r->last_unit)
+        return "must give each unit once, from the longest to the shortest";
+    r->last_unit = unit;
+    Wide term, *total = is_months ? &r->sum.months : &r->sum.amount;
+    if (!decimal_scale(number, is_months ? unit - NANOS_IN_WEEK : unit, &term))
+        return is_months ? "must be a whole number of months" : "is finer than a nanosecond";
+    *total = wide_min(UNBOUNDED, *total + term);
     if (unit >= NANOS_IN_DAY)
-        sum->day_nanos = sum->nanos;
+        r->sum.day_amount = r->sum.amount;
     return NULL;
 }
 
-static bool is_zero(const Decimal *number) {
-    Wide amount = 0;
-    return add_scaled(&amount, number, 1) && amount == 0;
-}
-
-/* What follows the P of P1DT2H. Some writers give every unit, so 0Y and 0M pass. */
-static const char *read_iso(Scanner *in, DurationSum *sum) {
+/*
+** What follows the P of P1DT2H. Some writers give every unit, so 0Y and 0M pass. Only here is a
+** comma a decimal mark: elsewhere 1,500 could mean two things.
+*/
+static const char *read_iso(DurationReading *r) {
+    Scanner *in = &r->in;
     bool after_t = false;
     do {
         after_t = after_t || scan_char(in, 't');
         Decimal number;
+        Wide count;
         if (scan_char(in, '-'))
             return NEGATIVE_DURATION;
         int64_t unit = scan_decimal(in, true, &number) ? scan_iso_unit(in, after_t) : 0;
         if (unit == 0)
             return NOT_A_DURATION;
-        const char *fault =
-            unit > NANOS_IN_WEEK && is_zero(&number) ? NULL : add_term(sum, &number, unit);
+        bool no_months = unit > NANOS_IN_WEEK && decimal_scale(&number, 1, &count) && count == 0;
+        const char *fault = no_months ? NULL : add_term(r, &number, unit);
         if (fault)
             return fault;
     } while (!scan_done(in));
     return NULL;
 }
 
-/* In pandas, M and MS are months. */
-static bool may_mean_months(const char *word, size_t size) {
-    return word[0] == 'M' && (size == 1 || (size == 2 && word[1] == 'S'));
-}
-
-static const char *read_worded_term(Scanner *in, DurationSum *sum) {
+static const char *read_worded_term(DurationReading *r) {
+    Scanner *in = &r->in;
     Decimal number;
     if (scan_char(in, '-'))
         return NEGATIVE_DURATION;
@@ -204,78 +118,130 @@ static const char *read_worded_term(Scanner *in, DurationSum *sum) {
     const char *word = in->at;
     int64_t unit = scan_worded_unit(in);
     if (unit == 0)
-        return scan_done(in) || scan_at_letter(in) ? NO_UNIT : NOT_A_DURATION;
-    if (sum->takes_months && may_mean_months(word, (size_t)(in->at - word)))
-        return MONTHS_OR_MINUTES;
-    return add_term(sum, &number, unit);
+        return scan_done(in) || scan_at_letter(in)
+                   ? "needs a unit after each number: ns, us, ms, s, m, h, d or w"
+                   : NOT_A_DURATION;
+    /* In pandas, M and MS are months. */
+    size_t size = (size_t)(in->at - word);
+    bool may_mean_months = size <= 2 && memcmp(word, "MS", size) == 0;
+    return r->takes_months && may_mean_months ? MONTHS_OR_MINUTES : add_term(r, &number, unit);
 }
 
 /* 1h30m, 1 hour 30 minutes, or 1 day, 2 hours and 3 minutes. */
-static const char *read_worded(Scanner *in, DurationSum *sum) {
+static const char *read_worded(DurationReading *r) {
     for (;;) {
-        const char *fault = read_worded_term(in, sum);
-        if (fault || scan_done(in))
+        const char *fault = read_worded_term(r);
+        if (fault || scan_done(&r->in))
             return fault;
-        scan_char(in, ',');
-        scan_blanks(in);
-        if (scan_word(in, "and"))
-            scan_blanks(in);
+        scan_char(&r->in, ',');
+        scan_blanks(&r->in);
+        if (scan_word(&r->in, "and"))
+            scan_blanks(&r->in);
     }
 }
 
-static Scanner trimmed(const char *text, size_t size) {
-    Scanner in = {text, text + size};
-    scan_blanks(&in);
-    while (!scan_done(&in) && (in.end[-1] == ' ' || (in.end[-1] >= '\t' && in.end[-1] <= '\r')))
-        in.end--;
-    return in;
-}
-
-static const char *read_terms(const char *text, size_t size, DurationSum *sum, Duration *out) {
-    if (size == 0)
-        return NOT_A_DURATION;
-    Scanner in = trimmed(text, size);
-    if (scan_word(&in, "unbounded")) {
-        *out = (Duration){DURATION_UNBOUNDED, 0};
-        return scan_done(&in) ? NULL : NOT_A_DURATION;
+const char *duration_parse(Text text, bool takes_months, Duration *out) {
+    DurationReading r = {
+        .in = scanner_of(text_trim(text)), .last_unit = INT64_MAX, .takes_months = takes_months};
+    scan_blanks(&r.in);
+    if (scan_word(&r.in, "unbounded")) {
+        *out = (Duration){.kind = DURATION_UNBOUNDED};
+        return scan_done(&r.in) ? NULL : NOT_A_DURATION;
     }
-    if (scan_char(&in, '+'))
-        scan_blanks(&in);
+    if (scan_char(&r.in, '+'))
+        scan_blanks(&r.in);
 
-    Scanner ahead = in;
+    Scanner ahead = r.in;
     Decimal number;
     if (scan_decimal(&ahead, false, &number) && scan_done(&ahead)) {
-        *out = (Duration){DURATION_BARE, 0};
-        return add_scaled(&out->amount, &number, NANOS_IN_SECOND) ? NULL : TOO_MANY_DECIMALS;
+        *out = (Duration){.kind = DURATION_BARE};
+        bool exact = decimal_scale(&number, NANOS_IN_SECOND, &out->amount);
+        return exact ? NULL : "has more than 9 decimal places";
     }
-    sum->last_unit = INT64_MAX;
-    const char *fault = scan_char(&in, 'p') ? read_iso(&in, sum) : read_worded(&in, sum);
-    *out = (Duration){DURATION_WORDED, sum->nanos};
+    const char *fault = scan_char(&r.in, 'p') ? read_iso(&r) : read_worded(&r);
+    *out = r.sum;
     return fault;
-}
-
-const char *duration_parse(const char *text, size_t size, Duration *out) {
-    return read_terms(text, size, &(DurationSum){0}, out);
 }
 
 const char *duration_check_new(Text text) {
     text = text_trim(text);
-    bool negative = text.size && text.data[0] == '-';
-    const char *problem = period_parse(text.data + negative, text.size - negative, &(Period){0});
+    if (text.size && text.data[0] == '-')
+        text = (Text){text.data + 1, text.size - 1};
+    const char *problem = duration_parse(text, true, &(Duration){0});
     return problem == MONTHS_OR_MINUTES ? problem : NULL;
 }
 
-const char *period_parse(const char *text, size_t size, Period *out) {
-    DurationSum sum = {.takes_months = true};
+/* ---- As steps -------------------------------------------------------------------------------- */
+
+/* Longer than the distance between any two times, yet finite. */
+#define LONGEST_DURATION ((Wide)1 << 66)
+
+const char *time_scale_duration(const TimeScale *scale, Text text, Wide *out) {
     Duration duration;
-    const char *fault = read_terms(text, size, &sum, &duration);
-    if (fault)
-        return fault;
-    *out = (Period){PERIOD_ELAPSED, sum.months};
-    if (sum.months)
-        out->kind = PERIOD_MONTHS;
-    else if (sum.day_nanos)
-        out->kind = sum.day_nanos == sum.nanos && sum.nanos % NANOS_IN_DAY == 0 ? PERIOD_DAYS
-                                                                                : PERIOD_MIXED;
-    return sum.months && sum.nanos ? MONTHS_AND_MORE : NULL;
+    const char *problem = duration_parse(text, false, &duration);
+    if (problem)
+        return problem;
+    if (duration.kind == DURATION_UNBOUNDED || duration.amount == 0) {
+        *out = duration.kind == DURATION_UNBOUNDED ? UNBOUNDED : 0;
+        return NULL;
+    }
+    bool bare = duration.kind == DURATION_BARE;
+    if (bare && scale->days && scale->kind != SCALE_CALENDAR) {
+        duration.amount = wide_min(duration.amount * SECONDS_IN_DAY, UNBOUNDED);
+        bare = false;
+    }
+    if (bare && scale->kind == SCALE_CALENDAR && scale->hint != HINT_NO_TIMES)
+        return "a duration on calendar time needs a unit, as in 10 minutes";
+    int64_t step =
+        bare ? NANOS_IN_SECOND / time_scale_steps_per_number(scale) : time_scale_step(scale);
+    if (step == 0)
+        return time_scale_lacks_unit(scale);
+    if (duration.amount < UNBOUNDED && duration.amount % step != 0)
+        return "is not a whole number of _time steps";
+    *out = wide_min(duration.amount / step, LONGEST_DURATION);
+    return NULL;
+}
+
+const char *time_scale_signed_duration(const TimeScale *scale, Text text, Wide *out) {
+    text = text_trim(text);
+    if (text.size == 0 || text.data[0] != '-')
+        return time_scale_duration(scale, text, out);
+    Wide size = 0;
+    const char *problem = time_scale_duration(scale, (Text){text.data + 1, text.size - 1}, &size);
+    if (problem)
+        return problem;
+    if (is_unbounded(size))
+        return "cannot be both negative and unbounded";
+    *out = -size;
+    return NULL;
+}
+
+static Quoted describe_words(Wide nanos) {
+    enum { SECONDS = 3, DAYS = 6 }; /* among DURATION_UNITS */
+    size_t unit = nanos ? DAYS : SECONDS;
+    while (nanos % DURATION_UNITS[unit].nanos != 0)
+        unit--;
+    const char *words = DURATION_UNITS[unit].words;
+    sqlite3_uint64 count = (sqlite3_uint64)(nanos / DURATION_UNITS[unit].nanos);
+    Quoted out;
+    sqlite3_snprintf(sizeof out.text, out.text, "%llu %.*s%s", count, (int)strcspn(words, " "),
+                     words, count == 1 ? "" : "s");
+    return out;
+}
+
+Quoted time_scale_describe(const TimeScale *scale, Wide steps) {
+    if (steps > UINT64_MAX)
+        return (Quoted){"unbounded"};
+    int64_t step = time_scale_step(scale);
+    if (scale->kind == SCALE_CALENDAR || scale->days)
+        return describe_words(steps * step);
+    sqlite3_uint64 count = (uint64_t)steps, factor = (uint64_t)time_scale_steps_per_number(scale);
+    Quoted out;
+    sqlite3_snprintf(sizeof out.text, out.text, "%llu.%09llu", count / factor,
+                     count % factor * (NANOS_IN_SECOND / factor));
+    char *end = trim_fraction(out.text);
+    if (step)
+        sqlite3_snprintf((int)(out.text + sizeof out.text - end), end, " (%s)",
+                         describe_words(steps * step).text);
+    return out;
 }

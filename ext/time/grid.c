@@ -64,10 +64,7 @@ static Wide calendar_edge(const Grid *grid, Wide index, bool end) {
     return moment_reaching(grid, end ? local_end(grid, index) : local_start(grid, index));
 }
 
-/*
-** The greatest index whose start, or end, is no later than the time. The first guess is at most
-** days off.
-*/
+/* The last index whose start, or end, is no later than the time. The guess is at most days off. */
 static Wide calendar_search(const Grid *grid, Wide time, bool end) {
     time = clamp(time, CALENDAR_LIMIT);
     Wide index =
@@ -217,24 +214,25 @@ static int refuse_length(const LengthOption *written, const char *problem, char 
                 problem);
 }
 
-static const char *read_months(const TimeScale *scale, Wide months, GridLength *out) {
-    if (!time_scale_step(scale))
-        return time_scale_lacks_unit(scale);
-    if (months > MAX_MONTHS)
-        return "must be at most 10000 years";
-    *out = (GridLength){months, months * SECONDS_IN_MEAN_MONTH * time_scale_second(scale)};
-    return NULL;
-}
-
 static const char *read_length(const TimeScale *scale, LengthOption *written) {
-    Period period;
-    const char *problem = period_parse(written->text.data, written->text.size, &period);
+    Duration duration;
+    const char *problem = duration_parse(written->text, true, &duration);
     if (problem)
         return problem;
-    written->on_calendar = period.kind == PERIOD_DAYS || period.kind == PERIOD_MONTHS;
-    if (period.kind == PERIOD_MONTHS)
-        return read_months(scale, period.months, &written->length);
-    if (period.kind == PERIOD_MIXED && zone_varies(scale->zone))
+    Wide months = duration.months, days = duration.day_amount;
+    written->on_calendar = months || (days && days == duration.amount && days % NANOS_IN_DAY == 0);
+    if (months) {
+        if (duration.amount)
+            return "cannot mix months or years with shorter units";
+        if (!time_scale_step(scale))
+            return time_scale_lacks_unit(scale);
+        if (months > MAX_MONTHS)
+            return "must be at most 10000 years";
+        written->length =
+            (GridLength){months, months * SECONDS_IN_MEAN_MONTH * time_scale_second(scale)};
+        return NULL;
+    }
+    if (days && !written->on_calendar && zone_varies(scale->zone))
         return "days differ in length in this time_zone; give whole days, or hours";
     Wide *steps = &written->length.steps;
     problem = time_scale_duration(scale, written->text, steps);
@@ -259,19 +257,6 @@ static bool kinds_clash(const TimeScale *scale, const LengthOption *every,
     return zone_varies(scale->zone) || (size->length.months && every->length.steps % day != 0);
 }
 
-static int check_together(const TimeScale *scale, const LengthOption *every,
-                          const LengthOption *size, char **error) {
-    if (kinds_clash(scale, every, size))
-        return fail(error, SQLITE_ERROR,
-                    "every = %.*s and size = %.*s must be of one kind: days, weeks and months "
-                    "follow the calendar, while hours and shorter units do not",
-                    TEXT_ARGS(every->text), TEXT_ARGS(size->text));
-    if (size->length.steps > every->length.steps * MAX_OVERLAPPING_WINDOWS)
-        return refuse_length(size, "at most 10,000 windows may overlap; raise every or lower size",
-                             error);
-    return SQLITE_OK;
-}
-
 static int parse_origin(const TimeScale *scale, Text text, Grid *grid, char **error) {
     Value value = value_string(VALUE_TEXT, text);
     int64_t time = 0;
@@ -288,11 +273,10 @@ static int parse_origin(const TimeScale *scale, Text text, Grid *grid, char **er
 
 static bool names_offset(const TimeScale *scale, Text origin) {
     Instant instant;
-    TimeFault fault = TIME_UNREADABLE;
-    if (scale->format)
-        fault = time_format_parse(scale->format, origin.data, origin.size, &instant);
+    TimeFault fault =
+        scale->format ? timestamp_parse(scale->format, origin, &instant) : TIME_UNREADABLE;
     if (fault == TIME_UNREADABLE && !number_parse(origin, &(Value){0}))
-        fault = timestamp_parse(origin.data, origin.size, &instant);
+        fault = timestamp_parse(NULL, origin, &instant);
     return fault == TIME_OK ? !instant.local : fault == TIME_UNKNOWN_ZONE;
 }
 
@@ -330,7 +314,14 @@ int grid_parse(const TimeScale *scale, GridOptions options, Grid *out, char **er
                            .text = options.size.size ? options.size : options.every};
     TRY(parse_length(scale, &apart, error));
     TRY(parse_length(scale, &length, error));
-    TRY(check_together(scale, &apart, &length, error));
+    if (kinds_clash(scale, &apart, &length))
+        return fail(error, SQLITE_ERROR,
+                    "every = %.*s and size = %.*s must be of one kind: days, weeks and months "
+                    "follow the calendar, while hours and shorter units do not",
+                    TEXT_ARGS(apart.text), TEXT_ARGS(length.text));
+    if (length.length.steps > apart.length.steps * MAX_OVERLAPPING_WINDOWS)
+        return refuse_length(
+            &length, "at most 10,000 windows may overlap; raise every or lower size", error);
     *out = grid_of(scale, options, &apart, length.length);
     return options.origin.size ? parse_origin(scale, options.origin, out, error) : SQLITE_OK;
 }
@@ -343,16 +334,15 @@ static bool scan_start_of(Scanner *in) {
 }
 
 bool lookback_is_written(Text text) {
-    Period period = {0};
-    period_parse(text.data, text.size, &period); /* lookback_parse() reports any fault */
-    return period.kind == PERIOD_MONTHS ||
-           scan_start_of(&(Scanner){text.data, text.data + text.size});
+    Scanner in = scanner_of(text);
+    Duration duration;
+    return (!duration_parse(text, true, &duration) && duration.months) || scan_start_of(&in);
 }
 
 const char *lookback_parse(const TimeScale *scale, Text text, Lookback *out) {
     static const char *const LENGTHS[] = {"1 hour",  "1 day",     "1 week",
                                           "1 month", "1 quarter", "1 year"};
-    Scanner in = {text.data, text.data + text.size};
+    Scanner in = scanner_of(text);
     LengthOption written = {.text = text};
     out->to_date = scan_start_of(&in);
     if (out->to_date) {

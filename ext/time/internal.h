@@ -4,6 +4,7 @@
 #include "time/time.h"
 
 #define NANOS_IN_SECOND INT64_C(1000000000)
+#define NANOS_IN_DAY (SECONDS_IN_DAY * NANOS_IN_SECOND)
 
 /* ---- Dates, and the fields of a written time ------------------------------------------------- */
 
@@ -47,57 +48,15 @@ typedef struct {
     int offset; /* seconds east of UTC */
 } CivilTime;
 
-/* Sets the month and day from a day of the year. One out of range gives a date that is refused. */
-void calendar_set_day_of_year(CivilTime *time, int day);
-
 /* Gives the moment that the fields name. A leap second is the second after it, as in POSIX. */
 TimeFault calendar_instant(const CivilTime *time, Instant *out);
 
-/*
-** The same for fields beside a zone's name that gives no offset. It is TIME_UNKNOWN_ZONE at
-** best.
-*/
-TimeFault calendar_named_instant(const CivilTime *time, Text zone_name, Instant *out);
-
 /* ---- Scanning text --------------------------------------------------------------------------- */
-
-/* A position in unterminated text. A function that finds no match leaves the position alone. */
-typedef struct {
-    const char *at;
-    const char *end;
-} Scanner;
-
-static inline bool scan_done(const Scanner *in) {
-    return in->at == in->end;
-}
-
-/* The next byte with ASCII letters in lower case, or -1 at the end. */
-static inline int scan_peek(const Scanner *in) {
-    if (scan_done(in))
-        return -1;
-    int c = (unsigned char)*in->at;
-    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-}
-
-static inline bool scan_at_digit(const Scanner *in) {
-    return !scan_done(in) && *in->at >= '0' && *in->at <= '9';
-}
 
 static inline bool scan_at_letter(const Scanner *in) {
     int c = scan_peek(in);
     return c >= 'a' && c <= 'z';
 }
-
-/* Takes one character, given in lower case. */
-static inline bool scan_char(Scanner *in, int c) {
-    if (scan_peek(in) != c)
-        return false;
-    in->at++;
-    return true;
-}
-
-/* How many digits come next. Takes nothing. */
-size_t scan_count_digits(const Scanner *in);
 
 /* Takes up to `most` digits, which is 9 or less, if there are at least `least`. */
 bool scan_digits(Scanner *in, int least, int most, int *value);
@@ -133,19 +92,16 @@ bool scan_offset(Scanner *in, int *offset);
 /* Z, UT, UTC or GMT. */
 bool scan_utc_name(Scanner *in);
 
-/* EST to PDT. RFC 2822 fixes their meaning; elsewhere CST may as well be China's or Cuba's. */
-bool scan_us_zone_name(Scanner *in, int *offset);
-
-/* Anything shaped like a zone's name, such as CET or Europe/Paris. */
-bool scan_any_zone_name(Scanner *in);
+/* Takes anything shaped like a zone's name, such as CET or Europe/Paris. */
+bool scan_zone_name(Scanner *in, Text *name);
 
 /* ---- Reading times --------------------------------------------------------------------------- */
 
-/* Reads any spelling that is unambiguous. The text is trimmed already, and not terminated. */
-TimeFault timestamp_parse(const char *text, size_t size, Instant *out);
-
-/* The same by a format that passed time_format_check(). */
-TimeFault time_format_parse(const char *format, const char *text, size_t size, Instant *out);
+/*
+** Reads a time by a format that passed time_format_check(), or with none in any spelling that is
+** unambiguous. The text is trimmed already.
+*/
+TimeFault timestamp_parse(const char *format, Text text, Instant *out);
 
 /* False if no text that is an integer can match the format. */
 bool time_format_takes_integers(const char *format);
@@ -153,17 +109,8 @@ bool time_format_takes_integers(const char *format);
 /* True for 20240131, with any hour, minute and second after it, in the years 1900 to 2099. */
 bool digits_look_like_date(int64_t digits);
 
-/* The power of ten that time_scale_steps_per_number() gives. */
-int time_scale_decimals(const TimeScale *scale);
-
-/* Gives an instant with a `zone_name` its offset. False unless the zone used that name then. */
-bool time_scale_resolve_name(const TimeScale *scale, Instant *instant);
-
-/* The instant of a number of days, to the nearest millisecond. False if it is far out of range. */
-bool time_scale_day_instant(const TimeScale *scale, const Value *days, Instant *out);
-
-/* An instant in UTC as steps. */
-Wide time_scale_steps(const TimeScale *scale, Instant instant);
+/* Cuts the zeros that end a fraction, and the point if nothing follows it. Returns the end. */
+char *trim_fraction(char *text);
 
 /* Why a duration with units does not suit a column of numbers with no unit. */
 const char *time_scale_lacks_unit(const TimeScale *scale);
@@ -178,26 +125,16 @@ typedef enum {
 
 typedef struct {
     DurationKind kind;
-    Wide amount; /* exact, and at most UNBOUNDED: a greater one saturates */
+    Wide amount;     /* exact, and at most UNBOUNDED: a greater one saturates */
+    Wide day_amount; /* the part of that which was written in days or weeks */
+    Wide months;
 } Duration;
 
-/* The text has no quotes around it, and is not terminated. */
-const char *duration_parse(const char *text, size_t size, Duration *out);
-
-typedef enum {
-    PERIOD_ELAPSED, /* hours and shorter units, a bare number, or unbounded */
-    PERIOD_DAYS,    /* whole days, written in days or weeks */
-    PERIOD_MIXED,   /* such as 1.5 days, or 1 day 12 hours */
-    PERIOD_MONTHS,
-} PeriodKind;
-
-typedef struct {
-    PeriodKind kind;
-    Wide months;
-} Period;
-
-/* Says how a window's length is written. It may be in months; if not, duration_parse() reads it. */
-const char *period_parse(const char *text, size_t size, Period *out);
+/*
+** The text has no quotes around it. A window's length `takes_months`, and may then not have an
+** upper-case M.
+*/
+const char *duration_parse(Text text, bool takes_months, Duration *out);
 
 /* ---- Zones ----------------------------------------------------------------------------------- */
 
@@ -233,8 +170,9 @@ typedef struct {
 
 /* What one file says about a zone. It holds from `from` until the next era starts. */
 typedef struct ZoneEra {
-    int64_t from; /* INT64_MIN in the first era, which has no start */
-    Slice file;   /* in the TZif format, which also has the zone's abbreviations */
+    int64_t from;       /* INT64_MIN in the first era, which has no start */
+    Slice file;         /* in the TZif format */
+    Slice types, names; /* the parts of that with the offsets, and with their abbreviations */
     int32_t first_offset;
     const ZoneChange *changes; /* in order of time */
     size_t change_count;
@@ -242,7 +180,7 @@ typedef struct ZoneEra {
     ZoneRule rule; /* holds from the last change on */
 } ZoneEra;
 
-bool zone_rule_parse(const char *text, size_t size, ZoneRule *out);
+bool zone_rule_parse(Text text, ZoneRule *out);
 
 /* Fails with SQLITE_ERROR if the bytes are not a whole, sound file. */
 int zone_era_decode(Slice file, Arena *arena, ZoneEra *out);

@@ -77,10 +77,7 @@ typedef enum { SCALE_CALENDAR, SCALE_INTEGER, SCALE_REAL } ScaleKind;
 /* What a local time means when the clocks show it twice. To infer, it is first read as earlier. */
 typedef enum { REPEATED_ERROR, REPEATED_EARLIER, REPEATED_LATER, REPEATED_INFER } RepeatedHour;
 
-/*
-** The units whose numbers are days: SQLite's Julian ones, and a spreadsheet's by the local
-** clock.
-*/
+/* Units whose numbers are days: SQLite's Julian ones, and a spreadsheet's by the local clock. */
 typedef enum { DAYS_NONE, DAYS_JULIAN, DAYS_EXCEL } DayUnit;
 
 /* What inference found in a table's time column, beyond its type. */
@@ -136,10 +133,7 @@ typedef struct {
     int start, end;
 } HourSpan;
 
-/*
-** True if a time ends like 09:00-10:00, which is a well-formed offset, but may be meant as a
-** span.
-*/
+/* True if a time ends like 09:00-10:00: a well-formed offset that may be meant as a span. */
 bool time_may_be_span(Text text, HourSpan *out);
 
 /* True if a time names no zone and the scale has none either, so that UTC is only a guess. */

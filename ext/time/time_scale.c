@@ -1,5 +1,5 @@
 /*
-** Converts between a time column's values and steps of _time, and between durations and steps.
+** A time column's values: reading them as steps of _time, writing them, and comparing them.
 **
 ** An INTEGER column steps by 1, a REAL one with no unit by a millionth, and any other by a
 ** microsecond, or by a nanosecond with unit = ns. Every refusal names the value and its remedy.
@@ -7,9 +7,6 @@
 #include "time/internal.h"
 
 #include <math.h>
-
-/* Longer than the distance between any two times, yet finite. */
-#define LONGEST_DURATION ((Wide)1 << 66)
 
 #define IF_DATE_DIGITS "for dates in digits, set time_format, as in '%Y%m%d'; else "
 #define IF_DAY_NUMBERS "for a spreadsheet's day numbers, set unit = excel; else "
@@ -31,13 +28,6 @@ int64_t time_scale_steps_per_number(const TimeScale *scale) {
     return scale->unit ? scale->unit / time_scale_step(scale) : 1000000;
 }
 
-int time_scale_decimals(const TimeScale *scale) {
-    int digits = 0;
-    for (int64_t steps = time_scale_steps_per_number(scale); steps > 1; steps /= 10)
-        digits++;
-    return digits;
-}
-
 /* ---- Numbers of days ------------------------------------------------------------------------- */
 
 #define MILLIS_IN_DAY INT64_C(86400000)
@@ -47,7 +37,8 @@ static int64_t day_zero(const TimeScale *scale) {
     return scale->days == DAYS_JULIAN ? INT64_C(-210866760000000) : -25569 * MILLIS_IN_DAY;
 }
 
-bool time_scale_day_instant(const TimeScale *scale, const Value *days, Instant *out) {
+/* To the nearest millisecond. False if it is far out of range. */
+static bool instant_of_days(const TimeScale *scale, const Value *days, Instant *out) {
     double number = value_double(days);
     if (!(fabs(number) < 1e8))
         return false;
@@ -70,6 +61,11 @@ static double write_day_number(const TimeScale *scale, int64_t time) {
 
 static int refuse_time(const char *format, const Value *value, char **error) {
     return fail(error, SQLITE_CONSTRAINT, format, value_quote(value).text);
+}
+
+static int refuse_local(const TimeScale *scale, const char *format, const Value *value,
+                        char **error) {
+    return fail(error, SQLITE_CONSTRAINT, format, value_quote(value).text, scale->zone->name);
 }
 
 static int fit_time(Wide steps, const Value *value, int64_t *out, char **error) {
@@ -100,28 +96,23 @@ static int read_numeric_time(const TimeScale *scale, const Value *value, int64_t
 
 static int refuse_spelling(const TimeScale *scale, TimeFault fault, const Value *value,
                            char **error) {
-    if (fault == TIME_AMBIGUOUS)
-        return refuse_time("cannot tell day from month in %s; set time_format", value, error);
-    if (fault == TIME_NO_SUCH_DATE)
-        return refuse_time("there is no such date or time as %s", value, error);
-    if (fault == TIME_BAD_OFFSET)
-        return refuse_time(
-            "%s ends in a span of hours, or an offset that no zone has; give one time", value,
-            error);
-    if (fault == TIME_UNKNOWN_ZONE && scale->zone)
-        return fail(error, SQLITE_CONSTRAINT,
-                    "%s does not name the offset that %s had then; write one such as +01:00",
-                    value_quote(value).text, scale->zone->name);
-    if (fault == TIME_UNKNOWN_ZONE)
-        return refuse_time(
+    static const char *const MESSAGES[] = {
+        [TIME_UNREADABLE] =
+            "cannot read %s as a time; write it like 2026-03-01 12:00:00 or set time_format",
+        [TIME_AMBIGUOUS] = "cannot tell day from month in %s; set time_format",
+        [TIME_NO_SUCH_DATE] = "there is no such date or time as %s",
+        [TIME_UNKNOWN_ZONE] =
             "cannot tell the time zone in %s; write an offset such as +01:00, or set time_zone",
-            value, error);
-    if (scale->format)
+        [TIME_BAD_OFFSET] =
+            "%s ends in a span of hours, or an offset that no zone has; give one time"};
+    if (fault == TIME_UNKNOWN_ZONE && scale->zone)
+        return refuse_local(
+            scale, "%s does not name the offset that %s had then; write one such as +01:00", value,
+            error);
+    if (fault == TIME_UNREADABLE && scale->format)
         return fail(error, SQLITE_CONSTRAINT, "%s does not match time_format %Q",
                     value_quote(value).text, scale->format);
-    return refuse_time(
-        "cannot read %s as a time; write it like 2026-03-01 12:00:00 or set time_format", value,
-        error);
+    return refuse_time(MESSAGES[fault], value, error);
 }
 
 TimeHint time_hint_of(double number) {
@@ -133,26 +124,17 @@ TimeHint time_hint_of(double number) {
                                                                              : HINT_NONE;
 }
 
-/* Setting unit is the usual remedy, but on these numbers it would silently give times in 1970. */
-static int refuse_unitless(const TimeScale *scale, const Value *value, Wide steps, char **error) {
+static int read_epoch_count(const TimeScale *scale, const Value *value, Wide steps, int64_t *out,
+                            char **error) {
+    /* Setting unit is the usual remedy, but on some numbers it would silently give 1970. */
     static const char *const OTHER_REMEDIES[] = {
         [HINT_NONE] = "", [HINT_DATE_DIGITS] = IF_DATE_DIGITS, [HINT_DAY_NUMBERS] = IF_DAY_NUMBERS};
+    if (scale->unit)
+        return fit_time(scale->hint == HINT_NO_TIMES ? saturate(steps) : steps, value, out, error);
     TimeHint hint = time_hint_of((double)steps / (double)time_scale_steps_per_number(scale));
     return fail(error, SQLITE_CONSTRAINT,
                 "%s is a number; %sset unit to s, ms, us or ns to say what it counts",
                 value_quote(value).text, OTHER_REMEDIES[hint]);
-}
-
-static int read_epoch_count(const TimeScale *scale, const Value *value, Wide steps, int64_t *out,
-                            char **error) {
-    if (!scale->unit)
-        return refuse_unitless(scale, value, steps, error);
-    return fit_time(scale->hint == HINT_NO_TIMES ? saturate(steps) : steps, value, out, error);
-}
-
-static int refuse_local(const TimeScale *scale, const char *format, const Value *value,
-                        char **error) {
-    return fail(error, SQLITE_CONSTRAINT, format, value_quote(value).text, scale->zone->name);
 }
 
 /* Moves a time that named no zone into the scale's. */
@@ -174,8 +156,11 @@ static bool is_named_then(const Zone *zone, Wide time, Text name) {
     return zone_has_offset(zone, zone_offset(zone, time), name);
 }
 
-/* A name that the zone used on both sides of a change leaves the time local, and so repeated. */
-bool time_scale_resolve_name(const TimeScale *scale, Instant *instant) {
+/*
+** Gives an instant with a `zone_name` its offset, if the zone used that name then. A name that it
+** used on both sides of a change leaves the time local, and so repeated.
+*/
+static bool resolve_zone_name(const TimeScale *scale, Instant *instant) {
     if (!scale->zone)
         return false;
     Occurrences found = zone_occurrences(scale->zone, instant->seconds);
@@ -188,7 +173,7 @@ bool time_scale_resolve_name(const TimeScale *scale, Instant *instant) {
     return first || last;
 }
 
-Wide time_scale_steps(const TimeScale *scale, Instant instant) {
+static Wide instant_steps(const TimeScale *scale, Instant instant) {
     int64_t step = time_scale_step(scale);
     if (step == 1000) /* the usual step, in a division that compiles well */
         return (Wide)instant.seconds * 1000000 + instant.nanos / 1000;
@@ -200,27 +185,27 @@ static int read_instant(const TimeScale *scale, Instant instant, const Value *va
                         char **error) {
     if (instant.local && scale->zone)
         TRY(place_in_zone(scale, &instant, value, error));
-    return fit_time(time_scale_steps(scale, instant), value, out, error);
+    return fit_time(instant_steps(scale, instant), value, out, error);
 }
 
 static int read_day_number(const TimeScale *scale, const Value *days, int64_t *out, char **error) {
     Instant instant;
-    if (!time_scale_day_instant(scale, days, &instant) || instant.seconds < FIRST_WRITTEN_SECOND ||
+    if (!instant_of_days(scale, days, &instant) || instant.seconds < FIRST_WRITTEN_SECOND ||
         instant.seconds > LAST_WRITTEN_SECOND)
         return refuse_time("%s days is outside the years 0 to 9999; check unit", days, error);
     return read_instant(scale, instant, days, out, error);
 }
 
-static TimeFault parse_by_scale(const TimeScale *scale, Text text, Instant *out) {
-    TimeFault fault = scale->format ? time_format_parse(scale->format, text.data, text.size, out)
-                                    : timestamp_parse(text.data, text.size, out);
-    return fault == TIME_UNKNOWN_ZONE && time_scale_resolve_name(scale, out) ? TIME_OK : fault;
+static TimeFault parse_in_zone(const TimeScale *scale, const char *format, Text text,
+                               Instant *out) {
+    TimeFault fault = timestamp_parse(format, text, out);
+    return fault == TIME_UNKNOWN_ZONE && resolve_zone_name(scale, out) ? TIME_OK : fault;
 }
 
 static int read_text_time(const TimeScale *scale, Text text, const Value *value, int64_t *out,
                           char **error) {
     Instant instant;
-    TimeFault fault = parse_by_scale(scale, text, &instant);
+    TimeFault fault = parse_in_zone(scale, scale->format, text, &instant);
     if (fault == TIME_OK)
         return read_instant(scale, instant, value, out, error);
     Wide steps;
@@ -228,7 +213,7 @@ static int read_text_time(const TimeScale *scale, Text text, const Value *value,
     Value days;
     if (takes_numbers && scale->days && number_parse(text, &days))
         return read_day_number(scale, &days, out, error);
-    if (takes_numbers && number_parse_scaled(text, time_scale_decimals(scale), &steps))
+    if (takes_numbers && number_parse_scaled(text, time_scale_steps_per_number(scale), &steps))
         return read_epoch_count(scale, value, steps, out, error);
     return refuse_spelling(scale, fault, value, error);
 }
@@ -282,9 +267,8 @@ int time_scale_read_given(const TimeScale *scale, const Value *value, int64_t *o
     if (!time_scale_step(scale))
         return refuse_time("%s is not a number, and the time column has no unit", value, error);
     Instant instant;
-    if (scale->format &&
-        time_format_parse(scale->format, text.data, text.size, &instant) == TIME_UNREADABLE &&
-        timestamp_parse(text.data, text.size, &instant) == TIME_OK)
+    if (scale->format && timestamp_parse(scale->format, text, &instant) == TIME_UNREADABLE &&
+        timestamp_parse(NULL, text, &instant) == TIME_OK)
         return read_instant(scale, instant, value, out, error);
     return read_text_time(scale, text, value, out, error);
 }
@@ -315,15 +299,14 @@ bool time_scale_guesses_zone(const TimeScale *scale, const Value *value) {
     Quoted digits = value_quote(value);
     Text text = value->type == VALUE_TEXT ? value_text(value) : text_of(digits.text);
     Instant instant;
-    return parse_by_scale(scale, text_trim_cell(text), &instant) == TIME_OK && instant.local;
+    return parse_in_zone(scale, scale->format, text_trim_cell(text), &instant) == TIME_OK &&
+           instant.local;
 }
 
 bool time_scale_takes_numbers(const TimeScale *scale) {
     return scale->kind != SCALE_CALENDAR || scale->unit ||
            (scale->format && time_format_takes_integers(scale->format));
 }
-
-/* ---- Reading durations ----------------------------------------------------------------------- */
 
 const char *time_scale_lacks_unit(const TimeScale *scale) {
 #define LACKS_UNIT(other)                                                                          \
@@ -333,63 +316,15 @@ const char *time_scale_lacks_unit(const TimeScale *scale) {
                                              : LACKS_UNIT("");
 }
 
-const char *time_scale_duration(const TimeScale *scale, Text text, Wide *out) {
-    Duration duration;
-    text = text_trim(text);
-    const char *problem = duration_parse(text.data, text.size, &duration);
-    if (problem)
-        return problem;
-    if (duration.kind == DURATION_UNBOUNDED || duration.amount == 0) {
-        *out = duration.kind == DURATION_UNBOUNDED ? UNBOUNDED : 0;
-        return NULL;
-    }
-    bool bare = duration.kind == DURATION_BARE;
-    if (bare && scale->days && scale->kind != SCALE_CALENDAR) {
-        duration.amount = wide_min(duration.amount * SECONDS_IN_DAY, UNBOUNDED);
-        bare = false;
-    }
-    if (bare && scale->kind == SCALE_CALENDAR && scale->hint != HINT_NO_TIMES)
-        return "a duration on calendar time needs a unit, as in 10 minutes";
-    int64_t step =
-        bare ? NANOS_IN_SECOND / time_scale_steps_per_number(scale) : time_scale_step(scale);
-    if (step == 0)
-        return time_scale_lacks_unit(scale);
-    if (duration.amount < UNBOUNDED && duration.amount % step != 0)
-        return "is not a whole number of _time steps";
-    *out = wide_min(duration.amount / step, LONGEST_DURATION);
-    return NULL;
-}
+/* ---- Writing times --------------------------------------------------------------------------- */
 
-const char *time_scale_signed_duration(const TimeScale *scale, Text text, Wide *out) {
-    text = text_trim(text);
-    if (text.size == 0 || text.data[0] != '-')
-        return time_scale_duration(scale, text, out);
-    Wide size = 0;
-    const char *problem = time_scale_duration(scale, (Text){text.data + 1, text.size - 1}, &size);
-    if (problem)
-        return problem;
-    if (is_unbounded(size))
-        return "cannot be both negative and unbounded";
-    *out = -size;
-    return NULL;
-}
-
-/* ---- Writing times and durations ------------------------------------------------------------- */
-
-/* Cuts the zeros that end a fraction, and then the point if nothing follows it. */
-static char *trim_fraction(char *text) {
+char *trim_fraction(char *text) {
     char *end = text + strlen(text);
     while (end[-1] == '0')
         end--;
     end -= end[-1] == '.';
     *end = '\0';
     return end;
-}
-
-static void write_offset(char *out, int room, int offset) {
-    int size = offset < 0 ? -offset : offset;
-    sqlite3_snprintf(room, out, size % 60 ? "%c%02d:%02d:%02d" : "%c%02d:%02d",
-                     offset < 0 ? '-' : '+', size / 3600, size / 60 % 60, size % 60);
 }
 
 static Value write_text_time(const TimeScale *scale, int64_t time, bool with_offset,
@@ -410,8 +345,11 @@ static Value write_text_time(const TimeScale *scale, int64_t time, bool with_off
                      (sqlite3_int64)(date.year < 0 ? -date.year : date.year), date.month, date.day,
                      second / 3600, second / 60 % 60, second % 60, nanos);
     char *end = trim_fraction(buffer);
+    int size = offset < 0 ? -offset : offset;
     if (with_offset)
-        write_offset(end, (int)(buffer + TIME_TEXT_BYTES - end), offset);
+        sqlite3_snprintf((int)(buffer + TIME_TEXT_BYTES - end), end,
+                         size % 60 ? "%c%02d:%02d:%02d" : "%c%02d:%02d", offset < 0 ? '-' : '+',
+                         size / 3600, size / 60 % 60, size % 60);
     return value_string(VALUE_TEXT, text_of(buffer));
 }
 
@@ -432,46 +370,176 @@ Value time_scale_write(const TimeScale *scale, int64_t time, char buffer[TIME_TE
     return value_real((double)whole + (double)(time - whole * factor) / (double)factor);
 }
 
-static Quoted describe_number(const TimeScale *scale, uint64_t steps) {
-    Quoted out;
-    uint64_t factor = (uint64_t)time_scale_steps_per_number(scale);
-    sqlite3_snprintf(sizeof out.text, out.text, "%llu.%0*llu", (sqlite3_uint64)(steps / factor),
-                     time_scale_decimals(scale), (sqlite3_uint64)(steps % factor));
-    trim_fraction(out.text);
-    return out;
+/* ---- Comparing text as times ----------------------------------------------------------------- */
+
+/*
+** A stream's text time column, and a window's start and end, are declared with a collation, so that
+** SQLite's own comparisons agree with a look-up by _time.
+**
+** Each text has a rank. A time's is twice its steps, which leaves the odd ranks for days that their
+** month lacks. Other text ranks before or after all times, and among itself goes by its bytes.
+*/
+
+/* 2024-03, or 2024, as its first instant. */
+static bool read_month_or_year(Text text, Instant *out) {
+    Scanner in = scanner_of(text);
+    CivilTime time = {.month = 1, .day = 1};
+    return scan_digits(&in, 4, 4, &time.year) &&
+           (!scan_char(&in, '-') || scan_digits(&in, 2, 2, &time.month)) && scan_done(&in) &&
+           calendar_instant(&time, out) == TIME_OK;
 }
 
-static Quoted describe_words(Wide nanos) {
-    static const struct {
-        const char *name;
-        int64_t nanos;
-    } UNITS[] = {{"day", 86400 * NANOS_IN_SECOND},
-                 {"hour", 3600 * NANOS_IN_SECOND},
-                 {"minute", 60 * NANOS_IN_SECOND},
-                 {"second", NANOS_IN_SECOND},
-                 {"millisecond", 1000000},
-                 {"microsecond", 1000},
-                 {"nanosecond", 1}};
-    size_t i = nanos ? 0 : 3;
-    while (nanos % UNITS[i].nanos != 0)
-        i++;
-    Quoted out;
-    sqlite3_uint64 count = (sqlite3_uint64)(nanos / UNITS[i].nanos);
-    sqlite3_snprintf(sizeof out.text, out.text, "%llu %s%s", count, UNITS[i].name,
-                     count == 1 ? "" : "s");
-    return out;
+static bool read_comparable(const TimeScale *scale, const char *format, Text text, Instant *out) {
+    *out = (Instant){0};
+    return parse_in_zone(scale, format, text, out) == TIME_OK || out->lacks_day;
 }
 
-Quoted time_scale_describe(const TimeScale *scale, Wide steps) {
-    if (steps > UINT64_MAX)
-        return (Quoted){"unbounded"};
-    int64_t step = time_scale_step(scale);
-    if (scale->kind == SCALE_CALENDAR || scale->days)
-        return describe_words(steps * step);
-    Quoted out = describe_number(scale, (uint64_t)steps);
-    size_t size = strlen(out.text);
-    if (step)
-        sqlite3_snprintf((int)(sizeof out.text - size), out.text + size, " (%s)",
-                         describe_words(steps * step).text);
-    return out;
+/* A format such as %Y-%d-%m %T must not get to misread the text that a window is written in. */
+static bool read_any_time(const TimeCollation *collation, Text text, Instant *out) {
+    const TimeScale *scale = &collation->scale;
+    const char *format = scale->format;
+    bool may_be_window = collation->of_windows && text.size >= sizeof "2024-03-01 00:00:00" - 1;
+    if (!format || may_be_window)
+        return read_comparable(scale, NULL, text, out) ||
+               (format && read_comparable(scale, format, text, out));
+    return read_comparable(scale, format, text, out) || read_comparable(scale, NULL, text, out);
+}
+
+static Wide rank_of_text(const TimeCollation *collation, Text text) {
+    const TimeScale *scale = &collation->scale;
+    Text cell = text_trim_cell(text);
+    Instant instant;
+    Value days;
+    Wide steps;
+    bool is_instant =
+        read_any_time(collation, cell, &instant) ||
+        (scale->days && number_parse(cell, &days) && instant_of_days(scale, &days, &instant));
+    if (!is_instant && scale->unit &&
+        number_parse_scaled(cell, time_scale_steps_per_number(scale), &steps))
+        return 2 * steps;
+    if (!is_instant && !read_month_or_year(cell, &instant))
+        return text.size == 0 || (unsigned char)text.data[0] < '1' ? -NEVER : NEVER;
+    /* A repeated local time is the earlier, and a skipped one is the instant of the jump. */
+    if (instant.local && scale->zone) {
+        Occurrences found = zone_occurrences(scale->zone, instant.seconds);
+        instant.seconds = (int64_t)found.first;
+        instant.nanos = found.count ? instant.nanos : 0;
+    }
+    return 2 * instant_steps(scale, instant) - instant.lacks_day;
+}
+
+static int compare_as_times(void *collation, int a_size, const void *a, int b_size, const void *b) {
+    int by_bytes = slice_compare((Slice){a, (size_t)a_size}, (Slice){b, (size_t)b_size});
+    if (by_bytes == 0)
+        return 0;
+    Wide x = rank_of_text(collation, (Text){a, (size_t)a_size});
+    Wide y = rank_of_text(collation, (Text){b, (size_t)b_size});
+    return x == y && (x == NEVER || x == -NEVER) ? by_bytes : (x > y) - (x < y);
+}
+
+bool time_collation_place(const TimeCollation *collation, Text text, Wide *below, Wide *above) {
+    Wide rank = rank_of_text(collation, text);
+    *below = floor_divide(rank, 2);
+    *above = rank - *below;
+    return rank != NEVER && rank != -NEVER;
+}
+
+Wide time_collation_slack(const TimeCollation *collation) {
+    const TimeScale *scale = &collation->scale;
+    if (collation->of_windows || scale->repeated_hour <= REPEATED_EARLIER)
+        return 0;
+    return (Wide)zone_greatest_fall(scale->zone) * time_scale_second(scale);
+}
+
+/* ---- A connection's collations --------------------------------------------------------------- */
+
+/*
+** There is a collation for each format and unit and, as two streams may hold different rules for
+** one zone, for each stream that has a zone. Its name is a hash of those. No name is ever stored.
+*/
+
+static uint64_t hash_string(const char *string, uint64_t seed) {
+    return hash_bytes(text_bytes(text_of(string)), seed);
+}
+
+/* A hash of all that decides the order, apart from the zone's rules. */
+static uint64_t hash_spelling(const TimeScale *scale, bool of_windows) {
+    uint64_t hash = hash_integer((uint64_t)scale->unit, scale->days);
+    return scale->format ? hash_string(scale->format, hash + of_windows) : hash;
+}
+
+static const TimeCollation *find_time_collation(const TimeCollation *list, const char *name) {
+    while (list && strcmp(list->name, name) != 0)
+        list = list->next;
+    return list;
+}
+
+/* The zone of a query on a table ends with the query, so it is loaded again. */
+static int keep_zone(TimeCollation *collation) {
+    const Zone *zone = collation->scale.zone;
+    if (!zone || zone->owner)
+        return SQLITE_OK;
+    char *unused = NULL;
+    int rc = zone_load(text_of(zone->name), &collation->zone_copy, &collation->scale.zone, &unused);
+    sqlite3_free(unused);
+    return rc;
+}
+
+static void free_collation(TimeCollation *collation) {
+    arena_free(&collation->zone_copy);
+    sqlite3_free(collation);
+}
+
+/* A name is registered only once: replacing a collation would fail while a statement is running. */
+int time_collation_open(TimeCollation **list, sqlite3 *db, const TimeScale *scale, bool of_windows,
+                        const TimeCollation **out) {
+    *out = NULL;
+    if (scale->kind != SCALE_CALENDAR)
+        return SQLITE_OK;
+    uint64_t hash = hash_spelling(scale, of_windows);
+    if (scale->zone)
+        hash = hash_string(scale->zone->name, hash_integer(scale->zone->owner, hash + of_windows));
+    char name[sizeof(*list)->name];
+    sqlite3_snprintf(sizeof name, name, TIME_COLLATION_PREFIX "%016llx", (sqlite3_uint64)hash);
+    if ((*out = find_time_collation(*list, name)))
+        return SQLITE_OK;
+
+    size_t format_size = scale->format ? strlen(scale->format) + 1 : 0;
+    TimeCollation *collation = allocate_zeroed(sizeof *collation + format_size);
+    if (!collation)
+        return SQLITE_NOMEM;
+    *collation = (TimeCollation){*list, list, *scale, .of_windows = of_windows};
+    memcpy(collation->name, name, sizeof name);
+    if (scale->format)
+        collation->scale.format = memcpy(collation->format, scale->format, format_size);
+    int rc = keep_zone(collation);
+    if (rc == SQLITE_OK)
+        rc = sqlite3_create_collation(db, name, SQLITE_UTF8, collation, compare_as_times);
+    if (rc == SQLITE_OK)
+        *out = *list = collation;
+    else
+        free_collation(collation);
+    return rc;
+}
+
+void time_collations_free(TimeCollation *list) {
+    for (TimeCollation *next; list; list = next) {
+        next = list->next;
+        free_collation(list);
+    }
+}
+
+static bool have_same_rules(const Zone *a, const Zone *b) {
+    size_t count = a ? a->era_count : 0;
+    bool same = count == (b ? b->era_count : 0);
+    for (size_t i = 0; same && i < count; i++)
+        same = a->eras[i].from == b->eras[i].from && slice_equal(a->eras[i].file, b->eras[i].file);
+    return same;
+}
+
+bool time_collation_agrees(const TimeCollation *collation, const char *name) {
+    const TimeCollation *other = find_time_collation(*collation->list, name);
+    return other && have_same_rules(other->scale.zone, collation->scale.zone) &&
+           hash_spelling(&other->scale, other->of_windows) ==
+               hash_spelling(&collation->scale, collation->of_windows);
 }

@@ -1,7 +1,13 @@
 /*
-** Reads calendar time in any spelling that is unambiguous: ISO 8601, and what mail, web servers,
+** Reads calendar time from text, in one of two ways.
+**
+** With no format, any spelling that is unambiguous will do: ISO 8601, and what mail, web servers,
 ** Go, JavaScript and people write. docs/spellings.md lists them. The form of the date is told from
 ** its first digits, and a time of day and a zone may follow. What could be misread is refused.
+**
+** The option time_format describes a spelling in the manner of strptime(). A format is checked
+** once, to see that it gives each field of one moment exactly once, and is then walked item by item
+** for each text.
 */
 #include "time/internal.h"
 
@@ -9,10 +15,30 @@
 typedef struct {
     Scanner in;
     CivilTime time;
-    bool rfc_2822;  /* the date reads like 5 Mar 2024 */
     Text zone_name; /* what stands where the zone should, if that gives no offset */
+    bool rfc_2822;  /* the date reads like 5 Mar 2024 */
     bool is_span;   /* what stands where the offset should is a second time of day */
+
+    /* Only for a format. */
+    const char *start;
+    bool has_offset, has_day_of_year, has_epoch, before_epoch;
+    int64_t epoch; /* its size, without the sign */
 } TimestampReading;
+
+static TimeFault instant_of_fields(const TimestampReading *r, Instant *out) {
+    if (r->zone_name.size == 0 || r->has_offset)
+        return calendar_instant(&r->time, out);
+    Instant instant;
+    TimeFault fault = calendar_instant(&r->time, &instant);
+    if (fault != TIME_OK)
+        return fault;
+    *out = (Instant){instant.seconds, instant.nanos, .local = true, .zone_name = r->zone_name};
+    return TIME_UNKNOWN_ZONE;
+}
+
+static size_t count_digits_at(Scanner in) {
+    return scan_all_digits(&in).size;
+}
 
 /* ---- Zones ----------------------------------------------------------------------------------- */
 
@@ -42,13 +68,15 @@ static bool read_named_zone(TimestampReading *r) {
             scan_offset(&r->in, &r->time.offset); /* GMT+0100, from JavaScript */
         return true;
     }
-    bool may_be_us = r->rfc_2822 && r->time.meridiem == MERIDIEM_NONE;
-    if (may_be_us && scan_us_zone_name(&r->in, &r->time.offset))
-        return true;
-    const char *start = r->in.at;
-    bool found = scan_any_zone_name(&r->in);
-    r->zone_name = (Text){start, (size_t)(r->in.at - start)};
-    return found;
+    /* RFC 2822 fixes the meaning of these; elsewhere CST may as well be China's or Cuba's. */
+    static const char *const FROM_EAST_TO_WEST[] = {"edt", "est cdt", "cst mdt", "mst pdt", "pst"};
+    for (int i = 0; r->rfc_2822 && r->time.meridiem == MERIDIEM_NONE && i < 5; i++) {
+        if (scan_word(&r->in, FROM_EAST_TO_WEST[i])) {
+            r->time.offset = -(4 + i) * 3600;
+            return true;
+        }
+    }
+    return scan_zone_name(&r->in, &r->zone_name);
 }
 
 static bool read_optional_zone(TimestampReading *r) {
@@ -89,7 +117,7 @@ static void skip_monotonic_clock(Scanner *in) {
     if (!scan_blanks(&ahead) || !(scan_text(&ahead, "m=+") || scan_text(&ahead, "m=-")) ||
         !scan_at_digit(&ahead))
         return;
-    ahead.at += scan_count_digits(&ahead);
+    scan_all_digits(&ahead);
     scan_fraction(&ahead, &(int32_t){0});
     *in = ahead;
 }
@@ -158,14 +186,14 @@ static bool opens_span(const TimestampReading *r, Scanner start) {
     if (!scan_char(&end, '-') || !scan_offset(&ahead, &offset) || !scan_done(&ahead) ||
         scan_peek(&end) == '0')
         return false;
-    size_t end_digits = scan_count_digits(&end);
+    size_t end_digits = count_digits_at(end);
     bool has_seconds = r->in.at - start.at > 5 && (start.at[4] == ':' || start.at[5] == ':');
     if (has_seconds || end_digits > 2)
         return false;
     bool in_use = offset >= -12 * 3600 && offset % 3600 == 0;
     bool end_has_minutes = end.at + end_digits < end.end;
     bool by_hand =
-        scan_count_digits(&start) == 1 || r->time.meridiem != MERIDIEM_NONE || end_digits == 1;
+        count_digits_at(start) == 1 || r->time.meridiem != MERIDIEM_NONE || end_digits == 1;
     return (by_hand && !spaced && end_has_minutes) || (!in_use && end_digits == 2);
 }
 
@@ -202,7 +230,7 @@ static void skip_gap(Scanner *in) {
 }
 
 static bool read_year(TimestampReading *r) {
-    return scan_count_digits(&r->in) == 4 && scan_digits(&r->in, 4, 4, &r->time.year);
+    return count_digits_at(r->in) == 4 && scan_digits(&r->in, 4, 4, &r->time.year);
 }
 
 /* 5 or 5th. */
@@ -293,17 +321,279 @@ static void skip_decoration(Scanner *in) {
     }
 }
 
-static bool read_any_spelling(TimestampReading *r) {
-    switch (scan_count_digits(&r->in)) {
-    case 0:
-        return read_month_first(r);
-    case 4:
-        return read_year_first(r);
-    case 8:
-        return read_packed_date(r);
-    default:
-        return read_day_first(r);
+static TimeFault parse_any_spelling(Text text, Instant *out) {
+    TimestampReading r = {.in = scanner_of(text)};
+    skip_decoration(&r.in);
+    if (is_numeric_date(r.in))
+        return TIME_AMBIGUOUS;
+    size_t digits = count_digits_at(r.in);
+    bool readable = digits == 0   ? read_month_first(&r)
+                    : digits == 4 ? read_year_first(&r)
+                    : digits == 8 ? read_packed_date(&r)
+                                  : read_day_first(&r);
+    if (!readable)
+        return TIME_UNREADABLE;
+    return r.is_span ? TIME_BAD_OFFSET : instant_of_fields(&r, out);
+}
+
+/* ---- A format, item by item ------------------------------------------------------------------ */
+
+typedef struct {
+    const char *at;
+    const char *resume; /* where to go on after a shorthand such as %T, or NULL */
+    char recent[2];     /* the letters of the last two items, the later one last */
+} FormatCursor;
+
+typedef struct {
+    char letter; /* the directive's, which is 0 after a final %; or the literal character */
+    bool is_directive;
+    bool follows_minutes; /* after %M: a %f includes the seconds, as in SQLite's strftime() */
+} FormatItem;
+
+static const char *shorthand(char letter) {
+    return letter == 'D'   ? "%m/%d/%y"
+           : letter == 'F' ? "%Y-%m-%d"
+           : letter == 'R' ? "%H:%M"
+           : letter == 'T' ? "%H:%M:%S"
+                           : NULL;
+}
+
+static bool next_item(FormatCursor *format, FormatItem *item) {
+    if (!*format->at && format->resume) {
+        format->at = format->resume;
+        format->resume = NULL;
     }
+    if (!*format->at)
+        return false;
+    *item = (FormatItem){.letter = *format->at++,
+                         .follows_minutes = format->recent[0] == 'M' && format->recent[1] == ':'};
+    if (item->letter == '%') {
+        format->at += *format->at == '-'; /* as in %-d: padding is optional, which it always is */
+        item->letter = *format->at;
+        format->at += item->letter != '\0';
+        item->is_directive = item->letter != '%';
+    }
+    const char *expansion = item->is_directive ? shorthand(item->letter) : NULL;
+    if (expansion) {
+        format->resume = format->at;
+        format->at = expansion;
+        return next_item(format, item);
+    }
+    format->recent[0] = format->recent[1];
+    format->recent[1] = item->letter;
+    return true;
+}
+
+/* ---- Checking a format ----------------------------------------------------------------------- */
+
+enum {
+    FIELD_YEAR = 1 << 0,
+    FIELD_MONTH = 1 << 1,
+    FIELD_DAY = 1 << 2,
+    FIELD_HOUR = 1 << 3,
+    FIELD_MINUTE = 1 << 4,
+    FIELD_SECOND = 1 << 5,
+    FIELD_FRACTION = 1 << 6,
+    FIELD_HALF_DAY = 1 << 7,
+    FIELD_WEEKDAY = 1 << 8,
+    FIELD_OFFSET = 1 << 9,
+    FIELD_ZONE_NAME = 1 << 10,
+    FIELD_DATE = FIELD_YEAR | FIELD_MONTH | FIELD_DAY,
+};
+
+/* The fields that a directive sets, or 0 if there is no such directive. */
+static int fields_of(char letter) {
+    static const struct {
+        const char *letters;
+        int fields;
+    } directives[] = {
+        {"Yy", FIELD_YEAR},
+        {"mbBh", FIELD_MONTH},
+        {"de", FIELD_DAY},
+        {"j", FIELD_MONTH | FIELD_DAY},
+        {"HI", FIELD_HOUR},
+        {"M", FIELD_MINUTE},
+        {"S", FIELD_SECOND},
+        {"f", FIELD_FRACTION},
+        {"p", FIELD_HALF_DAY},
+        {"aA", FIELD_WEEKDAY},
+        {"z", FIELD_OFFSET},
+        {"Z", FIELD_ZONE_NAME},
+        {"s",
+         FIELD_DATE | FIELD_HOUR | FIELD_MINUTE | FIELD_SECOND | FIELD_OFFSET | FIELD_ZONE_NAME},
+    };
+    for (size_t i = 0; letter && i < COUNT_OF(directives); i++) {
+        if (strchr(directives[i].letters, letter))
+            return directives[i].fields;
+    }
+    return 0;
+}
+
+static const char *check_fields(int fields, bool twelve_hours) {
+    if ((fields & FIELD_DATE) != FIELD_DATE)
+        return "must give the year, the month and the day";
+    if (twelve_hours && !(fields & FIELD_HALF_DAY))
+        return "has %I without %p, so morning and afternoon look the same";
+    if (!twelve_hours && (fields & FIELD_HALF_DAY))
+        return "has %p, which needs %I for the hour";
+    if ((fields & FIELD_MINUTE) && !(fields & FIELD_HOUR))
+        return "has minutes without an hour";
+    if ((fields & FIELD_SECOND) && !(fields & FIELD_MINUTE))
+        return "has seconds without minutes";
+    if ((fields & FIELD_FRACTION) && !(fields & FIELD_SECOND))
+        return "has %f without seconds";
+    return NULL;
+}
+
+const char *time_format_check(const char *format) {
+    FormatCursor rest = {.at = format};
+    int seen = 0;
+    bool twelve_hours = false;
+    for (FormatItem item; next_item(&rest, &item);) {
+        if (!item.is_directive)
+            continue;
+        int fields = fields_of(item.letter);
+        if (!fields)
+            return "has an unknown directive; the known ones are "
+                   "%Y %y %m %b %B %h %d %e %j %a %A %H %I %p %M %S %f %z %Z %s %F %T %R %D %%";
+        if (fields == FIELD_FRACTION && item.follows_minutes)
+            fields |= FIELD_SECOND;
+        if (seen & fields)
+            return "gives a field twice (%m is the month, %M the minute)";
+        seen |= fields;
+        twelve_hours |= item.letter == 'I';
+    }
+    return check_fields(seen, twelve_hours);
+}
+
+bool time_format_takes_integers(const char *format) {
+    FormatCursor rest = {.at = format + (*format == '-')};
+    for (FormatItem item; next_item(&rest, &item);)
+        if (!item.is_directive && item.letter > ' ' && !is_digit(item.letter))
+            return false;
+    return true;
+}
+
+/* ---- Reading by a format --------------------------------------------------------------------- */
+
+static bool follows_digit(const TimestampReading *r) {
+    return r->in.at > r->start && is_digit(r->in.at[-1]);
+}
+
+/* Padding is optional unless numbers touch: by %Y%m%d, 2024111 could be January or November. */
+static bool read_field(TimestampReading *r, int width, int *value) {
+    return scan_digits(&r->in, follows_digit(r) ? width : 1, width, value);
+}
+
+/* As POSIX has it, 69 to 99 are in the 1900s and the rest in the 2000s. */
+static bool read_short_year(TimestampReading *r) {
+    if (!scan_digits(&r->in, 2, 2, &r->time.year))
+        return false;
+    r->time.year += r->time.year >= 69 ? 1900 : 2000;
+    return true;
+}
+
+static bool read_seconds_and_fraction(TimestampReading *r) {
+    if (!read_field(r, 2, &r->time.second))
+        return false;
+    scan_fraction(&r->in, &r->time.nanos);
+    return true;
+}
+
+static bool read_epoch(TimestampReading *r) {
+    r->before_epoch = scan_char(&r->in, '-');
+    int digit;
+    while (scan_digits(&r->in, 1, 1, &digit)) {
+        r->has_epoch = true;
+        if (r->epoch <= LAST_WRITTEN_SECOND)
+            r->epoch = r->epoch * 10 + digit;
+    }
+    return r->has_epoch;
+}
+
+static bool read_directive(TimestampReading *r, FormatItem item) {
+    CivilTime *time = &r->time;
+    switch (item.letter) {
+    case 'Y':
+        return scan_digits(&r->in, 4, 4, &time->year);
+    case 'y':
+        return read_short_year(r);
+    case 'm':
+        return read_field(r, 2, &time->month);
+    case 'b':
+    case 'B':
+    case 'h':
+        return scan_month_name(&r->in, &time->month);
+    case 'd':
+    case 'e':
+        scan_blanks(&r->in);
+        return read_field(r, 2, &time->day);
+    case 'j':
+        r->has_day_of_year = true;
+        return read_field(r, 3, &time->day);
+    case 'a':
+    case 'A':
+        return scan_weekday_name(&r->in);
+    case 'H':
+    case 'I':
+        return read_field(r, 2, &time->hour);
+    case 'p':
+        return scan_meridiem(&r->in, &time->meridiem);
+    case 'M':
+        return read_field(r, 2, &time->minute);
+    case 'S':
+        return read_field(r, 2, &time->second);
+    case 'f':
+        return item.follows_minutes ? read_seconds_and_fraction(r)
+                                    : scan_nanos(&r->in, &time->nanos);
+    case 'z':
+        r->has_offset = time->has_zone = true;
+        return scan_offset(&r->in, &time->offset) || scan_utc_name(&r->in);
+    case 'Z':
+        time->has_zone = true;
+        return scan_utc_name(&r->in) || scan_zone_name(&r->in, &r->zone_name);
+    case 's':
+        return read_epoch(r);
+    default:
+        return false;
+    }
+}
+
+static bool read_literal(TimestampReading *r, char literal) {
+    Scanner expected = {&literal, &literal + 1};
+    if (!scan_blanks(&expected))
+        return scan_char(&r->in, scan_peek(&expected));
+    /* The blanks may be missing, as in 3:00PM, but not from between two numbers. */
+    return scan_blanks(&r->in) || !follows_digit(r) || !scan_at_digit(&r->in);
+}
+
+static TimeFault epoch_instant(const TimestampReading *r, Instant *out) {
+    Instant instant = {r->before_epoch ? -r->epoch : r->epoch, .nanos = r->time.nanos};
+    if (r->before_epoch && instant.nanos > 0)
+        instant =
+            (Instant){instant.seconds - 1, .nanos = (int32_t)(NANOS_IN_SECOND - instant.nanos)};
+    if (instant.seconds < FIRST_WRITTEN_SECOND || instant.seconds > LAST_WRITTEN_SECOND)
+        return TIME_NO_SUCH_DATE;
+    *out = instant;
+    return TIME_OK;
+}
+
+static TimeFault parse_by_format(const char *format, Text text, Instant *out) {
+    TimestampReading r = {.in = scanner_of(text)};
+    FormatCursor rest = {.at = format};
+    r.start = r.in.at;
+    for (FormatItem item; next_item(&rest, &item);)
+        if (!(item.is_directive ? read_directive(&r, item) : read_literal(&r, item.letter)))
+            return TIME_UNREADABLE;
+    if (!scan_done(&r.in))
+        return TIME_UNREADABLE;
+    if (r.has_day_of_year) { /* one that is out of range gives a date that is refused */
+        CivilTime *time = &r.time;
+        for (time->month = 1;
+             time->month < 12 && time->day > days_in_month(time->year, time->month); time->month++)
+            time->day -= days_in_month(time->year, time->month);
+    }
+    return r.has_epoch ? epoch_instant(&r, out) : instant_of_fields(&r, out);
 }
 
 /* ---- The usual spelling ---------------------------------------------------------------------- */
@@ -320,8 +610,7 @@ static bool read_usual_spelling(const char *text, size_t size, CivilTime *time) 
     if (size < 19 || text[4] != '-' || text[7] != '-' || (text[10] != ' ' && text[10] != 'T') ||
         text[13] != ':' || text[16] != ':')
         return false;
-    int century = two_digits(text);
-    int year = two_digits(text + 2);
+    int century = two_digits(text), year = two_digits(text + 2);
     *time = (CivilTime){
         .year = century * 100 + year,
         .month = two_digits(text + 5),
@@ -340,24 +629,15 @@ static bool read_usual_spelling(const char *text, size_t size, CivilTime *time) 
     return scan_done(&rest);
 }
 
-TimeFault timestamp_parse(const char *text, size_t size, Instant *out) {
+TimeFault timestamp_parse(const char *format, Text text, Instant *out) {
     CivilTime usual;
-    if (read_usual_spelling(text, size, &usual))
-        return calendar_instant(&usual, out);
-    if (size == 0)
-        return TIME_UNREADABLE;
-
-    TimestampReading r = {.in = {text, text + size}};
-    skip_decoration(&r.in);
-    if (is_numeric_date(r.in))
-        return TIME_AMBIGUOUS;
-    if (!read_any_spelling(&r))
-        return TIME_UNREADABLE;
-    if (r.is_span)
-        return TIME_BAD_OFFSET;
-    return r.zone_name.size ? calendar_named_instant(&r.time, r.zone_name, out)
-                            : calendar_instant(&r.time, out);
+    if (format)
+        return parse_by_format(format, text, out);
+    return read_usual_spelling(text.data, text.size, &usual) ? calendar_instant(&usual, out)
+                                                             : parse_any_spelling(text, out);
 }
+
+/* ---- What may be meant otherwise ------------------------------------------------------------- */
 
 /* Negative unless the text starts like 09:30. */
 static int minute_of_day(const char *text) {
@@ -376,19 +656,15 @@ bool time_may_be_span(Text text, HourSpan *out) {
 }
 
 bool digits_look_like_date(int64_t digits) {
-    int clock[3] = {0}, fields = 0;
-    for (; digits > 99999999 && fields < 3; digits /= 100, fields++) {
-        clock[2] = clock[1];
-        clock[1] = clock[0];
-        clock[0] = (int)(digits % 100);
-    }
-    if (digits < 19000101 || digits > 20991231)
+    if (digits < 19000101)
         return false;
-    CivilTime time = {.year = (int)(digits / 10000),
-                      .month = (int)(digits / 100 % 100),
-                      .day = (int)(digits % 100),
-                      .hour = clock[0],
-                      .minute = clock[1],
-                      .second = clock[2]};
+    while (digits < 10000000000000) /* up to the 14 digits of a time with seconds */
+        digits *= 100;
+    int64_t date = digits / 1000000;
+    int clock = (int)(digits % 1000000);
+    if (date < 19000101 || date > 20991231)
+        return false;
+    CivilTime time = {(int)date / 10000,     (int)date / 100 % 100,       (int)date % 100,
+                      .hour = clock / 10000, .minute = clock / 100 % 100, .second = clock % 100};
     return calendar_instant(&time, &(Instant){0}) == TIME_OK;
 }

@@ -9,7 +9,7 @@
 
 static const char *parse(const char *text, Duration *out) {
     char *copy = unterminated(text, strlen(text));
-    const char *fault = duration_parse(copy, strlen(text), out);
+    const char *fault = duration_parse((Text){copy, strlen(text)}, false, out);
     free(copy);
     return fault;
 }

@@ -24,9 +24,9 @@ static void expect_real(const char *text, double expected) {
         fail_msg("%s gave %.17g", text, got.real);
 }
 
-static void expect_scaled(const char *text, int scale, Wide expected) {
+static void expect_scaled(const char *text, int64_t factor, Wide expected) {
     Wide got = 0;
-    if (!number_parse_scaled(text_of(text), scale, &got) || got != expected)
+    if (!number_parse_scaled(text_of(text), factor, &got) || got != expected)
         fail_msg("%s gave %.0f", text, (double)got);
 }
 
@@ -81,13 +81,13 @@ TEST(other_text_is_no_number) {
 }
 
 TEST(scaling_rounds_down_and_saturates) {
-    expect_scaled("1709640000.1234567", 6, 1709640000123456);
-    expect_scaled("-0.0000001", 6, -1);
-    expect_scaled("-1.5000000", 6, -1500000);
-    expect_scaled("17e-1", 3, 1700);
-    expect_scaled("0e999999999", 0, 0);
-    expect_scaled("1e999999999", 0, UNBOUNDED);
-    expect_scaled("-1e40", 0, -UNBOUNDED);
+    expect_scaled("1709640000.1234567", 1000000, 1709640000123456);
+    expect_scaled("-0.0000001", 1000000, -1);
+    expect_scaled("-1.5000000", 1000000, -1500000);
+    expect_scaled("17e-1", 1000, 1700);
+    expect_scaled("0e999999999", 1, 0);
+    expect_scaled("1e999999999", 1, UNBOUNDED);
+    expect_scaled("-1e40", 1, -UNBOUNDED);
 }
 
 TEST(missing_values_and_commas_are_recognised) {

@@ -11,7 +11,7 @@ static TimeFault parse(const char *format, const char *text, size_t size, Instan
     if (fault)
         fail_msg("'%s' %s", format, fault);
     char *copy = unterminated(text, size);
-    TimeFault result = time_format_parse(format, copy, size, out);
+    TimeFault result = timestamp_parse(format, (Text){copy, size}, out);
     free(copy);
     return result;
 }

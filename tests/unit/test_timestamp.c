@@ -11,7 +11,7 @@
 
 static TimeFault parse(const char *text, size_t size, Instant *out) {
     char *copy = unterminated(text, size);
-    TimeFault fault = timestamp_parse(copy, size, out);
+    TimeFault fault = timestamp_parse(NULL, (Text){copy, size}, out);
     free(copy);
     return fault;
 }

@@ -26,7 +26,7 @@ TEST(dates_agree_with_the_c_library) {
 static Zone ruled(const char *rule) {
     static ZoneEra era = {.has_rule = true};
     char *copy = unterminated(rule, strlen(rule));
-    if (!zone_rule_parse(copy, strlen(rule), &era.rule))
+    if (!zone_rule_parse((Text){copy, strlen(rule)}, &era.rule))
         fail_msg("%s", rule);
     free(copy);
     return (Zone){.eras = &era, .era_count = 1};
@@ -67,7 +67,7 @@ TEST(bad_rules_are_refused) {
                                         "A0B,1/168,5",
                                         "A0B,1,5,"};
     for (size_t i = 0; i < LENGTH(rules); i++)
-        assert_false(zone_rule_parse(rules[i], strlen(rules[i]), &(ZoneRule){0}));
+        assert_false(zone_rule_parse(text_of(rules[i]), &(ZoneRule){0}));
 }
 
 TEST(local_times_occur_once_twice_or_never) {

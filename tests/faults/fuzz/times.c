@@ -31,7 +31,7 @@ static void check_round_trip(Instant instant) {
     snprintf(text, sizeof text, "%04d-%02d-%02dT%02d:%02d:%02d.%09dZ", year, parts.tm_mon + 1,
              parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec, instant.nanos);
     Instant again;
-    if (timestamp_parse(text, strlen(text), &again) != TIME_OK ||
+    if (timestamp_parse(NULL, text_of(text), &again) != TIME_OK ||
         again.seconds != instant.seconds || again.nanos != instant.nanos)
         die("%s does not read back", text);
 }
@@ -44,12 +44,13 @@ static void parse(const char *terminated, const char *format) {
         die("out of memory");
     memcpy(text, terminated, size); /* NOLINT(bugprone-not-null-terminated-result) */
     Instant instant;
-    if (timestamp_parse(text, size, &instant) == TIME_OK)
+    if (timestamp_parse(NULL, (Text){text, size}, &instant) == TIME_OK)
         check_round_trip(instant);
-    if (!time_format_check(format) && time_format_parse(format, text, size, &instant) == TIME_OK)
+    if (!time_format_check(format) &&
+        timestamp_parse(format, (Text){text, size}, &instant) == TIME_OK)
         check_round_trip(instant);
     Duration duration;
-    if (!duration_parse(text, size, &duration) &&
+    if (!duration_parse((Text){text, size}, false, &duration) &&
         (duration.amount < 0 || duration.amount > UNBOUNDED))
         die("a duration out of range");
     free(text);
