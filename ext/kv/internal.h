@@ -1,4 +1,4 @@
-/* What the files of kv/ share: kv.c uses the file store of lmdb.c, which uses pages.c's checks. */
+/* What the files of kv/ share: kv.c uses the buffer file of lmdb.c, which uses pages.c's checks. */
 #pragma once
 
 #include "kv/kv.h"
@@ -69,10 +69,21 @@ void write_check_free(WriteCheck *check);
 /* Overwrites every byte of the file that neither tree uses. False if it cannot. */
 bool pages_scrub(const Pages *pages, OsFile file, size_t file_size);
 
-/* ---- The file store -------------------------------------------------------------------------- */
+/* ---- The buffer file ------------------------------------------------------------------------- */
+
+/* A copy of a block that was read from the file. */
+typedef struct {
+    BlockKey key;
+    Bytes block;
+} RecentBlock;
 
 /* Blocks in the LMDB file. It is a cache: any call may fail, and then says so and no more. */
-typedef struct {
+struct SharedFile {
+    /* These belong to kv.c. */
+    SharedFile *next, **list;
+    int references;
+    RecentBlock *recent; /* RECENT_BLOCKS of them, or NULL */
+
     char *database, *path, *lock_path;
     bool read_only;
     OsFile lock, data;
@@ -82,41 +93,43 @@ typedef struct {
     uint64_t checked_lock, checked_data; /* for os_open() */
     Pages pages;
     WriteCheck check;
-    struct MDB_env *env; /* It points back here, so the store must not move. */
+    struct MDB_env *env;
     size_t env_page_size, env_map_size;
     struct MDB_txn *txn; /* The lock is held while there is one. */
     struct MDB_cursor *cursor;
 #if HAS_LMDB
     jmp_buf escape;
 #endif
-} FileStore;
+};
 
-/* Opens nothing yet. Call file_store_free() even if this fails. */
-int file_store_init(FileStore *store, const char *database, bool read_only);
-void file_store_free(FileStore *store);
+/* Opens nothing yet. NULL if memory ran out. */
+SharedFile *shared_file_new(const char *database, bool read_only);
+void shared_file_free(SharedFile *file);
 
-/* The first key from this one on. Both last until file_store_pause(), which releases the lock. */
-bool file_store_seek(FileStore *store, Slice from, Slice *key, Slice *value);
-void file_store_pause(FileStore *store);
+typedef struct {
+    Slice key, value;
+} FileItem;
+
+/* Replaces the item with the first from its key on. That lasts until a pause releases the lock. */
+bool shared_file_seek(SharedFile *file, FileItem *item);
+void shared_file_pause(SharedFile *file);
 
 typedef struct {
     Slice batch;
     const Collector *collector; /* or NULL to delete nothing */
-    bool may_create;            /* a file, in the place of one that is missing or damaged */
-    uint64_t stream;
-
-    /* As in BlockStore. */
+    uint64_t stream;            /* this and the next three are as in BlockStore */
     int64_t erasures;
-    bool is_writer, unsynced;
+    bool unsynced, is_writer;
+    bool may_create; /* a file, in the place of one that is missing or damaged */
 } FileWrite;
 
-bool file_store_write(FileStore *store, const FileWrite *write);
+bool shared_file_write(SharedFile *file, const FileWrite *write);
 
 /* Overwrites what earlier writes have deleted. False if it cannot. */
-bool file_store_scrub(FileStore *store, bool unsynced);
+bool shared_file_scrub(SharedFile *file, bool unsynced);
 
 /* Closes the files until they are next needed. */
-void file_store_close(FileStore *store);
+void shared_file_close(SharedFile *file);
 
 /* Removes the files. False if the buffer file is still there. */
-bool file_store_remove(FileStore *store);
+bool shared_file_remove(SharedFile *file);

@@ -26,17 +26,11 @@ static size_t find_memory_block(const MemoryPart *part, const uint8_t *key) {
     return low;
 }
 
-/* The first block from this key on, in the same part. It lasts until the store changes. */
-static bool memory_store_get(const MemoryStore *store, const BlockKey *from, BlockKey *key,
-                             Slice *block) {
+/* The first block from this key on in the same part, or NULL. It lasts until the store changes. */
+static const Slice *memory_store_seek(const MemoryStore *store, const BlockKey *from) {
     const MemoryPart *part = find_memory_part(store, from->bytes);
     size_t index = part ? find_memory_block(part, from->bytes) : 0;
-    if (!part || index == part->blocks.count)
-        return false;
-    Slice stored = part->blocks.items[index];
-    memcpy(key->bytes, stored.data, KEY_BYTES);
-    *block = (Slice){stored.data + KEY_BYTES, stored.size - KEY_BYTES};
-    return true;
+    return part && index < part->blocks.count ? &part->blocks.items[index] : NULL;
 }
 
 static void empty_memory_part(MemoryPart *part) {
@@ -44,6 +38,7 @@ static void empty_memory_part(MemoryPart *part) {
     arena_free(&part->bytes);
 }
 
+/* The blocks of a part come in order. One that does not starts the part afresh. */
 static int memory_store_add(MemoryStore *store, Slice key, Slice block) {
     MemoryPart *part = find_memory_part(store, key.data);
     if (!part) {
@@ -58,14 +53,6 @@ static int memory_store_add(MemoryStore *store, Slice key, Slice block) {
         return SQLITE_NOMEM;
     put_slice(put_slice(copy, key), block);
     return array_push(&part->blocks, (Slice){copy, key.size + block.size});
-}
-
-/* The blocks of a part come in order. One that does not starts the part afresh. */
-static int memory_store_write(MemoryStore *store, Slice batch) {
-    Reader reader = reader_of(batch);
-    for (Slice key, block; read_keyed_block(&reader, &key, &block);)
-        TRY(memory_store_add(store, key, block));
-    return SQLITE_OK;
 }
 
 void memory_store_collect(MemoryStore *store, const Collector *collector) {
@@ -83,51 +70,11 @@ void memory_store_collect(MemoryStore *store, const Collector *collector) {
 
 /* ---- Opening and closing --------------------------------------------------------------------- */
 
-/* A copy of a block that was read from the file. */
-typedef struct {
-    BlockKey key;
-    Bytes block;
-} RecentBlock;
-
-struct SharedFile {
-    SharedFile *next, **list;
-    int references;
-    FileStore file;
-    RecentBlock *recent; /* RECENT_BLOCKS of them, or NULL */
-};
-
-static void forget_recent(SharedFile *shared) {
-    for (size_t i = 0; shared->recent && i < RECENT_BLOCKS; i++)
-        array_free(&shared->recent[i].block);
-    sqlite3_free(shared->recent);
-    shared->recent = NULL;
-}
-
-static void release_shared_file(SharedFile *shared) {
-    if (!shared || --shared->references > 0)
-        return;
-    SharedFile **link = shared->list;
-    while (*link != shared)
-        link = &(*link)->next;
-    *link = shared->next;
-    file_store_free(&shared->file);
-    forget_recent(shared);
-    sqlite3_free(shared);
-}
-
-static int add_shared_file(SharedFile **files, const char *database, bool read_only,
-                           SharedFile **out) {
-    SharedFile *shared = sqlite3_malloc64(sizeof *shared);
-    if (!shared)
-        return SQLITE_NOMEM;
-    *shared = (SharedFile){.next = *files, .list = files, .references = 1};
-    *files = shared;
-    int rc = file_store_init(&shared->file, database, read_only);
-    if (rc == SQLITE_OK)
-        *out = shared;
-    else
-        release_shared_file(shared);
-    return rc;
+static void forget_recent(SharedFile *file) {
+    for (size_t i = 0; file->recent && i < RECENT_BLOCKS; i++)
+        array_free(&file->recent[i].block);
+    sqlite3_free(file->recent);
+    file->recent = NULL;
 }
 
 int block_store_init(BlockStore *store, SharedFile **files, uint64_t stream, const char *database,
@@ -135,28 +82,37 @@ int block_store_init(BlockStore *store, SharedFile **files, uint64_t stream, con
     *store = (BlockStore){.stream = stream};
     if (!database)
         return SQLITE_OK;
-    for (SharedFile *shared = *files; shared; shared = shared->next) {
-        if (shared->file.read_only == read_only && strcmp(shared->file.database, database) == 0) {
-            shared->references++;
-            store->shared = shared;
-            return SQLITE_OK;
-        }
-    }
-    return add_shared_file(files, database, read_only, &store->shared);
+    SharedFile **link = files;
+    while (*link && ((*link)->read_only != read_only || strcmp((*link)->database, database) != 0))
+        link = &(*link)->next;
+    if (!*link && !(*link = shared_file_new(database, read_only)))
+        return SQLITE_NOMEM;
+    store->shared = *link;
+    store->shared->list = files;
+    store->shared->references++;
+    return SQLITE_OK;
 }
 
 void block_store_free(BlockStore *store) {
-    release_shared_file(store->shared);
+    SharedFile *file = store->shared;
+    if (file && --file->references == 0) {
+        SharedFile **link = file->list;
+        while (*link != file)
+            link = &(*link)->next;
+        *link = file->next;
+        forget_recent(file);
+        shared_file_free(file);
+    }
     memory_store_collect(&store->memory, NULL);
     *store = (BlockStore){0};
 }
 
 const char *block_store_database(const BlockStore *store) {
-    return store->shared ? store->shared->file.database : NULL;
+    return store->shared ? store->shared->database : NULL;
 }
 
 bool block_store_is_writable(const BlockStore *store) {
-    return HAS_LMDB && store->shared && !store->shared->file.read_only;
+    return HAS_LMDB && store->shared && !store->shared->read_only;
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -166,54 +122,49 @@ static uint64_t checksum_seed(const uint8_t *key) {
     return hash_bytes((Slice){key, KEY_BYTES}, 0);
 }
 
-/* The copy is what gets checked, as the mapped file could change under us. */
-static int copy_from_file(BlockStore *store, const BlockKey *key, Slice stored, Bytes *block) {
-    TRY(bytes_assign(block, stored));
+/*
+** Finds the file's first block from this key on, if its key starts with so many of the same bytes.
+** It is the copy in `block`, if that is wanted, that gets checked: the file could change under us.
+*/
+static int get_from_file(SharedFile *file, const BlockKey *from, size_t same_bytes, BlockKey *key,
+                         Bytes *block) {
+    FileItem item = {.key = {from->bytes, KEY_BYTES}};
+    if (!file || !shared_file_seek(file, &item) || item.key.size != KEY_BYTES)
+        return SQLITE_NOTFOUND;
+    memcpy(key->bytes, item.key.data, KEY_BYTES);
+    if (memcmp(key->bytes, from->bytes, same_bytes) != 0)
+        return SQLITE_NOTFOUND;
+    if (!block)
+        return SQLITE_OK;
+    TRY(bytes_assign(block, item.value));
     Slice copy = bytes_slice(block);
     if (!checksum_strip(&copy, checksum_seed(key->bytes))) {
-        store->shared->file.damaged = true;
+        file->damaged = true;
         return SQLITE_NOTFOUND;
     }
     block->count = copy.size;
     return SQLITE_OK;
 }
 
-/* The file's first block from this key on, if its key starts with so many of the same bytes. */
-static bool find_in_file(BlockStore *store, const BlockKey *from, size_t same_bytes, BlockKey *key,
-                         Slice *stored) {
-    Slice found;
-    if (!store->shared ||
-        !file_store_seek(&store->shared->file, (Slice){from->bytes, KEY_BYTES}, &found, stored) ||
-        found.size != KEY_BYTES)
-        return false;
-    memcpy(key->bytes, found.data, KEY_BYTES);
-    return memcmp(key->bytes, from->bytes, same_bytes) == 0;
-}
-
 int block_store_get(BlockStore *store, const BlockKey *from, BlockKey *key, Bytes *block) {
-    Slice stored;
-    if (!memory_store_get(&store->memory, from, key, &stored))
-        return find_in_file(store, from, KEY_SECTION, key, &stored)
-                   ? copy_from_file(store, key, stored, block)
-                   : SQLITE_NOTFOUND;
+    const Slice *held = memory_store_seek(&store->memory, from);
+    if (!held)
+        return get_from_file(store->shared, from, KEY_SECTION, key, block);
+    memcpy(key->bytes, held->data, KEY_BYTES);
     if (memcmp(key->bytes, from->bytes, KEY_SECTION) != 0)
         return SQLITE_NOTFOUND;
-    return bytes_assign(block, (Slice){stored.data, stored.size - CHECKSUM_BYTES});
+    return bytes_assign(block,
+                        (Slice){held->data + KEY_BYTES, held->size - KEY_BYTES - CHECKSUM_BYTES});
 }
 
 int block_store_get_exact(BlockStore *store, const BlockKey *key, Bytes *block) {
-    BlockKey found;
-    Slice stored;
-    if (!find_in_file(store, key, KEY_BYTES, &found, &stored))
-        return SQLITE_NOTFOUND;
-    return block ? copy_from_file(store, key, stored, block) : SQLITE_OK;
+    return get_from_file(store->shared, key, KEY_BYTES, &(BlockKey){0}, block);
 }
 
 bool block_store_has(BlockStore *store, const BlockKey *key) {
-    BlockKey found;
-    if (memory_store_get(&store->memory, key, &found, &(Slice){0}))
-        return memcmp(found.bytes, key->bytes, KEY_BYTES) == 0;
-    return block_store_get_exact(store, key, NULL) == SQLITE_OK;
+    const Slice *held = memory_store_seek(&store->memory, key);
+    return held ? memcmp(held->data, key->bytes, KEY_BYTES) == 0
+                : block_store_get_exact(store, key, NULL) == SQLITE_OK;
 }
 
 /* A block starts with the first spot that it covers, and its key ends with the last. */
@@ -226,20 +177,20 @@ static bool recent_block_covers(const RecentBlock *recent, const BlockKey *from)
 }
 
 int block_store_get_recent(BlockStore *store, const BlockKey *from, BlockKey *key, Bytes *block) {
-    SharedFile *shared = store->shared;
-    if (!shared)
+    SharedFile *file = store->shared;
+    if (!file)
         return block_store_get(store, from, key, block);
-    if (!shared->recent)
-        shared->recent = allocate_zeroed(RECENT_BLOCKS * sizeof *shared->recent);
-    if (!shared->recent)
+    if (!file->recent)
+        file->recent = allocate_zeroed(RECENT_BLOCKS * sizeof *file->recent);
+    if (!file->recent)
         return SQLITE_NOMEM;
     Slice part_and_hash = {from->bytes, KEY_SECTION + sizeof(uint64_t)};
     size_t place = hash_bytes(part_and_hash, 0) % RECENT_BLOCKS;
-    RecentBlock *recent = &shared->recent[place];
+    RecentBlock *recent = &file->recent[place];
     /* Places go in pairs, as a search may cross an edge between two blocks. */
     if (!recent_block_covers(recent, from)) {
-        RecentBlock other = shared->recent[place ^ 1];
-        shared->recent[place ^ 1] = *recent;
+        RecentBlock other = file->recent[place ^ 1];
+        file->recent[place ^ 1] = *recent;
         *recent = other;
     }
     if (recent_block_covers(recent, from)) {
@@ -255,7 +206,7 @@ int block_store_get_recent(BlockStore *store, const BlockKey *from, BlockKey *ke
 
 void block_store_pause(BlockStore *store) {
     if (store->shared)
-        file_store_pause(&store->shared->file);
+        shared_file_pause(store->shared);
 }
 
 /* ---- Writing --------------------------------------------------------------------------------- */
@@ -267,89 +218,84 @@ int batch_end_block(Bytes *batch, size_t start) {
     return SQLITE_OK;
 }
 
-static FileWrite file_write_of(const BlockStore *store, Slice batch, const Collector *collector) {
-    return (FileWrite){.batch = batch,
-                       .collector = collector,
-                       .unsynced = store->unsynced,
-                       .stream = store->stream};
-}
-
 int block_store_write(BlockStore *store, Slice batch, const Collector *collector) {
     if (collector)
         memory_store_collect(&store->memory, collector);
-    if (!HAS_LMDB || !store->shared || store->avoid_file)
-        return memory_store_write(&store->memory, batch);
-    FileWrite write = file_write_of(store, batch, collector);
-    write.may_create = true;
-    write.erasures = store->erasures;
-    write.is_writer = store->is_writer;
-    if (file_store_write(&store->shared->file, &write))
-        return SQLITE_OK;
-    store->avoid_file = true;
-    return SQLITE_NOTFOUND;
+    if (HAS_LMDB && store->shared && !store->avoid_file) {
+        FileWrite write = {.batch = batch,
+                           .collector = collector,
+                           .stream = store->stream,
+                           .erasures = store->erasures,
+                           .unsynced = store->unsynced,
+                           .is_writer = store->is_writer,
+                           .may_create = true};
+        store->avoid_file = !shared_file_write(store->shared, &write);
+        return store->avoid_file ? SQLITE_NOTFOUND : SQLITE_OK;
+    }
+    Reader reader = reader_of(batch);
+    for (Slice key, block; read_keyed_block(&reader, &key, &block);)
+        TRY(memory_store_add(&store->memory, key, block));
+    return SQLITE_OK;
 }
 
 bool block_store_offer(BlockStore *store, Slice batch, const Collector *collector,
                        int64_t erasures) {
-    FileWrite write = file_write_of(store, batch, collector);
-    write.erasures = erasures;
-    return store->shared && file_store_write(&store->shared->file, &write);
+    FileWrite write = {batch, collector, store->stream, erasures, .unsynced = store->unsynced};
+    return store->shared && shared_file_write(store->shared, &write);
 }
 
 /* ---- Removing -------------------------------------------------------------------------------- */
 
 void block_store_scrub(BlockStore *store, const Collector *collector, int64_t erasures) {
-    if (store->shared && !store->shared->file.read_only &&
-        os_kind(store->shared->file.path) != OS_NOTHING &&
+    if (store->shared && !store->shared->read_only && os_kind(store->shared->path) != OS_NOTHING &&
         !(block_store_offer(store, (Slice){0}, collector, erasures) &&
-          file_store_scrub(&store->shared->file, store->unsynced)))
-        file_store_remove(&store->shared->file);
+          shared_file_scrub(store->shared, store->unsynced)))
+        shared_file_remove(store->shared);
 }
 
 bool block_store_close(BlockStore *store) {
     memory_store_collect(&store->memory, NULL);
     if (!store->shared)
         return false;
-    file_store_close(&store->shared->file);
-    return os_kind(store->shared->file.path) != OS_NOTHING;
+    shared_file_close(store->shared);
+    return os_kind(store->shared->path) != OS_NOTHING;
 }
 
 int block_store_remove(BlockStore *store, char **error) {
-    SharedFile *shared = store->shared;
+    SharedFile *file = store->shared;
     memory_store_collect(&store->memory, NULL);
-    if (!shared)
+    if (!file)
         return SQLITE_OK;
-    forget_recent(shared);
-    if (!file_store_remove(&shared->file))
-        return fail(error, SQLITE_PERM, "cannot erase the buffer file %s", shared->file.path);
+    forget_recent(file);
+    if (!shared_file_remove(file))
+        return fail(error, SQLITE_PERM, "cannot erase the buffer file %s", file->path);
     return SQLITE_OK;
 }
 
 void block_store_remove_files(const char *database) {
-    FileStore file;
-    if (file_store_init(&file, database, false) == SQLITE_OK)
-        file_store_remove(&file);
-    file_store_free(&file);
-}
-
-static FileHolding probe_file(FileStore *file, uint64_t stream) {
-    if (os_kind(file->path) == OS_NOTHING)
-        return FILE_IS_MISSING;
-    uint8_t id[KEY_STREAM];
-    put_big_endian(id, stream);
-    Slice key, value;
-    /* A seek that fails but leaves its transaction open has only passed the last key. */
-    if (!file_store_seek(file, (Slice){id, sizeof id}, &key, &value))
-        return file->txn ? FILE_LACKS_STREAM : FILE_MAY_HOLD_STREAM;
-    bool is_own = key.size >= sizeof id && memcmp(key.data, id, sizeof id) == 0;
-    return is_own ? FILE_MAY_HOLD_STREAM : FILE_LACKS_STREAM;
+    SharedFile *file = shared_file_new(database, false);
+    if (!file)
+        return;
+    shared_file_remove(file);
+    shared_file_free(file);
 }
 
 FileHolding block_store_probe_file(const char *database, uint64_t stream) {
-    FileStore file;
-    int rc = file_store_init(&file, database, true);
-    FileHolding holding = rc == SQLITE_OK ? probe_file(&file, stream) : FILE_MAY_HOLD_STREAM;
-    file_store_close(&file);
-    file_store_free(&file);
+    SharedFile *file = shared_file_new(database, true);
+    if (!file)
+        return FILE_MAY_HOLD_STREAM;
+    uint8_t id[KEY_STREAM];
+    put_big_endian(id, stream);
+    FileItem item = {.key = {id, sizeof id}};
+    FileHolding holding = FILE_LACKS_STREAM;
+    /* A seek that fails but leaves its transaction open has only passed the last key. */
+    if (os_kind(file->path) == OS_NOTHING)
+        holding = FILE_IS_MISSING;
+    else if (shared_file_seek(file, &item)
+                 ? item.key.size >= sizeof id && memcmp(item.key.data, id, sizeof id) == 0
+                 : !file->txn)
+        holding = FILE_MAY_HOLD_STREAM;
+    shared_file_close(file);
+    shared_file_free(file);
     return holding;
 }

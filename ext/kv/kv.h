@@ -12,7 +12,7 @@
 **
 ** With RANGEOVER_OMIT_LMDB defined, all blocks are on the heap and no store is writable.
 **
-** docs/format-buffer.md describes the keys and the file.
+** docs/internals/format-buffer.md describes the keys and the file.
 */
 #pragma once
 
