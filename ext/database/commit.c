@@ -11,7 +11,7 @@
 ** told passes it on to every stream that has joined. That includes streams which SQLite does not
 ** know of: a sink, and the other stream of a join. So each event may come more than once.
 */
-#include "database/internal.h"
+#include "database/database.h"
 
 /* ---- Transactions and savepoints ------------------------------------------------------------- */
 
@@ -38,8 +38,7 @@ int transaction_begin(Stream *stream, char **error) {
 
 int transaction_join(Stream *stream, char **error) {
     TRY(transaction_begin(stream, error));
-    TRY(upgrade_stream(stream, error));
-    return zone_keep_current(stream, error);
+    return upgrade_stream(stream, error);
 }
 
 /* The savepoints of SQL that the stream itself runs say nothing of the table that it follows. */
@@ -112,6 +111,15 @@ void transaction_rollback(Database *database) {
 
 /* ---- Applying new entries to the views ------------------------------------------------------- */
 
+static int compile_views(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    Member *member = member_of(stream);
+    for (size_t i = 0; i < member->writers.count; i++)
+        TRY(view_writer_compile(member->writers.items[i], stream->host, error));
+    member->views = VIEWS_READY;
+    return SQLITE_OK;
+}
+
 /* Enters the other stream of each join from this index on, and then does the work. */
 static int with_partners(Stream *stream, size_t index, StreamWork work, void *argument,
                          char **error) {
@@ -129,11 +137,11 @@ static int with_partners(Stream *stream, size_t index, StreamWork work, void *ar
 
 static int update_views(Stream *stream, void *unused, char **error) {
     (void)unused;
-    return views_update(stream, &member_of(stream)->writers, &member_of(stream)->chunk, error);
+    return views_update(stream, writers_of(stream), &member_of(stream)->chunk, error);
 }
 
 static int update_layers(Stream *stream, void *cause, char **error) {
-    return layers_update(&member_of(stream)->writers, *(Cause *)cause, error);
+    return layers_update(writers_of(stream), *(Cause *)cause, error);
 }
 
 int stream_update_layers(Stream *stream, Cause cause, char **error) {
@@ -143,7 +151,7 @@ int stream_update_layers(Stream *stream, Cause cause, char **error) {
 
 /* Without new entries, only a view that computes results as a clock reaches them has work to do. */
 static bool has_results_to_compute(const Stream *stream) {
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     bool has = stream->head.applied < stream->head.sealed;
     for (size_t i = 0; i < writers->count; i++)
         has |= view_defers(&writers->items[i]->view) || writers->items[i]->view.other ||
@@ -156,7 +164,7 @@ static int apply_entries(Stream *stream, void *unused, char **error) {
     (void)unused;
     ASSERT(stream->use == USE_WRITE && database_of(stream)->busy);
     if (stream_needs_apply(stream) && has_results_to_compute(stream)) {
-        TRY(view_writers_compile(stream, error));
+        TRY(view_writers_with(stream, compile_views, NULL, error));
         TRY(with_partners(stream, 0, update_views, NULL, error));
     }
     return stream_mark_applied(stream, error);
@@ -169,15 +177,14 @@ int stream_apply(Stream *stream, char **error) {
                                       : SQLITE_OK;
 }
 
-int stream_enter_and_apply(Stream *stream, char **error) {
-    Use outer;
-    TRY(stream_enter(stream, USE_WRITE, &outer, error));
-    return stream_leave(stream, outer, stream_apply(stream, error), error);
+static int apply_entered(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    return stream_apply(stream, error);
 }
 
 int stream_apply_for_reader(Stream *stream, char **error) {
     return stream->use == USE_NONE && stream_needs_apply(stream)
-               ? stream_enter_and_apply(stream, error)
+               ? stream_with(stream, USE_WRITE, apply_entered, NULL, error)
                : SQLITE_OK;
 }
 
@@ -196,7 +203,7 @@ static int make_run_early(Stream *stream, char **error) {
 OUT_OF_LINE static int apply_if_many_wait(Stream *stream, char **error) {
     Member *member = member_of(stream);
     if (member->views != VIEWS_READY)
-        TRY(view_writers_compile(stream, error));
+        TRY(view_writers_with(stream, compile_views, NULL, error));
     member_note_use(member);
     if (member_is_crowded(member))
         return make_run_early(stream, error);
@@ -224,10 +231,22 @@ int view_writer_with_partner(ViewWriter *writer, Stream *stream, int (*work)(Vie
     return stream_leave(partner, outer, work(writer, error), error);
 }
 
+int partner_write(Stream *stream, Stream *partner, StreamWork work, void *argument, char **error) {
+    stream->use = USE_READ; /* a join between the two needs it, to update the other's views */
+    int rc = transaction_join(partner, error);
+    if (rc == SQLITE_OK)
+        rc = stream_with(partner, USE_WRITE, work, argument, error);
+    stream->use = USE_WRITE;
+    return rc;
+}
+
+int partner_apply(Stream *stream, Stream *partner, char **error) {
+    return partner_write(stream, partner, apply_entered, NULL, error);
+}
+
 /* ---- Reading a view, once it is up to date --------------------------------------------------- */
 
-static int read_with_other(View *view, int (*read)(View *, void *, char **), void *argument,
-                           char **error) {
+static int read_with_other(View *view, ViewWork read, void *argument, char **error) {
     Use outer;
     if (!view->other)
         return read(view, argument, error);
@@ -235,8 +254,7 @@ static int read_with_other(View *view, int (*read)(View *, void *, char **), voi
     return stream_leave(view->other, outer, read(view, argument, error), error);
 }
 
-int view_read_again(View *view, int (*read)(View *, void *, char **), void *argument,
-                    char **error) {
+int view_read_again(View *view, ViewWork read, void *argument, char **error) {
     Use outer;
     TRY(stream_enter_saved(view->stream, &outer, error));
     return stream_leave(view->stream, outer, read_with_other(view, read, argument, error), error);
@@ -249,7 +267,7 @@ void view_count_reader(const View *view, int change) {
         member_of(view->other)->view_cursors += change;
 }
 
-int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error) {
+int view_read(View *view, ViewWork read, void *argument, char **error) {
     if (!view->stream)
         return read(view, argument, error);
     if (view->other)
@@ -258,8 +276,8 @@ int view_read(View *view, int (*read)(View *, void *, char **), void *argument, 
     return view_read_again(view, read, argument, error);
 }
 
-int view_open_and_read(Connection *connection, const CatalogEntry *entry,
-                       int (*read)(View *, void *, char **), void *argument, char **error) {
+int view_open_and_read(Connection *connection, const CatalogEntry *entry, ViewWork read,
+                       void *argument, char **error) {
     View view;
     int rc = view_open(&view, connection, entry, error);
     if (rc == SQLITE_OK)
@@ -268,6 +286,71 @@ int view_open_and_read(Connection *connection, const CatalogEntry *entry,
         rc = view_read(&view, read, argument, error);
     view_close(&view);
     return rc;
+}
+
+/* ---- The order in which results flow, where a sink is another stream ------------------------- */
+
+enum { CHAIN_UNVISITED = 0, CHAIN_VISITING = -1 };
+
+static void start_order(Database *database) {
+    database->order.count = 0;
+    for (size_t i = 0; i < database->members.count; i++) {
+        database->members.items[i]->place = CHAIN_UNVISITED;
+        database->members.items[i]->awaited = false;
+    }
+}
+
+/* Adds the stream to the order, after all those that it feeds. */
+static int add_to_order(Stream *stream, char **error) {
+    Member *member = member_of(stream);
+    if (member->place == CHAIN_VISITING)
+        return fail(error, SQLITE_ERROR, "sinks feed %s back into itself, which makes a cycle",
+                    stream_name(stream));
+    if (member->place != CHAIN_UNVISITED)
+        return SQLITE_OK;
+    member->place = CHAIN_VISITING;
+    TRY(view_writers_open(stream, error));
+    for (size_t i = 0; i < member->writers.count; i++)
+        if (member->writers.items[i]->sink.stream)
+            TRY(add_to_order(member->writers.items[i]->sink.stream, error));
+    TRY(array_push(&member->database->order, member));
+    member->place = (int)member->database->order.count;
+    return SQLITE_OK;
+}
+
+int chain_refuse_cycle(Stream *stream, char **error) {
+    start_order(database_of(stream));
+    return add_to_order(stream, error);
+}
+
+/* Fills in `order` with the streams that have changed, and all those that they feed. */
+static int order_changed(Database *database, char **error) {
+    ASSERT(database->busy);
+    start_order(database);
+    for (size_t i = database->members.count; i-- > 0;) {
+        Stream *stream = stream_at(database, i);
+        bool exists = false;
+        if (stream_needs_commit(stream))
+            TRY(stream_confirm(stream, &exists, error));
+        if (exists)
+            TRY(add_to_order(stream, error));
+    }
+    return SQLITE_OK;
+}
+
+static bool sink_is_awaited(const ViewWriter *writer) {
+    return writer->sink.stream && member_of(writer->sink.stream)->awaited;
+}
+
+/* Marks the stream as `awaited`, and those in that order which feed it, directly or not. */
+static void await_feeders(Stream *stream) {
+    Database *database = database_of(stream);
+    member_of(stream)->awaited = true;
+    for (size_t i = 0; i < database->order.count; i++) {
+        Member *member = database->order.items[i];
+        for (size_t j = 0; j < member->writers.count; j++)
+            member->awaited |= sink_is_awaited(member->writers.items[j]);
+    }
 }
 
 /* ---- The commit ------------------------------------------------------------------------------ */
@@ -294,11 +377,11 @@ static bool is_time_to_send(const ViewWriter *writer, const Stream *stream, Send
         return writer->unswept || (partner && stream_needs_commit(partner));
     int place = partner ? member_of(partner)->place : 0;
     return writer->unswept && !(place > 0 && place < member_of(stream)->place) &&
-           (reason == SEND_FOR_COMMIT || chain_is_awaited(writer));
+           (reason == SEND_FOR_COMMIT || sink_is_awaited(writer));
 }
 
 static int apply_and_send(Stream *stream, SendReason reason, char **error) {
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     if (stream_needs_commit(stream)) {
         stream_end_batch(stream);
         TRY(apply_entries(stream, NULL, error));
@@ -314,9 +397,9 @@ static int apply_and_send(Stream *stream, SendReason reason, char **error) {
 /* Takes every stream that has changed; or, given `last`, only those that feed that one. */
 static int commit_in_order(Database *database, Stream *last, char **error) {
     SendReason reason = last ? SEND_FOR_CHAIN : SEND_FOR_COMMIT;
-    TRY(chain_order_changed(database, error));
+    TRY(order_changed(database, error));
     if (last)
-        chain_await(last);
+        await_feeders(last);
     for (size_t i = database->order.count; i-- > 0;) {
         Stream *stream = &database->order.items[i]->stream;
         Use outer;
@@ -328,20 +411,15 @@ static int commit_in_order(Database *database, Stream *last, char **error) {
     return SQLITE_OK;
 }
 
-static int keep_what_views_need(Stream *stream, char **error) {
-    const ViewWriters *writers = &member_of(stream)->writers;
-    for (size_t i = 0; i < writers->count; i++)
-        if (view_keeps_rows_of(&writers->items[i]->view, stream))
-            TRY(kept_advance(writers->items[i], error));
-    return SQLITE_OK;
-}
-
 static int expire_and_make_run(Stream *stream, void *unused, char **error) {
     (void)unused;
     const Rows *tail = &stream->buffer.tail;
-    TRY(stream_erase_deleted(stream, error));
-    if (retention_is_due(stream))
-        TRY(keep_what_views_need(stream, error));
+    const ViewWriters *writers = writers_of(stream);
+    TRY(stream_erase_deleted(stream, NULL, error));
+    bool expires = retention_is_due(stream);
+    for (size_t i = 0; expires && i < writers->count; i++)
+        if (view_keeps_rows_of(&writers->items[i]->view, stream))
+            TRY(kept_advance(writers->items[i], error));
     TRY(retention_expire(stream, error));
     if (tail->count >= TAIL_ROWS || tail->bytes.used >= TAIL_BYTES)
         TRY(stream_make_run(stream, false, error));
@@ -406,7 +484,7 @@ int command_advance(Stream *stream, void *time, char **error) {
 
 static int flush_and_mark_due(Stream *stream, void *unused, char **error) {
     (void)unused;
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     bool again = stream->head.flushed == stream->head.last_id;
     TRY(stream_flush(stream, error));
     for (size_t i = 0; i < writers->count; i++) {
@@ -439,7 +517,7 @@ static int deliver_to(Stream *stream, void *unused, char **error) {
 /* What the other stream of a join has waiting would open the layers on it again after a flush. */
 static int apply_under_layers(Stream *stream, void *unused, char **error) {
     (void)unused;
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     for (size_t i = 0; i < writers->count; i++)
         if (writers->items[i]->view.source && writers->items[i]->view.other)
             TRY(stream_apply_for_reader(writers->items[i]->view.other, error));

@@ -6,7 +6,7 @@
 ** from sqlite_schema. The list, and the writers opened from it, are thrown away whenever SQLite has
 ** had to prepare a statement again, as that is how a change of schema shows.
 */
-#include "database/internal.h"
+#include "database/database.h"
 
 /* ---- The connection -------------------------------------------------------------------------- */
 
@@ -46,22 +46,18 @@ void source_notes_free(SourceNotes *notes) {
     *notes = (SourceNotes){0};
 }
 
-static void free_source_table(SourceTable *source) {
-    source_notes_free(&source->notes);
-    sqlite3_finalize(source->appended);
-    sqlite3_finalize(source->watch);
-    sqlite3_finalize(source->by_key);
-    sqlite3_finalize(source->by_rowid);
-    arena_free(&source->arena);
-}
-
 static void free_member(Member *member) {
     const StreamDef *def = member->stream.def;
     Connection *connection = member->database->connection;
     connection->held -= member->bytes;
     if (connection->latest == member)
         connection->latest = NULL;
-    free_source_table(&member->source);
+    source_notes_free(&member->source.notes);
+    sqlite3_finalize(member->source.appended);
+    sqlite3_finalize(member->source.watch);
+    sqlite3_finalize(member->source.by_key);
+    sqlite3_finalize(member->source.by_rowid);
+    arena_free(&member->source.arena);
     stream_free(&member->stream);
     stream_def_release(def);
     array_free(&member->writers);
@@ -109,8 +105,6 @@ void database_release(Database *database) {
     array_free(&database->views);
     array_free(&database->order);
     arena_free(&database->names);
-    sqlite3_free(database->schema);
-    sqlite3_free(database->path);
     sqlite3_free(database);
 }
 
@@ -131,20 +125,19 @@ Database *database_find(const Connection *connection, const char *schema) {
 /* Takes a reference to it. NULL if memory ran out. */
 static Database *open_database(Connection *connection, const char *schema) {
     Database *database = database_find(connection, schema);
-    if (!database && (database = allocate_zeroed(sizeof *database))) {
-        *database = (Database){.next = connection->databases,
-                               .connection = connection,
-                               .schema = sqlite3_mprintf("%s", schema),
-                               .path = sqlite3_mprintf("%s", path_of(connection, schema))};
+    if (!database) {
+        const char *path = path_of(connection, schema);
+        size_t schema_size = strlen(schema) + 1, path_size = strlen(path) + 1;
+        if (!(database = allocate_zeroed(sizeof *database + schema_size + path_size)))
+            return NULL;
+        database->schema = memcpy(database + 1, schema, schema_size);
+        database->path = memcpy(database->schema + schema_size, path, path_size);
+        database->connection = connection;
+        database->next = connection->databases;
         connection->databases = database;
     }
-    if (!database)
-        return NULL;
     database->references++;
-    if (database->schema && database->path)
-        return database;
-    database_release(database);
-    return NULL;
+    return database;
 }
 
 /*
@@ -198,9 +191,8 @@ static bool is_stream_of(const Stream *stream, const CatalogEntry *entry) {
 static int open_member(Database *database, const CatalogEntry *entry, Stream **out, char **error) {
     Member *member = NULL;
     for (size_t i = 0; i < database->members.count && !member; i++)
-        member = is_stream_of(&database->members.items[i]->stream, entry)
-                     ? database->members.items[i]
-                     : NULL;
+        if (is_stream_of(&database->members.items[i]->stream, entry))
+            member = database->members.items[i];
     if (!member)
         TRY(add_member(database, entry, &member, error));
     Stream *stream = &member->stream;
@@ -229,15 +221,18 @@ int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out,
     return rc;
 }
 
-/* *out is NULL if the schema has no stream with this id. */
-static int stream_open_id(Connection *connection, const char *schema, uint64_t id, Stream **out,
-                          char **error) {
+/* Gives a hold on one of a view's streams. */
+static int open_parent(Connection *connection, const View *view, uint64_t id, Stream **out,
+                       char **error) {
     Arena arena = {0};
     CatalogEntry entry;
     *out = NULL;
-    int rc = catalog_find_stream(connection->host.db, schema, id, &arena, &entry, error);
-    if (rc == SQLITE_OK && entry.kind == TABLE_STREAM)
-        rc = stream_open(connection, &entry, out, error);
+    int rc =
+        catalog_find_stream(connection->host.db, view->shadow.schema, id, &arena, &entry, error);
+    if (rc == SQLITE_OK)
+        rc = entry.kind == TABLE_STREAM
+                 ? stream_open(connection, &entry, out, error)
+                 : shadow_damaged(&view->shadow, "its stream is missing or damaged", error);
     arena_free(&arena);
     return rc;
 }
@@ -372,32 +367,49 @@ int view_writers_refresh(Database *database, char **error) {
     return SQLITE_OK;
 }
 
-/* A view that cannot be read is left to fail when its own stream is written. */
-static int find_other_id(sqlite3 *db, ListedView *view, char **error) {
-    Shadow shadow = catalog_shadow(db, &view->entry);
+/* The ids of a view's streams. They are the same unless it is a join, or stands on one. */
+static int load_stream_ids(const Shadow *view, uint64_t *own, uint64_t *other, char **error) {
     Origin origin = {0};
-    view->other_id = view->entry.id;
-    TRY(ignore_damage(view_is_layer(&shadow, &view->is_layer, error), error));
-    if (!view->is_layer && sqlite3_strlike("%from%=%", view->entry.arguments, 0) != 0)
-        return SQLITE_OK;
-    int rc = origin_load(&origin, &shadow, error);
-    if (rc == SQLITE_OK && origin.other.definition.count)
-        view->other_id = origin.other.id;
+    int rc = origin_load(&origin, view, error);
+    if (rc == SQLITE_OK) {
+        *own = origin.stream.id;
+        *other = origin.other.definition.count ? origin.other.id : *own;
+    }
     origin_free(&origin);
-    if (rc != SQLITE_CORRUPT_VTAB)
-        return rc;
-    error_clear(error);
-    return SQLITE_OK;
+    return rc;
 }
 
-/* A join that has lost one stream is no longer kept up by the other, nor a layer with no source. */
+int each_view(sqlite3 *db, const char *schema, const uint64_t *stream, ViewVisitor visit,
+              void *argument, char **error) {
+    CatalogEntries views = {0};
+    Arena arena = {0};
+    int rc = catalog_list(db, schema, TABLE_VIEW, &arena, &views, error);
+    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++) {
+        Shadow view = catalog_shadow(db, &views.items[i]);
+        uint64_t own = 0, other = 0;
+        if (stream)
+            rc = load_stream_ids(&view, &own, &other, error);
+        if (rc == SQLITE_OK && (!stream || own == *stream || other == *stream))
+            rc = visit(&view, &views.items[i], argument, error);
+        rc = ignore_damage(rc, error);
+    }
+    array_free(&views);
+    arena_free(&arena);
+    return rc;
+}
+
+/*
+** A join that has lost one stream is no longer kept up by the other, nor a layer with no source. A
+** view that cannot be read is left to fail when its own stream is written.
+*/
 static int add_view(Database *database, const CatalogEntry *entry, char **error) {
-    sqlite3 *db = database->connection->host.db;
-    ListedView view = {.entry = *entry};
-    Shadow shadow = catalog_shadow(db, entry);
-    bool orphaned = false;
-    TRY(find_other_id(db, &view, error));
-    if (view.other_id != entry->id || view.is_layer)
+    ListedView view = {*entry, .other_id = entry->id};
+    Shadow shadow = catalog_shadow(database->connection->host.db, entry);
+    bool is_layer = false, orphaned = false;
+    TRY(ignore_damage(view_is_layer(&shadow, &is_layer, error), error));
+    if (is_layer || sqlite3_strlike("%from%=%", entry->arguments, 0) == 0)
+        TRY(ignore_damage(load_stream_ids(&shadow, &(uint64_t){0}, &view.other_id, error), error));
+    if (view.other_id != entry->id || is_layer)
         TRY(view_is_orphaned(&shadow, &orphaned, error));
     return orphaned ? SQLITE_OK : array_push(&database->views, view);
 }
@@ -422,10 +434,9 @@ static int find_parent(Stream *known, const View *view, uint64_t id, Stream **ou
     *out = known;
     if (known->id == id)
         return SQLITE_OK;
-    TRY(stream_open_id(database_of(known)->connection, view->shadow.schema, id, out, error));
+    TRY(open_parent(database_of(known)->connection, view, id, out, error));
     stream_release(*out);
-    return *out ? SQLITE_OK
-                : shadow_damaged(&view->shadow, "its stream is missing or damaged", error);
+    return SQLITE_OK;
 }
 
 static int find_sink(Stream *known, ViewWriter *writer, char **error) {
@@ -528,17 +539,14 @@ int view_writers_with(Stream *stream, StreamWork work, void *argument, char **er
     return rc;
 }
 
-static int compile_all(Stream *stream, void *unused, char **error) {
-    (void)unused;
-    Member *member = member_of(stream);
-    for (size_t i = 0; i < member->writers.count; i++)
-        TRY(view_writer_compile(member->writers.items[i], stream->host, error));
-    member->views = VIEWS_READY;
-    return SQLITE_OK;
-}
-
-int view_writers_compile(Stream *stream, char **error) {
-    return view_writers_with(stream, compile_all, NULL, error);
+int view_writers_find(const Stream *stream, const char *name, ViewWriter **out, char **error) {
+    const ViewWriters *writers = writers_of(stream);
+    for (size_t i = 0; i < writers->count; i++) {
+        *out = writers->items[i];
+        if (sqlite3_stricmp((*out)->view.shadow.name, name) == 0)
+            return SQLITE_OK;
+    }
+    return fail(error, SQLITE_ERROR, "the view %s cannot be found", name);
 }
 
 /* ---- Opening a view to read it --------------------------------------------------------------- */
@@ -558,27 +566,17 @@ static bool is_attached(const View *view, const Connection *connection) {
            !stream_may_be_gone(view->stream) && !(view->other && stream_may_be_gone(view->other));
 }
 
-static int find_streams(View *view, Connection *connection, Stream **own, Stream **other,
-                        char **error) {
-    const char *schema = view->shadow.schema;
-    bool orphaned;
-    TRY(view_is_orphaned(&view->shadow, &orphaned, error));
-    if (orphaned)
-        return SQLITE_OK;
-    TRY(stream_open_id(connection, schema, view->origin.stream.id, own, error));
-    if (view->other_def)
-        TRY(stream_open_id(connection, schema, view->origin.other.id, other, error));
-    if (!*own || (view->other_def && !*other))
-        return shadow_damaged(&view->shadow, "its stream is missing or damaged", error);
-    return SQLITE_OK;
-}
-
 int view_attach(View *view, Connection *connection, char **error) {
     if (is_attached(view, connection))
         return SQLITE_OK;
     view->attached_at = connection->orphanings;
     Stream *own = NULL, *other = NULL;
-    int rc = find_streams(view, connection, &own, &other, error);
+    bool orphaned;
+    int rc = view_is_orphaned(&view->shadow, &orphaned, error);
+    if (rc == SQLITE_OK && !orphaned)
+        rc = open_parent(connection, view, view->origin.stream.id, &own, error);
+    if (rc == SQLITE_OK && !orphaned && view->other_def)
+        rc = open_parent(connection, view, view->origin.other.id, &other, error);
     detach_view(view);
     view_set_streams(view, own, other);
     if (rc != SQLITE_OK)

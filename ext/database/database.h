@@ -14,6 +14,14 @@
 
 #include "lookup/lookup.h"
 
+/* For work that may be refused, as for a missing function. Any other result is passed on. */
+static inline int ignore_refusal(int rc, char **error) {
+    if (rc != SQLITE_ERROR)
+        return rc;
+    error_clear(error);
+    return SQLITE_OK;
+}
+
 /* ---- The connection -------------------------------------------------------------------------- */
 
 typedef struct Database Database;
@@ -133,7 +141,7 @@ typedef struct Member {
     const Command *command; /* For its next INSERT to run. */
     SourceTable source;
 
-    bool zone_checked; /* by zone_keep_current(), in this transaction */
+    bool zone_checked; /* by upgrade_stream(), in this transaction */
 
     ViewsState views;
     ViewWriters writers; /* The views that have it as either of their streams. */
@@ -152,7 +160,6 @@ typedef struct Member {
 typedef struct {
     CatalogEntry entry;
     uint64_t other_id; /* The other stream of a join, or else `entry.id` again. */
-    bool is_layer;
     ViewWriter *writer;
 } ListedView;
 
@@ -186,6 +193,10 @@ static inline Database *database_of(const Stream *stream) {
     return member_of(stream)->database;
 }
 
+static inline ViewWriters *writers_of(const Stream *stream) {
+    return &member_of(stream)->writers;
+}
+
 /* Gives a hold on the stream in this catalog entry. */
 int stream_open(Connection *connection, const CatalogEntry *entry, Stream **out, char **error);
 Stream *stream_hold(Stream *stream);
@@ -200,6 +211,36 @@ Database *database_find(const Connection *connection, const char *schema);
 void database_close_views(Database *database);
 
 void database_release(Database *database);
+
+/* Counts what the stream holds in memory, and unloads others if all of them hold too much. */
+void member_note_use(Member *member);
+
+/* True if it should make its tail a run now, to leave room for the others. */
+bool member_is_crowded(const Member *member);
+
+/* Frees its room to work in, and its views'. No operation may be keeping those open. */
+void member_free_room(Member *member);
+
+/* ---- A stream's views ------------------------------------------------------------------------ */
+
+typedef int (*ViewVisitor)(const Shadow *view, const CatalogEntry *entry, void *argument,
+                           char **error);
+
+/* Visits a schema's views, or given a stream's id, those that it feeds. Damage is passed over. */
+int each_view(sqlite3 *db, const char *schema, const uint64_t *stream, ViewVisitor visit,
+              void *argument, char **error);
+
+/* Closes the views if the schema, a function or a setting has changed since they were listed. */
+int view_writers_refresh(Database *database, char **error);
+
+/* Fills in the member's `writers`. They hold until the next refresh. */
+int view_writers_open(Stream *stream, char **error);
+
+/* Takes both of those steps, does the work, and keeps the views open until it returns. */
+int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error);
+
+/* Within that, finds the one with this name, or fails. */
+int view_writers_find(const Stream *stream, const char *name, ViewWriter **out, char **error);
 
 /* ---- Finding a table by the name that a function was given ----------------------------------- */
 
@@ -222,6 +263,8 @@ uintptr_t callers_mark(sqlite3 *db);
 
 /* ---- Reading a view -------------------------------------------------------------------------- */
 
+typedef int (*ViewWork)(View *view, void *argument, char **error);
+
 /* Reads the definition. Call view_close() even if this fails. */
 int view_open(View *view, Connection *connection, const CatalogEntry *entry, char **error);
 
@@ -229,10 +272,10 @@ int view_open(View *view, Connection *connection, const CatalogEntry *entry, cha
 int view_attach(View *view, Connection *connection, char **error);
 
 /* Runs `read` on an attached view that is up to date, with its streams entered. */
-int view_read(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
+int view_read(View *view, ViewWork read, void *argument, char **error);
 
 /* The same, for a view that has been read so in this statement, and need not be updated again. */
-int view_read_again(View *view, int (*read)(View *, void *, char **), void *argument, char **error);
+int view_read_again(View *view, ViewWork read, void *argument, char **error);
 
 /* Counts a reader of the view in or out. Its streams put off updating their views meanwhile. */
 void view_count_reader(const View *view, int change);
@@ -240,8 +283,8 @@ void view_count_reader(const View *view, int change);
 void view_close(View *view);
 
 /* All of the above, for a view that is read once. */
-int view_open_and_read(Connection *connection, const CatalogEntry *entry,
-                       int (*read)(View *, void *, char **), void *argument, char **error);
+int view_open_and_read(Connection *connection, const CatalogEntry *entry, ViewWork read,
+                       void *argument, char **error);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
@@ -251,17 +294,12 @@ int transaction_begin(Stream *stream, char **error);
 /* Call before writing to the stream or its views. It also upgrades those of an older format. */
 int transaction_join(Stream *stream, char **error);
 
-/*
-** A joined stream takes the system's rules for its zone, for times after all its rows and windows.
-** The first does so if it has a zone and those rules are of a later version, and is cheap to call
-** before every write. The second does so in any case, for a stream that is entered.
-*/
-int zone_keep_current(Stream *stream, char **error);
-int zone_update(Stream *stream, char **error);
-
-/* The steps of that upgrade: all of it, and only the views of a stream that is entered. */
+/* The upgrade of a stream that has joined, and that of only the views of one that is entered. */
 int upgrade_stream(Stream *stream, char **error);
 int upgrade_views(Stream *stream, char **error);
+
+/* An entered stream takes the system's rules for its zone, for times after its rows and windows. */
+int upgrade_zone(Stream *stream, char **error);
 
 /*
 ** Call before each row is written to a stream that is entered. It refuses the write if a view
@@ -272,8 +310,7 @@ int stream_before_write(Stream *stream, char **error);
 /* Saves a stream that is entered for writing, and applies its finished batches to its views. */
 int stream_apply(Stream *stream, char **error);
 
-/* The same for one that is not entered. The second leaves alone one that is, or is up to date. */
-int stream_enter_and_apply(Stream *stream, char **error);
+/* The same for one that is not entered. It leaves alone one that is, or is up to date. */
 int stream_apply_for_reader(Stream *stream, char **error);
 
 /*
@@ -281,18 +318,6 @@ int stream_apply_for_reader(Stream *stream, char **error);
 ** writing.
 */
 int stream_update_layers(Stream *stream, Cause cause, char **error);
-
-/* Erases the rows that have been deleted, if its views, which are open, have had every entry. */
-int stream_erase_deleted(Stream *stream, char **error);
-
-/* With secure_delete on, calls shadow_scrub() for the stream and its views, which must be open. */
-int stream_scrub_tables(Stream *stream, bool *is_secure, char **error);
-
-/* Wipes stray copies of so many erased rows, as far as that need not cost the whole stream. */
-int stream_scrub_after(Stream *stream, int64_t erased, char **error);
-
-/* Does the work with the stream's views refreshed and open, and keeps them so until it returns. */
-int view_writers_with(Stream *stream, StreamWork work, void *argument, char **error);
 
 /* A join's stream that is not this one, or NULL. */
 static inline Stream *view_writer_partner(const ViewWriter *writer, const Stream *stream) {
@@ -303,8 +328,34 @@ static inline Stream *view_writer_partner(const ViewWriter *writer, const Stream
 int view_writer_with_partner(ViewWriter *writer, Stream *stream, int (*work)(ViewWriter *, char **),
                              char **error);
 
-/* Refuses a new view whose sink is a stream, if that makes a cycle or would misread the results. */
-int chain_check_link(const ViewWriter *writer, char **error);
+/*
+** For a stream that is entered for writing: has the other stream of a join take part in the
+** transaction, and enters that for writing too, to do some work or only to apply its entries.
+*/
+int partner_write(Stream *stream, Stream *partner, StreamWork work, void *argument, char **error);
+int partner_apply(Stream *stream, Stream *partner, char **error);
+
+/* Fails if the sinks that this stream feeds lead back to it. The views are being kept open. */
+int chain_refuse_cycle(Stream *stream, char **error);
+
+/* ---- Erasing --------------------------------------------------------------------------------- */
+
+/* The stream is entered for writing, and its views are open. */
+
+/*
+** Erases the rows that have been deleted, if the views have had every entry. A caller that will
+** call stream_scrub_after() itself gives `unscrubbed`, and their number is added to that.
+*/
+int stream_erase_deleted(Stream *stream, int64_t *unscrubbed, char **error);
+
+/* Call for each row that is erased from the list of dropped rows. */
+void stream_count_erased_drop(Stream *stream);
+
+/* With secure_delete on, wipes stray copies of what has gone from both files. */
+int stream_scrub(Stream *stream, char **error);
+
+/* The same for so many erased rows, as far as that need not cost the whole stream. */
+int stream_scrub_after(Stream *stream, int64_t erased, char **error);
 
 /* ---- Commands -------------------------------------------------------------------------------- */
 

@@ -7,7 +7,7 @@
 ** the last error of a view. Only the blocks that held them are written, unless it costs little more
 ** to scrub the tables.
 */
-#include "database/internal.h"
+#include "database/database.h"
 
 typedef struct {
     MapNode node;
@@ -16,19 +16,22 @@ typedef struct {
 } ErasedVersion;
 
 typedef struct {
+    Tally tally;
+    bool quotes; /* its last error has a value of an erased row */
+} ViewTally;
+
+typedef struct {
     Stream *stream;
     char **error;
     Rows deletes;
-    Sortables by_row;     /* those, under the rowids of their rows */
-    Sortables ids;        /* of all the entries that go */
-    int64_t erased;       /* how many rows have gone so far */
-    ARRAY(Tally) tallies; /* for each view, */
-    ARRAY(bool) quotes;   /* and whether its last error has one of their values */
+    Sortables by_row; /* those, under the rowids of their rows */
+    Sortables ids;    /* of all the entries that go */
+    int64_t erased;   /* how many rows have gone so far */
+    ARRAY(ViewTally) views;
 
     /* Only if the stream has dropped rows. */
     Map versions; /* by copy_hash() */
     Arena arena;
-    Value *values; /* room for two rows */
 } Erase;
 
 /* ---- Copies of a row ------------------------------------------------------------------------- */
@@ -79,12 +82,12 @@ static int64_t deleted_by(const Erase *erase, const Row *entry) {
     return sorted_row(&erase->by_row.items[index])->at.id;
 }
 
-static int remember_version(Erase *erase, const Row *entry) {
+static int remember_version(Erase *erase, const Row *entry, const Value *values) {
     ErasedVersion *version = arena_object(&erase->arena, sizeof *version);
     if (!version)
         return SQLITE_NOMEM;
     *version = (ErasedVersion){
-        {NULL, copy_hash(erase->stream->def, erase->values)}, *entry, deleted_by(erase, entry)};
+        {NULL, copy_hash(erase->stream->def, values)}, *entry, deleted_by(erase, entry)};
     version->row.body = arena_copy(&erase->arena, entry->body, entry->size);
     return version->row.body ? map_add(&erase->versions, &version->node) : SQLITE_NOMEM;
 }
@@ -93,23 +96,30 @@ static int remember_version(Erase *erase, const Row *entry) {
 static int visit_erased(void *context, const Row *entry) {
     Erase *erase = context;
     const StreamDef *def = erase->stream->def;
+    Value values[MAX_COLUMNS];
     if (!row_removes(entry))
         return SQLITE_OK;
-    if (!record_decode(def, row_record(entry), entry->at.time, erase->values, def->column_count))
+    if (!record_decode(def, row_record(entry), entry->at.time, values, def->column_count))
         return SQLITE_CORRUPT_VTAB;
-    for (size_t view = 0; view < erase->tallies.count; view++) {
-        Slice message = bytes_slice(&erase->tallies.items[view].last_error);
-        for (int i = 0; i < def->column_count && message.size; i++)
-            erase->quotes.items[view] |= i != def->time && mentions(message, &erase->values[i]);
+    for (size_t i = 0; i < erase->views.count; i++) {
+        ViewTally *view = &erase->views.items[i];
+        Slice message = bytes_slice(&view->tally.last_error);
+        for (int column = 0; column < def->column_count && message.size; column++)
+            view->quotes |= column != def->time && mentions(message, &values[column]);
     }
-    return erase->stream->head.kept_drops ? remember_version(erase, entry) : SQLITE_OK;
+    return erase->stream->head.kept_drops ? remember_version(erase, entry, values) : SQLITE_OK;
+}
+
+void stream_count_erased_drop(Stream *stream) {
+    stream->head.kept_drops -= stream->head.kept_drops > 0;
+    stream->head.erased_drops++;
 }
 
 /* One that was dropped after the DELETE is another row. */
 static int filter_copy(void *context, Entry *entry, bool *keep) {
     Erase *erase = context;
     const StreamDef *def = erase->stream->def;
-    Value *values = erase->values, *erased = values + def->column_count;
+    Value values[MAX_COLUMNS], erased[MAX_COLUMNS];
     Dropped dropped;
     if (!dropped_decode(entry, &dropped) ||
         !values_decode(dropped.values, values, (size_t)def->column_count, PACK_DECIMALS))
@@ -120,8 +130,8 @@ static int filter_copy(void *context, Entry *entry, bool *keep) {
                       def->column_count);
         *keep = dropped.id > version->deleted || !is_copy(def, values, erased);
     }
-    erase->stream->head.kept_drops -= !*keep;
-    erase->stream->head.erased_drops += !*keep;
+    if (!*keep)
+        stream_count_erased_drop(erase->stream);
     return SQLITE_OK;
 }
 
@@ -197,8 +207,8 @@ static int erase_in_pieces(Erase *erase) {
 
 /* ---- Stray copies ---------------------------------------------------------------------------- */
 
-int stream_scrub_tables(Stream *stream, bool *is_secure, char **error) {
-    const ViewWriters *writers = &member_of(stream)->writers;
+static int scrub_tables(Stream *stream, bool *is_secure, char **error) {
+    const ViewWriters *writers = writers_of(stream);
     TRY(shadow_deletes_securely(&stream->log.shadow, is_secure, error));
     if (!*is_secure)
         return SQLITE_OK;
@@ -206,6 +216,12 @@ int stream_scrub_tables(Stream *stream, bool *is_secure, char **error) {
     for (size_t i = 0; i < writers->count; i++)
         TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, error));
     return SQLITE_OK;
+}
+
+int stream_scrub(Stream *stream, char **error) {
+    bool is_secure;
+    TRY(scrub_tables(stream, &is_secure, error));
+    return is_secure ? buffer_wipe(&stream->buffer, error) : SQLITE_OK;
 }
 
 /*
@@ -216,7 +232,7 @@ int stream_scrub_after(Stream *stream, int64_t erased, char **error) {
     enum { ROWS_SCRUBBED_FOR_EACH = 1024 };
     bool is_secure;
     if (stream->head.last_id / ROWS_SCRUBBED_FOR_EACH < erased)
-        TRY(stream_scrub_tables(stream, &is_secure, error));
+        TRY(scrub_tables(stream, &is_secure, error));
     return buffer_scrub_later(&stream->buffer, error);
 }
 
@@ -226,46 +242,45 @@ int stream_scrub_after(Stream *stream, int64_t erased, char **error) {
 ** The cached strips and clocks have had every DELETE, and stay. Any other connection finds that the
 ** history is not the one that it knew, as does this one after a rollback, and starts afresh.
 */
-static int erase_all(Erase *erase) {
+static int erase_all(Erase *erase, int64_t *unscrubbed) {
     Stream *stream = erase->stream;
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     char **error = erase->error;
     for (size_t i = 0; i < writers->count; i++) {
-        TRY(array_push(&erase->tallies, (Tally){0}));
-        TRY(array_push(&erase->quotes, false));
-        TRY(tally_load(&erase->tallies.items[i], &writers->items[i]->view.shadow, error));
+        TRY(array_push(&erase->views, (ViewTally){0}));
+        TRY(tally_load(&erase->views.items[i].tally, &writers->items[i]->view.shadow, error));
     }
     TRY(erase_in_pieces(erase));
     for (size_t i = 0; i < writers->count; i++) {
-        erase->tallies.items[i].last_error.count = 0;
-        if (erase->quotes.items[i])
-            TRY(tally_save(&erase->tallies.items[i], &writers->items[i]->view.shadow, error));
+        ViewTally *view = &erase->views.items[i];
+        view->tally.last_error.count = 0;
+        if (view->quotes)
+            TRY(tally_save(&view->tally, &writers->items[i]->view.shadow, error));
     }
-    TRY(stream_scrub_after(stream, erase->erased, error));
+    if (unscrubbed)
+        *unscrubbed += erase->erased;
+    else
+        TRY(stream_scrub_after(stream, erase->erased, error));
     stream->head.deleted_from = 0;
     sqlite3_randomness(sizeof stream->head.history, &stream->head.history);
     return stream_revise(stream, error);
 }
 
-int stream_erase_deleted(Stream *stream, char **error) {
+int stream_erase_deleted(Stream *stream, int64_t *unscrubbed, char **error) {
     if (!stream->head.deleted_from || stream->head.applied < stream->head.last_id)
         return SQLITE_OK;
     TRY(stream_save(stream, error));
-    Erase erase = {stream, error,
-                   .values =
-                       allocate_zeroed(2 * sizeof(Value) * (size_t)stream->def->column_count)};
-    int rc = erase.values ? erase_all(&erase) : SQLITE_NOMEM;
+    Erase erase = {stream, .error = error};
+    int rc = erase_all(&erase, unscrubbed);
     if (rc != SQLITE_OK)
         stream_tear(stream);
-    for (size_t i = 0; i < erase.tallies.count; i++)
-        array_free(&erase.tallies.items[i].last_error);
-    array_free(&erase.tallies);
-    array_free(&erase.quotes);
+    for (size_t i = 0; i < erase.views.count; i++)
+        array_free(&erase.views.items[i].tally.last_error);
+    array_free(&erase.views);
     rows_free(&erase.deletes);
     array_free(&erase.by_row);
     array_free(&erase.ids);
     map_free(&erase.versions, NULL);
     arena_free(&erase.arena);
-    sqlite3_free(erase.values);
     return rc;
 }

@@ -361,15 +361,6 @@ static int search_for_callers(CallerSearch *search, Callers *out, char **error) 
     return SQLITE_OK;
 }
 
-static int callers_find(sqlite3 *db, const char *name, Callers *out, char **error) {
-    CallerSearch search = {.db = db, .name = name};
-    *out = (Callers){0};
-    int rc = search_for_callers(&search, out, error);
-    array_free(&search.stored);
-    arena_free(&search.arena);
-    return rc;
-}
-
 uintptr_t callers_mark(sqlite3 *db) {
     uintptr_t mark = 0;
     if (sqlite3_db_name(db, FIRST_ATTACHED))
@@ -426,13 +417,16 @@ static int find_for(sqlite3 *db, const Callers *callers, const Value *name, Aren
 
 int name_find(sqlite3 *db, sqlite3_value *name, Arena *arena, CatalogEntry *out, char **error) {
     Value value;
-    Callers callers;
+    Callers callers = {0};
     TRY(value_from_sqlite(name, &value));
     if (value.type != VALUE_TEXT)
         return fail(error, SQLITE_ERROR, "expected the name of a table, not %s",
                     value_quote(&value).text);
-    TRY(callers_find(db, (const char *)value.bytes, &callers, error));
-    return find_for(db, &callers, &value, arena, out, error);
+    CallerSearch search = {db, .name = (const char *)value.bytes};
+    int rc = search_for_callers(&search, &callers, error);
+    array_free(&search.stored);
+    arena_free(&search.arena);
+    return rc == SQLITE_OK ? find_for(db, &callers, &value, arena, out, error) : rc;
 }
 
 int name_find_ours(sqlite3 *db, sqlite3_value *name, Arena *arena, CatalogEntry *out,

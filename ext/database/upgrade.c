@@ -1,6 +1,7 @@
 /*
-** Raises a stream of format 1 or 2, and all its views, to the present format. The first write does
-** this before it changes anything, in the same transaction, so a rollback undoes both.
+** Brings a stream up to date with this release and this system. It raises one of format 1 or 2, and
+** all its views, to the present format, and takes later rules for its time zone. The first write
+** does this before it changes anything, in the same transaction, so a rollback undoes both.
 **
 ** That write may come from a trigger, deep in a running statement. SQLite refuses DROP TABLE there,
 ** and ALTER TABLE frees parts of the schema that the statement still points to. So the only change
@@ -8,7 +9,7 @@
 **
 ** To store something more at the first write, add a step to upgrade_records() or upgrade_view().
 */
-#include "database/internal.h"
+#include "database/database.h"
 
 #include <stdlib.h>
 
@@ -107,18 +108,14 @@ static int upgrade_view(Stream *stream, View *view, char **error) {
     return config_put_format(&view->shadow, error);
 }
 
-static int upgrade_if_fed(Stream *stream, const CatalogEntry *entry, char **error) {
-    Shadow shadow = catalog_shadow(stream_db(stream), entry);
-    Origin origin = {0};
-    int rc = origin_load(&origin, &shadow, error);
-    bool fed = origin.stream.id == stream->id ||
-               (origin.other.definition.count && origin.other.id == stream->id);
-    bool outdated = origin.format < FORMAT_VERSION;
-    origin_free(&origin);
-    if (rc != SQLITE_OK || !fed || !outdated)
-        return rc;
+static int upgrade_view_if_outdated(const Shadow *shadow, const CatalogEntry *entry, void *stream,
+                                    char **error) {
+    int format;
     View view;
-    rc = view_load(&view, shadow.db, entry, &database_of(stream)->connection->definitions, error);
+    TRY(config_check_format(shadow, &format, error));
+    if (format == FORMAT_VERSION)
+        return SQLITE_OK;
+    int rc = view_open(&view, database_of(stream)->connection, entry, error);
     if (rc == SQLITE_OK)
         rc = upgrade_view(stream, &view, error);
     view_free(&view);
@@ -127,16 +124,9 @@ static int upgrade_if_fed(Stream *stream, const CatalogEntry *entry, char **erro
 
 /* A view that is too damaged to open stays as it is, and fails when it is used. */
 int upgrade_views(Stream *stream, char **error) {
-    CatalogEntries views = {0};
-    Arena arena = {0};
     ASSERT(stream->use == USE_WRITE);
-    int rc = catalog_list(stream_db(stream), stream->log.shadow.schema, TABLE_VIEW, &arena, &views,
-                          error);
-    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++)
-        rc = ignore_damage(upgrade_if_fed(stream, &views.items[i], error), error);
-    array_free(&views);
-    arena_free(&arena);
-    return rc;
+    return each_view(stream_db(stream), stream->log.shadow.schema, &stream->id,
+                     upgrade_view_if_outdated, stream, error);
 }
 
 /* ---- The stream ------------------------------------------------------------------------------ */
@@ -163,9 +153,12 @@ static int list_corrections(Stream *stream, CorrectionList *out, char **error) {
     return rc;
 }
 
-static int upgrade_records(Stream *stream, const CorrectionList *corrections, char **error) {
+static int upgrade_records(Stream *stream, CorrectionList *corrections, char **error) {
     const Shadow *shadow = &stream->log.shadow;
     int format;
+    if (stream->head.corrections)
+        TRY(list_corrections(stream, corrections, error));
+    TRY(upgrade_views(stream, error));
     TRY(config_check_format(shadow, &format, error));
     if (format == 1)
         TRY(shadow_create_corrections(shadow, error));
@@ -185,11 +178,7 @@ static int upgrade_if_outdated(Stream *stream, void *unused, char **error) {
         return SQLITE_OK;
     ASSERT(!stream_needs_commit(stream));
     CorrectionList corrections = {0};
-    int rc = stream->head.corrections ? list_corrections(stream, &corrections, error) : SQLITE_OK;
-    if (rc == SQLITE_OK)
-        rc = upgrade_views(stream, error);
-    if (rc == SQLITE_OK)
-        rc = upgrade_records(stream, &corrections, error);
+    int rc = upgrade_records(stream, &corrections, error);
     array_free(&corrections);
     TRY(stream_end_writes(stream, rc));
     stream->head.outdated = false;
@@ -198,9 +187,82 @@ static int upgrade_if_outdated(Stream *stream, void *unused, char **error) {
     return stream_mark_finished(stream, error);
 }
 
+/* ---- The time zone --------------------------------------------------------------------------- */
+
+/* How long a connection that keeps writing goes without looking for a later zone database. */
+enum { ZONE_CHECK_MICROS = 60 * 1000 * 1000 };
+
+/*
+** A view's origin is read again at each connect, so the rules around that must stay too. With
+** `fill`, windows go on to the first that starts after the clock.
+*/
+static Wide last_edge(const Question *question, const Head *head) {
+    enum { MARGIN_SECONDS = 2 * 86400 };
+    const Grid *grid = &question->grid;
+    Wide last = grid->origin + (Wide)MARGIN_SECONDS * grid->steps_per_second;
+    if (question->fill && head->has_clock)
+        last = wide_max(
+            last, grid_end(grid, grid_start_after(grid, wide_max(head->clock, head->greatest))));
+    if (head->least > head->greatest)
+        return last;
+    return wide_max(last, grid_end(grid, grid_start_by(grid, head->greatest)));
+}
+
+/*
+** New rules apply only after every row and window that exists. So no row's text comes to mean
+** another time, no window's edge moves, and nothing has to be computed again.
+*/
+static int64_t first_unused_second(const Stream *stream) {
+    const ViewWriters *writers = writers_of(stream);
+    const Head *head = &stream->head;
+    Wide last = head->least > head->greatest ? -UNBOUNDED : head->greatest;
+    for (size_t i = 0; i < writers->count; i++) {
+        const Question *question = view_question(&writers->items[i]->view);
+        if (question->shape == SHAPE_GRID)
+            last = wide_max(last, last_edge(question, head));
+    }
+    return saturate(floor_divide(last, time_scale_second(&stream->def->scale)) + 1);
+}
+
+/* The new revision comes first, so that after any failure the stream reads its rules again. */
+static int replace_rules(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    StoredZone *zone = stream->def->zone;
+    TRY(stream_revise(stream, error));
+    TRY(stored_zone_take_system(zone, first_unused_second(stream), error));
+    return stream_end_writes(stream, config_save_zone(&stream->log.shadow, zone, error));
+}
+
+int upgrade_zone(Stream *stream, char **error) {
+    ASSERT(stream->use == USE_WRITE && stream->def->zone);
+    return view_writers_with(stream, replace_rules, NULL, error);
+}
+
+static int upgrade_zone_if_outdated(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    StoredZone *zone = stream->def->zone;
+    bool outdated;
+    int64_t now = os_steady_micros();
+    if (now < zone->check_after)
+        return SQLITE_OK;
+    TRY(zone_is_outdated(&zone->zone, &outdated));
+    if (outdated) /* a refusal means that the later database has no sound file for the zone */
+        TRY(ignore_refusal(upgrade_zone(stream, error), error));
+    zone->check_after = now + ZONE_CHECK_MICROS;
+    return SQLITE_OK;
+}
+
+/* ---- Before a write -------------------------------------------------------------------------- */
+
 int upgrade_stream(Stream *stream, char **error) {
     ASSERT(stream_is_joined(stream));
-    if (stream_is_writable(stream) || stream->use != USE_NONE)
+    if (stream->use != USE_NONE)
         return SQLITE_OK;
-    return stream_with(stream, USE_WRITE, upgrade_if_outdated, NULL, error);
+    if (!stream_is_writable(stream))
+        TRY(stream_with(stream, USE_WRITE, upgrade_if_outdated, NULL, error));
+    if (!stream->def->zone || member_of(stream)->zone_checked)
+        return SQLITE_OK;
+    TRY(stream_with(stream, USE_WRITE, upgrade_zone_if_outdated, NULL, error));
+    member_of(stream)->zone_checked = true;
+    return SQLITE_OK;
 }

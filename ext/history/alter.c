@@ -51,13 +51,6 @@ bool changes_drop(const Changes *changes, const char *name) {
     return false;
 }
 
-int compile_if_possible(ViewWriter *writer, char **error) {
-    int rc = view_writer_compile(writer, writer->view.stream->host, error);
-    if (rc == SQLITE_ERROR)
-        error_clear(error);
-    return rc == SQLITE_ERROR ? SQLITE_OK : rc;
-}
-
 /* Without a program, any mention of the name has to count. */
 int drop_column_of_view(ViewWriter *writer, const StreamDef *def, Text name, char **error) {
     const Question *question = view_question(&writer->view);
@@ -77,25 +70,20 @@ int drop_column_of_view(ViewWriter *writer, const StreamDef *def, Text name, cha
 typedef struct {
     Rewrite rewrite;
     Changes changes;
-    const Column **columns; /* those that go, from the last in a record to the first */
+    int columns[MAX_COLUMNS]; /* those that go, from the last in a record to the first */
     int count;
     Bytes room[2];
-    Rows entry;
 } Altering;
-
-static bool is_unique_column(const StreamDef *def, int column) {
-    for (int i = 0; i < def->unique_count; i++)
-        if (def->unique[i] == column)
-            return true;
-    return false;
-}
 
 static int check_droppable(const StreamDef *def, Text name, char **error) {
     int column = columns_find(def->columns, def->column_count, name);
     if (column == NO_COLUMN)
         return fail(error, SQLITE_ERROR, "no such column: %.*s", TEXT_ARGS(name));
+    bool is_unique = false;
+    for (int i = 0; i < def->unique_count; i++)
+        is_unique |= def->unique[i] == column;
     const char *option = column < def->key_count         ? "key"
-                         : is_unique_column(def, column) ? "unique"
+                         : is_unique                     ? "unique"
                          : column < def->shown_count     ? "time"
                          : def->columns[column].required ? "require"
                                                          : NULL;
@@ -104,38 +92,34 @@ static int check_droppable(const StreamDef *def, Text name, char **error) {
                   : SQLITE_OK;
 }
 
-/* Writes a definition of the stream without the columns that go. A view's may lack the last few. */
-static int write_remaining(Changes *changes, Text text, sqlite3_str *out, char **error) {
+/* A definition of the stream without the columns that go. A view's may lack the last few. */
+static int without_dropped(Changes *changes, const StreamDef *def, const char **out, char **error) {
     Definition definition;
     int count = 0;
-    TRY(definition_parse(text, IN_STREAM, &changes->arena, &definition, error));
+    TRY(definition_parse(stream_def_text(def), IN_STREAM, &changes->arena, &definition, error));
     for (int i = 0; i < definition.item_count; i++)
         if (!changes_drop(changes, definition.items[i].items[0].value.data))
             definition.items[count++] = definition.items[i];
     definition.item_count = count;
-    definition_write(&definition, out);
-    return SQLITE_OK;
-}
-
-static int drop_from_origin(Changes *changes, const StreamDef *def, Parent *parent, char **error) {
     sqlite3_str *text = sqlite3_str_new(NULL);
-    const char *rest;
-    int rc = write_remaining(changes, stream_def_text(def), text, error);
-    int finished = arena_finish_text(&changes->arena, text, &rest);
-    TRY(rc == SQLITE_OK ? finished : rc);
-    return bytes_assign(&parent->definition, (Slice){(const uint8_t *)rest, strlen(rest)});
+    definition_write(&definition, text);
+    return arena_finish_text(&changes->arena, text, out);
 }
 
 /* The other columns keep their order under any key, so the last goes first there too. */
 static int drop_from_view(Altering *altering, ViewWriter *writer, char **error) {
     View *view = &writer->view;
     const Question *question = view_question(view);
-    bool is_own = view->stream == altering->rewrite.stream;
+    const Stream *stream = altering->rewrite.stream;
+    bool is_own = view->stream == stream;
     for (int i = 0; i < altering->count && !view->source; i++)
         TRY(drop_column_of_view(writer, is_own ? question->rows : question->members,
-                                text_of(altering->columns[i]->name), error));
-    TRY(drop_from_origin(&altering->changes, is_own ? view->stream_def : view->other_def,
-                         is_own ? &view->origin.stream : &view->origin.other, error));
+                                text_of(stream->def->columns[altering->columns[i]].name), error));
+    Parent *parent = is_own ? &view->origin.stream : &view->origin.other;
+    const char *text;
+    TRY(without_dropped(&altering->changes, is_own ? view->stream_def : view->other_def, &text,
+                        error));
+    TRY(bytes_assign(&parent->definition, (Slice){(const uint8_t *)text, strlen(text)}));
     return origin_save(&view->origin, &view->shadow, error);
 }
 
@@ -143,7 +127,7 @@ static int drop_from_view(Altering *altering, ViewWriter *writer, char **error) 
 static int remove_values(Altering *altering, bool is_record, Slice *values) {
     const StreamDef *def = altering->rewrite.stream->def;
     for (int i = 0; i < altering->count; i++) {
-        int column = (int)(altering->columns[i] - def->columns);
+        int column = altering->columns[i];
         Bytes *room = &altering->room[i % 2];
         TRY(values_remove(*values, is_record ? record_index(def, column) : column, room));
         *values = bytes_slice(room);
@@ -151,18 +135,11 @@ static int remove_values(Altering *altering, bool is_record, Slice *values) {
     return SQLITE_OK;
 }
 
-static int shorten_entry(void *context, Entry *entry, bool *keep) {
-    Altering *altering = context;
-    Row row;
+static int shorten_entry(Rewrite *rewrite, Row *entry, bool *keep) {
+    Slice record = row_record(entry);
     *keep = true;
-    if (!record_load(altering->rewrite.stream->def, entry, &row))
-        return SQLITE_CORRUPT_VTAB;
-    Slice record = row_record(&row);
-    TRY(remove_values(altering, true, &record));
-    rows_clear(&altering->entry);
-    TRY(rows_encode_entry(&altering->entry, &row, row_target(&row), record));
-    *entry = row_entry(altering->entry.items);
-    return SQLITE_OK;
+    TRY(remove_values((Altering *)rewrite, true, &record));
+    return rewrite_replace(rewrite, entry, record);
 }
 
 static int shorten_dropped(void *context, Entry *entry, bool *keep) {
@@ -184,21 +161,17 @@ static int shorten_dropped(void *context, Entry *entry, bool *keep) {
 static int drop_columns(Stream *stream, void *argument, char **error) {
     Altering *altering = argument;
     const StreamDef *def = stream->def;
-    const ViewWriters *writers = &member_of(stream)->writers;
-    altering->columns =
-        arena_items(&altering->changes.arena, (size_t)def->column_count, sizeof(Column *));
-    if (!altering->columns)
-        return SQLITE_NOMEM;
+    const ViewWriters *writers = writers_of(stream);
     for (int column = def->column_count; column-- > 0;)
         if (changes_drop(&altering->changes, def->columns[column].name))
-            altering->columns[altering->count++] = &def->columns[column];
+            altering->columns[altering->count++] = column;
     TRY(rewrite_start(&altering->rewrite));
     for (size_t i = 0; i < writers->count; i++)
         TRY(drop_from_view(altering, writers->items[i], error));
-    TRY(rewrite_log(&altering->rewrite, shorten_entry, altering));
+    TRY(rewrite_log(&altering->rewrite, shorten_entry));
     TRY(blocks_filter(&stream->log.dropped, 1, HEAD_ID, shorten_dropped, altering, error));
     TRY(stream_rewrite_history(stream, error));
-    return rewrite_scrub(&altering->rewrite);
+    return stream_scrub(stream, error);
 }
 
 /* ---- The new definition ---------------------------------------------------------------------- */
@@ -223,8 +196,10 @@ static int append_column(Stream *stream, Changes *changes, Tokens item, sqlite3_
 static int change_definition(Stream *stream, Changes *changes, const char **out, char **error) {
     for (int i = 0; i < changes->dropped_count; i++)
         TRY(check_droppable(stream->def, changes->dropped[i], error));
+    TRY(without_dropped(changes, stream->def, out, error));
     sqlite3_str *text = sqlite3_str_new(NULL);
-    int rc = write_remaining(changes, stream_def_text(stream->def), text, error);
+    sqlite3_str_appendall(text, *out);
+    int rc = SQLITE_OK;
     for (int i = 0; i < changes->added_count && rc == SQLITE_OK; i++)
         rc = append_column(stream, changes, changes->added[i], text, error);
     int finished = arena_finish_text(&changes->arena, text, out);
@@ -271,7 +246,7 @@ static int change_columns(Stream *stream, Altering *altering, char **error) {
     if (rc == SQLITE_OK && altering->changes.dropped_count) {
         TRY(refuse_if_read(stream, stream_name(stream), true, error));
         database_close_views(database); /* so that their origins are read afresh */
-        rc = view_writers_with(stream, drop_columns, altering, error);
+        rc = rewrite_with(stream, &altering->rewrite, drop_columns, error);
         database_close_views(database); /* their origins have changed, even after a failure */
     }
     return rc == SQLITE_OK ? hand_over(stream, definition, error)
@@ -282,7 +257,7 @@ static int change_columns(Stream *stream, Altering *altering, char **error) {
 
 static int change_settings(Stream *stream, void *argument, char **error) {
     const Settings *settings = argument;
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     for (size_t i = 0; i < writers->count; i++)
         TRY(retention_check(stream, &writers->items[i]->view, settings->retention, error));
     stream->settings = *settings;
@@ -301,14 +276,13 @@ static int renew_zone(Stream *stream, const Definition *changes, char **error) {
             changes, OPTION_TIME_ZONE,
             "a stream's zone cannot be changed; name its own, to take the system's rules for it",
             error);
-    return zone_update(stream, error);
+    return upgrade_zone(stream, error);
 }
 
 static int apply_changes(Stream *stream, void *argument, char **error) {
     Altering *altering = argument;
     const Definition *options = &altering->changes.options;
     Settings settings = stream->settings;
-    altering->rewrite = (Rewrite){.stream = stream, .error = error};
     TRY(settings_parse(options, &stream->def->scale, &settings, error));
     if (option_given(options, OPTION_TIME_ZONE))
         TRY(renew_zone(stream, options, error));
@@ -324,10 +298,8 @@ int alter_stream(Stream *stream, Text changes, char **error) {
     /* It has a successor now, so whatever still holds it must find that out. */
     if (rc == SQLITE_OK && altering.changes.options.item_count)
         stream_invalidate(stream);
-    rewrite_free(&altering.rewrite);
     array_free(&altering.room[0]);
     array_free(&altering.room[1]);
-    rows_free(&altering.entry);
     arena_free(&altering.changes.arena);
     return rc;
 }

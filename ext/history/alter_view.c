@@ -12,6 +12,7 @@
 
 typedef struct {
     View *view; /* as it was, and for reading only */
+    View next;  /* as it is to be, without results */
     Changes changes;
     Reshape reshape;
     bool had_neighbours;
@@ -24,14 +25,6 @@ static bool changes_outputs(const ViewChange *change) {
 
 static bool changes_option(const ViewChange *change, Option option) {
     return option_given(&change->changes.options, option);
-}
-
-static const ViewWriters *writers_beside(const ViewWriter *writer) {
-    return &member_of(writer->view.stream)->writers;
-}
-
-static bool is_layer_on(const ViewWriter *layer, const ViewWriter *source) {
-    return layer->layer.below == source;
 }
 
 /* ---- What uses an output --------------------------------------------------------------------- */
@@ -76,26 +69,25 @@ static int look_at_sink(const ViewChange *change, ViewWriter *writer, char **err
     }
     int rc = sink_open(&writer->sink, &writer->view, error);
     sink_pause(&writer->sink);
-    if (rc == SQLITE_ERROR)
-        error_clear(error);
-    return rc == SQLITE_ERROR ? SQLITE_OK : rc;
+    return ignore_refusal(rc, error);
 }
 
 /* The last goes first, so that the others keep their places among the rows that layers keep. */
 static int release_dropped(const ViewChange *change, ViewWriter *writer, char **error) {
     const Outputs *outputs = &writer->view.def.outputs;
-    const ViewWriters *writers = writers_beside(writer);
+    const ViewWriters *writers = writers_of(writer->view.stream);
     TRY(look_at_sink(change, writer, error));
     for (int output = outputs->count; output-- > 0;) {
         const char *name = outputs->items[output].name;
         if (!changes_drop(&change->changes, name))
             continue;
         TRY(check_unused_within(change, writer, output, error));
-        for (size_t i = 0; i < writers->count; i++)
-            if (is_layer_on(writers->items[i], writer))
-                TRY(drop_column_of_view(writers->items[i],
-                                        view_question(&writers->items[i]->view)->rows,
-                                        text_of(name), error));
+        for (size_t i = 0; i < writers->count; i++) {
+            ViewWriter *layer = writers->items[i];
+            if (layer->layer.below == writer)
+                TRY(drop_column_of_view(layer, view_question(&layer->view)->rows, text_of(name),
+                                        error));
+        }
     }
     return SQLITE_OK;
 }
@@ -107,13 +99,13 @@ static int release_dropped(const ViewChange *change, ViewWriter *writer, char **
 */
 static int count_references(ViewWriter *writer, const int *among, int count, int64_t *out,
                             char **error) {
-    const ViewWriters *writers = writers_beside(writer);
+    const ViewWriters *writers = writers_of(writer->view.stream);
     *out = 0;
     for (size_t i = 0; i < writers->count && *out >= 0; i++) {
         ViewWriter *user = writers->items[i];
         const Plan *plan = &user->program.plan;
         int total = user->view.def.outputs.count;
-        if (user != writer && !is_layer_on(user, writer))
+        if (user != writer && user->layer.below != writer)
             continue;
         TRY(compile_if_possible(user, error));
         *out = user->compiled ? *out : -1;
@@ -199,9 +191,12 @@ static int extend_origin(Changes *changes, const View *view, Origin *origin, cha
                         (Slice){(const uint8_t *)meanings.builtins, strlen(meanings.builtins)});
 }
 
-/* Opens the view as if it had this definition. Call view_free() even if this fails. */
-static int open_as(ViewChange *change, const View *view, const char *text, bool stored, View *out,
+/* Opens `next` as the view would be if it had this definition. */
+static int open_as(ViewChange *change, const View *view, const char *text, bool stored,
                    char **error) {
+    View *out = &change->next;
+    view_free(out);
+    *out = (View){0};
     CatalogEntry entry = {TABLE_VIEW, view->shadow.schema, view->shadow.name, .arguments = text};
     TRY(view_init(out, view->shadow.db, &entry, error));
     TRY(origin_load(&out->origin, &view->shadow, error));
@@ -216,15 +211,10 @@ static int open_as(ViewChange *change, const View *view, const char *text, bool 
 }
 
 /* The stricter rules for a new definition apply, unless the old one breaks them already. */
-static int open_next(ViewChange *change, const View *view, const char *text, View *out,
-                     char **error) {
-    int rc = open_as(change, view, view->arguments, false, out, error);
-    view_free(out);
-    *out = (View){0};
-    if (rc != SQLITE_ERROR)
-        TRY(rc);
-    error_clear(error);
-    return open_as(change, view, text, rc == SQLITE_ERROR, out, error);
+static int open_next(ViewChange *change, const View *view, const char *text, char **error) {
+    int rc = open_as(change, view, view->arguments, false, error);
+    TRY(ignore_refusal(rc, error));
+    return open_as(change, view, text, rc == SQLITE_ERROR, error);
 }
 
 /* ---- What must stay as it was ---------------------------------------------------------------- */
@@ -237,7 +227,7 @@ static bool acts_on_closing(const View *view) {
 /* True if the time at which its results close may have decided more than their status. */
 static bool closing_matters(const ViewWriter *writer) {
     const View *view = &writer->view;
-    const ViewWriters *writers = writers_beside(writer);
+    const ViewWriters *writers = writers_of(writer->view.stream);
     const Stream *members = view_members(view);
     Wide cutoff = view_question(view)->life.cutoff;
     bool freezes = !view->source && (cutoff < members->def->grace || members->head.corrections);
@@ -293,21 +283,11 @@ static void note_former_keep(const View *view, View *next) {
 
 /* ---- The first half -------------------------------------------------------------------------- */
 
-static int check_and_store(ViewChange *change, ViewWriter *writer, const char *text, View *next,
-                           char **error) {
-    const View *view = &writer->view;
-    TRY(open_next(change, view, text, next, error));
-    TRY(keep_closing_time(writer, next, error));
-    set_floors(change, view, &next->def.outputs);
-    note_former_keep(view, next);
-    return view_save_definition(next, error);
-}
-
 static int redefine(ViewWriter *writer, void *argument, char **error) {
     ViewChange *change = argument;
     const View *view = &writer->view;
     const char *text;
-    View next = {0};
+    View *next = &change->next;
     TRY(write_definition(change, view, &text, error));
     change->had_neighbours = view_question(view)->neighbours > 0;
     change->reshape.had_sink = view_has_sink(view);
@@ -316,9 +296,11 @@ static int redefine(ViewWriter *writer, void *argument, char **error) {
                              &change->references, error));
     if (change->changes.dropped_count)
         TRY(release_dropped(change, writer, error));
-    int rc = check_and_store(change, writer, text, &next, error);
-    view_free(&next);
-    return rc;
+    TRY(open_next(change, view, text, error));
+    TRY(keep_closing_time(writer, next, error));
+    set_floors(change, view, &next->def.outputs);
+    note_former_keep(view, next);
+    return view_save_definition(next, error);
 }
 
 /* ---- The second half ------------------------------------------------------------------------- */
@@ -332,7 +314,7 @@ static int check_needs(const View *view, char **error) {
 }
 
 static int update_layers_above(const ViewWriter *writer, char **error) {
-    const ViewWriters *writers = writers_beside(writer);
+    const ViewWriters *writers = writers_of(writer->view.stream);
     for (size_t i = 0; i < writers->count; i++) {
         View *layer = &writers->items[i]->view;
         if (!view_stands_on(layer, writer->view.shadow.name))
@@ -411,10 +393,10 @@ static int adapt(ViewWriter *writer, void *argument, char **error) {
 /* ---- The command ----------------------------------------------------------------------------- */
 
 /* The views are closed whatever happens, as a rollback may bring back the old definition. */
-static int run_half(const ViewChange *change, WriterWork half, void *argument, char **error) {
+static int run_half(ViewChange *change, WriterWork half, char **error) {
     const View *view = change->view;
     const char *name = view->shadow.name;
-    int rc = view_edit(view, half, argument, error);
+    int rc = view_edit(view, half, change, error);
     database_close_views(database_of(view->stream));
     bool is_named =
         *error && strncmp(*error, name, strlen(name)) == 0 && (*error)[strlen(name)] == ':';
@@ -422,12 +404,12 @@ static int run_half(const ViewChange *change, WriterWork half, void *argument, c
 }
 
 static int change_view(Stream *stream, void *argument, char **error) {
-    const ViewChange *change = argument;
+    ViewChange *change = argument;
     TRY(refuse_if_read(stream, change->view->shadow.name, false, error));
     TRY(source_look_over(change->view, error));
     database_close_views(database_of(stream));
-    TRY(run_half(change, redefine, argument, error));
-    TRY(run_half(change, adapt, argument, error));
+    TRY(run_half(change, redefine, error));
+    TRY(run_half(change, adapt, error));
     int rc = changes_outputs(change) ? source_guard_columns(change->view, error) : SQLITE_OK;
     database_close_views(database_of(stream));
     return rc == SQLITE_OK ? shadow_force_reconnect(&stream->log.shadow, error) : rc;
@@ -438,6 +420,7 @@ int alter_view(View *view, Text changes, char **error) {
     int rc = changes_parse(changes, IN_ALTER_VIEW, &change.changes, error);
     if (rc == SQLITE_OK)
         rc = view_command(view, (Command){change_view, &change}, error);
+    view_free(&change.next);
     arena_free(&change.changes.arena);
     return rc;
 }

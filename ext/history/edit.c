@@ -30,29 +30,20 @@ typedef struct {
     const char *name;
     WriterWork work;
     void *argument;
-    ViewWriter *writer;
 } ViewEdit;
 
-static int run_edit(Stream *stream, void *argument, char **error) {
-    (void)stream;
-    const ViewEdit *edit = argument;
-    return edit->work(edit->writer, edit->argument, error);
-}
-
 static int find_and_edit(Stream *stream, void *argument, char **error) {
-    ViewEdit *edit = argument;
-    const ViewWriters *writers = &member_of(stream)->writers;
-    for (size_t i = 0; i < writers->count; i++)
-        if (sqlite3_stricmp(writers->items[i]->view.shadow.name, edit->name) == 0)
-            edit->writer = writers->items[i];
-    if (!edit->writer)
-        return fail(error, SQLITE_ERROR, "the view %s cannot be found", edit->name);
-    Stream *partner = view_writer_partner(edit->writer, stream);
+    const ViewEdit *edit = argument;
+    ViewWriter *writer;
+    Use outer;
+    TRY(view_writers_find(stream, edit->name, &writer, error));
+    Stream *partner = view_writer_partner(writer, stream);
     TRY(stream_apply(stream, error));
     if (!partner)
-        return run_edit(stream, edit, error);
-    TRY(rewrite_update_partner(stream, partner, error));
-    return stream_with(partner, USE_READ, run_edit, edit, error);
+        return edit->work(writer, edit->argument, error);
+    TRY(partner_apply(stream, partner, error));
+    TRY(stream_enter(partner, USE_READ, &outer, error));
+    return stream_leave(partner, outer, edit->work(writer, edit->argument, error), error);
 }
 
 int view_edit(const View *view, WriterWork work, void *argument, char **error) {
@@ -145,11 +136,10 @@ static int reshape_contents(Reshaping *reshaping, Result *result) {
     if ((result->flags & RESULT_ERROR) && reshaping->reshape->drops && fresh.at.id &&
         !(fresh.flags & RESULT_OUTCOME & ~RESULT_UNMET))
         TRY(recover(reshaping, &fresh, result));
-    else if (result->flags == (result->flags & ~RESULT_OUTCOME) && (fresh.flags & RESULT_DEFERRED))
+    else if (!(result->flags & RESULT_OUTCOME) && (fresh.flags & RESULT_DEFERRED))
         result_revise(result, view_has_sink(view), result->shown, (Slice){0}, RESULT_DEFERRED);
     else if ((result->flags & (RESULT_REVISED | RESULT_MOVED | RESULT_OUTCOME)) == RESULT_REVISED &&
-             !(result->flags & RESULT_ERROR) && result->sent.size &&
-             slice_equal(result->sent, result->outputs))
+             result->sent.size && slice_equal(result->sent, result->outputs))
         result->flags &= ~(unsigned)RESULT_REVISED; /* only a dropped output had changed */
     if (!view_question(view)->spans_windows)
         result->flags &= ~(unsigned)RESULT_UNFINISHED;
@@ -183,7 +173,7 @@ static int reshape_all(Reshaping *reshaping, ViewWriter *writer, Tally *tally) {
     reshaping->has_copy =
         reshape->remaining < view->def.outputs.count || (reshape->drops && tally->last_error.count);
     if (reshaping->has_copy)
-        TRY(scratch_fill(&reshaping->scratch, writer, SCRATCH_AS_NEW, error));
+        TRY(scratch_fill(&reshaping->scratch, writer, SCRATCH_AS_NEW, NULL, error));
     reshaping->cursor = result_cursor(&reshaping->scratch.writer.view);
     TRY(results_edit(view, &(ResultEdit){ALL_RESULTS, reshape_result, reshaping, .is_sweep = true},
                      error));

@@ -1,5 +1,5 @@
 /*
-** The two commands that change a stream's past: range_rewind and range_forget.
+** The commands that change a stream's past, such as range_rewind, range_forget and range_refresh.
 **
 ** Everything else only appends to the log. These filter it in place. Since results follow from the
 ** entries and their stamps alone, each view is then computed afresh in a scratch copy, and only the
@@ -51,7 +51,6 @@ typedef struct {
     Map keys; /* under the view's key */
     Arena arena;
     Rows rekeyed;
-    int64_t expired_before; /* for a key that traces_add_expired() was given */
 
     Bounds refreshed;     /* with emit = once: these times were, */
     int64_t refreshed_by; /* after results up to this rowid may have been released; or 0 */

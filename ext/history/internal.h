@@ -4,34 +4,6 @@
 #include "database/database.h"
 #include "history/history.h"
 
-/* ---- Traces ---------------------------------------------------------------------------------- */
-
-/* Adds an entry of the stream whose rows make up the view's ranges. */
-int traces_add(Traces *traces, const View *view, const Row *entry);
-
-/* Stands for whatever rows a key of that stream had before this time. */
-int traces_add_expired(Traces *traces, const View *view, Key key, int64_t line);
-
-/* Adds a row of that stream of which only the hash of its own key is known. */
-int traces_add_erased(Traces *traces, const View *view, uint64_t hash, int64_t time);
-
-/*
-** For a refresh, which keeps only the first and last time of each key. The rows between may be
-** unchanged, and then their results are revised only if they differ by more than rounding.
-*/
-int traces_span(Traces *traces, const View *view, const Row *entry, bool changes);
-int traces_span_erased(Traces *traces, const View *view, const Correction *tombstone);
-
-/* The same for all keys, and for only the results of the rows themselves. */
-int traces_span_anchors(Traces *traces, const View *view, Bounds times);
-
-/* Has the visitor widen each key's times to those of the anchors that it reaches. */
-typedef int (*SpanVisitor)(void *context, const uint64_t *hash, const Key *key, Bounds *times);
-int traces_widen(Traces *traces, SpanVisitor visit, void *context, Bounds *all);
-
-/* Notes in a view with emit = once that its released results have stayed through a refresh. */
-int traces_note_refresh(const View *view, Bounds times, char **error);
-
 /* ---- The scratch copy ------------------------------------------------------------------------ */
 
 /*
@@ -52,13 +24,12 @@ typedef enum {
     SCRATCH_TALLY,  /* it computes no outputs, and so needs none of their functions */
 } ScratchPurpose;
 
-/* The view's streams are entered and saved. Call scratch_free() even if this fails. */
-int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose, char **error);
-
-/* The same for only a part of the view, unless `extent` is NULL. That must outlast the copy. */
-int scratch_fill_part(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose,
-                      const Extent *extent, char **error);
-
+/*
+** The view's streams are entered and saved. An `extent`, which must outlast the copy, has only that
+** part filled. Call scratch_free() even if this fails.
+*/
+int scratch_fill(Scratch *scratch, ViewWriter *original, ScratchPurpose purpose,
+                 const Extent *extent, char **error);
 void scratch_free(Scratch *scratch);
 
 /* ---- Rebuilding a view ----------------------------------------------------------------------- */
@@ -66,25 +37,19 @@ void scratch_free(Scratch *scratch);
 /* A view that is being rebuilt, and what has changed in its past. */
 typedef struct {
     ViewWriter *writer;
-    int64_t past_cutoff; /* the part of the view's tally that its retained rows made up */
+    Tally tally;
+    int64_t past_cutoff; /* the part of that which its retained rows made up */
 
     /* The caller says what has changed. */
     Traces removed;
     Traces restamped; /* and expired ones that were removed: neither withdraws an expired result */
     bool rewound;     /* a clock has moved back, so any result may have another status */
     int64_t latest;   /* no row of the view's own stream is later than this any more */
-    const Extent *extent; /* for a refresh: no result outside it is reached */
-    int64_t changed;      /* and how many of those that show have changed */
-    bool clears_error;    /* the view's last error may quote a row that has gone */
+    bool is_refresh;
+    Extent extent;     /* no result outside it is reached by that, */
+    int64_t changed;   /* and this many of those that show have changed */
+    bool clears_error; /* the view's last error may quote a row that has gone */
 } Rebuild;
-
-/*
-** `stored` is the view's result for an anchor and `fresh` is the scratch copy's. Either may be
-** NULL, and `expired` says that the anchor has too few rows left for `fresh` to count. Sets *keep
-** to false if nothing is to be stored, and otherwise fills in *out, which points into the two.
-*/
-int reconcile_result(Rebuild *rebuild, const Result *stored, const Result *fresh, bool expired,
-                     Result *out, bool *keep, char **error);
 
 /* For both of these, the view's streams are entered and saved, and the view is up to date. */
 
@@ -94,50 +59,82 @@ int rebuild_start(Rebuild *rebuild, char **error);
 /* Call after it. A sink gets the differences with the next sweep. */
 int rebuild_finish(Rebuild *rebuild, char **error);
 
-void rebuild_free(Rebuild *rebuild);
+/* ---- Traces ---------------------------------------------------------------------------------- */
+
+/* What has become of an entry. The last three are for a refresh, which keeps only spans of time. */
+typedef enum {
+    TRACE_REMOVED,
+    TRACE_RESTAMPED,
+    TRACE_REFRESHED,
+    TRACE_UNCHANGED, /* its results are revised only if they differ by more than rounding */
+    TRACE_ANCHOR,    /* it is of a join's own stream, so only its own result is reached */
+} TraceKind;
+
+/* These add an entry, an erased row, and whatever rows a key had before a time. */
+int trace_entry(Rebuild *rebuild, const Row *entry, TraceKind kind);
+int trace_erased(Rebuild *rebuild, const Correction *tombstone, TraceKind kind);
+int trace_expired(Rebuild *rebuild, Key key, int64_t line);
+
+/* For a refresh, once it has added all its entries: finds the rebuild's `extent`. */
+int traces_measure(Rebuild *rebuild, char **error);
+
+/* Says whether some trace lies in the result's window or ranges, or may be held into them. */
+int traces_reach(Traces *traces, const View *view, const Result *result, bool *out);
+
+/* Says whether any of the rebuild's traces may have changed the result. */
+int traces_may_change(Rebuild *rebuild, const Result *result, bool *out);
+
+/* True if a refresh found every row of the result's key as it should be. */
+bool traces_are_unchanged(const Rebuild *rebuild, const Result *result);
+
+/* Notes in a view with emit = once that its released results have stayed through a refresh. */
+int traces_note_refresh(const View *view, Bounds times, char **error);
 
 /* ---- Rewriting a log ------------------------------------------------------------------------- */
 
-/* All zero, apart from `stream` and `error`, is ready to start. */
-typedef struct {
+typedef struct Rewrite Rewrite;
+
+/* Keeps an entry unless it clears *keep. It may give the entry to rewrite_replace(). */
+typedef int (*RowEditor)(Rewrite *rewrite, Row *entry, bool *keep);
+
+/* The first member of each command's own state. */
+struct Rewrite {
     Stream *stream; /* entered for writing, with its views open */
     char **error;
     ARRAY(Rebuild) views; /* those of the stream itself; the layers on them follow */
-} Rewrite;
+    Bounds times;         /* of the entries that may change; at first, all */
+    RowEditor editor;
+    Rows replacement;
+};
 
-/*
-** Updates the views of the stream and of its partners in joins, and puts all its entries in runs.
-*/
-int rewrite_start(Rewrite *rewrite);
+/* Sets up the rewrite, does the work with that as its argument, and frees it. */
+int rewrite_with(Stream *stream, Rewrite *rewrite, StreamWork work, char **error);
 
-/* The same, but leaves rebuild_start() to the caller. */
+/* Updates the views of the stream and its partners in joins, and puts all its entries in runs. */
 int rewrite_prepare(Rewrite *rewrite);
+
+/* The same, followed by rebuild_start() for each view. */
+int rewrite_start(Rewrite *rewrite);
 
 /* Does some work on one of its views, with the other stream of a join entered. */
 int rewrite_view(Rewrite *rewrite, Rebuild *rebuild, int (*work)(Rebuild *, char **));
 
-/* The part of that for one partner of a stream that is entered for writing. */
-int rewrite_update_partner(Stream *stream, Stream *partner, char **error);
+static inline bool run_has_times(const Run *run, Bounds times) {
+    return run->least <= times.last && run->greatest >= times.first;
+}
 
-/* Passes each entry of the log through the filter, in rowid order. */
-int rewrite_log(Rewrite *rewrite, EntryFilter filter, void *context);
+/* Passes the entries through the editor in rowid order, and keeps the corrections' index in step.
+ */
+int rewrite_log(Rewrite *rewrite, RowEditor editor);
 
-/* Call for each entry that the filter takes out, to keep the index of corrections in step. */
-int rewrite_unindex(Rewrite *rewrite, const Row *entry);
+/* Has the entry that is being edited written again, with these fields and this record. */
+int rewrite_replace(Rewrite *rewrite, const Row *fields, Slice record);
 
-/*
-** Tells the views of an erased row. With `removed`, nothing of it is to stay in them or the
-** index.
-*/
-int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, bool removed);
+/* Tells the views of an erased row. With TRACE_REMOVED, its tombstone goes too. */
+int rewrite_trace_erased(Rewrite *rewrite, const Correction *tombstone, TraceKind kind);
 
 /* Rebuilds the views, once each has been told what changed. */
 int rewrite_views(Rewrite *rewrite, Cause cause);
-
-/* With secure_delete on, wipes stray copies of what has gone from both files. */
-int rewrite_scrub(Rewrite *rewrite);
-
-void rewrite_free(Rewrite *rewrite);
 
 /* ---- Editing a view's results ---------------------------------------------------------------- */
 
@@ -176,7 +173,9 @@ int changes_parse(Text text, Place place, Changes *out, char **error);
 bool changes_drop(const Changes *changes, const char *name);
 
 /* A view whose function is missing can still be altered. It is then left not `compiled`. */
-int compile_if_possible(ViewWriter *writer, char **error);
+static inline int compile_if_possible(ViewWriter *writer, char **error) {
+    return ignore_refusal(view_writer_compile(writer, writer->view.stream->host, error), error);
+}
 
 /*
 ** Fails if the view uses this column of `def`, which is its rows or its members. Otherwise it takes

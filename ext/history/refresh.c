@@ -5,225 +5,94 @@
 ** corrections leave the log. The span is first only read, to find which results of each view its
 ** rows bear on. Only the runs that have such times are rewritten, and only those results rebuilt.
 */
-#include "database/database.h"
 #include "history/internal.h"
 
 typedef struct {
     Rewrite rewrite;
-    Bounds times;
+    Bounds span;
     bool changes, has_versions; /* some entry does; and some is a correction */
+    int64_t changed;            /* how many results did */
     Versions versions;
-    Rows room;
-    Extent *extents; /* one for each view */
+    Rows piece; /* of the log */
 } Refreshing;
 
 static bool may_have_been_late(const Row *entry) {
     return entry->stamp.clock > entry->at.time || entry->stamp.flushed;
 }
 
-static bool run_overlaps_span(const Refreshing *refreshing, const Run *run) {
-    return run->least <= refreshing->times.last && run->greatest >= refreshing->times.first;
-}
-
 /* ---- What the span bears on ------------------------------------------------------------------ */
 
-static int trace_entry(Refreshing *refreshing, const Row *entry) {
+static int trace_refreshed(Refreshing *refreshing, const Row *entry) {
     const Rewrite *rewrite = &refreshing->rewrite;
     bool changes = entry->kind != KIND_ROW || may_have_been_late(entry);
+    TraceKind kind = changes ? TRACE_REFRESHED : TRACE_UNCHANGED;
     refreshing->changes |= changes;
     refreshing->has_versions |= entry->kind != KIND_ROW;
     for (size_t i = 0; i < rewrite->views.count; i++) {
         Rebuild *rebuild = &rewrite->views.items[i];
-        const View *view = &rebuild->writer->view;
-        TRY(view_members(view) == rewrite->stream
-                ? traces_span(&rebuild->restamped, view, entry, changes)
-                : traces_span_anchors(&rebuild->restamped, view,
-                                      (Bounds){entry->at.time, entry->at.time}));
+        bool is_member = view_members(&rebuild->writer->view) == rewrite->stream;
+        TRY(trace_entry(rebuild, entry, is_member ? kind : TRACE_ANCHOR));
     }
     return SQLITE_OK;
 }
 
 static int trace_run(Refreshing *refreshing, const Run *run) {
-    LogRange range = {run->first_id - 1, run->last_id, refreshing->times.first, TAIL_ROWS,
-                      TAIL_BYTES};
-    Rows *entries = &refreshing->room;
+    const Rewrite *rewrite = &refreshing->rewrite;
+    LogRange range = {run->first_id - 1, run->last_id, rewrite->times.first, TAIL_ROWS, TAIL_BYTES};
+    Rows *entries = &refreshing->piece;
     while (range.after < range.last) {
         rows_clear(entries);
-        TRY(log_read(&refreshing->rewrite.stream->log, &range, entries, refreshing->rewrite.error));
+        TRY(log_read(&rewrite->stream->log, &range, entries, rewrite->error));
         for (size_t i = 0; i < entries->count; i++)
-            if (entries->items[i].at.time <= refreshing->times.last)
-                TRY(trace_entry(refreshing, &entries->items[i]));
+            if (entries->items[i].at.time <= rewrite->times.last)
+                TRY(trace_refreshed(refreshing, &entries->items[i]));
     }
     return SQLITE_OK;
 }
 
 static int trace_tombstone(void *context, const Correction *tombstone) {
-    const Refreshing *refreshing = context;
-    const Rewrite *rewrite = &refreshing->rewrite;
-    for (size_t i = 0; i < rewrite->views.count; i++) {
-        Rebuild *rebuild = &rewrite->views.items[i];
-        const View *view = &rebuild->writer->view;
-        if (view_members(view) == rewrite->stream &&
-            bounds_hold(refreshing->times, tombstone->time))
-            TRY(traces_span_erased(&rebuild->restamped, view, tombstone));
-    }
-    return SQLITE_OK;
-}
-
-typedef struct {
-    View *view;
-    StreamInput rows;
-    Pass pass;
-    ResultCursor stored;
-    Bytes key;
-} Reaching;
-
-/* An erased row has left only a hash, so its key is taken from a row that remains, if any does. */
-static int find_key(Reaching *reaching, uint64_t hash, Key *out) {
-    BufferCursor cursor = buffer_hash_cursor(&view_members(reaching->view)->buffer,
-                                             reaching->rows.def, SECTION_ROWS, hash);
-    Scan scan = {TOP, INT64_MIN, true, 1, INT64_MAX, true};
-    const Row *row = NULL;
-    reaching->key.count = 0;
-    int rc = cursor.source.seek(&cursor.source, &scan, reaching->pass.error);
-    if (rc == SQLITE_OK)
-        rc = cursor.source.next(&cursor.source, &row, reaching->pass.error);
-    if (rc == SQLITE_OK && row)
-        rc = bytes_assign(&reaching->key, row_key(row));
-    cursor.source.pause(&cursor.source);
-    *out = (Key){hash, bytes_slice(&reaching->key)};
-    return rc;
-}
-
-/* Takes in the last stored session that starts by a time, if it comes within a pause of that. */
-static int cover_session(Reaching *reaching, uint64_t hash, int64_t time, Bounds *times) {
-    Wide gap = view_question(reaching->view)->gap;
-    Result session;
-    results_seek(&reaching->stored, key_search(hash, (Bounds){INT64_MIN, time}, true));
-    do
-        TRY(results_next(&reaching->stored, &session, reaching->pass.error));
-    while (session.flags & RESULT_GONE);
-    int64_t end = session.at.id ? window_end(reaching->view, &session) : INT64_MIN;
-    if (session.at.id && end + gap >= times->first)
-        *times = (Bounds){saturate(wide_min(times->first, session.at.time)),
-                          saturate(wide_max(times->last, end))};
-    return SQLITE_OK;
-}
-
-/* A stored session may span what is now a pause, if it had rows that have been erased. */
-static int widen_to_sessions(Reaching *reaching, Key key, Bounds *times) {
-    Wide gap = view_question(reaching->view)->gap;
-    for (Bounds last = {INT64_MAX, INT64_MIN};
-         last.first != times->first || last.last != times->last;) {
-        last = *times;
-        TRY(pass_reach(&reaching->pass, key, times));
-        TRY(cover_session(reaching, key.hash, saturate((Wide)times->first - 1), times));
-        TRY(cover_session(reaching, key.hash, saturate(times->last + gap), times));
-    }
-    return SQLITE_OK;
-}
-
-/* For traces_widen(). With no hash it may be any key, so only the definition sets limits. */
-static int widen_to_anchors(void *context, const uint64_t *hash, const Key *key, Bounds *times) {
-    Reaching *reaching = context;
-    const Question *question = view_question(reaching->view);
-    bool has_sessions = question->shape == SHAPE_SESSIONS;
-    Key found;
-    if (!hash) {
-        Wide before = question->holds ? UNBOUNDED : question->life.before + question->fill;
-        *times = has_sessions ? (Bounds){INT64_MIN, INT64_MAX}
-                              : (Bounds){saturate(times->first - question->life.after - 1),
-                                         saturate(times->last + before)};
-        return SQLITE_OK;
-    }
-    if (!key)
-        TRY(find_key(reaching, *hash, &found));
-    return has_sessions ? widen_to_sessions(reaching, key ? *key : found, times)
-                        : pass_reach(&reaching->pass, key ? *key : found, times);
-}
-
-static int measure_extent(Rebuild *rebuild, Extent *out, char **error) {
-    ViewWriter *writer = rebuild->writer;
-    View *view = &writer->view;
-    const Question *question = view_question(view);
-    Stream *members = view_members(view);
-    const Head *head = &members->head;
-    TRY(view_writer_compile(writer, members->host, error));
-    Reaching reaching = {view,
-                         stream_input(clocks_of(members, head), question->members, head->applied,
-                                      head_least_time(head), INT64_MAX),
-                         .stored = result_cursor(view)};
-    reaching.pass = pass_start(&writer->engine, &reaching.rows.input, (Target){0}, NULL, error);
-    int rc = traces_widen(&rebuild->restamped, widen_to_anchors, &reaching, &out->times);
-    results_close(&reaching.stored);
-    array_free(&reaching.key);
-    Wide ahead = view->other                         ? 0
-                 : question->shape == SHAPE_SESSIONS ? question->gap
-                                                     : question->life.after + 1;
-    /* Which empty windows a flush closed depends on the key's later rows, which moved its clock. */
-    out->latest = head->flushed && members->def->key_lag && question->shape == SHAPE_GRID
-                      ? INT64_MAX
-                      : saturate(out->times.last + ahead);
-    rebuild->extent = out;
-    return pass_end(&reaching.pass, rc);
+    Rewrite *rewrite = context;
+    return bounds_hold(rewrite->times, tombstone->time)
+               ? rewrite_trace_erased(rewrite, tombstone, TRACE_REFRESHED)
+               : SQLITE_OK;
 }
 
 /* ---- Rewriting the span ---------------------------------------------------------------------- */
 
-static int refresh_entry(void *context, Entry *entry, bool *keep) {
-    Refreshing *refreshing = context;
-    Stream *stream = refreshing->rewrite.stream;
-    Row row, revision;
-    *keep = !bounds_hold(refreshing->times, entry->at.time);
-    if (*keep)
-        return SQLITE_OK;
-    if (!row_decode(entry, &row))
-        return SQLITE_CORRUPT_VTAB;
-    *keep = row.kind == KIND_ROW;
+static int refresh_entry(Rewrite *rewrite, Row *entry, bool *keep) {
+    Head *head = &rewrite->stream->head;
+    bool was_late = may_have_been_late(entry);
+    Row revision;
+    *keep = entry->kind == KIND_ROW;
     if (!*keep)
-        return rewrite_unindex(&refreshing->rewrite, &row);
-    TRY(versions_correction(&refreshing->versions, row.at, stream->head.last_id, &revision,
-                            refreshing->rewrite.error));
-    if (!revision.at.id && !may_have_been_late(&row))
+        return SQLITE_OK;
+    TRY(versions_correction(&((Refreshing *)rewrite)->versions, entry->at, head->last_id, &revision,
+                            rewrite->error));
+    if (!revision.at.id && !was_late)
         return SQLITE_OK;
     if (revision.at.id)
-        row_take_record(&row, &revision);
-    if (may_have_been_late(&row) && row.at.id > stream->head.restamped)
-        stream->head.restamped = row.at.id;
-    row.stamp.clock = row.stamp.clock < row.at.time ? row.stamp.clock : row.at.time;
-    row.stamp.flushed = 0;
-    rows_clear(&refreshing->room);
-    TRY(rows_encode(&refreshing->room, &row, row_record(&row)));
-    *entry = row_entry(refreshing->room.items);
-    return SQLITE_OK;
+        row_take_record(entry, &revision);
+    if (was_late && entry->at.id > head->restamped)
+        head->restamped = entry->at.id;
+    entry->stamp.clock = entry->stamp.clock < entry->at.time ? entry->stamp.clock : entry->at.time;
+    entry->stamp.flushed = 0;
+    return rewrite_replace(rewrite, entry, row_record(entry));
 }
 
-/* Runs are counted from the end, since one that had only corrections leaves the list. */
-static int rewrite_span(Refreshing *refreshing) {
-    Buffer *buffer = &refreshing->rewrite.stream->buffer;
-    for (size_t left = buffer->manifest.count; left > 0; left--) {
-        size_t index = buffer->manifest.count - left;
-        if (run_overlaps_span(refreshing, &buffer->manifest.items[index]))
-            TRY(buffer_purge(buffer, index, refresh_entry, refreshing, refreshing->rewrite.error));
-    }
-    return SQLITE_OK;
-}
-
-static int prepare_view(Refreshing *refreshing, size_t index) {
+static int prepare_view(Refreshing *refreshing, Rebuild *rebuild) {
     Rewrite *rewrite = &refreshing->rewrite;
-    Rebuild *rebuild = &rewrite->views.items[index];
     const View *view = &rebuild->writer->view;
     if (rebuild->restamped.keys.count == 0)
         return SQLITE_OK;
-    TRY(measure_extent(rebuild, &refreshing->extents[index], rewrite->error));
+    TRY(traces_measure(rebuild, rewrite->error));
     rebuild->clears_error = refreshing->has_versions;
     if (view_question(view)->life.emit == EMIT_ONCE && refreshing->changes)
-        TRY(traces_note_refresh(view, rebuild->extent->times, rewrite->error));
+        TRY(traces_note_refresh(view, rebuild->extent.times, rewrite->error));
     return refreshing->changes ? rewrite_view(rewrite, rebuild, rebuild_start) : SQLITE_OK;
 }
 
 static int64_t count_changes(const Rewrite *rewrite) {
-    const ViewWriters *writers = &member_of(rewrite->stream)->writers;
+    const ViewWriters *writers = writers_of(rewrite->stream);
     int64_t count = 0;
     for (size_t i = 0; i < writers->count; i++)
         count += i < rewrite->views.count ? rewrite->views.items[i].changed
@@ -231,42 +100,40 @@ static int64_t count_changes(const Rewrite *rewrite) {
     return count;
 }
 
-static int refresh_views(Refreshing *refreshing, int64_t *changed) {
+/* Rows of a batch that has not ended would have no results to mend. */
+static int refresh_views(Stream *stream, void *argument, char **error) {
+    Refreshing *refreshing = argument;
     Rewrite *rewrite = &refreshing->rewrite;
-    Stream *stream = rewrite->stream;
     const Manifest *manifest = &stream->buffer.manifest;
-    if (refreshing->times.first < stream->head.line)
-        refreshing->times.first = stream->head.line;
-    for (size_t i = 0; i < manifest->count; i++)
-        if (run_overlaps_span(refreshing, &manifest->items[i]))
-            TRY(trace_run(refreshing, &manifest->items[i]));
-    TRY(each_tombstone(stream, trace_tombstone, refreshing, rewrite->error));
-    if (!(refreshing->extents = allocate_zeroed(sizeof(Extent) * (rewrite->views.count + 1))))
-        return SQLITE_NOMEM;
-    for (size_t i = 0; i < rewrite->views.count; i++)
-        TRY(prepare_view(refreshing, i));
-    if (refreshing->changes)
-        TRY(rewrite_span(refreshing));
-    *changed = -count_changes(rewrite);
-    TRY(rewrite_views(rewrite, CAUSE_ROWS));
-    *changed += count_changes(rewrite);
-    return stream_scrub_after(stream, *changed + 1, rewrite->error);
-}
-
-/* The views are open. Rows of a batch that has not ended would have no results to mend. */
-static int refresh_span(Stream *stream, Bounds times, int64_t *changed, char **error) {
-    Refreshing refreshing = {{stream, .error = error}, .times = times};
+    int64_t erased = 0;
     stream_end_batch(stream);
     TRY(stream_apply(stream, error));
-    TRY(stream_erase_deleted(stream, error));
-    refreshing.versions = versions_saved(stream, stream->head.last_id);
-    int rc = rewrite_prepare(&refreshing.rewrite);
-    if (rc == SQLITE_OK)
-        rc = refresh_views(&refreshing, changed);
-    rewrite_free(&refreshing.rewrite);
+    TRY(stream_erase_deleted(stream, &erased, error));
+    refreshing->versions = versions_saved(stream, stream->head.last_id);
+    TRY(rewrite_prepare(rewrite));
+    rewrite->times = refreshing->span;
+    if (rewrite->times.first < stream->head.line)
+        rewrite->times.first = stream->head.line;
+    for (size_t i = 0; i < manifest->count; i++)
+        if (run_has_times(&manifest->items[i], rewrite->times))
+            TRY(trace_run(refreshing, &manifest->items[i]));
+    TRY(each_tombstone(stream, trace_tombstone, rewrite, error));
+    for (size_t i = 0; i < rewrite->views.count; i++)
+        TRY(prepare_view(refreshing, &rewrite->views.items[i]));
+    if (refreshing->changes)
+        TRY(rewrite_log(rewrite, refresh_entry));
+    int64_t before = count_changes(rewrite);
+    TRY(rewrite_views(rewrite, CAUSE_ROWS));
+    refreshing->changed = count_changes(rewrite) - before;
+    return stream_scrub_after(stream, erased + refreshing->changed + 1, error);
+}
+
+static int refresh_span(Stream *stream, Bounds span, int64_t *changed, char **error) {
+    Refreshing refreshing = {.span = span};
+    int rc = rewrite_with(stream, &refreshing.rewrite, refresh_views, error);
+    *changed = refreshing.changed;
     versions_free(&refreshing.versions);
-    rows_free(&refreshing.room);
-    sqlite3_free(refreshing.extents);
+    rows_free(&refreshing.piece);
     return rc;
 }
 
@@ -279,7 +146,7 @@ static int read_span_end(Stream *stream, sqlite3_value *given, Wide *out, char *
     return SQLITE_OK;
 }
 
-static int refresh_as_asked(Stream *stream, void *argument, char **error) {
+int stream_refresh(Stream *stream, void *argument, char **error) {
     Refresh *request = argument;
     Wide from = INT64_MIN, to = NEVER;
     TRY(read_span_end(stream, request->from, &from, error));
@@ -290,10 +157,6 @@ static int refresh_as_asked(Stream *stream, void *argument, char **error) {
     return from == to ? SQLITE_OK
                       : refresh_span(stream, (Bounds){(int64_t)from, saturate(to - 1)},
                                      &request->changed, error);
-}
-
-int stream_refresh(Stream *stream, void *request, char **error) {
-    return view_writers_with(stream, refresh_as_asked, request, error);
 }
 
 /* ---- Backfilling ----------------------------------------------------------------------------- */
@@ -345,9 +208,8 @@ static bool table_gives(sqlite3_stmt *all, const char *name) {
 
 /* A column that the table lacks is NULL, unless it is part of the key or the time. */
 static int match_columns_by_name(const Stream *stream, const CatalogEntry *table, sqlite3_stmt *all,
-                                 sqlite3_str *sql, char **error) {
+                                 const char **names, char **error) {
     const StreamDef *def = stream->def;
-    const char *names[MAX_COLUMNS] = {0};
     for (int i = 0; i < def->column_count; i++) {
         const Column *column = &def->columns[i];
         if (table_gives(all, column->name))
@@ -356,40 +218,32 @@ static int match_columns_by_name(const Stream *stream, const CatalogEntry *table
             return fail(error, SQLITE_ERROR, "%s has no column %s, which %s needs", table->name,
                         column->name, stream_name(stream));
     }
-    for (int i = 0; i < def->column_count; i++) {
-        sqlite3_str_appendall(sql, i ? ", " : "SELECT ");
-        sqlite3_str_appendf(sql, names[i] ? "t.\"%w\"" : "NULL", names[i]);
-    }
     return SQLITE_OK;
 }
 
 /* A blank time has no place in the order. What becomes of its row is for the stream to say. */
-static int add_order(const Stream *stream, sqlite3_str *sql) {
+static int select_history(const Stream *stream, const CatalogEntry *table, sqlite3_stmt **out,
+                          char **error) {
     const StreamDef *def = stream->def;
-    const char *time = def->columns[def->time].name;
+    const char *names[MAX_COLUMNS] = {0}, *time = def->columns[def->time].name;
+    sqlite3 *db = stream_db(stream);
+    sqlite3_stmt *all = NULL;
+    TRY(sql_prepare(db, &all, error, "SELECT * FROM \"%w\".\"%w\"", table->schema, table->name));
+    int rc = match_columns_by_name(stream, table, all, names, error);
+    sqlite3_finalize(all);
+    TRY(rc);
+    sqlite3_str *sql = sqlite3_str_new(db);
+    for (int i = 0; i < def->column_count; i++) {
+        sqlite3_str_appendall(sql, i ? ", " : "SELECT ");
+        sqlite3_str_appendf(sql, names[i] ? "t.\"%w\"" : "NULL", names[i]);
+    }
+    sqlite3_str_appendf(sql, " FROM \"%w\".\"%w\" AS t", table->schema, table->name);
     sqlite3_str_appendf(sql, " ORDER BY CASE WHEN trim(t.\"%w\") <> '' THEN range_time(t.\"%w\"",
                         time, time);
     if (def->split_time)
         sqlite3_str_appendf(sql, " || ' ' || t.\"%w\"", def->columns[def->clock].name);
     sqlite3_str_appendf(sql, ", '%q.%q') END", stream->log.shadow.schema, stream_name(stream));
-    return sqlite3_str_errcode(sql);
-}
-
-static int select_history(const Stream *stream, const CatalogEntry *table, sqlite3_stmt **out,
-                          char **error) {
-    sqlite3 *db = stream_db(stream);
-    sqlite3_stmt *all = NULL;
-    TRY(sql_prepare(db, &all, error, "SELECT * FROM \"%w\".\"%w\"", table->schema, table->name));
-    sqlite3_str *sql = sqlite3_str_new(db);
-    int rc = match_columns_by_name(stream, table, all, sql, error);
-    sqlite3_finalize(all);
-    sqlite3_str_appendf(sql, " FROM \"%w\".\"%w\" AS t", table->schema, table->name);
-    if (rc == SQLITE_OK)
-        rc = add_order(stream, sql);
-    if (rc == SQLITE_OK)
-        return sql_prepare_built(db, out, sql, error);
-    sqlite3_free(sqlite3_str_finish(sql));
-    return rc;
+    return sql_prepare_built(db, out, sql, error);
 }
 
 /* The first step reads and sorts every row, so the table may be a view that reads the stream. */

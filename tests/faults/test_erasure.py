@@ -287,3 +287,14 @@ def test_a_refresh_erases_earlier_versions_and_what_had_frozen(empty, path, fold
     assert one(empty, "SELECT count(*) FROM v WHERE oldest LIKE ?", f"{SECRET}%") > 1
     assert one(empty, "SELECT range_refresh('s', 0, 30)") > 1
     assert_erased_after_close(empty, path, folder)
+
+
+def test_a_refresh_after_a_delete_rewrites_the_tables_once(empty, path, folder):
+    empty.executescript(f"""{DEFINITION}
+        INSERT INTO s VALUES ('a', 1, '{SECRET}', 1), ('a', 2, 'kept', 2)""")
+    statements = []
+    empty.set_trace_callback(statements.append)
+    empty.executescript("BEGIN; DELETE FROM s WHERE t = 1; SELECT range_refresh('s'); COMMIT")
+    empty.set_trace_callback(None)
+    assert sum(sql.endswith('DELETE FROM "main"."v_results"') for sql in statements) == 1
+    assert_erased_after_close(empty, path, folder)

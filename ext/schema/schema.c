@@ -1,22 +1,24 @@
 /*
-** Creates, renames and drops views, and orphans those of a stream or view that is dropped.
+** Creates, renames and drops streams and views, and orphans the views of one that is dropped.
 **
 ** A new view is filled from its stream's retained rows inside a Command on that stream. An orphaned
 ** view keeps its results, and no longer changes. It would look like a live view of any new stream
 ** with the old one's name, so it reserves that name until it is itself renamed or dropped.
 */
+#include "schema/schema.h"
 #include "query/query.h"
-#include "schema/internal.h"
 #include "source/source.h"
 
 int schema_close_views(Connection *connection, const Shadow *changing, char **error) {
     Database *database = database_find(connection, changing->schema);
     if (database && database->busy)
-        return refuse_in_use(changing->name, error);
+        return fail(error, SQLITE_LOCKED, "%s is in use", changing->name);
     if (database)
         database_close_views(database);
     return SQLITE_OK;
 }
+
+/* ---- What a view needs to be kept ------------------------------------------------------------ */
 
 int retention_check(const Stream *stream, const View *view, Wide retention, char **error) {
     const Question *question = view_question(view);
@@ -51,7 +53,159 @@ int keep_check(const View *layer, Wide keep, char **error) {
                 layer->source->shadow.name);
 }
 
-/* ---- Creating -------------------------------------------------------------------------------- */
+/* ---- Checking a sink ------------------------------------------------------------------------- */
+
+/* The form in which a column of a view holds a time. */
+typedef enum {
+    SENT_COMPUTED, /* by an expression, which may have converted it for the sink */
+    SENT_AS_GIVEN, /* the time column, spelled as each row was */
+    SENT_WRITTEN,  /* a bound of a window */
+    SENT_IN_STEPS, /* _time or _end */
+} SentTime;
+
+/* The column whose value an output passes on unchanged, as `t` and `max(t)` do; or "". */
+static const char *column_passed_on(Tokens output) {
+    static const char *const PICKERS[] = {"min", "max", "first", "last"};
+    for (size_t i = 0; i < COUNT_OF(PICKERS); i++)
+        if (output.count == 4 && token_is(output, 0, PICKERS[i]))
+            output = tokens_inside(output, 1);
+    return output.count == 1 && token_is_name(output, 0) ? output.items[0].value.data : "";
+}
+
+static SentTime sent_time(const View *view, const char *column) {
+    const StreamDef *def = view->stream_def;
+    for (int i = 0; i < view->def.outputs.count; i++)
+        if (sqlite3_stricmp(column, view->def.outputs.items[i].name) == 0) {
+            column = column_passed_on(view->def.outputs.items[i].expression);
+            break;
+        }
+    Text name = text_of(column);
+    if (text_is(name, "_time") || text_is(name, "_end"))
+        return SENT_IN_STEPS;
+    if ((view_question(view)->anchors->has_bounds || view_question(view)->rows->has_bounds) &&
+        (text_is(name, "window_start") || text_is(name, "window_end")))
+        return SENT_WRITTEN;
+    return text_is(name, def->columns[def->time].name) ? SENT_AS_GIVEN : SENT_COMPUTED;
+}
+
+/* Numbers with no unit are taken to be in the unit of the other stream. */
+static bool is_same_instant(const TimeScale *from, int64_t sent, const TimeScale *to,
+                            int64_t read) {
+    Wide from_step = time_scale_step(from), to_step = time_scale_step(to);
+    return !from_step || !to_step || sent * from_step == read * to_step;
+}
+
+/* Takes the result of reading a time. One that is refused is no error here, but is not the same. */
+static int unless_refused(int rc, bool *same, char **error) {
+    if (rc != SQLITE_CONSTRAINT)
+        return rc;
+    error_clear(error);
+    *same = false;
+    return SQLITE_OK;
+}
+
+/* Gives the sink a value that stands for this time, just as an INSERT would. */
+static int try_value(const TimeScale *from, int64_t time, Value value, const Stream *sink,
+                     bool *same, char **error) {
+    sqlite3_stmt *echo = NULL;
+    int64_t read = 0;
+    TRY(sql_prepare(stream_db(sink), &echo, error, "SELECT ?1"));
+    int rc = value_bind(echo, 1, &value);
+    if (rc == SQLITE_OK)
+        rc = sql_step(echo, &(bool){false}, error);
+    if (rc == SQLITE_OK)
+        rc = admit_time(sink->def, stream_name(sink), sqlite3_column_value(echo, 0), &(Value){0},
+                        &read, error);
+    sqlite3_finalize(echo);
+    *same = is_same_instant(from, time, &sink->def->scale, read);
+    return unless_refused(rc, same, error);
+}
+
+/* A stream with no time_format reads a year, month and day in that order by itself. */
+static bool reads_format(const TimeScale *to, const char *format) {
+    if (!format || !to->format)
+        return !to->format && (!format || strncmp(format, "%Y-%m-%d", 8) == 0);
+    return strcmp(format, to->format) == 0;
+}
+
+/* Text that goes on as it was given may name no zone, so both must put it in the same one. */
+static int try_local_text(TimeScale from, TimeScale to, const char *text, bool *same,
+                          char **error) {
+    Value value = value_string(VALUE_TEXT, text_of(text));
+    int64_t sent = 0, read = 0;
+    *same = reads_format(&to, from.format) &&
+            (!from.unit || (from.unit == to.unit && from.days == to.days)) &&
+            (from.repeated_hour == REPEATED_ERROR || from.repeated_hour == to.repeated_hour);
+    from.format = to.format = NULL;
+    int rc = time_scale_read(&from, &value, &sent, error);
+    if (rc == SQLITE_OK)
+        rc = time_scale_read(&to, &value, &read, error);
+    *same &= is_same_instant(&from, sent, &to, read);
+    return unless_refused(rc, same, error);
+}
+
+/* Tries a day in January and one in July, since two zones may agree for half of the year. */
+static int check_sink_time(const View *view, const Stream *sink, char **error) {
+    static const struct {
+        const char *text;
+        int64_t seconds;
+    } DAYS[] = {{"2024-01-15 00:00:00", 1705276800}, {"2024-07-15 00:00:00", 1721001600}};
+    const TimeScale *from = &view->stream_def->scale;
+    const char *column = sink->def->columns[sink->def->time].name;
+    SentTime form = sent_time(view, column);
+    int64_t step = time_scale_step(from);
+    bool same = true;
+    for (size_t i = 0; i < COUNT_OF(DAYS) && same && form != SENT_COMPUTED; i++) {
+        char room[TIME_TEXT_BYTES];
+        int64_t time = step ? DAYS[i].seconds * 1000000000 / step : 0;
+        Value value =
+            form == SENT_IN_STEPS ? value_integer(time) : time_scale_write(from, time, room);
+        TRY(form == SENT_AS_GIVEN && from->kind == SCALE_CALENDAR
+                ? try_local_text(*from, sink->def->scale, DAYS[i].text, &same, error)
+                : try_value(from, time, value, sink, &same, error));
+    }
+    return same ? SQLITE_OK
+                : fail(error, SQLITE_ERROR,
+                       "%s.%s would misread the times of %s; give it the type, unit, time_zone, "
+                       "time_format and repeated_hour that they are sent in",
+                       stream_name(sink), column, stream_name(view->stream));
+}
+
+static bool view_fills(const View *view, const char *column) {
+    bool found = sqlite3_stricmp(column, "op") == 0 || sqlite3_stricmp(column, "anchor") == 0;
+    for (int i = 0; i < view_column_count(view); i++)
+        found |= sqlite3_stricmp(column, view_column_name(view, i)) == 0;
+    return found;
+}
+
+/* Refuses a sink that is a stream, if that makes a cycle or would misread the results. */
+static int check_stream_sink(const View *view, Stream *sink, char **error) {
+    TRY(chain_refuse_cycle(sink, error));
+    for (int i = 0; i < sink->def->column_count; i++) {
+        const char *column = sink->def->columns[i].name;
+        if (!view_fills(view, column))
+            return fail(error, SQLITE_ERROR,
+                        "%s.%s matches no column of the view; to leave it empty, add NULL AS %s",
+                        stream_name(sink), column, column);
+    }
+    return check_sink_time(view, sink, error);
+}
+
+int view_adopt_sink(ViewWriter *writer, char **error) {
+    const View *view = &writer->view;
+    const char *schema = view->def.sink.schema;
+    if (schema && sqlite3_stricmp(schema, view->shadow.schema) != 0)
+        return fail(error, SQLITE_ERROR, "the sink must be in the same database as the view");
+    TRY(error_prefix(error, source_check_sink(view->stream, view->def.sink.name, error), "sink"));
+    int rc = sink_open(&writer->sink, view, error);
+    sink_pause(&writer->sink);
+    if (rc != SQLITE_OK || !writer->sink.stream)
+        return rc;
+    TRY(error_prefix(error, check_stream_sink(view, writer->sink.stream, error), "sink"));
+    return transaction_join(writer->sink.stream, error);
+}
+
+/* ---- Creating a view ------------------------------------------------------------------------- */
 
 static int refuse_stream_name(sqlite3 *db, TableName name, const char *role, Arena *arena,
                               char **error) {
@@ -136,20 +290,6 @@ int view_define(View *view, Connection *connection, const CatalogEntry *entry, c
     return view_resolve(view, &connection->definitions, error);
 }
 
-int view_adopt_sink(ViewWriter *writer, char **error) {
-    const View *view = &writer->view;
-    const char *schema = view->def.sink.schema;
-    if (schema && sqlite3_stricmp(schema, view->shadow.schema) != 0)
-        return fail(error, SQLITE_ERROR, "the sink must be in the same database as the view");
-    TRY(error_prefix(error, source_check_sink(view->stream, view->def.sink.name, error), "sink"));
-    int rc = sink_open(&writer->sink, view, error);
-    sink_pause(&writer->sink);
-    if (rc != SQLITE_OK || !writer->sink.stream)
-        return rc;
-    TRY(error_prefix(error, chain_check_link(writer, error), "sink"));
-    return transaction_join(writer->sink.stream, error);
-}
-
 int view_check_outputs(ViewWriter *writer, char **error) {
     const View *view = &writer->view;
     TRY(view_writer_compile(writer, view->stream->host, error));
@@ -161,18 +301,13 @@ int view_check_outputs(ViewWriter *writer, char **error) {
 }
 
 static int fill_new_view(Stream *stream, void *name, char **error) {
-    const ViewWriters *writers = &member_of(stream)->writers;
-    for (size_t i = 0; i < writers->count; i++) {
-        ViewWriter *writer = writers->items[i];
-        if (sqlite3_stricmp(writer->view.shadow.name, name) != 0)
-            continue;
-        writer->view.def.question.stored = false;
-        if (view_has_sink(&writer->view))
-            TRY(view_adopt_sink(writer, error));
-        TRY(view_check_outputs(writer, error));
-        return view_writer_with_partner(writer, stream, view_backfill, error);
-    }
-    return fail(error, SQLITE_ERROR, "the view %s cannot be found", (const char *)name);
+    ViewWriter *writer;
+    TRY(view_writers_find(stream, name, &writer, error));
+    writer->view.def.question.stored = false;
+    if (view_has_sink(&writer->view))
+        TRY(view_adopt_sink(writer, error));
+    TRY(view_check_outputs(writer, error));
+    return view_writer_with_partner(writer, stream, view_backfill, error);
 }
 
 /* The other views are updated first, while the new one has no shadow tables and is not listed. */
@@ -202,15 +337,8 @@ static int create_view_tables(Stream *stream, void *argument, char **error) {
     TRY(schema_close_views(connection, &view->shadow, error));
     TRY(source_look_over(view, error));
     TRY(prepare_parent(stream, view, error));
-    if (view->other) {
-        stream->use =
-            USE_READ; /* a join between the two may need it, to update the other's views */
-        int rc = transaction_join(view->other, error);
-        if (rc == SQLITE_OK)
-            rc = stream_with(view->other, USE_WRITE, prepare_parent, view, error);
-        stream->use = USE_WRITE;
-        TRY(rc);
-    }
+    if (view->other)
+        TRY(partner_write(stream, view->other, prepare_parent, view, error));
     if (view->source) {
         TRY(keep_check(view, view_question(view->source)->life.keep, error));
         TRY(view_give_identity(&view->source->shadow, &view->origin.source, error));
@@ -258,7 +386,7 @@ static int read_whole_view(ViewWriter *writer, char **error) {
 
 /* A stream's views are updated together, so a damaged one would keep new rows from them all. */
 static int leave_out_damaged(Stream *stream, char **error) {
-    ViewWriters *writers = &member_of(stream)->writers;
+    ViewWriters *writers = writers_of(stream);
     size_t kept = 0;
     for (size_t i = 0; i < writers->count; i++) {
         ViewWriter *writer = writers->items[i];
@@ -283,7 +411,7 @@ static int orphan_view(ViewWriter *writer, char **error) {
 /* A damaged view is not marked as orphaned, and so goes on reading as damaged. */
 static int orphan_each_view(Stream *stream, void *unused, char **error) {
     (void)unused;
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     if (stream->head.outdated)
         TRY(upgrade_views(stream, error));
     TRY(leave_out_damaged(stream, error));
@@ -297,7 +425,7 @@ static int orphan_each_view(Stream *stream, void *unused, char **error) {
 /* A join must first have its other stream's new rows. */
 static int finish_views(Stream *stream, void *unused, char **error) {
     (void)unused;
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     for (size_t i = 0; i < writers->count; i++) {
         Stream *partner = view_writer_partner(writers->items[i], stream);
         if (partner)
@@ -306,13 +434,14 @@ static int finish_views(Stream *stream, void *unused, char **error) {
     return stream_with(stream, USE_WRITE, orphan_each_view, NULL, error);
 }
 
-int views_orphan(Stream *stream, char **error) {
+/* As view_writers_with(), but without the views that are too damaged to open. It closes them all.
+ */
+static int with_sound_views(Stream *stream, StreamWork work, void *argument, char **error) {
     member_of(stream)->being_dropped = true;
-    int rc = view_writers_with(stream, finish_views, NULL, error);
+    int rc = view_writers_with(stream, work, argument, error);
     member_of(stream)->being_dropped = false;
-    stream_invalidate(stream);
     database_close_views(database_of(stream));
-    return ignore_damage(rc, error);
+    return rc;
 }
 
 bool view_stands_on(const View *view, const char *name) {
@@ -329,7 +458,7 @@ static int send_and_orphan(ViewWriter *writer, char **error) {
 
 /* From the top down, since a layer's statuses may depend on the results below it. */
 static int orphan_each_layer(Stream *stream, void *name, char **error) {
-    const ViewWriters *writers = &member_of(stream)->writers;
+    const ViewWriters *writers = writers_of(stream);
     for (size_t i = writers->count; i-- > 0;)
         if (view_stands_on(&writers->items[i]->view, name))
             TRY(ignore_damage(
@@ -358,71 +487,36 @@ static int orphan_layers(Connection *connection, View *view, char **error) {
                           .id = view->stream->id};
     connection->definitions.dropping = &entry;
     connection->orphanings++;
-    member_of(view->stream)->being_dropped = true;
-    int rc = view_writers_with(view->stream, finish_layers, view, error);
-    member_of(view->stream)->being_dropped = false;
+    int rc = with_sound_views(view->stream, finish_layers, view, error);
     connection->definitions.dropping = NULL;
-    database_close_views(database_of(view->stream));
     return rc;
 }
 
 /* ---- Reserved names -------------------------------------------------------------------------- */
 
-typedef int (*ViewVisitor)(const Shadow *view, const CatalogEntry *entry, const void *argument,
-                           char **error);
-
-/* Passes over any view whose records are damaged. */
-static int each_view(sqlite3 *db, const char *schema, ViewVisitor visit, const void *argument,
-                     char **error) {
-    CatalogEntries views = {0};
-    Arena arena = {0};
-    int rc = catalog_list(db, schema, TABLE_VIEW, &arena, &views, error);
-    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++) {
-        Shadow view = catalog_shadow(db, &views.items[i]);
-        rc = ignore_damage(visit(&view, &views.items[i], argument, error), error);
-    }
-    array_free(&views);
-    arena_free(&arena);
-    return rc;
-}
-
 static int append_name(Bytes *names, const char *name) {
     return name ? bytes_append(names, (Slice){(const uint8_t *)name, strlen(name) + 1}) : SQLITE_OK;
 }
 
-typedef struct {
-    uint64_t id;
-    const char *name;
-} DroppedStream;
-
-static int reserve_if_fed(const Shadow *view, const CatalogEntry *entry, const void *argument,
-                          char **error) {
-    const DroppedStream *stream = argument;
-    Origin origin = {0};
-    int rc = origin_load(&origin, view, error);
-    bool fed =
-        entry->id == stream->id || (origin.other.definition.count && origin.other.id == stream->id);
-    origin_free(&origin);
-    if (rc != SQLITE_OK || !fed)
-        return rc;
+static int reserve_name(const Shadow *view, const CatalogEntry *entry, void *name, char **error) {
+    (void)entry;
     Bytes names = {0};
     bool has_record;
     TRY(config_has(view, RESERVED_RECORD, &has_record, error));
-    if (has_record) /* from the other stream of a join */
-        rc = config_get(view, RESERVED_RECORD, &names, error);
+    /* A join may have the name of its other stream there. */
+    int rc = has_record ? config_get(view, RESERVED_RECORD, &names, error) : SQLITE_OK;
     if (rc == SQLITE_OK)
-        rc = append_name(&names, stream->name);
+        rc = append_name(&names, name);
     if (rc == SQLITE_OK)
         rc = config_put(view, RESERVED_RECORD, bytes_slice(&names), error);
     array_free(&names);
     return rc;
 }
 
-int views_reserve_name(const Shadow *stream, char **error) {
-    DroppedStream dropped = {.name = stream->name};
-    int rc = config_get_id(stream, &dropped.id, error);
-    return rc == SQLITE_OK ? each_view(stream->db, stream->schema, reserve_if_fed, &dropped, error)
-                           : ignore_damage(rc, error);
+static int reserve_in_views(const Shadow *stream, char **error) {
+    uint64_t id;
+    TRY(config_get_id(stream, &id, error));
+    return each_view(stream->db, stream->schema, &id, reserve_name, stream->name, error);
 }
 
 /* A view that an earlier release orphaned has no record, and reserves the names that it uses. */
@@ -445,7 +539,7 @@ static int load_reserved(const Shadow *view, const CatalogEntry *entry, Bytes *n
     return rc;
 }
 
-static int refuse_if_reserved(const Shadow *view, const CatalogEntry *entry, const void *name,
+static int refuse_if_reserved(const Shadow *view, const CatalogEntry *entry, void *name,
                               char **error) {
     Bytes names = {0};
     int rc = load_reserved(view, entry, &names, error);
@@ -463,10 +557,6 @@ static int refuse_if_reserved(const Shadow *view, const CatalogEntry *entry, con
     return rc;
 }
 
-int views_check_name(sqlite3 *db, const char *schema, const char *name, char **error) {
-    return each_view(db, schema, refuse_if_reserved, name, error);
-}
-
 static int release_names(const Shadow *view, char **error) {
     bool has_record, orphaned;
     TRY(config_has(view, RESERVED_RECORD, &has_record, error));
@@ -475,7 +565,102 @@ static int release_names(const Shadow *view, char **error) {
                                   : SQLITE_OK;
 }
 
+/* ---- Creating a stream ----------------------------------------------------------------------- */
+
+/* A DEFAULT is evaluated once here, so that one that can never work is refused at once. */
+static int check_default(Connection *connection, const char *name, const StreamDef *def,
+                         char **error) {
+    const Column *column = &def->columns[def->time];
+    sqlite3_stmt *statement = NULL;
+    bool row = false;
+    if (column->fallback.count == 0)
+        return SQLITE_OK;
+    int rc = constant_prepare(&connection->host, column->fallback, &statement, error);
+    if (rc == SQLITE_OK)
+        rc = sql_step(statement, &row, error);
+    if (row && sqlite3_column_type(statement, 0) != SQLITE_NULL)
+        rc = admit_time(def, name, sqlite3_column_value(statement, 0), &(Value){0}, &(int64_t){0},
+                        error);
+    sqlite3_finalize(statement);
+    return error_prefix(error, rc == SQLITE_CONSTRAINT ? SQLITE_ERROR : rc, "DEFAULT");
+}
+
+int schema_create_stream(Connection *connection, const char *schema, const char *name, uint64_t id,
+                         const StreamDef *def, char **error) {
+    TRY(each_view(connection->host.db, schema, NULL, refuse_if_reserved, (void *)name, error));
+    if (def->zone)
+        TRY(stored_zone_take_system(def->zone, INT64_MIN, error));
+    TRY(check_default(connection, name, def, error));
+    Log log;
+    int rc = log_init(&log, connection->host.db, schema, name, def);
+    if (rc == SQLITE_OK)
+        rc = log_create(&log, id, error);
+    if (rc == SQLITE_OK && def->source)
+        rc = catalog_store_definition(&log.shadow, stream_def_text(def).data, error);
+    log_free(&log);
+    return rc;
+}
+
+static int load_from_source(Stream *stream, void *unused, char **error) {
+    (void)unused;
+    TRY(source_attach(stream, false, &(int64_t){0}, error));
+    return stream_save(stream, error);
+}
+
+/* If this fails, SQLite forgets the table, and so never tells it how the transaction ended. */
+int schema_start_stream(Stream *stream, char **error) {
+    TRY(transaction_join(stream, error));
+    int rc = stream->def->source ? stream_with(stream, USE_WRITE, load_from_source, NULL, error)
+                                 : SQLITE_OK;
+    if (rc == SQLITE_OK)
+        stream_mark_created(stream);
+    else
+        stream_rollback(stream);
+    return rc;
+}
+
 /* ---- Renaming and dropping ------------------------------------------------------------------- */
+
+static int close_views_of(Stream *stream, char **error) {
+    if (stream->use != USE_NONE)
+        return fail(error, SQLITE_LOCKED, "%s is in use", stream_name(stream));
+    return schema_close_views(database_of(stream)->connection, &stream->log.shadow, error);
+}
+
+int schema_rename_stream(Stream *stream, const char *name, char **error) {
+    TRY(each_view(stream_db(stream), stream->log.shadow.schema, NULL, refuse_if_reserved,
+                  (void *)name, error));
+    TRY(close_views_of(stream, error));
+    TRY(stream_save(stream, error));
+    stream_close_log(stream);
+    if (stream->def->source)
+        return source_rename_stream(stream, name, error);
+    return shadow_rename(&stream->log.shadow, SHADOW_STREAM, name, error);
+}
+
+static int remove_files_after_last(const Shadow *shadow, char **error) {
+    CatalogEntries streams = {0};
+    Arena arena = {0};
+    int rc = catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, error);
+    if (rc == SQLITE_OK && streams.count == 0)
+        buffer_remove_files(shadow);
+    array_free(&streams);
+    arena_free(&arena);
+    return rc;
+}
+
+int schema_drop_stream(const Shadow *shadow, Stream *stream, char **error) {
+    if (stream) {
+        TRY(close_views_of(stream, error));
+        int rc = with_sound_views(stream, finish_views, NULL, error);
+        stream_invalidate(stream);
+        TRY(ignore_damage(rc, error));
+    }
+    TRY(ignore_damage(reserve_in_views(shadow, error), error));
+    TRY(shadow_drop(shadow, SHADOW_STREAM, error));
+    TRY(remove_files_after_last(shadow, error));
+    return stream ? buffer_remove_runs(&stream->buffer, error) : SQLITE_OK;
+}
 
 int schema_rename_view(Connection *connection, View *view, const char *name, char **error) {
     TRY(schema_close_views(connection, &view->shadow, error));
@@ -486,16 +671,16 @@ int schema_rename_view(Connection *connection, View *view, const char *name, cha
 
 /* A view can be dropped whatever has become of its stream, and of the stream's other views. */
 static int unless_unreadable(int rc, char **error) {
-    return ignore_damage(rc == SQLITE_ERROR ? SQLITE_CORRUPT_VTAB : rc, error);
+    return ignore_damage(ignore_refusal(rc, error), error);
 }
 
 int schema_drop_view(Connection *connection, View *view, bool is_sound, char **error) {
     const Shadow *shadow = &view->shadow;
     TRY(schema_close_views(connection, shadow, error));
-    if (is_sound)
+    if (is_sound) {
         TRY(ignore_damage(orphan_layers(connection, view, error), error));
-    if (is_sound)
         TRY(unless_unreadable(view_attach(view, connection, error), error));
+    }
     TRY(catalog_erase_strays(shadow->db, shadow->schema, error));
     TRY(shadow_drop(shadow, SHADOW_VIEW, error));
     return unless_unreadable(source_guard_columns(view, error), error);
