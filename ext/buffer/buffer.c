@@ -9,100 +9,110 @@
 
 /* ---- Open indexes ---------------------------------------------------------------------------- */
 
-static int open_index(BufferState *state, const StreamDef *keyed, OpenIndex *out) {
-    out->next = NULL;
-    out->reading = reading_of(&state->runs, &out->index, keyed ? SECTION_ROWS : SECTION_TIMES);
-    return index_init(&out->index, state->runs.log->def, keyed, state->runs.tail);
+/* The name of the index that has only SECTION_TIMES. */
+enum { INDEX_OF_TIMES = 2 };
+
+/* The name of the index that has the key of `keyed`, or if that is NULL, of times. */
+static uint64_t index_name(const StreamDef *stream, const StreamDef *keyed) {
+    if (!keyed)
+        return INDEX_OF_TIMES;
+    if (stream_def_same_key(stream, keyed))
+        return 0;
+    uint64_t name = 1;
+    for (const Column *column = keyed->columns; column < keyed->columns + keyed->key_count;
+         column++)
+        name = hash_integer((uint64_t)column->position << 8 | column->collation, name);
+    return name | 1;
 }
 
-static void close_index(OpenIndex *open) {
-    reading_close(&open->reading);
-    index_free(&open->index);
+/* Nothing of `keyed` is kept. Call close_index() even if this fails. */
+static int open_index(Runs *runs, const StreamDef *keyed, Index *index) {
+    const StreamDef *stream = runs->log->def;
+    *index = (Index){runs, index_name(stream, keyed), .def = stream, .tail = runs->tail};
+    index->reading = reading_of(index, keyed ? SECTION_ROWS : SECTION_TIMES);
+    index->sections = keyed ? 1 << SECTION_ROWS | 1 << SECTION_CORRECTIONS : 1 << SECTION_TIMES;
+    if (!index->name && stream->unique_count)
+        index->sections |= 1 << SECTION_UNIQUE;
+    if (!keyed || !index->name)
+        return SQLITE_OK;
+    Arena arena = {0};
+    index->def = &index->rekeyed;
+    index->tail = &index->rekeyed_tail;
+    int rc = stream_def_rekey_like(stream, keyed, &arena, &index->rekeyed);
+    index->rekeyed.arena = arena;
+    return rc;
 }
 
-static void close_others(BufferState *state) {
-    for (OpenIndex *open; (open = state->own.next);) {
-        state->own.next = open->next;
-        close_index(open);
-        sqlite3_free(open);
+static void close_index(Index *index) {
+    reading_close(&index->reading);
+    index_truncate(index, 0);
+    rows_free(&index->rekeyed_tail);
+    arena_free(&index->rekeyed.arena);
+}
+
+static void close_others(Runs *runs) {
+    for (Index *index; (index = runs->own.next);) {
+        runs->own.next = index->next;
+        close_index(index);
+        sqlite3_free(index);
     }
-}
-
-/* `runs` is filled in already. Call state_free() even if this fails. */
-static int state_init(BufferState *state) {
-    state->unique = reading_of(&state->runs, &state->own.index, SECTION_UNIQUE);
-    state->trees = (TreeStore){.runs = &state->runs};
-    return open_index(state, state->runs.log->def, &state->own);
-}
-
-/* Runs that others have made since the manifest was read go too, and are built again. */
-static void scrub_file(BufferState *state) {
-    Survivors present = {state, .scrubs = true};
-    Collector collector = garbage_collector(&present);
-    block_store_scrub(&state->runs.store, &collector, state->runs.head->erasures);
-}
-
-static void state_free(BufferState *state) {
-    tree_store_free(&state->trees);
-    if (state->owes_scrub)
-        scrub_file(state);
-    close_others(state);
-    close_index(&state->own);
-    reading_close(&state->unique);
-    filter_free(&state->filter);
-    array_free(&state->committed);
-    array_free(&state->segments);
-    runs_free(&state->runs);
 }
 
 /* An index that was opened before a column was added would leave that column out. */
-OpenIndex *state_indexes(BufferState *state) {
-    if (state->column_count != state->runs.log->def->column_count)
-        close_others(state);
-    state->column_count = state->runs.log->def->column_count;
-    return &state->own;
+Index *runs_indexes(Runs *runs) {
+    if (runs->column_count != runs->log->def->column_count)
+        close_others(runs);
+    runs->column_count = runs->log->def->column_count;
+    return &runs->own;
 }
 
 /* The index with the key of `keyed`, or with NULL that of times, which it opens if need be. */
-static int state_open_index(BufferState *state, const StreamDef *keyed, OpenIndex **out) {
-    uint64_t name = index_name(state->runs.log->def, keyed);
-    OpenIndex *last = state_indexes(state);
-    while (last->index.name != name && last->next)
+static int find_index(Runs *runs, const StreamDef *keyed, Index **out) {
+    uint64_t name = index_name(runs->log->def, keyed);
+    Index *last = runs_indexes(runs);
+    while (last->name != name && last->next)
         last = last->next;
     *out = last;
-    if (last->index.name == name)
+    if (last->name == name)
         return SQLITE_OK;
-    OpenIndex *open = sqlite3_malloc64(sizeof *open);
-    if (!open)
+    Index *index = sqlite3_malloc64(sizeof *index);
+    if (!index)
         return SQLITE_NOMEM;
-    int rc = open_index(state, keyed, open);
+    int rc = open_index(runs, keyed, index);
     if (rc != SQLITE_OK) {
-        close_index(open);
-        sqlite3_free(open);
+        close_index(index);
+        sqlite3_free(index);
         return rc;
     }
-    *out = last->next = open;
+    *out = last->next = index;
     return SQLITE_OK;
 }
 
-int state_load_segments(BufferState *state, char **error) {
-    if (state->segments_loaded || head_least_time(state->runs.head) == INT64_MIN)
+int runs_load_segments(Runs *runs, char **error) {
+    if (runs->segments_loaded || head_least_time(runs->head) == INT64_MIN)
         return SQLITE_OK;
-    TRY(segments_load(&state->segments, &state->runs.log->shadow, error));
-    state->segments_loaded = true;
+    TRY(segments_load(&runs->segments, &runs->log->shadow, error));
+    runs->segments_loaded = true;
     return SQLITE_OK;
 }
 
-void state_close_readings(BufferState *state) {
-    reading_close(&state->unique);
-    for (OpenIndex *open = &state->own; open; open = open->next)
-        reading_close(&open->reading);
+void runs_close_readings(Runs *runs) {
+    reading_close(&runs->unique);
+    for (Index *index = &runs->own; index; index = index->next)
+        reading_close(&index->reading);
 }
 
-void state_truncate(BufferState *state, size_t count) {
-    runs_forget_deleted(&state->runs);
-    for (OpenIndex *open = &state->own; open; open = open->next)
-        index_truncate(&open->index, count);
+/* Call before the tail is cut down to this many rows. */
+static void truncate_indexes(Runs *runs, size_t count) {
+    runs_forget_deleted(runs);
+    for (Index *index = &runs->own; index; index = index->next)
+        index_truncate(index, count);
+}
+
+void buffer_clear_tail(Buffer *buffer) {
+    runs_close_readings(buffer->runs);
+    truncate_indexes(buffer->runs, 0);
+    rows_clear(&buffer->tail);
 }
 
 /* ---- Garbage --------------------------------------------------------------------------------- */
@@ -119,31 +129,27 @@ static bool stream_is_listed(const CatalogEntries *streams, uint64_t stream) {
     return false;
 }
 
-static bool part_survives(void *context, uint64_t stream, PartName part) {
+bool part_survives(void *context, uint64_t stream, PartName part) {
     const Survivors *survivors = context;
-    const BufferState *state = survivors->state;
-    const Manifest *manifest = state->runs.manifest;
-    if (stream != state->runs.store.stream)
+    const Runs *runs = survivors->runs;
+    const Manifest *manifest = runs->manifest;
+    if (stream != runs->store.stream)
         return !survivors->streams || stream_is_listed(survivors->streams, stream);
     for (size_t i = 0; i < manifest->count; i++)
         if (part_belongs_to(part, manifest->items[i].name))
             return true;
-    for (size_t i = 0; i < state->segments.count; i++)
-        if (part_belongs_to(part, state->segments.items[i].name))
+    for (size_t i = 0; i < runs->segments.count; i++)
+        if (part_belongs_to(part, runs->segments.items[i].name))
             return true;
     for (size_t i = 0; i < manifest->leftovers.count && !survivors->scrubs; i++)
         if (part_belongs_to(part, manifest->leftovers.items[i].name))
             return true;
     if (!survivors->newest)
         return false;
-    for (size_t i = 0; i < state->committed.count; i++)
-        if (part_belongs_to(part, state->committed.items[i]))
+    for (size_t i = 0; i < runs->committed.count; i++)
+        if (part_belongs_to(part, runs->committed.items[i]))
             return true;
     return part_belongs_to(part, survivors->newest->name);
-}
-
-Collector garbage_collector(Survivors *survivors) {
-    return (Collector){part_survives, survivors, survivors->streams != NULL};
 }
 
 /* ---- Restoring lost runs --------------------------------------------------------------------- */
@@ -155,29 +161,20 @@ Collector garbage_collector(Survivors *survivors) {
 
 enum { RESTORE_RETRY_MICROS = 10000000 };
 
-static bool is_in_file(Runs *runs, const Index *index, const Run *run) {
-    Run stored = runs_find_stored(runs, run, index_last_part, index);
-    BlockKey key = block_key(runs->store.stream, index_last_part(index, &stored), LAST_SPOT);
-    return block_store_get_exact(&runs->store, &key, NULL) == SQLITE_OK;
-}
-
-static int restore_run(BufferState *state, const Run *run, char **error) {
-    block_store_pause(&state->runs.store);
-    TRY(runs_prepare(&state->runs, error));
-    for (OpenIndex *open = state_indexes(state); open; open = open->next)
-        TRY(build_from_log(&state->runs, &open->index, run, error));
-    return SQLITE_OK;
-}
-
 /* Sets *more if it stopped short, so as not to hold up the transaction. */
-static int restore_some(BufferState *state, bool *more, char **error) {
-    const Manifest *manifest = state->runs.manifest;
+static int restore_some(Runs *runs, bool *more, char **error) {
     int64_t rows = 0;
-    for (size_t i = manifest->count; i-- > 0 && !*more;) {
-        const Run *run = &manifest->items[i];
-        if (is_in_file(&state->runs, &state->own.index, run))
+    for (size_t i = runs->manifest->count; i-- > 0 && !*more;) {
+        const Run *run = &runs->manifest->items[i];
+        Run stored = runs_find_stored(runs, run, index_last_part, &runs->own);
+        BlockKey key =
+            block_key(runs->store.stream, index_last_part(&runs->own, &stored), LAST_SPOT);
+        if (block_store_get_exact(&runs->store, &key, NULL) == SQLITE_OK)
             continue;
-        TRY(restore_run(state, run, error));
+        block_store_pause(&runs->store);
+        TRY(runs_prepare(runs, error));
+        for (Index *index = runs_indexes(runs); index; index = index->next)
+            TRY(build_from_log(index, run, error));
         rows += run->rows + run->bytes / SMALL_ENTRY_BYTES;
         *more = rows >= RESTORE_ROWS;
     }
@@ -185,20 +182,20 @@ static int restore_some(BufferState *state, bool *more, char **error) {
 }
 
 /* Restores a few, newest first. It needs the write lock, and is cheap to call often. */
-static int restore_runs(BufferState *state, char **error) {
-    BlockStore *store = &state->runs.store;
-    if (state->runs.manifest->count == 0 || !block_store_is_writable(store) ||
-        os_steady_micros() < state->restore_after)
+static int restore_runs(Runs *runs, char **error) {
+    BlockStore *store = &runs->store;
+    if (runs->manifest->count == 0 || !block_store_is_writable(store) ||
+        os_steady_micros() < runs->restore_after)
         return SQLITE_OK;
     bool more = false;
-    int rc = restore_some(state, &more, error);
+    int rc = restore_some(runs, &more, error);
     block_store_pause(store);
-    state->restore_after = more ? 0 : os_steady_micros() + RESTORE_MICROS;
+    runs->restore_after = more ? 0 : os_steady_micros() + RESTORE_MICROS;
     /* A file that cannot be written, or damage in old rows, is no reason to refuse new ones. */
     if (rc != SQLITE_NOTFOUND && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
-    state->restore_after = os_steady_micros() + RESTORE_RETRY_MICROS;
+    runs->restore_after = os_steady_micros() + RESTORE_RETRY_MICROS;
     return SQLITE_OK;
 }
 
@@ -269,12 +266,13 @@ static int remove_plain_file(const Shadow *shadow, uint64_t stream) {
 }
 
 int buffer_init(Buffer *buffer, BufferFiles *files, Log *log, const Head *head, uint64_t stream) {
-    *buffer = (Buffer){.log = log, .head = head, .state = allocate_zeroed(sizeof(BufferState))};
-    if (!buffer->state)
+    Runs *runs = sqlite3_malloc64(sizeof *runs);
+    *buffer = (Buffer){.log = log, .head = head, .runs = runs};
+    if (!runs)
         return SQLITE_NOMEM;
-    Runs *runs = &buffer->state->runs;
-    *runs = (Runs){.log = log, .head = head, .manifest = &buffer->manifest, .tail = &buffer->tail};
-    TRY(state_init(buffer->state));
+    *runs = (Runs){log, head, &buffer->manifest, .tail = &buffer->tail};
+    runs->unique = reading_of(&runs->own, SECTION_UNIQUE);
+    TRY(open_index(runs, log->def, &runs->own));
     const char *path = wanted_path(log);
     bool read_only = sqlite3_db_readonly(log->shadow.db, log->shadow.schema) != 0;
     if (!path && !read_only)
@@ -282,24 +280,38 @@ int buffer_init(Buffer *buffer, BufferFiles *files, Log *log, const Head *head, 
     return block_store_init(&runs->store, &files->first, stream, path, read_only);
 }
 
+/* Scrubbing also takes the runs that others have made since the manifest was read. */
 void buffer_free(Buffer *buffer) {
-    if (buffer->state)
-        state_free(buffer->state);
-    sqlite3_free(buffer->state);
-    buffer->state = NULL;
-    rows_free(&buffer->tail);
+    Runs *runs = buffer->runs;
+    if (!runs)
+        return;
+    buffer_unload(buffer);
+    Survivors present = {runs, .scrubs = true};
+    if (runs->owes_scrub)
+        block_store_scrub(&runs->store, &(Collector){part_survives, &present, false},
+                          runs->head->erasures);
+    close_others(runs);
+    close_index(&runs->own);
+    runs_rest(runs);
+    array_free(&runs->committed);
+    array_free(&runs->segments);
+    array_free(&runs->leftovers);
+    sql_finalize(&runs->poll);
+    block_store_free(&runs->store);
+    sqlite3_free(runs);
+    buffer->runs = NULL;
     manifest_free(&buffer->manifest);
 }
 
 bool buffer_is_in_place(const Buffer *buffer) {
-    const char *had = block_store_database(&buffer->state->runs.store);
+    const char *had = block_store_database(&buffer->runs->store);
     const char *path = wanted_path(buffer->log);
     return had && path ? strcmp(had, path) == 0 : had == path;
 }
 
 void buffer_rest(Buffer *buffer) {
-    runs_rest(&buffer->state->runs);
-    tree_store_save(&buffer->state->trees, TREE_REST_ROWS);
+    runs_rest(buffer->runs);
+    trees_save(buffer->runs, TREE_REST_ROWS);
 }
 
 int buffer_catch_up(Buffer *buffer, int64_t after, char **error) {
@@ -313,34 +325,31 @@ int buffer_catch_up(Buffer *buffer, int64_t after, char **error) {
 }
 
 int buffer_load(Buffer *buffer, char **error) {
-    BufferState *state = buffer->state;
-    state_close_readings(state);
-    state_truncate(state, 0);
-    rows_clear(&buffer->tail);
-    filter_free(&state->filter);
+    Runs *runs = buffer->runs;
+    buffer_clear_tail(buffer);
+    array_free(&runs->filter);
     buffer->unloaded = false;
-    state->runs.leftovers.count = 0;
+    runs->leftovers.count = 0;
     TRY(manifest_load(&buffer->manifest, &buffer->log->shadow, error));
-    TRY(runs_sort_leftovers(&state->runs));
-    array_free(&state->segments);
-    state->segments_loaded = false;
-    if (state->runs.store.memory.count)
-        TRY(state_load_segments(state, error));
-    Survivors listed = {.state = state};
-    Collector collector = garbage_collector(&listed);
-    memory_store_collect(&state->runs.store.memory, &collector);
+    TRY(runs_sort_leftovers(runs));
+    array_free(&runs->segments);
+    runs->segments_loaded = false;
+    if (runs->store.memory.count)
+        TRY(runs_load_segments(runs, error));
+    memory_store_collect(&runs->store.memory,
+                         &(Collector){part_survives, &(Survivors){.runs = runs}, false});
     return buffer_catch_up(buffer, buffer->manifest.covered, error);
 }
 
 void buffer_unload(Buffer *buffer) {
-    BufferState *state = buffer->state;
-    state_close_readings(state);
-    state_truncate(state, 0);
-    for (OpenIndex *open = &state->own; open; open = open->next)
-        rows_free(&open->index.rekeyed_tail);
+    Runs *runs = buffer->runs;
+    buffer_clear_tail(buffer);
+    for (Index *index = &runs->own; index; index = index->next)
+        rows_free(&index->rekeyed_tail);
     rows_free(&buffer->tail);
-    filter_free(&state->filter);
-    tree_store_free(&state->trees);
+    array_free(&runs->filter);
+    trees_save(runs, 0);
+    trees_clear(runs);
     buffer->unloaded = true;
 }
 
@@ -349,15 +358,15 @@ static size_t rows_bytes(const Rows *rows) {
 }
 
 size_t buffer_bytes(const Buffer *buffer) {
-    const BufferState *state = buffer->state;
-    size_t bytes = rows_bytes(&buffer->tail) + state->filter.size * sizeof *state->filter.words +
-                   state->trees.arena.used + state->trees.unsaved.capacity +
-                   state->runs.sorted.capacity * sizeof(Sortable) + state->runs.batch.capacity;
-    for (const OpenIndex *open = &state->own; open; open = open->next) {
-        bytes += rows_bytes(&open->index.rekeyed_tail) +
-                 open->reading.rows.lanes.count * 2 * (size_t)RUN_BLOCK_BYTES;
+    const Runs *runs = buffer->runs;
+    size_t bytes = rows_bytes(&buffer->tail) + runs->filter.count * sizeof(uint64_t) +
+                   runs->trees.arena.used + runs->trees.unsaved.capacity +
+                   runs->sorted.capacity * sizeof(Sortable) + runs->batch.capacity;
+    for (const Index *index = &runs->own; index; index = index->next) {
+        bytes += rows_bytes(&index->rekeyed_tail) +
+                 index->reading.rows.lanes.count * 2 * (size_t)RUN_BLOCK_BYTES;
         for (int section = 0; section < SECTION_COUNT; section++)
-            bytes += open->index.tail_indexes[section].arena.used;
+            bytes += index->tail_indexes[section].arena.used;
     }
     return bytes;
 }
@@ -365,16 +374,16 @@ size_t buffer_bytes(const Buffer *buffer) {
 void buffer_truncate(Buffer *buffer, int64_t last_id) {
     ASSERT(last_id >= buffer->manifest.covered);
     size_t count = rows_find(buffer->tail.items, buffer->tail.count, last_id + 1);
-    state_truncate(buffer->state, count);
+    truncate_indexes(buffer->runs, count);
     rows_truncate(&buffer->tail, count);
 }
 
 int buffer_begin(Buffer *buffer, char **error) {
-    BufferState *state = buffer->state;
-    state->committed.count = 0;
+    Runs *runs = buffer->runs;
+    runs->committed.count = 0;
     for (size_t i = 0; i < buffer->manifest.count; i++)
-        TRY(array_push(&state->committed, buffer->manifest.items[i].name));
-    return restore_runs(state, error);
+        TRY(array_push(&runs->committed, buffer->manifest.items[i].name));
+    return restore_runs(runs, error);
 }
 
 static bool keeps_nothing(void *context, uint64_t stream, PartName part) {
@@ -384,8 +393,8 @@ static bool keeps_nothing(void *context, uint64_t stream, PartName part) {
 
 /* Runs that cannot be deleted now are garbage for another stream to collect. */
 int buffer_remove_runs(Buffer *buffer, char **error) {
-    Runs *runs = &buffer->state->runs;
-    tree_store_clear(&buffer->state->trees);
+    Runs *runs = buffer->runs;
+    trees_clear(runs);
     /* It is closed first, or a file that was removed would keep its disk space. */
     if (!block_store_close(&runs->store))
         return SQLITE_OK;
@@ -401,9 +410,9 @@ void buffer_remove_files(const Shadow *shadow) {
 }
 
 int buffer_wipe(Buffer *buffer, char **error) {
-    Runs *runs = &buffer->state->runs;
-    state_close_readings(buffer->state);
-    tree_store_clear(&buffer->state->trees);
+    Runs *runs = buffer->runs;
+    runs_close_readings(runs);
+    trees_clear(runs);
     TRY(block_store_remove(&runs->store, error));
     TRY(runs_prepare(runs, error));
     /* This notes the erasure, if a file can be written at all. */
@@ -412,52 +421,33 @@ int buffer_wipe(Buffer *buffer, char **error) {
 }
 
 int buffer_scrub_later(Buffer *buffer, char **error) {
-    BufferState *state = buffer->state;
+    Runs *runs = buffer->runs;
     bool secure = false;
-    if (!state->owes_scrub && block_store_database(&state->runs.store))
+    if (!runs->owes_scrub && block_store_database(&runs->store))
         TRY(shadow_deletes_securely(&buffer->log->shadow, &secure, error));
-    state->owes_scrub |= secure;
-    return secure ? runs_prepare(&state->runs, error) : SQLITE_OK;
-}
-
-int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error) {
-    return runs_read_deletes(&buffer->state->runs, range, out, error);
-}
-
-int buffer_hide_deleted(Buffer *buffer, int64_t through, Rows *entries, char **error) {
-    Runs *runs = &buffer->state->runs;
-    size_t kept = 0;
-    TRY(runs_list_deleted(runs, through, error));
-    for (size_t i = 0; i < entries->count; i++)
-        if (!runs_have_deleted(runs, row_target(&entries->items[i]), through))
-            entries->items[kept++] = entries->items[i];
-    entries->count = kept;
-    return SQLITE_OK;
+    runs->owes_scrub |= secure;
+    return secure ? runs_prepare(runs, error) : SQLITE_OK;
 }
 
 /* ---- Cursors --------------------------------------------------------------------------------- */
 
 static int cursor_seek(Source *source, const Scan *scan, char **error) {
     BufferCursor *cursor = (BufferCursor *)source;
-    BufferState *state = cursor->buffer->state;
+    Runs *runs = cursor->buffer->runs;
     int64_t through = cursor->buffer->head->deleted_from ? cursor->deleted_through : 0;
     if (through)
-        TRY(runs_list_deleted(&state->runs, through, error));
+        TRY(buffer_list_deleted(cursor->buffer, through, error));
     Scan within = *scan;
     if (scan->backward && scan->from.time > cursor->latest)
         within.from = end_of(cursor->latest);
     if (!scan->backward && scan->until > cursor->latest)
         within.until = cursor->latest;
-    scan = &within;
-    cursor->reading = &state->unique;
-    if (cursor->section != SECTION_UNIQUE) {
-        OpenIndex *open;
-        TRY(state_open_index(state, cursor->section == SECTION_TIMES ? NULL : cursor->keyed,
-                             &open));
-        cursor->reading = &open->reading;
-    }
-    return reading_seek(cursor->reading,
-                        &(KeySelection){cursor->key, cursor->by_hash, false, through}, scan);
+    Index *index = NULL;
+    if (cursor->section != SECTION_UNIQUE)
+        TRY(find_index(runs, cursor->section == SECTION_TIMES ? NULL : cursor->keyed, &index));
+    cursor->reading = index ? &index->reading : &runs->unique;
+    KeySelection wanted = {cursor->key, cursor->by_hash, false, through};
+    return reading_seek(cursor->reading, &wanted, &within);
 }
 
 FLATTEN static int cursor_next_row(Source *source, const Row **out, char **error) {
@@ -465,14 +455,13 @@ FLATTEN static int cursor_next_row(Source *source, const Row **out, char **error
 }
 
 static void cursor_pause(Source *source) {
-    BufferState *state = ((BufferCursor *)source)->buffer->state;
-    block_store_pause(&state->runs.store);
-    tree_store_save(&state->trees, TREE_PAUSE_ROWS);
+    Runs *runs = ((BufferCursor *)source)->buffer->runs;
+    block_store_pause(&runs->store);
+    trees_save(runs, TREE_PAUSE_ROWS);
 }
 
 static int cursor_skip(Source *source, Skip *skip, char **error) {
-    BufferCursor *cursor = (BufferCursor *)source;
-    return skip_rows(cursor->reading, &cursor->buffer->state->trees, skip, error);
+    return reading_skip(((BufferCursor *)source)->reading, skip, error);
 }
 
 BufferCursor buffer_cursor(Buffer *buffer, const StreamDef *keyed, Key key) {

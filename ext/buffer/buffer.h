@@ -13,7 +13,7 @@
 ** - A cursor may hold the file's lock between rows. Pause it before running anything that might
 **   take long or re-enter.
 **
-** docs/format-buffer.md describes what is stored.
+** docs/internals/format-buffer.md describes what is stored.
 */
 #pragma once
 
@@ -32,7 +32,7 @@ typedef struct {
     const Head *head;
     Manifest manifest; /* only the buffer changes it */
     Rows tail;         /* the stream adds each new entry here */
-    struct BufferState *state;
+    struct Runs *runs;
     int64_t last_found; /* the row last found by its unique value, or 0; only a hint */
     bool unloaded;
 } Buffer;
@@ -105,6 +105,10 @@ int buffer_scrub_later(Buffer *buffer, char **error);
 /* Adds the next piece of the DELETE entries in a range to `out`. It may have none. */
 int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error);
 
+/* Visits the DELETE entries that are still logged, after one rowid and up to another. */
+int buffer_each_delete(Buffer *buffer, int64_t after, int64_t last, RowVisitor visit, void *context,
+                       char **error);
+
 /* Takes out of a list the entries of rows that were deleted by this rowid, but are still logged. */
 int buffer_hide_deleted(Buffer *buffer, int64_t through, Rows *entries, char **error);
 
@@ -134,9 +138,8 @@ typedef struct {
     Section section;
     Key key;
     bool by_hash;
-    int64_t
-        deleted_through; /* a row that was deleted by this rowid is hidden, as if it were erased */
-    int64_t latest;      /* and so is any with a greater time than this */
+    int64_t deleted_through; /* a row deleted by this rowid is hidden, as if it were erased */
+    int64_t latest;          /* and so is any with a greater time than this */
     struct Reading *reading;
 } BufferCursor;
 

@@ -1,23 +1,161 @@
 /*
-** Builds the parts of runs: from the tail by sorting it, from other runs by merging them, or, if
-** they have been lost, from the log. A key's rows are packed wherever that makes them smaller.
+** Writes the parts of runs, in the form that run.c describes: from the tail by sorting it, from
+** other runs by merging them, or, if they have been lost, from the log. A key's rows are packed
+** wherever that makes them smaller. The check of stored parts against the log is at the end.
 */
 #include "buffer/internal.h"
 
-/* ---- Building from rows in memory ------------------------------------------------------------ */
+/* ---- Writing a part -------------------------------------------------------------------------- */
 
-/* The writing of one index's parts for one run. */
+/* The writing of one index's parts for one run. Blocks are gathered in `batch`. */
 typedef struct {
     Runs *runs;
+    Bytes *batch;
     const Index *index;
     const Run *run;
-    RunWriter writer;
+    const Collector *collector; /* for the first write, or NULL */
     char **error;
+
+    PartName name;
+    bool in_block;
+    size_t block, group; /* where the open ones start in the batch; a group has one hash */
+    Spot first, last;    /* the open block's first spot, and the last entry's */
 } PartBuild;
 
-static PartBuild start_build(Runs *runs, const Index *index, const Run *run,
-                             const Collector *collector, char **error) {
-    return (PartBuild){runs, index, run, run_writer(&runs->store, &runs->batch, collector), error};
+static PartBuild start_build(const Index *index, const Run *run, char **error) {
+    index->runs->batch.count = 0;
+    return (PartBuild){index->runs,         &index->runs->batch, index, run, .error = error,
+                       .first = FIRST_SPOT, .last = FIRST_SPOT};
+}
+
+enum { RUN_BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT + ENTRY_HEADER_ROOM };
+
+static int start_block(PartBuild *build) {
+    uint8_t *at = bytes_room(build->batch, RUN_BLOCK_HEADER + SPOT_BYTES);
+    if (!at)
+        return SQLITE_NOMEM;
+    build->block = build->batch->count;
+    build->group = 0;
+    build->in_block = true;
+    bytes_end(build->batch, put_spot(at + RUN_BLOCK_HEADER, build->first));
+    return SQLITE_OK;
+}
+
+/* Fills in the group's length. One byte was left for it, and room for more made with each entry. */
+static void end_group(PartBuild *build) {
+    if (!build->group)
+        return;
+    uint8_t *start = build->batch->items + build->group;
+    size_t size = build->batch->count - build->group - 1, width = varint_size(size << 1);
+    if (width > 1)
+        memmove(start + width, start + 1, size);
+    bytes_end(build->batch, put_varint(start, size << 1) + size);
+    build->group = 0;
+}
+
+/* Stores the finished blocks. Call it after the last part. */
+static int store_batch(PartBuild *build) {
+    TRY(block_store_write(&build->runs->store, bytes_slice(build->batch), build->collector));
+    build->collector = NULL;
+    build->batch->count = 0;
+    return SQLITE_OK;
+}
+
+static int end_block(PartBuild *build, Spot last) {
+    end_group(build);
+    BlockKey key = block_key(build->runs->store.stream, build->name, last);
+    memcpy(build->batch->items + build->block, key.bytes, KEY_BYTES);
+    build->in_block = false;
+    return batch_end_block(build->batch, build->block);
+}
+
+/* The bytes that are left for a group in the open block. */
+static size_t room_in_block(const PartBuild *build) {
+    size_t used =
+        build->batch->count - build->block - RUN_BLOCK_HEADER + GROUP_ROOM + CHECKSUM_BYTES;
+    return build->in_block && used < RUN_BLOCK_BYTES ? RUN_BLOCK_BYTES - used : 0;
+}
+
+OUT_OF_LINE static int start_next_block(PartBuild *build) {
+    if (build->in_block && build->batch->count == build->block + RUN_BLOCK_HEADER + SPOT_BYTES)
+        return SQLITE_OK; /* it is still empty */
+    if (build->in_block) {
+        TRY(end_block(build, build->last));
+        build->first = build->last;
+        build->first.at.id++;
+    }
+    if (build->batch->count >= RUN_WRITE_BYTES)
+        TRY(store_batch(build));
+    return start_block(build);
+}
+
+/* Entries may share a spot, and then they share a block. */
+static int write_part_entry(PartBuild *build, uint64_t hash, const Entry *entry) {
+    ASSERT(!build->in_block || !spot_less((Spot){hash, entry->at}, build->last));
+    if (!build->in_block || (entry->body.size >= room_in_block(build) &&
+                             spot_less(build->last, (Spot){hash, entry->at})))
+        TRY(start_next_block(build));
+    if (hash != build->last.hash)
+        end_group(build);
+    uint8_t *at = bytes_room(build->batch, GROUP_ROOM + entry->body.size);
+    if (!at)
+        return SQLITE_NOMEM;
+    if (!build->group) {
+        at = put_fixed(at, hash);
+        build->group = (size_t)(at++ - build->batch->items);
+        build->last = (Spot){hash, {0}};
+    }
+    at = put_entry_header(at, build->last.at, entry->at, entry->body.size);
+    bytes_end(build->batch, put_slice(at, entry->body));
+    build->last.at = entry->at;
+    return SQLITE_OK;
+}
+
+/* Adds packed rows, of which this is the last. There must be room for them. */
+static int write_packed_group(PartBuild *build, Spot last, Slice packed) {
+    end_group(build);
+    uint8_t *at = bytes_room(build->batch, GROUP_ROOM + packed.size);
+    if (!at)
+        return SQLITE_NOMEM;
+    at = put_varint(put_fixed(at, last.hash), packed.size << 1 | 1);
+    at = put_varint(put_signed(at, last.at.time), (uint64_t)last.at.id);
+    bytes_end(build->batch, put_slice(at, packed));
+    build->last = last;
+    return SQLITE_OK;
+}
+
+static int end_part(PartBuild *build) {
+    if (!build->in_block)
+        TRY(start_block(build));
+    build->first = build->last = FIRST_SPOT; /* for the next part */
+    return end_block(build, LAST_SPOT);
+}
+
+int build_from_list(Runs *runs, PartName part, int64_t first, const Listed *items, size_t count) {
+    PartBuild build = start_build(&runs->own, NULL, NULL);
+    build.name = part;
+    for (size_t i = 0; i < count; i++)
+        TRY(write_part_entry(&build, 0,
+                             &(Entry){{first + (int64_t)i, items[i].id}, items[i].values}));
+    TRY(end_part(&build));
+    return store_batch(&build);
+}
+
+/* ---- Building from rows in memory ------------------------------------------------------------ */
+
+/* A correction stands at its target's position, so its own rowid goes before its body. */
+static int section_encode(Section section, const Row *row, Bytes *room, Entry *out) {
+    if (section != SECTION_CORRECTIONS) {
+        *out = section == SECTION_ROWS ? row_entry(row) : (Entry){.at = row->at};
+        return SQLITE_OK;
+    }
+    room->count = 0;
+    uint8_t *at = bytes_room(room, MAX_VARINT + (size_t)row->size);
+    if (!at)
+        return SQLITE_NOMEM;
+    bytes_end(room, put_slice(put_varint(at, (uint64_t)row->at.id), row_entry(row).body));
+    *out = (Entry){row_place(row), bytes_slice(room)};
+    return SQLITE_OK;
 }
 
 /* A young run is small, is read the most, and will soon be merged, so packing it would not pay. */
@@ -27,14 +165,14 @@ static bool packs_section(const PartBuild *build, Section section) {
 
 /* False if the run needs no part for this section. */
 static bool start_part(PartBuild *build, Section section, size_t piece) {
-    run_start_part(&build->writer, index_part(build->index, build->run, section, piece));
+    build->name = index_part(build->index, build->run, section, piece);
     return index_has_part(build->index, build->run, section);
 }
 
 FLATTEN static int write_row(PartBuild *build, Section section, uint64_t hash, const Row *row) {
     Entry entry;
     TRY(section_encode(section, row, &build->runs->body, &entry));
-    TRY(run_add(&build->writer, hash, &entry));
+    TRY(write_part_entry(build, hash, &entry));
     return runs_count_work(build->runs, build->error);
 }
 
@@ -53,7 +191,6 @@ static size_t measure_group(const Sortable *rows, size_t count, size_t *bytes) {
 */
 static int write_group(PartBuild *build, uint64_t hash, const Sortable *rows, size_t *count) {
     Runs *runs = build->runs;
-    RunWriter *writer = &build->writer;
     for (size_t bytes;;) {
         *count = measure_group(rows, *count, &bytes);
         if (*count == 1 || bytes < PACKED_LEAST_BYTES)
@@ -65,14 +202,14 @@ static int write_group(PartBuild *build, uint64_t hash, const Sortable *rows, si
         size_t size = runs->packed.count;
         if (100 * size > PACKED_PERCENT * bytes)
             break;
-        if (size > run_room(writer) && run_room(writer) < RUN_BLOCK_BYTES / 4)
-            TRY(run_next_block(writer));
-        if (size > run_room(writer)) {
-            *count = 1 + (*count - 1) * run_room(writer) / (size + size / 8);
+        if (size > room_in_block(build) && room_in_block(build) < RUN_BLOCK_BYTES / 4)
+            TRY(start_next_block(build));
+        if (size > room_in_block(build)) {
+            *count = 1 + (*count - 1) * room_in_block(build) / (size + size / 8);
             continue;
         }
-        TRY(run_add_packed(writer, (Spot){hash, sorted_row(&rows[*count - 1])->at},
-                           bytes_slice(&runs->packed)));
+        TRY(write_packed_group(build, (Spot){hash, sorted_row(&rows[*count - 1])->at},
+                               bytes_slice(&runs->packed)));
         runs->unpolled += *count;
         return runs_count_work(runs, build->error);
     }
@@ -128,7 +265,7 @@ static int write_section(PartBuild *build, Section section, const Rows *rows) {
         TRY(taken > 1 ? write_group(build, sorted[i].key, sorted + i, &taken)
                       : write_row(build, section, sorted[i].key, sorted_row(&sorted[i])));
     }
-    return run_end_part(&build->writer);
+    return end_part(build);
 }
 
 /* The rows are in rowid order, and in the index's encoding. */
@@ -137,13 +274,13 @@ static int write_rows(PartBuild *build, const Rows *rows, size_t piece) {
     for (Section section = 0; section < SECTION_COUNT; section++)
         if (start_part(build, section, piece))
             TRY(write_section(build, section, rows));
-    return run_store_blocks(&build->writer);
+    return store_batch(build);
 }
 
-int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
-                    char **error) {
+int build_from_tail(Index *index, const Run *run, const Collector *collector, char **error) {
     TRY(index_catch_up(index));
-    PartBuild build = start_build(runs, index, run, collector, error);
+    PartBuild build = start_build(index, run, error);
+    build.collector = collector;
     return write_rows(&build, index->tail, 0);
 }
 
@@ -215,14 +352,14 @@ static int merge_inputs(PartBuild *build, RunInput *inputs, size_t count, Waitin
             break;
         do {
             TRY(waiting ? merge_row(build, waiting, least->reader.hash, &least->entry)
-                        : run_add(&build->writer, least->reader.hash, &least->entry));
+                        : write_part_entry(build, least->reader.hash, &least->entry));
             TRY(run_next(&least->reader, &least->entry));
             TRY(runs_count_work(build->runs, build->error));
         } while (spot_less(spot_of(least), rival));
     }
     if (waiting)
         TRY(write_waiting(build, waiting, 0));
-    return run_end_part(&build->writer);
+    return end_part(build);
 }
 
 /* Merges the parts of `count` other runs, or with no `sources`, that many pieces of this one. */
@@ -238,7 +375,7 @@ static int merge_parts(PartBuild *build, const Run *sources, size_t count) {
             const Run *run = sources ? &sources[i] : build->run;
             PartName part = index_part(build->index, run, section, sources ? 0 : i + 1);
             if (index_has_part(build->index, run, section))
-                inputs[used++].reader = run_reader(store, part);
+                inputs[used++].reader = (RunReader){store, .name = part};
         }
         WaitingRows waiting = {0};
         rc = merge_inputs(build, inputs, used, packs_section(build, section) ? &waiting : NULL);
@@ -248,12 +385,12 @@ static int merge_parts(PartBuild *build, const Run *sources, size_t count) {
     }
     sqlite3_free(inputs);
     block_store_pause(store);
-    return rc == SQLITE_OK ? run_store_blocks(&build->writer) : rc;
+    return rc == SQLITE_OK ? store_batch(build) : rc;
 }
 
-int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,
-                    size_t count, char **error) {
-    PartBuild build = start_build(runs, index, run, NULL, error);
+int build_from_runs(const Index *index, const Run *run, const Run *sources, size_t count,
+                    char **error) {
+    PartBuild build = start_build(index, run, error);
     return merge_parts(&build, sources, count);
 }
 
@@ -261,7 +398,6 @@ int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *s
 
 typedef struct {
     PartBuild build;
-    LogReader *log; /* or NULL for the stream's own */
     Rows logged, rekeyed;
     size_t pieces;
 } RunRebuild;
@@ -279,50 +415,39 @@ static bool keeps_all_but_pieces(void *context, uint64_t stream, PartName part) 
     return true;
 }
 
-static int write_logged(RunRebuild *rebuild) {
-    const Index *index = rebuild->build.index;
-    if (!index_is_rekeyed(index))
-        return write_rows(&rebuild->build, &rebuild->logged, rebuild->pieces);
-    rows_clear(&rebuild->rekeyed);
-    TRY(index_rekey(index, &rebuild->logged, &(size_t){0}, &rebuild->rekeyed));
-    return write_rows(&rebuild->build, &rebuild->rekeyed, rebuild->pieces);
-}
-
 /* A run too long to sort in memory is sorted in pieces, which are then merged. */
-static int rebuild_run(RunRebuild *rebuild, Runs *runs, const Run *run, char **error) {
-    LogReader *log = rebuild->log;
+static int rebuild_run(RunRebuild *rebuild, const Index *index, const Run *run, char **error) {
+    Rows *logged = &rebuild->logged, *own = index_is_rekeyed(index) ? &rebuild->rekeyed : logged;
     LogRange range = {run->first_id - 1, run->last_id, INT64_MIN, LONG_TAIL_ROWS + 1,
                       2 * (size_t)LONG_TAIL_BYTES};
     for (int64_t rows = 0; range.after < range.last;) {
-        rows_clear(&rebuild->logged);
-        TRY(log ? log->read(log, &range, &rebuild->logged, error)
-                : log_read(runs->log, &range, &rebuild->logged, error));
-        rows += (int64_t)rebuild->logged.count;
-        if (!log && range.after == range.last && rows != run->rows)
-            return runs_damaged(runs, "rows are missing from its log", error);
+        rows_clear(logged);
+        rows_clear(own);
+        TRY(index->read ? index->read(index, &range, logged, error)
+                        : log_read(index->runs->log, &range, logged, error));
+        rows += (int64_t)logged->count;
+        if (!index->read && range.after == range.last && rows != run->rows)
+            return runs_damaged(index->runs, "rows are missing from its log", error);
         rebuild->pieces += rebuild->pieces > 0 || range.after < range.last;
-        TRY(write_logged(rebuild));
+        if (own != logged)
+            TRY(index_rekey(index, logged, &(size_t){0}, own));
+        TRY(write_rows(&rebuild->build, own, rebuild->pieces));
     }
     if (rebuild->pieces == 0)
         return SQLITE_OK;
     TRY(merge_parts(&rebuild->build, NULL, rebuild->pieces));
     Collector collector = {keeps_all_but_pieces, rebuild, false};
-    return block_store_write(&runs->store, (Slice){0}, &collector);
+    return block_store_write(&index->runs->store, (Slice){0}, &collector);
 }
 
-static int build_from_reader(Runs *runs, const Index *index, const Run *run, LogReader *log,
-                             char **error) {
-    RunRebuild rebuild = {.build = start_build(runs, index, run, NULL, error), .log = log};
-    block_store_pause(&runs->store);
-    int rc = rebuild_run(&rebuild, runs, run, error);
+int build_from_log(const Index *index, const Run *run, char **error) {
+    RunRebuild rebuild = {.build = start_build(index, run, error)};
+    block_store_pause(&index->runs->store);
+    int rc = rebuild_run(&rebuild, index, run, error);
     rows_free(&rebuild.logged);
     rows_free(&rebuild.rekeyed);
-    runs_rest(runs);
+    runs_rest(index->runs);
     return rc;
-}
-
-int build_from_log(Runs *runs, const Index *index, const Run *run, char **error) {
-    return build_from_reader(runs, index, run, NULL, error);
 }
 
 int runs_prepare_rebuild(Runs *runs, int *attempts, char **error) {
@@ -338,9 +463,87 @@ int runs_prepare_rebuild(Runs *runs, int *attempts, char **error) {
     return SQLITE_OK;
 }
 
-int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
-                  char **error) {
-    TRY(runs_prepare_rebuild(runs, attempts, error));
-    int rc = build_from_reader(runs, index, run, log, error);
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* the caller's next read will tell */
+int build_missing(const Index *index, const Run *run, int *attempts, char **error) {
+    TRY(runs_prepare_rebuild(index->runs, attempts, error));
+    return unless_lost(build_from_log(index, run, error));
+}
+
+/* ---- Checking against the log ---------------------------------------------------------------- */
+
+/*
+** Each run's entries are read from the log, and their hashes are added up for each section. The
+** stored part must come to the same sum, whatever its order.
+*/
+static void add_to_sum(void *sum, uint64_t hash, const Entry *entry) {
+    hash = hash_integer((uint64_t)entry->at.id, hash_integer((uint64_t)entry->at.time, hash));
+    *(uint64_t *)sum += hash_bytes(entry->body, hash);
+}
+
+/* Also counts the entries in `logged`. */
+static int sum_logged(Runs *runs, BlockCursor *cursor, const Run *run, Run *logged, uint64_t *sums,
+                      char **error) {
+    const StreamDef *def = runs->log->def;
+    Value values[MAX_COLUMNS];
+    for (cursor_start(cursor, run->first_id);;) {
+        Entry entry;
+        Row row;
+        TRY(cursor_next(cursor, run->last_id, &entry, error));
+        if (entry.at.id == 0)
+            return SQLITE_OK;
+        if (!record_load(def, &entry, &row) || row.stamp.sealed < row.stamp.flushed ||
+            !record_decode(def, row_record(&row), row.at.time, values, def->column_count))
+            return blocks_damaged(cursor->table, cursor->block.id, error);
+        run_count_row(logged, &row);
+        for (Section section = 0; section < SECTION_COUNT; section++) {
+            uint64_t hash;
+            if (index_has_part(&runs->own, run, section) &&
+                section_hash(def, section, &row, &hash)) {
+                TRY(section_encode(section, &row, &runs->body, &entry));
+                add_to_sum(&sums[section], hash, &entry);
+            }
+        }
+    }
+}
+
+/* A run that the buffer lacks is no fault: it will be built from the log. */
+static int check_run(Runs *runs, BlockCursor *cursor, const Run *run, char **error) {
+    Run logged = run_of(run->first_id, run->last_id);
+    uint64_t sums[SECTION_COUNT] = {0};
+    TRY(sum_logged(runs, cursor, run, &logged, sums, error));
+    if (logged.rows != run->rows || logged.corrections != run->corrections ||
+        logged.least < run->least || logged.greatest > run->greatest)
+        return fail(error, SQLITE_CORRUPT_VTAB,
+                    "%s is corrupt: its log has %lld rows from %lld to %lld, which are not the "
+                    "%lld that were written",
+                    runs->log->shadow.name, (sqlite3_int64)logged.rows,
+                    (sqlite3_int64)run->first_id, (sqlite3_int64)run->last_id,
+                    (sqlite3_int64)run->rows);
+    for (Section section = 0; run->name && section < SECTION_COUNT; section++) {
+        if (!index_has_part(&runs->own, run, section))
+            continue;
+        uint64_t buffered = 0;
+        int rc = index_visit_part(&runs->own, run, section, add_to_sum, &buffered, error);
+        if (rc == SQLITE_OK && buffered != sums[section])
+            return runs_damaged(runs, "its buffer differs from its log", error);
+        TRY(unless_lost(rc));
+    }
+    return SQLITE_OK;
+}
+
+/* The rowids between the runs are checked too, as runs that must be empty. */
+int buffer_check(Buffer *buffer, char **error) {
+    const Manifest *manifest = &buffer->manifest;
+    Run tail = run_of(manifest->covered + 1, HEAD_ID);
+    for (size_t i = 0; i < buffer->tail.count; i++)
+        run_count_row(&tail, &buffer->tail.items[i]);
+    BlockCursor cursor = block_cursor(&buffer->log->rows);
+    int rc = SQLITE_OK;
+    for (size_t i = 0; i <= manifest->count && rc == SQLITE_OK; i++) {
+        const Run *run = i < manifest->count ? &manifest->items[i] : &tail;
+        Run gap = run_of(i ? manifest->items[i - 1].last_id + 1 : 1, run->first_id - 1);
+        if ((rc = check_run(buffer->runs, &cursor, &gap, error)) == SQLITE_OK)
+            rc = check_run(buffer->runs, &cursor, run, error);
+    }
+    cursor_free(&cursor);
+    return rc;
 }

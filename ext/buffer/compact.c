@@ -11,39 +11,34 @@
 
 /* ---- Making and merging runs ----------------------------------------------------------------- */
 
-/* A part that could not be written is rebuilt when it is needed. */
-static int unless_lost(int rc) {
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
-}
-
 /* Once a connection, this also deletes what a restore or a rollback of CREATE left behind. */
-static int write_own_index(BufferState *state, const Run *run, char **error) {
-    const Shadow *shadow = &state->runs.log->shadow;
+static int write_own_index(Runs *runs, const Run *run, char **error) {
+    const Shadow *shadow = &runs->log->shadow;
     CatalogEntries streams = {0};
     Arena arena = {0};
-    Survivors survivors = {state, run, .streams = state->swept ? NULL : &streams};
-    Collector collector = garbage_collector(&survivors);
-    int rc = state->swept
+    Survivors survivors = {runs, run, .streams = runs->swept ? NULL : &streams};
+    Collector collector = {part_survives, &survivors, !runs->swept};
+    int rc = runs->swept
                  ? SQLITE_OK
                  : catalog_list(shadow->db, shadow->schema, TABLE_STREAM, &arena, &streams, error);
     if (rc == SQLITE_OK)
-        rc = build_from_tail(&state->runs, &state->own.index, run, &collector, error);
-    state->swept |= rc == SQLITE_OK;
+        rc = build_from_tail(&runs->own, run, &collector, error);
+    runs->swept |= rc == SQLITE_OK;
     array_free(&streams);
     arena_free(&arena);
     return rc;
 }
 
 static int save_manifest(Buffer *buffer, char **error) {
-    TRY(runs_sort_leftovers(&buffer->state->runs));
+    TRY(runs_sort_leftovers(buffer->runs));
     return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
 }
 
-static int write_tail(BufferState *state, const Run *run, char **error) {
-    TRY(runs_prepare(&state->runs, error));
-    TRY(write_own_index(state, run, error));
-    for (OpenIndex *open = state_indexes(state)->next; open; open = open->next)
-        TRY(build_from_tail(&state->runs, &open->index, run, NULL, error));
+static int write_tail(Runs *runs, const Run *run, char **error) {
+    TRY(runs_prepare(runs, error));
+    TRY(write_own_index(runs, run, error));
+    for (Index *index = runs_indexes(runs)->next; index; index = index->next)
+        TRY(build_from_tail(index, run, NULL, error));
     return SQLITE_OK;
 }
 
@@ -103,17 +98,16 @@ static const Run *choose_merge(const Manifest *manifest, int64_t byte_limit) {
     return best;
 }
 
-static int merge_runs(BufferState *state, char **error) {
-    Manifest *manifest = state->runs.manifest;
+static int merge_runs(Runs *runs, char **error) {
+    Manifest *manifest = runs->manifest;
     int64_t byte_limit = merge_byte_limit(manifest);
-    for (const Run *runs; (runs = choose_merge(manifest, byte_limit));) {
-        Run merged = describe_merge(runs);
+    for (const Run *first; (first = choose_merge(manifest, byte_limit));) {
+        Run merged = describe_merge(first);
         int64_t excess = merged.bytes - merged.rows * SMALL_ENTRY_BYTES;
         byte_limit -= excess > 0 ? excess : 0;
-        for (OpenIndex *open = state_indexes(state); open; open = open->next)
-            TRY(unless_lost(
-                build_from_runs(&state->runs, &open->index, &merged, runs, MERGE_RUNS, error)));
-        manifest_replace(manifest, (size_t)(runs - manifest->items), MERGE_RUNS, merged);
+        for (Index *index = runs_indexes(runs); index; index = index->next)
+            TRY(unless_lost(build_from_runs(index, &merged, first, MERGE_RUNS, error)));
+        manifest_replace(manifest, (size_t)(first - manifest->items), MERGE_RUNS, merged);
     }
     return SQLITE_OK;
 }
@@ -123,49 +117,44 @@ static int merge_runs(BufferState *state, char **error) {
 ** the views, since it may yet get a result behind the line. If entries go meanwhile, the segments
 ** are no longer current.
 */
-static int extend_segments(BufferState *state, bool afresh, bool *extended, char **error) {
-    const Runs *runs = &state->runs;
+static int extend_segments(Runs *runs, bool afresh, bool *extended, char **error) {
     *extended =
         head_least_time(runs->head) != INT64_MIN && runs->head->applied == runs->head->last_id;
     if (!*extended)
         return SQLITE_OK;
-    TRY(state_load_segments(state, error));
-    afresh |= !segments_are_current(&state->segments, runs->manifest, runs->head);
-    return segments_extend(&state->segments, afresh, runs->manifest, runs->tail, runs->head);
+    TRY(runs_load_segments(runs, error));
+    afresh |= !segments_are_current(&runs->segments, runs->manifest, runs->head);
+    return segments_extend(&runs->segments, afresh, runs->manifest, runs->tail, runs->head);
 }
 
-static int save_segments(BufferState *state, char **error) {
-    segments_count(&state->segments, state->runs.manifest, state->runs.head);
-    return segments_save(&state->segments, &state->runs.log->shadow, error);
-}
-
-static int renew_segments(BufferState *state, char **error) {
-    bool extended = false;
-    TRY(state_load_segments(state, error));
-    if (!segments_are_current(&state->segments, state->runs.manifest, state->runs.head))
-        TRY(extend_segments(state, true, &extended, error));
-    return extended ? save_segments(state, error) : SQLITE_OK;
+static int save_segments(Runs *runs, char **error) {
+    segments_count(&runs->segments, runs->manifest, runs->head);
+    return segments_save(&runs->segments, &runs->log->shadow, error);
 }
 
 int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
-    BufferState *state = buffer->state;
+    Runs *runs = buffer->runs;
     Manifest *manifest = &buffer->manifest;
     if (buffer->tail.count == 0)
         return SQLITE_OK;
     ASSERT(buffer->tail.items[0].at.id > manifest->covered);
-    TRY(renew_segments(state, error));
+    bool renewed = false;
+    TRY(runs_load_segments(runs, error));
+    if (!segments_are_current(&runs->segments, manifest, buffer->head))
+        TRY(extend_segments(runs, true, &renewed, error));
+    if (renewed)
+        TRY(save_segments(runs, error));
     Run run = describe_tail(buffer);
     if (!lazily)
-        TRY(unless_lost(write_tail(state, &run, error)));
-    state_close_readings(state);
+        TRY(unless_lost(write_tail(runs, &run, error)));
+    runs_close_readings(runs);
     TRY(array_push(manifest, run));
     manifest->covered = run.last_id;
     manifest->accepted = head_entries(buffer->head);
-    filter_add_tail(&state->filter, &state->runs);
-    state_truncate(state, 0);
-    rows_clear(&buffer->tail);
+    filter_add_tail(runs);
+    buffer_clear_tail(buffer);
     if (!lazily)
-        TRY(merge_runs(state, error));
+        TRY(merge_runs(runs, error));
     return save_manifest(buffer, error);
 }
 
@@ -184,28 +173,28 @@ static int purge_entry(void *context, Entry *entry, bool *keep) {
     const uint8_t *body = entry->body.data;
     Row row;
     TRY(purge->filter(purge->context, entry, keep));
-    if (*keep && !row_decode(entry, &row))
-        return SQLITE_CORRUPT_VTAB;
-    if (*keep) {
-        run_count_row(&purge->left, &row);
-        if (entry->body.data != body)
-            purge->removed =
-                hash_bytes(entry->body, hash_integer((uint64_t)entry->at.id, purge->removed));
-    } else {
+    if (!*keep) {
         purge->removed = hash_integer((uint64_t)entry->at.id, purge->removed);
         purge->latest = entry->at.time > purge->latest ? entry->at.time : purge->latest;
+        return SQLITE_OK;
     }
+    if (!row_decode(entry, &row))
+        return SQLITE_CORRUPT_VTAB;
+    run_count_row(&purge->left, &row);
+    if (entry->body.data != body)
+        purge->removed =
+            hash_bytes(entry->body, hash_integer((uint64_t)entry->at.id, purge->removed));
     return SQLITE_OK;
 }
 
 /* `latest` is the greatest time that goes. If that has not expired, the past is being rewritten. */
 static int replace_run(Buffer *buffer, size_t index, Run run, int64_t latest, char **error) {
     bool extended;
-    TRY(extend_segments(buffer->state, latest >= buffer->head->line, &extended, error));
-    state_close_readings(buffer->state);
+    TRY(extend_segments(buffer->runs, latest >= buffer->head->line, &extended, error));
+    runs_close_readings(buffer->runs);
     manifest_replace(&buffer->manifest, index, 1, run);
     if (extended)
-        TRY(save_segments(buffer->state, error));
+        TRY(save_segments(buffer->runs, error));
     return save_manifest(buffer, error);
 }
 
@@ -334,15 +323,15 @@ static int erase_everywhere(Erasure *erasure, char **error) {
 /* The segments list the results of expired rows, and an erased row has none, so they still hold. */
 int buffer_erase(Buffer *buffer, Head *head, const Sortables *ids, RowVisitor visit, void *context,
                  char **error) {
-    BufferState *state = buffer->state;
+    Runs *runs = buffer->runs;
     Erasure erasure = {buffer, ids->items, ids->items + ids->count, visit, .context = context};
-    TRY(state_load_segments(state, error));
+    TRY(runs_load_segments(runs, error));
     bool had_segments =
-        state->segments.count && segments_are_current(&state->segments, &buffer->manifest, head);
+        runs->segments.count && segments_are_current(&runs->segments, &buffer->manifest, head);
     head->erasures++;
-    state_close_readings(state);
-    runs_forget_deleted(&state->runs);
+    runs_close_readings(runs);
+    runs_forget_deleted(runs);
     TRY(erase_everywhere(&erasure, error));
     TRY(buffer_recount(buffer, error));
-    return had_segments ? save_segments(state, error) : SQLITE_OK;
+    return had_segments ? save_segments(runs, error) : SQLITE_OK;
 }

@@ -42,11 +42,6 @@ static Position walk_end(const Walk *walk) {
     return walk->backward ? start_of(INT64_MIN) : end_of(INT64_MAX);
 }
 
-/* The first position after this one. */
-static Position walk_step(const Walk *walk, Position at) {
-    return (Position){at.time, at.id + (walk->backward ? -1 : 1)};
-}
-
 static const Row *tail_row(const Walk *walk, size_t match) {
     return &walk->index->tail->items[walk->tail.items[match]];
 }
@@ -68,7 +63,7 @@ OUT_OF_LINE static int enter_lane(Walk *walk, Lane *lane, Position from, char **
     int rc = SQLITE_OK, attempts = 0;
     while (lane->run &&
            (rc = run_find(&lane->reader, (Spot){walk->hash, from})) == SQLITE_NOTFOUND) {
-        TRY(build_missing(walk->runs, walk->index, lane->run, NULL, &attempts, error));
+        TRY(build_missing(walk->index, lane->run, &attempts, error));
         lane->stored = *lane->run;
         lane->reader.name = index_part(walk->index, lane->run, walk->section, 0);
     }
@@ -83,25 +78,22 @@ OUT_OF_LINE static int enter_lane(Walk *walk, Lane *lane, Position from, char **
 
 /* Makes a lane that is not done either open or done. */
 static int walk_open(Walk *walk, Lane *lane, char **error) {
-    bool backward = walk->backward;
     if (lane->state == LANE_WAITING)
         TRY(enter_lane(walk, lane, lane->next, error));
-    while (at_edge(walk, lane)) {
-        Spot edge = backward ? lane->reader.first : lane->reader.last;
-        if (!lane->run || edge.hash != walk->hash ||
-            edge.at.id == (backward ? INT64_MIN : INT64_MAX)) {
+    for (Position from; at_edge(walk, lane);) {
+        if (!lane->run || !run_goes_on(&lane->reader, walk->backward, &from)) {
             lane->state = LANE_DONE;
             return SQLITE_OK;
         }
-        TRY(enter_lane(walk, lane, walk_step(walk, edge.at), error));
+        TRY(enter_lane(walk, lane, from, error));
     }
     lane->state = LANE_OPEN;
-    lane->next = lane_position(walk, lane, lane->gap - backward);
+    lane->next = lane_position(walk, lane, lane->gap - walk->backward);
     return SQLITE_OK;
 }
 
 static int make_lanes(Walk *walk) {
-    const Manifest *manifest = walk->runs->manifest;
+    const Manifest *manifest = walk->index->runs->manifest;
     size_t count = 1;
     for (size_t i = 0; i < manifest->count; i++)
         count += index_has_part(walk->index, &manifest->items[i], walk->section);
@@ -110,11 +102,11 @@ static int make_lanes(Walk *walk) {
         const Run *run = &manifest->items[i];
         if (!index_has_part(walk->index, run, walk->section))
             continue;
-        Run stored = runs_find_stored(walk->runs, run, index_last_part, walk->index);
-        PartName part = index_part(walk->index, &stored, walk->section, 0);
+        Run stored = runs_find_stored(walk->index->runs, run, index_last_part, walk->index);
+        Lane *lane = &walk->lanes.items[walk->lanes.count++];
+        *lane = (Lane){run, stored, .reader = index_reader(walk->index, &stored, walk->section)};
+        lane->reader.lazy = true;
         walk->has_leftovers |= stored.name != run->name;
-        walk->lanes.items[walk->lanes.count++] =
-            (Lane){run, stored, .reader = {&walk->runs->store, part, .lazy = true}};
     }
     walk->lanes.items[walk->lanes.count++] = (Lane){0};
     return SQLITE_OK;
@@ -135,10 +127,8 @@ static void start_run_lane(const Walk *walk, Lane *lane, const Scan *scan, bool 
 
 static int start_tail_lane(Walk *walk, Lane *lane, const Scan *scan) {
     walk->tail = (TailMatches){0};
-    if (scan->last_id > walk->runs->manifest->covered) {
-        TRY(index_catch_up(walk->index));
-        TRY(tail_index_find(&walk->index->tail_indexes[walk->section], walk->hash, &walk->tail));
-    }
+    if (scan->last_id > walk->index->runs->manifest->covered)
+        TRY(index_search_tail(walk->index, walk->section, walk->hash, &walk->tail));
     lane->state = walk->tail.count ? LANE_WAITING : LANE_DONE;
     lane->next = scan->from;
     lane->skip_from = walk_end(walk);
@@ -217,7 +207,7 @@ static int read_lane(const Walk *walk, Lane *lane, size_t index, Row *out, char 
         *out = section_is_bare(walk->section) ? (Row){.at = row->at} : *row;
     } else if (rc != SQLITE_OK ||
                !section_decode(walk->section, &lane->reader.entries.items[index], out)) {
-        return runs_damaged(walk->runs, "a row cannot be read", error);
+        return runs_damaged(walk->index->runs, "a row cannot be read", error);
     }
     out->hash = walk->hash;
     return SQLITE_OK;
@@ -272,8 +262,8 @@ static void walk_close(Walk *walk) {
 
 /* ---- Readings -------------------------------------------------------------------------------- */
 
-Reading reading_of(Runs *runs, Index *index, Section section) {
-    Walk rows = {.runs = runs, .index = index, .section = section, .finished = true};
+Reading reading_of(Index *index, Section section) {
+    Walk rows = {.index = index, .section = section, .finished = true};
     Walk corrections = rows;
     corrections.section = SECTION_CORRECTIONS;
     return (Reading){.rows = rows, .corrections = corrections};
@@ -300,11 +290,10 @@ static bool reading_same_key(const Reading *reading, Slice a, Slice b) {
 }
 
 static bool is_hidden(const Reading *reading, const Row *row) {
-    const Runs *runs = reading->rows.runs;
     int64_t through = reading->wanted.deleted_through;
     return ((reading->rows.has_leftovers || reading->corrections.has_leftovers) &&
-            runs_have_leftover(runs, row_place(row), row_place(row))) ||
-           (through && runs_have_deleted(runs, row_target(row), through));
+            runs_have_leftover(reading->rows.index->runs, row_place(row), row_place(row))) ||
+           (through && runs_have_deleted(reading->rows.index->runs, row_target(row), through));
 }
 
 static bool is_wanted(const Reading *reading, const Row *row) {
@@ -434,7 +423,7 @@ int reading_next(Reading *reading, const Row **out, char **error) {
             *out = is_wanted(reading, &reading->row) ? &reading->row : NULL;
         }
         if (!*out)
-            TRY(runs_count_work(reading->rows.runs, error));
+            TRY(runs_count_work(reading->rows.index->runs, error));
     }
     return SQLITE_OK;
 }
@@ -502,7 +491,7 @@ static int take_if_allowed(SkipAttempt *attempt, const TreeNode *node) {
                    node->last_id <= attempt->reading->scan.last_id &&
                    !walk_precedes(attempt->walk, attempt->bound, last) &&
                    !(attempt->lane->stored.name != attempt->lane->run->name &&
-                     runs_have_leftover(attempt->walk->runs, node->first, node->last));
+                     runs_have_leftover(attempt->walk->index->runs, node->first, node->last));
     if (allowed)
         TRY(is_alone_until(attempt, last, &allowed));
     if (!allowed)
@@ -511,7 +500,7 @@ static int take_if_allowed(SkipAttempt *attempt, const TreeNode *node) {
     skip->last = last;
     skip->partial = node->partial;
     attempt->lane->state = LANE_WAITING;
-    attempt->lane->next = walk_step(attempt->walk, last);
+    attempt->lane->next = position_after(last, attempt->walk->backward);
     return SQLITE_OK;
 }
 
@@ -531,9 +520,15 @@ static size_t find_node(const SkipAttempt *attempt, const TreePage *page) {
 ** Goes down from the root to the biggest node that can be taken. If there is none, it has learnt
 ** where the lane's next row is, or that there is none, or how far rows must be read one by one.
 */
-static int descend_tree(SkipAttempt *attempt, TreePage page) {
+static int descend_tree(SkipAttempt *attempt) {
     const Walk *walk = attempt->walk;
     Lane *lane = attempt->lane;
+    TreePage page;
+    TRY(run_tree_root(&attempt->tree, &page));
+    if (page.count == 0) {
+        lane->skip_from = walk_end(walk);
+        return SQLITE_OK;
+    }
     for (;;) {
         size_t index = find_node(attempt, &page);
         if (index == page.count) {
@@ -552,11 +547,10 @@ static int descend_tree(SkipAttempt *attempt, TreePage page) {
         if (attempt->skip->rows)
             return SQLITE_OK;
         if (page.level == 0) {
-            lane->skip_from = walk_step(walk, far_end(walk, &node));
+            lane->skip_from = position_after(far_end(walk, &node), walk->backward);
             return SQLITE_OK;
         }
-        TreePage parent = page;
-        TRY(run_tree_children(&attempt->tree, &parent, index, &page));
+        TRY(run_tree_descend(&attempt->tree, &page, index));
     }
 }
 
@@ -576,49 +570,39 @@ static int consider_tree(SkipAttempt *attempt) {
     const Walk *walk = attempt->walk;
     Lane *lane = attempt->lane;
     const RunReader *reader = &lane->reader;
-    TreeStore *store = attempt->tree.store;
+    TreeStore *store = &walk->index->runs->trees;
     size_t count = reader->entries.count;
     bool all_here = reader->first.hash != walk->hash && reader->last.hash != walk->hash;
     if (all_here && count < TREE_LEAST_ROWS) {
         lane->skip_from = walk_end(walk);
         return SQLITE_OK;
     }
-    int64_t price = lane->run->rows / (tree_store_lasts(store) ? LASTING_PAYBACK : PASSING_PAYBACK);
+    int64_t price =
+        lane->run->rows / (trees_last(walk->index->runs) ? LASTING_PAYBACK : PASSING_PAYBACK);
     if ((double)store->rows_read + rows_ahead(attempt) < (double)price) {
         store->rows_read += (int64_t)count;
-        lane->skip_from = walk_step(walk, reader->entries.items[walk->backward ? 0 : count - 1].at);
+        lane->skip_from = position_after(reader->entries.items[walk->backward ? 0 : count - 1].at,
+                                         walk->backward);
         return SQLITE_OK;
     }
     store->rows_read -= price < store->rows_read ? price : store->rows_read;
     lane->tree = TREE_BUILT;
-    int rc = run_tree_build(&attempt->tree, attempt->error);
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
-}
-
-static int use_tree(SkipAttempt *attempt) {
-    TreePage root;
-    TRY(run_tree_root(&attempt->tree, &root));
-    if (root.count)
-        return descend_tree(attempt, root);
-    attempt->lane->skip_from = walk_end(attempt->walk);
-    return SQLITE_OK;
+    return unless_lost(run_tree_build(&attempt->tree, attempt->error));
 }
 
 /* Each call skips, or moves the lane or its `skip_from` on, or comes a step nearer to a tree. */
-OUT_OF_LINE static int try_lane(Reading *reading, TreeStore *store, Lane *lane, Skip *skip,
-                                char **error) {
+OUT_OF_LINE static int try_lane(Reading *reading, Lane *lane, Skip *skip, char **error) {
     Walk *walk = &reading->rows;
     Position bound = walk_precedes(walk, skip->bound, reading->end) ? skip->bound : reading->end;
-    RunTree tree =
-        run_tree(store, walk->index, &lane->stored, reading->wanted.key, skip->aggregator);
+    RunTree tree = run_tree(walk->index, &lane->stored, reading->wanted.key, skip->aggregator);
     SkipAttempt attempt = {reading, walk, lane, skip, bound, tree, error};
     if (lane->tree == TREE_UNSOUGHT) {
         lane->tree = TREE_SOUGHT;
-        tree_store_trim(store);
+        trees_trim(walk->index->runs);
     }
     if (lane->tree == TREE_MISSING)
         return lane->state == LANE_OPEN ? consider_tree(&attempt) : walk_open(walk, lane, error);
-    int rc = use_tree(&attempt);
+    int rc = descend_tree(&attempt);
     if (rc != SQLITE_NOTFOUND)
         return rc;
     /* A tree is made at most once in a scan. */
@@ -629,7 +613,7 @@ OUT_OF_LINE static int try_lane(Reading *reading, TreeStore *store, Lane *lane, 
     return SQLITE_OK;
 }
 
-int skip_rows(Reading *reading, TreeStore *store, Skip *skip, char **error) {
+int reading_skip(Reading *reading, Skip *skip, char **error) {
     Walk *walk = &reading->rows;
     for (skip->rows = 0; skip->rows == 0 && !reading->scan.raw;) {
         Lane *lane;
@@ -638,7 +622,7 @@ int skip_rows(Reading *reading, TreeStore *store, Skip *skip, char **error) {
             walk_precedes(walk, reading->end, lane->next))
             break;
         if (lane->run && !walk_precedes(walk, lane->next, lane->skip_from))
-            TRY(try_lane(reading, store, lane, skip, error));
+            TRY(try_lane(reading, lane, skip, error));
         else if (lane->state == LANE_OPEN)
             break;
         else

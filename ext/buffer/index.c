@@ -39,29 +39,22 @@ int section_sort(Section section, Sortable *rows, size_t count) {
     return rows_sort_by_time(rows, count);
 }
 
-static int make_bucket(TailIndex *index, uint64_t hash, TailBucket **out) {
-    TailBucket *bucket = arena_object(&index->arena, sizeof *bucket);
-    if (!bucket)
-        return SQLITE_NOMEM;
-    bucket->node.hash = hash;
-    bucket->items = &bucket->only;
-    bucket->capacity = 1;
-    *out = bucket;
-    return map_add(&index->buckets, &bucket->node);
-}
-
-static int add_to_bucket(TailIndex *index, uint64_t hash) {
-    TailBucket *bucket = map_first(&index->buckets, hash);
-    if (!bucket)
-        TRY(make_bucket(index, hash, &bucket));
+static int add_to_bucket(TailIndex *tail, uint64_t hash) {
+    TailBucket *bucket = map_first(&tail->buckets, hash);
+    if (!bucket) {
+        if (!(bucket = arena_object(&tail->arena, sizeof *bucket)))
+            return SQLITE_NOMEM;
+        *bucket = (TailBucket){.node.hash = hash, .items = &bucket->only, .capacity = 1};
+        TRY(map_add(&tail->buckets, &bucket->node));
+    }
     if (bucket->count == bucket->capacity) {
-        uint32_t *items = arena_object(&index->arena, 2 * sizeof *items * bucket->count);
+        uint32_t *items = arena_object(&tail->arena, 2 * sizeof *items * bucket->count);
         if (!items)
             return SQLITE_NOMEM;
         bucket->items = memcpy(items, bucket->items, sizeof *items * bucket->count);
         bucket->capacity *= 2;
     }
-    bucket->items[bucket->count++] = (uint32_t)index->indexed;
+    bucket->items[bucket->count++] = (uint32_t)tail->indexed;
     return SQLITE_OK;
 }
 
@@ -70,12 +63,11 @@ static bool stands_before(const Row *a, const Row *b) {
 }
 
 /* Sorts the new items, and merges them in from the back: cheap when few are late. */
-static int sort_bucket(const TailIndex *index, TailBucket *bucket, Sortables *fresh) {
-    const Row *rows = index->rows->items;
+static int sort_bucket(const Row *rows, Section section, TailBucket *bucket, Sortables *fresh) {
     uint32_t *items = bucket->items;
     for (uint32_t i = bucket->sorted; i < bucket->count; i++)
         TRY(array_push(fresh, (Sortable){0, &rows[items[i]]}));
-    TRY(section_sort(index->section, fresh->items, fresh->count));
+    TRY(section_sort(section, fresh->items, fresh->count));
     for (size_t old = bucket->sorted, left = fresh->count; left > 0; left--) {
         const Row *row = sorted_row(&fresh->items[left - 1]);
         size_t staying = 0;
@@ -88,12 +80,14 @@ static int sort_bucket(const TailIndex *index, TailBucket *bucket, Sortables *fr
     return SQLITE_OK;
 }
 
-int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out) {
-    const Row *rows = index->rows->items;
-    for (uint64_t filed; index->indexed < index->rows->count; index->indexed++)
-        if (section_hash(index->def, index->section, &rows[index->indexed], &filed))
-            TRY(add_to_bucket(index, filed));
-    TailBucket *bucket = map_first(&index->buckets, hash);
+int index_search_tail(Index *index, Section section, uint64_t hash, TailMatches *out) {
+    TRY(index_catch_up(index));
+    TailIndex *tail = &index->tail_indexes[section];
+    const Row *rows = index->tail->items;
+    for (uint64_t filed; tail->indexed < index->tail->count; tail->indexed++)
+        if (section_hash(index->def, section, &rows[tail->indexed], &filed))
+            TRY(add_to_bucket(tail, filed));
+    TailBucket *bucket = map_first(&tail->buckets, hash);
     *out = bucket ? (TailMatches){bucket->items, bucket->count} : (TailMatches){0};
     if (!bucket)
         return SQLITE_OK;
@@ -105,15 +99,15 @@ int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out) {
     if (bucket->sorted == bucket->count)
         return SQLITE_OK;
     Sortables fresh = {0};
-    int rc = sort_bucket(index, bucket, &fresh);
+    int rc = sort_bucket(rows, section, bucket, &fresh);
     array_free(&fresh);
     return rc;
 }
 
-static TailBucket *bucket_of_row(const TailIndex *index, size_t row) {
+static TailBucket *bucket_of_row(const Index *index, Section section, size_t row) {
     uint64_t hash;
-    bool filed = section_hash(index->def, index->section, &index->rows->items[row], &hash);
-    return filed ? map_first(&index->buckets, hash) : NULL;
+    bool filed = section_hash(index->def, section, &index->tail->items[row], &hash);
+    return filed ? map_first(&index->tail_indexes[section].buckets, hash) : NULL;
 }
 
 /* The newest rows are usually last in order too, so the search starts from the back. */
@@ -131,100 +125,52 @@ static void cut_bucket(TailBucket *bucket, size_t count) {
     bucket->count = to;
 }
 
-/* It can be used again. */
-static void tail_index_free(TailIndex *index) {
-    map_free(&index->buckets, NULL);
-    arena_free(&index->arena);
-    index->indexed = 0;
-}
-
 /* Forgets all but the first `count` rows. Call it while the others are still there. */
-static void tail_index_truncate(TailIndex *index, size_t count) {
-    if (count >= index->indexed)
+static void truncate_section(Index *index, Section section, size_t count) {
+    TailIndex *tail = &index->tail_indexes[section];
+    if (count > 0 && count >= tail->indexed)
         return;
-    if (count < index->indexed / 2 || index->buckets.count > 2 * count + SPARE_BUCKETS ||
-        index->arena.used > 4 * sizeof(TailBucket) * (count + SPARE_BUCKETS)) {
-        tail_index_free(index);
+    if (count == 0 || count < tail->indexed / 2 ||
+        tail->buckets.count > 2 * count + SPARE_BUCKETS ||
+        tail->arena.used > 4 * sizeof(TailBucket) * (count + SPARE_BUCKETS)) {
+        map_free(&tail->buckets, NULL);
+        arena_free(&tail->arena);
+        tail->indexed = 0;
         return;
     }
     TailBucket *bucket;
-    for (size_t row = count; row < index->indexed; row++)
-        if ((bucket = bucket_of_row(index, row)))
+    for (size_t row = count; row < tail->indexed; row++)
+        if ((bucket = bucket_of_row(index, section, row)))
             bucket->leaving++;
-    for (size_t row = count; row < index->indexed; row++)
-        if ((bucket = bucket_of_row(index, row)))
+    for (size_t row = count; row < tail->indexed; row++)
+        if ((bucket = bucket_of_row(index, section, row)))
             cut_bucket(bucket, count);
-    index->indexed = count;
+    tail->indexed = count;
 }
 
 /* ---- Indexes --------------------------------------------------------------------------------- */
 
-/* The name of the index that has only SECTION_TIMES. */
-enum { INDEX_OF_TIMES = 2 };
-
-uint64_t index_name(const StreamDef *stream, const StreamDef *keyed) {
-    if (!keyed)
-        return INDEX_OF_TIMES;
-    if (stream_def_same_key(stream, keyed))
-        return 0;
-    uint64_t name = 1;
-    for (const Column *column = keyed->columns; column < keyed->columns + keyed->key_count;
-         column++)
-        name = hash_integer((uint64_t)column->position << 8 | column->collation, name);
-    return name | 1;
-}
-
-int index_init(Index *index, const StreamDef *stream, const StreamDef *keyed, const Rows *tail) {
-    *index = (Index){.stream = stream, .name = index_name(stream, keyed), .stream_tail = tail};
-    bool rekeyed = keyed && index->name;
-    index->def = rekeyed ? &index->rekeyed : stream;
-    index->tail = rekeyed ? &index->rekeyed_tail : tail;
-    index->sections = keyed ? 1 << SECTION_ROWS | 1 << SECTION_CORRECTIONS : 1 << SECTION_TIMES;
-    if (!index->name && stream->unique_count)
-        index->sections |= 1 << SECTION_UNIQUE;
-    for (int section = 0; section < SECTION_COUNT; section++)
-        index->tail_indexes[section] =
-            (TailIndex){.def = index->def, .section = (Section)section, .rows = index->tail};
-    if (!rekeyed)
-        return SQLITE_OK;
-    Arena arena = {0};
-    int rc = stream_def_rekey_like(stream, keyed, &arena, &index->rekeyed);
-    index->rekeyed.arena = arena;
-    return rc;
-}
-
-void index_free(Index *index) {
-    for (int section = 0; section < SECTION_COUNT; section++)
-        tail_index_free(&index->tail_indexes[section]);
-    rows_free(&index->rekeyed_tail);
-    arena_free(&index->rekeyed.arena);
-}
-
 int index_rekey(const Index *index, const Rows *rows, size_t *taken, Rows *out) {
     for (bool added; *taken < rows->count; ++*taken)
-        TRY(rows_add_rekeyed(out, index->stream, index->def, &rows->items[*taken], &added));
+        TRY(rows_add_rekeyed(out, index->runs->log->def, index->def, &rows->items[*taken], &added));
     return SQLITE_OK;
 }
 
 int index_catch_up(Index *index) {
     return index_is_rekeyed(index)
-               ? index_rekey(index, index->stream_tail, &index->taken, &index->rekeyed_tail)
+               ? index_rekey(index, index->runs->tail, &index->taken, &index->rekeyed_tail)
                : SQLITE_OK;
 }
 
 void index_truncate(Index *index, size_t count) {
     const Rows *tail = index->tail;
     size_t kept = count;
-    if (index_is_rekeyed(index) && count >= index->taken)
+    if (index_is_rekeyed(index) && count > 0 && count >= index->taken)
         return;
     if (index_is_rekeyed(index) && count > 0)
-        kept = rows_find(tail->items, tail->count, index->stream_tail->items[count].at.id);
-    for (int section = 0; section < SECTION_COUNT; section++) {
-        if (kept)
-            tail_index_truncate(&index->tail_indexes[section], kept);
-        else
-            tail_index_free(&index->tail_indexes[section]);
-    }
+        kept = rows_find(tail->items, tail->count, index->runs->tail->items[count].at.id);
+    for (Section section = 0; section < SECTION_COUNT; section++)
+        truncate_section(index, section, kept);
     if (kept)
         rows_truncate(&index->rekeyed_tail, kept);
     else
@@ -243,17 +189,9 @@ PartName index_part(const Index *index, const Run *run, Section section, size_t 
     return (PartName){hash_integer(run->name, name), part_owner(run->name, PART_INDEX), 0};
 }
 
-/* A correction stands at its target's position, so its own rowid goes before its body. */
-int section_encode(Section section, const Row *row, Bytes *room, Entry *out) {
-    if (section != SECTION_CORRECTIONS) {
-        *out = section == SECTION_ROWS ? row_entry(row) : (Entry){.at = row->at};
-        return SQLITE_OK;
-    }
-    room->count = 0;
-    uint8_t *at = bytes_room(room, MAX_VARINT + (size_t)row->size);
-    if (!at)
-        return SQLITE_NOMEM;
-    bytes_end(room, put_slice(put_varint(at, (uint64_t)row->at.id), row_entry(row).body));
-    *out = (Entry){row_place(row), bytes_slice(room)};
-    return SQLITE_OK;
+PartName index_last_part(const void *index, const Run *run) {
+    Section last = SECTION_COUNT - 1;
+    while (!index_has_part(index, run, last))
+        last--;
+    return index_part(index, run, last, 0);
 }

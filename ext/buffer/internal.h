@@ -1,5 +1,5 @@
 /*
-** What the files of buffer/ share, from the bottom up.
+** What the files of buffer/ share: first the structures, and then each file's functions.
 **
 ** An *index* is the log's entries under one key. It sorts them into *sections*, and for each run
 ** each section is stored as one *part*, which is a sorted list of blocks. A *spot* is a place in a
@@ -10,161 +10,12 @@
 #include "buffer/buffer.h"
 #include "kv/kv.h"
 
-/* ---- index.c: the tail by hash --------------------------------------------------------------- */
+typedef struct Runs Runs;
+typedef struct Index Index;
 
-/* Finds the tail's rows by a hash, in range order. It is brought up to date only when asked. */
-
-/* The hash that a section files the entry under. False if the section leaves the entry out. */
-bool section_hash(const StreamDef *def, Section section, const Row *row, uint64_t *out);
-
-/* Puts entries of one section and hash, which are in rowid order, in the section's order. */
-int section_sort(Section section, Sortable *rows, size_t count);
-
-typedef struct {
-    const StreamDef *def;
-    Section section;
-    const Rows *rows;
-
-    Map buckets;
-    Arena arena;
-    size_t indexed; /* how many of the rows */
-} TailIndex;
-
-/* Indexes into the rows. */
-typedef struct {
-    const uint32_t *items;
-    size_t count;
-} TailMatches;
-
-int tail_index_find(TailIndex *index, uint64_t hash, TailMatches *out);
-
-/* ---- index.c: indexes ------------------------------------------------------------------------ */
-
-/*
-** An index is the log's entries under one key: the stream's own, or a view's. It has parts beside
-** each run, and covers the tail in memory. Under a view's key, its entries are encoded anew.
-*/
-
-/* It must not move. */
-typedef struct {
-    const StreamDef *stream;
-    const StreamDef *def; /* of its records: `stream` or `rekeyed` */
-    uint64_t name;        /* 0 for the stream's own key */
-    unsigned sections;    /* a bit for each that it has */
-    const Rows *stream_tail;
-    const Rows *tail; /* `stream_tail` or `rekeyed_tail` */
-    TailIndex tail_indexes[SECTION_COUNT];
-
-    StreamDef rekeyed;
-    Rows rekeyed_tail;
-    size_t taken; /* how many rows of the stream's tail that covers */
-} Index;
-
-static inline bool index_is_rekeyed(const Index *index) {
-    return index->def == &index->rekeyed;
-}
-
-/* The name of the index that has the key of `keyed`, or if that is NULL, of times. */
-uint64_t index_name(const StreamDef *stream, const StreamDef *keyed);
-
-/* Nothing of `keyed` is kept. Call index_free() even if this fails. */
-int index_init(Index *index, const StreamDef *stream, const StreamDef *keyed, const Rows *tail);
-void index_free(Index *index);
-
-/* Brings `tail` up to date with the stream's. */
-int index_catch_up(Index *index);
-
-/* Forgets the stream's tail from this row on. Call it while those rows are still there. */
-void index_truncate(Index *index, size_t count);
-
-/* Adds rows of the stream to `out`, in the encoding of an index on another key. */
-int index_rekey(const Index *index, const Rows *rows, size_t *taken, Rows *out);
-
-/* False if the index has no such part for the run. */
-bool index_has_part(const Index *index, const Run *run, Section section);
-
-/* `piece` is 0, or numbers one of the pieces from which the part is being rebuilt. */
-PartName index_part(const Index *index, const Run *run, Section section, size_t piece);
-
-/* A row as a section stores it. The body may be put in `room`. */
-int section_encode(Section section, const Row *row, Bytes *room, Entry *out);
-
-/* ---- run.c: the runs of a stream ------------------------------------------------------------- */
-
-/* Their list, the log that they come from, and the store that holds them. */
-typedef struct {
-    Log *log;
-    const Head *head;
-    Manifest *manifest;
-    const Rows *tail;
-    BlockStore store;
-    Sortables leftovers; /* the manifest's, under their times and in range order */
-
-    /* The rows that have been deleted but not erased, as far as a replay has needed them. */
-    Map deleted;
-    Arena deleted_room;
-    int64_t deleted_through;
-
-    /* Room to build runs in. It is kept through a transaction, which saves page faults. */
-    Sortables sorted;
-    Bytes batch, body, packed;
-    Arena scratch;
-
-    sqlite3_stmt *poll;
-    size_t unpolled; /* entries worked through since it was last run */
-} Runs;
-
-/* Call before writing. It gives the file another chance, if the last write went to memory. */
-int runs_prepare(Runs *runs, char **error);
-
-OUT_OF_LINE int runs_poll(Runs *runs, char **error);
-
-/* Call for each entry of a long job. It fails if the host has interrupted the statement. */
-static inline int runs_count_work(Runs *runs, char **error) {
-    return ++runs->unpolled < POLL_ROWS ? SQLITE_OK : runs_poll(runs, error);
-}
-
-/* Call when the manifest has changed. */
-int runs_sort_leftovers(Runs *runs);
-
-/* True if a leftover lies from one position to the other. */
-bool runs_have_leftover(const Runs *runs, Position first, Position last);
-
-/* The run under a name that the store has a part for, given how to name that; or else as it is. */
-typedef PartName (*PartNamer)(const void *context, const Run *run);
-Run runs_find_stored(Runs *runs, const Run *run, PartNamer namer, const void *context);
-
-/* A PartNamer for an Index. Its parts are written in order, so the last stands for them all. */
-PartName index_last_part(const void *index, const Run *run);
-
-/*
-** Brings `deleted` up to this rowid; says whether it has a row, deleted by a rowid; and empties
-** it.
-*/
-int runs_list_deleted(Runs *runs, int64_t through, char **error);
-bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through);
-void runs_forget_deleted(Runs *runs);
-
-int runs_read_deletes(Runs *runs, LogRange *range, Rows *out, char **error);
-
-/* Frees the room in which runs were built. */
-void runs_rest(Runs *runs);
-
-void runs_free(Runs *runs);
-
-/* Calls `visit` with every entry of a part, and its hash. SQLITE_NOTFOUND if it is missing. */
-typedef void (*PartVisitor)(void *context, uint64_t hash, const Entry *entry);
-int runs_visit_part(Runs *runs, PartName part, PartVisitor visit, void *context, char **error);
-
-/* Fails with SQLITE_CORRUPT_VTAB. */
-static inline int runs_damaged(const Runs *runs, const char *what, char **error) {
-    return shadow_damaged(&runs->log->shadow, what, error);
-}
-
-/* ---- run.c: reading a part ------------------------------------------------------------------- */
+/* ---- The state of a scan --------------------------------------------------------------------- */
 
 /* Reads one part, a block at a time. Any call may find the part missing. */
-
 typedef struct {
     BlockStore *store;
     PartName name;
@@ -186,158 +37,11 @@ typedef struct {
     bool lacks_bodies; /* and that has yet to give them all */
 } RunReader;
 
-static inline RunReader run_reader(BlockStore *store, PartName name) {
-    return (RunReader){.store = store, .name = name};
-}
-
-/* Lists in `entries` those with the spot's hash, from `first` to `last` around the spot. */
-int run_find(RunReader *reader, Spot spot);
-
-/* Gives one of `entries` its body, while the reader `lacks_bodies`. */
-int run_unpack(RunReader *reader, size_t index);
-
-/* Every entry in order, from a fresh reader; its hash is `reader->hash`. The last has rowid 0. */
-int run_next(RunReader *reader, Entry *out);
-
-void run_reader_free(RunReader *reader);
-
-/* ---- run.c: writing a part ------------------------------------------------------------------- */
-
+/* Indexes into an index's tail. */
 typedef struct {
-    BlockStore *store;
-    PartName name;
-    const Collector *collector; /* for the first write, or NULL */
-    Bytes *batch;               /* borrowed */
-    bool in_block;
-    size_t block, group; /* where the open ones start in the batch; a group has one hash */
-    Spot first, last;    /* the open block's first spot, and the last entry's */
-} RunWriter;
-
-static inline RunWriter run_writer(BlockStore *store, Bytes *batch, const Collector *collector) {
-    batch->count = 0;
-    return (RunWriter){.store = store, .collector = collector, .batch = batch};
-}
-
-static inline void run_start_part(RunWriter *writer, PartName name) {
-    writer->name = name;
-    writer->first = writer->last = FIRST_SPOT;
-}
-
-/* Entries may share a spot, and then they share a block. */
-int run_add(RunWriter *writer, uint64_t hash, const Entry *entry);
-
-/* The bytes that are left for a group in the open block; and the way to start another. */
-size_t run_room(const RunWriter *writer);
-int run_next_block(RunWriter *writer);
-
-/* Adds packed rows, of which this is the last. There must be room for them. */
-int run_add_packed(RunWriter *writer, Spot last, Slice packed);
-
-int run_end_part(RunWriter *writer);
-
-/* Stores the finished blocks. Call it after the last part. */
-int run_store_blocks(RunWriter *writer);
-
-/* ---- build.c: building parts ----------------------------------------------------------------- */
-
-/*
-** These write an index's parts for a run. Call runs_prepare() first. They return SQLITE_NOTFOUND if
-** the store could not take or give a block.
-*/
-int build_from_tail(Runs *runs, Index *index, const Run *run, const Collector *collector,
-                    char **error);
-int build_from_runs(Runs *runs, const Index *index, const Run *run, const Run *sources,
-                    size_t count, char **error);
-int build_from_log(Runs *runs, const Index *index, const Run *run, char **error);
-
-/* Stands in for the log: it does as log_read() does, in the index's encoding. */
-typedef struct LogReader LogReader;
-struct LogReader {
-    int (*read)(LogReader *self, LogRange *range, Rows *out, char **error);
-};
-
-/*
-** Call before building a part that was found missing. *attempts starts at 0 and counts the calls
-** for one read: later ones build in memory, where no one else can delete it, and the last gives up.
-*/
-int runs_prepare_rebuild(Runs *runs, int *attempts, char **error);
-
-/* Does that, and builds the parts from `log`, or if that is NULL, from the stream's own. */
-int build_missing(Runs *runs, const Index *index, const Run *run, LogReader *log, int *attempts,
-                  char **error);
-
-/* ---- tree.c: pages of trees ------------------------------------------------------------------ */
-
-/* A cache of pages, and those that have yet to be written to the file. */
-typedef struct {
-    Runs *runs;
-    int64_t erasures; /* the stream's, when the unsaved pages were made */
-    Map pages;
-    Arena arena;
-    Bytes fetched;
-
-    Bytes unsaved;        /* a batch for the file */
-    int64_t unsaved_rows; /* how many rows went into that */
-    bool refused;         /* the file did not take the last batch */
-    int64_t rows_read;    /* one by one, for want of a tree, less what trees have cost since */
-} TreeStore;
-
-/* True if pages that are made now will outlast the connection, or as long as the runs do. */
-bool tree_store_lasts(const TreeStore *store);
-
-/* Writes the new pages to the file, if they took at least this many rows to make. Runs no SQL. */
-void tree_store_save(TreeStore *store, int64_t least_rows);
-
-/* Empties the cache if it is too big, and gives up saving pages that may know of erased rows. */
-void tree_store_trim(TreeStore *store);
-
-/* Forgets every page that is not in the file. */
-void tree_store_clear(TreeStore *store);
-
-/* Saves first. */
-void tree_store_free(TreeStore *store);
-
-/* ---- tree.c: trees of partial aggregates ----------------------------------------------------- */
-
-/* The tree over one key's rows in one run. */
-typedef struct {
-    TreeStore *store;
-    const Index *index;
-    const Run *run;
-    Key key;
-    Aggregator *aggregator;
-
-    PartName part;
-    uint64_t key_names[2];
-} RunTree;
-
-RunTree run_tree(TreeStore *store, const Index *index, const Run *run, Key key,
-                 Aggregator *aggregator);
-
-typedef struct {
-    Position first, last;
-    int64_t rows;
-    int64_t last_id; /* the greatest of its rowids */
-    Slice partial;
-} TreeNode;
-
-typedef struct {
-    Slice bytes;
-    int level;
-    size_t count;  /* of nodes. A root page with none says that there can be no tree. */
-    int64_t start; /* the number of its first node among those of its level */
-} TreePage;
-
-/* These return SQLITE_NOTFOUND if the page is not there. */
-int run_tree_root(const RunTree *tree, TreePage *out);
-int run_tree_children(const RunTree *tree, const TreePage *page, size_t index, TreePage *out);
-
-TreeNode tree_page_node(const TreePage *page, size_t index);
-
-/* Makes every page. It returns SQLITE_NOTFOUND if the run is missing. */
-int run_tree_build(const RunTree *tree, char **error);
-
-/* ---- cursor.c -------------------------------------------------------------------------------- */
+    const uint32_t *items;
+    size_t count;
+} TailMatches;
 
 typedef enum {
     LANE_WAITING, /* it has not found its place, and has no entry to give before `next` */
@@ -361,7 +65,6 @@ typedef struct {
 
 /* Goes through the entries with one hash in one section of an index, in the order of a scan. */
 typedef struct {
-    Runs *runs;
     Index *index;
     Section section;
     ARRAY(Lane) lanes; /* in rowid order, so the tail's is last */
@@ -383,7 +86,7 @@ typedef struct {
     Key key;
     bool by_hash;            /* every entry with the key's hash, whatever its key */
     bool tail_only;          /* no run has such an entry */
-    int64_t deleted_through; /* as in a BufferCursor; runs_list_deleted() has been called */
+    int64_t deleted_through; /* as in a BufferCursor; buffer_list_deleted() has been called */
 } KeySelection;
 
 /* A scan of one key's entries in an index. */
@@ -400,47 +103,65 @@ typedef struct Reading {
     size_t given;      /* how many of the queue */
 } Reading;
 
-/* The section is any but that of the corrections. */
-Reading reading_of(Runs *runs, Index *index, Section section);
+/* ---- The state of a buffer ------------------------------------------------------------------- */
 
-/* These do as a Source's functions do. */
-int reading_seek(Reading *reading, const KeySelection *wanted, const Scan *scan);
-int reading_next(Reading *reading, const Row **out, char **error);
+/* The tail's entries in one section, by hash. It is brought up to date only when it is read. */
+typedef struct {
+    Map buckets;
+    Arena arena;
+    size_t indexed; /* how many of the tail's rows */
+} TailIndex;
 
-/* Call before the list of runs changes. It frees everything, and the reading can be used again. */
-void reading_close(Reading *reading);
+/* An index has parts beside each run, and covers the tail in memory. It must not move. */
+struct Index {
+    Runs *runs;
+    uint64_t name;     /* 0 for the stream's own key */
+    unsigned sections; /* a bit for each that it has */
+    /* Stands in for log_read(), in an index that is built from something else; or NULL. */
+    int (*read)(const Index *index, LogRange *range, Rows *out, char **error);
 
-/* Does as a Source's `skip` does. */
-int skip_rows(Reading *reading, TreeStore *store, Skip *skip, char **error);
+    Index *next;          /* that this connection keeps up */
+    const StreamDef *def; /* of its records: the stream's, or `rekeyed` */
+    const Rows *tail;     /* the stream's, or `rekeyed_tail` */
+    TailIndex tail_indexes[SECTION_COUNT];
+    Reading reading;
 
-/* ---- unique.c -------------------------------------------------------------------------------- */
+    StreamDef rekeyed; /* Under a view's key, the entries are encoded anew. */
+    Rows rekeyed_tail;
+    size_t taken; /* how many rows of the stream's tail that covers */
+};
+
+/* A cache of the pages of trees, and those that have yet to be written to the file. */
+typedef struct {
+    int64_t erasures; /* the stream's, when the unsaved pages were made */
+    Map pages;
+    Arena arena;
+    Bytes fetched;
+
+    Bytes unsaved;        /* a batch for the file */
+    int64_t unsaved_rows; /* how many rows went into that */
+    bool refused;         /* the file did not take the last batch */
+    int64_t rows_read;    /* one by one, for want of a tree, less what trees have cost since */
+} TreeStore;
 
 /* A Bloom filter of the unique values in the runs. All zero is empty. */
 typedef struct {
-    uint64_t *words;
-    size_t size;
+    uint64_t *items;
+    size_t count;
     size_t values;   /* added so far */
     size_t searches; /* made without it */
 } Filter;
 
-/* Call when the tail has become a run, before it is cleared. */
-void filter_add_tail(Filter *filter, const Runs *runs);
-
-void filter_free(Filter *filter);
-
-/* ---- buffer.c -------------------------------------------------------------------------------- */
-
-/* An index that this connection has used, and so keeps up. */
-typedef struct OpenIndex {
-    struct OpenIndex *next;
-    Index index;
-    Reading reading;
-} OpenIndex;
-
 /* What a buffer keeps to itself. It must not move. */
-typedef struct BufferState {
-    Runs runs;
-    OpenIndex own;    /* on the stream's key. Those on other keys follow it. */
+struct Runs {
+    Log *log;
+    const Head *head;
+    Manifest *manifest;
+    const Rows *tail;
+    BlockStore store;
+    Sortables leftovers; /* the manifest's, under their times and in range order */
+
+    Index own;        /* on the stream's key. Those on other keys follow it. */
     int column_count; /* of the stream, when the others were opened */
     Reading unique;
     Filter filter;
@@ -448,33 +169,247 @@ typedef struct BufferState {
     Segments segments;
     bool segments_loaded;
 
+    /* The rows that have been deleted but not erased, as far as a replay has needed them. */
+    Map deleted;
+    Arena deleted_room;
+    int64_t deleted_through;
+
+    /* Room to build runs in. It is kept through a transaction, which saves page faults. */
+    Sortables sorted;
+    Bytes batch, body, packed;
+    Arena scratch;
+
+    sqlite3_stmt *poll;
+    size_t unpolled; /* entries worked through since it was last run */
+
     ARRAY(uint64_t) committed; /* the runs that others may be reading, and a rollback needs */
     bool swept;                /* the runs of streams that are gone have been deleted */
     bool owes_scrub;           /* the file may have rows that were erased with secure_delete on */
     int64_t restore_after;     /* when to look for lost runs again, in microseconds */
-} BufferState;
+};
 
-/* The first of the open indexes. */
-OpenIndex *state_indexes(BufferState *state);
+/* ---- index.c --------------------------------------------------------------------------------- */
+
+/* The hash that a section files the entry under. False if the section leaves the entry out. */
+bool section_hash(const StreamDef *def, Section section, const Row *row, uint64_t *out);
+
+/* Puts entries of one section and hash, which are in rowid order, in the section's order. */
+int section_sort(Section section, Sortable *rows, size_t count);
+
+static inline bool index_is_rekeyed(const Index *index) {
+    return index->def == &index->rekeyed;
+}
+
+/* Adds rows of the stream to `out`, in the encoding of an index on another key. */
+int index_rekey(const Index *index, const Rows *rows, size_t *taken, Rows *out);
+
+/* Brings `tail` up to date with the stream's. */
+int index_catch_up(Index *index);
+
+/* Does that, and finds the tail's entries with this hash, in range order. */
+int index_search_tail(Index *index, Section section, uint64_t hash, TailMatches *out);
+
+/* Forgets the stream's tail from this row on. Call it while those rows are still there. */
+void index_truncate(Index *index, size_t count);
+
+/* False if the index has no such part for the run. */
+bool index_has_part(const Index *index, const Run *run, Section section);
+
+/* `piece` is 0, or numbers one of the pieces from which the part is being rebuilt. */
+PartName index_part(const Index *index, const Run *run, Section section, size_t piece);
+
+/* A PartNamer for an Index. Its parts are written in order, so the last stands for them all. */
+PartName index_last_part(const void *index, const Run *run);
+
+/* ---- run.c ----------------------------------------------------------------------------------- */
+
+/* Call before writing. It gives the file another chance, if the last write went to memory. */
+int runs_prepare(Runs *runs, char **error);
+
+/* Frees the room in which runs were built. */
+void runs_rest(Runs *runs);
+
+OUT_OF_LINE int runs_poll(Runs *runs, char **error);
+
+/* Call for each entry of a long job. It fails if the host has interrupted the statement. */
+static inline int runs_count_work(Runs *runs, char **error) {
+    return ++runs->unpolled < POLL_ROWS ? SQLITE_OK : runs_poll(runs, error);
+}
+
+/* Fails with SQLITE_CORRUPT_VTAB. */
+static inline int runs_damaged(const Runs *runs, const char *what, char **error) {
+    return shadow_damaged(&runs->log->shadow, what, error);
+}
+
+/* A part that could not be stored is rebuilt when it is next needed. */
+static inline int unless_lost(int rc) {
+    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
+}
+
+/* Call when the manifest has changed. */
+int runs_sort_leftovers(Runs *runs);
+
+/* True if a leftover lies from one position to the other. */
+bool runs_have_leftover(const Runs *runs, Position first, Position last);
+
+/* The run under a name that the store has a part for, given how to name that; or else as it is. */
+typedef PartName (*PartNamer)(const void *context, const Run *run);
+Run runs_find_stored(Runs *runs, const Run *run, PartNamer namer, const void *context);
+
+/* These bring `deleted` up to a rowid, look in it for a row deleted by then, and empty it. */
+int buffer_list_deleted(Buffer *buffer, int64_t through, char **error);
+bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through);
+void runs_forget_deleted(Runs *runs);
+
+static inline RunReader index_reader(const Index *index, const Run *run, Section section) {
+    return (RunReader){&index->runs->store, .name = index_part(index, run, section, 0)};
+}
+
+/* Lists in `entries` those with the spot's hash, from `first` to `last` around the spot. */
+int run_find(RunReader *reader, Spot spot);
+
+/* The first position after this one, in a direction. */
+static inline Position position_after(Position at, bool backward) {
+    return (Position){at.time, at.id + (backward ? -1 : 1)};
+}
+
+/* After run_find(), gives the position from which to find more of the hash. False at its end. */
+static inline bool run_goes_on(const RunReader *reader, bool backward, Position *next) {
+    Spot edge = backward ? reader->first : reader->last;
+    if (edge.hash != reader->hash || edge.at.id == (backward ? INT64_MIN : INT64_MAX))
+        return false;
+    *next = position_after(edge.at, backward);
+    return true;
+}
+
+/* Gives one of `entries` its body, while the reader `lacks_bodies`. */
+int run_unpack(RunReader *reader, size_t index);
+
+/* Every entry in order, from a fresh reader; its hash is `reader->hash`. The last has rowid 0. */
+int run_next(RunReader *reader, Entry *out);
+
+void run_reader_free(RunReader *reader);
+
+/* Calls `visit` with every entry of a part, and its hash. SQLITE_NOTFOUND if it is missing. */
+typedef void (*PartVisitor)(void *context, uint64_t hash, const Entry *entry);
+int index_visit_part(const Index *index, const Run *run, Section section, PartVisitor visit,
+                     void *context, char **error);
+
+/* ---- build.c --------------------------------------------------------------------------------- */
+
+/*
+** These write an index's parts for a run. Call runs_prepare() first. They return SQLITE_NOTFOUND if
+** the store could not take or give a block.
+*/
+int build_from_tail(Index *index, const Run *run, const Collector *collector, char **error);
+int build_from_runs(const Index *index, const Run *run, const Run *sources, size_t count,
+                    char **error);
+int build_from_log(const Index *index, const Run *run, char **error);
+
+/* The same for one part, of values under the hash 0. Their times count up from `first`. */
+int build_from_list(Runs *runs, PartName part, int64_t first, const Listed *items, size_t count);
+
+/*
+** Call before building a part that was found missing. *attempts starts at 0 and counts the calls
+** for one read: later ones build in memory, where no one else can delete it, and the last gives up.
+*/
+int runs_prepare_rebuild(Runs *runs, int *attempts, char **error);
+
+/* Does that, and builds the parts from the log. The caller's next read tells if they were kept. */
+int build_missing(const Index *index, const Run *run, int *attempts, char **error);
+
+/* ---- tree.c ---------------------------------------------------------------------------------- */
+
+/* True if pages that are made now will outlast the connection, or as long as the runs do. */
+bool trees_last(const Runs *runs);
+
+/* Writes the new pages to the file, if they took at least this many rows to make. Runs no SQL. */
+void trees_save(Runs *runs, int64_t least_rows);
+
+/* Empties the cache if it is too big, and gives up saving pages that may know of erased rows. */
+void trees_trim(Runs *runs);
+
+/* Forgets every page that is not in the file. */
+void trees_clear(Runs *runs);
+
+/* The tree of partial aggregates over one key's rows in one run. */
+typedef struct {
+    const Index *index;
+    const Run *run;
+    Key key;
+    Aggregator *aggregator;
+
+    PartName part;
+    uint64_t key_names[2];
+} RunTree;
+
+RunTree run_tree(const Index *index, const Run *run, Key key, Aggregator *aggregator);
+
+typedef struct {
+    Position first, last;
+    int64_t rows;
+    int64_t last_id; /* the greatest of its rowids */
+    Slice partial;
+} TreeNode;
+
+typedef struct {
+    Slice bytes;
+    int level;
+    size_t count;  /* of nodes. A root page with none says that there can be no tree. */
+    int64_t start; /* the number of its first node among those of its level */
+} TreePage;
+
+/* These return SQLITE_NOTFOUND if the page is not there. The second replaces it with a child. */
+int run_tree_root(const RunTree *tree, TreePage *out);
+int run_tree_descend(const RunTree *tree, TreePage *page, size_t index);
+
+TreeNode tree_page_node(const TreePage *page, size_t index);
+
+/* Makes every page. It returns SQLITE_NOTFOUND if the run is missing. */
+int run_tree_build(const RunTree *tree, char **error);
+
+/* ---- cursor.c -------------------------------------------------------------------------------- */
+
+/* The section is any but that of the corrections. */
+Reading reading_of(Index *index, Section section);
+
+/* These do as a Source's functions do. */
+int reading_seek(Reading *reading, const KeySelection *wanted, const Scan *scan);
+int reading_next(Reading *reading, const Row **out, char **error);
+int reading_skip(Reading *reading, Skip *skip, char **error);
+
+/* Call before the list of runs changes. It frees everything, and the reading can be used again. */
+void reading_close(Reading *reading);
+
+/* ---- buffer.c -------------------------------------------------------------------------------- */
+
+/* The first of the indexes that this connection keeps up. */
+Index *runs_indexes(Runs *runs);
 
 /* Most uses of a buffer do not need the segments, so they are read only when one does. */
-int state_load_segments(BufferState *state, char **error);
+int runs_load_segments(Runs *runs, char **error);
 
 /* Call before the list of runs changes. */
-void state_close_readings(BufferState *state);
+void runs_close_readings(Runs *runs);
 
-/* Call before the tail is cut down to this many rows. */
-void state_truncate(BufferState *state, size_t count);
+/* Empties the tail, and what the indexes have of it. */
+void buffer_clear_tail(Buffer *buffer);
 
 /*
 ** What stays when garbage is collected: the listed runs and segments, these too, and all that was
 ** derived from them. Only a writer may collect in the file.
 */
 typedef struct {
-    const BufferState *state;
+    const Runs *runs;
     const Run *newest;             /* if not NULL, this run and those that a rollback needs */
     const CatalogEntries *streams; /* all in the database, or NULL to spare every other's parts */
     bool scrubs;                   /* the parts that have leftovers go too */
 } Survivors;
 
-Collector garbage_collector(Survivors *survivors);
+/* The `keeps` of a Collector whose context is a Survivors. */
+bool part_survives(void *context, uint64_t stream, PartName part);
+
+/* ---- find.c ---------------------------------------------------------------------------------- */
+
+/* Call when the tail has become a run, before it is cleared. */
+void filter_add_tail(Runs *runs);

@@ -184,38 +184,25 @@ static int list_entry(Runs *runs, Listing *listing, const Row *row, char **error
     return runs_count_work(runs, error);
 }
 
-static int write_piece(const SortedPiece *piece, Listing *all, BlockCursor *cursor) {
-    Runs *runs = piece->runs;
-    cursor_start(cursor, piece->rowids.first);
-    for (;;) {
-        Row row;
-        TRY(log_next(cursor, &row, piece->error));
-        if (row.at.id == 0 || row.at.id > piece->rowids.last)
-            break;
-        TRY(list_entry(runs, all, &row, piece->error));
-    }
-    listing_sort(all);
-    RunWriter writer = run_writer(&runs->store, &runs->batch, NULL);
-    run_start_part(&writer, piece->reader.name);
-    for (size_t i = 0; i < all->items.count; i++) {
-        const Listed *item = &all->items.items[i];
-        TRY(run_add(&writer, 0, &(Entry){{(int64_t)i, item->id}, item->values}));
-    }
-    TRY(run_end_part(&writer));
-    return run_store_blocks(&writer);
-}
-
 static int build_piece(const SortedPiece *piece) {
-    Listing all = {.def = piece->listing->def,
-                   .unique = piece->listing->unique,
-                   .range_count = 1,
-                   .most = SIZE_MAX};
-    BlockCursor cursor = block_cursor(&piece->runs->log->rows);
-    int rc = write_piece(piece, &all, &cursor);
+    Runs *runs = piece->runs;
+    const Listing *wanted = piece->listing;
+    Listing all = {wanted->def, wanted->unique, .range_count = 1, .most = SIZE_MAX};
+    BlockCursor cursor = block_cursor(&runs->log->rows);
+    Row row;
+    int rc = SQLITE_OK;
+    cursor_start(&cursor, piece->rowids.first);
+    while (rc == SQLITE_OK && (rc = log_next(&cursor, &row, piece->error)) == SQLITE_OK &&
+           row.at.id && row.at.id <= piece->rowids.last)
+        rc = list_entry(runs, &all, &row, piece->error);
+    if (rc == SQLITE_OK) {
+        listing_sort(&all);
+        rc = build_from_list(runs, piece->reader.name, 0, all.items.items, all.items.count);
+    }
     cursor_free(&cursor);
     listing_release(&all);
-    runs_rest(piece->runs);
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc; /* the next read will tell */
+    runs_rest(runs);
+    return unless_lost(rc);
 }
 
 /* The value with this number, whose `id` is 0 if there is none. It lasts until the next call. */
@@ -282,7 +269,7 @@ static int list_piece(SortedPiece *piece) {
         listing_sort(piece->listing);
         TRY(runs_prepare_rebuild(piece->runs, &attempts, piece->error));
         run_reader_free(&piece->reader);
-        piece->reader = run_reader(&piece->runs->store, piece_part(piece, piece->run));
+        piece->reader.name = piece_part(piece, piece->run);
         TRY(build_piece(piece));
     }
     return SQLITE_OK;
@@ -295,7 +282,7 @@ static int list_run(Runs *runs, Listing *listing, const Run *run, char **error) 
         Bounds rowids = {first, saturate(wide_min(run->last_id, first + SORTED_PIECE_ROWS - 1))};
         SortedPiece piece = {runs, listing, run, rowids, .error = error};
         Run stored = runs_find_stored(runs, run, piece_part, &piece);
-        piece.reader = run_reader(&runs->store, piece_part(&piece, &stored));
+        piece.reader = (RunReader){&runs->store, .name = piece_part(&piece, &stored)};
         rc = list_piece(&piece);
         run_reader_free(&piece.reader);
     }
@@ -303,13 +290,10 @@ static int list_run(Runs *runs, Listing *listing, const Run *run, char **error) 
     return rc;
 }
 
-/*
-** The runs are taken from the end where values that grow with time are first, to cut off the
-** rest.
-*/
+/* Starts with the runs that have the first values if those grow with time, to cut off the rest. */
 int buffer_list(Buffer *buffer, Listing *listing, Bounds times, char **error) {
     const Manifest *manifest = &buffer->manifest;
-    Runs *runs = &buffer->state->runs;
+    Runs *runs = buffer->runs;
     for (size_t i = 0; i < buffer->tail.count; i++)
         TRY(list_entry(runs, listing, &buffer->tail.items[i], error));
     listing_sort(listing);

@@ -1,5 +1,6 @@
 /*
-** Reads and writes the parts of runs.
+** Reads the parts of runs, which build.c writes, and knows which of their rows are to be passed
+** over because they have been deleted or erased.
 **
 ** A part is a list of blocks. A block is the first spot that it covers, and then groups of entries
 ** with one hash; its key has the last spot. Together a part's blocks cover all spots. So a block
@@ -20,10 +21,9 @@ static int read_unsynced(const Shadow *shadow, bool *out, char **error) {
         rc = sql_step(statement, &row, error);
     *out = row && sqlite3_column_int64(statement, 0) == 0;
     sqlite3_finalize(statement);
-    if (error_is_fatal(rc))
+    if (rc == SQLITE_OK || error_is_fatal(rc))
         return rc;
-    if (rc != SQLITE_OK)
-        error_clear(error);
+    error_clear(error);
     return SQLITE_OK;
 }
 
@@ -49,14 +49,6 @@ void runs_rest(Runs *runs) {
     array_free(&runs->body);
     array_free(&runs->packed);
     arena_free(&runs->scratch);
-}
-
-void runs_free(Runs *runs) {
-    runs_rest(runs);
-    runs_forget_deleted(runs);
-    array_free(&runs->leftovers);
-    sql_finalize(&runs->poll);
-    block_store_free(&runs->store);
 }
 
 /* ---- Leftovers ------------------------------------------------------------------------------- */
@@ -104,13 +96,6 @@ OUT_OF_LINE Run runs_find_stored(Runs *runs, const Run *run, PartNamer namer, co
     return *run;
 }
 
-PartName index_last_part(const void *index, const Run *run) {
-    Section last = SECTION_COUNT - 1;
-    while (!index_has_part(index, run, last))
-        last--;
-    return index_part(index, run, last, 0);
-}
-
 /* ---- Rows that are deleted but still logged -------------------------------------------------- */
 
 typedef struct {
@@ -125,9 +110,9 @@ static int keep_deletes(const Row *entries, size_t count, Rows *out) {
     return SQLITE_OK;
 }
 
-int runs_read_deletes(Runs *runs, LogRange *range, Rows *out, char **error) {
-    const Manifest *manifest = runs->manifest;
-    const Rows *tail = runs->tail;
+int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error) {
+    const Manifest *manifest = &buffer->manifest;
+    const Rows *tail = &buffer->tail;
     size_t next = 0;
     while (next < manifest->count &&
            (manifest->items[next].last_id <= range->after || !manifest->items[next].corrections))
@@ -143,7 +128,7 @@ int runs_read_deletes(Runs *runs, LogRange *range, Rows *out, char **error) {
                       saturate(wide_min(range->last, run->last_id)), INT64_MIN, TAIL_ROWS,
                       TAIL_BYTES};
     Rows entries = {0};
-    int rc = log_read(runs->log, &piece, &entries, error);
+    int rc = log_read(buffer->log, &piece, &entries, error);
     if (rc == SQLITE_OK)
         rc = keep_deletes(entries.items, entries.count, out);
     rows_free(&entries);
@@ -151,33 +136,39 @@ int runs_read_deletes(Runs *runs, LogRange *range, Rows *out, char **error) {
     return rc;
 }
 
-static int add_deleted(Runs *runs, const Rows *deletes) {
-    for (const Row *entry = deletes->items; entry < deletes->items + deletes->count; entry++) {
-        DeletedRow *row = arena_object(&runs->deleted_room, sizeof *row);
-        if (!row)
-            return SQLITE_NOMEM;
-        *row = (DeletedRow){
-            {NULL, hash_integer((uint64_t)row_target(entry), 0)}, row_target(entry), entry->at.id};
-        TRY(map_add(&runs->deleted, &row->node));
-    }
-    return SQLITE_OK;
-}
-
-OUT_OF_LINE int runs_list_deleted(Runs *runs, int64_t through, char **error) {
-    LogRange range = {saturate(wide_max(runs->deleted_through, runs->head->deleted_from - 1)),
-                      .last = saturate(wide_min(through, runs->head->last_id))};
+int buffer_each_delete(Buffer *buffer, int64_t after, int64_t last, RowVisitor visit, void *context,
+                       char **error) {
+    LogRange range = {saturate(wide_max(after, buffer->head->deleted_from - 1)), .last = last};
     Rows deletes = {0};
     int rc = SQLITE_OK;
     for (; rc == SQLITE_OK && range.after < range.last; rows_clear(&deletes)) {
-        block_store_pause(&runs->store);
-        rc = runs_read_deletes(runs, &range, &deletes, error);
-        if (rc == SQLITE_OK && deletes.count)
-            rc = add_deleted(runs, &deletes);
-        if (rc == SQLITE_OK)
-            runs->deleted_through = range.after;
+        block_store_pause(&buffer->runs->store);
+        rc = buffer_read_deletes(buffer, &range, &deletes, error);
+        for (size_t i = 0; rc == SQLITE_OK && i < deletes.count; i++)
+            rc = visit(context, &deletes.items[i]);
     }
     rows_free(&deletes);
     return rc;
+}
+
+static int add_deleted(void *context, const Row *entry) {
+    Runs *runs = context;
+    int64_t id = row_target(entry);
+    DeletedRow *row = arena_object(&runs->deleted_room, sizeof *row);
+    if (!row)
+        return SQLITE_NOMEM;
+    *row = (DeletedRow){{NULL, hash_integer((uint64_t)id, 0)}, id, entry->at.id};
+    TRY(map_add(&runs->deleted, &row->node));
+    runs->deleted_through = entry->at.id;
+    return SQLITE_OK;
+}
+
+OUT_OF_LINE int buffer_list_deleted(Buffer *buffer, int64_t through, char **error) {
+    Runs *runs = buffer->runs;
+    int64_t last = through < buffer->head->last_id ? through : buffer->head->last_id;
+    TRY(buffer_each_delete(buffer, runs->deleted_through, last, add_deleted, runs, error));
+    runs->deleted_through = last > runs->deleted_through ? last : runs->deleted_through;
+    return SQLITE_OK;
 }
 
 OUT_OF_LINE bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through) {
@@ -185,6 +176,16 @@ OUT_OF_LINE bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through
     while (row && row->id != id)
         row = map_next(&row->node);
     return row && row->entry <= through;
+}
+
+int buffer_hide_deleted(Buffer *buffer, int64_t through, Rows *entries, char **error) {
+    size_t kept = 0;
+    TRY(buffer_list_deleted(buffer, through, error));
+    for (size_t i = 0; i < entries->count; i++)
+        if (!runs_have_deleted(buffer->runs, row_target(&entries->items[i]), through))
+            entries->items[kept++] = entries->items[i];
+    entries->count = kept;
+    return SQLITE_OK;
 }
 
 void runs_forget_deleted(Runs *runs) {
@@ -391,15 +392,16 @@ void run_reader_free(RunReader *reader) {
     reader->given = 0;
 }
 
-int runs_visit_part(Runs *runs, PartName part, PartVisitor visit, void *context, char **error) {
-    RunReader reader = run_reader(&runs->store, part);
+int index_visit_part(const Index *index, const Run *run, Section section, PartVisitor visit,
+                     void *context, char **error) {
+    RunReader reader = index_reader(index, run, section);
     Entry entry;
     int rc;
     while ((rc = run_next(&reader, &entry)) == SQLITE_OK && entry.at.id &&
-           (rc = runs_count_work(runs, error)) == SQLITE_OK)
+           (rc = runs_count_work(index->runs, error)) == SQLITE_OK)
         visit(context, reader.hash, &entry);
     run_reader_free(&reader);
-    block_store_pause(&runs->store);
+    block_store_pause(reader.store);
     return rc;
 }
 
@@ -442,112 +444,10 @@ static int read_hashes(RunReader *reader, HashRange *range, Rows *out) {
 }
 
 int buffer_read_hashes(Buffer *buffer, const Run *run, HashRange *range, Rows *out) {
-    BlockStore *store = &buffer->state->runs.store;
-    RunReader reader =
-        run_reader(store, index_part(&buffer->state->own.index, run, SECTION_ROWS, 0));
+    RunReader reader = index_reader(&buffer->runs->own, run, SECTION_ROWS);
     rows_clear(out);
     int rc = read_hashes(&reader, range, out);
     run_reader_free(&reader);
-    block_store_pause(store);
+    block_store_pause(reader.store);
     return rc == SQLITE_CORRUPT_VTAB ? SQLITE_NOTFOUND : rc;
-}
-
-/* ---- Writing a part -------------------------------------------------------------------------- */
-
-enum { RUN_BLOCK_HEADER = KEY_BYTES + 8, GROUP_ROOM = 8 + MAX_VARINT + ENTRY_HEADER_ROOM };
-
-static int start_block(RunWriter *writer) {
-    uint8_t *at = bytes_room(writer->batch, RUN_BLOCK_HEADER + SPOT_BYTES);
-    if (!at)
-        return SQLITE_NOMEM;
-    writer->block = writer->batch->count;
-    writer->group = 0;
-    writer->in_block = true;
-    bytes_end(writer->batch, put_spot(at + RUN_BLOCK_HEADER, writer->first));
-    return SQLITE_OK;
-}
-
-/* Fills in the group's length. One byte was left for it, and room for more made with each entry. */
-static void end_group(RunWriter *writer) {
-    if (!writer->group)
-        return;
-    uint8_t *start = writer->batch->items + writer->group;
-    size_t size = writer->batch->count - writer->group - 1, width = varint_size(size << 1);
-    if (width > 1)
-        memmove(start + width, start + 1, size);
-    bytes_end(writer->batch, put_varint(start, size << 1) + size);
-    writer->group = 0;
-}
-
-int run_store_blocks(RunWriter *writer) {
-    TRY(block_store_write(writer->store, bytes_slice(writer->batch), writer->collector));
-    writer->collector = NULL;
-    writer->batch->count = 0;
-    return SQLITE_OK;
-}
-
-static int end_block(RunWriter *writer, Spot last) {
-    end_group(writer);
-    BlockKey key = block_key(writer->store->stream, writer->name, last);
-    memcpy(writer->batch->items + writer->block, key.bytes, KEY_BYTES);
-    writer->in_block = false;
-    return batch_end_block(writer->batch, writer->block);
-}
-
-size_t run_room(const RunWriter *writer) {
-    size_t used =
-        writer->batch->count - writer->block - RUN_BLOCK_HEADER + GROUP_ROOM + CHECKSUM_BYTES;
-    return writer->in_block && used < RUN_BLOCK_BYTES ? RUN_BLOCK_BYTES - used : 0;
-}
-
-OUT_OF_LINE int run_next_block(RunWriter *writer) {
-    if (writer->in_block && writer->batch->count == writer->block + RUN_BLOCK_HEADER + SPOT_BYTES)
-        return SQLITE_OK; /* it is still empty */
-    if (writer->in_block) {
-        TRY(end_block(writer, writer->last));
-        writer->first = writer->last;
-        writer->first.at.id++;
-    }
-    if (writer->batch->count >= RUN_WRITE_BYTES)
-        TRY(run_store_blocks(writer));
-    return start_block(writer);
-}
-
-int run_add(RunWriter *writer, uint64_t hash, const Entry *entry) {
-    ASSERT(!writer->in_block || !spot_less((Spot){hash, entry->at}, writer->last));
-    if (!writer->in_block ||
-        (entry->body.size >= run_room(writer) && spot_less(writer->last, (Spot){hash, entry->at})))
-        TRY(run_next_block(writer));
-    if (hash != writer->last.hash)
-        end_group(writer);
-    uint8_t *at = bytes_room(writer->batch, GROUP_ROOM + entry->body.size);
-    if (!at)
-        return SQLITE_NOMEM;
-    if (!writer->group) {
-        at = put_fixed(at, hash);
-        writer->group = (size_t)(at++ - writer->batch->items);
-        writer->last = (Spot){hash, {0}};
-    }
-    at = put_entry_header(at, writer->last.at, entry->at, entry->body.size);
-    bytes_end(writer->batch, put_slice(at, entry->body));
-    writer->last.at = entry->at;
-    return SQLITE_OK;
-}
-
-int run_add_packed(RunWriter *writer, Spot last, Slice packed) {
-    end_group(writer);
-    uint8_t *at = bytes_room(writer->batch, GROUP_ROOM + packed.size);
-    if (!at)
-        return SQLITE_NOMEM;
-    at = put_varint(put_fixed(at, last.hash), packed.size << 1 | 1);
-    at = put_varint(put_signed(at, last.at.time), (uint64_t)last.at.id);
-    bytes_end(writer->batch, put_slice(at, packed));
-    writer->last = last;
-    return SQLITE_OK;
-}
-
-int run_end_part(RunWriter *writer) {
-    if (!writer->in_block)
-        TRY(start_block(writer));
-    return end_block(writer, LAST_SPOT);
 }

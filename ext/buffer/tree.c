@@ -26,12 +26,12 @@ static uint64_t hash_block_key(const BlockKey *key) {
     return hash_bytes((Slice){key->bytes, KEY_BYTES}, 0);
 }
 
-static bool uses_file(const TreeStore *store) {
-    return block_store_is_writable(&store->runs->store) && !store->refused;
+static bool uses_file(const Runs *runs) {
+    return block_store_is_writable(&runs->store) && !runs->trees.refused;
 }
 
-bool tree_store_lasts(const TreeStore *store) {
-    return uses_file(store) || !store->runs->store.shared;
+bool trees_last(const Runs *runs) {
+    return uses_file(runs) || !runs->store.shared;
 }
 
 static CachedPage *find_page(const TreeStore *store, const BlockKey *key) {
@@ -41,25 +41,14 @@ static CachedPage *find_page(const TreeStore *store, const BlockKey *key) {
     return page;
 }
 
-static int cache_page(TreeStore *store, const BlockKey *key, Slice bytes, Slice *out) {
+/* The copy lasts until the store is trimmed or cleared. NULL if memory ran out. */
+static CachedPage *cache_page(TreeStore *store, const BlockKey *key, Slice bytes) {
     CachedPage *page = arena_object(&store->arena, sizeof *page);
     const uint8_t *copy = arena_copy(&store->arena, bytes.data, bytes.size);
     if (!page || !copy)
-        return SQLITE_NOMEM;
+        return NULL;
     *page = (CachedPage){{NULL, hash_block_key(key)}, {copy, bytes.size}, *key};
-    *out = page->bytes;
-    return map_add(&store->pages, &page->node);
-}
-
-/* SQLITE_NOTFOUND if there is no such page. It lasts until the store is trimmed or cleared. */
-static int tree_store_get(TreeStore *store, const BlockKey *key, Slice *out) {
-    const CachedPage *page = find_page(store, key);
-    if (page) {
-        *out = page->bytes;
-        return SQLITE_OK;
-    }
-    TRY(block_store_get_exact(&store->runs->store, key, &store->fetched));
-    return cache_page(store, key, bytes_slice(&store->fetched), out);
+    return map_add(&store->pages, &page->node) == SQLITE_OK ? page : NULL;
 }
 
 static int add_to_batch(Bytes *batch, const BlockKey *key, Slice page) {
@@ -74,29 +63,24 @@ static int add_to_batch(Bytes *batch, const BlockKey *key, Slice page) {
     return rc;
 }
 
-static bool has_leftovers(const Manifest *manifest, const Run *run) {
-    for (size_t i = 0; i < manifest->leftovers.count; i++)
-        if (manifest->leftovers.items[i].name == run->name)
-            return true;
-    return false;
-}
-
 /* `rows` is how many were read to make it. One that may know of erased rows stays in memory. */
-static int tree_store_put(TreeStore *store, const Run *run, const BlockKey *key, Slice page,
-                          int64_t rows, char **error) {
-    if (!find_page(store, key))
-        TRY(cache_page(store, key, page, &(Slice){0}));
-    if (!block_store_is_writable(&store->runs->store) ||
-        has_leftovers(store->runs->manifest, run)) {
-        store->refused = true;
+static int put_page(Runs *runs, const Run *run, const BlockKey *key, Slice page, int64_t rows,
+                    char **error) {
+    TreeStore *store = &runs->trees;
+    bool may_save = block_store_is_writable(&runs->store);
+    if (!find_page(store, key) && !cache_page(store, key, page))
+        return SQLITE_NOMEM;
+    for (size_t i = 0; i < runs->manifest->leftovers.count; i++)
+        may_save &= runs->manifest->leftovers.items[i].name != run->name;
+    store->refused |= !may_save;
+    if (!may_save)
         return SQLITE_OK;
-    }
     if (store->unsaved.count == 0)
-        TRY(runs_prepare(store->runs, error));
+        TRY(runs_prepare(runs, error));
     TRY(add_to_batch(&store->unsaved, key, page));
     store->unsaved_rows += rows;
     if (store->unsaved.count >= RUN_WRITE_BYTES)
-        tree_store_save(store, 0);
+        trees_save(runs, 0);
     return SQLITE_OK;
 }
 
@@ -115,56 +99,47 @@ static bool keeps_no_trees(void *context, uint64_t stream, PartName part) {
     return !holds_trees(part);
 }
 
-static void write_unsaved(TreeStore *store) {
-    BlockStore *blocks = &store->runs->store;
+void trees_save(Runs *runs, int64_t least_rows) {
+    TreeStore *store = &runs->trees;
     size_t parts = 0;
-    store->refused = !block_store_offer(blocks, bytes_slice(&store->unsaved),
-                                        &(Collector){count_trees, &parts, false}, store->erasures);
-    if (parts > MOST_TREES_PER_RUN * (store->runs->manifest->count + 1))
-        block_store_offer(blocks, (Slice){0}, &(Collector){.keeps = keeps_no_trees},
-                          store->erasures);
-}
-
-void tree_store_save(TreeStore *store, int64_t least_rows) {
     if (store->unsaved.count == 0 || store->unsaved_rows < least_rows)
         return;
-    if (store->erasures == store->runs->head->erasures)
-        write_unsaved(store);
+    if (store->erasures == runs->head->erasures)
+        store->refused =
+            !block_store_offer(&runs->store, bytes_slice(&store->unsaved),
+                               &(Collector){count_trees, &parts, false}, store->erasures);
+    if (parts > MOST_TREES_PER_RUN * (runs->manifest->count + 1))
+        block_store_offer(&runs->store, (Slice){0}, &(Collector){.keeps = keeps_no_trees},
+                          store->erasures);
     array_free(&store->unsaved);
     store->unsaved_rows = 0;
 }
 
 /* Where the runs themselves are in memory, their trees may grow with them. */
-static size_t cache_limit(const TreeStore *store) {
-    if (uses_file(store))
-        return TREE_CACHE_BYTES;
-    const Manifest *manifest = store->runs->manifest;
-    size_t limit = TREE_MEMORY_BYTES;
-    for (size_t i = 0; !store->runs->store.shared && i < manifest->count; i++)
-        limit += 4 * (size_t)manifest->items[i].rows;
+static size_t cache_limit(const Runs *runs) {
+    size_t limit = uses_file(runs) ? TREE_CACHE_BYTES : TREE_MEMORY_BYTES;
+    for (size_t i = 0; !runs->store.shared && i < runs->manifest->count; i++)
+        limit += 4 * (size_t)runs->manifest->items[i].rows;
     return limit;
 }
 
-void tree_store_trim(TreeStore *store) {
-    bool is_full = store->arena.used > TREE_CACHE_BYTES && store->arena.used > cache_limit(store);
-    if (is_full || store->erasures != store->runs->head->erasures)
-        tree_store_save(store, 0);
+void trees_trim(Runs *runs) {
+    TreeStore *store = &runs->trees;
+    bool is_full = store->arena.used > TREE_CACHE_BYTES && store->arena.used > cache_limit(runs);
+    if (is_full || store->erasures != runs->head->erasures)
+        trees_save(runs, 0);
     if (is_full)
-        tree_store_clear(store);
-    store->erasures = store->runs->head->erasures;
+        trees_clear(runs);
+    store->erasures = runs->head->erasures;
 }
 
-void tree_store_clear(TreeStore *store) {
+void trees_clear(Runs *runs) {
+    TreeStore *store = &runs->trees;
     map_free(&store->pages, NULL);
     arena_free(&store->arena);
     array_free(&store->fetched);
     array_free(&store->unsaved);
     store->unsaved_rows = 0;
-}
-
-void tree_store_free(TreeStore *store) {
-    tree_store_save(store, 0);
-    tree_store_clear(store);
 }
 
 /* ---- Reading a tree -------------------------------------------------------------------------- */
@@ -182,18 +157,16 @@ enum { TREE_LEVELS = 24, MAX_PARTIAL_BYTES = 32 << 10 };
 /* How often a build lets go of the file's lock. */
 enum { BLOCKS_PER_LOCK = 16 };
 
-RunTree run_tree(TreeStore *store, const Index *index, const Run *run, Key key,
-                 Aggregator *aggregator) {
+RunTree run_tree(const Index *index, const Run *run, Key key, Aggregator *aggregator) {
     uint64_t shape = hash_integer(TREE_LEAF_ROWS << 8 | TREE_FANOUT, index->name);
     uint64_t name = hash_integer(run->name, hash_integer(aggregator->name, shape));
     /* The key's own hash will not do, as keys that differ only in case or spelling share one. */
-    return (RunTree){store,
-                     index,
+    return (RunTree){index,
                      run,
                      key,
                      aggregator,
-                     {name, part_owner(run->name, PART_TREE), 0},
-                     {hash_bytes(key.bytes, 1), hash_bytes(key.bytes, name)}};
+                     .part = {name, part_owner(run->name, PART_TREE), 0},
+                     .key_names = {hash_bytes(key.bytes, 1), hash_bytes(key.bytes, name)}};
 }
 
 /* The root page has the number 0. */
@@ -203,12 +176,18 @@ static int64_t page_number(int level, int64_t start) {
 
 static BlockKey page_key(const RunTree *tree, int64_t number) {
     Spot spot = {tree->key_names[0], {(int64_t)tree->key_names[1], number}};
-    return block_key(tree->store->runs->store.stream, tree->part, spot);
+    return block_key(tree->index->runs->store.stream, tree->part, spot);
 }
 
 static int load_page(const RunTree *tree, int64_t number, TreePage *out) {
     BlockKey key = page_key(tree, number);
-    TRY(tree_store_get(tree->store, &key, &out->bytes));
+    Runs *runs = tree->index->runs;
+    const CachedPage *page = find_page(&runs->trees, &key);
+    if (!page)
+        TRY(block_store_get_exact(&runs->store, &key, &runs->trees.fetched));
+    if (!page && !(page = cache_page(&runs->trees, &key, bytes_slice(&runs->trees.fetched))))
+        return SQLITE_NOMEM;
+    out->bytes = page->bytes;
     Reader reader = reader_of(out->bytes);
     out->level = read_byte(&reader);
     out->count = read_byte(&reader);
@@ -221,11 +200,11 @@ int run_tree_root(const RunTree *tree, TreePage *out) {
     return load_page(tree, 0, out);
 }
 
-int run_tree_children(const RunTree *tree, const TreePage *page, size_t index, TreePage *out) {
+int run_tree_descend(const RunTree *tree, TreePage *page, size_t index) {
     int level = page->level - 1;
-    out->start = (page->start + (int64_t)index) * TREE_FANOUT;
-    TRY(load_page(tree, page_number(level, out->start), out));
-    return out->level == level && out->count > 0 ? SQLITE_OK : SQLITE_NOTFOUND;
+    page->start = (page->start + (int64_t)index) * TREE_FANOUT;
+    TRY(load_page(tree, page_number(level, page->start), page));
+    return page->level == level && page->count > 0 ? SQLITE_OK : SQLITE_NOTFOUND;
 }
 
 static Position get_position(const uint8_t *in) {
@@ -282,8 +261,8 @@ static int store_page(TreeBuilder *builder, int level, int64_t number, TreePage 
     *out = (TreePage){bytes_slice(&builder->page), level, header[1], 0};
     int64_t rows = number == 0 && out->count ? tree_page_node(out, 0).rows : 0;
     BlockKey key = page_key(builder->tree, number);
-    return tree_store_put(builder->tree->store, builder->tree->run, &key, out->bytes, rows,
-                          builder->error);
+    return put_page(builder->tree->index->runs, builder->tree->run, &key, out->bytes, rows,
+                    builder->error);
 }
 
 /* Makes a node at this level of what the aggregator has been given. */
@@ -340,7 +319,7 @@ static int tree_add_block(TreeBuilder *builder) {
         row.hash = tree->key.hash;
         if (key_equal(tree->index->def, row_key(&row), tree->key.bytes))
             TRY(tree_add_row(builder, &row));
-        TRY(runs_count_work(tree->store->runs, builder->error));
+        TRY(runs_count_work(tree->index->runs, builder->error));
     }
     return SQLITE_OK;
 }
@@ -356,9 +335,8 @@ static int tree_add_rows(TreeBuilder *builder) {
         if (blocks % BLOCKS_PER_LOCK == 0)
             block_store_pause(reader->store);
         TRY(tree_add_block(builder));
-        if (reader->last.hash != from.hash || reader->last.at.id == INT64_MAX)
+        if (!run_goes_on(reader, false, &from.at))
             return SQLITE_OK;
-        from.at = (Position){reader->last.at.time, reader->last.at.id + 1};
     }
 }
 
@@ -390,9 +368,8 @@ static int abandon_tree(TreeBuilder *builder, int rc) {
 }
 
 int run_tree_build(const RunTree *tree, char **error) {
-    PartName rows = index_part(tree->index, tree->run, SECTION_ROWS, 0);
-    TreeBuilder builder = {
-        .tree = tree, .reader = run_reader(&tree->store->runs->store, rows), .error = error};
+    TreeBuilder builder = {tree, .reader = index_reader(tree->index, tree->run, SECTION_ROWS),
+                           .error = error};
     int rc = build_tree(&builder);
     if (rc != SQLITE_OK)
         rc = abandon_tree(&builder, rc);

@@ -1,6 +1,6 @@
 /*
-** Finds rows and results by their time, for reads that do not name a key or that reach back past
-** the expiry line.
+** Finds rows without their key: by their unique value, or by their time. It also finds the results
+** of rows that have expired.
 **
 ** Retained rows are found in the index of times. Results whose rows have expired are found by
 ** segment: each is indexed like a run, with the view's blocks standing in for the log. What is
@@ -11,17 +11,120 @@
 
 #include <stdlib.h>
 
+/* ---- Rows by their unique value -------------------------------------------------------------- */
+
+/*
+** The index has only hashes and positions, so each match is checked against the row itself. Most
+** values are new, and proving that means searching every run. A connection that has searched enough
+** to pay for it builds a Bloom filter of the runs' values, whose size has a limit.
+*/
+
+/* Searching the runs once costs about as much as adding this many values to the filter. */
+enum { UNIQUE_SEARCH_COST = 256 };
+
+static uint64_t *filter_word(const Filter *filter, uint64_t hash) {
+    return &filter->items[(hash >> 32) * filter->count >> 32];
+}
+
+static uint64_t filter_bits(uint64_t hash) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 4; i++, hash >>= 6)
+        bits |= (uint64_t)1 << (hash & 63);
+    return bits;
+}
+
+static void filter_add(void *filter, uint64_t hash, const Entry *entry) {
+    (void)entry;
+    *filter_word(filter, hash) |= filter_bits(hash);
+}
+
+static size_t rows_in_runs(const Manifest *manifest) {
+    int64_t rows = 0;
+    for (size_t i = 0; i < manifest->count; i++)
+        rows += manifest->items[i].rows;
+    return (size_t)rows;
+}
+
+/* It is dropped, to be built anew, when it has taken more values than it has room for. */
+void filter_add_tail(Runs *runs) {
+    Filter *filter = &runs->filter;
+    filter->values += runs->tail->count;
+    if (filter->items && filter->values > 4 * filter->count &&
+        (filter->count < FILTER_BYTES / 8 || filter->values > 2 * rows_in_runs(runs->manifest)))
+        array_free(filter);
+    uint64_t hash;
+    for (size_t i = 0; filter->items && i < runs->tail->count; i++)
+        if (section_hash(runs->log->def, SECTION_UNIQUE, &runs->tail->items[i], &hash))
+            filter_add(filter, hash, NULL);
+}
+
+static int filter_add_run(Runs *runs, const Run *run, char **error) {
+    Run stored = runs_find_stored(runs, run, index_last_part, &runs->own);
+    for (int attempts = 0;; stored = *run) {
+        int rc =
+            index_visit_part(&runs->own, &stored, SECTION_UNIQUE, filter_add, &runs->filter, error);
+        if (rc != SQLITE_NOTFOUND)
+            return rc;
+        TRY(build_missing(&runs->own, run, &attempts, error));
+    }
+}
+
+static int filter_build_if_due(Runs *runs, char **error) {
+    Filter *filter = &runs->filter;
+    size_t rows = rows_in_runs(runs->manifest);
+    if (rows == 0 || filter->searches++ < rows / UNIQUE_SEARCH_COST)
+        return SQLITE_OK;
+    filter->values = rows;
+    filter->count = rows < FILTER_BYTES / 16 ? 2 * rows : FILTER_BYTES / 8;
+    filter->items = allocate_zeroed(filter->count * sizeof *filter->items);
+    int rc = filter->items ? SQLITE_OK : SQLITE_NOMEM;
+    for (size_t i = 0; rc == SQLITE_OK && i < runs->manifest->count; i++)
+        rc = filter_add_run(runs, &runs->manifest->items[i], error);
+    if (rc != SQLITE_OK)
+        array_free(filter);
+    return rc;
+}
+
+int buffer_find_unique(Buffer *buffer, const Value *row_values, int64_t least_time,
+                       HasUnique has_unique, void *context, int64_t *id, char **error) {
+    Runs *runs = buffer->runs;
+    *id = 0;
+    if (!unique_present(buffer->log->def, row_values))
+        return SQLITE_OK;
+    const Filter *filter = &runs->filter;
+    uint64_t hash = unique_hash(buffer->log->def, row_values);
+    if (!filter->items)
+        TRY(filter_build_if_due(runs, error));
+    bool in_no_run = filter->items && (~*filter_word(filter, hash) & filter_bits(hash));
+    KeySelection wanted = {.key.hash = hash, .by_hash = true, .tail_only = in_no_run};
+    Scan scan = {end_of(INT64_MAX), least_time, true, 1, INT64_MAX, true};
+    TRY(reading_seek(&runs->unique, &wanted, &scan));
+    for (;;) {
+        const Row *row;
+        bool found = false;
+        int rc = reading_next(&runs->unique, &row, error);
+        block_store_pause(&runs->store);
+        if (rc != SQLITE_OK || !row)
+            return rc;
+        TRY(has_unique(context, row->at.id, row_values, &found, error));
+        if (found) {
+            *id = row->at.id;
+            return SQLITE_OK;
+        }
+    }
+}
+
 /* ---- Results whose rows have expired --------------------------------------------------------- */
 
 int buffer_coverage(Buffer *buffer, const Results *results, Coverage *out, char **error) {
-    BufferState *state = buffer->state;
+    Runs *runs = buffer->runs;
     int64_t line = head_least_time(buffer->head);
     *out = (Coverage){line, line};
-    TRY(state_load_segments(state, error));
+    TRY(runs_load_segments(runs, error));
     if (line == INT64_MIN ||
-        !segments_are_current(&state->segments, &buffer->manifest, buffer->head))
+        !segments_are_current(&runs->segments, &buffer->manifest, buffer->head))
         return SQLITE_OK;
-    out->buffered = segments_line(&state->segments);
+    out->buffered = segments_line(&runs->segments);
     out->indexed = results->kept < out->buffered ? results->kept : out->buffered;
     return SQLITE_OK;
 }
@@ -33,16 +136,14 @@ int buffer_coverage(Buffer *buffer, const Results *results, Coverage *out, char 
 ** is.
 */
 typedef struct {
-    LogReader log;
-    Runs *runs;
+    Index index;
     const Results *results;
     const Run *segment;
     int64_t complete;
-    char **error;
 } SegmentSearch;
 
-static int read_segment_results(LogReader *log, LogRange *range, Rows *out, char **error) {
-    const SegmentSearch *search = (SegmentSearch *)log;
+static int read_segment_results(const Index *index, LogRange *range, Rows *out, char **error) {
+    const SegmentSearch *search = (const SegmentSearch *)index;
     const Results *results = search->results;
     BlockCursor cursor = block_cursor(results->table);
     cursor_start(&cursor, range->after + 1);
@@ -62,127 +163,109 @@ static int read_segment_results(LogReader *log, LogRange *range, Rows *out, char
     return rc;
 }
 
-static Index segment_index(const SegmentSearch *search) {
-    return (Index){.name = hash_integer((uint64_t)search->complete, search->results->name) | 1,
-                   .sections = 1 << SECTION_RESULTS};
+static void set_complete(SegmentSearch *search, int64_t time) {
+    search->complete = time;
+    search->index.name = hash_integer((uint64_t)time, search->results->name) | 1;
 }
 
-static PartName note_part(const SegmentSearch *search) {
-    return index_part(&(Index){.name = search->results->name | 1}, search->segment, SECTION_TIMES,
-                      0);
+static RunReader note_reader(const SegmentSearch *search) {
+    Index notes = {search->index.runs, .name = search->results->name | 1};
+    return index_reader(&notes, search->segment, SECTION_TIMES);
 }
 
 /* Makes do with an index that was made earlier, when the segment was no less complete than now. */
 static int read_note(SegmentSearch *search) {
-    RunReader reader = run_reader(&search->runs->store, note_part(search));
+    RunReader reader = note_reader(search);
     Entry note;
     int rc = run_next(&reader, &note);
     if (rc == SQLITE_OK && note.at.id && note.at.time < search->complete)
-        search->complete = note.at.time;
+        set_complete(search, note.at.time);
     run_reader_free(&reader);
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
+    return unless_lost(rc);
 }
 
-static int write_note(const SegmentSearch *search) {
-    RunWriter writer = run_writer(&search->runs->store, &search->runs->batch, NULL);
-    run_start_part(&writer, note_part(search));
-    TRY(run_add(&writer, 0, &(Entry){.at = {search->complete, 1}}));
-    TRY(run_end_part(&writer));
-    int rc = run_store_blocks(&writer);
-    return rc == SQLITE_NOTFOUND ? SQLITE_OK : rc;
+static bool is_past_end(const Scan *scan, Position at) {
+    return scan->backward ? at.time < scan->until : at.time > scan->until;
 }
 
 /* Moves `scan->from` past what it has listed, so that it can go on after a rebuild. */
-static int list_block(const RunReader *reader, Scan *scan, size_t most, Positions *out) {
-    size_t count = reader->entries.count, gap = 0;
-    SKIP_WHILE(gap, count, lies_before_start(scan, reader->entries.items[gap].at));
-    while (gap != (scan->backward ? 0 : count) && out->count < most) {
-        Position at = reader->entries.items[scan->backward ? --gap : gap++].at;
-        if (scan->backward ? at.time < scan->until : at.time > scan->until)
-            break;
-        TRY(array_push(out, at));
-        scan->from = (Position){at.time, at.id + (scan->backward ? -1 : 1)};
-    }
+static int list_part(RunReader *reader, uint64_t hash, Scan *scan, size_t most, Positions *out) {
+    do {
+        TRY(run_find(reader, (Spot){hash, scan->from}));
+        size_t count = reader->entries.count, gap = 0;
+        SKIP_WHILE(gap, count, lies_before_start(scan, reader->entries.items[gap].at));
+        while (gap != (scan->backward ? 0 : count) && out->count < most) {
+            Position at = reader->entries.items[scan->backward ? --gap : gap++].at;
+            if (is_past_end(scan, at))
+                return SQLITE_OK;
+            TRY(array_push(out, at));
+            scan->from = position_after(at, scan->backward);
+        }
+    } while (out->count < most && run_goes_on(reader, scan->backward, &scan->from) &&
+             !is_past_end(scan, scan->from));
     return SQLITE_OK;
-}
-
-static int list_part(const SegmentSearch *search, uint64_t hash, Scan *scan, size_t most,
-                     Positions *out) {
-    Index index = segment_index(search);
-    RunReader reader =
-        run_reader(&search->runs->store, index_part(&index, search->segment, SECTION_RESULTS, 0));
-    int rc;
-    while ((rc = run_find(&reader, (Spot){hash, scan->from})) == SQLITE_OK &&
-           (rc = list_block(&reader, scan, most, out)) == SQLITE_OK && out->count < most) {
-        Spot edge = scan->backward ? reader.first : reader.last;
-        if (edge.hash != hash || edge.at.id == (scan->backward ? INT64_MIN : INT64_MAX) ||
-            (scan->backward ? edge.at.time < scan->until : edge.at.time > scan->until))
-            break;
-        scan->from = (Position){edge.at.time, edge.at.id + (scan->backward ? -1 : 1)};
-    }
-    run_reader_free(&reader);
-    return rc;
 }
 
 /*
 ** A view that was made after the segment has no results in it. It must not store an empty index,
 ** which an older view of the same name would take for its own.
 */
-static int reaches_segment(const SegmentSearch *search, bool *out) {
+static int reaches_segment(const SegmentSearch *search, bool *out, char **error) {
     Block first = {0};
-    int rc = blocks_by_time(search->results->table, NULL, start_of(INT64_MIN), false, &first,
-                            search->error);
+    int rc =
+        blocks_by_time(search->results->table, NULL, start_of(INT64_MIN), false, &first, error);
     *out = first.id && first.least <= search->segment->greatest;
     array_free(&first.entries);
     return rc;
 }
 
 static int search_segment(SegmentSearch *search, uint64_t hash, Scan scan, size_t most,
-                          Positions *out) {
-    int64_t complete = search->complete;
-    bool has_aged = complete > search->segment->least;
+                          Positions *out, char **error) {
+    const Run *segment = search->segment;
+    bool has_aged = search->results->kept > segment->least, reaches;
+    int64_t complete = has_aged ? search->results->kept : segment->least;
+    set_complete(search, complete);
     if (has_aged)
         TRY(read_note(search));
-    int rc, attempts = 0;
-    while ((rc = list_part(search, hash, &scan, most, out)) == SQLITE_NOTFOUND) {
-        bool reaches;
-        TRY(reaches_segment(search, &reaches));
+    for (int attempts = 0;;) {
+        RunReader reader = index_reader(&search->index, segment, SECTION_RESULTS);
+        int rc = list_part(&reader, hash, &scan, most, out);
+        run_reader_free(&reader);
+        if (rc != SQLITE_NOTFOUND)
+            return rc;
+        TRY(reaches_segment(search, &reaches, error));
         if (!reaches)
             return SQLITE_OK;
-        search->complete = complete;
-        Index index = segment_index(search);
-        TRY(build_missing(search->runs, &index, search->segment, &search->log, &attempts,
-                          search->error));
+        set_complete(search, complete);
+        TRY(build_missing(&search->index, segment, &attempts, error));
         if (has_aged)
-            TRY(write_note(search));
+            TRY(unless_lost(build_from_list(search->index.runs, note_reader(search).name, complete,
+                                            &(Listed){.id = 1}, 1)));
     }
-    return rc;
 }
 
 int buffer_find_expired(Buffer *buffer, const Results *results, uint64_t hash, const Scan *scan,
                         size_t most, Positions *out, char **error) {
-    BufferState *state = buffer->state;
-    const Segments *segments = &state->segments;
+    Runs *runs = buffer->runs;
+    const Segments *segments = &runs->segments;
     int64_t least = scan->backward ? scan->until : scan->from.time;
     int64_t greatest = scan->backward ? scan->from.time : scan->until;
+    SegmentSearch search = {{runs, .sections = 1 << SECTION_RESULTS, .read = read_segment_results},
+                            .results = results};
     int rc = SQLITE_OK;
     for (size_t i = 0; rc == SQLITE_OK && i < segments->count && out->count < most; i++) {
         const Run *segment = &segments->items[scan->backward ? segments->count - 1 - i : i];
         if (segment->greatest < least || segment->least > greatest ||
             segment->first_id > segment->last_id)
             continue;
-        int64_t complete = results->kept > segment->least ? results->kept : segment->least;
-        SegmentSearch search = {
-            {read_segment_results}, &state->runs, results, segment, complete, error};
-        rc = search_segment(&search, hash, *scan, most, out);
+        search.segment = segment;
+        rc = search_segment(&search, hash, *scan, most, out, error);
     }
-    block_store_pause(&state->runs.store);
+    block_store_pause(&runs->store);
     return rc;
 }
 
 /* ---- From times to rowids -------------------------------------------------------------------- */
-
-/* A scan by rowid can then leave out the rest. */
 
 /* Rowids this close are joined into one interval, which keeps the list short. */
 enum { NEAR_ROWIDS = TUNE(64, 2), MOST_INTERVALS = TUNE(65536, 8) };
@@ -252,7 +335,7 @@ static int add_indexed_rows(TimeFinder *finder, Bounds rowids, Bounds times) {
         if (!row)
             return SQLITE_OK;
         TRY(add_rowids(finder, row->at.id, row->at.id));
-        TRY(runs_count_work(&buffer->state->runs, finder->error));
+        TRY(runs_count_work(buffer->runs, finder->error));
     }
 }
 
@@ -279,15 +362,15 @@ static int add_indexed_results(TimeFinder *finder, const Results *results, Bound
         for (size_t i = 0; i < found->count; i++) {
             Position at = found->items[i];
             TRY(add_rowids(finder, at.id, at.id));
-            TRY(runs_count_work(&finder->buffer->state->runs, finder->error));
-            scan.from = (Position){at.time, at.id + 1};
+            TRY(runs_count_work(finder->buffer->runs, finder->error));
+            scan.from = position_after(at, false);
         }
     } while (found->count == TAIL_ROWS);
     return SQLITE_OK;
 }
 
 static int add_segments(TimeFinder *finder, const Results *results, Bounds times) {
-    const Segments *segments = &finder->buffer->state->segments;
+    const Segments *segments = &finder->buffer->runs->segments;
     Positions found = {0};
     int rc = SQLITE_OK;
     for (size_t i = 0; rc == SQLITE_OK && i < segments->count; i++) {
@@ -340,7 +423,7 @@ int buffer_find_times(Buffer *buffer, const Results *results, Bounds times, Boun
     TimeFinder finder = {.buffer = buffer, .out = out, .near = NEAR_ROWIDS, .error = error};
     out->count = 0;
     int rc = add_all_times(&finder, results, times);
-    block_store_pause(&buffer->state->runs.store);
+    block_store_pause(&buffer->runs->store);
     sort_intervals(&finder);
     return rc;
 }
