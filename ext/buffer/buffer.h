@@ -33,7 +33,6 @@ typedef struct {
     Manifest manifest; /* only the buffer changes it */
     Rows tail;         /* the stream adds each new entry here */
     struct Runs *runs;
-    int64_t last_found; /* the row last found by its unique value, or 0; only a hint */
     bool unloaded;
 } Buffer;
 
@@ -104,10 +103,6 @@ int buffer_scrub_later(Buffer *buffer, char **error);
 
 /* Adds the next piece of the DELETE entries in a range to `out`. It may have none. */
 int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error);
-
-/* Visits the DELETE entries that are still logged, after one rowid and up to another. */
-int buffer_each_delete(Buffer *buffer, int64_t after, int64_t last, RowVisitor visit, void *context,
-                       char **error);
 
 /* Takes out of a list the entries of rows that were deleted by this rowid, but are still logged. */
 int buffer_hide_deleted(Buffer *buffer, int64_t through, Rows *entries, char **error);

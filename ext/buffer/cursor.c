@@ -500,7 +500,7 @@ static int take_if_allowed(SkipAttempt *attempt, const TreeNode *node) {
     skip->last = last;
     skip->partial = node->partial;
     attempt->lane->state = LANE_WAITING;
-    attempt->lane->next = position_after(last, attempt->walk->backward);
+    attempt->lane->next = position_step(last, attempt->walk->backward);
     return SQLITE_OK;
 }
 
@@ -547,7 +547,7 @@ static int descend_tree(SkipAttempt *attempt) {
         if (attempt->skip->rows)
             return SQLITE_OK;
         if (page.level == 0) {
-            lane->skip_from = position_after(far_end(walk, &node), walk->backward);
+            lane->skip_from = position_step(far_end(walk, &node), walk->backward);
             return SQLITE_OK;
         }
         TRY(run_tree_descend(&attempt->tree, &page, index));
@@ -581,8 +581,8 @@ static int consider_tree(SkipAttempt *attempt) {
         lane->run->rows / (trees_last(walk->index->runs) ? LASTING_PAYBACK : PASSING_PAYBACK);
     if ((double)store->rows_read + rows_ahead(attempt) < (double)price) {
         store->rows_read += (int64_t)count;
-        lane->skip_from = position_after(reader->entries.items[walk->backward ? 0 : count - 1].at,
-                                         walk->backward);
+        lane->skip_from =
+            position_step(reader->entries.items[walk->backward ? 0 : count - 1].at, walk->backward);
         return SQLITE_OK;
     }
     store->rows_read -= price < store->rows_read ? price : store->rows_read;

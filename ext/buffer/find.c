@@ -199,7 +199,7 @@ static int list_part(RunReader *reader, uint64_t hash, Scan *scan, size_t most, 
             if (is_past_end(scan, at))
                 return SQLITE_OK;
             TRY(array_push(out, at));
-            scan->from = position_after(at, scan->backward);
+            scan->from = position_step(at, scan->backward);
         }
     } while (out->count < most && run_goes_on(reader, scan->backward, &scan->from) &&
              !is_past_end(scan, scan->from));
@@ -363,7 +363,7 @@ static int add_indexed_results(TimeFinder *finder, const Results *results, Bound
             Position at = found->items[i];
             TRY(add_rowids(finder, at.id, at.id));
             TRY(runs_count_work(finder->buffer->runs, finder->error));
-            scan.from = position_after(at, false);
+            scan.from = position_step(at, false);
         }
     } while (found->count == TAIL_ROWS);
     return SQLITE_OK;

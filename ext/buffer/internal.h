@@ -269,7 +269,7 @@ static inline RunReader index_reader(const Index *index, const Run *run, Section
 int run_find(RunReader *reader, Spot spot);
 
 /* The first position after this one, in a direction. */
-static inline Position position_after(Position at, bool backward) {
+static inline Position position_step(Position at, bool backward) {
     return (Position){at.time, at.id + (backward ? -1 : 1)};
 }
 
@@ -278,7 +278,7 @@ static inline bool run_goes_on(const RunReader *reader, bool backward, Position 
     Spot edge = backward ? reader->first : reader->last;
     if (edge.hash != reader->hash || edge.at.id == (backward ? INT64_MIN : INT64_MAX))
         return false;
-    *next = position_after(edge.at, backward);
+    *next = position_step(edge.at, backward);
     return true;
 }
 

@@ -136,39 +136,31 @@ int buffer_read_deletes(Buffer *buffer, LogRange *range, Rows *out, char **error
     return rc;
 }
 
-int buffer_each_delete(Buffer *buffer, int64_t after, int64_t last, RowVisitor visit, void *context,
-                       char **error) {
-    LogRange range = {saturate(wide_max(after, buffer->head->deleted_from - 1)), .last = last};
-    Rows deletes = {0};
-    int rc = SQLITE_OK;
-    for (; rc == SQLITE_OK && range.after < range.last; rows_clear(&deletes)) {
-        block_store_pause(&buffer->runs->store);
-        rc = buffer_read_deletes(buffer, &range, &deletes, error);
-        for (size_t i = 0; rc == SQLITE_OK && i < deletes.count; i++)
-            rc = visit(context, &deletes.items[i]);
-    }
-    rows_free(&deletes);
-    return rc;
-}
-
-static int add_deleted(void *context, const Row *entry) {
-    Runs *runs = context;
+static int add_deleted(Runs *runs, const Row *entry) {
     int64_t id = row_target(entry);
     DeletedRow *row = arena_object(&runs->deleted_room, sizeof *row);
     if (!row)
         return SQLITE_NOMEM;
     *row = (DeletedRow){{NULL, hash_integer((uint64_t)id, 0)}, id, entry->at.id};
-    TRY(map_add(&runs->deleted, &row->node));
-    runs->deleted_through = entry->at.id;
-    return SQLITE_OK;
+    return map_add(&runs->deleted, &row->node);
 }
 
 OUT_OF_LINE int buffer_list_deleted(Buffer *buffer, int64_t through, char **error) {
     Runs *runs = buffer->runs;
-    int64_t last = through < buffer->head->last_id ? through : buffer->head->last_id;
-    TRY(buffer_each_delete(buffer, runs->deleted_through, last, add_deleted, runs, error));
-    runs->deleted_through = last > runs->deleted_through ? last : runs->deleted_through;
-    return SQLITE_OK;
+    LogRange range = {saturate(wide_max(runs->deleted_through, runs->head->deleted_from - 1)),
+                      .last = saturate(wide_min(through, runs->head->last_id))};
+    Rows deletes = {0};
+    int rc = SQLITE_OK;
+    for (; rc == SQLITE_OK && range.after < range.last; rows_clear(&deletes)) {
+        block_store_pause(&runs->store);
+        rc = buffer_read_deletes(buffer, &range, &deletes, error);
+        for (size_t i = 0; rc == SQLITE_OK && i < deletes.count; i++)
+            rc = add_deleted(runs, &deletes.items[i]);
+        if (rc == SQLITE_OK)
+            runs->deleted_through = range.after;
+    }
+    rows_free(&deletes);
+    return rc;
 }
 
 OUT_OF_LINE bool runs_have_deleted(const Runs *runs, int64_t id, int64_t through) {

@@ -1,8 +1,8 @@
 /*
 ** Takes a stream's columns and its unique value from the table that is its source.
 **
-** The table's columns and indexes are listed through pragmas. A new stream's definition is then
-** written out in full and stored, so that it can be parsed later whatever has become of the table.
+** The table's columns are listed through pragmas. A new stream's definition is then written out in
+** full and stored, so that it can be parsed later whatever has become of the table.
 */
 #include "query/query.h"
 #include "source/internal.h"
@@ -16,8 +16,9 @@ TableColumn *listing_find(const SourceListing *listing, const char *name) {
     return NULL;
 }
 
-static int take_column(SourceListing *listing, sqlite3_stmt *row) {
+static int take_column(void *context, sqlite3_stmt *row) {
     enum { NAME = 1, NOT_NULL = 3, DEFAULT, KEY_PLACE, HIDDEN };
+    SourceListing *listing = context;
     TableColumn found = {.key_place = sqlite3_column_int(row, KEY_PLACE),
                          .generated = sqlite3_column_int(row, HIDDEN) != 0};
     const char *name, *fallback;
@@ -40,8 +41,9 @@ static int take_column(SourceListing *listing, sqlite3_stmt *row) {
 }
 
 /* The primary key may compare a column in another way than the column itself does. */
-static int take_key_collation(SourceListing *listing, sqlite3_stmt *row) {
+static int take_key_collation(void *context, sqlite3_stmt *row) {
     enum { NAME = 2, COLLATION = 4, IS_KEY };
+    SourceListing *listing = context;
     const char *name, *collation;
     TRY(sql_text(row, NAME, &name));
     TRY(sql_text(row, COLLATION, &collation));
@@ -54,163 +56,46 @@ static int take_key_collation(SourceListing *listing, sqlite3_stmt *row) {
                 listing->table->name, collation);
 }
 
-static int each_pragma_row(SourceListing *listing, const char *pragma, const char *name,
-                           int (*take)(SourceListing *, sqlite3_stmt *)) {
+int each_pragma_row(SourceListing *listing, const char *pragma, const char *name,
+                    PragmaVisitor visit, void *context) {
     sqlite3_stmt *rows = NULL;
     bool row;
     int rc = sql_prepare(listing->db, &rows, listing->error, "PRAGMA \"%w\".%s(%Q)",
                          listing->table->schema, pragma, name);
     while (rc == SQLITE_OK && (rc = sql_step(rows, &row, listing->error)) == SQLITE_OK && row)
-        rc = take(listing, rows);
+        rc = visit(context, rows);
     sqlite3_finalize(rows);
     return rc;
 }
 
-static int take_index(SourceListing *listing, sqlite3_stmt *row) {
+static int take_index(void *context, sqlite3_stmt *row) {
     enum { NAME = 1, ORIGIN = 3 };
+    SourceListing *listing = context;
     const char *name, *origin;
     TRY(sql_text(row, NAME, &name));
     TRY(sql_text(row, ORIGIN, &origin));
     if (strcmp(origin, "pk") != 0)
         return SQLITE_OK;
     listing->has_key_index = true;
-    return each_pragma_row(listing, "index_xinfo", name, take_key_collation);
-}
-
-static int keep_tokens(SourceListing *listing, sqlite3_str *text, Tokens *out) {
-    const char *kept;
-    TRY(arena_finish_text(&listing->arena, text, &kept));
-    return tokenize(text_of(kept), &listing->arena, out, listing->error);
-}
-
-/* Only the statement that made an index or a table has its expressions. */
-static int read_statement(SourceListing *listing, const char *name, Tokens *out) {
-    sqlite3_stmt *row = NULL;
-    const char *sql = "";
-    bool found = false;
-    int rc =
-        sql_prepare(listing->db, &row, listing->error,
-                    "SELECT sql FROM \"%w\".sqlite_master WHERE type <> 'trigger' AND name = %Q",
-                    listing->table->schema, name);
-    if (rc == SQLITE_OK && (rc = sql_step(row, &found, listing->error)) == SQLITE_OK && found)
-        rc = sql_text(row, 0, &sql);
-    sqlite3_str *text = sqlite3_str_new(NULL);
-    sqlite3_str_appendall(text, sql);
-    sqlite3_finalize(row);
-    int kept = keep_tokens(listing, text, out);
-    return rc == SQLITE_OK ? kept : rc;
-}
-
-/* `items` are those of CREATE INDEX. A constraint has none, so its columns are named in `names`. */
-static int take_term(SourceListing *listing, sqlite3_stmt *row, UniqueIndex *index, Tokens *items,
-                     sqlite3_str *names) {
-    enum { NAME = 2, COLLATION = 4, IS_KEY };
-    const char *name, *collation;
-    if (!sqlite3_column_int(row, IS_KEY))
-        return SQLITE_OK;
-    TRY(sql_text(row, NAME, &name));
-    TRY(sql_text(row, COLLATION, &collation));
-    IndexTerm *term = &index->terms[index->term_count++];
-    term->collation = arena_text(&listing->arena, collation, strlen(collation));
-    Tokens item = items->count ? tokens_take_item(items) : (Tokens){0};
-    if (sqlite3_column_type(row, NAME) == SQLITE_NULL) {
-        item.count -=
-            token_is(item, item.count - 1, "ASC") || token_is(item, item.count - 1, "DESC");
-    } else {
-        sqlite3_str *quoted = sqlite3_str_new(NULL);
-        sqlite3_str_appendf(quoted, "\"%w\"", name);
-        sqlite3_str_appendf(names, " \"%w\"", name);
-        TRY(keep_tokens(listing, quoted, &item));
-    }
-    term->expression = tokens_text(item);
-    return term->collation ? SQLITE_OK : SQLITE_NOMEM;
-}
-
-static int take_terms(SourceListing *listing, UniqueIndex *index, Tokens items) {
-    sqlite3_stmt *rows = NULL;
-    sqlite3_str *names = sqlite3_str_new(NULL);
-    Tokens named;
-    bool row;
-    int rc = sql_prepare(listing->db, &rows, listing->error, "PRAGMA \"%w\".index_xinfo(%Q)",
-                         listing->table->schema, index->name);
-    while (rc == SQLITE_OK && (rc = sql_step(rows, &row, listing->error)) == SQLITE_OK && row)
-        rc = take_term(listing, rows, index, &items, names);
-    sqlite3_finalize(rows);
-    int kept = keep_tokens(listing, names, &named);
-    if (kept == SQLITE_OK && !index->droppable)
-        index->mentions = named;
-    return rc == SQLITE_OK ? kept : rc;
-}
-
-static int take_unique_index(SourceListing *listing, sqlite3_stmt *row) {
-    enum { NAME = 1, UNIQUE, ORIGIN };
-    const char *name, *origin;
-    TRY(sql_text(row, NAME, &name));
-    TRY(sql_text(row, ORIGIN, &origin));
-    if (!sqlite3_column_int(row, UNIQUE) || strcmp(origin, "pk") == 0)
-        return SQLITE_OK;
-    UniqueIndex index = {arena_text(&listing->arena, name, strlen(name)), strcmp(origin, "c") == 0,
-                         .where = text_of("1")};
-    Tokens items = {0};
-    if (!index.name)
-        return SQLITE_NOMEM;
-    if (index.droppable) {
-        TRY(read_statement(listing, index.name, &index.mentions));
-        Tokens all = index.mentions;
-        int open = 0;
-        while (open < all.count - 1 && !token_is(all, open, "("))
-            open++;
-        int where = open + all.items[open].span + 1;
-        items = tokens_inside(all, open);
-        index.mentions = tokens_slice(all, open, all.count);
-        if (token_is(all, where, "WHERE"))
-            index.where = tokens_text(tokens_slice(all, where + 1, all.count));
-    }
-    int most = sqlite3_limit(listing->db, SQLITE_LIMIT_COLUMN, -1);
-    if (!(index.terms = arena_object(&listing->arena, sizeof(IndexTerm) * (size_t)most)))
-        return SQLITE_NOMEM;
-    TRY(take_terms(listing, &index, items));
-    return array_push(&listing->indexes, index);
-}
-
-/* Where the rowid is not the primary key, it is one more unique value. */
-static int list_unique_indexes(SourceListing *listing) {
-    static IndexTerm rowid = {{"_rowid_", 7}, "BINARY"};
-    TRY(each_pragma_row(listing, "index_list", listing->table->name, take_unique_index));
-    bool has_generated = false;
-    for (size_t i = 0; i < listing->columns.count; i++)
-        has_generated |= listing->columns.items[i].generated;
-    if (has_generated)
-        TRY(read_statement(listing, listing->table->name, &listing->statement));
-    if (!listing->table->has_rowid || !listing->has_key_index)
-        return SQLITE_OK;
-    return array_push(&listing->indexes,
-                      (UniqueIndex){.terms = &rowid, .term_count = 1, .where = text_of("1")});
-}
-
-static int check_kind(const SourceListing *listing) {
-    const CatalogEntry *table = listing->table;
-    bool is_shadow;
-    TRY(catalog_is_shadow(listing->db, table->schema, table->name, &is_shadow, listing->error));
-    if (table->kind == TABLE_ORDINARY && !is_shadow &&
-        sqlite3_strnicmp(table->name, "sqlite_", 7) != 0)
-        return SQLITE_OK;
-    return fail(listing->error, SQLITE_ERROR, "source: %s is not an ordinary table", table->name);
+    return each_pragma_row(listing, "index_xinfo", name, take_key_collation, listing);
 }
 
 static int list_table_columns(SourceListing *listing) {
     const char *name = listing->table->name;
-    TRY(check_kind(listing));
-    TRY(each_pragma_row(listing, "table_xinfo", name, take_column));
+    bool is_shadow;
+    TRY(catalog_is_shadow(listing->db, listing->table->schema, name, &is_shadow, listing->error));
+    if (listing->table->kind != TABLE_ORDINARY || is_shadow ||
+        sqlite3_strnicmp(name, "sqlite_", 7) == 0)
+        return fail(listing->error, SQLITE_ERROR, "source: %s is not an ordinary table", name);
+    TRY(each_pragma_row(listing, "table_xinfo", name, take_column, listing));
     if (listing->key_count == 0)
         return fail(listing->error, SQLITE_ERROR, "source: %s must be a table with a primary key",
                     name);
-    return each_pragma_row(listing, "index_list", name, take_index);
+    return each_pragma_row(listing, "index_list", name, take_index, listing);
 }
 
 int listing_finish(SourceListing *listing, int rc) {
     array_free(&listing->columns);
-    array_free(&listing->indexes);
     arena_free(&listing->arena);
     return rc;
 }
@@ -237,10 +122,8 @@ static int declare_listed(SourceListing *listing, Tokens item, sqlite3_str *out)
                     "%s is in the primary key of %s, so it must keep the table's type", listed.name,
                     listing->table->name);
     Column column = listed.type[0] ? listed : found->column;
-    if (found->key_place || listed.collation == COLLATE_BINARY)
-        column.collation = found->column.collation;
-    else
-        column.collation = listed.collation;
+    bool collates = !found->key_place && listed.collation != COLLATE_BINARY;
+    column.collation = collates ? listed.collation : found->column.collation;
     found->taken = true;
     if (listed.type[0]) {
         sqlite3_str_appendf(out, "%.*s", TEXT_ARGS(tokens_text(item)));
@@ -365,8 +248,12 @@ int source_find_untyped(const Stream *stream, Arena *arena, bool *out, char **er
     return note_typed(stream, stream_def_text(def), true, arena, out, error);
 }
 
-static bool has_same_key(const SourceListing *listing, const StreamDef *def,
-                         const char *const *names) {
+int listing_check(SourceListing *listing, const StreamDef *def, const char *const *names,
+                  const bool *used) {
+    TRY(list_table_columns(listing));
+    for (int position = 0; position < def->column_count; position++)
+        if (used[position] && !listing_find(listing, names[position]))
+            return refuse_missing(listing, names[position]);
     bool same = listing->key_count == def->unique_count;
     for (int i = 0; same && i < def->unique_count; i++) {
         const Column *own = &def->columns[def->unique[i]];
@@ -374,17 +261,8 @@ static bool has_same_key(const SourceListing *listing, const StreamDef *def,
         same = found->key_place && found->column.affinity == own->affinity &&
                found->column.collation == own->collation;
     }
-    return same;
-}
-
-int listing_check(SourceListing *listing, const StreamDef *def, const char *const *names,
-                  const bool *used) {
-    TRY(list_table_columns(listing));
-    for (int position = 0; position < def->column_count; position++)
-        if (used[position] && !listing_find(listing, names[position]))
-            return refuse_missing(listing, names[position]);
-    if (has_same_key(listing, def, names))
-        return list_unique_indexes(listing);
+    if (same)
+        return SQLITE_OK;
     return fail(listing->error, SQLITE_ERROR,
                 "source: the stream's unique columns must be the primary key of %s, with its types",
                 listing->table->name);

@@ -1,5 +1,5 @@
 /*
-** Compares a stream with its source, row by row, matched by primary key.
+** Matches a stream's rows with those of its source by primary key, to copy one or to compare all.
 **
 ** A Comparison lists the rows that the stream lacks, has with other values, or has in surplus. It
 ** goes through the whole table, or only the keys that follow = deferred has queued. range_resync
@@ -7,6 +7,83 @@
 ** stream dropped, or that has expired, is no difference.
 */
 #include "source/internal.h"
+
+/* ---- Copying one row ------------------------------------------------------------------------- */
+
+/*
+** Finds the stream's row, or 0, with the primary key in these values, which are in declared order.
+** *usable is false if the stream's columns cannot hold the key as it is. One that a column changes,
+** as it does the text 'NA' to NULL, could be taken for another.
+*/
+static int match_primary_key(Stream *stream, sqlite3_value **declared, int64_t *id, bool *usable,
+                             char **error) {
+    const StreamDef *def = stream->def;
+    Value values[MAX_COLUMNS];
+    *id = 0;
+    *usable = true;
+    for (int i = 0; *usable && i < def->unique_count; i++) {
+        const Column *column = &def->columns[def->unique[i]];
+        sqlite3_value *given = declared[column->position];
+        Value *value = &values[def->unique[i]];
+        bool was_text = sqlite3_value_type(given) == SQLITE_TEXT;
+        int rc = column_convert(column, given, value, error);
+        if (!is_bad_row(rc))
+            TRY(rc);
+        error_clear(error);
+        bool kept = rc == SQLITE_CONSTRAINT && source_table(stream)->keeps_text[column->position];
+        *usable = (rc == SQLITE_OK || kept) && value_present(value) &&
+                  was_text == (value->type == VALUE_TEXT);
+    }
+    return *usable ? stream_find_unique(stream, values, id, error) : SQLITE_OK;
+}
+
+/* The same for a key that the table may no longer have. */
+static int match_key(Stream *stream, const Value *key, int64_t *id, char **error) {
+    Value values[MAX_COLUMNS];
+    for (int i = 0; i < stream->def->unique_count; i++)
+        values[stream->def->unique[i]] = key[i];
+    return stream_find_unique(stream, values, id, error);
+}
+
+/* A row that the stream cannot take is dropped, and so is any earlier version of it. */
+static int copy_values(Stream *stream, sqlite3_value **values, int flags, char **error) {
+    int64_t id;
+    bool usable, strict = flags & COPY_STRICT;
+    TRY(match_primary_key(stream, values, &id, &usable, error));
+    if (!usable && strict)
+        return fail(error, SQLITE_CONSTRAINT,
+                    "%s: the row's primary key is NULL, or not of its column's type",
+                    stream_name(stream));
+    if (!usable)
+        return stream_drop_invalid(stream, values, error);
+    stream->candidate.never_late = id || (flags & COPY_MOVED);
+    if (id) {
+        int rc = stream_update(stream, id, values, CONFLICT_FAIL, error);
+        if (strict || !is_bad_row(rc))
+            return rc;
+        error_clear(error);
+        TRY(stream_delete(stream, id, error));
+    }
+    stream->candidate.is_new = true;
+    return stream_insert(stream, values, strict ? CONFLICT_FAIL : CONFLICT_IGNORE, &(Inserted){0},
+                         error);
+}
+
+int copy_table_row(Stream *stream, const Value *key, sqlite3_stmt *row, int flags, char **error) {
+    sqlite3_value *values[MAX_COLUMNS];
+    int64_t id;
+    source_table(stream)->notes.last_copied = 0;
+    if (!row) {
+        TRY(match_key(stream, key, &id, error));
+        return id ? stream_delete(stream, id, error) : SQLITE_OK;
+    }
+    for (int i = 0; i < stream->def->column_count; i++)
+        values[i] = sqlite3_column_value(row, i);
+    int rc = copy_values(stream, values, flags, error);
+    stream->candidate.never_late = stream->candidate.is_new = false;
+    sqlite3_reset(row);
+    return rc;
+}
 
 /* ---- Comparing ------------------------------------------------------------------------------- */
 
@@ -26,8 +103,10 @@ typedef struct {
     bool usable;   /* its primary key is one that the stream can have */
     QueueKind queued;
     Versions versions;
+    BlockCursor cursor; /* on the dropped rows */
 
     int flags;
+    const void *removed; /* the Key that is to be forgotten, or the time to rewind to */
     int64_t looked_at;
     Sortables passed_over; /* hashes of the primary keys that range_check leaves out */
     Sortables dropped;     /* hashes of the dropped rows' values, and of their primary keys */
@@ -37,15 +116,22 @@ typedef struct {
     Arena arena;
 } Comparison;
 
-typedef int (*TableRowVisitor)(Comparison *comparison, sqlite3_stmt *row, const void *argument);
+typedef int (*TableRowVisitor)(Comparison *comparison, sqlite3_stmt *row);
 
-static Comparison comparison_of(Stream *stream, char **error) {
-    return (Comparison){stream, error, .versions = versions_entered(stream, stream->head.last_id)};
+/* Call finish_comparison() even if this fails. */
+static int start_comparison(Comparison *out, Stream *stream, int flags, char **error) {
+    *out = (Comparison){stream, error, .versions = versions_entered(stream, stream->head.last_id),
+                        .cursor = block_cursor(&stream->log.dropped), .flags = flags};
+    TRY(candidate_init(&out->row, stream->def));
+    out->row.table = stream_name(stream);
+    out->row.keeps_text = source_table(stream)->keeps_text;
+    return SQLITE_OK;
 }
 
 static int finish_comparison(Comparison *comparison, int rc) {
     candidate_free(&comparison->row);
     versions_free(&comparison->versions);
+    cursor_free(&comparison->cursor);
     array_free(&comparison->passed_over);
     array_free(&comparison->dropped);
     array_free(&comparison->matched);
@@ -53,19 +139,6 @@ static int finish_comparison(Comparison *comparison, int rc) {
     array_free(&comparison->surplus);
     arena_free(&comparison->arena);
     return rc;
-}
-
-/* Reading stops at a value that is too big, but the row's key and primary key are still needed. */
-static int read_shown(Comparison *comparison, sqlite3_value **values) {
-    const StreamDef *def = comparison->stream->def;
-    for (int i = 0; i < def->shown_count; i++) {
-        const Column *column = &def->columns[i];
-        int rc = column_convert(column, values[column->position], &comparison->row.values[i],
-                                comparison->error);
-        if (!is_bad_row(rc))
-            TRY(rc);
-    }
-    return SQLITE_OK;
 }
 
 static int read_table_row(Comparison *comparison, sqlite3_stmt *row) {
@@ -82,27 +155,24 @@ static int read_table_row(Comparison *comparison, sqlite3_stmt *row) {
     comparison->readable = rc == SQLITE_OK;
     if (!is_bad_row(rc))
         return rc;
-    if (rc == SQLITE_TOOBIG)
-        TRY(read_shown(comparison, values));
+    /* Reading stops at a value that is too big, but the key and the primary key are needed. */
+    for (int i = 0; rc == SQLITE_TOOBIG && i < stream->def->shown_count; i++) {
+        const Column *column = &stream->def->columns[i];
+        int read = column_convert(column, values[column->position], &comparison->row.values[i],
+                                  comparison->error);
+        TRY(is_bad_row(read) ? SQLITE_OK : read);
+    }
     error_clear(comparison->error);
     return SQLITE_OK;
 }
 
-static int start_comparison(Comparison *comparison) {
-    TRY(candidate_init(&comparison->row, comparison->stream->def));
-    comparison->row.table = stream_name(comparison->stream);
-    comparison->row.keeps_text = source_table(comparison->stream)->keeps_text;
-    return SQLITE_OK;
-}
-
-static int each_table_row(Comparison *comparison, TableRowVisitor visit, const void *argument) {
+static int each_table_row(Comparison *comparison, TableRowVisitor visit) {
     sqlite3_stmt *rows = NULL;
     bool more;
-    TRY(start_comparison(comparison));
-    int rc = source_select(comparison->stream, "1", &rows, comparison->error);
+    int rc = source_select(comparison->stream, SOURCE_ALL, &rows, comparison->error);
     while (rc == SQLITE_OK && (rc = sql_step(rows, &more, comparison->error)) == SQLITE_OK && more)
         if ((rc = read_table_row(comparison, rows)) == SQLITE_OK)
-            rc = visit(comparison, rows, argument);
+            rc = visit(comparison, rows);
     sqlite3_finalize(rows);
     return rc;
 }
@@ -123,7 +193,8 @@ static bool sorted_has(const Sortables *sorted, uint64_t number) {
     return index < sorted->count && sorted->items[index].key == number;
 }
 
-static int list_dropped(Comparison *comparison, BlockCursor *cursor) {
+static int read_dropped(Comparison *comparison) {
+    BlockCursor *cursor = &comparison->cursor;
     const StreamDef *def = comparison->stream->def;
     Value values[MAX_COLUMNS];
     for (cursor_start(cursor, 1);;) {
@@ -139,13 +210,6 @@ static int list_dropped(Comparison *comparison, BlockCursor *cursor) {
                        (Sortable){hash_values(comparison->stream, values), NULL}));
         TRY(array_push(&comparison->dropped, (Sortable){unique_hash(def, values), NULL}));
     }
-}
-
-static int read_dropped(Comparison *comparison) {
-    BlockCursor cursor = block_cursor(&comparison->stream->log.dropped);
-    int rc = list_dropped(comparison, &cursor);
-    cursor_free(&cursor);
-    return rc;
 }
 
 static bool has_lost_drops(const Head *head) {
@@ -206,8 +270,7 @@ static int has_same_values(Comparison *comparison, bool *out) {
     return SQLITE_OK;
 }
 
-static int compare_row(Comparison *comparison, sqlite3_stmt *row, const void *unused) {
-    (void)unused;
+static int compare_row(Comparison *comparison, sqlite3_stmt *row) {
     const StreamDef *def = comparison->stream->def;
     bool agrees;
     TRY(comparison->id ? has_same_values(comparison, &agrees)
@@ -252,23 +315,14 @@ static int find_surplus(Comparison *comparison, BlockCursor *cursor) {
 
 typedef int (*QueueVisitor)(Comparison *comparison, const Value *key, int64_t place);
 
-static int visit_queued(Comparison *comparison, sqlite3_stmt *row, QueueVisitor visit) {
-    enum { KIND, PLACE, FIRST_KEY };
-    Value key[MAX_COLUMNS];
-    for (int i = 0; i < comparison->stream->def->unique_count; i++)
-        TRY(value_from_sqlite(sqlite3_column_value(row, FIRST_KEY + i), &key[i]));
-    comparison->queued = (QueueKind)sqlite3_column_int(row, KIND);
-    int rc = visit(comparison, key, sqlite3_column_int64(row, PLACE));
-    comparison->queued = QUEUED_MAYBE;
-    return rc;
-}
-
 /*
 ** The keys in the queue, and those of the rows that were appended without the AFTER trigger being
 ** reached. An INSERT that gives -1 as the rowid looks like one that gives none. After the greatest
 ** rowid there is, SQLite picks them at random.
 */
 static int each_queued_key(Comparison *comparison, QueueVisitor visit) {
+    enum { KIND, PLACE, FIRST_KEY };
+    Value key[MAX_COLUMNS];
     const Stream *stream = comparison->stream;
     const CatalogEntry *table = &source_table(stream)->entry;
     sqlite3_stmt *rows = NULL;
@@ -285,8 +339,15 @@ static int each_queued_key(Comparison *comparison, QueueVisitor visit) {
             QUEUED_MAYBE, QUEUE_OF(stream), table->schema, table->name, QUEUED_APPEND,
             (sqlite3_int64)INT64_MAX, QUEUE_OF(stream));
     int rc = sql_prepare_built(stream_db(stream), &rows, sql, comparison->error);
-    while (rc == SQLITE_OK && (rc = sql_step(rows, &more, comparison->error)) == SQLITE_OK && more)
-        rc = visit_queued(comparison, rows, visit);
+    while (rc == SQLITE_OK && (rc = sql_step(rows, &more, comparison->error)) == SQLITE_OK &&
+           more) {
+        for (int i = 0; rc == SQLITE_OK && i < stream->def->unique_count; i++)
+            rc = value_from_sqlite(sqlite3_column_value(rows, FIRST_KEY + i), &key[i]);
+        comparison->queued = (QueueKind)sqlite3_column_int(rows, KIND);
+        if (rc == SQLITE_OK)
+            rc = visit(comparison, key, sqlite3_column_int64(rows, PLACE));
+    }
+    comparison->queued = QUEUED_MAYBE;
     sqlite3_finalize(rows);
     return rc;
 }
@@ -303,7 +364,7 @@ static int compare_queued(Comparison *comparison, const Value *key, int64_t plac
     }
     int rc = read_table_row(comparison, row);
     if (rc == SQLITE_OK)
-        rc = compare_row(comparison, row, NULL);
+        rc = compare_row(comparison, row);
     sqlite3_reset(row);
     return rc;
 }
@@ -333,12 +394,10 @@ int source_count_waiting(Stream *stream, int64_t *out, char **error) {
 /* ---- Applying and reporting the differences -------------------------------------------------- */
 
 static int compare_with_table(Comparison *comparison) {
-    if (comparison->flags & COMPARE_QUEUED) {
-        TRY(start_comparison(comparison));
+    if (comparison->flags & COMPARE_QUEUED)
         return each_queued_key(comparison, compare_queued);
-    }
     TRY(read_dropped(comparison));
-    TRY(each_table_row(comparison, compare_row, NULL));
+    TRY(each_table_row(comparison, compare_row));
     BlockCursor rows = block_cursor(&comparison->stream->log.rows);
     int rc = find_surplus(comparison, &rows);
     cursor_free(&rows);
@@ -357,9 +416,8 @@ static int apply_difference(Comparison *comparison, const Difference *difference
                           comparison->error);
 }
 
-static int reconcile_rows(Comparison *comparison) {
-    Stream *stream = comparison->stream;
-    char **error = comparison->error;
+static int reconcile_rows(Comparison *comparison, Stream *stream, int flags, char **error) {
+    TRY(start_comparison(comparison, stream, flags, error));
     TRY(stream_save(stream, error));
     TRY(compare_with_table(comparison));
     for (size_t i = 0; i < comparison->surplus.count; i++) {
@@ -369,15 +427,14 @@ static int reconcile_rows(Comparison *comparison) {
     TRY(sort_stable(comparison->differences.items, comparison->differences.count));
     for (size_t i = 0; i < comparison->differences.count; i++)
         TRY(apply_difference(comparison, comparison->differences.items[i].item));
-    if (!(comparison->flags & COMPARE_QUEUED))
+    if (!(flags & COMPARE_QUEUED))
         return SQLITE_OK;
     return sql_exec(stream_db(stream), error, "DELETE FROM " QUEUE " WHERE 1", QUEUE_OF(stream));
 }
 
 int source_reconcile(Stream *stream, int flags, int64_t *count, char **error) {
-    Comparison comparison = comparison_of(stream, error);
-    comparison.flags = flags;
-    int rc = reconcile_rows(&comparison);
+    Comparison comparison;
+    int rc = reconcile_rows(&comparison, stream, flags, error);
     *count += flags & COMPARE_QUEUED
                   ? comparison.looked_at
                   : (int64_t)(comparison.differences.count + comparison.surplus.count);
@@ -385,29 +442,28 @@ int source_reconcile(Stream *stream, int flags, int64_t *count, char **error) {
 }
 
 /* Under follow = deferred, an index that the triggers do not know may have replaced rows. */
-static int count_differences(Comparison *comparison, long long *out) {
+static int report_differences(Comparison *comparison, Stream *stream, char **error) {
     bool may_have_surplus = false;
-    if (comparison->stream->def->deferred) {
-        TRY(source_schema_changed(comparison->stream, false, &may_have_surplus, comparison->error));
+    TRY(start_comparison(comparison, stream, 0, error));
+    if (stream->def->deferred) {
+        TRY(source_schema_changed(stream, false, &may_have_surplus, error));
         TRY(each_queued_key(comparison, pass_over_queued));
         TRY(sort_distinct(&comparison->passed_over));
     }
     TRY(compare_with_table(comparison));
-    size_t surplus = may_have_surplus ? 0 : comparison->surplus.count;
-    *out = (long long)comparison->differences.count + (long long)surplus;
-    return SQLITE_OK;
+    size_t count =
+        comparison->differences.count + (may_have_surplus ? 0 : comparison->surplus.count);
+    if (count == 0)
+        return SQLITE_OK;
+    return fail(error, SQLITE_CORRUPT_VTAB,
+                "%s differs from its source %s in %lld row%s; run range_resync(%Q)",
+                stream_name(stream), source_table(stream)->entry.name, (long long)count,
+                count == 1 ? "" : "s", stream_name(stream));
 }
 
 int source_check_rows(Stream *stream, char **error) {
-    Comparison comparison = comparison_of(stream, error);
-    long long count = 0;
-    int rc = count_differences(&comparison, &count);
-    if (count)
-        rc = fail(error, SQLITE_CORRUPT_VTAB,
-                  "%s differs from its source %s in %lld row%s; run range_resync(%Q)",
-                  stream_name(stream), source_table(stream)->entry.name, count,
-                  count == 1 ? "" : "s", stream_name(stream));
-    return finish_comparison(&comparison, rc);
+    Comparison comparison;
+    return finish_comparison(&comparison, report_differences(&comparison, stream, error));
 }
 
 /* ---- Rows that the table would bring back ---------------------------------------------------- */
@@ -419,10 +475,10 @@ static int refuse_remaining(const Comparison *comparison, const char *which) {
                 which);
 }
 
-static int refuse_table_key(Comparison *comparison, sqlite3_stmt *row, const void *key) {
+static int refuse_table_key(Comparison *comparison, sqlite3_stmt *row) {
     (void)row;
     const StreamDef *def = comparison->stream->def;
-    Reader reader = reader_of(((const Key *)key)->bytes);
+    Reader reader = reader_of(((const Key *)comparison->removed)->bytes);
     for (int i = 0; i < def->key_count; i++) {
         Value value = read_value(&reader);
         if (value_compare(&value, &comparison->row.values[i], def->columns[i].collation) != 0)
@@ -431,24 +487,27 @@ static int refuse_table_key(Comparison *comparison, sqlite3_stmt *row, const voi
     return refuse_remaining(comparison, "with that key");
 }
 
-static int refuse_later(Comparison *comparison, sqlite3_stmt *row, const void *time) {
+static int refuse_later(Comparison *comparison, sqlite3_stmt *row) {
     (void)row;
     Row own = {0};
     if (comparison->id)
         TRY(versions_row(&comparison->versions, comparison->id, &own, comparison->error));
-    return own.at.id && own.at.time > *(const int64_t *)time
+    return own.at.id && own.at.time > *(const int64_t *)comparison->removed
                ? refuse_remaining(comparison, "later than that time")
                : SQLITE_OK;
 }
 
-static int refuse_any(Stream *stream, TableRowVisitor refuse, const void *argument, char **error) {
+static int refuse_any(Stream *stream, TableRowVisitor refuse, const void *removed, char **error) {
     if (!stream->def->source)
         return SQLITE_OK;
     TRY(source_refresh(stream, error));
     if (!source_table(stream)->sound)
         return SQLITE_ERROR;
-    Comparison comparison = comparison_of(stream, error);
-    return finish_comparison(&comparison, each_table_row(&comparison, refuse, argument));
+    Comparison comparison;
+    int rc = start_comparison(&comparison, stream, 0, error);
+    comparison.removed = removed;
+    return finish_comparison(&comparison,
+                             rc == SQLITE_OK ? each_table_row(&comparison, refuse) : rc);
 }
 
 int source_refuse_forget(Stream *stream, Key key, char **error) {

@@ -1,5 +1,6 @@
 /*
-** Keeps a stream's rows the same as those of its source, as the triggers' notices come in.
+** Keeps a stream's rows the same as those of its source: as the triggers' notices come in, and, at
+** the end of this file, when it is attached to the table or catches up with it.
 **
 ** The notice that ends a write brings its key up to date. But another trigger may read a view
 ** before that notice comes, or stop it from coming, and none comes for a row that is replaced. So
@@ -57,13 +58,6 @@ static int keep_note(Stream *stream, SourceNote note) {
     return array_push(notes, note);
 }
 
-static bool is_whole_key(const Stream *stream, const Value *key) {
-    bool whole = true;
-    for (int i = 0; i < stream->def->unique_count; i++)
-        whole &= value_present(&key[i]);
-    return whole;
-}
-
 static int note_key(Stream *stream, const Value *key, bool moved, char **error) {
     SourceNote note = {key, .savepoints = source_table(stream)->notes.savepoints, .moved = moved};
     sqlite3_stmt *row;
@@ -104,23 +98,14 @@ static int note_appended_row(Stream *stream, sqlite3_stmt *row, int64_t after) {
                      (SourceNote){key, notes->last_rowid, .savepoints = notes->appending_since});
 }
 
-/*
-** A row that SQLite numbers comes after the last. This notes those rows, and finds the last
-** again.
-*/
+/* A row that SQLite numbers comes after the last. This notes those, and finds the last again. */
 static int note_appended(Stream *stream, char **error) {
     SourceTable *source = source_table(stream);
     int64_t after = source->notes.last_rowid;
     bool row;
     if (!source->notes.appending)
         return SQLITE_OK;
-    if (!source->appended) {
-        char *where = sqlite3_mprintf("_rowid_ >= min(?, (SELECT max(_rowid_) FROM \"%w\".\"%w\"))",
-                                      source->entry.schema, source->entry.name);
-        int rc = where ? source_select(stream, where, &source->appended, error) : SQLITE_NOMEM;
-        sqlite3_free(where);
-        TRY(rc);
-    }
+    TRY(source_select(stream, SOURCE_APPENDED, &source->appended, error));
     int rc = sqlite3_bind_int64(source->appended, 1, after);
     source->notes.last_rowid = 0;
     while (rc == SQLITE_OK && (rc = sql_step(source->appended, &row, error)) == SQLITE_OK && row)
@@ -148,20 +133,13 @@ static void release_notes(SourceNotes *notes, size_t first) {
         arena_clear(&notes->keys);
 }
 
-/* For when no write that was noted can be in progress. */
-static int settle_notes(Stream *stream, char **error) {
+/* Looks at the notes that are new; or if no write can be in progress, at all and for good. */
+static int look_at_open_notes(Stream *stream, bool settles, char **error) {
     SourceNotes *notes = &source_table(stream)->notes;
     TRY(note_appended(stream, error));
-    TRY(look_at_notes(stream, notes->settled, notes->count, error));
-    release_notes(notes, notes->settled);
-    notes->looked = notes->count;
-    return SQLITE_OK;
-}
-
-static int look_at_new_notes(Stream *stream, char **error) {
-    SourceNotes *notes = &source_table(stream)->notes;
-    TRY(note_appended(stream, error));
-    TRY(look_at_notes(stream, notes->looked, notes->count, error));
+    TRY(look_at_notes(stream, settles ? notes->settled : notes->looked, notes->count, error));
+    if (settles)
+        release_notes(notes, notes->settled);
     notes->looked = notes->count;
     return SQLITE_OK;
 }
@@ -202,7 +180,7 @@ static int begin_write(Stream *stream, const Value *key, bool appends, bool repl
                        char **error) {
     SourceTable *source = source_table(stream);
     SourceNotes *notes = &source->notes;
-    TRY(notes->nests ? look_at_new_notes(stream, error) : settle_notes(stream, error));
+    TRY(look_at_open_notes(stream, !notes->nests, error));
     notes->nests |= replaces || source->other_before;
     notes->lost |= replaces && source->new_indexes;
     TRY(array_push(&notes->frames, notes->count));
@@ -328,24 +306,17 @@ static int follow_notes(Stream *stream, void *argument, char **error) {
         release_notes(notes, notes->settled);
         return SQLITE_OK;
     }
-    if (occasion != UNDER_A_WRITE) {
-        TRY(settle_notes(stream, error));
-        return compare_if_lost(stream, occasion, error);
+    if (occasion == UNDER_A_WRITE) {
+        size_t top =
+            notes->frames.count ? notes->frames.items[notes->frames.count - 1] : notes->count;
+        size_t recent =
+            notes->count > notes->settled + RECENT ? notes->count - RECENT : notes->settled;
+        notes->looked = recent < notes->looked ? recent : notes->looked;
+        TRY(look_at_notes(stream, top, top + RECENT < notes->looked ? top + RECENT : notes->looked,
+                          error));
     }
-    size_t top = notes->frames.count ? notes->frames.items[notes->frames.count - 1] : notes->count;
-    size_t recent = notes->count > notes->settled + RECENT ? notes->count - RECENT : notes->settled;
-    notes->looked = recent < notes->looked ? recent : notes->looked;
-    TRY(look_at_notes(stream, top, top + RECENT < notes->looked ? top + RECENT : notes->looked,
-                      error));
-    TRY(look_at_new_notes(stream, error));
+    TRY(look_at_open_notes(stream, occasion != UNDER_A_WRITE, error));
     return compare_if_lost(stream, occasion, error);
-}
-
-static bool has_notes(const Stream *stream) {
-    SourceNotes *notes = &source_table(stream)->notes;
-    notice_rollback(notes);
-    return stream->use == USE_NONE && stream_is_joined(stream) &&
-           (notes->count > notes->settled || notes->appending || notes->lost || notes->unfinished);
 }
 
 static bool is_writing(sqlite3 *db) {
@@ -355,23 +326,24 @@ static bool is_writing(sqlite3 *db) {
     return false;
 }
 
-int source_follow_notes(Stream *stream, char **error) {
-    bool exists = stream && stream->def->source && has_notes(stream);
-    if (exists)
-        TRY(stream_confirm(stream, &exists, error));
-    if (!exists)
-        return SQLITE_OK;
-    Occasion occasion = is_writing(stream_db(stream)) ? UNDER_A_WRITE : BETWEEN_WRITES;
-    return stream_with(stream, USE_WRITE, follow_notes, &occasion, error);
-}
-
-static int commit_notes(Stream *stream, char **error) {
+static int follow_stream(Stream *stream, bool commits, char **error) {
+    SourceNotes *notes = &source_table(stream)->notes;
     bool exists;
-    if (!has_notes(stream) && !source_table(stream)->notes.compared)
+    notice_rollback(notes);
+    bool has_notes =
+        stream->use == USE_NONE && stream_is_joined(stream) &&
+        (notes->count > notes->settled || notes->appending || notes->lost || notes->unfinished);
+    if (!has_notes && !(commits && notes->compared))
         return SQLITE_OK;
     TRY(stream_confirm(stream, &exists, error));
-    return exists ? stream_with(stream, USE_WRITE, follow_notes, &(Occasion){AT_COMMIT}, error)
-                  : SQLITE_OK;
+    Occasion occasion = commits                         ? AT_COMMIT
+                        : is_writing(stream_db(stream)) ? UNDER_A_WRITE
+                                                        : BETWEEN_WRITES;
+    return exists ? stream_with(stream, USE_WRITE, follow_notes, &occasion, error) : SQLITE_OK;
+}
+
+int source_follow_notes(Stream *stream, char **error) {
+    return stream && stream->def->source ? follow_stream(stream, false, error) : SQLITE_OK;
 }
 
 int source_follow_all(Database *database, bool commits, char **error) {
@@ -379,7 +351,7 @@ int source_follow_all(Database *database, bool commits, char **error) {
         Stream *stream = &database->members.items[i]->stream;
         if (!stream->def->source || !stream_is_joined(stream))
             continue;
-        TRY(commits ? commit_notes(stream, error) : source_follow_notes(stream, error));
+        TRY(follow_stream(stream, commits, error));
         /* Closing the views may have taken idle streams off the list. */
         while (i >= database->members.count || &database->members.items[i]->stream != stream)
             i--;
@@ -387,21 +359,193 @@ int source_follow_all(Database *database, bool commits, char **error) {
     return SQLITE_OK;
 }
 
+/* Passes a stream that has no source. If `failure` is SQLITE_OK, there is no message either. */
 static int fail_unless_sound(Stream *stream, int failure, char **error) {
-    TRY(source_follow_notes(stream, error));
+    if (!stream || !stream->def->source)
+        return SQLITE_OK;
+    TRY(follow_stream(stream, false, error));
     TRY(source_refresh(stream, error));
+    if (failure == SQLITE_OK)
+        error_clear(error);
     return source_table(stream)->sound ? SQLITE_OK : failure;
 }
 
 int source_require_sound(Stream *stream, char **error) {
-    return stream && stream->def->source ? fail_unless_sound(stream, SQLITE_ERROR, error)
-                                         : SQLITE_OK;
+    return fail_unless_sound(stream, SQLITE_ERROR, error);
 }
 
 int source_check_sound(Stream *stream, char **error) {
     return fail_unless_sound(stream, SQLITE_CORRUPT_VTAB, error);
 }
 
-bool source_lacks_column(const Stream *stream, int position) {
-    return source_table(stream)->lacks_any && source_table(stream)->lacks[position];
+/* ---- Keeping sources and sinks apart --------------------------------------------------------- */
+
+/*
+** A sink is written during the commit, when SQLite lets no trigger write to a stream. So neither a
+** source nor the stream that follows it can be a sink.
+*/
+
+static int refuse_sink(const Stream *stream, const CatalogEntry *table, const char *sink,
+                       char **error) {
+    if (sqlite3_stricmp(sink, stream_name(stream)) == 0)
+        return fail(error, SQLITE_ERROR, "%s has a source, so it cannot be a sink", sink);
+    if (table->kind != TABLE_NONE && sqlite3_stricmp(sink, table->name) == 0)
+        return fail(error, SQLITE_ERROR,
+                    "%s cannot be both a sink and the source of %s; to feed a stream, name the "
+                    "stream as the sink",
+                    sink, stream_name(stream));
+    return SQLITE_OK;
+}
+
+/* A view that cannot be read, or whose stream is gone, sends nothing. */
+static int check_sink_of_view(const Stream *stream, const CatalogEntry *table, CatalogEntry *view,
+                              Arena *arena, char **error) {
+    Shadow shadow = catalog_shadow(stream_db(stream), view);
+    ViewDef def;
+    bool orphaned = true;
+    TRY(ignore_damage(catalog_load_definition(shadow.db, view, arena, error), error));
+    int rc = view_def_parse(text_of(view->arguments), &def, error);
+    if (rc == SQLITE_OK && def.sink.name)
+        rc = view_is_orphaned(&shadow, &orphaned, error);
+    if (rc == SQLITE_ERROR) {
+        error_clear(error);
+        rc = SQLITE_OK;
+    } else if (rc == SQLITE_OK && !orphaned) {
+        rc = refuse_sink(stream, table, def.sink.name, error);
+    }
+    view_def_free(&def);
+    return rc;
+}
+
+/* A stream that cannot be opened is left to fail when it is used. */
+static int check_sink_against(Connection *connection, const CatalogEntry *entry, const char *sink,
+                              Arena *arena, char **error) {
+    Stream *stream;
+    CatalogEntry table;
+    int rc = stream_open(connection, entry, &stream, error);
+    if (rc == SQLITE_ERROR || rc == SQLITE_CORRUPT_VTAB) {
+        error_clear(error);
+        return SQLITE_OK;
+    }
+    if (rc == SQLITE_OK && stream->def->source &&
+        (rc = source_locate(stream, arena, &table, error)) == SQLITE_OK)
+        rc = refuse_sink(stream, &table, sink, error);
+    stream_release(stream);
+    return rc;
+}
+
+int source_check_sink(Stream *stream, const char *sink, char **error) {
+    Database *database = database_of(stream);
+    CatalogEntries streams = {0};
+    Arena arena = {0};
+    int rc =
+        catalog_list(stream_db(stream), database->schema, TABLE_STREAM, &arena, &streams, error);
+    for (size_t i = 0; i < streams.count && rc == SQLITE_OK; i++)
+        if (catalog_has_source(&streams.items[i]))
+            rc = check_sink_against(database->connection, &streams.items[i], sink, &arena, error);
+    array_free(&streams);
+    arena_free(&arena);
+    return rc;
+}
+
+/* ---- Attaching and catching up --------------------------------------------------------------- */
+
+static int tie_to_table(Stream *stream, Arena *arena, char **error) {
+    CatalogEntry table;
+    const char **names;
+    TRY(source_locate(stream, arena, &table, error));
+    if (table.kind == TABLE_NONE)
+        return fail(error, SQLITE_ERROR, "source: no such table: %s", stream->def->source);
+    CatalogEntries views = {0};
+    int rc = catalog_list(stream_db(stream), table.schema, TABLE_VIEW, arena, &views, error);
+    for (size_t i = 0; i < views.count && rc == SQLITE_OK; i++)
+        rc = check_sink_of_view(stream, &table, &views.items[i], arena, error);
+    array_free(&views);
+    TRY(rc);
+    TRY(source_find_names(stream, &table, arena, &names, error));
+    return source_make_triggers(stream, &table, names, error);
+}
+
+int source_attach(Stream *stream, bool keeps_rows, int64_t *count, char **error) {
+    Arena arena = {0};
+    int rc = tie_to_table(stream, &arena, error);
+    int flags = COMPARE_RETRIES | COMPARE_STRICT | (keeps_rows ? COMPARE_KEEPS : 0);
+    arena_free(&arena);
+    TRY(error_prefix(error, rc, stream_name(stream)));
+    TRY(source_require_sound(stream, error));
+    if (!stream->def->deferred)
+        return source_reconcile(stream, flags, count, error);
+    TRY(source_reconcile(stream, flags | COMPARE_QUEUED, count, error));
+    TRY(source_schema_changed(stream, true, &(bool){0}, error));
+    return source_reconcile(stream, flags, count, error);
+}
+
+int source_resync(Stream *stream, void *count, char **error) {
+    if (!stream->def->source)
+        return fail(error, SQLITE_ERROR, "%s has no source to resync with", stream_name(stream));
+    return source_attach(stream, false, count, error);
+}
+
+/*
+** Nothing of ours sees what another program does to the schema. It may have replaced rows through
+** an index that the triggers do not know, and dropped that again. So after any change of schema the
+** whole table is compared.
+*/
+int source_catch_up(Stream *stream, void *count, char **error) {
+    SourceTable *source = source_table(stream);
+    bool changed;
+    if (!stream->def->source)
+        return fail(error, SQLITE_ERROR, "%s has no source to catch up with", stream_name(stream));
+    TRY(source_require_sound(stream, error));
+    if (!stream->def->deferred)
+        return SQLITE_OK;
+    TRY(source_reconcile(stream, COMPARE_QUEUED | COMPARE_STRICT, count, error));
+    TRY(source_schema_changed(stream, false, &changed, error));
+    if (!changed)
+        return SQLITE_OK;
+    TRY(source_reconcile(stream, COMPARE_STRICT, count, error));
+    TRY(source->new_indexes ? source_make_triggers(stream, &source->entry, source->names, error)
+                            : source_mark(stream, false, error));
+    return source_schema_changed(stream, true, &changed, error);
+}
+
+int source_look_over(const View *view, char **error) {
+    TRY(fail_unless_sound(view->stream, SQLITE_OK, error));
+    return fail_unless_sound(view->other, SQLITE_OK, error);
+}
+
+static int guard_columns_of(Stream *stream, char **error) {
+    bool used[MAX_COLUMNS];
+    TRY(fail_unless_sound(stream, SQLITE_OK, error));
+    const SourceTable *source = stream ? source_table(stream) : NULL;
+    if (!source || !source->sound || !source->has_before)
+        return SQLITE_OK;
+    TRY(source_find_used(stream, used, error));
+    return triggers_guard(stream, &source->entry, source->names, used, error);
+}
+
+int source_guard_columns(const View *view, char **error) {
+    TRY(guard_columns_of(view->stream, error));
+    return guard_columns_of(view->other, error);
+}
+
+int source_detach(const Shadow *stream, char **error) {
+    TRY(triggers_drop(stream, error));
+    return sql_exec(stream->db, error, "DROP TABLE IF EXISTS " QUEUE, stream->schema, stream->name);
+}
+
+/* The triggers are named after the stream, so they are made again, if it was sound. */
+int source_rename_stream(Stream *stream, const char *name, char **error) {
+    const SourceTable *source = source_table(stream);
+    TRY(fail_unless_sound(stream, SQLITE_OK, error));
+    bool sound = source->sound;
+    TRY(triggers_drop(&stream->log.shadow, error));
+    if (stream->def->deferred) {
+        TRY(triggers_make_queue(stream, error));
+        TRY(sql_exec(stream_db(stream), error,
+                     "ALTER TABLE " QUEUE " RENAME TO \"%w" QUEUE_SUFFIX "\"", QUEUE_OF(stream),
+                     name));
+    }
+    TRY(shadow_rename(&stream->log.shadow, SHADOW_STREAM, name, error));
+    return sound ? source_make_triggers(stream, &source->entry, source->names, error) : SQLITE_OK;
 }

@@ -1,7 +1,6 @@
 /* What the files of source/ share with each other, and with no other folder. */
 #pragma once
 
-#include "database/database.h"
 #include "source/source.h"
 
 static inline SourceTable *source_table(const Stream *stream) {
@@ -14,6 +13,13 @@ static inline SourceTable *source_table(const Stream *stream) {
 ** values of a primary key, in the order of `unique`.
 */
 
+static inline bool is_whole_key(const Stream *stream, const Value *key) {
+    bool whole = true;
+    for (int i = 0; i < stream->def->unique_count; i++)
+        whole &= value_present(&key[i]);
+    return whole;
+}
+
 /* ---- columns.c ------------------------------------------------------------------------------- */
 
 typedef struct {
@@ -23,40 +29,25 @@ typedef struct {
     bool generated, taken;
 } TableColumn;
 
-typedef struct {
-    Text expression;
-    const char *collation;
-} IndexTerm;
-
-/* A way in which two rows can conflict, other than by the primary key. */
-typedef struct {
-    const char *name;
-    bool droppable; /* it was made by CREATE INDEX */
-    IndexTerm *terms;
-    int term_count;
-    Text where;
-    Tokens mentions; /* have the name of every column that it reads */
-} UniqueIndex;
-
-/* A table's columns and indexes. Give it the first three fields. */
+/* A table's columns. Give it the first three fields. */
 typedef struct {
     sqlite3 *db;
     const CatalogEntry *table;
     char **error;
     Arena arena;
     ARRAY(TableColumn) columns;
-    ARRAY(UniqueIndex) indexes;
-    Tokens statement; /* its CREATE TABLE, if it has generated columns */
     int key_count;
     bool has_key_index; /* the primary key is not the rowid */
 } SourceListing;
 
-/*
-** Fills it. Fails unless the table has the used columns, and the unique value as its primary
-** key.
-*/
+/* Fills it. Fails unless the table has the used columns, and `unique` as its primary key. */
 int listing_check(SourceListing *listing, const StreamDef *def, const char *const *names,
                   const bool *used);
+
+/* Visits the rows of a pragma that takes a name, in the table's database. */
+typedef int (*PragmaVisitor)(void *context, sqlite3_stmt *row);
+int each_pragma_row(SourceListing *listing, const char *pragma, const char *name,
+                    PragmaVisitor visit, void *context);
 
 TableColumn *listing_find(const SourceListing *listing, const char *name);
 
@@ -148,8 +139,15 @@ int source_make_triggers(Stream *stream, const CatalogEntry *table, const char *
 /* Says whether the database's schema has changed since the last call with `stores`. */
 int source_schema_changed(const Stream *stream, bool stores, bool *out, char **error);
 
-/* Prepares to read rows: the stream's columns in the order declared, then the rowid or 0. */
-int source_select(const Stream *stream, const char *where, sqlite3_stmt **out, char **error);
+/* Which rows to read. The last three have parameters: the key, the rowid, or a rowid to start at.
+ */
+typedef enum { SOURCE_ALL, SOURCE_BY_KEY, SOURCE_BY_ROWID, SOURCE_APPENDED } SourceRows;
+
+/*
+** Prepares to read rows, unless *out is prepared already: the stream's columns in the order
+** declared, then the rowid or 0.
+*/
+int source_select(const Stream *stream, SourceRows which, sqlite3_stmt **out, char **error);
 
 /*
 ** Gives a statement like that which stands on the row with this key, or NULL. Reset it after use.
@@ -161,7 +159,7 @@ int source_find(const Stream *stream, const Value *key, int64_t rowid, sqlite3_s
 /* The key of the row that such a statement stands on. */
 int source_row_key(const Stream *stream, sqlite3_stmt *row, Value *key);
 
-/* ---- copy.c ---------------------------------------------------------------------------------- */
+/* ---- compare.c ------------------------------------------------------------------------------- */
 
 /* Flags for copying a row. */
 enum {
@@ -170,22 +168,10 @@ enum {
 };
 
 /*
-** Finds the stream's row, or 0, with the primary key in these values, which are in declared order.
-** *usable is false if the stream's columns cannot hold the key as it is, as with a NULL.
-*/
-int match_primary_key(Stream *stream, sqlite3_value **declared, int64_t *id, bool *usable,
-                      char **error);
-
-/* The same for a key that the table may no longer have. */
-int match_key(Stream *stream, const Value *key, int64_t *id, char **error);
-
-/*
 ** Gives the stream the row that source_find() has found for a key, and resets the statement. If
 ** there was none, the stream's row is deleted. The stream is entered for writing.
 */
 int copy_table_row(Stream *stream, const Value *key, sqlite3_stmt *row, int flags, char **error);
-
-/* ---- compare.c ------------------------------------------------------------------------------- */
 
 /* Flags for comparing. */
 enum {

@@ -42,16 +42,10 @@ int source_resync(Stream *stream, void *count, char **error);
 /* The command of range_catch_up. It sets an int64_t to the number of rows that it looked at. */
 int source_catch_up(Stream *stream, void *count, char **error);
 
-/*
-** Call before making a view, and then source_check_outputs(). It passes a source that is not
-** sound.
-*/
+/* Call before making a view, and then source_check_outputs(). It passes an unsound source. */
 int source_look_over(const View *view, char **error);
 
-/*
-** Call once a view is made, changed or dropped. The columns that views use then cannot be
-** dropped.
-*/
+/* Call once a view is made, changed or dropped. It keeps the used columns from being dropped. */
 int source_guard_columns(const View *view, char **error);
 
 /* Renames the shadow tables, and the triggers with them. */
@@ -65,19 +59,13 @@ int source_detach(const Shadow *stream, char **error);
 
 /* ---- Following ------------------------------------------------------------------------------- */
 
-/*
-** Copies the rows that were noted and have changed. It passes NULL, and a stream that is
-** entered.
-*/
+/* Copies the noted rows that have changed. It passes NULL, and a stream that is entered. */
 int source_follow_notes(Stream *stream, char **error);
 
 /* The same for all the streams of a database, which may be NULL. */
 int source_follow_all(Database *database, bool commits, char **error);
 
-/*
-** The first of those. It then fails, naming range_resync, if the stream has lost track of its
-** source.
-*/
+/* The first of those. It then fails, naming range_resync, if the stream is not sound. */
 int source_require_sound(Stream *stream, char **error);
 
 /* The same for range_check, which reports it as SQLITE_CORRUPT_VTAB. The stream has a source. */

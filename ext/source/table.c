@@ -84,14 +84,12 @@ static int survey_triggers(const Stream *stream, const char *table, Arena *arena
 
 /* ---- The stream's records -------------------------------------------------------------------- */
 
-/* Stores the text, and frees it. */
-static int put_record(const Stream *stream, const char *item, sqlite3_str *text, char **error) {
-    int rc = sqlite3_str_errcode(text);
-    if (rc == SQLITE_OK)
-        rc = config_put(
-            &stream->log.shadow, item,
-            (Slice){(uint8_t *)sqlite3_str_value(text), (size_t)sqlite3_str_length(text)}, error);
-    sqlite3_free(sqlite3_str_finish(text));
+/* Stores the text, and frees it. NULL stands for a lack of memory. */
+static int put_record(const Stream *stream, const char *item, char *text, char **error) {
+    int rc =
+        text ? config_put(&stream->log.shadow, item, (Slice){(uint8_t *)text, strlen(text)}, error)
+             : SQLITE_NOMEM;
+    sqlite3_free(text);
     return rc;
 }
 
@@ -120,9 +118,7 @@ static int compare_record(const Stream *stream, const char *item, int64_t number
 }
 
 static int put_table_name(const Stream *stream, const char *table, bool missed, char **error) {
-    sqlite3_str *text = sqlite3_str_new(NULL);
-    sqlite3_str_appendf(text, "%d%s", missed, table ? table : "");
-    return put_record(stream, "source", text, error);
+    return put_record(stream, "source", sqlite3_mprintf("%d%s", missed, table ? table : ""), error);
 }
 
 static int put_names(const Stream *stream, const char *const *names, char **error) {
@@ -131,7 +127,7 @@ static int put_names(const Stream *stream, const char *const *names, char **erro
     for (int position = 0; position < def->column_count; position++)
         sqlite3_str_appendf(text, "\"%w\" \"%w\" ", def->columns[def->declared[position]].name,
                             names[position]);
-    return put_record(stream, "source_columns", text, error);
+    return put_record(stream, "source_columns", sqlite3_str_finish(text), error);
 }
 
 int source_mark(const Stream *stream, bool missed, char **error) {
@@ -300,89 +296,86 @@ int source_find_used(Stream *stream, bool *used, char **error) {
     return view_writers_with(stream, note_used_by_views, used, error);
 }
 
+bool source_lacks_column(const Stream *stream, int position) {
+    return source_table(stream)->lacks_any && source_table(stream)->lacks[position];
+}
+
+/* The first column that the table lacks although it is used, or NULL. */
+static const char *find_missing(const Stream *stream, const bool *used) {
+    for (int position = 0; position < stream->def->column_count; position++)
+        if (source_lacks_column(stream, position) && used[position])
+            return source_table(stream)->names[position];
+    return NULL;
+}
+
 int source_check_outputs(const Stream *stream, const Question *question, char **error) {
     if (!stream || !stream->def->source || !source_table(stream)->lacks_any)
         return SQLITE_OK;
-    const SourceTable *source = source_table(stream);
     bool used[MAX_COLUMNS] = {0};
     note_used(stream, question->members, &question->outputs, used);
     note_used(stream, question->rows, &question->outputs, used);
-    for (int position = 0; position < stream->def->column_count; position++)
-        if (used[position] && source->lacks[position])
-            return fail(error, SQLITE_ERROR, "%s: its source %s no longer has the column %s",
-                        stream_name(stream), source->entry.name, source->names[position]);
-    return SQLITE_OK;
+    const char *missing = find_missing(stream, used);
+    return missing ? fail(error, SQLITE_ERROR, "%s: its source %s no longer has the column %s",
+                          stream_name(stream), source_table(stream)->entry.name, missing)
+                   : SQLITE_OK;
 }
 
 /* ---- Reading the table ----------------------------------------------------------------------- */
 
-/* A column that the authorizer ignores would be copied as NULL, and stay so for every reader. */
-static int check_source_access(const Stream *stream, char **error) {
+/*
+** A column that the authorizer ignores would be copied as NULL, and stay so for every reader. The
+** columns are qualified, or SQLite would take one that is missing for a string.
+*/
+int source_select(const Stream *stream, SourceRows which, sqlite3_stmt **out, char **error) {
     const SourceTable *source = source_table(stream);
+    const CatalogEntry *table = &source->entry;
+    const StreamDef *def = stream->def;
     const char *columns[MAX_COLUMNS];
     int count = 0;
-    for (int position = 0; position < stream->def->column_count; position++)
+    ASSERT(source->sound);
+    if (*out)
+        return SQLITE_OK;
+    for (int position = 0; position < def->column_count; position++)
         if (!source->lacks[position])
             columns[count++] = source->names[position];
-    return columns_check_access(stream_db(stream), source->entry.schema, source->entry.name,
-                                columns, count, error);
-}
+    TRY(columns_check_access(stream_db(stream), table->schema, table->name, columns, count, error));
 
-/* The columns are qualified, or SQLite would take one that is missing for a string. */
-static sqlite3_str *start_select(const Stream *stream) {
-    const SourceTable *source = source_table(stream);
     sqlite3_str *sql = sqlite3_str_new(stream_db(stream));
-    ASSERT(source->sound);
     sqlite3_str_appendall(sql, "SELECT ");
-    for (int position = 0; position < stream->def->column_count; position++)
+    for (int position = 0; position < def->column_count; position++)
         sqlite3_str_appendf(sql, source->lacks[position] ? "NULL, " : "source.\"%w\", ",
                             source->names[position]);
-    sqlite3_str_appendf(sql, "%s FROM \"%w\".\"%w\" AS source",
-                        source->entry.has_rowid ? "_rowid_" : "0", source->entry.schema,
-                        source->entry.name);
-    return sql;
-}
-
-int source_select(const Stream *stream, const char *where, sqlite3_stmt **out, char **error) {
-    TRY(check_source_access(stream, error));
-    sqlite3_str *sql = start_select(stream);
-    sqlite3_str_appendf(sql, " WHERE %s", where);
-    return sql_prepare_built(stream_db(stream), out, sql, error);
-}
-
-static int prepare_by_key(const Stream *stream, char **error) {
-    SourceTable *source = source_table(stream);
-    const StreamDef *def = stream->def;
-    TRY(check_source_access(stream, error));
-    sqlite3_str *sql = start_select(stream);
-    for (int i = 0; i < def->unique_count; i++) {
+    sqlite3_str_appendf(sql, "%s FROM \"%w\".\"%w\" AS source", table->has_rowid ? "_rowid_" : "0",
+                        table->schema, table->name);
+    for (int i = 0; which == SOURCE_BY_KEY && i < def->unique_count; i++) {
         const Column *column = &def->columns[def->unique[i]];
         sqlite3_str_appendf(sql, " %s source.\"%w\" = ? COLLATE %s", i ? "AND" : "WHERE",
                             source->names[column->position], collation_name(column->collation));
     }
-    return sql_prepare_built(stream_db(stream), &source->by_key, sql, error);
+    if (which == SOURCE_BY_ROWID)
+        sqlite3_str_appendall(sql, " WHERE _rowid_ = ?");
+    if (which == SOURCE_APPENDED)
+        sqlite3_str_appendf(sql,
+                            " WHERE _rowid_ >= min(?, (SELECT max(_rowid_) FROM \"%w\".\"%w\"))",
+                            table->schema, table->name);
+    return sql_prepare_built(stream_db(stream), out, sql, error);
 }
 
 int source_find(const Stream *stream, const Value *key, int64_t rowid, sqlite3_stmt **out,
                 char **error) {
     SourceTable *source = source_table(stream);
-    bool whole = true, row;
+    bool whole = is_whole_key(stream, key), row;
+    sqlite3_stmt **statement = whole ? &source->by_key : &source->by_rowid;
     *out = NULL;
-    if (!source->by_key)
-        TRY(prepare_by_key(stream, error));
-    for (int i = 0; i < stream->def->unique_count; i++) {
-        whole &= value_present(&key[i]);
-        TRY(value_bind(source->by_key, i + 1, &key[i]));
-    }
     if (!whole && !source->entry.has_rowid)
         return SQLITE_OK;
-    if (!whole && !source->by_rowid)
-        TRY(source_select(stream, "_rowid_ = ?", &source->by_rowid, error));
+    TRY(source_select(stream, whole ? SOURCE_BY_KEY : SOURCE_BY_ROWID, statement, error));
+    for (int i = 0; whole && i < stream->def->unique_count; i++)
+        TRY(value_bind(*statement, i + 1, &key[i]));
     if (!whole)
-        sqlite3_bind_int64(source->by_rowid, 1, rowid);
-    sqlite3_stmt *statement = whole ? source->by_key : source->by_rowid;
-    TRY(sql_step(statement, &row, error));
-    *out = row ? statement : NULL;
+        sqlite3_bind_int64(*statement, 1, rowid);
+    TRY(sql_step(*statement, &row, error));
+    *out = row ? *statement : NULL;
     return SQLITE_OK;
 }
 
@@ -402,24 +395,6 @@ static int explain_unsound(const Stream *stream, const char *table, const char *
     error_set(error, "%s no longer follows its source: %s %s; %srun range_resync(%Q)",
               stream_name(stream), table, problem, first_step, stream_name(stream));
     return *error ? SQLITE_OK : SQLITE_NOMEM;
-}
-
-/* Gives the first column that the table lacks although it is used, or NULL. */
-static int find_missing_column(Stream *stream, const char **out, char **error) {
-    SourceTable *source = source_table(stream);
-    bool used[MAX_COLUMNS];
-    *out = NULL;
-    for (int position = 0; position < stream->def->column_count; position++) {
-        bool has;
-        TRY(has_column(stream, &source->entry, source->names[position], &has));
-        source->lacks[position] = !has;
-        source->lacks_any |= !has;
-    }
-    if (source->lacks_any)
-        TRY(source_find_used(stream, used, error));
-    for (int position = 0; !*out && position < stream->def->column_count; position++)
-        *out = source->lacks[position] && used[position] ? source->names[position] : NULL;
-    return SQLITE_OK;
 }
 
 /* Finds what else may happen around a write, and whether the stream has all that it made. */
@@ -450,13 +425,21 @@ static int inspect_triggers(const Stream *stream, bool *whole, char **error) {
 static int inspect_source(Stream *stream, char **error) {
     SourceTable *source = source_table(stream);
     const CatalogEntry *table = &source->entry;
-    const char *missing;
-    bool whole, missed;
+    const char *marked;
+    bool whole, missed, used[MAX_COLUMNS] = {0};
     TRY(source_locate(stream, &source->arena, &source->entry, error));
     if (table->kind != TABLE_ORDINARY)
         return explain_unsound(stream, stream->def->source, "is gone", "make it again and ", error);
     TRY(source_find_names(stream, table, &source->arena, &source->names, error));
-    TRY(find_missing_column(stream, &missing, error));
+    for (int position = 0; position < stream->def->column_count; position++) {
+        bool has;
+        TRY(has_column(stream, table, source->names[position], &has));
+        source->lacks[position] = !has;
+        source->lacks_any |= !has;
+    }
+    if (source->lacks_any)
+        TRY(source_find_used(stream, used, error));
+    const char *missing = find_missing(stream, used);
     if (missing) {
         error_set(error, "lacks the column %s", missing);
         return *error ? explain_unsound(stream, table->name, *error, "add it again and ", error)
@@ -465,7 +448,6 @@ static int inspect_source(Stream *stream, char **error) {
     TRY(inspect_triggers(stream, &whole, error));
     if (!whole)
         return explain_unsound(stream, table->name, "lacks the stream's triggers", "", error);
-    const char *marked;
     TRY(read_mark(stream, &source->arena, &marked, &missed, error));
     if (missed)
         return explain_unsound(stream, table->name, "was written to during a migration", "", error);

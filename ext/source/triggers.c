@@ -19,9 +19,26 @@ const char *const NOTICE_NAMES[NOTICE_COUNT] = {"before",   "append", "moving",
                                                 "replaced", "old",    "deleted"};
 
 typedef struct {
+    Text expression;
+    const char *collation;
+    const TableColumn *column; /* if it is no more than that; or NULL */
+} IndexTerm;
+
+/* A way in which two rows can conflict, other than by the primary key. */
+typedef struct {
+    const char *name; /* if it was made by CREATE INDEX, and so can be dropped; or NULL */
+    ARRAY(IndexTerm) terms;
+    Text where;
+    Tokens mentions; /* of CREATE INDEX, from its list of terms on */
+    Tokens items;    /* those of that list that have yet to be read */
+} UniqueIndex;
+
+typedef struct {
     const Stream *stream;
     const char *const *names;
     SourceListing listing;
+    ARRAY(UniqueIndex) indexes;
+    Tokens statement; /* the CREATE TABLE, if it has generated columns */
     bool key_is_rowid, has_indexes;
     sqlite3_str *sql;
     bool updates; /* the trigger being written is on UPDATE */
@@ -36,6 +53,96 @@ static const char *key_name(const Triggers *triggers, int index) {
 static void append_each_key(const Triggers *triggers, const char *format, const char *row) {
     for (int i = 0; i < triggers->stream->def->unique_count; i++)
         sqlite3_str_appendf(triggers->sql, format, row, key_name(triggers, i));
+}
+
+/* ---- Listing the unique indexes -------------------------------------------------------------- */
+
+/* Only the statement that made an index or a table has its expressions. */
+static int read_statement(SourceListing *listing, const char *name, Tokens *out) {
+    sqlite3_stmt *row = NULL;
+    const char *sql = "";
+    bool found = false;
+    int rc =
+        sql_prepare(listing->db, &row, listing->error,
+                    "SELECT sql FROM \"%w\".sqlite_master WHERE type <> 'trigger' AND name = %Q",
+                    listing->table->schema, name);
+    if (rc == SQLITE_OK && (rc = sql_step(row, &found, listing->error)) == SQLITE_OK && found)
+        rc = sql_text(row, 0, &sql);
+    if (rc == SQLITE_OK && !(sql = arena_text(&listing->arena, sql, strlen(sql))))
+        rc = SQLITE_NOMEM;
+    sqlite3_finalize(row);
+    return rc == SQLITE_OK ? tokenize(text_of(sql), &listing->arena, out, listing->error) : rc;
+}
+
+/* Adds a term to the last index. */
+static int take_term(void *context, sqlite3_stmt *row) {
+    enum { NAME = 2, COLLATION = 4, IS_KEY };
+    Triggers *triggers = context;
+    UniqueIndex *index = &triggers->indexes.items[triggers->indexes.count - 1];
+    Arena *arena = &triggers->listing.arena;
+    const char *name, *collation, *expression;
+    if (!sqlite3_column_int(row, IS_KEY))
+        return SQLITE_OK;
+    TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, COLLATION, &collation));
+    IndexTerm term = {.collation = arena_text(arena, collation, strlen(collation))};
+    Tokens item = index->items.count ? tokens_take_item(&index->items) : (Tokens){0};
+    if (sqlite3_column_type(row, NAME) == SQLITE_NULL) {
+        item.count -=
+            token_is(item, item.count - 1, "ASC") || token_is(item, item.count - 1, "DESC");
+        term.expression = tokens_text(item);
+    } else {
+        sqlite3_str *quoted = sqlite3_str_new(NULL);
+        sqlite3_str_appendf(quoted, "\"%w\"", name);
+        TRY(arena_finish_text(arena, quoted, &expression));
+        term.expression = text_of(expression);
+        term.column = listing_find(&triggers->listing, name);
+    }
+    return term.collation ? array_push(&index->terms, term) : SQLITE_NOMEM;
+}
+
+static int take_unique_index(void *context, sqlite3_stmt *row) {
+    enum { NAME = 1, UNIQUE, ORIGIN };
+    Triggers *triggers = context;
+    SourceListing *listing = &triggers->listing;
+    UniqueIndex index = {.where = text_of("1")};
+    const char *name, *origin;
+    TRY(sql_text(row, NAME, &name));
+    TRY(sql_text(row, ORIGIN, &origin));
+    if (!sqlite3_column_int(row, UNIQUE) || strcmp(origin, "pk") == 0)
+        return SQLITE_OK;
+    if (strcmp(origin, "c") == 0) {
+        Tokens all;
+        int open = 0;
+        if (!(index.name = arena_text(&listing->arena, name, strlen(name))))
+            return SQLITE_NOMEM;
+        TRY(read_statement(listing, name, &all));
+        while (open < all.count - 1 && !token_is(all, open, "("))
+            open++;
+        int where = open + all.items[open].span + 1;
+        index.items = tokens_inside(all, open);
+        index.mentions = tokens_slice(all, open, all.count);
+        if (token_is(all, where, "WHERE"))
+            index.where = tokens_text(tokens_slice(all, where + 1, all.count));
+    }
+    TRY(array_push(&triggers->indexes, index));
+    return each_pragma_row(listing, "index_xinfo", name, take_term, triggers);
+}
+
+/* Where the rowid is not the primary key, it is one more unique value. */
+static int list_unique_indexes(Triggers *triggers) {
+    SourceListing *listing = &triggers->listing;
+    TRY(each_pragma_row(listing, "index_list", listing->table->name, take_unique_index, triggers));
+    triggers->has_indexes = triggers->indexes.count > 0;
+    triggers->key_is_rowid = listing->table->has_rowid && !listing->has_key_index;
+    for (size_t i = 0; i < listing->columns.count && !triggers->statement.count; i++)
+        if (listing->columns.items[i].generated)
+            TRY(read_statement(listing, listing->table->name, &triggers->statement));
+    if (!listing->table->has_rowid || triggers->key_is_rowid)
+        return SQLITE_OK;
+    TRY(array_push(&triggers->indexes, (UniqueIndex){.where = text_of("1")}));
+    return array_push(&triggers->indexes.items[triggers->indexes.count - 1].terms,
+                      (IndexTerm){text_of("_rowid_"), "BINARY", NULL});
 }
 
 /* ---- Notices --------------------------------------------------------------------------------- */
@@ -62,10 +169,7 @@ static void start_notice(const Triggers *triggers, Notice notice, const char *ro
         sqlite3_str_appendf(triggers->sql, ") SELECT %Q", NOTICE_NAMES[notice]);
 }
 
-/*
-** OR IGNORE would not do here, as the conflict clause of the application's statement overrides
-** it.
-*/
+/* OR IGNORE would not do, as the conflict clause of the application's statement overrides it. */
 static void end_notice(const Triggers *triggers) {
     if (triggers->stream->def->deferred) {
         for (int i = 0; i < triggers->stream->def->unique_count; i++)
@@ -117,6 +221,13 @@ static bool tokens_name(Tokens tokens, const char *name) {
     return false;
 }
 
+static bool index_reads(const UniqueIndex *index, const TableColumn *column) {
+    bool reads = tokens_name(index->mentions, column->column.name);
+    for (size_t i = 0; i < index->terms.count; i++)
+        reads |= index->terms.items[i].column == column;
+    return reads;
+}
+
 static bool feeds_generated(Tokens statement, const char *name) {
     for (int i = 0; i < statement.count; i++)
         if (token_is(statement, i, "AS") && token_is(statement, i + 1, "(") &&
@@ -126,22 +237,21 @@ static bool feeds_generated(Tokens statement, const char *name) {
 }
 
 /* SQLite computes a generated column of `new` only from the columns that the trigger reads. */
-static void append_columns_read(const Triggers *triggers, const UniqueIndex *index, bool as_nulls,
-                                sqlite3_str *sql) {
+static void append_columns_read(const Triggers *triggers, const UniqueIndex *index, bool as_nulls) {
+    sqlite3_str *sql = triggers->sql;
     const SourceListing *listing = &triggers->listing;
     bool generated = false;
-    sqlite3_str_appendall(sql, as_nulls ? "(SELECT NULL"
-                               : triggers->listing.table->has_rowid
-                                   ? "(SELECT new._rowid_ AS _rowid_"
-                                   : "(SELECT 0");
+    sqlite3_str_appendall(sql, as_nulls                    ? "(SELECT NULL"
+                               : listing->table->has_rowid ? "(SELECT new._rowid_ AS _rowid_"
+                                                           : "(SELECT 0");
     for (size_t i = 0; i < listing->columns.count; i++)
-        generated |= listing->columns.items[i].generated &&
-                     tokens_name(index->mentions, listing->columns.items[i].column.name);
+        generated |=
+            listing->columns.items[i].generated && index_reads(index, &listing->columns.items[i]);
     for (size_t i = 0; i < listing->columns.count; i++) {
         const TableColumn *column = &listing->columns.items[i];
         const char *name = column->column.name;
-        if (!tokens_name(index->mentions, name) &&
-            !(generated && feeds_generated(listing->statement, name)))
+        if (!index_reads(index, column) &&
+            !(generated && feeds_generated(triggers->statement, name)))
             continue;
         if (as_nulls)
             sqlite3_str_appendf(sql, ", NULL AS \"%w\"", name);
@@ -161,7 +271,7 @@ static void append_probe(const Triggers *triggers, const UniqueIndex *index, int
     sqlite3_str *sql = triggers->sql;
     if (!triggers->stream->def->deferred)
         sqlite3_str_appendall(sql, "CASE WHEN last_insert_rowid()");
-    else if (index->droppable)
+    else if (index->name)
         sqlite3_str_appendf(sql, "CASE WHEN EXISTS (SELECT 1 FROM sqlite_master WHERE name = %Q)",
                             index->name);
     else
@@ -169,12 +279,12 @@ static void append_probe(const Triggers *triggers, const UniqueIndex *index, int
     sqlite3_str_appendf(sql, " THEN (SELECT \"%w\" FROM \"%w\" WHERE (%.*s)",
                         key_name(triggers, key), triggers->listing.table->name,
                         TEXT_ARGS(index->where));
-    for (int i = 0; i < index->term_count; i++) {
-        const IndexTerm *term = &index->terms[i];
+    for (size_t i = 0; i < index->terms.count; i++) {
+        const IndexTerm *term = &index->terms.items[i];
         sqlite3_str_appendf(sql, " AND (%.*s) COLLATE \"%w\" = (SELECT %.*s FROM ",
                             TEXT_ARGS(term->expression), term->collation,
                             TEXT_ARGS(term->expression));
-        append_columns_read(triggers, index, false, sql);
+        append_columns_read(triggers, index, false);
         sqlite3_str_appendchar(sql, 1, ')');
     }
     sqlite3_str_appendf(sql, ") END AS key%d", key);
@@ -193,7 +303,7 @@ static void append_replaced(const Triggers *triggers, const UniqueIndex *index) 
         append_probe(triggers, index, i);
     }
     sqlite3_str_appendall(sql, " FROM ");
-    append_columns_read(triggers, index, true, sql);
+    append_columns_read(triggers, index, true);
     sqlite3_str_appendall(sql, " AS new) WHERE key0 NOT NULL");
     for (int i = 0; triggers->updates && i < count; i++)
         sqlite3_str_appendf(sql, "%skey%d IS NOT old.\"%w\"%s", i ? " OR " : " AND (", i,
@@ -246,8 +356,8 @@ static int append_body(Triggers *triggers, Trigger trigger) {
     if (trigger == TRIGGER_BEFORE_UPDATE)
         TRY(append_if_key_changes(triggers, NOTICE_MOVING, "new"));
     if (trigger == TRIGGER_BEFORE_INSERT || trigger == TRIGGER_BEFORE_UPDATE)
-        for (size_t i = 0; i < triggers->listing.indexes.count; i++)
-            append_replaced(triggers, &triggers->listing.indexes.items[i]);
+        for (size_t i = 0; i < triggers->indexes.count; i++)
+            append_replaced(triggers, &triggers->indexes.items[i]);
     return SQLITE_OK;
 }
 
@@ -323,9 +433,7 @@ static int create_triggers(Triggers *triggers, const bool *used, char **error) {
     const Stream *stream = triggers->stream;
     SourceListing *listing = &triggers->listing;
     TRY(listing_check(listing, stream->def, triggers->names, used));
-    triggers->key_is_rowid = listing->table->has_rowid && !listing->has_key_index;
-    triggers->has_indexes =
-        listing->indexes.count > (listing->table->has_rowid && listing->has_key_index);
+    TRY(list_unique_indexes(triggers));
     TRY(triggers_drop(&stream->log.shadow, error));
     if (stream->def->deferred)
         TRY(triggers_make_queue(stream, error));
@@ -338,5 +446,9 @@ int triggers_create(const Stream *stream, const CatalogEntry *table, const char 
                     const bool *used, char **error) {
     Triggers triggers = {stream, names,
                          .listing = {stream_db(stream), table, error, .key_count = 0}};
-    return listing_finish(&triggers.listing, create_triggers(&triggers, used, error));
+    int rc = create_triggers(&triggers, used, error);
+    for (size_t i = 0; i < triggers.indexes.count; i++)
+        array_free(&triggers.indexes.items[i].terms);
+    array_free(&triggers.indexes);
+    return listing_finish(&triggers.listing, rc);
 }

@@ -4,7 +4,7 @@
 ** with them. A key that a function is given is read here too, as it must be converted in the same
 ** way.
 */
-#include "stream/internal.h"
+#include "stream/stream.h"
 
 /* ---- Reading a new row ----------------------------------------------------------------------- */
 
@@ -210,13 +210,6 @@ void candidate_infer_time(Candidate *candidate, int64_t previous, bool went_back
         candidate->time = repeat->later;
 }
 
-bool candidate_keep_time(Candidate *candidate, int64_t time) {
-    if (candidate->repeats &&
-        (time == candidate->repeat.earlier || time == candidate->repeat.later))
-        candidate->time = time;
-    return candidate->time == time;
-}
-
 Drop candidate_nulls(const Candidate *candidate, int *column) {
     const StreamDef *def = candidate->def;
     if (!candidate->has_null)
@@ -287,23 +280,20 @@ static int read_key_part(GivenKey *key, int index, sqlite3_value *source, char *
     return rc;
 }
 
-static int prepare_split(GivenKey *key, char **error) {
-    sqlite3_str *sql = sqlite3_str_new(key->db);
-    sqlite3_str_appendall(sql, "SELECT ");
-    for (int i = 0; i < key->def->key_count; i++)
-        sqlite3_str_appendf(sql, "%sjson_extract(?1, '$[%d]')", i ? ", " : "", i);
-    sqlite3_str_appendf(sql, " WHERE CASE WHEN json_valid(?1) THEN json_array_length(?1) = %d END",
-                        key->def->key_count);
-    return sql_prepare_built(key->db, &key->split, sql, error);
-}
-
 static int read_key_parts(GivenKey *key, sqlite3_value *source, bool *fits, char **error) {
-    if (!key->split)
-        TRY(prepare_split(key, error));
+    int count = key->def->key_count;
+    if (!key->split) {
+        sqlite3_str *sql = sqlite3_str_new(key->db);
+        for (int i = 0; i < count; i++)
+            sqlite3_str_appendf(sql, "%sjson_extract(?1, '$[%d]')", i ? ", " : "SELECT ", i);
+        sqlite3_str_appendf(
+            sql, " WHERE CASE WHEN json_valid(?1) THEN json_array_length(?1) = %d END", count);
+        TRY(sql_prepare_built(key->db, &key->split, sql, error));
+    }
     TRY(sqlite3_bind_value(key->split, 1, source));
     TRY(sql_step(key->split, fits, error));
     int rc = SQLITE_OK;
-    for (int i = 0; *fits && i < key->def->key_count && rc == SQLITE_OK; i++)
+    for (int i = 0; *fits && i < count && rc == SQLITE_OK; i++)
         rc = read_key_part(key, i, sqlite3_column_value(key->split, i), error);
     sqlite3_reset(key->split);
     return rc;

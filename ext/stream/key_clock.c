@@ -5,7 +5,7 @@
 ** The cache leaves out rows that are behind the floor. So it holds only for as long as the stream's
 ** clock does not go back, and log.c empties it when a rollback makes that happen.
 */
-#include "stream/internal.h"
+#include "stream/stream.h"
 
 /* One search of the buffer costs about as much as reading this many entries of the log. */
 enum { KEY_CLOCK_SEARCH_COST = 32 };
@@ -55,10 +55,7 @@ static int greatest_time(Buffer *buffer, const Head *head, Key key, int64_t from
     return rc;
 }
 
-/*
-** Keys often take turns, so those that are cached stay, and the others are searched for each
-** time.
-*/
+/* Keys often take turns, so those that are cached stay, and the others are searched for. */
 static int add_unless_full(KeyClocks *clocks, Key key, KeyClock **out) {
     if (!clocks_are_full(clocks))
         return add_key_clock(clocks, key, out);
@@ -70,19 +67,6 @@ static int add_unless_full(KeyClocks *clocks, Key key, KeyClock **out) {
         return SQLITE_NOMEM;
     *clocks->spare = (KeyClock){.sealed_time = NO_CLOCK, .open_time = NO_CLOCK};
     *out = clocks->spare;
-    return SQLITE_OK;
-}
-
-static int search_key_clock(KeyClocks *clocks, Buffer *buffer, Key key, KeyClock **out,
-                            char **error) {
-    const Head *head = buffer->head;
-    int64_t sealed_time, open_time = NO_CLOCK;
-    TRY(greatest_time(buffer, head, key, head->clock, head->sealed, &sealed_time, error));
-    if (head->sealed < head->last_id)
-        TRY(greatest_time(buffer, head, key, INT64_MAX, head->last_id, &open_time, error));
-    TRY(add_unless_full(clocks, key, out));
-    (*out)->sealed_time = sealed_time;
-    key_clock_note(*out, head, open_time);
     return SQLITE_OK;
 }
 
@@ -123,8 +107,8 @@ static int read_all_clocks(KeyClocks *clocks, Buffer *buffer, Rows *entries, cha
 static int consider_reading_all(KeyClocks *clocks, Buffer *buffer, char **error) {
     int64_t entries = (int64_t)buffer->tail.count;
     for (size_t i = 0; i < buffer->manifest.count; i++)
-        entries +=
-            may_lead(buffer, &buffer->manifest.items[i]) ? buffer->manifest.items[i].rows : 0;
+        if (may_lead(buffer, &buffer->manifest.items[i]))
+            entries += buffer->manifest.items[i].rows;
     if (clocks->searches < 0 || ++clocks->searches < 2 + entries / KEY_CLOCK_SEARCH_COST / 4)
         return SQLITE_OK;
     Rows room = {0};
@@ -149,13 +133,6 @@ static int allow_for_erased(KeyClock *clock, Buffer *buffer, const Head *head, K
     return SQLITE_OK;
 }
 
-/* True if the keys in use may by now be other ones than those that filled the cache. */
-static bool clocks_are_stale(const KeyClocks *clocks, const StreamDef *def, const Head *head) {
-    enum { PATIENCE = 8 };
-    return clocks->refused > PATIENCE * clocks->keys.count ||
-           (clocks->refused && clock_floor(def, head) > clocks->full_at);
-}
-
 static int find_or_search(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,
                           KeyClock **out, char **error) {
     if (!(*out = find_key_clock(clocks, def, key)) && buffer && !clocks->complete) {
@@ -166,12 +143,24 @@ static int find_or_search(KeyClocks *clocks, const StreamDef *def, Buffer *buffe
         return SQLITE_OK;
     if (!buffer)
         return add_key_clock(clocks, key, out);
-    if (clocks_are_stale(clocks, def, buffer->head))
+    /* The keys in use may by now be other ones than those that filled the cache. */
+    enum { PATIENCE = 8 };
+    const Head *head = buffer->head;
+    if (clocks->refused > PATIENCE * clocks->keys.count ||
+        (clocks->refused && clock_floor(def, head) > clocks->full_at))
         clocks_free(clocks);
     if (clocks->refused == 0)
-        clocks->full_at = buffer->head->clock;
-    return clocks->complete ? add_unless_full(clocks, key, out)
-                            : search_key_clock(clocks, buffer, key, out, error);
+        clocks->full_at = head->clock;
+    if (clocks->complete)
+        return add_unless_full(clocks, key, out);
+    int64_t sealed_time, open_time = NO_CLOCK;
+    TRY(greatest_time(buffer, head, key, head->clock, head->sealed, &sealed_time, error));
+    if (head->sealed < head->last_id)
+        TRY(greatest_time(buffer, head, key, INT64_MAX, head->last_id, &open_time, error));
+    TRY(add_unless_full(clocks, key, out));
+    (*out)->sealed_time = sealed_time;
+    key_clock_note(*out, head, open_time);
+    return SQLITE_OK;
 }
 
 OUT_OF_LINE int clocks_load(KeyClocks *clocks, const StreamDef *def, Buffer *buffer, Key key,

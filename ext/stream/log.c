@@ -6,7 +6,7 @@
 ** same ids and counts. So the head has a `history`, the sum of the hashes of its entries, and
 ** memory is kept only as far as that shows the entries which it came from to be those of the log.
 */
-#include "stream/internal.h"
+#include "stream/stream.h"
 
 /* ---- Finding the stream in the schema -------------------------------------------------------- */
 
@@ -88,16 +88,14 @@ static int read_head(Stream *stream, Head *head, char **error) {
 
 /* ---- Writing the log ------------------------------------------------------------------------- */
 
-static uint64_t history_step(const Row *entry) {
-    return hash_bytes(row_entry(entry).body,
-                      (uint64_t)entry->at.time * 0x9e3779b97f4a7c15 + (uint64_t)entry->at.id);
-}
-
 /* What the entries from this index on add to their head's `history`. */
 static FLATTEN uint64_t history_from(const Rows *entries, size_t first) {
     uint64_t sum = 0;
-    for (size_t i = first; i < entries->count; i++)
-        sum += history_step(&entries->items[i]);
+    for (size_t i = first; i < entries->count; i++) {
+        Entry entry = row_entry(&entries->items[i]);
+        sum += hash_bytes(entry.body,
+                          (uint64_t)entry.at.time * 0x9e3779b97f4a7c15 + (uint64_t)entry.at.id);
+    }
     return sum;
 }
 
@@ -155,28 +153,22 @@ int stream_write_log(Stream *stream, char **error) {
 
 /* ---- Reading it again ------------------------------------------------------------------------ */
 
-static uint64_t history_after(const Rows *entries, int64_t id) {
-    return history_from(entries, rows_find(entries->items, entries->count, id + 1));
-}
-
 /* Adds to the tail, or takes from it, and says whether that gave the new head's history. */
 static int adjust_tail(Stream *stream, const Head *old, bool *matches, char **error) {
     const Head *head = &stream->head;
+    const Rows *tail = &stream->buffer.tail;
     uint64_t history = old->history;
-    *matches = false;
     if (head->last_id < stream->buffer.manifest.covered)
         return SQLITE_OK;
     if (head->last_id < old->last_id) {
-        history -= history_after(&stream->buffer.tail, head->last_id);
+        history -= history_from(tail, rows_find(tail->items, tail->count, head->last_id + 1));
         buffer_truncate(&stream->buffer, head->last_id);
     } else if (head->last_id > old->last_id) {
+        size_t had = tail->count;
         int rc = buffer_catch_up(&stream->buffer, old->last_id, error);
-        if (rc != SQLITE_CORRUPT_VTAB)
-            TRY(rc);
-        error_clear(error); /* The reload that follows finds any damage again. */
         if (rc != SQLITE_OK)
-            return SQLITE_OK;
-        history += history_after(&stream->buffer.tail, old->last_id);
+            return ignore_damage(rc, error); /* The reload that follows finds it again. */
+        history += history_from(tail, had);
     }
     *matches = history == head->history;
     return SQLITE_OK;
@@ -185,13 +177,12 @@ static int adjust_tail(Stream *stream, const Head *old, bool *matches, char **er
 /* Says whether the log has only grown, where the new entries may be in runs by now. */
 static int has_only_grown(Stream *stream, const Head *old, bool *matches, char **error) {
     const Head *head = &stream->head;
-    *matches = false;
     if (head->last_id < old->last_id || head->last_id - old->last_id > LONG_TAIL_ROWS)
         return SQLITE_OK;
     LogRange range = {old->last_id, head->last_id, INT64_MIN, SIZE_MAX, LONG_TAIL_BYTES};
     Rows added = {0};
     int rc = log_read(&stream->log, &range, &added, error);
-    *matches = old->history + history_after(&added, 0) == head->history;
+    *matches = old->history + history_from(&added, 0) == head->history;
     rows_free(&added);
     return rc;
 }
@@ -256,12 +247,6 @@ Versions versions_saved(Stream *stream, int64_t last_id) {
 Versions versions_entered(Stream *stream, int64_t last_id) {
     Versions versions = versions_saved(stream, last_id);
     versions.tail = &stream->buffer.tail;
-    return versions;
-}
-
-Versions versions_kept(Stream *stream, CursorUse purpose) {
-    Versions versions = versions_entered(stream, stream->head.last_id);
-    versions.kept = stream->kept[purpose];
     return versions;
 }
 

@@ -21,7 +21,7 @@
 ** belong together leads to TORN. Only the end of the transaction leaves that, or a ROLLBACK TO a
 ** savepoint from before both.
 */
-#include "stream/internal.h"
+#include "stream/stream.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -299,7 +299,7 @@ OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
         return refuse_rolled_back(stream, error);
     int rc = stream_pack_log(stream, error);
     if (rc != SQLITE_OK) {
-        stream_end_writes(stream, SQLITE_INTERRUPT);
+        tear_stream(stream, INT_MIN);
         return rc;
     }
     TRY(stream_revise(stream, error));

@@ -24,6 +24,7 @@ typedef struct {
     const char *table;      /* Its name, for messages. */
     const bool *keeps_text; /* By position: text that is no number is no fault there. Or NULL. */
     bool never_late;        /* It is taken whatever the grace. */
+    bool is_new;            /* The stream is known to lack its unique value. */
     Packing packing;
     Value *values; /* In the order of the definition's `columns`. */
     bool has_null;
@@ -57,9 +58,6 @@ static inline const Value *candidate_given_time(const Candidate *candidate) {
 ** previous row, and `went_back` says that the key has a row in the second of the repeated hours.
 */
 void candidate_infer_time(Candidate *candidate, int64_t previous, bool went_back);
-
-/* If the candidate's time could be this one, it now is. Says whether it is. */
-bool candidate_keep_time(Candidate *candidate, int64_t time);
 
 /* Joins the two columns of a time with a space. It is NULL if either is blank. */
 int time_cells_join(Value day, Value clock, Bytes *room, Value *out);
@@ -241,6 +239,7 @@ struct Stream {
     /* Room to work in. */
     Candidate candidate;
     BlockCursor kept[KEPT_COUNT][2]; /* For rows, and for their corrections. */
+    int64_t last_found;              /* The row last found by its unique value, or 0. */
     sqlite3_stmt *default_time;
     int64_t wall; /* The wall clock in steps, when it was last read. */
 
@@ -380,9 +379,6 @@ typedef struct {
 int stream_insert(Stream *stream, sqlite3_value **values, Conflict conflict, Inserted *out,
                   char **error);
 
-/* The same for a row whose unique value the stream is known to lack. */
-int stream_insert_new(Stream *stream, sqlite3_value **values, Conflict conflict, char **error);
-
 /* Records a row as invalid, for a reason that the caller has found. */
 int stream_drop_invalid(Stream *stream, sqlite3_value **values, char **error);
 
@@ -440,9 +436,8 @@ typedef struct {
     int64_t last_id;  /* Later entries are not seen. */
     bool any;         /* The stream has had corrections. */
     BlockCursor blocks;
-    BlockCursor *kept; /* Two of the stream's, to use in place of that; or NULL. */
-    int64_t clean_from,
-        clean_to; /* The rows from the one to just before the other have had none. */
+    BlockCursor *kept;            /* Two of the stream's, to use in place of that; or NULL. */
+    int64_t clean_from, clean_to; /* No row from the one to just before the other has had any. */
 } Versions;
 
 /* Sees the entries up to `last_id`, which are all in the log. */
@@ -450,9 +445,6 @@ Versions versions_saved(Stream *stream, int64_t last_id);
 
 /* The same for a stream that stays entered, whose last entries may be only in memory. */
 Versions versions_entered(Stream *stream, int64_t last_id);
-
-/* The same for a write, which sees every entry. It needs no versions_free(). */
-Versions versions_kept(Stream *stream, CursorUse purpose);
 
 /* What erasing will leave of the row that this entry deletes. */
 Correction tombstone_of(const StreamDef *def, const Row *deletion);
@@ -480,3 +472,20 @@ int versions_correction(Versions *versions, Position row, int64_t last_id, Row *
 void row_take_record(Row *row, const Row *revision);
 
 void versions_free(Versions *versions);
+
+/* ---- For this folder alone ------------------------------------------------------------------- */
+
+/* DROP_NULL_KEY, DROP_NULL_VALUE or DROP_NONE. Sets the column at fault. */
+Drop candidate_nulls(const Candidate *candidate, int *column);
+
+/* Writes the entries that are not yet saved, and the head. */
+int stream_write_log(Stream *stream, char **error);
+
+/* Writes the whole tail afresh, packed. The head is still to be written. */
+int stream_pack_log(Stream *stream, char **error);
+
+/* Brings memory up to date. With `keeps_cache`, what is there is kept as far as it still holds. */
+int stream_read_log(Stream *stream, bool keeps_cache, char **error);
+
+/* False if a DROP, a rollback or a new column has ended the stream. Follows it to another name. */
+int stream_exists(Stream *stream, bool *exists, char **error);

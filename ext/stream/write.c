@@ -1,12 +1,93 @@
 /*
-** INSERT, UPDATE and DELETE on a stream. A write is checked whole before anything changes, because
-** SQLite opens no savepoint for a statement that writes one row.
+** What changes a stream: INSERT, UPDATE and DELETE, the moves of its clock, and expiry. A write is
+** checked whole before anything changes, because SQLite opens no savepoint for a statement that
+** writes one row.
 **
 ** A row that is accepted becomes an entry in the tail, in memory. One that is dropped goes to the
 ** table of dropped rows. A DELETE is one more entry, and an UPDATE is two, which retract the old
 ** values and give the new ones. The commit erases a deleted row, once the views have seen it go.
+**
+** The clock moves at the end of a batch, or by an advance, and draws the expiry line after it. Rows
+** behind the line count as gone at once, and their space is freed later, a run at a time.
 */
-#include "stream/internal.h"
+#include "stream/stream.h"
+
+/* ---- The stream's clock ---------------------------------------------------------------------- */
+
+/* The wall clock in the stream's steps. It is read again only if that could pass `enough`. */
+static int64_t wall_time(Stream *stream, Wide enough) {
+    if (enough > stream->wall) {
+        int64_t step = time_scale_step(&stream->def->scale);
+        stream->wall = step ? os_wall_nanos() / step : INT64_MAX;
+    }
+    return stream->wall;
+}
+
+/* A row from the future moves the clock, but must not make the others expire. */
+OUT_OF_LINE void stream_move_line(Stream *stream) {
+    Head *head = &stream->head;
+    Wide now = head->clock;
+    if (!is_unbounded(stream->settings.max_future))
+        now = wide_min(now, wall_time(stream, now));
+    head->line = saturate(wide_max(head->line, now - stream->settings.retention));
+}
+
+void stream_end_batch(Stream *stream) {
+    if (stream->head.sealed == stream->head.last_id)
+        return;
+    head_end_batch(&stream->head);
+    if (!is_unbounded(stream->settings.retention))
+        stream_move_line(stream);
+    stream_touch(stream);
+}
+
+/* A local time on a stream with no zone is read as UTC, so east of Greenwich it is hours ahead. */
+OUT_OF_LINE static int check_far_future(Stream *stream, int64_t time, const Value *given,
+                                        char **error) {
+    enum { DAY = 86400 };
+    const StreamDef *def = stream->def;
+    Wide limit = stream->settings.max_future;
+    if (stream->settings.allows_local && time_scale_guesses_zone(&def->scale, given))
+        limit = (Wide)DAY * time_scale_second(&def->scale);
+    if (time - limit <= stream->wall)
+        return SQLITE_OK;
+    return fail(error, SQLITE_CONSTRAINT,
+                "%s.%s: %s is further ahead of the wall clock than max_future = %s",
+                stream_name(stream), def->columns[def->time].name, value_quote(given).text,
+                time_scale_describe(&def->scale, limit).text);
+}
+
+int stream_check_future(Stream *stream, int64_t time, const Value *given, char **error) {
+    Wide earliest_wall = time - stream->settings.max_future;
+    return earliest_wall <= wall_time(stream, earliest_wall)
+               ? SQLITE_OK
+               : check_far_future(stream, time, given, error);
+}
+
+int stream_advance(Stream *stream, sqlite3_value *given, char **error) {
+    Head *head = &stream->head;
+    Value value;
+    int64_t time;
+    TRY(admit_time(stream->def, stream_name(stream), given, &value, &time, error));
+    TRY(stream_check_future(stream, time, &value, error));
+    stream_end_batch(stream);
+    head->has_clock = true;
+    head->clock = time > head->clock ? time : head->clock;
+    stream_move_line(stream);
+    stream_touch(stream);
+    return SQLITE_OK;
+}
+
+int stream_flush(Stream *stream, char **error) {
+    Head *head = &stream->head;
+    stream_end_batch(stream);
+    if (head->flushed && (head->flushed != head->last_id || head->flush_clock != head->clock))
+        TRY(log_add_flush(&stream->log, (Flush){head->flushed, head->flush_clock}, error));
+    head->flushed = head->last_id;
+    head->flush_clock = head->clock;
+    stream_touch(stream);
+    return SQLITE_OK;
+}
 
 /* ---- Adding entries -------------------------------------------------------------------------- */
 
@@ -77,14 +158,16 @@ static int append_correction(Stream *stream, Row row, EntryKind kind, char **err
     if (rc == SQLITE_OK)
         rc = corrections_add(&stream->log.corrections,
                              (Correction){row.at.id, entry.at.id, .time = row.at.time}, error);
-    if (rc == SQLITE_OK && !revises && !head->deleted_from)
-        head->deleted_from = entry.at.id;
-    size_t end = tail->count;
-    for (tail->count = first; rc == SQLITE_OK && tail->count < end; head->corrections++) {
-        head->last_id = tail->items[tail->count++].at.id;
-        stream_touch(stream);
+    if (rc != SQLITE_OK) {
+        tail->count = first;
+        return rc;
     }
-    return rc;
+    if (!revises && !head->deleted_from)
+        head->deleted_from = entry.at.id;
+    head->corrections += 1 + revises;
+    head->last_id = entry.at.id;
+    stream_touch(stream);
+    return SQLITE_OK;
 }
 
 /* ---- INSERT, UPDATE and DELETE --------------------------------------------------------------- */
@@ -105,50 +188,51 @@ static int end_write(Stream *stream, int rc) {
     return rc;
 }
 
-/* Says whether an entry is a retained row with this unique value, which no revision changes. */
-static int is_row_with(Versions *versions, Row entry, int64_t line, const Value *values, bool *out,
-                       char **error) {
-    *out = entry.at.id && entry.kind == KIND_ROW && entry.at.time >= line &&
-           record_has_unique(versions->log->def, row_record(&entry), entry.at.time, values);
-    if (*out)
-        TRY(versions_correct(versions, &entry, error));
-    *out &= entry.at.id != 0;
-    return SQLITE_OK;
+/* For a write, which sees every entry. It needs no versions_free(). */
+static Versions versions_kept(Stream *stream, CursorUse purpose) {
+    Versions versions = versions_entered(stream, stream->head.last_id);
+    versions.kept = stream->kept[purpose];
+    return versions;
 }
 
-/* The index has only hashes, so the value itself is read from the tail or the log. */
-static int row_has_unique(void *context, int64_t id, const Value *values, bool *out, char **error) {
-    Stream *stream = context;
+/*
+** Says whether a rowid is that of a retained row with this unique value, which no revision changes.
+** The index has only hashes, so the value itself is read from the tail or the log.
+*/
+static int is_row_with(Stream *stream, int64_t id, bool indexed, const Value *values, bool *out,
+                       char **error) {
     Versions versions = versions_kept(stream, KEPT_FOR_SEARCH);
     Row row;
     TRY(versions_entry(&versions, id, &row, error));
-    if (row.at.id == 0)
+    if (row.at.id == 0 && indexed)
         return shadow_damaged(&stream->log.shadow, "rows are missing from its log", error);
-    return is_row_with(&versions, row, stream->head.line, values, out, error);
-}
-
-/* A statement that changes many rows mostly takes them in the order in which they came. */
-static int try_next_row(Stream *stream, const Value *values, int64_t *id, char **error) {
-    Versions versions = versions_kept(stream, KEPT_FOR_SEARCH);
-    Row row;
-    bool found;
-    TRY(versions_entry(&versions, stream->buffer.last_found + 1, &row, error));
-    TRY(is_row_with(&versions, row, stream->head.line, values, &found, error));
-    *id = found ? row.at.id : 0;
+    *out = row.at.id && row.kind == KIND_ROW && row.at.time >= stream->head.line &&
+           record_has_unique(stream->def, row_record(&row), row.at.time, values);
+    if (*out)
+        TRY(versions_correct(&versions, &row, error));
+    *out &= row.at.id != 0;
     return SQLITE_OK;
 }
 
+static int row_has_unique(void *stream, int64_t id, const Value *values, bool *out, char **error) {
+    return is_row_with(stream, id, true, values, out, error);
+}
+
+/*
+** A statement that changes many rows mostly takes them in the order in which they came, so the row
+** after the last is tried first. With no block in hand, a wrong guess would cost too much.
+*/
 OUT_OF_LINE int stream_find_unique(Stream *stream, const Value *values, int64_t *id, char **error) {
+    bool is_next = false;
     *id = 0;
     if (!unique_present(stream->def, values))
         return SQLITE_OK;
-    /* With no block in hand, a wrong guess would cost more than the search. */
-    if (stream->buffer.last_found && stream->kept[KEPT_FOR_SEARCH][0].placed)
-        TRY(try_next_row(stream, values, id, error));
-    if (*id == 0)
+    if (stream->last_found && stream->kept[KEPT_FOR_SEARCH][0].placed)
+        TRY(is_row_with(stream, stream->last_found + 1, false, values, &is_next, error));
+    if (!is_next)
         TRY(buffer_find_unique(&stream->buffer, values, stream->head.line, row_has_unique, stream,
                                id, error));
-    stream->buffer.last_found = *id;
+    *id = stream->last_found = is_next ? stream->last_found + 1 : *id;
     return SQLITE_OK;
 }
 
@@ -302,7 +386,10 @@ static int revise_row(Stream *stream, const Row *row, Conflict conflict, int64_t
                       char **error) {
     Candidate *candidate = &stream->candidate;
     Slice old = row_record(row), new = bytes_slice(&candidate->record);
-    if (!candidate_keep_time(candidate, row->at.time) ||
+    const Repeat *repeat = &candidate->repeat;
+    if (candidate->repeats && (row->at.time == repeat->earlier || row->at.time == repeat->later))
+        candidate->time = row->at.time;
+    if (candidate->time != row->at.time ||
         (!slice_equal(record_shown(stream->def, old), record_shown(stream->def, new)) &&
          !is_respelled(candidate, row)))
         return move_row(stream, row, conflict, id, error);
@@ -351,8 +438,8 @@ OUT_OF_LINE static int drop_bad_row(Stream *stream, sqlite3_value **values, int 
                           error);
 }
 
-static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict, bool may_repeat,
-                      Inserted *out, char **error) {
+static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict, Inserted *out,
+                      char **error) {
     int rc = read_candidate(stream, values, error);
     if (rc == SQLITE_OK)
         rc = check_candidate_time(stream, error);
@@ -365,7 +452,7 @@ static int insert_row(Stream *stream, sqlite3_value **values, Conflict conflict,
         return drop_bad_row(stream, values, rc, out, error);
     TRY(rc);
     int64_t original = 0;
-    if (may_repeat)
+    if (stream->def->unique_count && !stream->candidate.is_new)
         TRY(stream_find_unique(stream, stream->candidate.values, &original, error));
     if (original && conflict == CONFLICT_REPLACE) {
         out->rowid = original;
@@ -387,13 +474,7 @@ FLATTEN int stream_insert(Stream *stream, sqlite3_value **values, Conflict confl
                           char **error) {
     TRY(make_run_if_full(stream, error));
     *out = (Inserted){.rowid = stream->head.last_id + 1};
-    int rc = insert_row(stream, values, conflict, stream->def->unique_count > 0, out, error);
-    return end_write(stream, end_reading(stream, rc));
-}
-
-int stream_insert_new(Stream *stream, sqlite3_value **values, Conflict conflict, char **error) {
-    TRY(make_run_if_full(stream, error));
-    int rc = insert_row(stream, values, conflict, false, &(Inserted){0}, error);
+    int rc = insert_row(stream, values, conflict, out, error);
     return end_write(stream, end_reading(stream, rc));
 }
 
@@ -416,4 +497,81 @@ int stream_update(Stream *stream, int64_t id, sqlite3_value **values, Conflict c
 int stream_delete(Stream *stream, int64_t id, char **error) {
     TRY(make_run_if_full(stream, error));
     return end_write(stream, delete_row(stream, id, error));
+}
+
+/* ---- Expiry ---------------------------------------------------------------------------------- */
+
+static int is_retained(void *head, Entry *entry, bool *keep) {
+    *keep = entry->at.time >= ((const Head *)head)->line;
+    return SQLITE_OK;
+}
+
+/* A run is rewritten when half of its span of time has expired, so each row is moved few times. */
+static bool is_half_expired(const Run *run, int64_t line) {
+    return 2 * (Wide)line > (Wide)run->least + run->greatest;
+}
+
+bool retention_is_due(const Stream *stream) {
+    const Manifest *manifest = &stream->buffer.manifest;
+    for (size_t i = 0; i < manifest->count; i++)
+        if (is_half_expired(&manifest->items[i], stream->head.line))
+            return true;
+    return false;
+}
+
+int retention_expire(Stream *stream, char **error) {
+    Buffer *buffer = &stream->buffer;
+    int64_t line = stream->head.line;
+    ASSERT(stream->head.applied == stream->head.last_id);
+    stream->purged = head_least_time(&stream->head);
+    for (size_t i = buffer->manifest.count; i-- > 0;) {
+        const Run *run = &buffer->manifest.items[i];
+        if (!is_half_expired(run, line))
+            continue;
+        TRY(stream_revise(stream, error));
+        if (stream->head.corrections) /* a tombstone may lie between two runs */
+            TRY(corrections_erase(&stream->log.corrections, i ? run[-1].last_id + 1 : 1,
+                                  run->last_id, line - 1, error));
+        if (stream->head.flushed && i == 0) /* those that came before every entry */
+            TRY(log_erase_flushes(&stream->log, (Flush){0, INT64_MIN},
+                                  (Flush){run->first_id, INT64_MIN}, error));
+        TRY(run->greatest < line ? buffer_drop_run(buffer, i, error)
+                                 : buffer_purge(buffer, i, is_retained, &stream->head, error));
+    }
+    return SQLITE_OK;
+}
+
+static int count_run(BlockCursor *cursor, const Run *run, int64_t line, int64_t *count,
+                     char **error) {
+    for (cursor_start(cursor, run->first_id);;) {
+        Entry entry;
+        TRY(cursor_next(cursor, run->last_id, &entry, error));
+        if (entry.at.id == 0)
+            return SQLITE_OK;
+        *count += entry.at.time >= line;
+    }
+}
+
+int retention_count(Stream *stream, int64_t *out, char **error) {
+    const Buffer *buffer = &stream->buffer;
+    int64_t line = stream->head.line;
+    BlockCursor cursor = block_cursor(&stream->log.rows);
+    int rc = SQLITE_OK;
+    *out = 0;
+    for (size_t i = 0; i < buffer->manifest.count && rc == SQLITE_OK; i++) {
+        const Run *run = &buffer->manifest.items[i];
+        if (run->least >= line)
+            *out += run->rows;
+        else if (run->greatest >= line)
+            rc = count_run(&cursor, run, line, out, error);
+    }
+    cursor_free(&cursor);
+    for (size_t i = 0; i < buffer->tail.count; i++)
+        *out += buffer->tail.items[i].at.time >= line;
+    /* An UPDATE is two entries that are no rows. A DELETE is one, and takes a row away. */
+    int64_t corrections = 0;
+    if (rc == SQLITE_OK && stream->head.corrections)
+        rc = corrections_count(&stream->log.corrections, line, &corrections, error);
+    *out -= 2 * corrections;
+    return rc;
 }
