@@ -1,5 +1,4 @@
 /* The entry point: registers the modules and functions on a connection. */
-#include "database/database.h"
 #include "vtab/vtab.h"
 
 SQLITE_EXTENSION_INIT1
@@ -26,23 +25,14 @@ static int register_all(sqlite3 *db, Connection *connection) {
         TRY(sqlite3_create_module_v2(db, SQL_MODULES[i].name, SQL_MODULES[i].module, connection,
                                      connection_release));
     }
-    for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++) {
-        connection->references++;
-        TRY(sqlite3_create_function_v2(db, function->name, function->arg_count,
-                                       SQLITE_UTF8 | function->flags, connection, function->call,
-                                       NULL, NULL, connection_release));
-    }
-    return merge_function_register(connection);
+    return functions_register(connection);
 }
 
 /* SQLite unloads an extension that fails to start, so nothing may be left pointing into it. */
 static void unregister_all(sqlite3 *db) {
     for (size_t i = 0; i < COUNT_OF(SQL_MODULES); i++)
         sqlite3_create_module(db, SQL_MODULES[i].name, NULL, NULL);
-    for (const SqlFunction *function = SQL_FUNCTIONS; function->name; function++)
-        sqlite3_create_function(db, function->name, function->arg_count, SQLITE_UTF8, NULL, NULL,
-                                NULL, NULL);
-    sqlite3_create_function(db, MERGE_FUNCTION, 1, SQLITE_UTF8, NULL, NULL, NULL, NULL);
+    functions_unregister(db);
 }
 
 /*

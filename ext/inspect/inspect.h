@@ -14,18 +14,20 @@ int check_table(Connection *connection, const CatalogEntry *entry, bool views, c
 
 /* A row of range_stats. */
 typedef struct {
-    const char *name;
+    char name[32];
     Value value;
 } Stat;
 
 /* All zero is empty. */
 typedef struct {
-    Stat *items;
-    size_t count, capacity;
-    Arena arena; /* holds the names and the text of the values */
+    Stat items[16];
+    size_t count;
+    Arena arena;
+    Tally tally; /* a view's, which holds the text of its last error */
 } Stats;
 
-/* Adds the figures of a stream or a view. Call stats_free() even if this fails. */
-int stats_collect(Connection *connection, const CatalogEntry *entry, Stats *out, char **error);
+/* Gives the figures of the stream or view with this name. Call stats_free() even if this fails. */
+int stats_collect(Connection *connection, sqlite3_value *name, Stats *out, char **error);
 
-void stats_free(Stats *stats);
+/* Takes a void pointer, to serve as a destructor. */
+void stats_free(void *stats);

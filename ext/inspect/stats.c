@@ -6,12 +6,15 @@
 #include "query/query.h"
 #include "source/source.h"
 
-static int add_stat(Stats *stats, const char *prefix, const char *name, Value value) {
-    char text[32];
-    sqlite3_snprintf(sizeof text, text, "%s%s", prefix, name);
-    Stat stat = {arena_text(&stats->arena, text, strlen(text)), value};
-    TRY(stat.name ? value_keep(&stat.value, &stats->arena) : SQLITE_NOMEM);
-    return array_push(stats, stat);
+static void add_stat(Stats *stats, const char *prefix, const char *name, Value value) {
+    ASSERT(stats->count < COUNT_OF(stats->items));
+    Stat *stat = &stats->items[stats->count++];
+    sqlite3_snprintf(sizeof stat->name, stat->name, "%s%s", prefix, name);
+    stat->value = value;
+}
+
+static void add_count(Stats *stats, const char *name, int64_t count) {
+    add_stat(stats, "", name, value_integer(count));
 }
 
 static int add_stream_stats(Stream *stream, void *stats, char **error) {
@@ -20,14 +23,15 @@ static int add_stream_stats(Stream *stream, void *stats, char **error) {
     bool readable;
     TRY(stream_column_is_readable(stream, stream->def->time, &readable, error));
     TRY(retention_count(stream, &retained, error));
-    TRY(add_stat(stats, "", "clock",
-                 head->has_clock && readable ? value_integer(head->clock) : (Value){0}));
-    TRY(add_stat(stats, "", "accepted", value_integer(head->accepted)));
-    TRY(add_stat(stats, "", "retained", value_integer(retained)));
-    for (int drop = 0; drop < DROP_COUNT; drop++)
-        TRY(add_stat(stats, "dropped_", drop_name(drop), value_integer(head->dropped[drop])));
     TRY(source_count_waiting(stream, &waiting, error));
-    return add_stat(stats, "", "waiting", value_integer(waiting));
+    add_stat(stats, "", "clock",
+             head->has_clock && readable ? value_integer(head->clock) : (Value){0});
+    add_count(stats, "accepted", head->accepted);
+    add_count(stats, "retained", retained);
+    for (int drop = 0; drop < DROP_COUNT; drop++)
+        add_stat(stats, "dropped_", drop_name(drop), value_integer(head->dropped[drop]));
+    add_count(stats, "waiting", waiting);
+    return SQLITE_OK;
 }
 
 typedef struct {
@@ -90,66 +94,58 @@ static int count_anchors(View *view, StatusCounts *counts, char **error) {
 }
 
 /* An error may quote any of a row's values, so the authorizer must allow them all. */
-static int may_quote(const Stream *stream, bool *allowed, char **error) {
-    for (int i = 0; stream && *allowed && i < stream->def->column_count; i++)
-        TRY(stream_column_is_readable(stream, i, allowed, error));
+static int may_quote(const View *view, bool *allowed, char **error) {
+    const Stream *streams[] = {view->stream, view->other};
+    for (size_t s = 0; s < COUNT_OF(streams); s++)
+        for (int i = 0; streams[s] && *allowed && i < streams[s]->def->column_count; i++)
+            TRY(stream_column_is_readable(streams[s], i, allowed, error));
+    const View *source = view->stream ? view->source : NULL;
+    for (int i = 0; source && *allowed && i < view_hidden_column(source, 0); i++)
+        TRY(column_is_readable(source->shadow.db, source->shadow.schema, source->shadow.name,
+                               view_column_name(source, i), allowed, error));
     return SQLITE_OK;
 }
 
-static int add_counts(View *view, const Tally *tally, Stats *stats, char **error) {
+static int add_view_stats(View *view, void *context, char **error) {
     static const Status LISTED[] = {STATUS_PENDING, STATUS_OPEN, STATUS_FINAL, STATUS_PAST_CUTOFF,
                                     STATUS_ERROR};
-    StatusCounts counts = {.statuses[STATUS_PAST_CUTOFF] = tally->past_cutoff};
-    TRY(count_anchors(view, &counts, error));
-    for (size_t i = 0; i < COUNT_OF(LISTED); i++)
-        TRY(add_stat(stats, "", status_name(LISTED[i]), value_integer(counts.statuses[LISTED[i]])));
-    LateCount late;
-    TRY(late_count_load(view, &late, error));
-    TRY(add_stat(stats, "", "late_corrections", value_integer(late.count)));
-    Text message = {(const char *)tally->last_error.items, tally->last_error.count};
+    Stats *stats = context;
+    TRY(tally_load(&stats->tally, &view->shadow, error));
+    StatusCounts counts = {.statuses[STATUS_PAST_CUTOFF] = stats->tally.past_cutoff};
+    Value message = value_of_bytes(VALUE_TEXT, bytes_slice(&stats->tally.last_error), false);
     bool shown = message.size > 0;
-    TRY(may_quote(view->stream, &shown, error));
-    TRY(may_quote(view->other, &shown, error));
-    const View *source = view->stream ? view->source : NULL;
-    for (int i = 0; source && shown && i < view_hidden_column(source, 0); i++)
-        TRY(column_is_readable(source->shadow.db, source->shadow.schema, source->shadow.name,
-                               view_column_name(source, i), &shown, error));
-    TRY(add_stat(stats, "", "last_error", shown ? value_string(VALUE_TEXT, message) : (Value){0}));
-    TRY(add_stat(stats, "", "orphaned", value_integer(view->stream == NULL)));
-    if (view_question(view)->shape != SHAPE_JOIN)
-        return SQLITE_OK;
-    TRY(add_stat(stats, "", "range_expired", value_integer(counts.statuses[STATUS_EXPIRED])));
-    return add_stat(stats, "", "anchor_expired", value_integer(counts.anchor_expired));
+    LateCount late;
+    TRY(count_anchors(view, &counts, error));
+    TRY(late_count_load(view, &late, error));
+    TRY(may_quote(view, &shown, error));
+    for (size_t i = 0; i < COUNT_OF(LISTED); i++)
+        add_count(stats, status_name(LISTED[i]), counts.statuses[LISTED[i]]);
+    add_count(stats, "late_corrections", late.count);
+    add_stat(stats, "", "last_error", shown ? message : (Value){0});
+    add_count(stats, "orphaned", view->stream == NULL);
+    if (view_question(view)->shape == SHAPE_JOIN) {
+        add_count(stats, "range_expired", counts.statuses[STATUS_EXPIRED]);
+        add_count(stats, "anchor_expired", counts.anchor_expired);
+    }
+    return SQLITE_OK;
 }
 
-static int add_view_stats(View *view, void *stats, char **error) {
-    Tally tally = {0};
-    int rc = tally_load(&tally, &view->shadow, error);
-    if (rc == SQLITE_OK)
-        rc = add_counts(view, &tally, stats, error);
-    array_free(&tally.last_error);
-    return rc;
-}
-
-static int collect_stream(Connection *connection, const CatalogEntry *entry, Stats *out,
-                          char **error) {
-    Stream *stream;
-    TRY(stream_open(connection, entry, &stream, error));
-    int rc = stream_read(stream, add_stream_stats, out, error);
+int stats_collect(Connection *connection, sqlite3_value *name, Stats *out, char **error) {
+    CatalogEntry entry;
+    Stream *stream = NULL;
+    TRY(name_find_ours(connection->host.db, name, &out->arena, &entry, error));
+    TRY(source_follow_all(database_find(connection, entry.schema), false, error));
+    if (entry.kind == TABLE_STREAM)
+        TRY(stream_open(connection, &entry, &stream, error));
+    int rc = stream ? stream_read(stream, add_stream_stats, out, error)
+                    : view_open_and_read(connection, &entry, add_view_stats, out, error);
     stream_release(stream);
+    add_count(out, "cache_hits", connection->cache.hits);
+    add_count(out, "cache_misses", connection->cache.misses);
     return rc;
 }
 
-int stats_collect(Connection *connection, const CatalogEntry *entry, Stats *out, char **error) {
-    TRY(source_follow_all(database_find(connection, entry->schema), false, error));
-    TRY(entry->kind == TABLE_STREAM
-            ? collect_stream(connection, entry, out, error)
-            : view_open_and_read(connection, entry, add_view_stats, out, error));
-    TRY(add_stat(out, "cache_", "hits", value_integer(connection->cache.hits)));
-    return add_stat(out, "cache_", "misses", value_integer(connection->cache.misses));
-}
-
-void stats_free(Stats *stats) {
-    arena_free(&stats->arena);
-    array_free(stats);
+void stats_free(void *stats) {
+    arena_free(&((Stats *)stats)->arena);
+    array_free(&((Stats *)stats)->tally.last_error);
 }

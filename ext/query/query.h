@@ -239,7 +239,7 @@ typedef struct {
     Pinned pinned;
     ViewInput *view; /* its streams are entered for each point */
     const TableRows *table;
-    Strips strips; /* a key's strip slides along while its points come in order */
+    Strips strips; /* for the owner to clear; a key's slides along while its points come in order */
 } Points;
 
 /*
@@ -247,8 +247,6 @@ typedef struct {
 ** is empty unless `possible` is set.
 */
 int points_compute(Points *points, const Row *anchor, bool has_time, bool possible, char **error);
-
-void points_free(Points *points);
 
 /* Some of a stream's rows, as the anchors of a query. All zero is empty. */
 typedef struct {

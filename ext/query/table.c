@@ -385,7 +385,3 @@ int points_compute(Points *points, const Row *anchor, bool has_time, bool possib
     Pass pass = pass_start(points->engine, &rows.input, points->target, NULL, error);
     return pass_end(&pass, pass_compute_empty(&pass, anchor, has_time));
 }
-
-void points_free(Points *points) {
-    strips_clear(&points->strips);
-}

@@ -1,19 +1,28 @@
 /*
 ** The methods that several modules share, and the keeper.
 **
-** A table's transaction methods only pass the event on to its Database, which acts for all the
+** A table's transaction methods only pass the event on to a Database, which acts for all the
 ** streams of the file.
 */
 #include "inspect/inspect.h"
 #include "source/source.h"
-#include "vtab/internal.h"
+#include "vtab/vtab.h"
 
-int table_declare(sqlite3 *db, sqlite3_str *declaration, char **error) {
-    int rc = sqlite3_str_errcode(declaration);
-    if (rc == SQLITE_OK)
-        rc = sql_error(db, sqlite3_declare_vtab(db, sqlite3_str_value(declaration)), error);
-    sqlite3_free(sqlite3_str_finish(declaration));
-    return rc == SQLITE_OK ? sqlite3_vtab_config(db, SQLITE_VTAB_INNOCUOUS) : rc;
+/* ---- Connecting and checking ----------------------------------------------------------------- */
+
+void *table_new(Connection *connection, size_t size, sqlite3_vtab **out) {
+    Table *table = allocate_zeroed(size);
+    if (table)
+        table->connection = connection;
+    *out = (sqlite3_vtab *)table;
+    return table;
+}
+
+int table_free(sqlite3_vtab *table) {
+    array_free(&((Table *)table)->databases);
+    sqlite3_free(table->zErrMsg);
+    sqlite3_free(table);
+    return SQLITE_OK;
 }
 
 int table_entry(TableKind kind, int argc, const char *const *argv, Arena *arena,
@@ -31,6 +40,30 @@ int table_entry(TableKind kind, int argc, const char *const *argv, Arena *arena,
     return arena_finish_text(arena, arguments, &out->arguments);
 }
 
+int table_open_collation(LookupTable *table, Host *host, const TimeScale *scale) {
+    if (table->def->split_time)
+        return SQLITE_OK;
+    return time_collation_open(&host->collations, host->db, scale, table->def->has_bounds,
+                               &table->collation);
+}
+
+void declare_results(const LookupTable *table, const Outputs *outputs, sqlite3_str *sql) {
+    for (int i = 0; table && i < visible_columns(table->def); i++) {
+        plan_declare(table, i, sql);
+        sqlite3_str_appendall(sql, ", ");
+    }
+    for (int i = 0; i < outputs->count; i++)
+        sqlite3_str_appendf(sql, "\"%w\", ", outputs->items[i].name);
+}
+
+int table_declare(sqlite3 *db, sqlite3_str *sql, char **error) {
+    int rc = sqlite3_str_errcode(sql);
+    if (rc == SQLITE_OK)
+        rc = sql_error(db, sqlite3_declare_vtab(db, sqlite3_str_value(sql)), error);
+    sqlite3_free(sqlite3_str_finish(sql));
+    return rc == SQLITE_OK ? sqlite3_vtab_config(db, SQLITE_VTAB_INNOCUOUS) : rc;
+}
+
 int table_integrity(sqlite3_vtab *base, const char *schema, const char *name, int flags,
                     char **problem) {
     (void)flags;
@@ -44,40 +77,49 @@ int table_integrity(sqlite3_vtab *base, const char *schema, const char *name, in
     return (rc & 0xff) == SQLITE_CORRUPT && *problem ? SQLITE_OK : rc;
 }
 
-static Database *database_in(sqlite3_vtab *table) {
-    return ((Table *)table)->database;
-}
+/* ---- Transactions ---------------------------------------------------------------------------- */
 
-static int sync_database(Database *database, char **error) {
-    TRY(source_follow_all(database, true, error));
-    return commit_database(database, error);
-}
-
-int table_sync(sqlite3_vtab *table) {
-    return sync_database(database_in(table), table_error(table));
-}
-
-int table_commit(sqlite3_vtab *table) {
-    transaction_commit(database_in(table));
+int table_sync(sqlite3_vtab *base) {
+    const Table *table = (Table *)base;
+    for (size_t i = 0; i < table->databases.count; i++) {
+        TRY(source_follow_all(table->databases.items[i], true, table_error(base)));
+        TRY(commit_database(table->databases.items[i], table_error(base)));
+    }
     return SQLITE_OK;
 }
 
-int table_rollback(sqlite3_vtab *table) {
-    transaction_rollback(database_in(table));
+int table_commit(sqlite3_vtab *base) {
+    const Table *table = (Table *)base;
+    for (size_t i = 0; i < table->databases.count; i++)
+        transaction_commit(table->databases.items[i]);
     return SQLITE_OK;
 }
 
-int table_savepoint(sqlite3_vtab *table, int level) {
-    return transaction_savepoint(database_in(table), level, table_error(table));
-}
-
-int table_release(sqlite3_vtab *table, int level) {
-    transaction_release(database_in(table), level);
+int table_rollback(sqlite3_vtab *base) {
+    const Table *table = (Table *)base;
+    for (size_t i = 0; i < table->databases.count; i++)
+        transaction_rollback(table->databases.items[i]);
     return SQLITE_OK;
 }
 
-int table_rollback_to(sqlite3_vtab *table, int level) {
-    transaction_rollback_to(database_in(table), level);
+int table_savepoint(sqlite3_vtab *base, int level) {
+    const Table *table = (Table *)base;
+    for (size_t i = 0; i < table->databases.count; i++)
+        TRY(transaction_savepoint(table->databases.items[i], level, table_error(base)));
+    return SQLITE_OK;
+}
+
+int table_release(sqlite3_vtab *base, int level) {
+    const Table *table = (Table *)base;
+    for (size_t i = 0; i < table->databases.count; i++)
+        transaction_release(table->databases.items[i], level);
+    return SQLITE_OK;
+}
+
+int table_rollback_to(sqlite3_vtab *base, int level) {
+    const Table *table = (Table *)base;
+    for (size_t i = 0; i < table->databases.count; i++)
+        transaction_rollback_to(table->databases.items[i], level);
     return SQLITE_OK;
 }
 
@@ -88,11 +130,6 @@ int table_rollback_to(sqlite3_vtab *table, int level) {
 ** with entries still to apply and results to send. The keeper is a table with no rows that joins
 ** the transaction in its place, by being written to, and passes the events on.
 */
-
-typedef struct {
-    Table table;
-    ARRAY(Database *) databases;
-} KeeperTable;
 
 /* Another stream may have joined through this one alone, as its sink or its partner in a join. */
 static bool is_in_transaction(const Database *database) {
@@ -127,32 +164,33 @@ static int keeper_connect(sqlite3 *db, void *connection, int argc, const char *c
     (void)argc, (void)argv, (void)error;
     TRY(sqlite3_declare_vtab(db, "CREATE TABLE x(unused)"));
     TRY(sqlite3_vtab_config(db, SQLITE_VTAB_DIRECTONLY));
-    KeeperTable *keeper = allocate_zeroed(sizeof *keeper);
-    if (!keeper)
-        return SQLITE_NOMEM;
-    keeper->table.connection = connection;
-    *out = &keeper->table.base;
-    return SQLITE_OK;
+    return table_new(connection, sizeof(Table), out) ? SQLITE_OK : SQLITE_NOMEM;
 }
 
-static void keeper_finish(sqlite3_vtab *table, void (*end)(Database *)) {
-    KeeperTable *keeper = (KeeperTable *)table;
+static int keeper_finish(Table *keeper, void (*end)(Database *)) {
     for (size_t i = 0; i < keeper->databases.count; i++) {
         end(keeper->databases.items[i]);
         database_release(keeper->databases.items[i]);
     }
     array_free(&keeper->databases);
-}
-
-static int keeper_disconnect(sqlite3_vtab *table) {
-    keeper_finish(table, transaction_rollback);
-    sqlite3_free(table->zErrMsg);
-    sqlite3_free(table);
     return SQLITE_OK;
 }
 
+static int keeper_commit(sqlite3_vtab *table) {
+    return keeper_finish((Table *)table, transaction_commit);
+}
+
+static int keeper_rollback(sqlite3_vtab *table) {
+    return keeper_finish((Table *)table, transaction_rollback);
+}
+
+static int keeper_disconnect(sqlite3_vtab *table) {
+    keeper_rollback(table);
+    return table_free(table);
+}
+
 static int keeper_destroy(sqlite3_vtab *table) {
-    return ((KeeperTable *)table)->databases.count ? SQLITE_LOCKED : keeper_disconnect(table);
+    return ((Table *)table)->databases.count ? SQLITE_LOCKED : table_free(table);
 }
 
 static int keeper_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
@@ -163,8 +201,8 @@ static int keeper_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
 static int keeper_update(sqlite3_vtab *table, int argc, sqlite3_value **argv,
                          sqlite3_int64 *rowid) {
     (void)argc, (void)argv;
-    KeeperTable *keeper = (KeeperTable *)table;
-    Database *database = keeper->table.connection->adoptee;
+    Table *keeper = (Table *)table;
+    Database *database = keeper->connection->adoptee;
     *rowid = 0;
     if (!database)
         return keeper_best_index(table, NULL);
@@ -179,45 +217,6 @@ static int keeper_begin(sqlite3_vtab *table) {
     return SQLITE_OK;
 }
 
-static int keeper_sync(sqlite3_vtab *table) {
-    const KeeperTable *keeper = (KeeperTable *)table;
-    for (size_t i = 0; i < keeper->databases.count; i++)
-        TRY(sync_database(keeper->databases.items[i], table_error(table)));
-    return SQLITE_OK;
-}
-
-static int keeper_commit(sqlite3_vtab *table) {
-    keeper_finish(table, transaction_commit);
-    return SQLITE_OK;
-}
-
-static int keeper_rollback(sqlite3_vtab *table) {
-    keeper_finish(table, transaction_rollback);
-    return SQLITE_OK;
-}
-
-static int keeper_savepoint(sqlite3_vtab *table, int level) {
-    const KeeperTable *keeper = (KeeperTable *)table;
-    for (size_t i = 0; i < keeper->databases.count; i++)
-        TRY(transaction_savepoint(keeper->databases.items[i], level, table_error(table)));
-    return SQLITE_OK;
-}
-
-static int keeper_tell(sqlite3_vtab *table, void (*event)(Database *, int), int level) {
-    const KeeperTable *keeper = (KeeperTable *)table;
-    for (size_t i = 0; i < keeper->databases.count; i++)
-        event(keeper->databases.items[i], level);
-    return SQLITE_OK;
-}
-
-static int keeper_release(sqlite3_vtab *table, int level) {
-    return keeper_tell(table, transaction_release, level);
-}
-
-static int keeper_rollback_to(sqlite3_vtab *table, int level) {
-    return keeper_tell(table, transaction_rollback_to, level);
-}
-
 const sqlite3_module KEEPER_MODULE = {
     .iVersion = 2,
     .xCreate = keeper_connect,
@@ -227,10 +226,10 @@ const sqlite3_module KEEPER_MODULE = {
     .xDestroy = keeper_destroy,
     .xUpdate = keeper_update,
     .xBegin = keeper_begin,
-    .xSync = keeper_sync,
+    .xSync = table_sync,
     .xCommit = keeper_commit,
     .xRollback = keeper_rollback,
-    .xSavepoint = keeper_savepoint,
-    .xRelease = keeper_release,
-    .xRollbackTo = keeper_rollback_to,
+    .xSavepoint = table_savepoint,
+    .xRelease = table_release,
+    .xRollbackTo = table_rollback_to,
 };

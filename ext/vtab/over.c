@@ -4,23 +4,235 @@
 ** A stream's rows are computed a page at a time, so a LIMIT or a condition on the anchor or the key
 ** saves work. Windows, and the rows of a table or a view, are all computed when first wanted, and
 ** later calls of xFilter only select among them. But a query that names a stream's keys, and does
-** not read the windows' numbers, gets only those keys' windows. A named query (named.c) runs the
-** same way.
+** not read the windows' numbers, gets only those keys' windows. A named query runs the same way.
 */
-#include "lookup/lookup.h"
-#include "vtab/internal.h"
+#include "vtab/vtab.h"
 
 enum { MORE_VALUE_COUNT = 15 };
+
+enum {
+    OVER_ANCHOR,
+    OVER_KEY,
+    OVER_TIME,
+    OVER_VALUE,
+    OVER_STATUS,
+    OVER_JSON,
+    OVER_ARGUMENTS,
+    OVER_VALUE2 = OVER_ARGUMENTS + DEFINING_ARGUMENTS
+};
+enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
+
+/* ---- Plans ----------------------------------------------------------------------------------- */
+
+/*
+** In idxNum, PLAN_BARE says that the query reads no key or time, so none need be kept, and
+** PLAN_NUMBERED that it reads the function's anchor.
+**
+** idxStr has three characters for each value of xFilter that follows the function's arguments: what
+** the value bounds, its operator as in plan_narrow(), and a space.
+*/
+enum { PLAN_BARE = 2, PLAN_NUMBERED = 4 };
+enum { ON_ANCHOR = 'r', ON_KEY = 'k', ON_STEPS = 's', ON_TIME = 't' };
+
+/* What a key may equal, other than an expression. */
+enum { EQUALS_LIST = ',', EQUALS_LITERAL = '#' };
+
+typedef struct {
+    const Named *named;
+    sqlite3_index_info *info;
+    sqlite3_str *roles;
+    int values; /* how many xFilter gets so far */
+} OverPlanner;
+
+static int hidden_column(const Named *named, int which) {
+    return named->anchor_columns + named->output_count + which;
+}
+
+static void pass_to_filter(OverPlanner *planner, int index, char role, char op) {
+    planner->info->aConstraintUsage[index].argvIndex = ++planner->values;
+    sqlite3_str_appendf(planner->roles, "%c%c ", role, op);
+}
+
+/* The index of a usable equality on a column that has this collation, or -1. */
+static int find_equal_to(sqlite3_index_info *info, int column, Collation own, bool takes_list) {
+    for (int i = 0; i < info->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
+        Collation collation;
+        if (constraint->usable && constraint->iColumn == column &&
+            constraint->op == SQLITE_INDEX_CONSTRAINT_EQ &&
+            collation_find(text_of(sqlite3_vtab_collation(info, i)), &collation) &&
+            (column < 0 || collation == COLLATE_BINARY || collation == own) &&
+            (takes_list || !sqlite3_vtab_in(info, i, -1)))
+            return i;
+    }
+    return -1;
+}
+
+static bool use_anchor(OverPlanner *planner, int column) {
+    int index = find_equal_to(planner->info, column, COLLATE_BINARY, true);
+    if (index >= 0)
+        pass_to_filter(planner, index, ON_ANCHOR, '=');
+    return index >= 0;
+}
+
+/* The key's columns start at `first`. Only a key of one column takes a list. */
+static bool use_key(OverPlanner *planner, int first, int count, const Collation *collations) {
+    sqlite3_index_info *info = planner->info;
+    for (int part = 0; part < count; part++)
+        if (find_equal_to(info, first + part, collations[part], count == 1) < 0)
+            return false;
+    for (int part = 0; part < count; part++) {
+        int i = find_equal_to(info, first + part, collations[part], count == 1);
+        bool is_literal = sqlite3_vtab_rhs_value(info, i, &(sqlite3_value *){0}) == SQLITE_OK;
+        pass_to_filter(planner, i, ON_KEY,
+                       sqlite3_vtab_in(info, i, 1) ? EQUALS_LIST
+                       : is_literal                ? EQUALS_LITERAL
+                                                   : '=');
+    }
+    return count > 0;
+}
+
+static bool is_on_time_column(const Named *named, sqlite3_index_info *info, int index) {
+    int column = info->aConstraint[index].iColumn;
+    if (!named)
+        return column == OVER_TIME;
+    return named->time >= named->key_count && column == named->time &&
+           (!named->collation ||
+            time_collation_agrees(named->collation, sqlite3_vtab_collation(info, index)));
+}
+
+/* Returns how many bounds there are. */
+static int use_times(OverPlanner *planner) {
+    sqlite3_index_info *info = planner->info;
+    const Named *named = planner->named;
+    int before = planner->values;
+    for (int i = 0; i < info->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
+        char op = plan_operator(constraint->op);
+        bool on_steps = named && constraint->iColumn == hidden_column(named, VIEW_TIME);
+        if (constraint->usable && op && (on_steps || is_on_time_column(named, info, i)) &&
+            !sqlite3_vtab_in(info, i, -1))
+            pass_to_filter(planner, i, on_steps ? ON_STEPS : ON_TIME, op);
+    }
+    return planner->values - before;
+}
+
+static bool reads_anchors(const Named *named, sqlite3_uint64 used) {
+    for (int column = 0; column <= hidden_column(named, VIEW_END); column++) {
+        bool of_anchor =
+            column < named->anchor_columns ||
+            (column >= hidden_column(named, 0) && column != hidden_column(named, VIEW_STATUS));
+        if (of_anchor && used >> (column < 63 ? column : 63) & 1)
+            return true;
+    }
+    return false;
+}
+
+/* This and the next return how many rows to expect. */
+static sqlite3_int64 plan_named(OverPlanner *planner) {
+    const Named *named = planner->named;
+    if (named->has_rowids && !reads_anchors(named, planner->info->colUsed))
+        planner->info->idxNum |= PLAN_BARE;
+    if (named->unreadable || (named->has_rowids && use_anchor(planner, -1)))
+        return 1;
+    sqlite3_int64 rows =
+        use_key(planner, 0, named->key_count, named->key_collations) ? 1000 : 1000000;
+    return rows / (1 + 2 * use_times(planner));
+}
+
+static sqlite3_int64 plan_function(OverPlanner *planner) {
+    sqlite3_index_info *info = planner->info;
+    bool by_anchor = use_anchor(planner, OVER_ANCHOR);
+    bool by_key = !by_anchor && use_key(planner, OVER_KEY, 1, &(Collation){COLLATE_BINARY});
+    if (by_key)
+        use_times(planner);
+    else if (!(info->colUsed & (1 << OVER_KEY | 1 << OVER_TIME | 1 << OVER_END)))
+        info->idxNum |= PLAN_BARE;
+    if (info->colUsed & 1 << OVER_ANCHOR)
+        info->idxNum |= PLAN_NUMBERED;
+    info->orderByConsumed =
+        info->nOrderBy == 1 && info->aOrderBy[0].iColumn == OVER_ANCHOR && !info->aOrderBy[0].desc;
+    return by_anchor ? 1 : by_key ? 1000 : 1000000;
+}
+
+static int over_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
+    const FunctionTable *table = (FunctionTable *)base;
+    TRY(function_best_index(base, info));
+    if (info->idxNum & LACKS_ARGUMENTS)
+        return SQLITE_OK;
+    OverPlanner planner = {table->named, info, sqlite3_str_new(NULL), table->signature.arguments};
+    info->estimatedRows = table->named ? plan_named(&planner) : plan_function(&planner);
+    info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
+    int rc = sqlite3_str_errcode(planner.roles);
+    info->idxStr = sqlite3_str_finish(planner.roles);
+    info->needToFreeIdxStr = true;
+    return rc;
+}
+
+/* The results of range_over that are asked for. More may be given, as SQLite checks each again. */
+typedef struct {
+    sqlite3_value *anchor; /* or NULL */
+    sqlite3_value **key;   /* a value for each of the key's columns, or NULL */
+    bool is_list;          /* there is one, and it is an IN list */
+    bool is_constant;      /* each is a literal or a parameter */
+    Bounds times;
+    Bounds numbers; /* on the time column, which bound the times too if it is an INTEGER */
+} Selection;
+
+static int narrow_selection(const Named *named, char role, char op, sqlite3_value *source,
+                            Selection *out, char **error) {
+    Value value;
+    Wide below, above;
+    TRY(value_from_sqlite(source, &value));
+    if (!named &&
+        !value_is_number(&value)) /* its column has no affinity, so only numbers bound it */
+        return SQLITE_OK;
+    if (!named || (role == ON_TIME && !named->collation))
+        return plan_narrow(op, source, &out->numbers.first, &out->numbers.last);
+    bool is_text =
+        value.type == VALUE_TEXT && !number_parse(text_trim(value_text(&value)), &(Value){0});
+    if (role == ON_STEPS && is_text)
+        return fail(error, SQLITE_ERROR,
+                    "%s._time is a number, and cannot be compared with %s; write range_time(%s)",
+                    named->entry.name, value_quote(&value).text, value_quote(&value).text);
+    if (role == ON_STEPS)
+        return plan_narrow(op, source, &out->times.first, &out->times.last);
+    if (!is_text || !named->time_is_settled ||
+        !time_collation_place(named->collation, value_text(&value), &below, &above))
+        return SQLITE_OK;
+    above += time_collation_slack(named->collation);
+    if (op != '<' && op != '(')
+        out->times.first = saturate(wide_max(out->times.first, below));
+    if (op != '>' && op != ')')
+        out->times.last = saturate(wide_min(out->times.last, above));
+    return SQLITE_OK;
+}
+
+static int read_selection(const FunctionTable *table, const char *plan, sqlite3_value **argv,
+                          Selection *out, char **error) {
+    *out = (Selection){
+        .is_constant = true, .times = {INT64_MIN, INT64_MAX}, .numbers = {INT64_MIN, INT64_MAX}};
+    for (int i = table->signature.arguments; plan && *plan; plan += 3, i++) {
+        if (plan[0] == ON_ANCHOR) {
+            out->anchor = argv[i];
+        } else if (plan[0] == ON_KEY) {
+            out->key = out->key ? out->key : &argv[i];
+            out->is_list = plan[1] == EQUALS_LIST;
+            out->is_constant &= plan[1] == EQUALS_LITERAL || sqlite3_value_frombind(argv[i]);
+        } else {
+            TRY(narrow_selection(table->named, plan[0], plan[1], argv[i], out, error));
+        }
+    }
+    return SQLITE_OK;
+}
 
 /* ---- Selecting rows -------------------------------------------------------------------------- */
 
 typedef struct {
     Query query;
     const StreamDef *def;
-    GivenKey key;
     Sortables hashes; /* of the keys asked for */
     Value *record;    /* the key and time of the current row */
-    Connection *connection;
 
     /* The findings in hand are a page of a stream's rows, or else all that there are. */
     bool paged;
@@ -39,20 +251,9 @@ typedef struct {
 
 enum { FIRST_PAGE_ROWS = 16 };
 
-static int over_open_stream(OverSource *source, char **error) {
-    Query *query = &source->query;
-    TRY(replay_open(&source->replay, &query->engine, query->stream, query->other,
-                    &source->connection->cache, error));
-    source->paged = !question_has_windows(&query->question);
-    source->lacks_windows = !source->paged;
-    findings_clear(&query->findings, query->outputs.count);
-    return SQLITE_OK;
-}
-
 static int over_replay_view(View *view, void *context, char **error) {
-    OverSource *source = context;
-    Query *query = &source->query;
-    return view_replay(view, &query->engine, &source->connection->cache, &query->findings, error);
+    Query *query = context;
+    return view_replay(view, &query->engine, &query->connection->cache, &query->findings, error);
 }
 
 static int over_open_table(Query *query, char **error) {
@@ -65,32 +266,32 @@ static int over_open_table(Query *query, char **error) {
     return table_replay(table, &query->engine, &other, &query->findings, error);
 }
 
-/* Call over_source_free() even if this fails. */
-static int over_source_open(OverSource *source, FunctionTable *table, sqlite3_value **arguments,
-                            char **error) {
+/* Call once its query is open. */
+static int over_source_open(OverSource *source, bool bare, char **error) {
     Query *query = &source->query;
-    source->connection = table->table.connection;
-    TRY(query_open(query, table, arguments, IN_OVER_STREAM, IN_OVER_TABLE, error));
-    TRY(named_check(table->named, query, error));
+    query->findings.bare = bare;
     source->def = query->question.anchors;
-    source->key = given_key(source->connection->host.db, source->def);
     source->record = arena_object(&query->arena, sizeof(Value) * (size_t)source->def->shown_count);
     if (!source->record)
         return SQLITE_NOMEM;
     if (query->view.stream)
-        return view_read(&query->view, over_replay_view, source, error);
-    return query->stream ? over_open_stream(source, error) : over_open_table(query, error);
+        return view_read(&query->view, over_replay_view, query, error);
+    if (!query->stream)
+        return over_open_table(query, error);
+    source->paged = !question_has_windows(&query->question);
+    source->lacks_windows = !source->paged;
+    findings_clear(&query->findings, query->outputs.count);
+    return replay_open(&source->replay, &query->engine, query->stream, query->other,
+                       &query->connection->cache, error);
 }
 
 static void over_source_free(void *pointer) {
     OverSource *source = pointer;
     query_free(&source->query);
-    given_key_free(&source->key);
     replay_free(&source->replay);
     findings_free(&source->numbered);
     array_free(&source->hashes);
     array_free(&source->by_hash);
-    sqlite3_free(source);
 }
 
 static size_t row_count(const OverSource *source) {
@@ -202,7 +403,7 @@ static bool can_hash(const OverSource *source, const Value *given) {
     if (def->key_count == 1)
         return plan_can_hash(&def->columns[0], given);
     for (int i = 0; i < def->key_count; i++) {
-        const Value *part = &source->key.values[i];
+        const Value *part = &source->query.key.values[i];
         if (!value_present(part) ||
             (part->type == VALUE_REAL && !real_is_integer(part->real, &(int64_t){0})) ||
             (part->type == VALUE_TEXT && part->size > 2 && memcmp(part->bytes, "x'", 2) == 0))
@@ -223,23 +424,109 @@ static int want_key(void *context, sqlite3_value *value) {
     Value given;
     bool fits;
     TRY(value_from_sqlite(value, &given));
-    TRY(given_key_try(&source->key, value, &fits, keys->error));
+    TRY(given_key_try(&source->query.key, value, &fits, keys->error));
     if (!fits || given.type == VALUE_NULL || source->def->key_count == 0)
         return SQLITE_OK;
     keys->hashed &= can_hash(source, &given);
-    return array_push(&source->hashes, (Sortable){key_hash(source->def, source->key.values), NULL});
+    return array_push(&source->hashes,
+                      (Sortable){key_hash(source->def, source->query.key.values), NULL});
 }
 
-/* A window's number is its place among all the windows. SQLite does not say if it will be read. */
-static int number_window(OverSource *source, size_t index, int64_t *out, char **error) {
+/* Takes a value for each of the key's columns. */
+static int want_key_parts(WantedKeys *keys, sqlite3_value **parts) {
+    OverSource *source = keys->source;
+    const StreamDef *def = source->def;
+    for (int i = 0; i < def->key_count; i++) {
+        Value *part = &source->record[i];
+        TRY(value_from_sqlite(parts[i], part));
+        keys->hashed &= value_present(part) && plan_can_hash(&def->columns[i], part) &&
+                        (part->type != VALUE_TEXT || def->columns[i].affinity < AFFINITY_NUMERIC);
+    }
+    return array_push(&source->hashes, (Sortable){key_hash(def, source->record), NULL});
+}
+
+/* `hashes` covers every row that is wanted. */
+static int select_hashes(OverSource *source, char **error) {
+    Replay *replay = &source->replay;
+    const Sortables *hashes = &source->hashes;
+    /* Once single keys' windows have cost as much as all would, all are computed instead. */
+    if (source->lacks_windows && !source->reads_numbers && !replay->gave_up &&
+        replay->entries_read <= (size_t)replay->own.head.last_id) {
+        replay_start(replay, 1, FIRST_PAGE_ROWS);
+        replay->hashes = hashes;
+        replay->times = source->times;
+        TRY(replay_next(replay, &source->query.findings, error));
+        select_rows(source, 0, row_count(source));
+        if (!replay->gave_up)
+            return SQLITE_OK;
+    }
+    TRY(over_source_all(source, error));
+    replay->times = source->times;
+    if (source->paged)
+        replay->hashes = hashes;
+    else if (hashes->count == 0)
+        select_rows(source, 0, 0);
+    else if (hashes->count == 1)
+        return select_hash(source, hashes->items[0].key, error);
+    return SQLITE_OK;
+}
+
+static int over_source_key(OverSource *source, const Selection *selection, char **error) {
+    const Named *named = source->query.named;
+    WantedKeys keys = {source, error, true};
+    bool own_collation = false;
+    source->hashes.count = 0;
+    TRY(named && named->key_count > 1
+            ? want_key_parts(&keys, selection->key)
+            : plan_each(*selection->key, selection->is_list, want_key, &keys));
+    if (selection->is_list) {
+        LookupTable table = {.shadow = &(Shadow){.db = source->query.connection->host.db},
+                             .def = source->def};
+        TRY(sql_names_own_collation(&table, &own_collation, error));
+    }
+    TRY(sort_distinct(&source->hashes));
+    return keys.hashed && !own_collation ? select_hashes(source, error)
+                                         : over_source_all(source, error);
+}
+
+/* For what is computed after xFilter has returned, and so is not yet counted as a nested query. */
+static int replay_later(OverSource *source, Findings *out, char **error) {
+    TRY(connection_descend(source->query.connection, error));
+    int rc = replay_next(&source->replay, out, error);
+    connection_ascend(source->query.connection);
+    return rc;
+}
+
+OUT_OF_LINE static int turn_page(OverSource *source, char **error) {
+    int rc = replay_later(source, &source->query.findings, error);
+    select_rows(source, 0, row_count(source));
+    source->more_pages = source->end > 0;
+    return rc;
+}
+
+/* Sets the index of the next row, or PAST_LAST_ROW at the end. */
+static int over_source_next(OverSource *source, size_t *index, char **error) {
+    if (source->next == source->end && source->more_pages)
+        TRY(turn_page(source, error));
+    if (source->next == source->end)
+        *index = PAST_LAST_ROW;
+    else if (source->listed)
+        *index = (size_t)source->by_hash.items[source->next++].item;
+    else
+        *index = source->next++;
+    return SQLITE_OK;
+}
+
+/* The row's anchor. That of a window is its place among all the windows, which this may compute. */
+static int find_anchor(OverSource *source, size_t index, int64_t *out, char **error) {
+    *out = rowid_at(source, index);
+    if (!source->lacks_windows)
+        return SQLITE_OK;
     Findings *all = &source->numbered;
     Entry window = findings_anchor(&source->query.findings, index);
     if (all->count == 0) {
-        TRY(connection_descend(source->connection, error));
         replay_start(&source->replay, 1, FIRST_PAGE_ROWS);
-        int rc = replay_next(&source->replay, all, error);
-        connection_ascend(source->connection);
-        TRY(rc);
+        TRY(replay_later(source, all, error));
     }
     size_t place = 0;
     SKIP_WHILE(place, all->count, findings_anchor(all, place).at.time < window.at.time);
@@ -250,210 +537,26 @@ static int number_window(OverSource *source, size_t index, int64_t *out, char **
     return SQLITE_OK;
 }
 
-/* Once single keys have cost as much as the whole stream would, that is computed instead. */
-static int select_own_windows(OverSource *source, bool *done, char **error) {
-    Replay *replay = &source->replay;
-    if (!source->lacks_windows || source->reads_numbers || replay->gave_up ||
-        replay->entries_read > (size_t)replay->own.head.last_id)
-        return SQLITE_OK;
-    replay_start(replay, 1, FIRST_PAGE_ROWS);
-    replay->hashes = &source->hashes;
-    replay->times = source->times;
-    TRY(replay_next(replay, &source->query.findings, error));
-    select_rows(source, 0, row_count(source));
-    *done = !replay->gave_up;
-    return SQLITE_OK;
-}
-
-/* `hashed` says that the source's hashes cover every row that could match. */
-static int select_hashes(OverSource *source, bool hashed, char **error) {
-    Sortables *hashes = &source->hashes;
-    TRY(sort_distinct(hashes));
-    bool done = false;
-    if (hashed)
-        TRY(select_own_windows(source, &done, error));
-    if (done)
-        return SQLITE_OK;
-    TRY(over_source_all(source, error));
-    source->replay.times = source->times;
-    if (hashed && source->paged)
-        source->replay.hashes = hashes;
-    else if (hashed && hashes->count == 0)
-        select_rows(source, 0, 0);
-    else if (hashed && hashes->count == 1)
-        return select_hash(source, hashes->items[0].key, error);
-    return SQLITE_OK;
-}
-
-/* Takes a value for each of the key's columns. */
-static int over_source_key_parts(OverSource *source, sqlite3_value **parts, char **error) {
-    const StreamDef *def = source->def;
-    bool hashed = true;
-    for (int i = 0; i < def->key_count; i++) {
-        Value *part = &source->record[i];
-        TRY(value_from_sqlite(parts[i], part));
-        hashed &= value_present(part) && plan_can_hash(&def->columns[i], part) &&
-                  (part->type != VALUE_TEXT || def->columns[i].affinity < AFFINITY_NUMERIC);
-    }
-    source->hashes.count = 0;
-    if (hashed)
-        TRY(array_push(&source->hashes, (Sortable){key_hash(def, source->record), NULL}));
-    return select_hashes(source, hashed, error);
-}
-
-/* Takes the key as one value, or a list of such. */
-static int over_source_key(OverSource *source, sqlite3_value *value, bool is_list, char **error) {
-    WantedKeys keys = {source, error, true};
-    source->hashes.count = 0;
-    TRY(plan_each(value, is_list, want_key, &keys));
-    bool own_collation = false;
-    if (is_list) {
-        LookupTable table = {.shadow = &(Shadow){.db = source->connection->host.db},
-                             .def = source->def};
-        TRY(sql_names_own_collation(&table, &own_collation, error));
-    }
-    return select_hashes(source, keys.hashed && !own_collation, error);
-}
-
-OUT_OF_LINE static int turn_page(OverSource *source, char **error) {
-    TRY(connection_descend(source->connection, error));
-    int rc = replay_next(&source->replay, &source->query.findings, error);
-    connection_ascend(source->connection);
-    source->next = 0;
-    source->end = row_count(source);
-    source->more_pages = source->end > 0;
-    return rc;
-}
-
-/* Sets the index of the next row, or SIZE_MAX at the end. */
-static int over_source_next(OverSource *source, size_t *index, char **error) {
-    if (source->next == source->end && source->more_pages)
-        TRY(turn_page(source, error));
-    if (source->next == source->end)
-        *index = SIZE_MAX;
-    else if (source->listed)
-        *index = (size_t)source->by_hash.items[source->next++].item;
-    else
-        *index = source->next++;
-    return SQLITE_OK;
-}
-
 /* ---- The module ------------------------------------------------------------------------------ */
-
-enum {
-    OVER_ANCHOR,
-    OVER_KEY,
-    OVER_TIME,
-    OVER_VALUE,
-    OVER_STATUS,
-    OVER_JSON,
-    OVER_ARGUMENTS,
-    OVER_VALUE2 = OVER_ARGUMENTS + DEFINING_ARGUMENTS
-};
-enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
-
-/*
-** The function's plans in idxNum. PLAN_NUMBERED says that it reads the anchor. With a key, idxStr
-** has the operator of each bound on the time, and their values follow the key's.
-*/
-enum { PLAN_ANCHOR = 4, PLAN_KEY = 8, PLAN_KEY_LIST = 16, PLAN_NUMBERED = 32 };
 
 static const Signature OVER_SIGNATURE = {
     "range_over(source, outputs, options)",
     "anchor INTEGER, key, time, value, status TEXT, json, "
     "_source HIDDEN, _outputs HIDDEN, _options HIDDEN, " MORE_VALUES ", _end INTEGER HIDDEN",
-    OVER_ARGUMENTS, DEFINING_ARGUMENTS};
-
-typedef struct {
-    FunctionCursor function;
-    size_t index; /* among the rows that the source has in hand */
-    const Finding *finding;
-} OverCursor;
-
-static OverSource *source_of(const sqlite3_vtab_cursor *cursor) {
-    return ((const FunctionCursor *)cursor)->work;
-}
+    OVER_ARGUMENTS,
+    DEFINING_ARGUMENTS,
+    DEFINING_ARGUMENTS,
+    sizeof(OverSource),
+    .free_work = over_source_free};
 
 static int over_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                         sqlite3_vtab **out, char **error) {
-    return named_or_function_connect(db, connection, &OVER_SIGNATURE, false, argc, argv, out,
-                                     error);
+    return query_connect(db, connection, &OVER_SIGNATURE, argc, argv, out, error);
 }
 
-/* Passes the value of an equality on this column to xFilter. Returns its index, or -1. */
-static int use_equality(sqlite3_index_info *info, int column) {
-    for (int i = 0; i < info->nConstraint; i++) {
-        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
-        if (constraint->usable && constraint->iColumn == column &&
-            constraint->op == SQLITE_INDEX_CONSTRAINT_EQ &&
-            sqlite3_stricmp(sqlite3_vtab_collation(info, i), "BINARY") == 0) {
-            info->aConstraintUsage[i].argvIndex = DEFINING_ARGUMENTS + 1;
-            return i;
-        }
-    }
-    return -1;
-}
-
-static int choose_plan(sqlite3_index_info *info) {
-    if (use_equality(info, OVER_ANCHOR) >= 0)
-        return PLAN_ANCHOR;
-    int key = use_equality(info, OVER_KEY);
-    return key < 0 ? 0 : sqlite3_vtab_in(info, key, 1) ? PLAN_KEY_LIST : PLAN_KEY;
-}
-
-static int use_time_bounds(sqlite3_index_info *info) {
-    char *operators = info->idxStr = allocate_zeroed((size_t)info->nConstraint + 1);
-    info->needToFreeIdxStr = true;
-    for (int i = 0, count = 0; operators && i < info->nConstraint; i++) {
-        const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
-        if (!constraint->usable || constraint->iColumn != OVER_TIME || sqlite3_vtab_in(info, i, -1))
-            continue;
-        operators[count] = plan_operator(constraint->op);
-        if (operators[count])
-            info->aConstraintUsage[i].argvIndex = DEFINING_ARGUMENTS + 1 + ++count;
-    }
-    return operators ? SQLITE_OK : SQLITE_NOMEM;
-}
-
-static int over_best_index(sqlite3_vtab *table, sqlite3_index_info *info) {
-    if (((FunctionTable *)table)->named)
-        return named_best_index(((FunctionTable *)table)->named, info);
-    TRY(function_best_index(table, info));
-    if (info->idxNum & LACKS_ARGUMENTS)
-        return SQLITE_OK;
-    info->idxNum = choose_plan(info);
-    info->estimatedRows = info->idxNum == PLAN_ANCHOR ? 1 : info->idxNum ? 1000 : 1000000;
-    info->estimatedCost = 1000 + 2 * (double)info->estimatedRows;
-    if (info->idxNum <= PLAN_ANCHOR &&
-        !(info->colUsed & (1 << OVER_KEY | 1 << OVER_TIME | 1 << OVER_END)))
-        info->idxNum |= PLAN_BARE;
-    if (info->idxNum & (PLAN_KEY | PLAN_KEY_LIST))
-        TRY(use_time_bounds(info));
-    if (info->colUsed & 1 << OVER_ANCHOR)
-        info->idxNum |= PLAN_NUMBERED;
-    info->orderByConsumed =
-        info->nOrderBy == 1 && info->aOrderBy[0].iColumn == OVER_ANCHOR && !info->aOrderBy[0].desc;
-    return SQLITE_OK;
-}
-
-static int over_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
-    return function_open(table, sizeof(OverCursor), out);
-}
-
-static int64_t current_anchor(const OverCursor *cursor) {
-    return rowids_get(&source_of(&cursor->function.base)->query.findings.rowids, cursor->index);
-}
-
-static int true_anchor(OverCursor *cursor, int64_t *out) {
-    OverSource *source = source_of(&cursor->function.base);
-    *out = current_anchor(cursor);
-    return source->lacks_windows ? number_window(source, cursor->index, out, cursor_error(cursor))
-                                 : SQLITE_OK;
-}
-
-OUT_OF_LINE static int raise_error(OverCursor *cursor) {
+OUT_OF_LINE static int raise_error(FunctionCursor *cursor) {
     int64_t anchor;
-    TRY(true_anchor(cursor, &anchor));
+    TRY(find_anchor(cursor->work, cursor->index, &anchor, cursor_error(cursor)));
     Value message = finding_value(cursor->finding, 0);
     return fail(cursor_error(cursor), SQLITE_ERROR, "anchor %lld: %.*s", (sqlite3_int64)anchor,
                 TEXT_ARGS(value_text(&message)));
@@ -470,11 +573,11 @@ OUT_OF_LINE static bool is_wanted_by_name(const OverSource *source, size_t index
 }
 
 FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
-    OverCursor *cursor = (OverCursor *)base;
-    OverSource *source = source_of(base);
+    FunctionCursor *cursor = (FunctionCursor *)base;
+    OverSource *source = cursor->work;
     do {
         TRY(over_source_next(source, &cursor->index, cursor_error(cursor)));
-        if (cursor->index == SIZE_MAX)
+        if (cursor->index == PAST_LAST_ROW)
             return SQLITE_OK;
         cursor->finding = findings_at(&source->query.findings, cursor->index);
     } while (!finding_is_listed(cursor->finding) ||
@@ -482,61 +585,26 @@ FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
     return cursor->finding->status == STATUS_ERROR ? raise_error(cursor) : SQLITE_OK;
 }
 
-static int open_source(FunctionCursor *cursor, bool bare, const Narrowing *wanted,
-                       sqlite3_value **argv, char **error) {
-    int narrowings = cursor->work ? source_of(&cursor->base)->query.narrowings : 0;
-    function_drop_work(cursor);
-    OverSource *source = cursor->work = allocate_zeroed(sizeof *source);
-    cursor->free_work = over_source_free;
-    if (!source)
-        return SQLITE_NOMEM;
-    source->query = (Query){.wanted = wanted, .narrowings = narrowings, .findings.bare = bare};
-    return over_source_open(source, function_table(cursor), argv, error);
-}
-
-static Bounds bounds_within(Bounds a, Bounds b) {
-    return (Bounds){a.first > b.first ? a.first : b.first, a.last < b.last ? a.last : b.last};
-}
-
-static int start_over(FunctionCursor *cursor, int plan, const Selection *selection,
-                      sqlite3_value **argv, char **error) {
-    const Named *named = function_table(cursor)->named;
+static int start_over(FunctionCursor *cursor, int plan, const Selection *selection, char **error) {
     bool bare = plan & PLAN_BARE;
-    Bounds integer_times = bounds_within(selection->times, selection->numbers);
+    Bounds integer_times = {saturate(wide_max(selection->times.first, selection->numbers.first)),
+                            saturate(wide_min(selection->times.last, selection->numbers.last))};
     Narrowing wanted = {selection->is_list ? NULL : selection->key, selection->is_constant,
                         integer_times};
+    const Query *last = cursor->work;
+    /* One that is bare was handed over by a cursor that read fewer columns. */
+    if (!last || last->narrowed || (!bare && last->findings.bare)) {
+        TRY(query_start(cursor, &wanted, error));
+        TRY(over_source_open(cursor->work, bare, error));
+    }
     OverSource *source = cursor->work;
-    /* A source that is bare was handed over by a cursor that read fewer columns. */
-    if (!source || source->query.narrowed || (!bare && source->query.findings.bare))
-        TRY(open_source(cursor, bare, named ? &wanted : NULL, argv, error));
-    source = cursor->work;
     bool is_integer = source->query.question.rows->scale.kind == SCALE_INTEGER;
     source->times = is_integer ? integer_times : selection->times;
-    source->reads_numbers = !named && plan & PLAN_NUMBERED;
+    source->reads_numbers = plan & PLAN_NUMBERED;
     if (selection->anchor)
         return over_source_anchor(source, selection->anchor, error);
-    if (selection->key && named && named->key_count > 1)
-        return over_source_key_parts(source, selection->key, error);
-    if (selection->key)
-        return over_source_key(source, *selection->key, selection->is_list, error);
-    return over_source_all(source, error);
-}
-
-/* The column has no affinity, so only numbers bound it. */
-static int read_time_bounds(const char *operators, sqlite3_value **values, Bounds *out) {
-    for (int i = 0; operators && operators[i]; i++)
-        if (sqlite3_value_type(values[i]) == SQLITE_INTEGER ||
-            sqlite3_value_type(values[i]) == SQLITE_FLOAT)
-            TRY(plan_narrow(operators[i], values[i], &out->first, &out->last));
-    return SQLITE_OK;
-}
-
-static Selection read_function_plan(int plan, sqlite3_value **argv) {
-    Selection selection = SELECT_ALL;
-    selection.anchor = plan & PLAN_ANCHOR ? argv[DEFINING_ARGUMENTS] : NULL;
-    selection.key = plan & (PLAN_KEY | PLAN_KEY_LIST) ? &argv[DEFINING_ARGUMENTS] : NULL;
-    selection.is_list = plan & PLAN_KEY_LIST;
-    return selection;
+    return selection->key ? over_source_key(source, selection, error)
+                          : over_source_all(source, error);
 }
 
 static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *roles, int argc,
@@ -544,23 +612,15 @@ static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *roles, i
     (void)argc;
     FunctionCursor *cursor = (FunctionCursor *)base;
     Connection *connection = function_table(cursor)->table.connection;
-    const Named *named = function_table(cursor)->named;
-    Selection selection = read_function_plan(plan, argv);
-    TRY(function_filter(cursor, plan, argv, named ? 0 : DEFINING_ARGUMENTS));
-    if (named)
-        TRY(named_read_plan(named, roles, argv, &selection, cursor_error(cursor)));
-    else if (selection.key)
-        TRY(read_time_bounds(roles, selection.key + 1, &selection.numbers));
+    Selection selection;
+    TRY(function_filter(cursor, plan, argv));
+    TRY(read_selection(function_table(cursor), roles, argv, &selection, cursor_error(cursor)));
     TRY(connection_descend(connection, cursor_error(cursor)));
-    int rc = start_over(cursor, plan, &selection, argv, cursor_error(cursor));
+    int rc = start_over(cursor, plan, &selection, cursor_error(cursor));
     connection_ascend(connection);
     if (rc != SQLITE_OK)
         function_drop_work(cursor);
     return rc == SQLITE_OK ? over_next(base) : rc;
-}
-
-static int over_eof(sqlite3_vtab_cursor *cursor) {
-    return ((OverCursor *)cursor)->index == SIZE_MAX;
 }
 
 static int result_split_time(const OverSource *source, sqlite3_context *context) {
@@ -597,17 +657,17 @@ OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_co
     return json_result(context, json);
 }
 
-OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *context,
+OUT_OF_LINE static int result_other(const FunctionCursor *cursor, sqlite3_context *context,
                                     int column) {
-    OverSource *source = source_of(&cursor->function.base);
+    OverSource *source = cursor->work;
     const Finding *finding = cursor->finding;
     if (column == OVER_JSON)
         return query_result_json(&source->query, finding, context);
     if (column == OVER_KEY || column == OVER_TIME || column == OVER_END)
         return result_shown(source, cursor->index, context, column);
     if (column == OVER_ANCHOR)
-        sqlite3_result_int64(context, current_anchor(cursor));
-    else if (!function_argument(&cursor->function, context, column))
+        sqlite3_result_int64(context, rowid_at(source, cursor->index));
+    else if (!function_argument(cursor, context, column))
         sqlite3_result_text(context,
                             finding->drop == DROP_NONE ? status_name(finding->status)
                                                        : drop_name(finding->drop),
@@ -615,9 +675,9 @@ OUT_OF_LINE static int result_other(const OverCursor *cursor, sqlite3_context *c
     return SQLITE_OK;
 }
 
-OUT_OF_LINE static int result_named(const OverCursor *cursor, const Named *named,
+OUT_OF_LINE static int result_named(const FunctionCursor *cursor, const Named *named,
                                     sqlite3_context *context, int column) {
-    OverSource *source = source_of(&cursor->function.base);
+    OverSource *source = cursor->work;
     int output = column - named->anchor_columns, hidden = output - named->output_count;
     if (output >= 0 && hidden < 0) {
         query_result(cursor->finding, context, output);
@@ -639,7 +699,7 @@ OUT_OF_LINE static int result_named(const OverCursor *cursor, const Named *named
 }
 
 FLATTEN static int over_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int column) {
-    const OverCursor *cursor = (OverCursor *)base;
+    const FunctionCursor *cursor = (FunctionCursor *)base;
     if (function_table(base)->named)
         return result_named(cursor, function_table(base)->named, context, column);
     if (column != OVER_VALUE && (column < OVER_VALUE2 || column >= OVER_END))
@@ -653,15 +713,15 @@ FLATTEN static int over_column(sqlite3_vtab_cursor *base, sqlite3_context *conte
 ** depends on what else was computed, so one with no rowid of its source's gets a hash instead.
 */
 static int over_rowid(sqlite3_vtab_cursor *base, sqlite3_int64 *out) {
-    OverCursor *cursor = (OverCursor *)base;
-    OverSource *source = source_of(base);
+    FunctionCursor *cursor = (FunctionCursor *)base;
+    OverSource *source = cursor->work;
     const Named *named = function_table(base)->named;
     if (!named) {
         int64_t anchor;
-        TRY(true_anchor(cursor, &anchor));
+        TRY(find_anchor(cursor->work, cursor->index, &anchor, cursor_error(cursor)));
         return function_rowid(base, anchor, out);
     }
-    *out = current_anchor(cursor);
+    *out = rowid_at(source, cursor->index);
     if (named->has_rowids || (!named->has_windows && !source->query.narrowed))
         return SQLITE_OK;
     over_source_show(source, cursor->index);
@@ -673,16 +733,13 @@ static int over_rowid(sqlite3_vtab_cursor *base, sqlite3_int64 *out) {
 }
 
 const sqlite3_module OVER_MODULE = {
+    FUNCTION_METHODS,
     .xCreate = over_connect,
     .xConnect = over_connect,
     .xBestIndex = over_best_index,
-    .xDisconnect = function_disconnect,
     .xDestroy = function_disconnect,
-    .xOpen = over_open,
-    .xClose = function_close,
     .xFilter = over_filter,
     .xNext = over_next,
-    .xEof = over_eof,
     .xColumn = over_column,
     .xRowid = over_rowid,
 };

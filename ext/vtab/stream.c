@@ -5,15 +5,13 @@
 ** through a Lookup, and sees the rows that there were when it was first used. Every write comes
 ** through xUpdate: a user's row, a notice from a source's trigger, or a function's Command.
 */
-#include "lookup/lookup.h"
 #include "schema/schema.h"
 #include "source/source.h"
-#include "vtab/internal.h"
+#include "vtab/vtab.h"
 
 typedef struct {
     Table table;
     Shadow shadow;
-    uint64_t id;
     const StreamDef *def;
     LookupTable lookups;
     Stream *stream; /* opened on first use, so that a damaged stream can still be dropped */
@@ -35,6 +33,12 @@ static int open_table_stream(StreamTable *table, char **error) {
 /* Opens the stream if need be. */
 static int stream_table_open(StreamTable *table) {
     return table->stream ? SQLITE_OK : open_table_stream(table, table_error(table));
+}
+
+/* Has the events of the transaction passed on to the open stream's database. */
+static int enlist_database(StreamTable *table) {
+    table->table.databases.count = 0;
+    return array_push(&table->table.databases, database_of(table->stream));
 }
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -76,15 +80,14 @@ static int stream_cursor_close(sqlite3_vtab_cursor *cursor) {
     return SQLITE_OK;
 }
 
-static int pin_stream_cursor(StreamCursor *cursor) {
-    Stream *stream = cursor->lookup.stream;
-    Use outer;
-    TRY(stream_enter_saved(stream, &outer, cursor_error(cursor)));
+static int pin_stream_cursor(Stream *stream, void *context, char **error) {
+    (void)error;
+    StreamCursor *cursor = context;
     cursor->last_id = stream->head.last_id;
     cursor->line = stream->head.line;
     cursor->lookup.versions = versions_saved(stream, cursor->last_id);
     cursor->pinned = true;
-    return stream_leave(stream, outer, SQLITE_OK, cursor_error(cursor));
+    return SQLITE_OK;
 }
 
 static int stream_cursor_next(sqlite3_vtab_cursor *base) {
@@ -103,7 +106,7 @@ static int stream_cursor_filter(sqlite3_vtab_cursor *base, int number, const cha
     (void)argc;
     StreamCursor *cursor = (StreamCursor *)base;
     if (!cursor->pinned)
-        TRY(pin_stream_cursor(cursor));
+        TRY(stream_read(cursor->lookup.stream, pin_stream_cursor, cursor, cursor_error(cursor)));
     TRY(plan_read(number, roles, argv, &cursor->lookup, cursor_error(cursor)));
     lookup_start(&cursor->lookup, cursor->last_id, cursor->line);
     return stream_cursor_next(base);
@@ -147,17 +150,23 @@ static int stream_disconnect(sqlite3_vtab *base) {
     stream_release(table->stream);
     stream_def_release(table->def);
     shadow_free(&table->shadow);
-    sqlite3_free(base->zErrMsg);
-    sqlite3_free(table);
-    return SQLITE_OK;
+    return table_free(base);
 }
 
-static int stream_table_declare(sqlite3 *db, const LookupTable *table, char **error) {
-    const StreamDef *def = table->def;
+static int declare_stream(StreamTable *table, const CatalogEntry *entry, char **error) {
+    Connection *connection = table->table.connection;
+    sqlite3 *db = connection->host.db;
+    TRY(shadow_init(&table->shadow, db, entry->schema, entry->name));
+    int rc = catalog_share_definition(&connection->definitions, &table->shadow, entry->id,
+                                      text_of(entry->arguments), &table->def, error);
+    TRY(error_prefix(error, rc, entry->name));
+    table->lookups = (LookupTable){.shadow = &table->shadow, .def = table->def};
+    TRY(table_open_collation(&table->lookups, &connection->host, &table->def->scale));
+
     sqlite3_str *sql = sqlite3_str_new(db);
     sqlite3_str_appendall(sql, "CREATE TABLE x(");
-    for (int position = 0; position < def->column_count; position++) {
-        plan_declare(table, def->declared[position], sql);
+    for (int position = 0; position < table->def->column_count; position++) {
+        plan_declare(&table->lookups, table->def->declared[position], sql);
         sqlite3_str_appendall(sql, ", ");
     }
     sqlite3_str_appendall(sql, "_time INTEGER HIDDEN, _local TEXT HIDDEN)");
@@ -165,109 +174,76 @@ static int stream_table_declare(sqlite3 *db, const LookupTable *table, char **er
     return sqlite3_vtab_config(db, SQLITE_VTAB_CONSTRAINT_SUPPORT, 1);
 }
 
-/* SQLite sends no xBegin to a table that it has just created. */
-static int stream_table_create(StreamTable *table, char **error) {
-    const Shadow *shadow = &table->shadow;
-    TRY(schema_create_stream(table->table.connection, shadow->schema, shadow->name, table->id,
-                             table->def, error));
-    TRY(open_table_stream(table, error));
-    table->table.database = database_of(table->stream);
-    return schema_start_stream(table->stream, error);
-}
-
-static int stream_table_define(StreamTable *table, const CatalogEntry *entry, char **error) {
+static int create_stored_stream(StreamTable *table, CatalogEntry *entry, Arena *arena,
+                                char **error) {
     Connection *connection = table->table.connection;
-    TRY(shadow_init(&table->shadow, connection->host.db, entry->schema, entry->name));
-    table->id = entry->id;
-    int rc = catalog_share_definition(&connection->definitions, &table->shadow, entry->id,
-                                      text_of(entry->arguments), &table->def, error);
-    TRY(error_prefix(error, rc, entry->name));
-    table->lookups = (LookupTable){.shadow = &table->shadow, .def = table->def};
-    if (!table->def->split_time)
-        TRY(time_collation_open(&connection->host.collations, connection->host.db,
-                                &table->def->scale, false, &table->lookups.collation));
-    return stream_table_declare(connection->host.db, &table->lookups, error);
-}
-
-/* Gives a catalog entry the stream's id and whole definition. */
-typedef int (*Completion)(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error);
-
-/* A definition that is shared counts as stored, so the stricter rules for a new one apply here. */
-static int complete_new(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error) {
-    StreamDef trial = {0};
     sqlite3_randomness(sizeof entry->id, &entry->id);
-    int rc = source_define(db, entry, arena, error);
+    /* A definition that is shared counts as stored, so the stricter rules for a new one come first.
+     */
+    StreamDef trial = {0};
+    int rc = source_define(connection->host.db, entry, arena, error);
     if (rc == SQLITE_OK)
         rc = stream_def_parse(text_of(entry->arguments), &trial, error);
     stream_def_free(&trial);
-    return error_prefix(error, rc, entry->name);
+    TRY(error_prefix(error, rc, entry->name));
+
+    TRY(declare_stream(table, entry, error));
+    TRY(schema_create_stream(connection, entry->schema, entry->name, entry->id, table->def, error));
+    TRY(open_table_stream(table, error));
+    TRY(enlist_database(table)); /* SQLite sends no xBegin to a table that it has just created */
+    return schema_start_stream(table->stream, error);
 }
 
 /* A damaged stream fails when it is used. It still needs some columns, to be dropped. */
-static int complete_stored(sqlite3 *db, CatalogEntry *entry, Arena *arena, char **error) {
-    Shadow shadow = catalog_shadow(db, entry);
+static int connect_stored_stream(StreamTable *table, CatalogEntry *entry, Arena *arena,
+                                 char **error) {
+    Shadow shadow = catalog_shadow(table->table.connection->host.db, entry);
     int rc = config_get_id(&shadow, &entry->id, error);
     if (rc == SQLITE_OK || rc == SQLITE_CORRUPT_VTAB) {
         error_clear(error);
-        rc = catalog_load_definition(db, entry, arena, error);
+        rc = catalog_load_definition(shadow.db, entry, arena, error);
     }
     if (rc != SQLITE_CORRUPT_VTAB)
+        TRY(rc);
+    else if (catalog_has_source(entry))
+        entry->arguments = "damaged, time = damaged, source = damaged";
+    error_clear(error);
+    TRY(declare_stream(table, entry, error));
+
+    /* The planner compares zones. Any fault here is met again when the stream is first used. */
+    rc = config_load_zone(&shadow, table->def->zone, error);
+    if (error_is_fatal(rc) && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
-    if (catalog_has_source(entry))
-        entry->arguments = "damaged, time = damaged, source = damaged";
     return SQLITE_OK;
 }
 
-static int stream_table_construct(StreamTable *table, int argc, const char *const *argv,
-                                  Completion complete, char **error) {
+static int construct_stream(void *connection, int argc, const char *const *argv, bool is_new,
+                            sqlite3_vtab **out, char **error) {
+    StreamTable *table = table_new(connection, sizeof *table, out);
+    if (!table)
+        return SQLITE_NOMEM;
     Arena arena = {0};
     CatalogEntry entry;
     int rc = table_entry(TABLE_STREAM, argc, argv, &arena, &entry);
     if (rc == SQLITE_OK)
-        rc = complete(table->table.connection->host.db, &entry, &arena, error);
-    if (rc == SQLITE_OK)
-        rc = stream_table_define(table, &entry, error);
+        rc = (is_new ? create_stored_stream : connect_stored_stream)(table, &entry, &arena, error);
     arena_free(&arena);
-    return rc;
-}
-
-static int new_stream_table(void *connection, int argc, const char *const *argv,
-                            Completion complete, sqlite3_vtab **out, char **error) {
-    StreamTable *table = allocate_zeroed(sizeof *table);
-    if (!table)
-        return SQLITE_NOMEM;
-    table->table.connection = connection;
-    *out = &table->table.base;
-    int rc = stream_table_construct(table, argc, argv, complete, error);
     if (rc != SQLITE_OK)
         stream_disconnect(*out);
-    return rc;
-}
-
-static int stream_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
-                          sqlite3_vtab **out, char **error) {
-    (void)db;
-    TRY(new_stream_table(connection, argc, argv, complete_stored, out, error));
-    StreamTable *table = (StreamTable *)*out;
-    /* The planner compares zones. Any fault here is met again when the stream is first used. */
-    int rc = config_load_zone(&table->shadow, table->def->zone, error);
-    if (rc == SQLITE_CORRUPT_VTAB || !error_is_fatal(rc)) {
-        error_clear(error);
-        return SQLITE_OK;
-    }
-    stream_disconnect(*out);
     return rc;
 }
 
 static int stream_create(sqlite3 *db, void *connection, int argc, const char *const *argv,
                          sqlite3_vtab **out, char **error) {
     (void)db;
-    TRY(new_stream_table(connection, argc, argv, complete_new, out, error));
-    int rc = stream_table_create((StreamTable *)*out, error);
-    if (rc != SQLITE_OK)
-        stream_disconnect(*out);
-    return rc;
+    return construct_stream(connection, argc, argv, true, out, error);
+}
+
+static int stream_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
+                          sqlite3_vtab **out, char **error) {
+    (void)db;
+    return construct_stream(connection, argc, argv, false, out, error);
 }
 
 static int stream_destroy(sqlite3_vtab *base) {
@@ -422,7 +398,7 @@ static int stream_write(sqlite3_vtab *base, int argc, sqlite3_value **argv, sqli
 static int stream_begin(sqlite3_vtab *base) {
     StreamTable *table = (StreamTable *)base;
     TRY(stream_table_open(table));
-    table->table.database = database_of(table->stream);
+    TRY(enlist_database(table));
     return transaction_begin(table->stream, table_error(table));
 }
 

@@ -6,10 +6,9 @@
 ** that do not show. A view whose stream has been dropped has no clocks, and shows what was stored.
 */
 #include "history/history.h"
-#include "lookup/lookup.h"
 #include "schema/schema.h"
 #include "source/source.h"
-#include "vtab/internal.h"
+#include "vtab/vtab.h"
 
 typedef struct {
     Table table;
@@ -215,48 +214,27 @@ static int view_disconnect(sqlite3_vtab *base) {
     view_cursor_free(table->spare);
     view_close(&table->view);
     sqlite3_free(table->message);
-    sqlite3_free(base->zErrMsg);
-    sqlite3_free(table);
-    return SQLITE_OK;
+    return table_free(base);
 }
 
-static int prepare_lookups(ViewTable *table) {
-    Connection *connection = table->table.connection;
+static int declare_view(ViewTable *table, char **error) {
+    Host *host = &table->table.connection->host;
     const View *view = &table->view;
     const Question *question = view_question(view);
     table->lookups = (LookupTable){.shadow = &view->shadow, .def = question->anchors, .view = view};
-    if (question->anchors->split_time)
-        return SQLITE_OK;
-    return time_collation_open(&connection->host.collations, connection->host.db,
-                               &question->rows->scale, question->anchors->has_bounds,
-                               &table->lookups.collation);
-}
-
-/* A view that is too damaged to have a question still needs some columns, to be dropped. */
-static int view_table_declare(ViewTable *table, bool has_question, char **error) {
-    sqlite3 *db = table->table.connection->host.db;
-    const View *view = has_question ? &table->view : NULL;
-    if (view)
-        TRY(prepare_lookups(table));
-    sqlite3_str *sql = sqlite3_str_new(db);
-    sqlite3_str_appendall(sql, view ? "CREATE TABLE x(" : "CREATE TABLE x(damaged, ");
-    for (int i = 0; view && i < view_hidden_column(view, 0); i++) {
-        if (i < view_anchor_columns(view))
-            plan_declare(&table->lookups, i, sql);
-        else
-            sqlite3_str_appendf(sql, "\"%w\"", view_column_name(view, i));
-        sqlite3_str_appendall(sql, ", ");
-    }
-    sqlite3_str_appendf(sql, "_time INTEGER HIDDEN, _status TEXT HIDDEN, _local TEXT HIDDEN%s)",
-                        view && view_question(view)->anchors->has_bounds ? ", _end INTEGER HIDDEN"
-                                                                         : "");
-    return table_declare(db, sql, error);
+    TRY(table_open_collation(&table->lookups, host, &question->rows->scale));
+    sqlite3_str *sql = sqlite3_str_new(host->db);
+    sqlite3_str_appendall(sql, "CREATE TABLE x(");
+    declare_results(&table->lookups, &view->def.outputs, sql);
+    sqlite3_str_appendf(sql, HIDDEN_OF_RESULTS "%s)",
+                        question->anchors->has_bounds ? HIDDEN_OF_WINDOWS : "");
+    return table_declare(host->db, sql, error);
 }
 
 static int create_stored_view(ViewTable *table, const CatalogEntry *entry, char **error) {
     Connection *connection = table->table.connection;
     TRY(error_prefix(error, view_define(&table->view, connection, entry, error), entry->name));
-    TRY(view_table_declare(table, true, error));
+    TRY(declare_view(table, error));
     return view_create(&table->view, error);
 }
 
@@ -279,7 +257,7 @@ static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char
     View *view = &table->view;
     int rc = view_open(view, connection, entry, error);
     if (rc != SQLITE_CORRUPT_VTAB)
-        return rc == SQLITE_OK ? view_table_declare(table, true, error) : rc;
+        return rc == SQLITE_OK ? declare_view(table, error) : rc;
     table->failure = rc;
     table->message = *error;
     *error = NULL;
@@ -287,23 +265,24 @@ static int connect_stored_view(ViewTable *table, const CatalogEntry *entry, char
     if (error_is_fatal(rc) && rc != SQLITE_CORRUPT_VTAB)
         return rc;
     error_clear(error);
-    return view_table_declare(table, rc == SQLITE_OK, error);
+    if (rc == SQLITE_OK)
+        return declare_view(table, error);
+    /* A view that is too damaged to have a question still needs some columns, to be dropped. */
+    sqlite3_str *sql = sqlite3_str_new(connection->host.db);
+    sqlite3_str_appendall(sql, "CREATE TABLE x(damaged, " HIDDEN_OF_RESULTS ")");
+    return table_declare(connection->host.db, sql, error);
 }
 
-static int view_table_construct(void *connection, int argc, const char *const *argv,
-                                sqlite3_vtab **out,
-                                int (*how)(ViewTable *, const CatalogEntry *, char **),
-                                char **error) {
-    ViewTable *table = allocate_zeroed(sizeof *table);
+static int construct_view(void *connection, int argc, const char *const *argv, bool is_new,
+                          sqlite3_vtab **out, char **error) {
+    ViewTable *table = table_new(connection, sizeof *table, out);
     if (!table)
         return SQLITE_NOMEM;
-    table->table.connection = connection;
-    *out = &table->table.base;
     Arena arena = {0};
     CatalogEntry entry;
     int rc = table_entry(TABLE_VIEW, argc, argv, &arena, &entry);
     if (rc == SQLITE_OK)
-        rc = how(table, &entry, error);
+        rc = (is_new ? create_stored_view : connect_stored_view)(table, &entry, error);
     arena_free(&arena);
     if (rc != SQLITE_OK)
         view_disconnect(*out);
@@ -313,13 +292,13 @@ static int view_table_construct(void *connection, int argc, const char *const *a
 static int view_table_create(sqlite3 *db, void *connection, int argc, const char *const *argv,
                              sqlite3_vtab **out, char **error) {
     (void)db;
-    return view_table_construct(connection, argc, argv, out, create_stored_view, error);
+    return construct_view(connection, argc, argv, true, out, error);
 }
 
 static int view_connect(sqlite3 *db, void *connection, int argc, const char *const *argv,
                         sqlite3_vtab **out, char **error) {
     (void)db;
-    return view_table_construct(connection, argc, argv, out, connect_stored_view, error);
+    return construct_view(connection, argc, argv, false, out, error);
 }
 
 static int view_destroy(sqlite3_vtab *base) {
