@@ -69,34 +69,25 @@ static int check_flushes(const Log *log, char **error) {
 }
 
 /* What is in memory may be older than the damage, so the records are read again. */
-static int check_stream_records(Stream *stream, char **error) {
-    Manifest manifest = {0};
-    int rc = manifest_load(&manifest, &stream->log.shadow, error);
-    manifest_free(&manifest);
-    TRY(rc);
-    TRY(check_flushes(&stream->log, error));
-    TRY(log_read_head(&stream->log, &(Head){0}, &(int){0}, error));
-    return log_read_settings(&stream->log, &(Settings){0}, error);
-}
-
-static int check_parked(Stream *stream, char **error) {
-    int64_t strays;
-    TRY(catalog_count_strays(&stream->log.shadow, &strays, error));
-    return strays == 0
-               ? SQLITE_OK
-               : shadow_damaged(&stream->log.shadow,
-                                "its log has a parked block that belongs to no view", error);
-}
-
-/* For stream_read(). */
 static int check_stream(Stream *stream, void *unused, char **error) {
     (void)unused;
-    TRY(check_stream_records(stream, error));
+    Log *log = &stream->log;
+    Manifest manifest = {0};
+    int64_t strays;
+    int rc = manifest_load(&manifest, &log->shadow, error);
+    manifest_free(&manifest);
+    TRY(rc);
+    TRY(check_flushes(log, error));
+    TRY(log_read_head(log, &(Head){0}, &(int){0}, error));
+    TRY(log_read_settings(log, &(Settings){0}, error));
     TRY(buffer_check(&stream->buffer, error));
     TRY(check_corrections(stream, error));
-    TRY(check_parked(stream, error));
-    BlockCursor cursor = block_cursor(&stream->log.dropped);
-    int rc = check_dropped(stream, &cursor, error);
+    TRY(catalog_count_strays(&log->shadow, &strays, error));
+    if (strays)
+        return shadow_damaged(&log->shadow, "its log has a parked block that belongs to no view",
+                              error);
+    BlockCursor cursor = block_cursor(&log->dropped);
+    rc = check_dropped(stream, &cursor, error);
     cursor_free(&cursor);
     return rc;
 }
@@ -117,8 +108,7 @@ typedef struct {
     Versions versions;
     uint64_t results_stored;
     Traces deleted;
-    int64_t unmatched; /* stored windows, or results of a layer, that the replay must give, and has
-                          not yet */
+    int64_t unmatched; /* stored windows, or results of a layer, that the replay has yet to give */
     double *slack;     /* for each member cell, once find_slack() has been needed */
 } Checker;
 
@@ -231,10 +221,8 @@ static int add_slack(Checker *checker, const Row *row, Slot *slot) {
     TRY(slot_fill(program, slot, row, &totals, checker->error));
     for (size_t i = 0; i < program->plan.members.count; i++) {
         const Value *cell = &slot->cells[i];
-        if (cell->type == VALUE_INTEGER || (cell->type == VALUE_REAL && isfinite(cell->real)))
-            checker->slack[i] +=
-                TERM_TOLERANCE *
-                fabs(cell->type == VALUE_REAL ? cell->real : (double)cell->integer);
+        if (value_is_number(cell) && isfinite(value_double(cell)))
+            checker->slack[i] += TERM_TOLERANCE * fabs(value_double(cell));
     }
     slot_release(program, slot, &totals);
     return SQLITE_OK;
@@ -474,7 +462,7 @@ static int check_findings(Checker *checker) {
     return SQLITE_OK;
 }
 
-static int check_each_page(Checker *checker, StripCache *cache) {
+static int check_share(Checker *checker, StripCache *cache) {
     const View *view = checker->view;
     if (view->source) {
         TRY(view_replay(view->source, &checker->engine, cache, &checker->findings, checker->error));
@@ -488,46 +476,36 @@ static int check_each_page(Checker *checker, StripCache *cache) {
     return SQLITE_OK;
 }
 
-/*
-** A replay holds all the windows, or a layer's results, so it takes a share of the keys at a
-** time.
-*/
-static int check_each_share(Checker *checker, StripCache *cache) {
+/* A replay holds all the windows, or a layer's results, so it takes the keys a share at a time. */
+static int check_against_replay(Checker *checker) {
     enum { BYTES_FOR_RESULT = 256, MOST_SHARES = TUNE(64, 3) }; /* each share reads every row */
     const View *view = checker->view;
+    StripCache *cache = &database_of(view->stream)->connection->cache;
     Engine *engine = &checker->engine;
-    uint64_t most = cache->budget / BYTES_FOR_RESULT;
+    int rc = compile_for_check(checker);
+    if (rc == SQLITE_ERROR && checker->question.outputs.where.count) {
+        error_clear(checker->error);
+        return SQLITE_OK; /* no replay can do without WHERE */
+    }
+    TRY(rc);
+    *engine = engine_of(&checker->program);
+    engine->verifies = true;
+    Wide most = wide_max(cache->budget / BYTES_FOR_RESULT, PAGE_ROWS);
     if (view->source || question_has_windows(&checker->question))
-        engine->shares = checker->results_stored / (most > PAGE_ROWS ? most : PAGE_ROWS) + 1;
-    if (engine->shares > MOST_SHARES)
-        engine->shares = MOST_SHARES;
+        engine->shares =
+            (uint64_t)wide_min(checker->results_stored / (uint64_t)most + 1, MOST_SHARES);
     if (!view->source)
         TRY(replay_open(&checker->replay, engine, view->stream, view->other, cache,
                         checker->error));
     do
-        TRY(check_each_page(checker, cache));
+        TRY(check_share(checker, cache));
     while (++engine->share < engine->shares);
-    return SQLITE_OK;
-}
-
-static int check_against_replay(Checker *checker) {
-    const View *view = checker->view;
-    int rc = compile_for_check(checker);
-    if (rc == SQLITE_ERROR &&
-        checker->question.outputs.where.count) { /* no replay can do without it */
-        error_clear(checker->error);
+    if (checker->unmatched <= 0)
         return SQLITE_OK;
-    }
-    TRY(rc);
-    checker->engine = engine_of(&checker->program);
-    checker->engine.verifies = true;
-    TRY(check_each_share(checker, &database_of(view->stream)->connection->cache));
-    return checker->unmatched > 0
-               ? shadow_damaged(&view->shadow,
-                                view->source ? "it has a result that its source does not give"
-                                             : "it has a window that no row made",
-                                checker->error)
-               : SQLITE_OK;
+    return shadow_damaged(&view->shadow,
+                          view->source ? "it has a result that its source does not give"
+                                       : "it has a window that no row made",
+                          checker->error);
 }
 
 static int check_view_records(const View *view, char **error) {

@@ -20,7 +20,7 @@ typedef struct {
 
 /* All zero is empty. */
 typedef struct {
-    Stat items[16];
+    Stat items[DROP_COUNT + 8];
     size_t count;
     Arena arena;
     Tally tally; /* a view's, which holds the text of its last error */

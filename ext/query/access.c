@@ -9,7 +9,7 @@
 ** SQLITE_DENY makes the statement fail to prepare. SQLITE_IGNORE silently turns the column into
 ** NULL, so it has to be detected from what becomes of the statement.
 */
-#include "query/internal.h"
+#include "query/query.h"
 
 /*
 ** An aggregate in a subquery belongs to the outer query if it reads that query's column, and an

@@ -63,9 +63,8 @@ typedef struct {
 /* Call it before adding any, once `bare` is set. */
 void findings_clear(Findings *findings, int output_count);
 
-/* Adds one anchor; or takes over the rowids of all, for a list that is empty. */
+/* Adds one anchor, whose finding has not been made. */
 int findings_add(Findings *findings, int64_t rowid);
-int findings_add_all(Findings *findings, Rowids *rowids);
 
 /* The finding of the anchor with this index. It may move when one is added. */
 static inline Finding *findings_at(const Findings *findings, size_t index) {
@@ -107,7 +106,7 @@ int stream_column_is_readable(const Stream *stream, int column, bool *out, char 
 bool program_reads(const Program *program, const StreamDef *def, int column);
 
 /*
-** The same for every column that a compiled question reads from its streams: the key, the time,
+** Checks access to every column that a compiled question reads from its streams: the key, the time,
 ** those in its outputs, and for a view the unique columns that it shows. `own` is NULL if the rows
 ** are a table's, which are read by SQL, and `other` is NULL except in a join.
 */
@@ -149,7 +148,7 @@ typedef struct {
 
 #define TAKE_FUNCTION "range_internal_take"
 
-/* Read the rows with table_read(). Call table_shape_free() even if this fails. */
+/* Call table_shape_free() even if this fails. */
 int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
                      const Definition *options, const Outputs *outputs, InferenceDepth depth,
                      char **error);
@@ -204,7 +203,7 @@ typedef struct {
     Rowids rowids; /* the table's own for each row, or else its position */
 } TableRows;
 
-/* Call table_rows_free() even if this fails. */
+/* A bad row fails, with its anchor in the message. Call table_rows_free() even then. */
 int table_rows_load(TableRows *table, const TableShape *shape, Program *program, char **error);
 
 void table_rows_free(TableRows *table);
@@ -223,16 +222,10 @@ int pinned_open(Pinned *pinned, Stream *stream, char **error);
 int table_replay(TableRows *table, Engine *engine, const Pinned *other, Findings *out,
                  char **error);
 
-/*
-** Computes all the results of a question of a view, which is up to date and has its streams
-** entered.
-*/
+/* Computes all the results of a question of a view. Call it within view_read(). */
 int view_replay(View *source, Engine *engine, StripCache *cache, Findings *out, char **error);
 
-/*
-** Results around a key and a time, over a stream's rows, a view's results or a loaded table's
-** rows.
-*/
+/* Results around a key and a time, over a stream's rows, a view's results or a table's rows. */
 typedef struct {
     Engine *engine;
     Target target;
@@ -295,3 +288,93 @@ void replay_start(Replay *replay, int64_t first_id, size_t page_rows);
 int replay_next(Replay *replay, Findings *out, char **error);
 
 void replay_free(Replay *replay);
+
+/* ---- What only the files of this folder share ------------------------------------------------ */
+
+static inline int rowids_add(Rowids *rowids, int64_t rowid) {
+    if (rowids->count == 0)
+        rowids->first = rowid;
+    if (rowids->list.count || (uint64_t)rowid - (uint64_t)rowids->first != rowids->count) {
+        TRY(array_reserve(&rowids->list, rowids->count + 1));
+        for (size_t i = rowids->list.count; i < rowids->count; i++)
+            rowids->list.items[i] = rowids->first + (int64_t)i;
+        rowids->list.items[rowids->count] = rowid;
+        rowids->list.count = rowids->count + 1;
+    }
+    rowids->count++;
+    return SQLITE_OK;
+}
+
+/* Adds findings that have not been made, up to this count, for rowids that have been added. */
+int findings_extend(Findings *findings, size_t count);
+
+/* As findings_put(), for an anchor that was not computed. */
+int findings_put_none(Findings *findings, size_t index, Entry anchor, Status status, Drop drop);
+
+/* Every key's windows, until a query has seen all rows. Only the first three need to be set. */
+typedef struct {
+    const StreamDef *def;
+    const ViewInput *source; /* for a question of a view */
+    const Bounds *starts;    /* of the only windows to be kept, or NULL */
+    Map by_key;
+    Sortables keys; /* each is a KeyWindows, under its hash */
+    Arena arena;    /* of the keys and the outputs */
+} WindowList;
+
+/* As a Target's `load`, with the list as its context. */
+int window_list_lend(void *context, Key key, const Sortable *entries, size_t count, Windows **out);
+
+/* Has a pass with that target make every key's empty windows, once it has had all the entries. */
+int window_list_fill(const WindowList *list, Pass *pass);
+
+/* Adds them to the findings, which are empty, in order of start and numbered from 1. */
+int window_list_finish(const WindowList *list, Engine *engine, const Present *present,
+                       Findings *out, char **error);
+
+void window_list_free(WindowList *list);
+
+/* NULL if no row has the key. */
+KeyRows *table_rows_find(const TableRows *table, Key key);
+
+/* Adds a row that is a batch by itself, with the position, clock and key size in `fields`. */
+int key_rows_add(KeyRows *key, const Row *fields, Slice record);
+
+/* A column that holds the row's rowid, or its position if it has none. */
+enum { SOURCE_ANCHOR = -1 };
+
+/* True if the outputs may give the column to min, max or their kin. */
+bool outputs_order(const Outputs *outputs, Text column);
+
+typedef struct {
+    const CatalogEntry *table;
+    const Outputs *outputs;
+    bool in_full; /* every cell is looked at */
+    sqlite3_stmt *rows;
+    const Column *columns; /* all those that the query uses */
+    int column_count;
+    const Nulls *nulls;
+    char decimal;
+    ARRAY(struct Sample) samples;
+} Inference;
+
+/* Has a column looked at, given its place in the rows. A numeric one only gets a time's hint. */
+int inference_add(Inference *inference, Column *column, int source, bool is_time);
+
+/*
+** Gives the columns that hold numbers a numeric affinity. Fails if one with numbers in it would be
+** ordered or compared as text. Sets *guesses if only `in_full` would make sure. The rows are left
+** reset.
+*/
+int inference_run(Inference *inference, bool *guesses, char **error);
+
+/* Empty if there is no stream. */
+static inline Clocks pinned_clocks(const Pinned *pinned) {
+    return pinned->stream ? clocks_of(pinned->stream, &pinned->head) : (Clocks){0};
+}
+
+/*
+** Computes anchors, which are sorted by the hash of their key, over the rows of this stream. It
+** enters the stream.
+*/
+int pinned_replay(const Pinned *members, Engine *engine, const Sortables *anchors, Target target,
+                  char **error);

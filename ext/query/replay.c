@@ -1,6 +1,6 @@
 /*
-** Computes a query's results for a stream's retained rows, as a view would have them, with nothing
-** stored.
+** Computes a query's results for a stream's retained rows, or for a view's shown results, as a view
+** on either would have them, with nothing stored.
 **
 ** Rows are taken from the log a page at a time, in rowid order. Each page is gathered by key and
 ** replayed by the engine over the buffer. Windows depend on all the entries before them, so they
@@ -9,7 +9,7 @@
 ** Applying the log reads each row once, where replaying reads it twice. So a query that goes on
 ** through a stream has the rest of it done that way, if the results fit in the cache's budget.
 */
-#include "query/internal.h"
+#include "query/query.h"
 
 enum { MOST_PAGE_ROWS = 8 * PAGE_ROWS };
 
@@ -73,26 +73,6 @@ FLATTEN static int page_take(void *context, const ResultBatch *batch, char **err
                              STATUS_PENDING, batch, i));
     }
     return SQLITE_OK;
-}
-
-/* Empties the page and the findings. */
-static void page_start(Page *page, Findings *findings, const Engine *engine) {
-    rows_clear(&page->rows);
-    findings_clear(findings, engine->program->output_count);
-    page->findings = findings;
-    page->base = 0;
-    page->question = engine->question;
-    page->def = engine->question->anchors;
-}
-
-/* Call after adding a row. One that is dropped is not computed. */
-static int page_added(Page *page, Drop drop) {
-    size_t index = page->rows.count - 1;
-    TRY(findings_add(page->findings, page->rows.items[index].at.id));
-    if (drop == DROP_NONE)
-        return SQLITE_OK;
-    return findings_put_none(page->findings, index, anchor_at(page, index), STATUS_PAST_CUTOFF,
-                             drop);
 }
 
 /* Lists in `by_key` the rows up to this rowid that are not dropped. */
@@ -324,7 +304,7 @@ static int fill_with_windows(Replay *replay, Findings *out, char **error) {
     StreamInput rows =
         stream_input(present.own, list.def, 0, head_least_time(&own->stream->head), INT64_MIN);
     rows.deleted_through = own->head.sealed;
-    Pass pass = pass_start(engine, &rows.input, window_list_target(&list),
+    Pass pass = pass_start(engine, &rows.input, (Target){&list, .load = window_list_lend},
                            replay->hashes ? NULL : &strips, error);
     replay->after = replay->last;
     LogReplay log = {replay, &pass,
@@ -346,7 +326,8 @@ static int fill_with_windows(Replay *replay, Findings *out, char **error) {
 
 int replay_open(Replay *replay, Engine *engine, Stream *stream, Stream *other, StripCache *cache,
                 char **error) {
-    *replay = (Replay){.engine = engine, .cache = cache};
+    *replay = (Replay){engine, cache,
+                       .page = {.question = engine->question, .def = engine->question->anchors}};
     TRY(pinned_open(&replay->own, stream, error));
     return pinned_open(&replay->other, other, error);
 }
@@ -366,12 +347,8 @@ static int read_matches(Replay *replay, Source *source, int64_t last, char **err
     const Head *head = &replay->own.head;
     int64_t last_entry =
         replay->engine->question->rekeyed && head->corrections ? head->last_id : last;
-    Scan scan = {start_of(saturate(wide_max(replay->own.stream->head.line, replay->times.first))),
-                 replay->times.last,
-                 false,
-                 replay->after + 1,
-                 last_entry,
-                 true};
+    int64_t least = saturate(wide_max(replay->own.stream->head.line, replay->times.first));
+    Scan scan = {start_of(least), replay->times.last, false, replay->after + 1, last_entry, true};
     TRY(source->seek(source, &scan, error));
     for (;;) {
         const Row *entry;
@@ -471,19 +448,23 @@ static int add_keyless(const Replay *replay, const Row *row, Rows *out) {
     return rc;
 }
 
+/* A row that is dropped gets its finding now, and is not computed. */
 static int add_anchor(Replay *replay, const Row *row, char **error) {
     Page *page = &replay->page;
     const Question *question = replay->engine->question;
-    bool has_key = true;
+    size_t index = page->rows.count;
+    bool has_key = true, admitted;
     TRY(question->rekeyed
             ? rows_add_rekeyed(&page->rows, replay->own.stream->def, question->rows, row, &has_key)
             : rows_add(&page->rows, row));
     if (!has_key)
         TRY(add_keyless(replay, row, &page->rows));
-    bool admitted;
-    TRY(program_admits(replay->engine->program, &page->rows.items[page->rows.count - 1], &admitted,
-                       error));
-    return page_added(page, !admitted ? DROP_BY_WHERE : has_key ? DROP_NONE : DROP_NULL_KEY);
+    TRY(program_admits(replay->engine->program, &page->rows.items[index], &admitted, error));
+    TRY(findings_add(page->findings, row->at.id));
+    if (admitted && has_key)
+        return SQLITE_OK;
+    return findings_put_none(page->findings, index, anchor_at(page, index), STATUS_PAST_CUTOFF,
+                             admitted ? DROP_NULL_KEY : DROP_BY_WHERE);
 }
 
 static int take_anchors(Replay *replay, Versions *versions, char **error) {
@@ -595,7 +576,10 @@ static int fill_with_rest(Replay *replay, char **error) {
 int replay_next(Replay *replay, Findings *out, char **error) {
     Stream *stream = replay->own.stream;
     Use outer;
-    page_start(&replay->page, out, replay->engine);
+    rows_clear(&replay->page.rows);
+    findings_clear(out, replay->engine->program->output_count);
+    replay->page.findings = out;
+    replay->page.base = 0;
     TRY(stream_enter_saved(stream, &outer, error));
     int rc = SQLITE_OK;
     if (has_more_rows(replay))
@@ -612,4 +596,103 @@ void replay_free(Replay *replay) {
     array_free(&replay->found);
     rows_free(&replay->page.rows);
     array_free(&replay->page.by_key);
+}
+
+/* ---- A view as the source -------------------------------------------------------------------- */
+
+/*
+** The source is read once, in order of rowid, and each chunk is given to the engine as changes,
+** just as when a layer is filled. So all the results are computed before the first is read.
+*/
+typedef struct {
+    ViewInput input;
+    ResultCursor cursor;
+    Strips strips;
+    Pass pass;
+    Present present;
+    Findings *findings;
+    WindowList windows;
+} ViewReplay;
+
+static int take_view_rows(void *context, const ResultBatch *batch, char **error) {
+    (void)error;
+    Findings *findings = context;
+    for (size_t i = 0; i < batch->count; i++) {
+        size_t index = findings_find(findings, batch_anchor(batch, i).id);
+        ASSERT(index < findings->count);
+        TRY(findings_put(findings, index, (Entry){0}, STATUS_OPEN, batch, i));
+    }
+    return SQLITE_OK;
+}
+
+static int list_noted_anchors(ViewReplay *replay) {
+    const Rows *notes = &replay->input.notes;
+    Findings *findings = replay->findings;
+    for (const Row *row = notes->items; row < notes->items + notes->count; row++) {
+        if (row_removes(row) || !engine_takes(replay->pass.engine, row->hash))
+            continue;
+        TRY(findings_add(findings, row->at.id));
+        TRY(findings_put(findings, findings->count - 1,
+                         row_anchor(replay->present.question->anchors, row), STATUS_OPEN,
+                         &(ResultBatch){.count = 1, .flags = RESULT_EXPIRED}, 0));
+    }
+    return SQLITE_OK;
+}
+
+static int apply_view_rows(ViewReplay *replay, char **error) {
+    ViewInput *input = &replay->input;
+    for (bool more = true; more; view_input_clear(input)) {
+        TRY(view_input_note_next(input, &replay->cursor, &more, error));
+        TRY(view_input_gather(input, replay->pass.engine->program, error));
+        if (!question_has_windows(input->question))
+            TRY(list_noted_anchors(replay));
+        TRY(pass_run(&replay->pass, pass_revise, input->question->rows, &input->by_key));
+    }
+    return SQLITE_OK;
+}
+
+static int set_row_statuses(ViewReplay *replay, char **error) {
+    Findings *findings = replay->findings;
+    for (size_t i = 0; i < findings->count; i++) {
+        Finding *finding = findings_at(findings, i);
+        Entry anchor = findings_anchor(findings, i);
+        Life life = layer_row_life(replay->present.question, (Position){anchor.at.time, 1});
+        Status status;
+        TRY(view_input_touch(&replay->input, anchor.body, &life, error));
+        TRY(present_status(&replay->present, life, anchor.body, true, &status, error));
+        finding->status = (uint8_t)result_status(finding->flags, status);
+    }
+    return SQLITE_OK;
+}
+
+static int compute_on_view(ViewReplay *replay, Engine *engine, char **error) {
+    bool windows = question_has_windows(engine->question);
+    Target target = windows ? (Target){&replay->windows, .load = window_list_lend}
+                            : (Target){replay->findings, .take = take_view_rows};
+    view_input_start(&replay->input, false);
+    replay->pass = pass_start(engine, &replay->input.input, target, &replay->strips, error);
+    TRY(pass_end(&replay->pass, apply_view_rows(replay, error)));
+    return windows ? window_list_finish(&replay->windows, engine, &replay->present,
+                                        replay->findings, error)
+                   : set_row_statuses(replay, error);
+}
+
+int view_replay(View *source, Engine *engine, StripCache *cache, Findings *out, char **error) {
+    ViewReplay replay = {.cursor = result_cursor(source),
+                         .strips.cache = cache,
+                         .present = view_present(source),
+                         .findings = out,
+                         .windows = {.def = engine->question->rows, .source = &replay.input}};
+    replay.present.question = engine->question;
+    replay.present.source = source;
+    out->bare = false; /* a status depends on its anchor */
+    findings_clear(out, engine->program->output_count);
+    int rc = view_input_open(&replay.input, source, engine->question, result_finder_new(source));
+    if (rc == SQLITE_OK)
+        rc = compute_on_view(&replay, engine, error);
+    strips_clear(&replay.strips);
+    window_list_free(&replay.windows);
+    results_close(&replay.cursor);
+    view_input_free(&replay.input);
+    return rc;
 }

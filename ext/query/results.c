@@ -7,7 +7,7 @@
 **
 ** Windows may change until the last row has been seen, so they wait in a WindowList first.
 */
-#include "query/internal.h"
+#include "query/query.h"
 
 /* ---- Findings -------------------------------------------------------------------------------- */
 
@@ -43,14 +43,6 @@ int findings_extend(Findings *findings, size_t count) {
 int findings_add(Findings *findings, int64_t rowid) {
     TRY(rowids_add(&findings->rowids, rowid));
     return findings_extend(findings, findings->count + 1);
-}
-
-int findings_add_all(Findings *findings, Rowids *rowids) {
-    TRY(findings_extend(findings, rowids->count));
-    array_free(&findings->rowids.list);
-    findings->rowids = *rowids;
-    *rowids = (Rowids){0};
-    return SQLITE_OK;
 }
 
 static uint8_t *anchor_address(const Findings *findings, Finding *finding) {
@@ -168,7 +160,7 @@ typedef struct KeyWindows {
     Windows windows;
 } KeyWindows;
 
-static int lend_all(void *context, Key key, const Sortable *entries, size_t count, Windows **out) {
+int window_list_lend(void *context, Key key, const Sortable *entries, size_t count, Windows **out) {
     (void)entries, (void)count;
     WindowList *list = context;
     KeyWindows *found = map_first(&list->by_key, key.hash);
@@ -185,10 +177,6 @@ static int lend_all(void *context, Key key, const Sortable *entries, size_t coun
     }
     *out = &found->windows;
     return SQLITE_OK;
-}
-
-Target window_list_target(WindowList *list) {
-    return (Target){list, .load = lend_all};
 }
 
 int window_list_fill(const WindowList *list, Pass *pass) {

@@ -1,89 +1,299 @@
 /*
-** Computes results over an ordinary table, as if its rows were inserted into a new stream; and the
-** results at points, over such a table or a stream.
+** Holds a table's rows in memory, and computes results over them as if they were a new stream's.
 **
-** The rows are numbered from 1, judged as a stream would judge them, and packed with the others of
-** their key as they are read. So they need no sorting by key, and are small in memory. The engine
-** then takes each key a piece at a time, so that what it works on stays in the processor's cache.
+** Each key's rows are packed together in the order in which they came. So they need no sorting by
+** key, and are small in memory. The engine takes a key a piece at a time, straight from the packs,
+** so that what it works on stays in the processor's cache. Only if it asks for a range again are
+*the
+** rows unpacked and sorted by time. A tree of partial aggregates is then built over them as it is
+** needed, so that a wide range costs the logarithm of its width.
 */
-#include "query/internal.h"
+#include "query/query.h"
 
-/* ---- Loading the rows ------------------------------------------------------------------------ */
+/* ---- Packs ----------------------------------------------------------------------------------- */
 
-/* NULL if no row has the key. */
-static KeyRows *table_rows_find(const TableRows *table, Key key) {
+/* Some rows, each as the steps from the last one's position, its clock, and its record. */
+typedef struct Pack {
+    struct Pack *next;
+    size_t room;
+    uint8_t bytes[];
+} Pack;
+
+/*
+** A row starts with its steps in rowid and time. Their sizes vary at random, so they are not
+** varints, which would mispredict, but have their widths in a first byte. A 0 there ends a pack.
+*/
+enum { ROW_ROOM = 1 + 2 * 8 + 3 * MAX_VARINT + 1 }; /* beside the record */
+
+static unsigned width_of(uint64_t step) {
+    return (71 - (unsigned)__builtin_clzll(step | 1)) / 8;
+}
+
+static uint8_t *put_steps(uint8_t *out, Position from, Position to) {
+    uint64_t id = (uint64_t)(to.id - from.id);
+    uint64_t time = zigzag((int64_t)((uint64_t)to.time - (uint64_t)from.time));
+    *out++ = (uint8_t)(width_of(id) << 4 | width_of(time));
+    put_fixed(out, id);
+    put_fixed(out + width_of(id), time);
+    return out + width_of(id) + width_of(time);
+}
+
+static uint64_t get_step(const uint8_t *in, unsigned width) {
+    ASSERT(width >= 1 && width <= 8);
+    return get_fixed(in) & UINT64_MAX >> (64 - 8 * width);
+}
+
+static Position read_steps(Reader *reader, Position from) {
+    unsigned id_width = *reader->at >> 4, time_width = *reader->at & 15;
+    uint64_t id = get_step(reader->at + 1, id_width);
+    int64_t time = unzigzag(get_step(reader->at + 1 + id_width, time_width));
+    reader->at += 1 + id_width + time_width;
+    return (Position){(int64_t)((uint64_t)from.time + (uint64_t)time), from.id + (int64_t)id};
+}
+
+/* Most tables have either few keys or few rows for each, so a key's packs start small and grow. */
+OUT_OF_LINE static int add_pack(KeyRows *key, size_t least_room) {
+    size_t room = key->last ? key->last->room : 0;
+    room *= room * 128 < PACK_BYTES ? 4 : 2;
+    room = room < PACK_BYTES ? room : PACK_BYTES;
+    room = room > least_room ? room : least_room;
+    Pack *pack = sqlite3_malloc64(sizeof *pack + room);
+    if (!pack)
+        return SQLITE_NOMEM;
+    *pack = (Pack){.room = room};
+    if (key->last)
+        *key->next = 0;
+    *(key->last ? &key->last->next : &key->first) = pack;
+    key->last = pack;
+    key->next = pack->bytes;
+    key->end = pack->bytes + room;
+    return SQLITE_OK;
+}
+
+int key_rows_add(KeyRows *key, const Row *fields, Slice record) {
+    if (!key->last || (size_t)(key->end - key->next) < ROW_ROOM + record.size)
+        TRY(add_pack(key, ROW_ROOM + record.size));
+    uint8_t *at = put_steps(key->next, key->latest, (Position){fields->at.time, fields->at.id});
+    at = put_signed(at, (int64_t)((uint64_t)fields->at.time - (uint64_t)fields->stamp.clock));
+    key->next = put_slice(put_varint(put_varint(at, fields->key_size), record.size), record);
+    key->behind += key->count++ && fields->at.time < key->latest.time;
+    key->latest = (Position){fields->at.time, fields->at.id};
+    return SQLITE_OK;
+}
+
+/* Reads the rows in the order in which they came. */
+typedef struct {
+    const struct Pack *next_pack;
+    Reader rest;
+    Position last;
+    uint64_t hash;
+    size_t left;
+} KeyReader;
+
+/* It starts as if at the zero byte that ends a pack. */
+static KeyReader key_reader(const KeyRows *key) {
+    return (KeyReader){key->first, reader_of((Slice){(const uint8_t *)"", 1}),
+                       .hash = key->node.hash, .left = key->count};
+}
+
+static void read_row(KeyReader *reader, Row *out) {
+    if (*reader->rest.at == 0) {
+        const Pack *pack = reader->next_pack;
+        reader->rest = reader_of((Slice){pack->bytes, pack->room});
+        reader->next_pack = pack->next;
+    }
+    Position at = reader->last = read_steps(&reader->rest, reader->last);
+    int64_t clock = (int64_t)((uint64_t)at.time - (uint64_t)read_signed(&reader->rest));
+    uint32_t key_size = (uint32_t)read_varint(&reader->rest);
+    Slice record = read_sized(&reader->rest);
+    *out = (Row){.at = at,
+                 .stamp = {clock, at.id - 1, 0},
+                 .hash = reader->hash,
+                 .body = record.data,
+                 .size = (uint32_t)record.size,
+                 .key_size = key_size};
+}
+
+/*
+** Replaces `rows` by the next ones, at most so many, and lists them with their rowids for keys.
+** Their bytes stay the key's.
+*/
+static int key_read(KeyReader *reader, size_t most, Engine *engine, Rows *rows, Sortables *list,
+                    char **error) {
+    size_t count = most < reader->left ? most : reader->left;
+    TRY(array_reserve(rows, count));
+    TRY(array_reserve(list, count));
+    KeyReader copy = *reader; /* which the compiler can keep in registers */
+    for (size_t i = 0; i < count; i++) {
+        read_row(&copy, &rows->items[i]);
+        list->items[i] = (Sortable){(uint64_t)copy.last.id, &rows->items[i]};
+        TRY(engine_worked(engine, 1, error));
+    }
+    rows->count = list->count = count;
+    copy.left -= count;
+    *reader = copy;
+    return SQLITE_OK;
+}
+
+/* ---- A key's rows, unpacked ------------------------------------------------------------------ */
+
+typedef struct Unpacked {
+    Rows rows;
+    Sortables by_time;
+
+    /*
+    ** The tree of one aggregator's partial aggregates. A leaf covers TREE_LEAF_ROWS rows, and any
+    ** other node covers TREE_FANOUT nodes. Each starts at a multiple of its own size.
+    */
+    Slice *nodes; /* of one level after another; `data` is NULL until a node is made */
+    Arena arena;
+    Bytes room;
+} Unpacked;
+
+static void free_unpacked(KeyRows *key) {
+    Unpacked *unpacked = key->unpacked;
+    if (!unpacked)
+        return;
+    rows_free(&unpacked->rows);
+    array_free(&unpacked->by_time);
+    sqlite3_free(unpacked->nodes);
+    arena_free(&unpacked->arena);
+    array_free(&unpacked->room);
+    sqlite3_free(unpacked);
+    key->unpacked = NULL;
+}
+
+/* Sets `unpacked`, unless that has been done. */
+static int unpack_key(KeyRows *key, Engine *engine, char **error) {
+    if (key->unpacked)
+        return SQLITE_OK;
+    key->unpacked = allocate_zeroed(sizeof *key->unpacked);
+    if (!key->unpacked)
+        return SQLITE_NOMEM;
+    KeyReader reader = key_reader(key);
+    Sortables *by_time = &key->unpacked->by_time;
+    int rc = key_read(&reader, key->count, engine, &key->unpacked->rows, by_time, error);
+    if (rc == SQLITE_OK)
+        rc = engine_sort_by_time(engine, by_time->items, key->count, by_time->items, error);
+    if (rc != SQLITE_OK)
+        free_unpacked(key);
+    return rc;
+}
+
+static Slice *node_at(const Unpacked *tree, size_t start, size_t size) {
+    size_t index = start / size;
+    for (size_t lower = TREE_LEAF_ROWS; lower < size; lower *= TREE_FANOUT)
+        index += tree->by_time.count / lower;
+    return &tree->nodes[index];
+}
+
+/* An aggregator makes one partial at a time, so all the children are made before any is added. */
+static int make_node(Unpacked *tree, Aggregator *aggregator, size_t start, size_t size,
+                     char **error) {
+    Slice *node = node_at(tree, start, size);
+    size_t step = size == TREE_LEAF_ROWS ? 1 : size / TREE_FANOUT;
+    if (node->data)
+        return SQLITE_OK;
+    for (size_t i = start; step > 1 && i < start + size; i += step)
+        TRY(make_node(tree, aggregator, i, step, error));
+    for (size_t i = start; i < start + size; i += step)
+        TRY(step == 1 ? aggregator->add_row(aggregator, sorted_row(&tree->by_time.items[i]), error)
+                      : aggregator->add_partial(aggregator, *node_at(tree, i, step), error));
+    tree->room.count = 0;
+    TRY(aggregator->finish(aggregator, &tree->room));
+    *node = (Slice){arena_copy(&tree->arena, tree->room.items, tree->room.count), tree->room.count};
+    return node->data ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+/* The position of the farthest of the scan's next rows. */
+static Position farthest_position(const ArraySource *rows, size_t size) {
+    return sorted_row(&rows->rows[rows->scan.backward ? rows->at - size : rows->at + size - 1])->at;
+}
+
+static bool can_skip(const ArraySource *rows, const Skip *skip, size_t size) {
+    bool backward = rows->scan.backward;
+    if (rows->at % size != 0 || size > (backward ? rows->at : rows->count - rows->at) ||
+        (int64_t)size > skip->most_rows)
+        return false;
+    return backward ? !position_less(farthest_position(rows, size), skip->bound)
+                    : !position_less(skip->bound, farthest_position(rows, size));
+}
+
+/* A source of a key's rows, which unpacks them only if it is used. */
+typedef struct {
+    Source source;
+    KeyRows *key;
+    Engine *engine;
+    ArraySource sorted;
+} KeySource;
+
+static int key_seek(Source *source, const Scan *scan, char **error) {
+    KeySource *self = (KeySource *)source;
+    TRY(unpack_key(self->key, self->engine, error));
+    self->sorted = array_source(self->key->unpacked->by_time.items, self->key->count);
+    return self->sorted.source.seek(&self->sorted.source, scan, error);
+}
+
+static int key_next(Source *source, const Row **row, char **error) {
+    Source *sorted = &((KeySource *)source)->sorted.source;
+    return sorted->next(sorted, row, error);
+}
+
+/* The tree serves only a scan that sees every row. */
+static int key_skip(Source *source, Skip *skip, char **error) {
+    KeySource *self = (KeySource *)source;
+    ArraySource *rows = &self->sorted;
+    Unpacked *tree = self->key->unpacked;
+    size_t size = TREE_LEAF_ROWS;
+    skip->rows = 0;
+    if (rows->scan.last_id < self->key->latest.id || !can_skip(rows, skip, size))
+        return SQLITE_OK;
+    while (can_skip(rows, skip, size * TREE_FANOUT))
+        size *= TREE_FANOUT;
+    if (!tree->nodes)
+        tree->nodes = allocate_zeroed(2 * (rows->count / TREE_LEAF_ROWS) * sizeof(Slice));
+    size_t start = rows->scan.backward ? rows->at - size : rows->at;
+    TRY(tree->nodes ? make_node(tree, skip->aggregator, start, size, error) : SQLITE_NOMEM);
+    skip->rows = (int64_t)size;
+    skip->last = farthest_position(rows, size);
+    skip->partial = *node_at(tree, start, size);
+    rows->at = rows->scan.backward ? start : start + size;
+    return SQLITE_OK;
+}
+
+/* The rows of the one key that is in hand, as the engine reads them. */
+typedef struct {
+    Input input;
+    KeySource key;
+} TableInput;
+
+static Source *open_table_key(Input *input, Key key) {
+    (void)key;
+    return &((TableInput *)input)->key.source;
+}
+
+static TableInput table_input(KeyRows *key, Engine *engine, int64_t as_of) {
+    ArraySource none = array_source(NULL, 0);
+    return (TableInput){{open_table_key, as_of, INT64_MIN, INT64_MAX, .through = as_of},
+                        {{key_seek, key_next, none.source.pause, key_skip}, key, engine, none}};
+}
+
+/* ---- All the keys ---------------------------------------------------------------------------- */
+
+KeyRows *table_rows_find(const TableRows *table, Key key) {
     KeyRows *found = map_first(&table->by_key, key.hash);
     while (found && !key_equal(&table->shape->def, found->key, key.bytes))
         found = map_next(&found->node);
     return found;
 }
 
-/* The key's bytes follow it, as the two are read together. */
-OUT_OF_LINE static int add_key(TableRows *table, Key key, KeyRows **out) {
-    *out = arena_object(&table->arena, sizeof **out + key.bytes.size);
-    if (!*out)
-        return SQLITE_NOMEM;
-    uint8_t *bytes = (uint8_t *)(*out + 1);
-    put_slice(bytes, key.bytes);
-    (*out)->key = (Slice){bytes, key.bytes.size};
-    (*out)->node.hash = key.hash;
-    TRY(array_push(&table->keys, *out));
-    return map_add(&table->by_key, &(*out)->node);
-}
-
-/* A key remembers the last change of clock after which it has had a repeated time. */
-OUT_OF_LINE static void infer_table_time(TableRows *table, Candidate *candidate) {
-    Key key = {key_hash(candidate->def, candidate->values),
-               {candidate->record.items, candidate->key_size}};
-    KeyRows *rows = table_rows_find(table, key);
-    if (!rows)
-        return;
-    const Repeat *repeat = &candidate->repeat;
-    candidate_infer_time(candidate, rows->last_time, rows->went_back == repeat->change);
-    if (candidate->time == repeat->later)
-        rows->went_back = repeat->change;
-}
-
-OUT_OF_LINE static int apply_where(Program *program, Row row, Slice record, Drop *drop,
-                                   char **error) {
-    bool admitted;
-    row.body = record.data;
-    row.size = (uint32_t)record.size;
-    TRY(program_admits(program, &row, &admitted, error));
-    *drop = admitted ? *drop : DROP_BY_WHERE;
-    return SQLITE_OK;
-}
-
-FLATTEN static int table_add_row(void *context, Candidate *candidate, int64_t anchor,
-                                 char **error) {
-    TableRows *table = context;
-    Gate gate = {&table->head, &table->clocks, NULL};
-    Verdict verdict;
-    if (candidate->repeats)
-        infer_table_time(table, candidate);
-    TRY(gate_judge(gate, candidate, &verdict, error));
-    TRY(rowids_add(&table->rowids, anchor));
-    Row row = gate_stamp(gate, candidate, &verdict);
-    Drop drop = verdict.drop;
-    if (table->program->plan.where)
-        TRY(apply_where(table->program, row, bytes_slice(&candidate->record), &drop, error));
-    KeyRows *rows =
-        verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key) : &table->dropped[drop];
-    if (!rows)
-        TRY(add_key(table, verdict.key, &rows));
-    rows->last_time = row.at.time;
-    TRY(key_rows_add(drop == DROP_BY_WHERE ? &table->dropped[drop] : rows, &row,
-                     bytes_slice(&candidate->record)));
-    gate_count(gate, candidate, &verdict);
-    head_end_batch(&table->head);
-    return SQLITE_OK;
-}
-
-int table_rows_load(TableRows *table, const TableShape *shape, Program *program, char **error) {
-    *table = (TableRows){.shape = shape, .program = program, .head = head_empty()};
-    int rc = table_read(shape, table_add_row, table, error);
-    program_pause(program);
-    return rc;
+static void key_rows_free(KeyRows *key) {
+    free_unpacked(key);
+    for (Pack *pack = key->first, *next; pack; pack = next) {
+        next = pack->next;
+        sqlite3_free(pack);
+    }
+    *key = (KeyRows){0};
 }
 
 void table_rows_free(TableRows *table) {
@@ -99,22 +309,6 @@ void table_rows_free(TableRows *table) {
 }
 
 /* ---- Computing every result ------------------------------------------------------------------ */
-
-/* The rows of the one key that is in hand. */
-typedef struct {
-    Input input;
-    KeySource key;
-} TableInput;
-
-static Source *open_table_key(Input *input, Key key) {
-    (void)key;
-    return &((TableInput *)input)->key.source;
-}
-
-static TableInput table_input(KeyRows *key, Engine *engine, int64_t as_of) {
-    return (TableInput){{open_table_key, as_of, INT64_MIN, INT64_MAX, .through = as_of},
-                        key_source(key, engine)};
-}
 
 typedef struct {
     TableRows *table;
@@ -168,16 +362,6 @@ static const Row *find_row(TableReplay *replay, int64_t id) {
 OUT_OF_LINE static Status status_of(const TableReplay *replay, Position at) {
     const Question *question = replay->engine->question;
     return status_at(question, row_life(&question->life, at), &replay->now);
-}
-
-/* A status only ever moves one way with time, so if both ends have it, all between them do. */
-static int read_clocks(TableReplay *replay, const KeyRows *key) {
-    const Head *head = &replay->table->head;
-    TRY(present_moment(&replay->present, key->key, &replay->now, replay->error));
-    replay->status = status_of(replay, (Position){head->least, 1});
-    if (replay->status != status_of(replay, (Position){head->greatest, 1}))
-        replay->status = STATUS_COUNT;
-    return SQLITE_OK;
 }
 
 FLATTEN static int piece_take(void *context, const ResultBatch *batch, char **error) {
@@ -258,11 +442,11 @@ static int replay_key(TableReplay *replay, KeyRows *key) {
     Engine *engine = replay->engine;
     Pass *pass = &replay->pass;
     Sortables *anchors = &replay->in_range_order;
-    const Sortable *rows;
     pass->resumes = false;
     pass->members->as_of = replay->table->head.last_id;
     pass->members->now = (Stamp){.clock = replay->now.own.clock, .sealed = pass->members->as_of};
-    TRY(key_rows_sort(key, engine, &rows, replay->error));
+    TRY(unpack_key(key, engine, replay->error));
+    const Sortable *rows = key->unpacked->by_time.items;
     for (size_t done = 0, size = PAGE_ROWS; done < key->count; done += anchors->count) {
         TRY(choose_piece(replay, rows + done, size < key->count - done ? size : key->count - done));
         start_piece(replay);
@@ -275,15 +459,16 @@ static int replay_key(TableReplay *replay, KeyRows *key) {
     return SQLITE_OK;
 }
 
-/* Applying piece by piece would revise most results of such a key many times over. */
-static bool is_shuffled(const KeyRows *key) {
-    return key->count > PIECE_ROWS && key->behind > key->count / 4;
-}
-
 static int compute_key_rows(TableReplay *replay, KeyRows *key) {
-    TRY(read_clocks(replay, key));
-    return replay->other->stream || is_shuffled(key) ? replay_key(replay, key)
-                                                     : apply_key(replay, key);
+    const Head *head = &replay->table->head;
+    TRY(present_moment(&replay->present, key->key, &replay->now, replay->error));
+    /* A status only ever moves one way with time, so if both ends have it, all between them do. */
+    replay->status = status_of(replay, (Position){head->least, 1});
+    if (replay->status != status_of(replay, (Position){head->greatest, 1}))
+        replay->status = STATUS_COUNT;
+    /* Applying piece by piece would revise most results of a shuffled key many times over. */
+    bool shuffled = key->count > PIECE_ROWS && key->behind > key->count / 4;
+    return replay->other->stream || shuffled ? replay_key(replay, key) : apply_key(replay, key);
 }
 
 /* A key is taken whole, so that each window is computed just once. */
@@ -323,7 +508,11 @@ static int add_dropped(TableReplay *replay, Drop drop) {
 }
 
 static int compute_table_rows(TableReplay *replay) {
-    TRY(findings_add_all(replay->findings, &replay->table->rowids));
+    Findings *findings = replay->findings;
+    TRY(findings_extend(findings, replay->table->rowids.count));
+    array_free(&findings->rowids.list);
+    findings->rowids = replay->table->rowids;
+    replay->table->rowids = (Rowids){0};
     TRY(compute_keys(replay, (Target){replay, .take = piece_take}, compute_key_rows));
     for (Drop drop = 0; drop <= DROP_BY_WHERE; drop++)
         TRY(add_dropped(replay, drop));
@@ -332,7 +521,7 @@ static int compute_table_rows(TableReplay *replay) {
 
 static int compute_table_windows(TableReplay *replay) {
     WindowList list = {.def = &replay->table->shape->def};
-    int rc = compute_keys(replay, window_list_target(&list), compute_key_windows);
+    int rc = compute_keys(replay, (Target){&list, .load = window_list_lend}, compute_key_windows);
     if (rc == SQLITE_OK)
         rc = window_list_finish(&list, replay->engine, &replay->present, replay->findings,
                                 replay->error);

@@ -1,11 +1,12 @@
 /*
-** Reads a table's rows, in order, and converts them as a stream of its shape would.
+** Loads a table's rows: reads them in order, numbers them from 1, and converts and judges each as
+** a new stream of its shape would.
 **
 ** Where it can, the shape's statement hands each row to table_take() from its WHERE clause, which
 ** costs far less than returning it. Otherwise the statement is stepped. A row of nothing but blanks
 ** is passed over, and any other bad row fails the query.
 */
-#include "query/internal.h"
+#include "query/query.h"
 
 static const char READER_POINTER_TYPE[] = "rangeover-reader";
 
@@ -21,8 +22,7 @@ typedef struct {
 
 typedef struct {
     const TableShape *shape;
-    RowTaker take;
-    void *context;
+    TableRows *table;
     char **error;
     int rc; /* of the last row that the SQL function took */
 
@@ -120,6 +120,69 @@ int table_shape_narrow(TableShape *shape, const Question *question, const Narrow
         sqlite3_bind_int64(shape->rows, key_count + 1, times.first);
         sqlite3_bind_int64(shape->rows, key_count + 2, times.last);
     }
+    return SQLITE_OK;
+}
+
+/* ---- Judging a row and keeping it ------------------------------------------------------------ */
+
+/* The key's bytes follow it, as the two are read together. */
+OUT_OF_LINE static int add_key(TableRows *table, Key key, KeyRows **out) {
+    *out = arena_object(&table->arena, sizeof **out + key.bytes.size);
+    if (!*out)
+        return SQLITE_NOMEM;
+    uint8_t *bytes = (uint8_t *)(*out + 1);
+    put_slice(bytes, key.bytes);
+    (*out)->key = (Slice){bytes, key.bytes.size};
+    (*out)->node.hash = key.hash;
+    TRY(array_push(&table->keys, *out));
+    return map_add(&table->by_key, &(*out)->node);
+}
+
+/* A key remembers the last change of clock after which it has had a repeated time. */
+OUT_OF_LINE static void infer_table_time(TableRows *table, Candidate *candidate) {
+    Key key = {key_hash(candidate->def, candidate->values),
+               {candidate->record.items, candidate->key_size}};
+    KeyRows *rows = table_rows_find(table, key);
+    if (!rows)
+        return;
+    const Repeat *repeat = &candidate->repeat;
+    candidate_infer_time(candidate, rows->last_time, rows->went_back == repeat->change);
+    if (candidate->time == repeat->later)
+        rows->went_back = repeat->change;
+}
+
+OUT_OF_LINE static int apply_where(Program *program, Row row, Slice record, Drop *drop,
+                                   char **error) {
+    bool admitted;
+    row.body = record.data;
+    row.size = (uint32_t)record.size;
+    TRY(program_admits(program, &row, &admitted, error));
+    *drop = admitted ? *drop : DROP_BY_WHERE;
+    return SQLITE_OK;
+}
+
+/* The candidate is encoded. Its anchor is its rowid, or else its position from 1. */
+OUT_OF_LINE FLATTEN static int table_add_row(TableRows *table, Candidate *candidate, int64_t anchor,
+                                             char **error) {
+    Gate gate = {&table->head, &table->clocks, NULL};
+    Verdict verdict;
+    if (candidate->repeats)
+        infer_table_time(table, candidate);
+    TRY(gate_judge(gate, candidate, &verdict, error));
+    TRY(rowids_add(&table->rowids, anchor));
+    Row row = gate_stamp(gate, candidate, &verdict);
+    Drop drop = verdict.drop;
+    if (table->program->plan.where)
+        TRY(apply_where(table->program, row, bytes_slice(&candidate->record), &drop, error));
+    KeyRows *rows =
+        verdict.drop == DROP_NONE ? table_rows_find(table, verdict.key) : &table->dropped[drop];
+    if (!rows)
+        TRY(add_key(table, verdict.key, &rows));
+    rows->last_time = row.at.time;
+    TRY(key_rows_add(drop == DROP_BY_WHERE ? &table->dropped[drop] : rows, &row,
+                     bytes_slice(&candidate->record)));
+    gate_count(gate, candidate, &verdict);
+    head_end_batch(&table->head);
     return SQLITE_OK;
 }
 
@@ -228,7 +291,7 @@ OUT_OF_LINE static int take_unless_blank(TableReader *reader, sqlite3_value **ce
     if (rc != SQLITE_OK && *error)
         error_set(error, "row %lld: %s", (sqlite3_int64)reader->anchor, *error);
     TRY(rc);
-    return reader->take(reader->context, &reader->candidate, reader->anchor, error);
+    return table_add_row(reader->table, &reader->candidate, reader->anchor, error);
 }
 
 /* A blank row has no time and so fails to be read, unless the time is its rowid. */
@@ -236,7 +299,7 @@ static int take_row(TableReader *reader, sqlite3_value **cells) {
     int rc = read_cells(reader, cells, reader->error);
     if (rc != SQLITE_OK || reader->timed_by_anchor)
         return take_unless_blank(reader, cells, rc, reader->error);
-    return reader->take(reader->context, &reader->candidate, reader->anchor, reader->error);
+    return table_add_row(reader->table, &reader->candidate, reader->anchor, reader->error);
 }
 
 /* It is true only for a row that fails, which the statement then returns, ending the scan. */
@@ -290,16 +353,12 @@ FLATTEN static int take_rows(TableReader *reader) {
     }
 }
 
-int table_read(const TableShape *shape, RowTaker take, void *context, char **error) {
+int table_rows_load(TableRows *table, const TableShape *shape, Program *program, char **error) {
     const StreamDef *def = &shape->def;
-    TableReader reader = {shape,
-                          take,
-                          context,
-                          error,
-                          .last_time = last_time(&def->scale),
-                          .spans.possible = !def->scale.format,
-                          .timed_by_anchor =
-                              shape->sources[def->columns[def->time].position] == SOURCE_ANCHOR};
+    *table = (TableRows){.shape = shape, .program = program, .head = head_empty()};
+    TableReader reader = {shape, table, error, .last_time = last_time(&def->scale)};
+    reader.spans.possible = !def->scale.format;
+    reader.timed_by_anchor = shape->sources[def->columns[def->time].position] == SOURCE_ANCHOR;
     int rc = candidate_init(&reader.candidate, def);
     reader.candidate.table = shape->name;
     reader.candidate.packing = PACK_QUICKLY;
@@ -312,5 +371,6 @@ int table_read(const TableShape *shape, RowTaker take, void *context, char **err
     sqlite3_finalize(reader.position);
     sqlite3_finalize(reader.whole_row);
     candidate_free(&reader.candidate);
+    program_pause(program);
     return rc;
 }

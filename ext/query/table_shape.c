@@ -6,7 +6,7 @@
 ** StreamDef, and a statement that gives those columns in rowid order. Tables often come from the
 ** shell's .import, so the usual ways in which a CSV file goes wrong get messages of their own.
 */
-#include "query/internal.h"
+#include "query/query.h"
 
 /* ---- What the schema says about a column ----------------------------------------------------- */
 
@@ -14,31 +14,26 @@ static Affinity affinity_of_declared(const char *type) {
     return type && sqlite3_stricmp(type, "ANY") != 0 ? affinity_of(type) : AFFINITY_BLOB;
 }
 
-/* NUM is what SQLite reports for a view's CAST to a type such as DATE. It says nothing of use. */
-static int find_in_listing(sqlite3_stmt *listing, const char *name, Affinity *out, char **error) {
-    enum { NAME = 1, TYPE = 2 };
-    for (;;) {
-        bool row;
-        const char *listed, *type;
-        TRY(sql_step(listing, &row, error));
-        if (!row)
-            return SQLITE_OK;
-        TRY(sql_text(listing, NAME, &listed));
-        TRY(sql_text(listing, TYPE, &type));
-        if (strcmp(listed, name) == 0 && strcmp(type, "NUM") != 0)
-            *out = affinity_of_declared(type);
-    }
-}
-
-/* If the host's authorizer denies the pragma, the column counts as having no type. */
+/*
+** NUM is what SQLite reports for a view's CAST to a type such as DATE, and says nothing of use. If
+** the host's authorizer denies the pragma, the column counts as having no type.
+*/
 static int find_view_affinity(sqlite3 *db, const CatalogEntry *view, const char *name,
                               Affinity *out, char **error) {
+    enum { NAME = 1, TYPE = 2 };
     sqlite3_stmt *listing = NULL;
+    bool row;
     *out = AFFINITY_BLOB;
     int rc =
         sql_prepare(db, &listing, error, "PRAGMA \"%w\".table_info(%Q)", view->schema, view->name);
-    if (rc == SQLITE_OK && listing)
-        rc = find_in_listing(listing, name, out, error);
+    while (rc == SQLITE_OK && listing && (rc = sql_step(listing, &row, error)) == SQLITE_OK &&
+           row) {
+        const char *listed, *type;
+        rc = sql_text(listing, NAME, &listed);
+        if (rc == SQLITE_OK && strcmp(listed, name) == 0 &&
+            (rc = sql_text(listing, TYPE, &type)) == SQLITE_OK && strcmp(type, "NUM") != 0)
+            *out = affinity_of_declared(type);
+    }
     sqlite3_finalize(listing);
     if (rc != SQLITE_AUTH)
         return rc;
@@ -95,7 +90,7 @@ typedef struct {
     TableShape *shape;
     sqlite3 *db;
     const CatalogEntry *table;
-    Definition options;
+    const Definition *options;
     const Outputs *outputs;
     char **error;
     sqlite3_stmt *all; /* SELECT * */
@@ -113,11 +108,11 @@ static bool tokens_have_name(Tokens tokens, Text name) {
 }
 
 static bool option_names_column(const ShapeFinder *finder, Option option, const char *name) {
-    return tokens_have_name(finder->options.options[option], text_of(name));
+    return tokens_have_name(finder->options->options[option], text_of(name));
 }
 
 static bool is_used(const ShapeFinder *finder, Text name) {
-    const Definition *options = &finder->options;
+    const Definition *options = finder->options;
     bool used = tokens_have_name(options->options[OPTION_TIME], name) ||
                 tokens_have_name(options->options[OPTION_KEY], name) ||
                 tokens_have_name(options->options[OPTION_REQUIRE], name);
@@ -168,15 +163,16 @@ static int apply_type(ShapeFinder *finder, Tokens item) {
     if (index == NO_COLUMN)
         return fail(finder->error, SQLITE_ERROR, "%.*s: %s has no such column, and it is no option",
                     TEXT_ARGS(tokens_text(item)), finder->table->name);
-    if (finder->used.items[index].typed || typed.fallback.count)
+    UsedColumn *used = &finder->used.items[index];
+    if (used->typed || typed.fallback.count)
         return fail(finder->error, SQLITE_ERROR, "%s: %s", typed.name,
                     typed.fallback.count ? "DEFAULT is not supported here"
                                          : "its type is repeated");
-    finder->used.items[index].collated = tokens_find(item, "COLLATE") < item.count;
-    if (!finder->used.items[index].collated)
+    used->typed = true;
+    used->collated = tokens_find(item, "COLLATE") < item.count;
+    if (!used->collated)
         typed.collation = finder->columns.items[index].collation;
     finder->columns.items[index] = typed;
-    finder->used.items[index].typed = true;
     return SQLITE_OK;
 }
 
@@ -318,18 +314,18 @@ static int prepare_rows(ShapeFinder *finder) {
     TRY(list_cells(finder, &shape->cells));
     TRY(can_take(finder, &takes));
     shape->takes = takes;
-    const char *cells = shape->cells;
     sqlite3_str *sql = sqlite3_str_new(finder->db);
-    sqlite3_str_appendf(sql, "SELECT %s FROM \"%w\".\"%w\"", cells, shape->schema, shape->name);
+    sqlite3_str_appendf(sql, "SELECT %s FROM \"%w\".\"%w\"", shape->cells, shape->schema,
+                        shape->name);
     if (takes) /* it must meet the rows in order, and not before they are sorted */
-        sqlite3_str_appendf(sql, " NOT INDEXED WHERE " TAKE_FUNCTION "(?, %s)", cells);
+        sqlite3_str_appendf(sql, " NOT INDEXED WHERE " TAKE_FUNCTION "(?, %s)", shape->cells);
     if (rowid)
         sqlite3_str_appendf(sql, " ORDER BY %s", rowid);
     return sql_prepare_built(finder->db, &shape->rows, sql, finder->error);
 }
 
 static bool has_split_time(const ShapeFinder *finder) {
-    Tokens time = finder->options.options[OPTION_TIME];
+    Tokens time = finder->options->options[OPTION_TIME];
     return time.count > 3 && token_is(time, 2, ",");
 }
 
@@ -339,18 +335,18 @@ static bool is_inferred(const ShapeFinder *finder, const Column *column, const U
         return false;
     bool in_time = option_names_column(finder, OPTION_TIME, column->name);
     if (in_time && !has_split_time(finder))
-        return !option_given(&finder->options, OPTION_TIME_FORMAT);
+        return !option_given(finder->options, OPTION_TIME_FORMAT);
     return !option_names_column(finder, OPTION_KEY, column->name) &&
            (!in_time || outputs_read(finder->outputs, text_of(column->name)));
 }
 
 static int infer_types(ShapeFinder *finder) {
     Inference *inference = &finder->inference;
-    inference->rows = finder->shape->rows;
-    inference->columns = finder->columns.items;
-    inference->column_count = (int)finder->columns.count;
-    TRY(nulls_parse(&finder->options, &finder->shape->def.arena, &inference->nulls, finder->error));
-    TRY(decimal_parse(&finder->options, &inference->decimal, finder->error));
+    *inference = (Inference){
+        finder->table,       finder->outputs,       finder->depth == INFER_IN_FULL,
+        finder->shape->rows, finder->columns.items, .column_count = (int)finder->columns.count};
+    TRY(nulls_parse(finder->options, &finder->shape->def.arena, &inference->nulls, finder->error));
+    TRY(decimal_parse(finder->options, &inference->decimal, finder->error));
     for (size_t i = 0; i < finder->used.count; i++) {
         Column *column = &finder->columns.items[i];
         UsedColumn *used = &finder->used.items[i];
@@ -359,8 +355,7 @@ static int infer_types(ShapeFinder *finder) {
             option_names_column(finder, OPTION_TIME, column->name) && !has_split_time(finder);
         bool is_declared = is_time && used->source_name && column->affinity >= AFFINITY_INTEGER;
         if (is_declared || (used->is_converted && (is_time || finder->depth != INFER_TIME_ONLY)))
-            TRY(array_push(&inference->samples,
-                           (Sample){column, used->source, is_time, .is_declared = is_declared}));
+            TRY(inference_add(inference, column, used->source, is_time));
     }
     return inference_run(inference, &finder->shape->guesses, finder->error);
 }
@@ -378,7 +373,7 @@ static int define_shape(ShapeFinder *finder) {
         if (name && !(shape->searchable[i] = arena_text(&shape->def.arena, name, strlen(name))))
             return SQLITE_NOMEM;
     }
-    return stream_def_build(&shape->def, &finder->options, finder->columns.items,
+    return stream_def_build(&shape->def, finder->options, finder->columns.items,
                             (int)finder->columns.count, finder->error);
 }
 
@@ -477,8 +472,8 @@ static int find_shape(ShapeFinder *finder) {
     TRY(prepare_star(finder));
     TRY(check_line_ends(finder));
     TRY(list_columns(finder));
-    for (int i = 0; i < finder->options.item_count; i++)
-        TRY(apply_type(finder, finder->options.items[i]));
+    for (int i = 0; i < finder->options->item_count; i++)
+        TRY(apply_type(finder, finder->options->items[i]));
     TRY(prepare_rows(finder));
     TRY(infer_types(finder));
     for (size_t i = 0; finder->depth != INFER_TIME_ONLY && i < finder->used.count; i++)
@@ -490,15 +485,7 @@ int table_shape_find(TableShape *shape, sqlite3 *db, const CatalogEntry *table,
                      const Definition *options, const Outputs *outputs, InferenceDepth depth,
                      char **error) {
     *shape = (TableShape){0};
-    ShapeFinder finder = {
-        shape,
-        db,
-        table,
-        *options,
-        outputs,
-        error,
-        .depth = depth,
-        .inference = {.table = table, .outputs = outputs, .in_full = depth == INFER_IN_FULL}};
+    ShapeFinder finder = {shape, db, table, options, outputs, error, .depth = depth};
     int rc = explain_missing(&finder, find_shape(&finder));
     sqlite3_finalize(finder.all);
     array_free(&finder.columns);
