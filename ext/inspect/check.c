@@ -562,40 +562,34 @@ static int check_views(Stream *stream, char **error) {
 
 static int check_source(Stream *stream, char **error) {
     Use outer;
-    if (!stream->def->source)
-        return SQLITE_OK;
     TRY(source_check_sound(stream, error));
     TRY(stream_enter_saved(stream, &outer, error));
     return stream_leave(stream, outer, source_check_rows(stream, error), error);
 }
 
-static int open_and_check_stream(Connection *connection, const CatalogEntry *entry, bool views,
-                                 char **error) {
-    Stream *stream;
-    TRY(stream_open(connection, entry, &stream, error));
-    int rc = source_follow_notes(stream, error);
-    if (rc == SQLITE_OK)
-        rc = stream_read(stream, check_stream, NULL, error);
-    if (rc == SQLITE_OK && views)
-        rc = check_views(stream, error);
-    if (rc == SQLITE_OK && views)
-        rc = check_source(stream, error);
-    stream_release(stream);
-    return rc;
+static int check_opened_stream(Stream *stream, bool views, char **error) {
+    TRY(source_follow_notes(stream, error));
+    TRY(stream_read(stream, check_stream, NULL, error));
+    if (views)
+        TRY(check_views(stream, error));
+    return views && stream->def->source ? check_source(stream, error) : SQLITE_OK;
 }
 
 int check_table(Connection *connection, const CatalogEntry *entry, bool views, char **error) {
     sqlite3_stmt *snapshot = NULL; /* while it has a row, the check sees one state of the file */
+    Stream *stream = NULL;
     bool row;
     TRY(connection_descend(connection, error));
     int rc = sql_prepare(connection->host.db, &snapshot, error,
                          "SELECT 1 FROM \"%w\".sqlite_master", entry->schema);
     if (rc == SQLITE_OK)
         rc = sql_step(snapshot, &row, error);
+    if (rc == SQLITE_OK && entry->kind != TABLE_VIEW)
+        rc = stream_open(connection, entry, &stream, error);
     if (rc == SQLITE_OK)
-        rc = entry->kind == TABLE_VIEW
-                 ? view_open_and_read(connection, entry, check_view, NULL, error)
-                 : open_and_check_stream(connection, entry, views, error);
+        rc = stream ? check_opened_stream(stream, views, error)
+                    : view_open_and_read(connection, entry, check_view, NULL, error);
+    stream_release(stream);
     sqlite3_finalize(snapshot);
     connection_ascend(connection);
     return rc;

@@ -169,7 +169,7 @@ static int over_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
     return rc;
 }
 
-/* The results of range_over that are asked for. More may be given, as SQLite checks each again. */
+/* The results that are asked for. More may be given, as SQLite checks each again. */
 typedef struct {
     sqlite3_value *anchor; /* or NULL */
     sqlite3_value **key;   /* a value for each of the key's columns, or NULL */
@@ -366,13 +366,6 @@ static int over_source_anchor(OverSource *source, sqlite3_value *value, char **e
     return SQLITE_OK;
 }
 
-static size_t find_hash(const Sortables *rows, uint64_t hash, bool past) {
-    size_t low = 0;
-    SKIP_WHILE(low, rows->count,
-               rows->items[low].key < hash || (past && rows->items[low].key == hash));
-    return low;
-}
-
 static int list_by_hash(OverSource *source, char **error) {
     Sortables *rows = &source->by_hash;
     Engine *engine = &source->query.engine;
@@ -389,10 +382,13 @@ static int list_by_hash(OverSource *source, char **error) {
 }
 
 static int select_hash(OverSource *source, uint64_t hash, char **error) {
-    if (source->by_hash.count != row_count(source))
+    const Sortables *rows = &source->by_hash;
+    if (rows->count != row_count(source))
         TRY(list_by_hash(source, error));
-    select_rows(source, find_hash(&source->by_hash, hash, false),
-                find_hash(&source->by_hash, hash, true));
+    size_t first = 0, end = 0;
+    SKIP_WHILE(first, rows->count, rows->items[first].key < hash);
+    SKIP_WHILE(end, rows->count, rows->items[end].key <= hash);
+    select_rows(source, first, end);
     source->listed = true;
     return SQLITE_OK;
 }
@@ -569,7 +565,7 @@ OUT_OF_LINE static bool is_wanted_by_name(const OverSource *source, size_t index
     if (finding->drop != DROP_NONE || !status_shows(finding->status))
         return false;
     int64_t time = findings->bare ? source->times.first : findings_anchor(findings, index).at.time;
-    return time >= source->times.first && time <= source->times.last;
+    return bounds_hold(source->times, time);
 }
 
 FLATTEN static int over_next(sqlite3_vtab_cursor *base) {
@@ -623,38 +619,42 @@ static int over_filter(sqlite3_vtab_cursor *base, int plan, const char *roles, i
     return rc == SQLITE_OK ? over_next(base) : rc;
 }
 
-static int result_split_time(const OverSource *source, sqlite3_context *context) {
+static int result_split_time(const StreamDef *def, const Value *record, sqlite3_context *context) {
     Bytes room = {0};
     Value time;
-    int rc = time_cells_join(source->record[source->def->time], source->record[source->def->clock],
-                             &room, &time);
+    int rc = time_cells_join(record[def->time], record[def->clock], &room, &time);
     value_result(context, &time);
     array_free(&room);
     return rc;
+}
+
+/* A key of several columns is a JSON array. */
+static int result_key(const StreamDef *def, const Value *record, sqlite3_context *context) {
+    if (def->key_count == 1)
+        value_result(context, record);
+    if (def->key_count <= 1)
+        return SQLITE_OK;
+    sqlite3_str *json = sqlite3_str_new(sqlite3_context_db_handle(context));
+    for (int i = 0; i < def->key_count; i++) {
+        sqlite3_str_appendchar(json, 1, i ? ',' : '[');
+        json_append(json, &record[i]);
+    }
+    sqlite3_str_appendchar(json, 1, ']');
+    return json_result(context, json);
 }
 
 OUT_OF_LINE static int result_shown(OverSource *source, size_t index, sqlite3_context *context,
                                     int column) {
     const StreamDef *def = source->def;
     over_source_show(source, index);
-    if (column == OVER_END) {
-        if (def->has_bounds)
-            value_result(context, &source->record[def->shown_count - 1]);
-        return SQLITE_OK;
-    }
+    if (column == OVER_KEY)
+        return result_key(def, source->record, context);
     if (column == OVER_TIME && def->split_time)
-        return result_split_time(source, context);
-    if (column == OVER_TIME || def->key_count == 1)
-        value_result(context, &source->record[column == OVER_TIME ? def->time : 0]);
-    if (column == OVER_TIME || def->key_count <= 1)
-        return SQLITE_OK;
-    sqlite3_str *json = sqlite3_str_new(sqlite3_context_db_handle(context));
-    for (int i = 0; i < def->key_count; i++) {
-        sqlite3_str_appendchar(json, 1, i ? ',' : '[');
-        json_append(json, &source->record[i]);
-    }
-    sqlite3_str_appendchar(json, 1, ']');
-    return json_result(context, json);
+        return result_split_time(def, source->record, context);
+    if (column == OVER_TIME || def->has_bounds)
+        value_result(context,
+                     &source->record[column == OVER_TIME ? def->time : def->shown_count - 1]);
+    return SQLITE_OK;
 }
 
 OUT_OF_LINE static int result_other(const FunctionCursor *cursor, sqlite3_context *context,

@@ -11,7 +11,7 @@
 
 /* ---- Reading the definition ------------------------------------------------------------------ */
 
-static Place place_of(const Signature *signature, bool on_table) {
+static Place query_place(const Signature *signature, bool on_table) {
     if (signature->is_point)
         return on_table ? IN_AT_TABLE : IN_AT;
     return on_table ? IN_OVER_TABLE : IN_OVER_STREAM;
@@ -225,10 +225,10 @@ static int query_open(Query *query, FunctionTable *table, sqlite3_value **argume
     if (entry.kind == TABLE_FOREIGN)
         return fail(error, SQLITE_ERROR, "%s is a virtual table; give %s a view of it", entry.name,
                     signature->is_point ? "range_at" : "range_over");
-    query->place = place_of(signature, entry.kind != TABLE_STREAM);
+    query->place = query_place(signature, entry.kind != TABLE_STREAM);
     if (entry.kind == TABLE_VIEW) { /* with a time of its own, a view is read as any table is */
         TRY(parse_query_options(query, arguments, error));
-        query->place = place_of(signature, option_given(&query->options, OPTION_TIME));
+        query->place = query_place(signature, option_given(&query->options, OPTION_TIME));
     }
     TRY(query->named ? parse_named(query, error) : parse_query(query, arguments, error));
     if (entry.kind == TABLE_VIEW && !is_on_table(query))
@@ -431,7 +431,7 @@ static int outline_named(FunctionTable *table, Query *query, char **error) {
         return rc;
     error_clear(error);
     named->unreadable = true;
-    query->place = place_of(&table->signature, true);
+    query->place = query_place(&table->signature, true);
     rc = parse_named(query, error);
     if (rc == SQLITE_NOMEM)
         return rc;

@@ -62,19 +62,6 @@ static void release_for_cursor(Stream *stream) {
     stream_release(stream);
 }
 
-static ViewCursor *new_view_cursor(ViewTable *table) {
-    View *view = &table->view;
-    ViewCursor *cursor = allocate_zeroed(sizeof *cursor);
-    if (!cursor)
-        return NULL;
-    cursor->view = view;
-    cursor->lookup = (Lookup){.table = &table->lookups,
-                              .blocks = block_cursor(&view->results),
-                              .results = result_cursor(view)};
-    cursor->lookup.results.lazy = cursor->lookup.blocks.lazy = true;
-    return cursor;
-}
-
 static void view_cursor_free(ViewCursor *cursor) {
     if (cursor)
         lookup_free(&cursor->lookup);
@@ -89,9 +76,16 @@ static int view_cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
     TRY(view_attach(view, table->table.connection, table_error(table)));
     TRY(source_require_sound(view->stream, table_error(table)));
     TRY(source_require_sound(view->other, table_error(table)));
-    ViewCursor *cursor = table->spare ? table->spare : new_view_cursor(table);
+    ViewCursor *cursor = table->spare ? table->spare : allocate_zeroed(sizeof *cursor);
     if (!cursor)
         return SQLITE_NOMEM;
+    if (!table->spare) {
+        cursor->view = view;
+        cursor->lookup = (Lookup){.table = &table->lookups,
+                                  .blocks = block_cursor(&view->results),
+                                  .results = result_cursor(view)};
+        cursor->lookup.results.lazy = cursor->lookup.blocks.lazy = true;
+    }
     table->spare = NULL;
     cursor->stream = cursor->lookup.stream = hold_for_cursor(view->stream);
     cursor->other = hold_for_cursor(view->other);
