@@ -20,7 +20,7 @@ static Value plain_form(Value value) {
 
 /* A string, a word, or a number with any sign. */
 static int parse_null_spelling(Tokens item, Arena *arena, Value *out) {
-    bool has_sign = item.count == 2 && (token_is(item, 0, "-") || token_is(item, 0, "+"));
+    bool has_sign = item.count == 2 && token_among(item, 0, "+ -");
     if (item.count != 1 + has_sign)
         return SQLITE_ERROR;
     const Token *last = &item.items[has_sign];
@@ -36,10 +36,8 @@ static int parse_null_spelling(Tokens item, Arena *arena, Value *out) {
 }
 
 int nulls_parse(const Definition *definition, Arena *arena, const Nulls **out, char **error) {
-    Tokens list = definition->options[OPTION_NULLS];
+    Tokens list = option_list(definition, OPTION_NULLS);
     *out = NULL;
-    if (list.count > 1 && list.items[0].span == list.count - 1)
-        list = tokens_inside(list, 0);
     if (list.count == 0)
         return SQLITE_OK;
     Nulls *nulls = arena_object(arena, sizeof *nulls);
@@ -154,18 +152,13 @@ Affinity affinity_of(const char *type) {
 }
 
 static bool starts_constraint(Tokens item, int index) {
-    static const char *const WORDS[] = {"CONSTRAINT", "PRIMARY", "FOREIGN",    "NOT",
-                                        "NULL",       "UNIQUE",  "CHECK",      "DEFAULT",
-                                        "COLLATE",    "AS",      "REFERENCES", "GENERATED",
-                                        "HIDDEN",     "ON",      "DEFERRABLE", "AUTOINCREMENT"};
-    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
-        if (token_is(item, index, WORDS[i]))
-            return true;
-    return false;
+    return token_among(item, index,
+                       "CONSTRAINT PRIMARY FOREIGN NOT NULL UNIQUE CHECK DEFAULT COLLATE AS "
+                       "REFERENCES GENERATED HIDDEN ON DEFERRABLE AUTOINCREMENT");
 }
 
 static int refuse_constraint(Tokens rest, char **error) {
-    const char *hint = token_is(rest, 0, "UNIQUE") || token_is(rest, 0, "PRIMARY")
+    const char *hint = token_among(rest, 0, "UNIQUE PRIMARY")
                            ? "; to drop repeated values, set unique = column"
                            : "; a column may have only a type, NOT NULL and COLLATE NOCASE";
     return fail(error, SQLITE_ERROR, "%.*s is not supported%s", TEXT_ARGS(tokens_text(rest)), hint);
@@ -199,7 +192,7 @@ static int parse_constraint(Tokens rest, Column *column) {
         bool known = collation_find(rest.items[1].value, &column->collation);
         return known && column->collation != COLLATE_RTRIM ? 2 : 0;
     }
-    int value = 1 + (token_is(rest, 1, "-") || token_is(rest, 1, "+"));
+    int value = 1 + token_among(rest, 1, "+ -");
     if (token_is(rest, 0, "DEFAULT") && value < rest.count) {
         column->fallback = tokens_slice(rest, 1, value + 1 + rest.items[value].span);
         return 1 + column->fallback.count;
@@ -208,8 +201,7 @@ static int parse_constraint(Tokens rest, Column *column) {
 }
 
 int column_parse(Tokens item, Arena *arena, Column *out, char **error) {
-    if (starts_constraint(item, 0) && !token_is(item, 0, "HIDDEN") &&
-        !token_is(item, 0, "GENERATED"))
+    if (starts_constraint(item, 0) && !token_among(item, 0, "HIDDEN GENERATED"))
         return refuse_constraint(item, error);
     Tokens rest = tokens_slice(item, 1, item.count);
     if (!token_is_name(item, 0) || (rest.count && !token_is_name(rest, 0)))
@@ -234,7 +226,7 @@ int column_parse(Tokens item, Arena *arena, Column *out, char **error) {
 int column_check_name(const char *name, char **error) {
     if (name[0] == '_')
         return fail(error, SQLITE_ERROR, "the column name %s must not start with _", name);
-    if (sqlite3_stricmp(name, "op") == 0 || sqlite3_stricmp(name, "anchor") == 0)
+    if (word_among(text_of(name), "op anchor"))
         return fail(error, SQLITE_ERROR, "the column name %s is reserved for sinks", name);
     return SQLITE_OK;
 }
@@ -245,10 +237,6 @@ void column_declare(sqlite3_str *sql, const char *name, const Column *column) {
         sqlite3_str_appendf(sql, " \"%w\"", column->type);
     if (column->collation != COLLATE_BINARY)
         sqlite3_str_appendf(sql, " COLLATE %s", collation_name(column->collation));
-}
-
-bool is_rowid_name(Text name) {
-    return text_is(name, "rowid") || text_is(name, "oid") || text_is(name, "_rowid_");
 }
 
 /* ---- Converting values ----------------------------------------------------------------------- */
@@ -300,14 +288,6 @@ static bool is_listed_null(const Column *column, const Value *value) {
            (!number_parse(text, &number) && nulls_match(column->nulls, *value));
 }
 
-static int number_to_text(sqlite3_value *source, Value *out) {
-    const char *text = (const char *)sqlite3_value_text(source);
-    if (!text)
-        return SQLITE_NOMEM;
-    *out = value_string(VALUE_TEXT, text_of(text));
-    return SQLITE_OK;
-}
-
 OUT_OF_LINE static int convert_any(const Column *column, sqlite3_value *source, Value *out,
                                    char **error) {
     /* Before the bytes are asked for, which would make SQLite fill in a zeroblob. */
@@ -315,8 +295,11 @@ OUT_OF_LINE static int convert_any(const Column *column, sqlite3_value *source, 
         return fail(error, SQLITE_TOOBIG, ROW_TOO_BIG);
     TRY(value_from_sqlite(source, out));
     out->json = false;
-    if (column->affinity == AFFINITY_TEXT && value_is_number(out))
-        return number_to_text(source, out);
+    if (column->affinity == AFFINITY_TEXT && value_is_number(out)) {
+        const char *text = (const char *)sqlite3_value_text(source);
+        *out = value_string(VALUE_TEXT, text_of(text ? text : ""));
+        return text ? SQLITE_OK : SQLITE_NOMEM;
+    }
     if (column->affinity < AFFINITY_NUMERIC)
         return SQLITE_OK;
     if (is_listed_null(column, out))

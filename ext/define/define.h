@@ -66,6 +66,10 @@ static inline Tokens tokens_inside(Tokens tokens, int open) {
 /* True if there is a token at the index, and it is this keyword or symbol. */
 bool token_is(Tokens tokens, int index, const char *word);
 
+/* True if a list of words, with a space between each two, has this one in any letter case. */
+bool word_among(Text word, const char *list);
+bool token_among(Tokens tokens, int index, const char *list);
+
 /* True if there is a token at the index, and it is a word or is in quotes of any kind. */
 bool token_is_name(Tokens tokens, int index);
 
@@ -109,6 +113,7 @@ bool mentions_anchor(Tokens tokens);
 
 /* ---- Options --------------------------------------------------------------------------------- */
 
+/* The options of a range stand together, its four bounds first, and so do those of a grid. */
 typedef enum {
     OPTION_TIME,
     OPTION_KEY,
@@ -274,9 +279,6 @@ int column_convert(const Column *column, sqlite3_value *source, Value *out, char
 /* True if the column would hold NULL for this value. */
 bool column_reads_null(const Column *column, sqlite3_value *source);
 
-/* True for the three names that SQLite gives a table's rowid. */
-bool is_rowid_name(Text name);
-
 /* ---- Streams' definitions -------------------------------------------------------------------- */
 
 enum { NO_COLUMN = -1 };
@@ -285,8 +287,7 @@ enum { NO_COLUMN = -1 };
 typedef struct {
     Wide retention;
     Wide max_future;
-    bool
-        allows_local; /* a time whose zone is only guessed may be a day ahead, whatever the above */
+    bool allows_local; /* a time whose zone is only guessed may be a day ahead regardless */
     bool refuse_drops; /* on_drop = error */
     int64_t keep_dropped;
 } Settings;
@@ -304,9 +305,8 @@ typedef struct {
     Column *columns;
     int *declared; /* indexes into `columns`, in the order of the definition */
     int column_count, key_count, shown_count;
-    int time;    /* the index of the time column */
-    int implied; /* an INTEGER time column, which is stored only as the entry's time; or NO_COLUMN
-                  */
+    int time;        /* the index of the time column */
+    int implied;     /* the same if it is stored only as the entry's time; or NO_COLUMN */
     bool split_time; /* time = (day, clock), */
     int clock;       /* and this is the index of the second */
     int *unique;     /* indexes into `columns` */
@@ -540,8 +540,9 @@ bool name_is_reserved(Text name);
 /* True if a call by this name is left to the application. */
 bool meaning_is_own(const Meanings *meanings, Text name);
 
-/* True for lag and lead. */
-bool call_is_neighbour(const CallSyntax *call);
+static inline bool name_is_neighbour(Text name) {
+    return word_among(name, "lag lead");
+}
 
 /* An output, as it is written. */
 typedef struct {
@@ -676,9 +677,6 @@ enum { NO_RANGE = -1 };
 /* The index of the range of an aggregate call in the outputs, or NO_RANGE if it has none. */
 int question_range_of(const Question *question, const CallSyntax *call);
 
-/* The floor of the output that a call is in, or INT64_MIN. */
-int64_t question_floor_of(const Question *question, const CallSyntax *call);
-
 /* True for a call of the built-in lag or lead. */
 bool question_reads_neighbour(const Question *question, const CallSyntax *call);
 
@@ -688,14 +686,6 @@ bool question_reads_neighbour(const Question *question, const CallSyntax *call);
 */
 Wide question_retention(const Question *question);
 Wide question_other_retention(const Question *question);
-
-/*
-** How far before a result's time it needs every row, given that the last expired ones are kept. If
-** a held value depends on the anchor, there is no telling which to keep.
-*/
-static inline Wide question_looks_back(const Question *question) {
-    return question->holds_by_anchor ? UNBOUNDED : question->life.retained;
-}
 
 /* Says what to set, for a question that needs an unbounded retention on either stream. */
 const char *question_retention_advice(const Question *question);

@@ -8,8 +8,18 @@
 /* Does what definition_parse() does, for tokens, which `out` then points at. */
 int definition_sort(Tokens list, Place place, Arena *arena, Definition *out, char **error);
 
+static inline bool starts_with_option(Tokens tokens) {
+    return token_is_name(tokens, 0) && token_is(tokens, 1, "=");
+}
+
 /* The value without any quotes. */
 Text option_text(const Definition *definition, Option option);
+
+/* True if the value is this word, but for case, quotes and white space. */
+bool option_is(const Definition *definition, Option option, const char *word);
+
+/* The items of a value that is written `a` or `(a, b)`. A key or `nulls` may also be `()`. */
+Tokens option_list(const Definition *definition, Option option);
 
 /* `choices` reads like "file | memory". These all leave *out alone if the option is not given. */
 int option_choice(const Definition *definition, Option option, const char *choices, int *out,
@@ -18,10 +28,7 @@ int option_rows(const Definition *definition, Option option, int64_t *out, char 
 int option_duration(const Definition *definition, Option option, const TimeScale *scale, Wide *out,
                     char **error);
 
-/* These two also take negative amounts, as a range's bounds may be. */
-int option_signed_rows(const Definition *definition, Option option, int64_t *out, char **error);
-int option_signed_duration(const Definition *definition, Option option, const TimeScale *scale,
-                           Wide *out, char **error);
+bool whole_number_parse(Text text, int64_t *out);
 
 /* ---- stream_def.c ---------------------------------------------------------------------------- */
 
@@ -31,71 +38,36 @@ int option_signed_duration(const Definition *definition, Option option, const Ti
 */
 int stream_def_rekey(const StreamDef *def, Tokens key, Arena *arena, StreamDef *out, char **error);
 
-/* ---- shape.c --------------------------------------------------------------------------------- */
-
-/* Reads delay, cutoff, keep_results and emit, and leaves `before` and `after` alone. */
-int life_def_parse(const Definition *definition, const TimeScale *scale, Wide grace, LifeDef *life,
-                   char **error);
-
-/*
-** Fails if the options rely on results closing, and with this `after` they never would. `has_over`
-** says that some calls have ranges of their own.
-*/
-int life_def_check_end(const Definition *definition, const TimeScale *scale, const LifeDef *life,
-                       bool has_over, char **error);
-
-/* Fails if windows are asked for along with something that they refuse, or only half asked for. */
-int window_options_check(const Definition *options, const Outputs *outputs, char **error);
-
-int window_grid_parse(const Definition *options, const TimeScale *scale, Grid *out, Wide *fill,
-                      char **error);
-
-/* Leaves *size alone if it is not given. */
-int window_sessions_parse(const Definition *options, const TimeScale *scale, Wide *gap, Wide *size,
-                          char **error);
-
 /* Defines the columns of a window of these rows, so that it is stored and shown like a row. */
 int window_record_define(const StreamDef *rows, Arena *arena, const StreamDef **out, char **error);
 
-/* Fails unless the life suits windows. `session_size` is UNBOUNDED if there is none. */
-int window_life_check(const LifeDef *life, Wide session_size, char **error);
+/* ---- Parsing a question ---------------------------------------------------------------------- */
 
-/*
-** Fails unless `rows` can be anchors for ranges in `other`, the stream that the option `from`
-** names. That is NULL if there is no such stream.
-*/
-int join_def_check(const Definition *options, const StreamDef *rows, const StreamDef *other,
-                   char **error);
+typedef struct {
+    const Definition *options;
+    Question *question;
+    const TimeScale *scale;
+    Arena *arena;
+    char **error;
+} Parser;
 
-/* ---- layer.c --------------------------------------------------------------------------------- */
-
-/* Fails if a question of a view has an option that only one of a stream can. */
-int layer_options_check(const Definition *options, char **error);
-
-/* Reads the life of such a question, once it has its shape and its ranges. */
-int layer_life_parse(Question *question, const Definition *options, char **error);
-
-/* ---- range.c --------------------------------------------------------------------------------- */
-
-static inline RangeDef range_of_times(Wide before, Wide after) {
-    return (RangeDef){before, after, ALL_ROWS, ALL_ROWS, .oldest_rows = ALL_ROWS};
+static inline int refuse_option(const Parser *parser, Option option, const char *problem) {
+    return option_fail(parser->options, option, problem, parser->error);
 }
 
-/* The first of a range's options that the definition gives, or OPTION_COUNT. */
-Option range_option_given(const Definition *definition);
+static inline int parser_duration(const Parser *parser, Option option, Wide *out) {
+    return option_duration(parser->options, option, parser->scale, out, parser->error);
+}
 
-int range_def_parse(const Definition *definition, const TimeScale *scale, Arena *arena,
-                    RangeDef *out, char **error);
+static inline bool question_tumbles(const Question *question) {
+    const Grid *grid = &question->grid;
+    return question->shape == SHAPE_GRID && grid->every.steps == grid->size.steps &&
+           grid->every.months == grid->size.months;
+}
 
-bool range_def_equal(const RangeDef *a, const RangeDef *b);
+/* The first of a range's options that is given, apart from `except`; or OPTION_COUNT. */
+Option range_option_given(const Definition *definition, Option except);
 
-/*
-** Reads the call's OVER clause, in either spelling. PARTITION BY and ORDER BY may only repeat the
-** key and the time of the question.
-*/
-int over_clause_parse(const CallSyntax *call, const Question *question, Arena *arena, RangeDef *out,
-                      char **error);
-
-/* The range that holds just the row that a call of lag or lead reads. */
-int neighbour_range_parse(const CallSyntax *call, const Question *question, Arena *arena,
-                          RangeDef *out, char **error);
+/* Finds the ranges of a question that has its shape, and then reads the life of its results. */
+int ranges_parse(const Parser *parser);
+int life_parse(const Parser *parser);

@@ -129,17 +129,6 @@ static int add_option(Definition *definition, Tokens item, int value, Place plac
     return SQLITE_OK;
 }
 
-/* `x = 1 AS is_one` is an output. */
-static bool is_option(Tokens item) {
-    return token_is_name(item, 0) && token_is(item, 1, "=") &&
-           tokens_find(item, "AS") == item.count;
-}
-
-/* A stream may have a column with either name. */
-static bool is_condition(Tokens item, Place place) {
-    return place != IN_STREAM && (token_is(item, 0, "WHERE") || token_is(item, 0, "HAVING"));
-}
-
 int definition_parse(Text text, Place place, Arena *arena, Definition *out, char **error) {
     *out = (Definition){0};
     Tokens list;
@@ -157,9 +146,10 @@ int definition_sort(Tokens list, Place place, Arena *arena, Definition *out, cha
         return SQLITE_NOMEM;
     while (list.count) {
         Tokens item = tokens_take_item(&list);
-        if (is_condition(item, place))
+        /* A stream may have a column named `where`, and `x = 1 AS is_one` is an output. */
+        if (place != IN_STREAM && token_among(item, 0, "WHERE HAVING"))
             TRY(add_option(out, item, 1, place, error));
-        else if (is_option(item))
+        else if (starts_with_option(item) && tokens_find(item, "AS") == item.count)
             TRY(add_option(out, item, 2, place, error));
         else if (item.count)
             out->items[out->item_count++] = item;
@@ -181,6 +171,17 @@ void definition_write(const Definition *definition, sqlite3_str *out) {
 Text option_text(const Definition *definition, Option option) {
     Tokens value = definition->options[option];
     return value.count == 1 ? value.items[0].value : tokens_text(value);
+}
+
+bool option_is(const Definition *definition, Option option, const char *word) {
+    return text_is(text_trim(option_text(definition, option)), word);
+}
+
+Tokens option_list(const Definition *definition, Option option) {
+    Tokens value = definition->options[option];
+    bool may_be_empty = option == OPTION_KEY || option == OPTION_NULLS;
+    bool enclosed = value.count > 2 - may_be_empty && value.items[0].span == value.count - 1;
+    return enclosed ? tokens_inside(value, 0) : value;
 }
 
 int option_fail(const Definition *definition, Option option, const char *problem, char **error) {
@@ -214,50 +215,44 @@ int option_boolean(const Definition *definition, Option option, bool *out, char 
     return SQLITE_OK;
 }
 
-int option_signed_rows(const Definition *definition, Option option, int64_t *out, char **error) {
-    if (!option_given(definition, option))
-        return SQLITE_OK;
-    Text text = text_trim(option_text(definition, option));
-    Value number = value_integer(ALL_ROWS);
-    if (!text_is(text, "unbounded") &&
-        !(number_parse(text, &number) && number.type == VALUE_INTEGER))
-        return option_fail(definition, option, "must be a whole number or unbounded", error);
-    if (number.integer <= -ALL_ROWS)
-        return option_fail(definition, option, "is too far below 0", error);
-    *out = number.integer < ALL_ROWS ? number.integer : ALL_ROWS;
-    return SQLITE_OK;
+bool whole_number_parse(Text text, int64_t *out) {
+    Value number;
+    if (!number_parse(text, &number) || number.type != VALUE_INTEGER)
+        return false;
+    *out = number.integer;
+    return true;
+}
+
+/* A negative bound shifts a range away from its anchor. */
+static bool may_be_negative(Option option) {
+    return option >= OPTION_BEFORE && option <= OPTION_ROWS_AFTER;
 }
 
 int option_rows(const Definition *definition, Option option, int64_t *out, char **error) {
-    int64_t rows = *out;
-    TRY(option_signed_rows(definition, option, &rows, error));
-    if (option_given(definition, option) && rows < 0)
-        return option_fail(definition, option, "must not be negative", error);
-    *out = rows;
-    return SQLITE_OK;
-}
-
-static int check_duration(const Definition *definition, Option option, const char *problem,
-                          char **error) {
-    if (!problem && !definition->stored)
-        problem = duration_check_new(option_text(definition, option));
-    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
-}
-
-int option_signed_duration(const Definition *definition, Option option, const TimeScale *scale,
-                           Wide *out, char **error) {
     if (!option_given(definition, option))
         return SQLITE_OK;
-    const char *problem = time_scale_signed_duration(scale, option_text(definition, option), out);
-    return check_duration(definition, option, problem, error);
+    int64_t rows = ALL_ROWS;
+    if (!option_is(definition, option, "unbounded") &&
+        !whole_number_parse(text_trim(option_text(definition, option)), &rows))
+        return option_fail(definition, option, "must be a whole number or unbounded", error);
+    if (rows <= -ALL_ROWS)
+        return option_fail(definition, option, "is too far below 0", error);
+    if (rows < 0 && !may_be_negative(option))
+        return option_fail(definition, option, "must not be negative", error);
+    *out = rows < ALL_ROWS ? rows : ALL_ROWS;
+    return SQLITE_OK;
 }
 
 int option_duration(const Definition *definition, Option option, const TimeScale *scale, Wide *out,
                     char **error) {
     if (!option_given(definition, option))
         return SQLITE_OK;
-    const char *problem = time_scale_duration(scale, option_text(definition, option), out);
-    return check_duration(definition, option, problem, error);
+    Text text = option_text(definition, option);
+    const char *problem = may_be_negative(option) ? time_scale_signed_duration(scale, text, out)
+                                                  : time_scale_duration(scale, text, out);
+    if (!problem && !definition->stored)
+        problem = duration_check_new(text);
+    return problem ? option_fail(definition, option, problem, error) : SQLITE_OK;
 }
 
 bool table_name_parse(Tokens tokens, TableName *out) {

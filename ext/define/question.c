@@ -2,62 +2,26 @@
 ** Builds a Question from a definition's outputs and options, and a ViewDef around one.
 **
 ** The steps depend on each other in this order: the key, the shape (rows, windows or a join), the
-** ranges of all the calls, and the life of a result. range.c and shape.c read the options for each.
-** The retention that a question needs follows from its life.
+** ranges of all the calls (range.c), and the life of a result (life.c). Most of the work is to
+** refuse combinations that could never give a result, with a message that says what to set instead.
+**
+** A view's results are described as a stream, so a view on a view, or *layer*, is parsed as any
+** other, and only refuses a few more options.
 */
 #include "define/internal.h"
 
-/* ---- Names that an application may take ------------------------------------------------------ */
-
-int builtin_list_add(Bytes *list, Text name) {
-    TRY(bytes_append(list, (Slice){(const uint8_t *)name.data, name.size}));
-    return bytes_append(list, (Slice){(const uint8_t *)" ", 1});
-}
-
-static bool builtin_list_has(const char *list, Text name) {
-    for (const char *end; (end = strchr(list, ' ')); list = end + 1)
-        if ((size_t)(end - list) == name.size &&
-            sqlite3_strnicmp(list, name.data, (int)name.size) == 0)
-            return true;
-    return false;
-}
-
-/* This list is closed: a name that was added to it would change views that exist. */
-bool name_is_reserved(Text name) {
-    return builtin_list_has("count sum total avg min max arg_min arg_max first last var_samp "
-                            "variance var_pop stddev_samp stddev stddev_pop corr regr_slope "
-                            "median percentile ",
-                            name);
-}
-
-bool meaning_is_own(const Meanings *meanings, Text name) {
-    return meanings->builtins && !builtin_list_has(meanings->builtins, name) &&
-           !name_is_reserved(name);
-}
-
 /* ---- Outputs --------------------------------------------------------------------------------- */
-
-static bool is_keyword(const Token *token) {
-    return token->kind == TOKEN_WORD &&
-           sqlite3_keyword_check(token->text.data, (int)token->text.size);
-}
-
-static bool ends_operand(Tokens tokens, int index) {
-    const Token *token = &tokens.items[index];
-    return token_is(tokens, index, ")") || token_is(tokens, index, "END") ||
-           (token->kind != TOKEN_SYMBOL && !is_keyword(token));
-}
 
 /* True if a name follows a whole expression, as SELECT would allow: `max(a) top`. */
 static bool has_bare_alias(Tokens item) {
-    static const char *const OPERATORS[] = {"END",  "ISNULL", "NOTNULL", "AND",
-                                            "OR",   "NOT",    "IS",      "IN",
-                                            "LIKE", "OVER",   "FILTER",  "COLLATE"};
     int last = item.count - 1;
-    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
-        if (token_is(item, last, OPERATORS[i]))
-            return false;
-    return last > 0 && token_is_name(item, last) && ends_operand(item, last - 1);
+    if (last < 1 || !token_is_name(item, last) ||
+        token_among(item, last, "END ISNULL NOTNULL AND OR NOT IS IN LIKE OVER FILTER COLLATE"))
+        return false;
+    const Token *previous = &item.items[last - 1];
+    bool is_keyword = previous->kind == TOKEN_WORD &&
+                      sqlite3_keyword_check(previous->text.data, (int)previous->text.size);
+    return token_among(item, last - 1, ") END") || (previous->kind != TOKEN_SYMBOL && !is_keyword);
 }
 
 static int parse_output(Tokens item, Arena *arena, Output *out, char **error) {
@@ -113,19 +77,218 @@ int outputs_parse(const Tokens *items, int count, const Definition *options, Are
     return SQLITE_OK;
 }
 
+/* ---- Windows --------------------------------------------------------------------------------- */
+
+/* Fails if windows are asked for along with something that is only for rows. */
+static int refuse_row_options(const Parser *parser) {
+    const Definition *options = parser->options;
+    const Outputs *outputs = &parser->question->outputs;
+    if (option_given(options, OPTION_BOUNDS) && !option_given(options, OPTION_EVERY))
+        return refuse_option(parser, OPTION_BOUNDS, "a session always includes both its ends");
+    Option bound = range_option_given(options, OPTION_BOUNDS);
+    if (bound != OPTION_COUNT)
+        return fail(parser->error, SQLITE_ERROR,
+                    "%s is for a range around each row; with every or gap the window is the range, "
+                    "and size sets its length",
+                    option_name(bound));
+    if (option_given(options, OPTION_FROM))
+        return fail(
+            parser->error, SQLITE_ERROR,
+            "from cannot be used with every or gap; make the windows in a view on the join");
+    for (int i = 0; i < outputs->expression_count; i++)
+        if (mentions_anchor(outputs->items[i].expression))
+            return fail(parser->error, SQLITE_ERROR,
+                        "a window has no anchor; outside an aggregate, write the key's columns, "
+                        "window_start and window_end without anchor.");
+    return SQLITE_OK;
+}
+
+static int parse_grid(const Parser *parser) {
+    enum { MOST_FILLED_WINDOWS = 100000 };
+    const Definition *options = parser->options;
+    Question *question = parser->question;
+    Grid *grid = &question->grid;
+    for (Option part = OPTION_EVERY; part <= OPTION_ORIGIN; part++)
+        if (option_given(options, part) && option_is(options, part, ""))
+            return fail(parser->error, SQLITE_ERROR, "option %s has no value", option_name(part));
+    GridOptions written = {option_text(options, OPTION_EVERY), option_text(options, OPTION_SIZE),
+                           option_text(options, OPTION_ORIGIN), options->hours_elapse};
+    int bounds = 0;
+    TRY(grid_parse(parser->scale, written, grid, parser->error));
+    TRY(option_choice(options, OPTION_BOUNDS, "[) | (]", &bounds, parser->error));
+    grid->includes_end = bounds;
+    TRY(parser_duration(parser, OPTION_FILL, &question->fill));
+    if (question->fill > grid->every.steps * MOST_FILLED_WINDOWS)
+        return refuse_option(parser, OPTION_FILL, "must be at most 100,000 times every");
+    question->shape = SHAPE_GRID;
+    question->neighbours = question->fill > 0;
+    question->life.after = grid_longest(grid) - !grid->includes_end;
+    return SQLITE_OK;
+}
+
+static int parse_sessions(const Parser *parser) {
+    Question *question = parser->question;
+    if (option_given(parser->options, OPTION_EVERY))
+        return fail(parser->error, SQLITE_ERROR,
+                    "set either every, for windows at regular times, or gap, for sessions");
+    if (option_given(parser->options, OPTION_ORIGIN))
+        return refuse_option(parser, OPTION_ORIGIN,
+                             "a session starts at its first row; origin goes with every");
+    TRY(parser_duration(parser, OPTION_GAP, &question->gap));
+    TRY(parser_duration(parser, OPTION_SIZE, &question->size));
+    if (is_unbounded(question->gap))
+        return refuse_option(parser, OPTION_GAP, "must be finite, or no session would end");
+    if (question->size <= question->gap)
+        return refuse_option(parser, OPTION_SIZE,
+                             "must exceed gap, as it limits how long a session stays open");
+    question->shape = SHAPE_SESSIONS;
+    question->life.after = is_unbounded(question->size) ? UNBOUNDED : question->size - 1;
+    return SQLITE_OK;
+}
+
+static int parse_windows(const Parser *parser) {
+    const Definition *options = parser->options;
+    Question *question = parser->question;
+    if (option_given(options, OPTION_FILL) && !option_given(options, OPTION_EVERY))
+        return refuse_option(parser, OPTION_FILL, "is for windows that are made by every");
+    if (option_given(options, OPTION_EVERY) || option_given(options, OPTION_GAP)) {
+        TRY(refuse_row_options(parser));
+        TRY(option_given(options, OPTION_GAP) ? parse_sessions(parser) : parse_grid(parser));
+        return window_record_define(question->rows, parser->arena, &question->anchors,
+                                    parser->error);
+    }
+    Option stray = option_given(options, OPTION_SIZE) ? OPTION_SIZE : OPTION_ORIGIN;
+    if (option_given(options, stray))
+        return refuse_option(parser, stray, "is for windows; set every as well");
+    return SQLITE_OK;
+}
+
+/* ---- Joins ----------------------------------------------------------------------------------- */
+
+/* Text never equals a number, and two collations would disagree about which keys are the same. */
+static bool columns_match(const Column *a, const Column *b) {
+    bool typed = a->affinity != AFFINITY_BLOB && b->affinity != AFFINITY_BLOB;
+    return a->collation == b->collation &&
+           (!typed || (a->affinity == AFFINITY_TEXT) == (b->affinity == AFFINITY_TEXT));
+}
+
+static bool keys_match(const StreamDef *a, const StreamDef *b) {
+    bool match = a->key_count == b->key_count;
+    for (int i = 0; match && i < a->key_count; i++)
+        match = columns_match(&a->columns[i], &b->columns[i]);
+    return match;
+}
+
+static void describe_key(sqlite3_str *text, const StreamDef *def) {
+    sqlite3_str_appendchar(text, 1, '(');
+    for (int i = 0; i < def->key_count; i++) {
+        const Column *column = &def->columns[i];
+        sqlite3_str_appendf(text, "%s%s%s%s", i ? ", " : "", column->name, *column->type ? " " : "",
+                            column->type);
+        if (column->collation != COLLATE_BINARY)
+            sqlite3_str_appendf(text, " COLLATE %s", collation_name(column->collation));
+    }
+    sqlite3_str_appendchar(text, 1, ')');
+}
+
+static int refuse_keys(const Parser *parser, const StreamDef *other) {
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    const char *problem;
+    sqlite3_str_appendall(text, "its key ");
+    describe_key(text, other);
+    sqlite3_str_appendall(text, " does not match the anchors' key ");
+    describe_key(text, parser->question->rows);
+    sqlite3_str_appendall(text, "; set key to as many columns, in the same order, with like types "
+                                "and the same collations");
+    TRY(arena_finish_text(parser->arena, text, &problem));
+    return refuse_option(parser, OPTION_FROM, problem);
+}
+
+/* `other` is the stream that the option `from` names, or NULL if there is no such stream. */
+static int parse_join(const Parser *parser, const StreamDef *other) {
+    const StreamDef *rows = parser->question->rows;
+    if (!other)
+        return refuse_option(parser, OPTION_FROM, "expected a stream of the same database");
+    if (!keys_match(rows, other))
+        return refuse_keys(parser, other);
+    /* Without a unit, an INTEGER time steps by 1 and a REAL one by a fraction. */
+    int64_t step = time_scale_step(&rows->scale);
+    if (step != time_scale_step(&other->scale) || (!step && rows->scale.kind != other->scale.kind))
+        return fail(parser->error, SQLITE_ERROR,
+                    "from = %.*s: its time column %s has a _time step of %s, but the anchors' %s "
+                    "has one of %s; give both time columns the same type and unit",
+                    TEXT_ARGS(tokens_text(parser->options->options[OPTION_FROM])),
+                    other->columns[other->time].name, time_scale_describe(&other->scale, 1).text,
+                    rows->columns[rows->time].name, time_scale_describe(&rows->scale, 1).text);
+    parser->question->shape = SHAPE_JOIN;
+    parser->question->members = other;
+    return SQLITE_OK;
+}
+
+/* ---- Questions of a view's results ----------------------------------------------------------- */
+
+/* Fails on the options that only a question of a stream can have. */
+static int check_layer_options(const Parser *parser) {
+    const Definition *options = parser->options;
+    bool sessions = option_given(options, OPTION_GAP);
+    if (option_given(options, OPTION_DELAY))
+        return refuse_option(parser, OPTION_DELAY,
+                             "a view on a view shows what its source does; set delay on the view "
+                             "of the stream, or emit = final here");
+    if (option_given(options, OPTION_CUTOFF))
+        return refuse_option(
+            parser, OPTION_CUTOFF,
+            "a view on a view closes with its source; set cutoff on the view of the stream");
+    if (option_given(options, OPTION_FROM))
+        return refuse_option(
+            parser, OPTION_FROM,
+            "only streams can be joined; give the source a stream as its sink, and join that");
+    if (option_is(options, OPTION_EMIT, "once"))
+        return refuse_option(
+            parser, OPTION_EMIT,
+            "a view on a view follows every change of its source; use emit = final");
+    if (sessions && option_given(options, OPTION_SIZE))
+        return refuse_option(parser, OPTION_SIZE,
+                             "where it cuts a session depends on the order of arrival, which a "
+                             "view's results lack; leave it out");
+    if ((sessions || option_given(options, OPTION_EVERY)) && option_given(options, OPTION_BOUNDS))
+        return refuse_option(
+            parser, OPTION_BOUNDS,
+            "a window takes its source's results by their start; set bounds on the "
+            "view of the stream");
+    return SQLITE_OK;
+}
+
+static int refuse_unnested(const Parser *parser, const Grid *inner) {
+    Wide week = (Wide)7 * 86400 * time_scale_second(parser->scale);
+    const char *windows = inner->every.months                      ? "months"
+                          : week && inner->every.steps % week == 0 ? "weeks"
+                                                                   : "windows";
+    return fail(parser->error, SQLITE_ERROR,
+                "every = %.*s: the source's %s do not nest in these windows, as some lie across "
+                "an edge; make every and size multiples of theirs, with the same origin, or build "
+                "on a view of shorter windows",
+                TEXT_ARGS(option_text(parser->options, OPTION_EVERY)), windows);
+}
+
+/* Call once the question has its key and its shape. */
+static int fit_to_source(const Parser *parser, const Question *source) {
+    Question *question = parser->question;
+    if (question->shape == SHAPE_GRID && question_tumbles(source) && !question->stored &&
+        !grid_nests(&source->grid, &question->grid))
+        return refuse_unnested(parser, &source->grid);
+    for (int i = 0; question->rekeyed && i < question->rows->key_count; i++)
+        if (question->rows->columns[i].name[0] == '_')
+            return refuse_option(parser, OPTION_KEY, "write window_start or window_end");
+    question->waits =
+        source->waits || source->shape == SHAPE_SESSIONS || source->shape == SHAPE_JOIN;
+    return SQLITE_OK;
+}
+
 /* ---- Questions ------------------------------------------------------------------------------- */
 
-typedef struct {
-    const Definition *options;
-    Question *question;
-    Arena *arena;
-    char **error;
-    ARRAY(RangeDef) ranges;
-    int added_by; /* for the ranges that are met next */
-} Parser;
-
 /* A question whose key is not its stream's sees the same columns in another stored order. */
-static int parse_key(Parser *parser, const StreamDef *stream) {
+static int parse_key(const Parser *parser, const StreamDef *stream) {
     Question *question = parser->question;
     StreamDef *rows = arena_object(parser->arena, sizeof *rows);
     if (!rows)
@@ -135,211 +298,12 @@ static int parse_key(Parser *parser, const StreamDef *stream) {
     if (stream_def_same_key(stream, rows))
         return SQLITE_OK;
     if (stream->key_lag && question->shape != SHAPE_POINT)
-        return option_fail(
-            parser->options, OPTION_KEY,
-            "the stream has key_lag, which gives each of its own keys a clock; group "
-            "by the stream's key, or use a stream without key_lag",
-            parser->error);
+        return refuse_option(parser, OPTION_KEY,
+                             "the stream has key_lag, which gives each of its own keys a clock; "
+                             "group by the stream's key, or use a stream without key_lag");
     question->rekeyed = true;
     question->rows = rows;
     return SQLITE_OK;
-}
-
-static int parse_windows(Parser *parser) {
-    Question *question = parser->question;
-    const Definition *options = parser->options;
-    const TimeScale *scale = &question->rows->scale;
-    TRY(window_options_check(options, &question->outputs, parser->error));
-    if (option_given(options, OPTION_GAP)) {
-        TRY(window_sessions_parse(options, scale, &question->gap, &question->size, parser->error));
-        question->shape = SHAPE_SESSIONS;
-        question->life.after = is_unbounded(question->size) ? UNBOUNDED : question->size - 1;
-    } else if (option_given(options, OPTION_EVERY)) {
-        TRY(window_grid_parse(options, scale, &question->grid, &question->fill, parser->error));
-        question->shape = SHAPE_GRID;
-        question->neighbours = question->fill > 0;
-        question->life.after = grid_longest(&question->grid) - !question->grid.includes_end;
-    } else {
-        return SQLITE_OK;
-    }
-    return window_record_define(question->rows, parser->arena, &question->anchors, parser->error);
-}
-
-/* Where the anchor is not among the range's rows, it cannot be left out or counted from. */
-static int check_anchor_apart(const Parser *parser, const RangeDef *range) {
-    const char *where = parser->question->shape == SHAPE_JOIN ? "with from" : "in range_at";
-    if (range->exclude_anchor)
-        return fail(parser->error, SQLITE_ERROR,
-                    "%s the anchor is not one of the range's rows, so remove exclude_anchor or "
-                    "EXCLUDE; bounds = '[)' leaves out the rows of its time",
-                    where);
-    if (range->rows_before < 0 || range->rows_after < 0)
-        return fail(parser->error, SQLITE_ERROR,
-                    "%s there is no row to count from, so lag, lead and negative numbers of rows "
-                    "are refused; last(x) OVER (rows_before = 1) is the latest row, and a range in "
-                    "time can be shifted",
-                    where);
-    return SQLITE_OK;
-}
-
-/* Calls whose ranges are equal share one index, and so the work of finding their rows. */
-static int add_range(Parser *parser, const RangeDef *range, int *index) {
-    if (parser->question->shape != SHAPE_ROWS)
-        TRY(check_anchor_apart(parser, range));
-    for (*index = 0; (size_t)*index < parser->ranges.count; ++*index)
-        if (range_def_equal(&parser->ranges.items[*index], range)) {
-            if (!parser->added_by)
-                parser->ranges.items[*index].added_by = 0;
-            return SQLITE_OK;
-        }
-    if (*index == MAX_RANGES)
-        return fail(parser->error, SQLITE_ERROR, "too many ranges: the limit is %d", MAX_RANGES);
-    RangeDef copy = *range;
-    copy.added_by = parser->added_by;
-    return array_push(&parser->ranges, copy);
-}
-
-static int add_default_range(Parser *parser) {
-    Question *question = parser->question;
-    RangeDef range;
-    int index;
-    question->has_default_range = true;
-    TRY(range_def_parse(parser->options, &question->rows->scale, parser->arena, &range,
-                        parser->error));
-    return add_range(parser, &range, &index);
-}
-
-bool question_reads_neighbour(const Question *question, const CallSyntax *call) {
-    return call_is_neighbour(call) && !meaning_is_own(&question->meanings, call->name);
-}
-
-static int add_call_range(Parser *parser, const CallSyntax *call) {
-    Question *question = parser->question;
-    bool neighbour = question_reads_neighbour(question, call);
-    if (!neighbour && !call->has_over)
-        return SQLITE_OK;
-    if (question_has_windows(question))
-        return fail(parser->error, SQLITE_ERROR,
-                    "%.*s: a window is the range of all its calls, so OVER, lag and lead are "
-                    "refused; use them in a view on this one",
-                    TEXT_ARGS(tokens_text(call->whole)));
-    RangeDef range;
-    TRY(neighbour ? neighbour_range_parse(call, question, parser->arena, &range, parser->error)
-                  : over_clause_parse(call, question, parser->arena, &range, parser->error));
-    CallRange *entry = arena_object(parser->arena, sizeof *entry);
-    if (!entry)
-        return SQLITE_NOMEM;
-    *entry = (CallRange){.next = question->call_ranges, .name = call->whole.items};
-    question->call_ranges = entry;
-    return add_range(parser, &range, &entry->range);
-}
-
-/* Call once the call has its range. */
-static void note_held_value(Parser *parser, const CallSyntax *call) {
-    Question *question = parser->question;
-    int range = question_range_of(question, call);
-    bool spans = builtin_list_has("integral time_avg ", call->name);
-    if (!(spans || builtin_list_has("latest increase rate ", call->name)) ||
-        meaning_is_own(&question->meanings, call->name) || question->shape == SHAPE_SESSIONS ||
-        range == NO_RANGE || !range_holds_values(&parser->ranges.items[range]))
-        return;
-    question->holds = true;
-    question->holds_by_anchor |= mentions_anchor(call->whole);
-    question->spans_windows |= spans && question->shape == SHAPE_GRID;
-}
-
-static int add_call_ranges(Parser *parser) {
-    const Outputs *outputs = &parser->question->outputs;
-    for (int i = 0; i < outputs->expression_count; i++) {
-        Tokens tokens = outputs->items[i].expression;
-        parser->added_by = output_has_floor(&outputs->items[i]) ? i + 1 : 0;
-        parser->question->has_floors |= parser->added_by > 0;
-        for (int at = 0; at < tokens.count; at++) {
-            CallSyntax call;
-            if (!call_starts_at(tokens, at))
-                continue;
-            TRY(call_parse(tokens, at, &call, parser->error));
-            TRY(add_call_range(parser, &call));
-            note_held_value(parser, &call);
-        }
-    }
-    return SQLITE_OK;
-}
-
-static int find_ranges(Parser *parser) {
-    Question *question = parser->question;
-    if (question_has_windows(question)) {
-        question->has_default_range = true;
-        TRY(array_push(&parser->ranges, range_of_times(0, question->life.after)));
-    } else if (range_option_given(parser->options) != OPTION_COUNT) {
-        TRY(add_default_range(parser));
-    }
-    TRY(add_call_ranges(parser));
-    /* With no range at all, reading the default one says which options are missing. */
-    return parser->ranges.count ? SQLITE_OK : add_default_range(parser);
-}
-
-/* Moves the ranges into the arena, and widens the life's reach to cover them all. */
-static int keep_ranges(Parser *parser) {
-    Question *question = parser->question;
-    RangeDef *ranges = arena_object(parser->arena, sizeof *ranges * parser->ranges.count);
-    if (!ranges)
-        return SQLITE_NOMEM;
-    for (size_t i = 0; i < parser->ranges.count; i++) {
-        ranges[i] = parser->ranges.items[i];
-        question->looks_back |= ranges[i].lookback != NULL;
-        question->life.before = wide_max(question->life.before, ranges[i].before);
-        question->life.after = wide_max(question->life.after, ranges[i].after);
-        if (!range_keeps_neighbours(&ranges[i]))
-            question->life.retained = wide_max(question->life.retained, ranges[i].before);
-        else if (ranges[i].rows_before > question->neighbours)
-            question->neighbours = ranges[i].rows_before;
-    }
-    ASSERT(parser->ranges.count >= 1 && parser->ranges.count <= MAX_RANGES);
-    question->ranges = ranges;
-    question->range_count = (int)parser->ranges.count;
-    return SQLITE_OK;
-}
-
-static int parse_life(Parser *parser) {
-    Question *question = parser->question;
-    const TimeScale *scale = &question->rows->scale;
-    question->life.drops_hidden = question->outputs.having.count > 0;
-    if (question->source)
-        return layer_life_parse(question, parser->options, parser->error);
-    TRY(life_def_parse(parser->options, scale, question->members->grace, &question->life,
-                       parser->error));
-
-    if (question_has_windows(question))
-        return window_life_check(&question->life, question->size, parser->error);
-    if (question->shape == SHAPE_JOIN && question->life.emit == EMIT_ONCE)
-        return option_fail(parser->options, OPTION_EMIT,
-                           "with from, the result would depend on which stream's rows came first; "
-                           "use emit = final",
-                           parser->error);
-    return life_def_check_end(parser->options, scale, &question->life,
-                              question->call_ranges != NULL, parser->error);
-}
-
-static int parse_question_parts(Parser *parser, Place place, const StreamDef *stream,
-                                const StreamDef *other) {
-    Question *question = parser->question;
-    const Definition *options = parser->options;
-    bool on_table = place == IN_OVER_TABLE || place == IN_AT_TABLE;
-    if (question->source)
-        TRY(layer_options_check(options, parser->error));
-    if (!on_table && option_given(options, OPTION_KEY))
-        TRY(parse_key(parser, stream));
-    question->members = question->anchors = question->rows;
-    TRY(parse_windows(parser));
-    if (option_given(options, OPTION_FROM)) {
-        TRY(join_def_check(options, question->rows, other, parser->error));
-        question->shape = SHAPE_JOIN;
-        question->members = other;
-    }
-    TRY(find_ranges(parser));
-    TRY(keep_ranges(parser));
-    return parse_life(parser);
 }
 
 int question_parse(const Definition *options, Place place, Outputs outputs, const StreamDef *stream,
@@ -353,65 +317,19 @@ int question_parse(const Definition *options, Place place, Outputs outputs, cons
                       .size = UNBOUNDED,
                       .rows = stream,
                       .source = stream->results_of};
-    Parser parser = {.options = options, .question = out, .arena = arena, .error = error};
-    int rc = parse_question_parts(&parser, place, stream, other);
-    array_free(&parser.ranges);
-    return rc;
-}
-
-int question_range_of(const Question *question, const CallSyntax *call) {
-    for (const CallRange *entry = question->call_ranges; entry; entry = entry->next)
-        if (entry->name == call->whole.items)
-            return entry->range;
-    return question->has_default_range ? 0 : NO_RANGE;
-}
-
-int64_t question_floor_of(const Question *question, const CallSyntax *call) {
-    for (int i = 0; question->has_floors && i < question->outputs.count; i++) {
-        const Output *output = &question->outputs.items[i];
-        for (int at = 0; output->added && at < output->expression.count; at++)
-            if (&output->expression.items[at] == call->whole.items)
-                return output->floor;
-    }
-    return INT64_MIN;
-}
-
-Wide question_retention(const Question *question) {
-    const LifeDef *life = &question->life;
-    const StreamDef *stream = question->rows;
-    if (question->shape == SHAPE_JOIN)
-        return wide_min(stream->key_lag + life->delay, UNBOUNDED);
-    bool omits_end = question_has_windows(question) && !question->grid.includes_end;
-    Wide lateness = life->after + omits_end + life->cutoff;
-    if (life->emit == EMIT_ONCE)
-        lateness = wide_min(stream->grace, lateness);
-    return wide_min(stream->key_lag + question_looks_back(question) +
-                        wide_max(life->delay, lateness),
-                    UNBOUNDED);
-}
-
-Wide question_other_retention(const Question *question) {
-    const LifeDef *life = &question->life;
-    return wide_min(question->members->key_lag + question_looks_back(question) + life->after +
-                        life->cutoff,
-                    UNBOUNDED);
-}
-
-const char *question_retention_advice(const Question *question) {
-    const LifeDef *life = &question->life;
-    if (question->shape == SHAPE_SESSIONS && is_unbounded(question->size))
-        return "limit how long a session stays open with size = duration, and set a grace or a "
-               "cutoff";
-    if (question->holds_by_anchor)
-        return "a held value that depends on the anchor may be any row's, so leave out anchor";
-    if (is_unbounded(life->retained))
-        return "bound every range in time with before = duration, and set a grace or a cutoff";
-    if (is_unbounded(life->after) && life->emit != EMIT_ONCE)
-        return "bound every range in time with after = duration, and set a grace or a cutoff";
-    if (is_unbounded(life->delay) ||
-        is_unbounded(question->rows->key_lag + question->members->key_lag))
-        return "set a finite delay and key_lag";
-    return "bound the range in time, and set a grace or a cutoff";
+    Parser parser = {options, out, &stream->scale, arena, error};
+    if (out->source)
+        TRY(check_layer_options(&parser));
+    if (place != IN_OVER_TABLE && place != IN_AT_TABLE && option_given(options, OPTION_KEY))
+        TRY(parse_key(&parser, stream));
+    out->members = out->anchors = out->rows;
+    TRY(parse_windows(&parser));
+    if (option_given(options, OPTION_FROM))
+        TRY(parse_join(&parser, other));
+    TRY(ranges_parse(&parser));
+    if (out->source)
+        TRY(fit_to_source(&parser, out->source));
+    return life_parse(&parser);
 }
 
 /* ---- Views' definitions ---------------------------------------------------------------------- */
@@ -420,11 +338,9 @@ static int parse_sink(ViewDef *view, char **error) {
     const Definition *definition = &view->definition;
     TRY(option_table(definition, OPTION_SINK, &view->sink, error));
     view->sink_by_time = option_given(definition, OPTION_SINK_ORDER);
-    if (!view->sink_by_time)
-        return SQLITE_OK;
-    if (!text_is(text_trim(option_text(definition, OPTION_SINK_ORDER)), "time"))
+    if (view->sink_by_time && !option_is(definition, OPTION_SINK_ORDER, "time"))
         return option_fail(definition, OPTION_SINK_ORDER, "must be time, or be left out", error);
-    if (!view->sink.name)
+    if (view->sink_by_time && !view->sink.name)
         return option_fail(definition, OPTION_SINK_ORDER, "there is no sink; set sink = table",
                            error);
     return SQLITE_OK;

@@ -39,15 +39,6 @@ uint64_t unique_hash(const StreamDef *def, const Value *values) {
     return hash;
 }
 
-static bool unique_equal(const StreamDef *def, const Value *a, const Value *b) {
-    for (int i = 0; i < def->unique_count; i++) {
-        int column = def->unique[i];
-        if (value_compare(&a[column], &b[column], def->columns[column].collation) != 0)
-            return false;
-    }
-    return true;
-}
-
 OUT_OF_LINE bool key_equal_by_value(const StreamDef *def, Slice a, Slice b) {
     Reader left = reader_of(a), right = reader_of(b);
     for (int i = 0; i < def->key_count; i++) {
@@ -167,7 +158,12 @@ bool record_unique_hash(const StreamDef *def, Slice record, int64_t time, uint64
 bool record_has_unique(const StreamDef *def, Slice record, int64_t time, const Value *values) {
     Value stored[MAX_COLUMNS];
     record_decode(def, record, time, stored, def->shown_count);
-    return unique_equal(def, stored, values);
+    for (int i = 0; i < def->unique_count; i++) {
+        int column = def->unique[i];
+        if (value_compare(&stored[column], &values[column], def->columns[column].collation) != 0)
+            return false;
+    }
+    return true;
 }
 
 /* ---- Regrouping rows by key ------------------------------------------------------------------ */

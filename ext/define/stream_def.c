@@ -5,20 +5,14 @@
 ** key is a prefix of its record, and so is the part that a view keeps. A view with another key gets
 ** a copy of the definition in another order. The options then give the time scale and the settings.
 **
+** A window is stored and shown like a row, and a view's results can be asked about like a stream's
+** rows, so those are described by a StreamDef too.
+**
 ** A connection parses each definition once, and shares it by reference count.
 */
 #include "define/internal.h"
 
 /* ---- The stored order of columns ------------------------------------------------------------- */
-
-/* Columns on their way from the declared order into the stored one. */
-typedef struct {
-    StreamDef *def;
-    const Definition *definition;
-    Arena *arena;
-    const Column *columns;
-    int count;
-} Placing;
 
 int columns_find(const Column *columns, int count, Text name) {
     for (int i = 0; i < count; i++)
@@ -27,169 +21,140 @@ int columns_find(const Column *columns, int count, Text name) {
     return NO_COLUMN;
 }
 
-/* Gives a declared column its place in the record, if it has none yet, and returns that place. */
-static int place_column(Placing *placing, int position) {
-    StreamDef *def = placing->def;
-    if (def->declared[position] == NO_COLUMN) {
-        def->declared[position] = def->column_count;
-        def->columns[def->column_count] = placing->columns[position];
-        def->columns[def->column_count++].position = position;
-    }
-    return def->declared[position];
+static int allot_columns(StreamDef *def, int count, Arena *arena) {
+    def->column_count = 0;
+    def->columns = arena_object(arena, sizeof(Column) * (size_t)count);
+    def->declared = arena_object(arena, sizeof(int) * (size_t)count);
+    return def->columns && def->declared ? SQLITE_OK : SQLITE_NOMEM;
 }
 
-static int place_named(Placing *placing, Option option, Tokens name, int *out, char **error) {
+static void append_declared(StreamDef *def, Column column) {
+    column.position = def->declared[def->column_count] = def->column_count;
+    def->columns[def->column_count++] = column;
+}
+
+/* Gives a column its place in the record, if it has none yet, and returns that place. */
+static int place_column(StreamDef *def, const Column *column) {
+    int *place = &def->declared[column->position];
+    if (*place == NO_COLUMN) {
+        *place = def->column_count++;
+        def->columns[*place] = *column;
+    }
+    return *place;
+}
+
+static int implied_column(const StreamDef *def) {
+    bool implied = def->scale.kind == SCALE_INTEGER && def->time >= def->key_count;
+    return implied && !def->has_bounds ? def->time : NO_COLUMN;
+}
+
+/* Gives `def` new lists of its columns, in the stored order for the key with these indexes. */
+static int order_columns(StreamDef *def, const int *key, int key_count, Arena *arena) {
+    const StreamDef old = *def;
+    TRY(allot_columns(def, old.column_count, arena));
+    def->unique = arena_object(arena, sizeof(int) * (size_t)old.unique_count);
+    if (!def->unique)
+        return SQLITE_NOMEM;
+    for (int i = 0; i < old.column_count; i++)
+        def->declared[i] = NO_COLUMN;
+    for (def->key_count = 0; def->key_count < key_count; def->key_count++)
+        place_column(def, &old.columns[key[def->key_count]]);
+    def->time = place_column(def, &old.columns[old.time]);
+    if (old.split_time)
+        def->clock = place_column(def, &old.columns[old.clock]);
+    for (int i = 0; i < old.unique_count; i++)
+        def->unique[i] = place_column(def, &old.columns[old.unique[i]]);
+    for (int i = 0; old.has_bounds && i < old.shown_count; i++)
+        if (i >= old.key_count || text_is(text_of(old.columns[i].name), "window_end"))
+            place_column(def, &old.columns[i]);
+    def->shown_count = def->column_count;
+    for (int i = 0; i < old.column_count; i++)
+        place_column(def, &old.columns[old.declared[i]]);
+    ASSERT(def->column_count == old.column_count);
+    def->implied = implied_column(def);
+    return SQLITE_OK;
+}
+
+static int find_named_column(const StreamDef *def, const Definition *definition, Option option,
+                             Tokens name, int *out, char **error) {
     if (name.count != 1 || !token_is_name(name, 0))
-        return option_fail(placing->definition, option, "expected the name of a column", error);
-    int position = columns_find(placing->columns, placing->count, name.items[0].value);
-    if (position == NO_COLUMN)
+        return option_fail(definition, option, "expected the name of a column", error);
+    *out = columns_find(def->columns, def->column_count, name.items[0].value);
+    if (*out == NO_COLUMN)
         return fail(error, SQLITE_ERROR, "%s: no such column: %s", option_name(option),
                     name.items[0].value.data);
-    *out = place_column(placing, position);
     return SQLITE_OK;
 }
 
-/* The names in `a`, `(a, b)` or `()`. */
-static Tokens name_list(const Placing *placing, Option option) {
-    Tokens value = placing->definition->options[option];
-    bool enclosed = value.count > 1 && value.items[0].span == value.count - 1;
-    return enclosed && (value.count > 2 || option == OPTION_KEY) ? tokens_inside(value, 0) : value;
-}
-
-static int place_key(Placing *placing, char **error) {
-    for (Tokens list = name_list(placing, OPTION_KEY); list.count;) {
+/* Finds the columns that an option lists. None may be repeated, so `out` needs room only for all.
+ */
+static int find_listed_columns(const StreamDef *def, const Definition *definition, Option option,
+                               int *out, int *count, char **error) {
+    *count = 0;
+    for (Tokens list = option_list(definition, option); list.count;) {
         int column = NO_COLUMN;
-        TRY(place_named(placing, OPTION_KEY, tokens_take_item(&list), &column, error));
-        if (column != placing->def->key_count++)
-            return option_fail(placing->definition, OPTION_KEY, "a column is repeated", error);
-    }
-    return SQLITE_OK;
-}
-
-static int mark_required(Placing *placing, char **error) {
-    for (Tokens list = name_list(placing, OPTION_REQUIRE); list.count;) {
-        int column = NO_COLUMN;
-        TRY(place_named(placing, OPTION_REQUIRE, tokens_take_item(&list), &column, error));
-        placing->def->columns[column].required = placing->def->requires = true;
+        TRY(find_named_column(def, definition, option, tokens_take_item(&list), &column, error));
+        for (int i = 0; i < *count; i++)
+            if (out[i] == column)
+                return option_fail(definition, option, "a column is repeated", error);
+        out[(*count)++] = column;
     }
     return SQLITE_OK;
 }
 
 /* The time is one column, or a date in one and a time of day in another. */
-static int place_time(Placing *placing, char **error) {
-    StreamDef *def = placing->def;
-    Tokens list = name_list(placing, OPTION_TIME);
-    TRY(place_named(placing, OPTION_TIME, tokens_take_item(&list), &def->time, error));
+static int find_time_columns(StreamDef *def, const Definition *definition, char **error) {
+    Tokens list = option_list(definition, OPTION_TIME), first = tokens_take_item(&list);
+    TRY(find_named_column(def, definition, OPTION_TIME, first, &def->time, error));
     if (list.count == 0)
         return SQLITE_OK;
     def->split_time = true;
-    TRY(place_named(placing, OPTION_TIME, list, &def->clock, error));
-    return def->clock == def->time
-               ? option_fail(placing->definition, OPTION_TIME, "a column is repeated", error)
-               : SQLITE_OK;
-}
-
-static int place_unique(Placing *placing, char **error) {
-    StreamDef *def = placing->def;
-    for (Tokens list = name_list(placing, OPTION_UNIQUE); list.count;) {
-        int column = NO_COLUMN;
-        TRY(place_named(placing, OPTION_UNIQUE, tokens_take_item(&list), &column, error));
-        for (int i = 0; i < def->unique_count; i++)
-            if (def->unique[i] == column)
-                return option_fail(placing->definition, OPTION_UNIQUE, "a column is repeated",
-                                   error);
-        def->unique[def->unique_count++] = column;
-    }
+    TRY(find_named_column(def, definition, OPTION_TIME, list, &def->clock, error));
+    if (def->clock == def->time)
+        return option_fail(definition, OPTION_TIME, "a column is repeated", error);
     return SQLITE_OK;
 }
 
-/* The columns placed so far are the ones that views show. */
-static void place_rest(Placing *placing) {
-    placing->def->shown_count = placing->def->column_count;
-    for (int position = 0; position < placing->count; position++)
-        place_column(placing, position);
-    ASSERT(placing->def->column_count == placing->count);
-}
-
-static int start_placing(Placing *placing) {
-    StreamDef *def = placing->def;
-    size_t count = (size_t)placing->count;
-    def->columns = arena_object(placing->arena, sizeof(Column) * count);
-    def->declared = arena_object(placing->arena, sizeof(int) * count);
-    def->unique = arena_object(placing->arena, sizeof(int) * count);
-    if (!def->columns || !def->declared || !def->unique)
-        return SQLITE_NOMEM;
-    def->column_count = def->key_count = def->unique_count = 0;
-    for (size_t i = 0; i < count; i++)
-        def->declared[i] = NO_COLUMN;
-    return SQLITE_OK;
-}
-
-static int place_columns(Placing *placing, char **error) {
-    if (!option_given(placing->definition, OPTION_TIME))
+/* Reads the options that name columns, which are still in their declared order. */
+static int place_columns(StreamDef *def, const Definition *definition, char **error) {
+    if (!option_given(definition, OPTION_TIME))
         return fail(error, SQLITE_ERROR, "the option time = column is required");
-    TRY(start_placing(placing));
-    TRY(place_key(placing, error));
-    TRY(place_time(placing, error));
-    TRY(place_unique(placing, error));
-    place_rest(placing);
-    return mark_required(placing, error);
-}
-
-static int implied_column(const StreamDef *def) {
-    return def->scale.kind == SCALE_INTEGER && def->time >= def->key_count ? def->time : NO_COLUMN;
-}
-
-/* Starts `out` as a copy of the definition in which no column has a place yet. */
-static int start_rekeying(const StreamDef *def, Arena *arena, StreamDef *out, Placing *placing) {
-    Column *columns = arena_object(arena, sizeof(Column) * (size_t)def->column_count);
-    if (!columns)
+    int key[MAX_COLUMNS], key_count, column = 0;
+    def->unique = arena_object(&def->arena, sizeof(int) * (size_t)def->column_count);
+    if (!def->unique)
         return SQLITE_NOMEM;
-    for (int position = 0; position < def->column_count; position++)
-        columns[position] = def->columns[def->declared[position]];
-    *out = *def;
-    out->arena = (Arena){0};
-    *placing = (Placing){out, NULL, arena, columns, def->column_count};
-    return start_placing(placing);
-}
-
-static void finish_rekeying(const StreamDef *def, Placing *placing) {
-    StreamDef *out = placing->def;
-    out->time = place_column(placing, def->columns[def->time].position);
-    if (def->split_time)
-        out->clock = place_column(placing, def->columns[def->clock].position);
-    for (int i = 0; i < def->unique_count; i++)
-        out->unique[i] = place_column(placing, def->columns[def->unique[i]].position);
-    out->unique_count = def->unique_count;
-    for (int i = 0; i < def->shown_count && def->has_bounds; i++)
-        if (i >= def->key_count || text_is(text_of(def->columns[i].name), "window_end"))
-            place_column(placing, def->columns[i].position);
-    out->implied = def->has_bounds ? NO_COLUMN : implied_column(out);
-    place_rest(placing);
+    TRY(find_listed_columns(def, definition, OPTION_KEY, key, &key_count, error));
+    TRY(find_time_columns(def, definition, error));
+    TRY(find_listed_columns(def, definition, OPTION_UNIQUE, def->unique, &def->unique_count,
+                            error));
+    for (Tokens list = option_list(definition, OPTION_REQUIRE); list.count;) {
+        Tokens name = tokens_take_item(&list);
+        TRY(find_named_column(def, definition, OPTION_REQUIRE, name, &column, error));
+        def->columns[column].required = def->requires = true;
+    }
+    return order_columns(def, key, key_count, &def->arena);
 }
 
 int stream_def_rekey(const StreamDef *def, Tokens key, Arena *arena, StreamDef *out, char **error) {
     Definition definition = {.options[OPTION_KEY] = key};
-    Placing placing;
-    TRY(start_rekeying(def, arena, out, &placing));
-    placing.definition = &definition;
-    TRY(place_key(&placing, error));
-    finish_rekeying(def, &placing);
-    return SQLITE_OK;
+    int columns[MAX_COLUMNS], count;
+    TRY(find_listed_columns(def, &definition, OPTION_KEY, columns, &count, error));
+    *out = *def;
+    out->arena = (Arena){0};
+    return order_columns(out, columns, count, arena);
 }
 
 int stream_def_rekey_like(const StreamDef *def, const StreamDef *keyed, Arena *arena,
                           StreamDef *out) {
-    Placing placing;
-    TRY(start_rekeying(def, arena, out, &placing));
-    for (; out->key_count < keyed->key_count; out->key_count++) {
-        int position = keyed->columns[out->key_count].position;
-        if (position >= def->column_count)
+    int columns[MAX_COLUMNS];
+    for (int i = 0; i < keyed->key_count; i++) {
+        if (keyed->columns[i].position >= def->column_count)
             return SQLITE_SCHEMA;
-        place_column(&placing, position);
+        columns[i] = def->declared[keyed->columns[i].position];
     }
-    finish_rekeying(def, &placing);
-    return SQLITE_OK;
+    *out = *def;
+    out->arena = (Arena){0};
+    return order_columns(out, columns, keyed->key_count, arena);
 }
 
 bool stream_def_same_key(const StreamDef *a, const StreamDef *b) {
@@ -216,21 +181,19 @@ static int parse_format(const Definition *definition, Arena *arena, TimeScale *s
     return problem ? option_fail(definition, OPTION_TIME_FORMAT, problem, error) : SQLITE_OK;
 }
 
-/* A stored definition gets a zone with only a name, which stream_def_share() replaces. */
-static int name_zone(Text name, Arena *arena, const Zone **out) {
-    Zone *zone = arena_object(arena, sizeof *zone);
-    *out = zone;
-    return zone && (zone->name = arena_text(arena, name.data, name.size)) ? SQLITE_OK
-                                                                          : SQLITE_NOMEM;
-}
-
 static int parse_zone(const Definition *definition, Arena *arena, TimeScale *scale, char **error) {
     if (!time_scale_step(scale))
         return option_fail(definition, OPTION_TIME_ZONE,
                            "the time column holds plain numbers; set unit", error);
     Text name = text_trim(option_text(definition, OPTION_TIME_ZONE));
-    if (definition->stored)
-        return name_zone(name, arena, &scale->zone);
+    if (definition
+            ->stored) { /* it gets only the name here, and the rules from stream_def_share() */
+        Zone *zone = arena_object(arena, sizeof *zone);
+        scale->zone = zone;
+        if (zone)
+            zone->name = arena_text(arena, name.data, name.size);
+        return zone && zone->name ? SQLITE_OK : SQLITE_NOMEM;
+    }
     int rc = zone_load(name, arena, &scale->zone, error);
     if (rc != SQLITE_ERROR)
         return rc;
@@ -356,21 +319,27 @@ static int check_defaults(const StreamDef *def, char **error) {
     return SQLITE_OK;
 }
 
-static int refuse_width(char **error) {
-    return fail(error, SQLITE_ERROR, "too many columns: the limit is %d", MAX_COLUMNS);
-}
-
-int stream_def_build(StreamDef *def, const Definition *definition, const Column *columns, int count,
-                     char **error) {
-    if (count > MAX_COLUMNS)
-        return refuse_width(error);
-    Placing placing = {def, definition, &def->arena, columns, count};
-    TRY(place_columns(&placing, error));
+static int apply_options(StreamDef *def, const Definition *definition, char **error) {
+    TRY(place_columns(def, definition, error));
     TRY(check_defaults(def, error));
     TRY(parse_scale(definition, def, error));
     def->implied = implied_column(def);
     TRY(apply_spellings(definition, def, error));
     return parse_behaviour(definition, def, error);
+}
+
+static int reserve_columns(StreamDef *def, int count, Arena *arena, char **error) {
+    if (count > MAX_COLUMNS)
+        return fail(error, SQLITE_ERROR, "too many columns: the limit is %d", MAX_COLUMNS);
+    return allot_columns(def, count, arena);
+}
+
+int stream_def_build(StreamDef *def, const Definition *definition, const Column *columns, int count,
+                     char **error) {
+    TRY(reserve_columns(def, count, &def->arena, error));
+    for (int i = 0; i < count; i++)
+        append_declared(def, columns[i]);
+    return apply_options(def, definition, error);
 }
 
 int stream_def_parse_buffer(Text text, Arena *arena, BufferChoice *out, char **error) {
@@ -384,19 +353,16 @@ static int parse_stream_def(Text text, bool stored, StreamDef *out, char **error
     Definition definition;
     TRY(definition_parse(text, IN_STREAM, &out->arena, &definition, error));
     definition.stored = stored;
-    int count = definition.item_count;
-    if (count > MAX_COLUMNS)
-        return refuse_width(error);
-    Column *columns = arena_object(&out->arena, sizeof(Column) * (size_t)count);
-    if (!columns)
-        return SQLITE_NOMEM;
-    for (int i = 0; i < count; i++) {
-        TRY(column_parse(definition.items[i], &out->arena, &columns[i], error));
-        TRY(column_check_name(columns[i].name, error));
-        if (columns_find(columns, i, text_of(columns[i].name)) != NO_COLUMN)
-            return fail(error, SQLITE_ERROR, "duplicate column name: %s", columns[i].name);
+    TRY(reserve_columns(out, definition.item_count, &out->arena, error));
+    for (int i = 0; i < definition.item_count; i++) {
+        Column column;
+        TRY(column_parse(definition.items[i], &out->arena, &column, error));
+        TRY(column_check_name(column.name, error));
+        if (columns_find(out->columns, i, text_of(column.name)) != NO_COLUMN)
+            return fail(error, SQLITE_ERROR, "duplicate column name: %s", column.name);
+        append_declared(out, column);
     }
-    return stream_def_build(out, &definition, columns, count, error);
+    return apply_options(out, &definition, error);
 }
 
 int stream_def_parse(Text text, StreamDef *out, char **error) {
@@ -406,6 +372,61 @@ int stream_def_parse(Text text, StreamDef *out, char **error) {
 void stream_def_free(StreamDef *def) {
     arena_free(&def->arena);
     *def = (StreamDef){0};
+}
+
+/* ---- Windows and results as rows ------------------------------------------------------------- */
+
+static Column window_column(const char *name, ScaleKind kind) {
+    const char *type = kind == SCALE_INTEGER ? "INTEGER" : kind == SCALE_REAL ? "REAL" : "TEXT";
+    return (Column){.name = name, .type = type, .affinity = affinity_of(type)};
+}
+
+int window_record_define(const StreamDef *rows, Arena *arena, const StreamDef **out, char **error) {
+    const Column own[] = {[WINDOW_START] = window_column("window_start", rows->scale.kind),
+                          [WINDOW_END] = window_column("window_end", rows->scale.kind),
+                          [WINDOW_START_TIME] = window_column("_time", SCALE_INTEGER),
+                          [WINDOW_END_TIME] = window_column("_end", SCALE_INTEGER)};
+    StreamDef *def = arena_object(arena, sizeof *def);
+    if (!def)
+        return SQLITE_NOMEM;
+    *def = (StreamDef){.key_count = rows->key_count,
+                       .shown_count = rows->key_count + WINDOW_COLUMN_COUNT,
+                       .time = rows->key_count + WINDOW_START,
+                       .implied = NO_COLUMN,
+                       .scale = rows->scale,
+                       .grace = rows->grace,
+                       .key_lag = rows->key_lag,
+                       .has_bounds = true};
+    def->scale.format = NULL;
+    TRY(allot_columns(def, def->shown_count, arena));
+    for (int i = 0; i < def->shown_count; i++) {
+        Column column = i < rows->key_count ? rows->columns[i] : own[i - rows->key_count];
+        if (columns_find(def->columns, i, text_of(column.name)) != NO_COLUMN)
+            return fail(error, SQLITE_ERROR,
+                        "the key cannot have a column named %s, as windows have their own; set "
+                        "another key",
+                        column.name);
+        append_declared(def, column);
+    }
+    *out = def;
+    return SQLITE_OK;
+}
+
+int results_define(const Question *source, Arena *arena, const StreamDef **out, char **error) {
+    const StreamDef *anchors = source->anchors;
+    StreamDef *def = arena_object(arena, sizeof *def);
+    if (!def)
+        return SQLITE_NOMEM;
+    *def = *anchors;
+    def->arena = (Arena){0};
+    def->results_of = source;
+    TRY(reserve_columns(def, anchors->shown_count + source->outputs.count, arena, error));
+    for (int i = 0; i < anchors->shown_count; i++)
+        append_declared(def, anchors->columns[i]);
+    for (int i = 0; i < source->outputs.count; i++)
+        append_declared(def, (Column){source->outputs.items[i].name, .type = ""});
+    *out = def;
+    return SQLITE_OK;
 }
 
 /* ---- Sharing definitions --------------------------------------------------------------------- */
@@ -424,12 +445,6 @@ Text stream_def_text(const StreamDef *def) {
     return (Text){shared->text, shared->size};
 }
 
-static int share_zone(SharedDefs *defs, uint64_t owner, StreamDef *def) {
-    TRY(stored_zone_open(&defs->zones, owner, def->scale.zone->name, &def->zone));
-    def->scale.zone = &def->zone->zone;
-    return SQLITE_OK;
-}
-
 static int add_shared(SharedDefs *defs, Text arguments, uint64_t owner, const StreamDef **out,
                       char **error) {
     SharedDef *shared = allocate_zeroed(sizeof *shared + arguments.size + 1);
@@ -439,14 +454,18 @@ static int add_shared(SharedDefs *defs, Text arguments, uint64_t owner, const St
         (SharedDef){.owner = defs, .next = defs->first, .references = 1, .size = arguments.size};
     defs->first = shared;
     put_slice((uint8_t *)shared->text, (Slice){(const uint8_t *)arguments.data, arguments.size});
-    int rc = parse_stream_def(stream_def_text(&shared->def), true, &shared->def, error);
-    if (rc == SQLITE_OK && shared->def.scale.zone)
-        rc = share_zone(defs, owner, &shared->def);
-    if (rc == SQLITE_OK)
-        *out = &shared->def;
-    else
-        stream_def_release(&shared->def);
-    return rc;
+    StreamDef *def = &shared->def;
+    int rc = parse_stream_def(arguments, true, def, error);
+    if (rc == SQLITE_OK && def->scale.zone)
+        rc = stored_zone_open(&defs->zones, owner, def->scale.zone->name, &def->zone);
+    if (rc != SQLITE_OK) {
+        stream_def_release(def);
+        return rc;
+    }
+    if (def->zone)
+        def->scale.zone = &def->zone->zone;
+    *out = def;
+    return SQLITE_OK;
 }
 
 int stream_def_share(SharedDefs *defs, Text arguments, uint64_t owner, const StreamDef **out,

@@ -1,5 +1,5 @@
 /*
-** Cuts SQL text into tokens, and recognizes function calls among them.
+** Cuts SQL text into tokens, finds the function calls among them, and says which mean a built-in.
 **
 ** The rules are SQLite's, except that a number takes the letters after it, so that 10m is one
 ** token. Each "(" records how far away its ")" is. That is all the tree there is: the rest of the
@@ -172,6 +172,19 @@ bool token_is(Tokens tokens, int index, const char *word) {
     return index >= 0 && index < tokens.count && text_is(tokens.items[index].text, word);
 }
 
+bool word_among(Text word, const char *list) {
+    for (size_t size; *list; list += size + (list[size] == ' ')) {
+        size = strcspn(list, " ");
+        if (text_same(word, (Text){list, size}))
+            return true;
+    }
+    return false;
+}
+
+bool token_among(Tokens tokens, int index, const char *list) {
+    return index >= 0 && index < tokens.count && word_among(tokens.items[index].text, list);
+}
+
 bool token_is_name(Tokens tokens, int index) {
     return index >= 0 && index < tokens.count && tokens.items[index].kind <= TOKEN_STRING;
 }
@@ -200,8 +213,7 @@ Text tokens_text(Tokens tokens) {
 /* ---- Function calls -------------------------------------------------------------------------- */
 
 bool call_starts_at(Tokens tokens, int index) {
-    bool is_clause = (token_is(tokens, index, "FILTER") || token_is(tokens, index, "OVER")) &&
-                     token_is(tokens, index - 1, ")");
+    bool is_clause = token_among(tokens, index, "FILTER OVER") && token_is(tokens, index - 1, ")");
     return token_is_name(tokens, index) && tokens.items[index].kind != TOKEN_STRING &&
            token_is(tokens, index + 1, "(") && !is_clause;
 }
@@ -217,7 +229,7 @@ static void parse_arguments(Tokens args, CallSyntax *call) {
     call->arg_count += token_is(call->args, call->args.count - 1, ",");
 }
 
-/* If `keyword (...)` stands at *index, gives what it encloses and moves index_after it. */
+/* If `keyword (...)` stands at *index, gives what it encloses and moves past it. */
 static bool take_clause(Tokens tokens, int *index, const char *keyword, Tokens *inside) {
     if (!token_is(tokens, *index, keyword) || !token_is(tokens, *index + 1, "("))
         return false;
@@ -268,4 +280,22 @@ bool mentions_anchor(Tokens tokens) {
         if (is_anchor_prefix(tokens, i))
             return true;
     return false;
+}
+
+/* ---- Names that an application may take ------------------------------------------------------ */
+
+int builtin_list_add(Bytes *list, Text name) {
+    TRY(bytes_append(list, (Slice){(const uint8_t *)name.data, name.size}));
+    return bytes_append(list, (Slice){(const uint8_t *)" ", 1});
+}
+
+/* This list is closed: a name that was added to it would change views that exist. */
+bool name_is_reserved(Text name) {
+    return word_among(name, "count sum total avg min max arg_min arg_max first last var_samp "
+                            "variance var_pop stddev_samp stddev stddev_pop corr regr_slope "
+                            "median percentile");
+}
+
+bool meaning_is_own(const Meanings *meanings, Text name) {
+    return meanings->builtins && !word_among(name, meanings->builtins) && !name_is_reserved(name);
 }

@@ -22,14 +22,17 @@ static size_t paned_count(const Program *program) {
     return program->question->shape == SHAPE_GRID ? program->plan.bags.count : 0;
 }
 
-static Tracker *paned_tracker(const Summaries *summaries, const Program *program, size_t bag) {
-    return &summaries->trackers[program->plan.bags.count + bag];
+static size_t tracker_count(const Program *program, const Summaries *summaries) {
+    return summaries->trackers ? program->plan.bags.count + paned_count(program) : 0;
+}
+
+static const Term *tracker_term(const Plan *plan, size_t index) {
+    return index < plan->bags.count ? &plan->bags.items[index].term : &PANED_TERM;
 }
 
 static int64_t pane_of(const Program *program, Cells cells, int64_t index) {
     const Grid *grid = &program->question->grid;
-    const Slot *slot =
-        (const Slot *)((const char *)cells_row(cells, index) - offsetof(Slot, cells));
+    const Slot *slot = slot_of(cells_row(cells, index));
     return saturate(grid_start_by(grid, (Wide)slot->at.time - grid->includes_end));
 }
 
@@ -86,26 +89,23 @@ static void splice_sliders(Summaries *summaries, const Plan *plan, int64_t index
 int summaries_inserted(Summaries *summaries, const Program *program, Cells cells, int64_t index) {
     const Plan *plan = &program->plan;
     splice_sliders(summaries, plan, index, 0, 1);
-    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
-        TRY(tracker_inserted(&summaries->trackers[i], &plan->bags.items[i].term, cells, index));
-    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
-        TRY(panes_inserted(paned_tracker(summaries, program, i), &plan->bags.items[i].term, program,
-                           cells, index));
+    for (size_t i = 0; i < tracker_count(program, summaries); i++) {
+        const Term *term = &plan->bags.items[i < plan->bags.count ? i : i - plan->bags.count].term;
+        TRY(i < plan->bags.count
+                ? tracker_inserted(&summaries->trackers[i], term, cells, index)
+                : panes_inserted(&summaries->trackers[i], term, program, cells, index));
+    }
     return SQLITE_OK;
-}
-
-static void splice_panes(Summaries *summaries, const Program *program, int64_t index,
-                         int64_t removed, int64_t added) {
-    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
-        tracker_spliced(paned_tracker(summaries, program, i), &PANED_TERM, index, removed, added);
 }
 
 void summaries_removing(Summaries *summaries, const Program *program, Cells cells, int64_t index) {
     const Plan *plan = &program->plan;
     splice_sliders(summaries, plan, index, 1, 0);
-    splice_panes(summaries, program, index, 1, 0);
-    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
-        tracker_removing(&summaries->trackers[i], &plan->bags.items[i].term, cells, index);
+    for (size_t i = 0; i < tracker_count(program, summaries); i++)
+        if (i < plan->bags.count)
+            tracker_removing(&summaries->trackers[i], tracker_term(plan, i), cells, index);
+        else
+            tracker_spliced(&summaries->trackers[i], &PANED_TERM, index, 1, 0);
 }
 
 void summaries_spliced(Summaries *summaries, const Program *program, int64_t index, int64_t removed,
@@ -114,9 +114,8 @@ void summaries_spliced(Summaries *summaries, const Program *program, int64_t ind
     if (removed == 0 && added == 0)
         return;
     splice_sliders(summaries, plan, index, removed, added);
-    splice_panes(summaries, program, index, removed, added);
-    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
-        tracker_spliced(&summaries->trackers[i], &plan->bags.items[i].term, index, removed, added);
+    for (size_t i = 0; i < tracker_count(program, summaries); i++)
+        tracker_spliced(&summaries->trackers[i], tracker_term(plan, i), index, removed, added);
 }
 
 static size_t sliders_bytes(const Slider *sliders, const Plan *plan) {
@@ -130,10 +129,8 @@ size_t summaries_bytes(const Summaries *summaries, const Program *program) {
     const Plan *plan = &program->plan;
     size_t bytes = summaries->totals.bytes + sliders_bytes(summaries->sliders, plan) +
                    sliders_bytes(summaries->fault_sliders, plan);
-    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
-        bytes += tracker_bytes(&summaries->trackers[i], &plan->bags.items[i].term);
-    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
-        bytes += tracker_bytes(paned_tracker(summaries, program, i), &PANED_TERM);
+    for (size_t i = 0; i < tracker_count(program, summaries); i++)
+        bytes += tracker_bytes(&summaries->trackers[i], tracker_term(plan, i));
     return bytes;
 }
 
@@ -148,10 +145,8 @@ void summaries_clear(Summaries *summaries, const Program *program) {
     for (size_t i = 0; summaries->sliders && i < plan->slider_count; i++)
         summaries->sliders[i].placed = false;
     sliders_free(summaries->fault_sliders, plan);
-    for (size_t i = 0; summaries->trackers && i < plan->bags.count; i++)
-        tracker_free(&summaries->trackers[i], &plan->bags.items[i].term);
-    for (size_t i = 0; summaries->trackers && i < paned_count(program); i++)
-        tracker_free(paned_tracker(summaries, program, i), &PANED_TERM);
+    for (size_t i = 0; i < tracker_count(program, summaries); i++)
+        tracker_free(&summaries->trackers[i], tracker_term(plan, i));
     sqlite3_free(summaries->trackers);
     *summaries = (Summaries){.sliders = summaries->sliders};
 }
@@ -263,7 +258,7 @@ static int answer_from_bag(Program *program, Summaries *summaries, const Call *c
         return SQLITE_NOMEM;
     Tracker *tracker = &summaries->trackers[call->tracker];
     if (panes_can_answer(program, call, tracker, span)) {
-        Tracker *panes = paned_tracker(summaries, program, (size_t)call->tracker);
+        Tracker *panes = tracker + program->plan.bags.count;
         if (panes->high <= span.high)
             return answer_from_panes(program, panes, &call->term, span, out, error);
     }
@@ -320,14 +315,10 @@ static int answer_other_calls(Program *program, Summaries *summaries, size_t ind
     return SQLITE_OK;
 }
 
-/* It sees what the shared statement did, and the outputs that have been collected so far. */
+/* It sees the anchor, the calls' answers, and the outputs that have been collected so far. */
 static int evaluate_alone(Program *program, Expression *alone, Value *out, Value *raised,
                           char **error) {
-    Feed *feed = &alone->feed;
-    feed->anchor = program->outer_feed.anchor;
-    feed->calls = program->outer_feed.calls;
-    feed->outputs = program->values;
-    TRY(run_single(program, feed, alone->statement, feed->anchor, raised, error));
+    TRY(run_expression(program, alone, program->feed.anchor, raised, error));
     *out = (Value){0};
     return raised->type == VALUE_ERROR ? SQLITE_OK : run_column(alone->statement, 0, out);
 }
@@ -342,7 +333,7 @@ static int collect_outputs(Program *program, const Value *answers, Value *raised
         else if (plan->outputs[i].alone)
             TRY(evaluate_alone(program, plan->outputs[i].alone, value, raised, error));
         else
-            TRY(run_column(plan->outer, column++, value));
+            TRY(run_column(plan->outer->statement, column++, value));
         bytes += value->size;
     }
     if (bytes > MAX_ROW_BYTES)
@@ -357,11 +348,11 @@ int program_finish(Program *program, Summaries *summaries, size_t index, const S
     Value raised = {0}, *answers = program->answers + index * plan->calls.count;
     if (program->scratch.used)
         arena_clear(&program->scratch);
-    program->feed.anchor = program->outer_feed.anchor = anchor->cells;
-    program->outer_feed.calls = answers;
+    program->feed.anchor = anchor->cells;
+    program->feed.calls = answers;
     TRY(answer_other_calls(program, summaries, index, answers, &raised, error));
-    if (plan->outer && raised.type != VALUE_ERROR)
-        TRY(run_single(program, &program->outer_feed, plan->outer, anchor->cells, &raised, error));
+    if (plan->outer->statement && raised.type != VALUE_ERROR)
+        TRY(run_expression(program, plan->outer, anchor->cells, &raised, error));
     if (raised.type != VALUE_ERROR)
         TRY(collect_outputs(program, answers, &raised, error));
     Value met = value_integer(1);

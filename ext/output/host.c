@@ -1,8 +1,8 @@
 /*
 ** The C API for hooks: aggregates that the application registers on a connection.
 **
-** A mergeable hook becomes a monoid. A range hook reads its rows through a cursor, which scan.c
-** supplies. Hooks are kept on the connection's Host, the latest first, and last until it closes.
+** A mergeable hook becomes a monoid. A range hook reads its rows through a cursor, which is in
+** scan.c. Hooks are kept on the connection's Host, the latest first, and last until it closes.
 */
 #include "output/internal.h"
 
@@ -57,10 +57,6 @@ static void hook_merge(const Term *term, void *state, const void *later) {
 
 DEFINE_MONOID(HOOK_MONOID, 0, hook_add, hook_merge);
 
-static bool hook_has_failed(const rangeover_result *result) {
-    return result->rc != SQLITE_OK || result->value.type == VALUE_ERROR;
-}
-
 static void set_hook_result(rangeover_result *result, Value value) {
     if (!result || hook_has_failed(result))
         return;
@@ -102,28 +98,6 @@ void rangeover_result_value(rangeover_result *result, const rangeover_value *val
         rangeover_result_error(result, "the hook's result is not a valid value");
 }
 
-int rangeover_next(rangeover_cursor *cursor, const rangeover_row **row) {
-    if (!cursor || !row)
-        return SQLITE_MISUSE;
-    *row = NULL;
-    rangeover_result *result = cursor->result;
-    if (cursor->done) {
-        rangeover_result_error(result, "a range can be read only once: there is no second pass");
-        return SQLITE_MISUSE;
-    }
-    Value args[MAX_ARGS];
-    if (!hook_has_failed(result) && cursor->step(cursor, args)) {
-        hook_export(args, cursor->row.arg_count, cursor->args);
-        cursor->row.args = cursor->args;
-        *row = &cursor->row;
-        return SQLITE_ROW;
-    }
-    cursor->done = true;
-    if (!hook_has_failed(result))
-        return SQLITE_DONE;
-    return result->rc != SQLITE_OK ? result->rc : SQLITE_ERROR;
-}
-
 /* ---- Registering them ------------------------------------------------------------------------ */
 
 enum { MAX_HOOK_STATE_BYTES = 65536 };
@@ -162,7 +136,6 @@ void host_close(Host *host) {
         next = hook->next;
         if (hook->destroy)
             hook->destroy(hook->user_data);
-        sqlite3_free(hook->name);
         sqlite3_free(hook);
     }
     array_free(&host->feeds);
@@ -191,15 +164,11 @@ static int add_hook(sqlite3 *db, const char *name, const Hook *fields) {
         fields->arg_count > RANGEOVER_MAX_ARGS ||
         (fields->flags & ~(SQLITE_INNOCUOUS | SQLITE_DIRECTONLY)))
         return SQLITE_MISUSE;
-    Hook *hook = sqlite3_malloc64(sizeof *hook);
-    char *copy = copy_text(name, strlen(name));
-    if (!hook || !copy) {
-        sqlite3_free(hook);
-        sqlite3_free(copy);
+    Hook *hook = sqlite3_malloc64(sizeof *hook + strlen(name) + 1);
+    if (!hook)
         return SQLITE_NOMEM;
-    }
     *hook = *fields;
-    hook->name = copy;
+    memcpy(hook->name, name, strlen(name) + 1);
     sqlite3_mutex_enter(sqlite3_db_mutex(db));
     hook->next = host->hooks;
     host->hooks = hook;

@@ -1,14 +1,13 @@
 /*
 ** What the files of output/ share.
 **
-** Compiling goes from names.c through translate.c and call.c to compile.c, which has plan.c
-** complete the plan. Running goes from scan.c through slot.c to evaluate.c.
+** To compile, compile.c has translate.c rewrite each expression, and that asks names.c what each
+** call means. To run, slot.c reduces the rows and evaluate.c answers for the anchors, and both
+** have scan.c run the statements.
 */
 #pragma once
 
 #include "output/output.h"
-
-#include <rangeover.h>
 
 /* ---- Hooks ----------------------------------------------------------------------------------- */
 
@@ -24,25 +23,21 @@ struct rangeover_result {
     int rc; /* a failure that ends the statement */
 };
 
-struct rangeover_cursor {
-    /* Fills in the next row's time, rowid and values; or raises, or says that there is none. */
-    bool (*step)(rangeover_cursor *cursor, Value *args);
-    rangeover_result *result;
-    bool done;
-    rangeover_row row;
-    rangeover_value args[RANGEOVER_MAX_ARGS];
-};
+static inline bool hook_has_failed(const rangeover_result *result) {
+    return result->rc != SQLITE_OK || result->value.type == VALUE_ERROR;
+}
 
 /* Converts values for a callback. */
 void hook_export(const Value *values, int count, rangeover_value *out);
 
 /* ---- Feeds ----------------------------------------------------------------------------------- */
 
-/* Makes sure that there is a table with these column definitions, and names it in `feed->table`. */
-int feed_register(Feed *feed, Host *host, const char *columns);
+/* Makes sure that there is a table with the feed's columns, and names it in `feed->table`. */
+int feed_register(Feed *feed, Host *host);
 
-/* A statement reads the table as `FROM table(?1)`, and has the feed bound to that parameter. */
-int feed_bind(Feed *feed, sqlite3_stmt *statement);
+/* A statement reads the table as `FROM table(?1)`, with the feed bound as a pointer of this type.
+ */
+#define FEED_POINTER_TYPE "rangeover-feed"
 
 /* ---- Plans ----------------------------------------------------------------------------------- */
 
@@ -60,11 +55,6 @@ static inline bool call_is_batched(const Call *call) {
     return call->kind == CALL_ROWS || (call->kind == CALL_MONOID && call->builtin);
 }
 
-/* Only a slider merges partial states, and so adds up the same numbers in more than one order. */
-static inline bool call_is_inexact(const Call *call) {
-    return call->kind == CALL_MONOID && (call->hook || call->numeric_for);
-}
-
 /* A percentage is the one parameter that may depend on the anchor. */
 static inline bool call_takes_percent(const Call *call) {
     return call->builtin && call->builtin->parameter == PARAMETER_PERCENT;
@@ -76,14 +66,8 @@ static inline bool is_percent(double percent) {
     return percent >= 0 && percent <= 100;
 }
 
-/* True if the terms always have the same state, wherever it lies. */
-bool terms_equal(const Term *a, const Term *b);
-
-/* Finds a term like this one in the layout, or adds it with a state of this size. */
-int layout_share(Layout *layout, const Term *term, size_t size, const Term **out);
-
-/* Works out what follows from the cells and the calls: the ranges' errors and partials. */
-int plan_complete(Plan *plan, const Question *question);
+/* Gives the term the place of an equal one in the layout, or adds it with a state of this size. */
+int layout_share(Layout *layout, Term *term, size_t size);
 
 /* ---- Slots ----------------------------------------------------------------------------------- */
 
@@ -113,12 +97,13 @@ static inline const Span *spans_of(const Program *program, int range) {
 /* Makes *out a VALUE_ERROR. */
 int raise_value(Program *program, Value *out, const char *format, ...);
 
-/* Steps a statement. If it gives no row it is reset, and *raised is set if it raised. */
-int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised, char **error);
-
 /* Steps a statement over one row of its feed. Unless it raised, its columns can then be read. */
 int run_single(Program *program, Feed *feed, sqlite3_stmt *statement, const Value *row,
                Value *raised, char **error);
+
+/* The same for an expression, on the cells of the row or the anchor that it is about. */
+int run_expression(Program *program, Expression *expression, const Value *cells, Value *raised,
+                   char **error);
 
 int run_column(sqlite3_stmt *statement, int column, Value *out);
 
@@ -140,52 +125,45 @@ static inline Value run_finish_held(const Program *program, const Call *call, vo
 /* Answers a call for one anchor of the batch, by reading every row of its span. */
 int scan_call(Program *program, const Call *call, size_t index, Value *out, char **error);
 
-/* The value that such a call takes from `program->member`. Reset `call->rows` after using it. */
-int scan_held(Program *program, const Call *call, const Slot *anchor, Value *out, char **error);
+/* The arguments that one of such a call's statements takes from one row. They are in the scratch.
+ */
+int scan_row(Program *program, const Call *call, sqlite3_stmt *statement, const Value *row,
+             Value *args, Value *raised, char **error);
 
 /* ---- Compiling ------------------------------------------------------------------------------- */
 
-/* One of the connection's SQL functions. */
+/* The connection's SQL functions. They are listed when first needed. */
 typedef struct {
-    const char *name;
-    int arg_count; /* negative for any */
-    int flags;
-    bool aggregate, builtin;
-} Function;
-
-/* All zero, apart from `db`, is a list that will be read when first needed. */
-typedef struct {
-    sqlite3 *db;
-    ARRAY(Function) list;
+    Host *host;
+    char **error;
+    ARRAY(struct Function) list;
     Arena names;
-    bool loaded;
 } Functions;
 
 void functions_free(Functions *functions);
 
 typedef enum { CLAUSE_OUTPUT, CLAUSE_WHERE, CLAUSE_HAVING } Clause;
 
-/* A feed's table while its columns are collected, and the cells that bare names there read. */
+/* What the bare names in an expression mean, and the feed that gets a column for each. */
 typedef struct {
     Feed *feed;
     CellList *cells;
-    sqlite3_str *columns; /* their definitions */
-    ARRAY(const char *) names;
     Clause clause;
     int output_count; /* names may also mean so many of the first outputs */
-} FeedBuilder;
+} NameScope;
 
 typedef struct {
-    Program *program;
+    Host *host;
+    const Question *question; /* NULL for a constant */
     Plan *plan;
-    Meanings meanings;
     Functions functions;
-    FeedBuilder inner, outer; /* for expressions inside aggregate calls, and outside them */
+    NameScope inner, outer; /* inside aggregate calls, and outside them */
+    int64_t floor;          /* of the output that is being translated, or INT64_MIN */
     char **error;
 
     /* These are set as an expression is translated. Clear one first, to learn it of that one. */
-    bool foreign; /* it uses something other than SQLite's own deterministic functions */
-    bool varies;  /* it may give another value for the same rows */
+    bool foreign;  /* it uses something other than SQLite's own deterministic functions */
+    bool unstable; /* see program_output_is_unstable() */
 } Compiler;
 
 /* Where an expression stands. */
@@ -196,52 +174,37 @@ typedef enum {
     SCOPE_CONSTANT, /* no columns */
 } Scope;
 
-/*
-** Writes the tokens from *index on as SQL over a feed, refusing what an output may not do. If it
-** finds an aggregate call, it stops with *index at that call.
-*/
-int translate_to_aggregate(Compiler *compiler, Tokens tokens, int *index, Scope scope,
-                           sqlite3_str *sql, CallSyntax *syntax, bool *found);
+/* What answers a call. With neither a built-in nor a hook, it is a function of SQLite's. */
+typedef struct {
+    CallSyntax syntax;
+    bool aggregate;
+    const Builtin *builtin;
+    const Hook *hook;
+} Callee;
 
-/* Writes a whole expression, in which no aggregate may stand. */
-int translate(Compiler *compiler, Tokens tokens, Scope scope, sqlite3_str *sql);
+/* Reads the call that starts at the index, and checks that it is allowed. */
+int callee_find(Compiler *compiler, Tokens tokens, int index, Callee *out);
 
-/* Writes what reads the answer of one of the plan's calls. */
-int translate_answer(Compiler *compiler, int call, sqlite3_str *sql);
+/* Checks a call of one of SQLite's functions, and says whether that is an aggregate. */
+int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggregate);
 
-/* True if they differ at most in the case of their words. */
-bool tokens_equal(Tokens a, Tokens b);
+/* Checks a token of an expression. Some operators and keywords call the function of their name. */
+int token_check(Compiler *compiler, Tokens tokens, int index);
 
-/* Moves the text into the plan's arena, and frees `sql`. Passes on a failure in `rc`. */
-int compiler_keep(Compiler *compiler, sqlite3_str *sql, int rc, const char **out);
+/* Gives an expression as SQL in parentheses, and adds its cells and calls to the plan. */
+int translate(Compiler *compiler, Tokens tokens, Scope scope, const char **out);
+
+/* Plans an expression that is nothing but an aggregate call. For any other, *call is -1. */
+int translate_whole_call(Compiler *compiler, Tokens expression, int *call);
+
+/* Formats text in the plan's arena. */
+int compiler_format(Compiler *compiler, const char **out, const char *format, ...);
 
 /* Prepares the SELECT of an expression that uses no row. */
 int compiler_constant(Compiler *compiler, Tokens expression, sqlite3_stmt **out);
 
-/* The column that this token names in the records of these cells, or NO_COLUMN. */
-int cells_column(const CellList *cells, const Token *token);
-
-/* The output, among the first `count`, that this token names; or -1. */
-int output_named(const Question *question, int count, const Token *token);
+/* True if a name in the output may mean an earlier one, as no column has it. */
+bool uses_earlier_output(const Compiler *compiler, int index);
 
 /* Finds or adds a cell like this one. */
 int cells_share(CellList *cells, Cell cell, int *index);
-
-/* Checks that the call is allowed, and says whether it is of an aggregate. */
-int call_check(Compiler *compiler, const CallSyntax *syntax, bool *aggregate);
-
-/* The same for a call of one of SQLite's functions. */
-int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggregate);
-
-/* What answers a call, or NULL. A built-in goes before a hook, and a hook before a function. */
-const Builtin *call_builtin(const Compiler *compiler, const CallSyntax *syntax);
-const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax);
-
-/* True for lag() and lead(). */
-bool call_reads_neighbour(const Compiler *compiler, const CallSyntax *syntax);
-
-/* Checks a token that is no call. Some operators and keywords call the function of their name. */
-int operator_check(Compiler *compiler, Tokens tokens, int index);
-
-/* Finds or adds an aggregate call. */
-int call_add(Compiler *compiler, const CallSyntax *syntax, int *index);

@@ -1,6 +1,6 @@
 /*
 ** Decides what the name in a call means: a built-in, a hook, or one of the connection's SQL
-** functions; and whether a stored definition may call it.
+** functions; and whether a stored definition may have that call, and each of its other tokens.
 **
 ** A view records which of its names meant a built-in when it was made (see Meanings), so neither a
 ** later release nor a function that is registered later changes its results.
@@ -17,6 +17,13 @@ enum { ANY_ARGS = -1 };
 /* The columns of PRAGMA function_list. */
 enum { LISTED_NAME, LISTED_BUILTIN, LISTED_TYPE, LISTED_ENCODING, LISTED_ARGS, LISTED_FLAGS };
 
+typedef struct Function {
+    const char *name;
+    int arg_count; /* negative for any */
+    int flags;
+    bool aggregate, builtin;
+} Function;
+
 static int add_function(Functions *functions, sqlite3_stmt *row) {
     const char *name, *type;
     TRY(sql_text(row, LISTED_NAME, &name));
@@ -29,30 +36,29 @@ static int add_function(Functions *functions, sqlite3_stmt *row) {
     return function.name ? array_push(&functions->list, function) : SQLITE_NOMEM;
 }
 
-static int load_functions(Functions *functions, char **error) {
-    if (functions->loaded)
+static int load_functions(Functions *functions) {
+    if (functions->list.count)
         return SQLITE_OK;
     sqlite3_stmt *statement = NULL;
+    char **error = functions->error;
     bool row = true;
-    int rc = sql_prepare(functions->db, &statement, error, "PRAGMA function_list");
+    int rc = sql_prepare(functions->host->db, &statement, error, "PRAGMA function_list");
     while (rc == SQLITE_OK && (rc = sql_step(statement, &row, error)) == SQLITE_OK && row)
         rc = add_function(functions, statement);
     sqlite3_finalize(statement);
-    TRY(rc);
-    if (functions->list.count == 0)
+    if (rc == SQLITE_OK && functions->list.count == 0)
         return fail(error, SQLITE_ERROR, "calls cannot be checked without PRAGMA function_list");
-    functions->loaded = true;
-    return SQLITE_OK;
+    return rc;
 }
 
 /* Fails unless an ordinary view could call a function with these flags. */
-static int function_check_flags(sqlite3 *db, const char *name, int flags, char **error) {
+static int function_check_flags(const Functions *functions, const char *name, int flags) {
     int trusted = 0;
-    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, -1, &trusted);
+    sqlite3_db_config(functions->host->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, -1, &trusted);
     if (flags & SQLITE_DIRECTONLY)
-        return fail(error, SQLITE_ERROR, "unsafe use of %s(): it is direct-only", name);
+        return fail(functions->error, SQLITE_ERROR, "unsafe use of %s(): it is direct-only", name);
     if (!trusted && !(flags & SQLITE_INNOCUOUS))
-        return fail(error, SQLITE_ERROR,
+        return fail(functions->error, SQLITE_ERROR,
                     "unsafe use of %s(): it is not innocuous, and trusted_schema is off", name);
     return SQLITE_OK;
 }
@@ -66,20 +72,20 @@ static int function_rank(const Function *function, Text name, int arg_count) {
 }
 
 /*
-** Fails unless an ordinary view could make this call. *out is NULL if there is no such function,
-** which SQLite will say itself when the call is prepared.
+** Finds the function that SQLite would call, or NULL. With `check`, it fails unless an ordinary
+*view
+** could make the call. A setting can reverse the preference, so every candidate has to pass.
 */
-static int functions_check(Functions *functions, Text name, int arg_count, const Function **out,
-                           char **error) {
-    TRY(load_functions(functions, error));
+static int functions_find(Functions *functions, Text name, int arg_count, bool check,
+                          const Function **out) {
+    TRY(load_functions(functions));
     int best = 0;
     *out = NULL;
     for (size_t i = 0; i < functions->list.count; i++) {
         const Function *function = &functions->list.items[i];
         int rank = function_rank(function, name, arg_count);
-        /* A setting can reverse the preference, so every candidate has to pass. */
-        if (rank > 0)
-            TRY(function_check_flags(functions->db, function->name, function->flags, error));
+        if (rank > 0 && check)
+            TRY(function_check_flags(functions, function->name, function->flags));
         if (rank > best) {
             best = rank;
             *out = function;
@@ -88,22 +94,9 @@ static int functions_check(Functions *functions, Text name, int arg_count, const
     return SQLITE_OK;
 }
 
-/* Says whether the application has registered a function that could take this call. */
-static int functions_has_own(Functions *functions, Text name, int arg_count, bool *out,
-                             char **error) {
-    TRY(load_functions(functions, error));
-    *out = false;
-    for (size_t i = 0; i < functions->list.count; i++) {
-        const Function *function = &functions->list.items[i];
-        *out |= !function->builtin && function_rank(function, name, arg_count) > 0;
-    }
-    return SQLITE_OK;
-}
-
 void functions_free(Functions *functions) {
     array_free(&functions->list);
     arena_free(&functions->names);
-    functions->loaded = false;
 }
 
 /* ---- One call -------------------------------------------------------------------------------- */
@@ -113,44 +106,39 @@ void functions_free(Functions *functions) {
 ** asked of a row whenever that is read, so it must always give the same answer.
 */
 static int note_function(Compiler *compiler, const Function *function, bool varies) {
-    if (!function)
-        return SQLITE_OK;
     varies |= !(function->flags & SQLITE_DETERMINISTIC);
-    if (varies && compiler->outer.clause == CLAUSE_WHERE && !compiler->program->question->stored)
+    if (varies && compiler->outer.clause == CLAUSE_WHERE && !compiler->question->stored)
         return fail(compiler->error, SQLITE_ERROR,
                     "%s() is not deterministic here, so it could pick other rows another time",
                     function->name);
-    compiler->varies |= varies;
-    compiler->plan->varies |= varies;
+    compiler->unstable |= varies;
     compiler->foreign |= varies || !function->builtin;
     return SQLITE_OK;
 }
 
-const Hook *call_hook(const Compiler *compiler, const CallSyntax *syntax) {
-    return hook_find(compiler->program->host->hooks, syntax->name, syntax->arg_count);
-}
-
 /* SQLite calls its date functions deterministic, though some calls read the clock or the zone. */
 static bool reads_clock_or_zone(const CallSyntax *syntax) {
-    static const char *const DATE_FUNCTIONS[] = {"date",      "time",     "datetime", "julianday",
-                                                 "unixepoch", "strftime", "timediff"};
-    bool is_date = false, reads = text_is(syntax->name, "strftime") && syntax->arg_count == 1;
-    for (size_t i = 0; i < COUNT_OF(DATE_FUNCTIONS); i++)
-        is_date |= text_is(syntax->name, DATE_FUNCTIONS[i]);
-    for (int i = 0; is_date && i < syntax->args.count; i++)
-        reads |= token_is(syntax->args, i, "'localtime'") || token_is(syntax->args, i, "'utc'") ||
-                 token_is(syntax->args, i, "'now'");
-    return reads;
+    if (!word_among(syntax->name, "date time datetime julianday unixepoch strftime timediff"))
+        return false;
+    for (int i = 0; i < syntax->args.count; i++)
+        if (token_among(syntax->args, i, "'localtime' 'utc' 'now'"))
+            return true;
+    return text_is(syntax->name, "strftime") && syntax->arg_count == 1;
+}
+
+/* No aggregate can stand in a constant, so every name there that can be is the application's. */
+static bool is_left_to_application(const Compiler *compiler, Text name) {
+    return meaning_is_own(compiler->question ? &compiler->question->meanings : &(Meanings){""},
+                          name);
 }
 
 /* SQLite has no function for the call. Says why a built-in or a hook of that name does not fit. */
 static int check_near_miss(Compiler *compiler, const CallSyntax *syntax) {
-    bool builtin =
-        builtin_named(syntax->name) && !meaning_is_own(&compiler->meanings, syntax->name);
+    bool builtin = builtin_named(syntax->name) && !is_left_to_application(compiler, syntax->name);
     if (builtin && (syntax->distinct || syntax->ordered))
         return fail(compiler->error, SQLITE_ERROR, "%s() does not take %s", syntax->name.data,
                     syntax->distinct ? "DISTINCT" : "ORDER BY");
-    if (builtin || hook_find(compiler->program->host->hooks, syntax->name, ANY_ARGS))
+    if (builtin || hook_find(compiler->host->hooks, syntax->name, ANY_ARGS))
         return fail(compiler->error, SQLITE_ERROR, "wrong number of arguments to function %s()",
                     syntax->name.data);
     if (syntax->has_over)
@@ -161,8 +149,7 @@ static int check_near_miss(Compiler *compiler, const CallSyntax *syntax) {
 
 int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggregate) {
     const Function *function;
-    TRY(functions_check(&compiler->functions, syntax->name, syntax->arg_count, &function,
-                        compiler->error));
+    TRY(functions_find(&compiler->functions, syntax->name, syntax->arg_count, true, &function));
     *aggregate = function && function->aggregate;
     if (!function)
         return check_near_miss(compiler, syntax);
@@ -176,101 +163,124 @@ int call_check_function(Compiler *compiler, const CallSyntax *syntax, bool *aggr
     return note_function(compiler, function, takes_nothing || reads_clock_or_zone(syntax));
 }
 
-bool call_reads_neighbour(const Compiler *compiler, const CallSyntax *syntax) {
-    const Question *question = compiler->program->question;
-    return question && question_reads_neighbour(question, syntax);
-}
-
-/* lag and lead have a range of one row, whose value last() gives. */
-const Builtin *call_builtin(const Compiler *compiler, const CallSyntax *syntax) {
-    if (call_reads_neighbour(compiler, syntax))
-        return builtin_find(text_of("last"), 1, false);
-    if (syntax->ordered || meaning_is_own(&compiler->meanings, syntax->name))
-        return NULL;
-    return builtin_find(syntax->name, syntax->arg_count, syntax->distinct);
-}
-
-int call_check(Compiler *compiler, const CallSyntax *syntax, bool *aggregate) {
-    const Hook *hook = call_hook(compiler, syntax);
-    *aggregate = true;
-    if (call_builtin(compiler, syntax))
+/* A built-in goes before a hook, and a hook before a function. */
+int callee_find(Compiler *compiler, Tokens tokens, int index, Callee *out) {
+    CallSyntax *syntax = &out->syntax;
+    *out = (Callee){.aggregate = true};
+    TRY(call_parse(tokens, index, syntax, compiler->error));
+    if (compiler->question && question_reads_neighbour(compiler->question, syntax)) {
+        /* The number of rows is part of its range, which is one row. */
+        out->builtin = builtin_find(text_of("last"), 1, false);
+        syntax->arg_count = 1;
+    } else if (!syntax->ordered && !is_left_to_application(compiler, syntax->name)) {
+        out->builtin = builtin_find(syntax->name, syntax->arg_count, syntax->distinct);
+    }
+    if (out->builtin)
         return SQLITE_OK;
-    if (!hook && syntax->distinct && syntax->arg_count > 1 && text_is(syntax->name, "count"))
-        return fail(
-            compiler->error, SQLITE_ERROR,
-            "count(DISTINCT ...) takes one argument; write count(DISTINCT json_array(%.*s))",
-            TEXT_ARGS(tokens_text(syntax->args)));
-    if (!hook)
-        return call_check_function(compiler, syntax, aggregate);
+    out->hook = hook_find(compiler->host->hooks, syntax->name, syntax->arg_count);
+    if (!out->hook && syntax->distinct && syntax->arg_count > 1 && text_is(syntax->name, "count"))
+        return fail(compiler->error, SQLITE_ERROR,
+                    "count(DISTINCT ...) takes one argument; "
+                    "write count(DISTINCT json_array(%.*s))",
+                    TEXT_ARGS(tokens_text(syntax->args)));
+    if (!out->hook)
+        return call_check_function(compiler, syntax, &out->aggregate);
     if (syntax->distinct || syntax->ordered || syntax->arg_count > MAX_ARGS)
         return fail(compiler->error, SQLITE_ERROR,
                     "%s() takes at most %d arguments, and neither DISTINCT nor ORDER BY",
-                    hook->name, MAX_ARGS);
-    return function_check_flags(compiler->program->host->db, hook->name, hook->flags,
-                                compiler->error);
+                    out->hook->name, MAX_ARGS);
+    return function_check_flags(&compiler->functions, out->hook->name, out->hook->flags);
 }
 
-int operator_check(Compiler *compiler, Tokens tokens, int index) {
-    static const char *const CALLERS[] = {"like",         "glob",         "regexp",
-                                          "match",        "->",           "->>",
-                                          "current_date", "current_time", "current_timestamp"};
-    for (size_t i = 0; i < COUNT_OF(CALLERS); i++) {
-        if (!token_is(tokens, index, CALLERS[i]))
-            continue;
-        const Function *function;
-        TRY(functions_check(&compiler->functions, text_of(CALLERS[i]), ANY_ARGS, &function,
-                            compiler->error));
-        TRY(note_function(compiler, function, false));
-    }
-    Collation collation;
+/* ---- Other tokens ---------------------------------------------------------------------------- */
+
+static int check_operator(Compiler *compiler, Tokens tokens, int index) {
+    Text name = tokens.items[index].value;
+    const Function *function = NULL;
+    if (token_among(tokens, index,
+                    "like glob regexp match -> ->> current_date current_time current_timestamp"))
+        TRY(functions_find(&compiler->functions, name, ANY_ARGS, true, &function));
     if (token_is(tokens, index - 1, "COLLATE"))
-        compiler->foreign |= !collation_find(tokens.items[index].value, &collation);
-    return SQLITE_OK;
+        compiler->foreign |= !collation_find(name, &(Collation){0});
+    return function ? note_function(compiler, function, false) : SQLITE_OK;
+}
+
+/* SQLite would end a token such as 0x1like early, and so see an operator that we did not. */
+static bool is_number_token(Text text) {
+    Value number;
+    if (text.size < 3 || lower(text.data[1]) != 'x')
+        return number_parse(text, &number);
+    return strspn(text.data + 2, "0123456789abcdefABCDEF") == text.size - 2;
+}
+
+int token_check(Compiler *compiler, Tokens tokens, int index) {
+    const Token *token = &tokens.items[index];
+    const char *refused = NULL;
+    if (token_among(tokens, index, "SELECT VALUES") ||
+        (token_is(tokens, index, "IN") && !token_is(tokens, index + 1, "(")))
+        refused = "a subquery";
+    else if (token_is(tokens, index, "OVER") && token_is(tokens, index - 1, ")"))
+        refused = "OVER, other than after an aggregate call";
+    else if (token_among(tokens, index, "? : @ $ #"))
+        refused = "a parameter";
+    else if (token_is(tokens, index, ";"))
+        refused = "a semicolon";
+    if (refused)
+        return fail(compiler->error, SQLITE_ERROR, "an expression here cannot have %s", refused);
+    if (token_is(tokens, index + 1, "."))
+        return fail(compiler->error, SQLITE_ERROR,
+                    "no such column: %s.%s; only anchor. can qualify a name", token->value.data,
+                    token_is_name(tokens, index + 2) ? tokens.items[index + 2].value.data : "");
+    if (token->kind == TOKEN_NUMBER && !is_number_token(token->value))
+        return fail(compiler->error, SQLITE_ERROR, "unrecognized token: %s", token->value.data);
+    return check_operator(compiler, tokens, index);
 }
 
 /* ---- The names that a new definition records ------------------------------------------------- */
 
 /* The application takes a name if it has a function or a hook that fits any call by that name. */
-static int is_taken(Host *host, Functions *functions, const Outputs *outputs, Text name, bool *out,
-                    char **error) {
+static int is_taken(Functions *functions, const Outputs *outputs, Text name, bool *out) {
+    const Host *host = functions->host;
     *out = false;
     for (int i = 0; i < outputs->expression_count; i++) {
         Tokens tokens = outputs->items[i].expression;
         for (int at = 0; at < tokens.count && !*out; at++) {
             CallSyntax call;
-            if (!call_starts_at(tokens, at) || !text_is(tokens.items[at].value, name.data))
+            const Function *function = NULL;
+            if (!call_starts_at(tokens, at) || !text_same(tokens.items[at].value, name))
                 continue;
-            TRY(call_parse(tokens, at, &call, error));
+            TRY(call_parse(tokens, at, &call, functions->error));
             *out = hook_find(host->hooks, name, call.arg_count) != NULL;
             if (!*out && !(host->has_merge && text_is(name, MERGE_FUNCTION)))
-                TRY(functions_has_own(functions, name, call.arg_count, out, error));
+                TRY(functions_find(functions, name, call.arg_count, false, &function));
+            *out |= function && !function->builtin;
         }
     }
     return SQLITE_OK;
 }
 
-static int list_builtins(Host *host, Functions *functions, const Outputs *outputs, Tokens tokens,
-                         Bytes *list, char **error) {
-    for (int at = 0; at < tokens.count; at++) {
-        Text name = tokens.items[at].value;
-        bool taken;
-        if (!call_starts_at(tokens, at) || name_is_reserved(name) ||
-            !(builtin_named(name) || call_is_neighbour(&(CallSyntax){.name = name})))
-            continue;
-        TRY(is_taken(host, functions, outputs, name, &taken, error));
-        if (!taken)
-            TRY(builtin_list_add(list, name));
+static int list_builtins(Functions *functions, const Outputs *outputs, Bytes *list) {
+    for (int i = 0; i < outputs->expression_count; i++) {
+        Tokens tokens = outputs->items[i].expression;
+        for (int at = 0; at < tokens.count; at++) {
+            Text name = tokens.items[at].value;
+            bool taken;
+            if (!call_starts_at(tokens, at) || name_is_reserved(name) ||
+                !(builtin_named(name) || name_is_neighbour(name)))
+                continue;
+            TRY(is_taken(functions, outputs, name, &taken));
+            if (!taken)
+                TRY(builtin_list_add(list, name));
+        }
     }
     return SQLITE_OK;
 }
 
 int meanings_find(Host *host, const Outputs *outputs, Arena *arena, Meanings *out, char **error) {
-    Functions functions = {.db = host->db};
+    Functions functions = {.host = host, .error = error};
     Bytes list = {0};
-    int rc = SQLITE_OK;
-    for (int i = 0; rc == SQLITE_OK && i < outputs->expression_count; i++)
-        rc = list_builtins(host, &functions, outputs, outputs->items[i].expression, &list, error);
-    out->builtins = arena_text(arena, list.count ? (const char *)list.items : "", list.count);
+    int rc = list_builtins(&functions, outputs, &list);
+    out->builtins = arena_text(arena, (const char *)list.items, list.count);
     array_free(&list);
     functions_free(&functions);
     return rc == SQLITE_OK && !out->builtins ? SQLITE_NOMEM : rc;

@@ -28,13 +28,13 @@
 /* An aggregate that the application registered through the C API. */
 typedef struct Hook {
     struct Hook *next;
-    char *name;
     int arg_count, flags;
     void *user_data;
     void (*destroy)(void *user_data);
     /* One or the other has its callbacks set. */
     rangeover_range_aggregate range;
     rangeover_mergeable_aggregate mergeable;
+    char name[];
 } Hook;
 
 /* What outputs need from one connection. */
@@ -63,10 +63,15 @@ void host_renew_feeds(Host *host);
 
 /* ---- Inside a program ------------------------------------------------------------------------ */
 
-/* Where one of a feed's columns comes from. */
+typedef enum { FROM_ROW, FROM_ANCHOR, FROM_CALL, FROM_OUTPUT } FeedSource;
+
+/* One of a feed's columns: where it comes from, and how it is declared. */
 typedef struct {
-    enum { FROM_ROW, FROM_ANCHOR, FROM_CALL, FROM_OUTPUT } from;
+    FeedSource from;
     int index;
+    const char *name;
+    const Column *like;
+    const TimeCollation *collation; /* or NULL, for that of `like` */
 } FeedColumn;
 
 /* Shows cells to SQLite as the rows of a virtual table. */
@@ -172,7 +177,7 @@ typedef struct {
 
 enum { NO_HOLD = -1 };
 
-/* An expression with a feed and a statement of its own, as names mean other things in it. */
+/* A statement on one anchor or row. Each has its own feed, as names mean other things in each. */
 typedef struct Expression {
     struct Expression *next;
     Feed feed;
@@ -202,21 +207,20 @@ typedef struct {
     ARRAY(Hold) holds;
     double second; /* how many _time steps make one */
 
-    Layout partial; /* the terms of all the ranges that use partials */
+    Layout partial;     /* the terms of all the ranges that use partials */
+    ARRAY(size_t) kept; /* the offsets of the Values in their states */
     uint64_t partial_name;
 
     OutputPlan *outputs;
-    bool direct; /* the outputs are the calls, in order, and each is answered in a batch */
-    bool varies; /* the same rows may not give the same outputs again */
-
     Expression *expressions; /* all that there are */
+    Expression *outer;       /* the outputs that are neither a call nor alone, if any */
     OutputPlan having;       /* `alone` is NULL if there is none */
     Expression *where;       /* or NULL */
     CellList tested;         /* the cells that WHERE reads */
     bool where_is_foreign;   /* as for a cell. It may re-enter the library. */
 
-    sqlite3_stmt *inputs; /* the computed cells */
-    sqlite3_stmt *outer;  /* the outputs that are more than a call */
+    sqlite3_stmt *inputs;             /* the computed cells */
+    ARRAY(sqlite3_stmt *) statements; /* all that there are */
 } Plan;
 
 /* ---- Compiling ------------------------------------------------------------------------------- */
@@ -235,8 +239,7 @@ typedef struct {
     size_t batch_size; /* the most anchors that can be evaluated at once */
     Plan plan;
 
-    Feed feed;       /* shows the members' cells to the calls' arguments */
-    Feed outer_feed; /* shows the anchor's cells, and the answers, to what is around the calls */
+    Feed feed; /* shows the members' cells to the calls' arguments */
 
     /* The batch being evaluated. Each anchor has an answer for each call. */
     const Span *spans;
@@ -247,9 +250,11 @@ typedef struct {
 
     bool hidden; /* HAVING was not true for the anchor that was last finished */
 
-    /* A key's totals say whether its slots hold errors or any bytes. These say it of partials. */
+    /* A key's totals say whether its slots hold errors. This says it of partials. */
     bool partials_have_faults;
-    bool direct; /* the plan is direct, and no partial has held either */
+
+    /* The outputs are the calls, in order, each is answered in a batch, and none has had bytes. */
+    bool direct;
 
     /* Room to work in. */
     Value *record, *values;
@@ -275,15 +280,11 @@ void program_free(Program *program);
 /* Resets the statements that are left running between rows. Call it before returning to SQLite. */
 void program_pause(Program *program);
 
-/* True if the same rows may not give the same outputs again, as with random() or 'localtime'. */
-static inline bool program_varies(const Program *program) {
-    return program->plan.varies;
-}
-
 /*
 ** True if two evaluations of the output may differ by more than rounding. Sums taken in another
 ** order differ in their last digits, and an expression around one can magnify that without limit.
-** So can the cancellation in a covariance or a least-squares line. Also true if it varies.
+** So can the cancellation in a covariance or a least-squares line. It is also true if the same
+** rows may give another value the next time, as with random() or 'localtime'.
 */
 static inline bool program_output_is_unstable(const Program *program, int output) {
     return program->plan.outputs[output].unstable;
@@ -330,9 +331,7 @@ int program_admits(Program *program, const Row *row, bool *out, char **error);
 
 /* ---- Summaries ------------------------------------------------------------------------------- */
 
-/* What is remembered about one key's slots from one anchor to the next. */
-
-/* All zero is nothing. Each array is made when it is first needed. */
+/* What is remembered of one key's slots between anchors. Each array is made when first needed. */
 typedef struct {
     Slider *sliders, *fault_sliders; /* plan.slider_count of each */
     Tracker *trackers;               /* one for each of the plan's bags */
@@ -433,10 +432,7 @@ int partial_add_slots(Program *program, Partial *partial, Cells cells, int64_t l
 
 int partial_add_row(Program *program, Partial *partial, const Row *row, char **error);
 
-/*
-** Appends the partial as bytes that hold no pointer, but that only this kind of machine can
-** read.
-*/
+/* Appends it as bytes that hold no pointer, but that only this kind of machine can read. */
 int partial_encode(const Program *program, const Partial *partial, Bytes *out);
 
 /*

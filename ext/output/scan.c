@@ -15,8 +15,6 @@
 
 /* ---- The virtual table ----------------------------------------------------------------------- */
 
-static const char FEED_POINTER_TYPE[] = "rangeover-feed";
-
 typedef struct {
     sqlite3_vtab_cursor base;
     Feed *feed;
@@ -97,13 +95,13 @@ static int feed_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int 
     const Feed *feed = cursor->feed;
     if (index == 0)
         return SQLITE_OK;
-    FeedColumn column = feed->columns.items[index - 1];
-    const Value *values = column.from == FROM_CALL     ? feed->calls
-                          : column.from == FROM_OUTPUT ? feed->outputs
-                          : column.from == FROM_ANCHOR ? feed->anchor
-                          : cursor->single             ? feed->single
-                                                       : cells_row(feed->cells, feed->at);
-    value_result(context, &values[column.index]);
+    const FeedColumn *column = &feed->columns.items[index - 1];
+    const Value *values = column->from == FROM_CALL     ? feed->calls
+                          : column->from == FROM_OUTPUT ? feed->outputs
+                          : column->from == FROM_ANCHOR ? feed->anchor
+                          : cursor->single              ? feed->single
+                                                        : cells_row(feed->cells, feed->at);
+    value_result(context, &values[column->index]);
     return SQLITE_OK;
 }
 
@@ -125,23 +123,36 @@ static const sqlite3_module FEED_MODULE = {
     .xRowid = feed_rowid,
 };
 
-int feed_register(Feed *feed, Host *host, const char *columns) {
-    uint64_t shape =
-        hash_bytes((Slice){(const uint8_t *)columns, strlen(columns)}, host->feed_series);
-    sqlite3_snprintf(sizeof feed->table, feed->table, "range_rows_%016llx", (sqlite3_uint64)shape);
-    for (size_t i = 0; i < host->feeds.count; i++)
-        if (host->feeds.items[i] == shape)
-            return SQLITE_OK;
-    TRY(array_reserve(&host->feeds, host->feeds.count + 1));
-    char *declaration = sqlite3_mprintf("CREATE TABLE x(_feed HIDDEN%s)", columns);
-    if (!declaration)
-        return SQLITE_NOMEM;
-    TRY(sqlite3_create_module_v2(host->db, feed->table, &FEED_MODULE, declaration, sqlite3_free));
-    return array_push(&host->feeds, shape);
+/* Text to free, or NULL if memory ran out. */
+static char *feed_declaration(const Feed *feed) {
+    sqlite3_str *sql = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(sql, "CREATE TABLE x(_feed HIDDEN");
+    for (size_t i = 0; i < feed->columns.count; i++) {
+        const FeedColumn *column = &feed->columns.items[i];
+        sqlite3_str_appendall(sql, ", ");
+        column_declare(sql, column->name, column->like);
+        if (column->collation)
+            sqlite3_str_appendf(sql, " COLLATE %s", column->collation->name);
+    }
+    sqlite3_str_appendchar(sql, 1, ')');
+    return sqlite3_str_finish(sql);
 }
 
-int feed_bind(Feed *feed, sqlite3_stmt *statement) {
-    return sqlite3_bind_pointer(statement, 1, feed, FEED_POINTER_TYPE, NULL);
+int feed_register(Feed *feed, Host *host) {
+    TRY(array_reserve(&host->feeds, host->feeds.count + 1));
+    char *declaration = feed_declaration(feed);
+    if (!declaration)
+        return SQLITE_NOMEM;
+    Slice bytes = {(const uint8_t *)declaration, strlen(declaration)};
+    uint64_t shape = hash_bytes(bytes, host->feed_series);
+    sqlite3_snprintf(sizeof feed->table, feed->table, "range_rows_%016llx", (sqlite3_uint64)shape);
+    for (size_t i = 0; i < host->feeds.count; i++)
+        if (host->feeds.items[i] == shape) {
+            sqlite3_free(declaration);
+            return SQLITE_OK;
+        }
+    TRY(sqlite3_create_module_v2(host->db, feed->table, &FEED_MODULE, declaration, sqlite3_free));
+    return array_push(&host->feeds, shape);
 }
 
 /* ---- Running statements ---------------------------------------------------------------------- */
@@ -158,7 +169,9 @@ int raise_value(Program *program, Value *out, const char *format, ...) {
     return rc;
 }
 
-int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised, char **error) {
+/* Steps a statement. If it gives no row it is reset, and *raised is set if it raised. */
+static int run_step(Program *program, sqlite3_stmt *statement, bool *row, Value *raised,
+                    char **error) {
     int rc = sql_step(statement, row, error);
     if (rc == SQLITE_OK || error_is_fatal(rc))
         return rc;
@@ -177,6 +190,15 @@ int run_single(Program *program, Feed *feed, sqlite3_stmt *statement, const Valu
     if (found || raised->type == VALUE_ERROR)
         return SQLITE_OK;
     return fail(error, SQLITE_ERROR, "a table hides %s, which outputs need", feed->table);
+}
+
+int run_expression(Program *program, Expression *expression, const Value *cells, Value *raised,
+                   char **error) {
+    Feed *feed = &expression->feed;
+    feed->anchor = cells;
+    feed->calls = program->feed.calls;
+    feed->outputs = program->values;
+    return run_single(program, feed, expression->statement, cells, raised, error);
 }
 
 int run_column(sqlite3_stmt *statement, int column, Value *out) {
@@ -226,6 +248,24 @@ static int keep_in_scratch(Program *program, Value *values, int count) {
     return SQLITE_OK;
 }
 
+/* Steps to the next row of the call's range, and reads its arguments. */
+static int next_call_args(Program *program, const Call *call, bool *row, Value *args, Value *raised,
+                          char **error) {
+    TRY(run_step(program, call->rows, row, raised, error));
+    return *row ? read_call_args(program, call, call->rows, args, raised) : SQLITE_OK;
+}
+
+int scan_row(Program *program, const Call *call, sqlite3_stmt *statement, const Value *row,
+             Value *args, Value *raised, char **error) {
+    int rc = run_single(program, &program->feed, statement, row, raised, error);
+    if (rc == SQLITE_OK && raised->type != VALUE_ERROR)
+        rc = read_call_args(program, call, statement, args, raised);
+    if (rc == SQLITE_OK)
+        rc = keep_in_scratch(program, args, call->term.arg_count);
+    sqlite3_reset(statement);
+    return rc;
+}
+
 static int accumulate_row(Program *program, const Call *call, void *state, Value *args) {
     if (call->term.bag)
         return tracker_add(&(Tracker){.bag = state}, &call->term, args);
@@ -240,9 +280,7 @@ static int accumulate_rows(Program *program, const Call *call, size_t index, voi
     for (;;) {
         Value args[MAX_ARGS] = {{0}};
         bool row;
-        TRY(run_step(program, call->rows, &row, out, error));
-        if (row)
-            TRY(read_call_args(program, call, call->rows, args, out));
+        TRY(next_call_args(program, call, &row, args, out, error));
         if (out->type == VALUE_ERROR)
             return SQLITE_OK;
         if (!row && call_holds_values(call)) {
@@ -281,28 +319,41 @@ static int scan_sql(Program *program, const Call *call, Value *out, char **error
     return value_keep(out, &program->scratch);
 }
 
-typedef struct {
-    rangeover_cursor base;
+struct rangeover_cursor {
     Program *program;
     const Call *call;
     char **error;
-} RangeCursor;
+    rangeover_result result;
+    bool done;
+    rangeover_row row;
+    rangeover_value args[MAX_ARGS];
+};
 
-static bool step_range(rangeover_cursor *base, Value *args) {
-    RangeCursor *cursor = (RangeCursor *)base;
-    Program *program = cursor->program;
-    const Call *call = cursor->call;
-    rangeover_result *result = base->result;
-    bool row;
-    result->rc = run_step(program, call->rows, &row, &result->value, cursor->error);
-    if (result->rc == SQLITE_OK && row)
-        result->rc = read_call_args(program, call, call->rows, args, &result->value);
-    if (result->rc != SQLITE_OK || !row)
-        return false;
-    Position at = slot_of(cells_row(program->feed.cells, program->feed.at))->at;
-    base->row.rowid = at.id;
-    base->row.time = at.time;
-    return true;
+int rangeover_next(rangeover_cursor *cursor, const rangeover_row **row) {
+    if (!cursor || !row)
+        return SQLITE_MISUSE;
+    *row = NULL;
+    rangeover_result *result = &cursor->result;
+    if (cursor->done) {
+        rangeover_result_error(result, "a range can be read only once: there is no second pass");
+        return SQLITE_MISUSE;
+    }
+    Value args[MAX_ARGS];
+    bool found = false;
+    if (!hook_has_failed(result))
+        result->rc = next_call_args(cursor->program, cursor->call, &found, args, &result->value,
+                                    cursor->error);
+    cursor->done = !found || result->rc != SQLITE_OK;
+    if (result->rc != SQLITE_OK)
+        return result->rc;
+    if (!found)
+        return hook_has_failed(result) ? SQLITE_ERROR : SQLITE_DONE;
+    const Feed *feed = &cursor->program->feed;
+    Position at = slot_of(cells_row(feed->cells, feed->at))->at;
+    cursor->row = (rangeover_row){at.id, at.time, cursor->call->term.arg_count, cursor->args};
+    hook_export(args, cursor->row.arg_count, cursor->args);
+    *row = &cursor->row;
+    return SQLITE_ROW;
 }
 
 /* The anchor's cells where a member's would be. A column that only members have is NULL. */
@@ -316,34 +367,21 @@ static const Value *anchor_as_member(Program *program) {
     return cells;
 }
 
-static int read_anchor_args(Program *program, const Call *call, Value *args, Value *raised,
-                            char **error) {
-    TRY(run_single(program, &program->feed, call->anchor, anchor_as_member(program), raised,
-                   error));
-    if (raised->type == VALUE_ERROR)
-        return SQLITE_OK;
-    TRY(read_call_args(program, call, call->anchor, args, raised));
-    return keep_in_scratch(program, args, call->term.arg_count);
-}
-
 static int scan_range(Program *program, const Call *call, Value *out, char **error) {
     Value values[MAX_ARGS] = {{0}};
-    int rc = read_anchor_args(program, call, values, out, error);
-    sqlite3_reset(call->anchor);
-    if (rc != SQLITE_OK || out->type == VALUE_ERROR)
-        return rc;
+    TRY(scan_row(program, call, call->anchor, anchor_as_member(program), values, out, error));
+    if (out->type == VALUE_ERROR)
+        return SQLITE_OK;
     int count = call->term.arg_count;
     rangeover_value args[MAX_ARGS];
     hook_export(values, count, args);
     Position at = slot_of(program->feed.anchor)->at;
     rangeover_row anchor = {at.id, at.time, count, args};
-    rangeover_result result = {.arena = &program->scratch};
-    RangeCursor cursor = {
-        {.step = step_range, .result = &result, .row = {.arg_count = count}}, program, call, error};
+    rangeover_cursor cursor = {program, call, error, .result = {.arena = &program->scratch}};
     program->feed.single = NULL;
-    call->hook->range.compute(call->hook->user_data, &anchor, &cursor.base, &result);
-    *out = result.value;
-    return result.rc;
+    call->hook->range.compute(call->hook->user_data, &anchor, &cursor, &cursor.result);
+    *out = cursor.result.value;
+    return cursor.result.rc;
 }
 
 int scan_call(Program *program, const Call *call, size_t index, Value *out, char **error) {
@@ -356,15 +394,4 @@ int scan_call(Program *program, const Call *call, size_t index, Value *out, char
                                         : scan_incremental(program, call, index, out, error);
     sqlite3_reset(call->rows);
     return rc;
-}
-
-int scan_held(Program *program, const Call *call, const Slot *anchor, Value *out, char **error) {
-    Value args[MAX_ARGS] = {{0}};
-    program->feed.anchor = anchor->cells;
-    TRY(run_single(program, &program->feed, call->rows, program->member->cells, out, error));
-    if (out->type == VALUE_ERROR)
-        return SQLITE_OK;
-    TRY(read_call_args(program, call, call->rows, args, out));
-    *out = args[0];
-    return SQLITE_OK;
 }

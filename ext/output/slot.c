@@ -149,15 +149,20 @@ void slot_release(const Program *program, Slot *slot, SlotTotals *totals) {
 
 int program_row_held(Program *program, const Hold *hold, const Row *row, const Slot *anchor,
                      Arena *arena, Held *out, char **error) {
-    const Call *scan = hold->scan < 0 ? NULL : &program->plan.calls.items[hold->scan];
     SlotTotals totals = {0};
+    int rc = SQLITE_OK;
     TRY(slot_fill(program, program->member, row, &totals, error));
-    *out = scan ? (Held){.time = row->at.time} : slot_held(program->member, hold);
-    int rc = scan ? scan_held(program, scan, anchor, &out->value, error) : SQLITE_OK;
+    if (hold->scan < 0) {
+        *out = slot_held(program->member, hold);
+    } else {
+        const Call *call = &program->plan.calls.items[hold->scan];
+        Value args[MAX_ARGS] = {{0}}, raised;
+        program->feed.anchor = anchor->cells;
+        rc = scan_row(program, call, call->rows, program->member->cells, args, &raised, error);
+        *out = (Held){raised.type == VALUE_ERROR ? raised : args[0], row->at.time};
+    }
     if (rc == SQLITE_OK)
         rc = value_keep(&out->value, arena);
-    if (scan)
-        sqlite3_reset(scan->rows);
     slot_release(program, program->member, &totals);
     return rc;
 }
@@ -189,8 +194,7 @@ int program_admits(Program *program, const Row *row, bool *out, char **error) {
         return SQLITE_OK;
     if (!fill_numbers(cells, slot, row))
         TRY(read_columns(program, cells, slot, row_place(row), row_record(row), error));
-    where->feed.anchor = slot->cells;
-    TRY(run_single(program, &where->feed, where->statement, slot->cells, &raised, error));
+    TRY(run_expression(program, where, slot->cells, &raised, error));
     *out = raised.type != VALUE_ERROR && sqlite3_column_int(where->statement, 0);
     if (raised.type == VALUE_ERROR)
         arena_clear(&program->scratch);
@@ -206,26 +210,9 @@ struct Partial {
     uint8_t states[];
 };
 
-/* Visits the values that lead each state, in the order of the terms. */
-typedef struct {
-    const Layout *layout;
-    uint8_t *states;
-    size_t term;
-    int index;
-} KeptValues;
-
-static KeptValues kept_values(const Program *program, uint8_t *states) {
-    return (KeptValues){.layout = &program->plan.partial, .states = states};
-}
-
-/* NULL after the last. */
-static Value *next_kept_value(KeptValues *values) {
-    for (; values->term < values->layout->count; values->term++, values->index = 0) {
-        const Term *term = &values->layout->items[values->term];
-        if (values->index < term->monoid->values)
-            return (Value *)(values->states + term->offset) + values->index++;
-    }
-    return NULL;
+/* One of the values that some states keep, which are numbered up to plan.kept.count. */
+static Value *kept_value(const Program *program, const uint8_t *states, size_t index) {
+    return (Value *)(states + program->plan.kept.items[index]);
 }
 
 int partial_new(const Program *program, Partial **out) {
@@ -260,20 +247,10 @@ size_t partial_bytes(const Partial *partial) {
     return sizeof *partial + partial->size + partial->text.capacity;
 }
 
-/* program_outputs() assumes that every value is a number or NULL. */
-static void note_value(Program *program, const Value *value) {
-    program->partials_have_faults |= value->type == VALUE_ERROR;
-    program->direct &= !value_has_bytes(value);
-}
-
-/*
-** True if the states' values point at exactly the partial's own text, as they do between
-** additions.
-*/
-static bool owns_text(const Program *program, Partial *partial) {
-    KeptValues values = kept_values(program, partial->states);
-    size_t offset = 0;
-    for (const Value *value; (value = next_kept_value(&values));) {
+/* True if the states' values point at exactly the partial's own text, as between additions. */
+static bool owns_text(const Program *program, const Partial *partial) {
+    for (size_t i = 0, offset = 0; i < program->plan.kept.count; i++) {
+        const Value *value = kept_value(program, partial->states, i);
         if (!value_has_bytes(value))
             continue;
         if (!partial->text.items || value->bytes != partial->text.items + offset)
@@ -284,30 +261,28 @@ static bool owns_text(const Program *program, Partial *partial) {
 }
 
 /* Some values may point into the old text, so the new one is put together elsewhere first. */
-static int copy_text_in(Program *program, Partial *partial) {
+static int own_text(Program *program, Partial *partial) {
+    if (owns_text(program, partial))
+        return SQLITE_OK;
     Bytes *gathered = &program->partial_text;
-    KeptValues values = kept_values(program, partial->states);
     gathered->count = 0;
-    for (const Value *value; (value = next_kept_value(&values));) {
-        note_value(program, value);
+    program->direct = false; /* program_outputs() assumes that every value is a number or NULL */
+    for (size_t i = 0; i < program->plan.kept.count; i++) {
+        const Value *value = kept_value(program, partial->states, i);
+        program->partials_have_faults |= value->type == VALUE_ERROR;
         if (value_has_bytes(value) && value->size)
             TRY(bytes_append(gathered, (Slice){value->bytes, value->size}));
     }
     TRY(array_reserve(&partial->text, gathered->count + 1)); /* even empty text needs an address */
     TRY(bytes_assign(&partial->text, bytes_slice(gathered)));
-    const uint8_t *next = partial->text.items;
-    values = kept_values(program, partial->states);
-    for (Value *value; (value = next_kept_value(&values));) {
+    for (size_t i = 0, offset = 0; i < program->plan.kept.count; i++) {
+        Value *value = kept_value(program, partial->states, i);
         if (value_has_bytes(value)) {
-            value->bytes = next;
-            next += value->size;
+            value->bytes = partial->text.items + offset;
+            offset += value->size;
         }
     }
     return SQLITE_OK;
-}
-
-static int own_text(Program *program, Partial *partial) {
-    return owns_text(program, partial) ? SQLITE_OK : copy_text_in(program, partial);
 }
 
 const Partial *slot_partial(const Slot *placeholder) {
@@ -356,13 +331,12 @@ int partial_encode(const Program *program, const Partial *partial, Bytes *out) {
         return SQLITE_NOMEM;
     at = put_varint(at, (uint64_t)partial->rows);
     bytes_end(out, put_slice(at, (Slice){partial->states, partial->size}));
-    KeptValues values = kept_values(program, (uint8_t *)partial->states);
     size_t text_size = 0;
-    for (const Value *value; (value = next_kept_value(&values));) {
+    for (size_t i = 0; i < program->plan.kept.count; i++) {
+        const Value *value = kept_value(program, partial->states, i);
         if (!value_has_bytes(value))
             continue;
-        size_t offset = (size_t)((const uint8_t *)&value->bytes - partial->states);
-        memset(at + offset, 0, sizeof value->bytes);
+        memset(at + program->plan.kept.items[i] + offsetof(Value, bytes), 0, sizeof value->bytes);
         text_size += value->size;
     }
     TRY(bytes_append(out, (Slice){partial->text.items, text_size}));
@@ -396,9 +370,8 @@ static bool decode_partial(Program *program, Slice encoded, int64_t *rows) {
     if (reader.bad)
         return false;
     put_slice(program->spare, states);
-    KeptValues values = kept_values(program, program->spare);
-    for (Value *value; (value = next_kept_value(&values));)
-        if (!attach_value(value, &reader))
+    for (size_t i = 0; i < program->plan.kept.count; i++)
+        if (!attach_value(kept_value(program, program->spare, i), &reader))
             return false;
     return reader_done(&reader);
 }

@@ -407,7 +407,7 @@ TEST(only_built_in_monoids_over_sqlites_own_functions_fold) {
         ok(b, try_compile(b, ROWS, NULL, view));
         if (program_uses_partials(&b->program, 0) != CASES[i].folds ||
             !program_uses_partials(&b->program, 1) ||
-            program_varies(&b->program) != CASES[i].varies)
+            program_output_is_unstable(&b->program, 0) != CASES[i].varies)
             fail_msg("%s", view);
         bench_free(b);
     }
