@@ -42,10 +42,10 @@ static inline int read_columns(Program *program, const CellList *cells, Slot *sl
 static int compute_alone(Program *program, const Cell *cell, const Value *row, Value *out,
                          char **error) {
     int rc = run_single(program, &program->feed, cell->alone, row, out, error);
-    if (rc == SQLITE_OK && out->type != VALUE_ERROR) {
+    if (rc == SQLITE_OK && out->type != VALUE_ERROR)
         rc = run_column(cell->alone, 0, out);
-        rc = rc == SQLITE_OK ? value_keep(out, &program->scratch) : rc;
-    }
+    if (rc == SQLITE_OK)
+        rc = value_keep(out, &program->scratch);
     sqlite3_reset(cell->alone);
     return rc;
 }
@@ -73,7 +73,7 @@ static int compute_cells(Program *program, Value *row, char **error) {
 }
 
 static int own_cell(Program *program, const Cell *cell, Value *value, SlotTotals *totals) {
-    if (cell->numeric_for)
+    if (cell->numeric_for && value_has_bytes(value))
         TRY(run_to_number(program, cell->numeric_for, value));
     if (!value_has_bytes(value))
         return SQLITE_OK;
@@ -99,9 +99,7 @@ OUT_OF_LINE static int complete_cells(Program *program, Slot *slot, SlotTotals *
     if (program->plan.inputs)
         TRY(compute_cells(program, slot->cells, error));
     for (size_t i = 0; i < cells->count; i++) {
-        int rc = value_has_bytes(&slot->cells[i])
-                     ? own_cell(program, &cells->items[i], &slot->cells[i], totals)
-                     : SQLITE_OK;
+        int rc = own_cell(program, &cells->items[i], &slot->cells[i], totals);
         if (rc != SQLITE_OK) {
             release_cells(slot->cells, i, totals);
             return rc;
@@ -163,6 +161,8 @@ int program_row_held(Program *program, const Hold *hold, const Row *row, const S
     }
     if (rc == SQLITE_OK)
         rc = value_keep(&out->value, arena);
+    if (program->scratch.used)
+        arena_clear(&program->scratch);
     slot_release(program, program->member, &totals);
     return rc;
 }
