@@ -126,6 +126,7 @@ typedef struct {
     CallKind kind;
     int range;
     Tokens tokens;
+    bool varies;             /* the same rows may give another answer the next time */
     const char *numeric_for; /* its text, if it takes only numbers */
     const char *ordered_for; /* or if only its last argument must be one, to be ordered */
     const Builtin *builtin;

@@ -555,14 +555,18 @@ static int find_or_add_call(Compiler *compiler, const Callee *callee, int *index
                     "%.*s has no range: give it OVER (...), or set before, after, rows_before or "
                     "rows_after for the calls that have none",
                     TEXT_ARGS(call_text(syntax)));
+    compiler->unstable = false;
     TRY(plan_call(compiler, syntax, &call));
+    call.varies = compiler->unstable;
     TRY(plan_hold(compiler, &call));
     return array_push(&plan->calls, call);
 }
 
 static int add_call(Compiler *compiler, const Callee *callee, int *index) {
     Plan *plan = compiler->plan;
+    bool was_unstable = compiler->unstable;
     TRY(find_or_add_call(compiler, callee, index));
+    compiler->unstable = was_unstable || plan->calls.items[*index].varies;
     int hold = plan->calls.items[*index].hold;
     if (hold != NO_HOLD && compiler->floor < plan->holds.items[hold].floor)
         plan->holds.items[hold].floor = compiler->floor;

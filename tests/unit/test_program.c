@@ -420,6 +420,16 @@ TEST(an_expression_around_a_float_aggregate_is_unstable) {
     bench_free(b);
 }
 
+TEST(a_call_that_varies_does_so_wherever_it_is_repeated) {
+    Bench *b = bench_of(ROWS, NULL,
+                        "s, max(random()) AS a, max(random()) AS b, max(random()) / 2 + max(x), "
+                        "max(x), before = 1, HAVING max(random()) > 0");
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(program_output_is_unstable(&b->program, i), i < 3);
+    assert_true(b->program.plan.having.unstable);
+    bench_free(b);
+}
+
 TEST(the_applications_names_are_found) {
     Bench *b = bench_open();
     Meanings meanings;
@@ -511,6 +521,7 @@ int main(void) {
         cmocka_unit_test(a_folds_name_follows_its_meaning),
         cmocka_unit_test(only_built_in_monoids_over_sqlites_own_functions_fold),
         cmocka_unit_test(an_expression_around_a_float_aggregate_is_unstable),
+        cmocka_unit_test(a_call_that_varies_does_so_wherever_it_is_repeated),
         cmocka_unit_test(the_applications_names_are_found),
         cmocka_unit_test(in_a_join_a_name_is_the_members_only_inside_an_aggregate),
         cmocka_unit_test(a_window_shows_its_own_columns),
