@@ -213,10 +213,7 @@ typedef struct {
 /* Its state is the last Held. Its arguments are any value and the row's _time. */
 extern const Monoid LATEST_MONOID;
 
-/*
-** What surrounds one range. All zero holds nothing in, and spans its first value to its last
-** row.
-*/
+/* What surrounds one range. All zero has no held value, and ends at its last row. */
 typedef struct {
     Held held;
     int64_t start, end;
@@ -307,9 +304,7 @@ const char *sketch_estimate(const Value *sketch, const double *percent, Value *o
 
 /* ---- Sliders --------------------------------------------------------------------------------- */
 
-/*
-** Summarises any interval of a key's rows, in constant amortised time while the intervals advance.
-*/
+/* A slider summarises any interval of rows, in constant amortised time while those advance. */
 
 /* Monoid terms whose states lie side by side. */
 typedef struct {

@@ -1,17 +1,16 @@
-/*
-** The monoids and bags behind the built-ins, which builtin.c lists, and the exact arithmetic that
-** they share.
-*/
+/* What the files of built-in aggregates share: their tables, exact arithmetic and a hash table. */
 #pragma once
 
 #include "aggregate/aggregate.h"
 
 #include <math.h>
 
+/* Each ends with an entry that has no name. */
+extern const Builtin MOMENT_BUILTINS[], SERIES_BUILTINS[], BAG_BUILTINS[], SKETCH_BUILTINS[];
+
 /* ---- Exact arithmetic ------------------------------------------------------------------------ */
 
 /* Numbers of about 32 digits, each kept as two doubles, so that long sums do not drift. */
-
 typedef struct {
     double high, low; /* the rounded value, and what rounding lost */
 } Precise;
@@ -39,7 +38,11 @@ static inline void precise_add(Precise *sum, Precise other) {
 #define HUGE_ADDEND 0x1p900
 #define SCALE_DOWN 0x1p-128
 
-/* ---- basic.c --------------------------------------------------------------------------------- */
+static inline Precise precise_scaled_down(Precise number) {
+    return (Precise){number.high * SCALE_DOWN, number.low * SCALE_DOWN};
+}
+
+/* ---- moments.c ------------------------------------------------------------------------------- */
 
 /* All zero is the sum of no numbers. */
 typedef struct {
@@ -54,61 +57,9 @@ void sum_add_value(Sum *sum, const Value *value);
 
 void sum_join(Sum *sum, const Sum *other);
 double sum_divided(const Sum *sum, double divisor);
-
-extern const Monoid COUNT_MONOID, SUM_MONOID;
-
-Value finish_count(void *state, double parameter);
 Value finish_sum(void *state, double parameter);
-Value finish_total(void *state, double parameter);
-Value finish_avg(void *state, double parameter);
 
-extern const Monoid MIN_MONOID, MAX_MONOID, ARG_MIN_MONOID, ARG_MAX_MONOID;
-extern const Monoid FIRST_MONOID, LAST_MONOID;
-
-Value finish_extreme(void *state, double parameter);
-Value finish_arg_extreme(void *state, double parameter);
-Value finish_end(void *state, double parameter);
-
-/* ---- moments.c ------------------------------------------------------------------------------- */
-
-extern const Monoid SPREAD_MONOID, PAIRS_MONOID, SHAPE_MONOID;
-
-Value finish_var_samp(void *state, double parameter);
-Value finish_var_pop(void *state, double parameter);
-Value finish_stddev_samp(void *state, double parameter);
-Value finish_stddev_pop(void *state, double parameter);
-Value finish_covar_samp(void *state, double parameter);
-Value finish_covar_pop(void *state, double parameter);
-Value finish_corr(void *state, double parameter);
-Value finish_regr_slope(void *state, double parameter);
-Value finish_regr_intercept(void *state, double parameter);
-Value finish_skewness(void *state, double parameter);
-Value finish_kurtosis(void *state, double parameter);
-
-/* ---- series.c -------------------------------------------------------------------------------- */
-
-/* The arguments of each are a number and the row's _time. */
-extern const Monoid AREA_MONOID, COUNTER_MONOID, EWMA_MONOID;
-
-/* Its one argument is a number. */
-extern const Monoid EMA_MONOID;
-
-Value finish_latest(const Term *term, void *state, const Frame *frame, double second);
-Value finish_integral(const Term *term, void *state, const Frame *frame, double second);
-Value finish_time_avg(const Term *term, void *state, const Frame *frame, double second);
-Value finish_increase(const Term *term, void *state, const Frame *frame, double second);
-Value finish_rate(const Term *term, void *state, const Frame *frame, double second);
-Value finish_ewma(void *state, double half_life);
-Value finish_ema(void *state, double span);
-
-/* ---- quantile.c ------------------------------------------------------------------------------ */
-
-extern const BagType SORTED_BAG;
-
-Value finish_median(void *bag, double parameter);
-Value finish_percentile(void *state, double percent);
-
-/* ---- distinct.c ------------------------------------------------------------------------------ */
+/* ---- bags.c ---------------------------------------------------------------------------------- */
 
 typedef struct {
     Value value;
@@ -125,15 +76,4 @@ typedef struct {
 /* It must have had a value. */
 bool tallies_have_integer(const Tallies *tallies, int64_t integer);
 
-extern const BagType DISTINCT_BAG, RANKED_BAG;
-
-Value finish_distinct(void *bag, double parameter);
-int write_mode(void *state, double parameter, Arena *arena, Value *out);
-int write_top_k(void *bag, double k, Arena *arena, Value *out);
-
-/* ---- sketch.c -------------------------------------------------------------------------------- */
-
-extern const BagType DISTINCT_SKETCH_BAG, QUANTILE_SKETCH_BAG, MERGED_SKETCH_BAG;
-
-/* Gives a VALUE_ERROR for sketches that cannot be merged. */
-int write_sketch(void *state, double parameter, Arena *arena, Value *out);
+extern const BagType DISTINCT_BAG;

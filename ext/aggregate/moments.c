@@ -1,12 +1,110 @@
 /*
-** The monoids of central moments: variances, covariances, correlation, the least-squares line,
-** skewness and kurtosis.
+** The monoids of sums and central moments: sum, total and avg, variances, covariances, correlation,
+** the least-squares line, skewness and kurtosis.
 **
-** States are merged by pairwise formulas, which never subtract one large sum from another. The mean
+** A sum keeps its integers exactly in 128 bits, and its reals with compensation for rounding, so it
+** does not drift however long the range is.
+**
+** Moments are merged by pairwise formulas, which never subtract one large sum from another. The
+*mean
 ** is kept as a distance from the first value, so values that are large but close together keep
 ** their digits.
 */
 #include "aggregate/internal.h"
+
+/* ---- Sums ------------------------------------------------------------------------------------ */
+
+static void scale_down(Sum *sum) {
+    sum->reals = precise_scaled_down(sum->reals);
+    sum->scaled = true;
+}
+
+void sum_add_value(Sum *sum, const Value *value) {
+    if (value->type == VALUE_REAL) {
+        double real = value->real;
+        if (sum->scaled || fabs(real) > HUGE_ADDEND) {
+            if (!sum->scaled)
+                scale_down(sum);
+            real *= SCALE_DOWN;
+        }
+        precise_add_real(&sum->reals, real);
+        sum->has_real = true;
+        sum->count++;
+    } else if (value->type == VALUE_INTEGER) {
+        sum->integers += value->integer;
+        sum->count++;
+    }
+}
+
+void sum_join(Sum *sum, const Sum *other) {
+    Precise reals = other->reals;
+    if (sum->scaled != other->scaled) {
+        if (other->scaled)
+            scale_down(sum);
+        else
+            reals = precise_scaled_down(reals);
+    }
+    precise_add(&sum->reals, reals);
+    sum->integers += other->integers;
+    sum->count += other->count;
+    sum->has_real |= other->has_real;
+}
+
+static void sum_add(const Term *term, void *state, const Value *row) {
+    sum_add_value(state, term_arg(term, row, 0));
+}
+
+static void sum_merge(const Term *term, void *state, const void *later) {
+    (void)term;
+    sum_join(state, later);
+}
+
+DEFINE_MONOID(SUM_MONOID, sizeof(Sum), sum_add, sum_merge);
+
+OUT_OF_LINE static Precise add_integers(const Sum *sum) {
+    Precise total = sum->reals;
+    double factor = sum->scaled ? SCALE_DOWN : 1, rounded = (double)sum->integers;
+    precise_add_real(&total, rounded * factor);
+    total.low += (double)(sum->integers - (Wide)rounded) * factor;
+    return total;
+}
+
+double sum_divided(const Sum *sum, double divisor) {
+    if (!isfinite(sum->reals.high))
+        return sum->reals.high;
+    Precise total = sum->integers ? add_integers(sum) : sum->reals;
+    double quotient = (total.high + total.low) / divisor;
+    return sum->scaled ? quotient / SCALE_DOWN : quotient;
+}
+
+static Value finish_total(void *state, double parameter) {
+    (void)parameter;
+    return value_real(sum_divided(state, 1));
+}
+
+Value finish_sum(void *state, double parameter) {
+    const Sum *sum = state;
+    if (sum->count == 0)
+        return (Value){0};
+    if (!sum->has_real && sum->integers == saturate(sum->integers))
+        return value_integer((int64_t)sum->integers);
+    return finish_total(state, parameter);
+}
+
+static Value finish_avg(void *state, double parameter) {
+    (void)parameter;
+    const Sum *sum = state;
+    return sum->count ? value_real(sum_divided(sum, sum->count)) : (Value){0};
+}
+
+/* These are common enough to have a loop each, into which the compiler puts their function. */
+FLATTEN static void finish_sums(const Finishing *batch) {
+    finish_each(finish_sum, *batch);
+}
+
+FLATTEN static void finish_avgs(const Finishing *batch) {
+    finish_each(finish_avg, *batch);
+}
 
 /* ---- Second moments -------------------------------------------------------------------------- */
 
@@ -120,22 +218,22 @@ static Value dispersion(const Spread *spread, int lost, bool root) {
                                       : result);
 }
 
-Value finish_var_samp(void *state, double parameter) {
+static Value finish_var_samp(void *state, double parameter) {
     (void)parameter;
     return dispersion(state, 1, false);
 }
 
-Value finish_var_pop(void *state, double parameter) {
+static Value finish_var_pop(void *state, double parameter) {
     (void)parameter;
     return dispersion(state, 0, false);
 }
 
-Value finish_stddev_samp(void *state, double parameter) {
+static Value finish_stddev_samp(void *state, double parameter) {
     (void)parameter;
     return dispersion(state, 1, true);
 }
 
-Value finish_stddev_pop(void *state, double parameter) {
+static Value finish_stddev_pop(void *state, double parameter) {
     (void)parameter;
     return dispersion(state, 0, true);
 }
@@ -147,17 +245,17 @@ static Value covariance(const Pairs *pairs, int lost) {
     return value_real(ldexp(result, pairs->x.shift + pairs->y.shift));
 }
 
-Value finish_covar_samp(void *state, double parameter) {
+static Value finish_covar_samp(void *state, double parameter) {
     (void)parameter;
     return covariance(state, 1);
 }
 
-Value finish_covar_pop(void *state, double parameter) {
+static Value finish_covar_pop(void *state, double parameter) {
     (void)parameter;
     return covariance(state, 0);
 }
 
-Value finish_corr(void *state, double parameter) {
+static Value finish_corr(void *state, double parameter) {
     (void)parameter;
     const Pairs *pairs = state;
     if (!(pairs->x.squares > 0 && pairs->y.squares > 0))
@@ -180,7 +278,7 @@ static double line_rise(const Pairs *pairs, double run, int bits) {
     return ldexp(ratio, above - below + along + bits);
 }
 
-Value finish_regr_slope(void *state, double parameter) {
+static Value finish_regr_slope(void *state, double parameter) {
     (void)parameter;
     const Pairs *pairs = state;
     if (!has_line(pairs))
@@ -188,7 +286,7 @@ Value finish_regr_slope(void *state, double parameter) {
     return value_real(line_rise(pairs, 1, pairs->y.shift - pairs->x.shift));
 }
 
-Value finish_regr_intercept(void *state, double parameter) {
+static Value finish_regr_intercept(void *state, double parameter) {
     (void)parameter;
     const Pairs *pairs = state;
     if (!has_line(pairs))
@@ -238,26 +336,22 @@ static double match_units(Moments *a, Moments *b, double gap) {
     return unit > 0 ? gap / unit : 0;
 }
 
-static void join_shapes(Moments *a, Moments b) {
-    double count = a->count + b.count, p = a->count / count, q = b.count / count;
-    double gap = (b.origin - a->origin) + (b.offset - a->offset);
-    double d = match_units(a, &b, gap), between = d * d * (a->count * q);
-    a->m4 += b.m4 + between * d * d * (p * p - p * q + q * q) +
-             6 * d * d * (p * p * b.m2 + q * q * a->m2) + 4 * d * (p * b.m3 - q * a->m3);
-    a->m3 += b.m3 + between * d * (p - q) + 3 * d * (p * b.m2 - q * a->m2);
-    a->m2 += b.m2 + between;
-    a->offset += gap * q;
-    a->count = count;
-}
-
 static void shape_merge(const Term *term, void *state, const void *later) {
     (void)term;
-    Moments *moments = state;
-    const Moments *other = later;
-    if (moments->count == 0)
-        *moments = *other;
-    else if (other->count > 0)
-        join_shapes(moments, *other);
+    Moments *a = state, b = *(const Moments *)later;
+    if (a->count == 0) {
+        *a = b;
+    } else if (b.count > 0) {
+        double count = a->count + b.count, p = a->count / count, q = b.count / count;
+        double gap = (b.origin - a->origin) + (b.offset - a->offset);
+        double d = match_units(a, &b, gap), between = d * d * (a->count * q);
+        a->m4 += b.m4 + between * d * d * (p * p - p * q + q * q) +
+                 6 * d * d * (p * p * b.m2 + q * q * a->m2) + 4 * d * (p * b.m3 - q * a->m3);
+        a->m3 += b.m3 + between * d * (p - q) + 3 * d * (p * b.m2 - q * a->m2);
+        a->m2 += b.m2 + between;
+        a->offset += gap * q;
+        a->count = count;
+    }
 }
 
 static void shape_add(const Term *term, void *state, const Value *row) {
@@ -276,7 +370,7 @@ static bool has_moments(const Moments *moments, int least_count) {
     return moments->count >= least_count && moments->m2 > 0 && !isnan(moments->offset);
 }
 
-Value finish_skewness(void *state, double parameter) {
+static Value finish_skewness(void *state, double parameter) {
     (void)parameter;
     const Moments *moments = state;
     if (!has_moments(moments, 3))
@@ -285,7 +379,7 @@ Value finish_skewness(void *state, double parameter) {
     return value_real(n * sqrt(n - 1) / (n - 2) * (moments->m3 / (m2 * sqrt(m2))));
 }
 
-Value finish_kurtosis(void *state, double parameter) {
+static Value finish_kurtosis(void *state, double parameter) {
     (void)parameter;
     const Moments *moments = state;
     if (!has_moments(moments, 4))
@@ -293,3 +387,28 @@ Value finish_kurtosis(void *state, double parameter) {
     double n = moments->count, ratio = n * moments->m4 / (moments->m2 * moments->m2);
     return value_real((n - 1) / ((n - 2) * (n - 3)) * ((n + 1) * ratio - 3 * (n - 1)));
 }
+
+const Builtin MOMENT_BUILTINS[] = {
+    {"sum", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_sum,
+     .finish_all = finish_sums},
+    {"total", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_total},
+    {"avg", 1, TAKES_NUMBERS, .monoid = &SUM_MONOID, .finish = finish_avg,
+     .finish_all = finish_avgs},
+    {"var_samp", 1, TAKES_NUMBERS, .monoid = &SPREAD_MONOID, .finish = finish_var_samp},
+    {"variance", 1, TAKES_NUMBERS, .monoid = &SPREAD_MONOID, .finish = finish_var_samp},
+    {"var_pop", 1, TAKES_NUMBERS, .monoid = &SPREAD_MONOID, .finish = finish_var_pop},
+    {"stddev_samp", 1, TAKES_NUMBERS, .monoid = &SPREAD_MONOID, .finish = finish_stddev_samp},
+    {"stddev", 1, TAKES_NUMBERS, .monoid = &SPREAD_MONOID, .finish = finish_stddev_samp},
+    {"stddev_pop", 1, TAKES_NUMBERS, .monoid = &SPREAD_MONOID, .finish = finish_stddev_pop},
+    {"corr", 2, TAKES_NUMBERS, .monoid = &PAIRS_MONOID, .finish = finish_corr},
+    {"regr_slope", 2, TAKES_NUMBERS | CANCELS, .monoid = &PAIRS_MONOID,
+     .finish = finish_regr_slope},
+    {"regr_intercept", 2, TAKES_NUMBERS | CANCELS, .monoid = &PAIRS_MONOID,
+     .finish = finish_regr_intercept},
+    {"covar_samp", 2, TAKES_NUMBERS | CANCELS, .monoid = &PAIRS_MONOID,
+     .finish = finish_covar_samp},
+    {"covar_pop", 2, TAKES_NUMBERS | CANCELS, .monoid = &PAIRS_MONOID, .finish = finish_covar_pop},
+    {"skewness", 1, TAKES_NUMBERS, .monoid = &SHAPE_MONOID, .finish = finish_skewness},
+    {"kurtosis", 1, TAKES_NUMBERS, .monoid = &SHAPE_MONOID, .finish = finish_kurtosis},
+    {0},
+};

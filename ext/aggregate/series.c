@@ -2,6 +2,8 @@
 ** The monoids that depend on the order and the times of the rows: latest, integral, time_avg,
 ** increase, rate, ewma and ema.
 **
+** A term's arguments are a value and, but for ema, the row's _time.
+**
 ** Their weights can differ by hundreds of orders of magnitude, so the weighted sums are kept in two
 ** doubles each, and scaled down if they might overflow.
 */
@@ -47,7 +49,7 @@ static Weighted weighted_of(double value, double weight) {
 static void weighted_add(Weighted *total, Weighted other) {
     if (total->scaled != other.scaled) {
         Precise *unscaled = total->scaled ? &other.sum : &total->sum;
-        *unscaled = (Precise){unscaled->high * SCALE_DOWN, unscaled->low * SCALE_DOWN};
+        *unscaled = precise_scaled_down(*unscaled);
         total->scaled = true;
     }
     precise_add(&total->sum, other.sum);
@@ -94,7 +96,7 @@ static void latest_add(const Term *term, void *state, const Value *row) {
 
 DEFINE_MONOID_WITH_VALUES(LATEST_MONOID, sizeof(Held), 1, latest_add, latest_merge);
 
-Value finish_latest(const Term *term, void *state, const Frame *frame, double second) {
+static Value finish_latest(const Term *term, void *state, const Frame *frame, double second) {
     (void)second;
     Value last = ((const Held *)state)->value;
     return last.type == VALUE_NULL && frame_holds(term, frame) ? frame->held.value : last;
@@ -198,14 +200,14 @@ static Area area_of_span(const Term *term, const Area *rows, const Frame *frame)
     return area;
 }
 
-Value finish_integral(const Term *term, void *state, const Frame *frame, double second) {
+static Value finish_integral(const Term *term, void *state, const Frame *frame, double second) {
     Area area = area_of_span(term, state, frame);
     if (!value_is_number(&area.ends.last))
         return area.ends.last;
     return value_real(weighted_mean(area.area, (Precise){second, 0}));
 }
 
-Value finish_time_avg(const Term *term, void *state, const Frame *frame, double second) {
+static Value finish_time_avg(const Term *term, void *state, const Frame *frame, double second) {
     (void)second;
     Area area = area_of_span(term, state, frame);
     if (!value_is_number(&area.ends.last))
@@ -285,14 +287,14 @@ static bool count_from_held(const Term *term, const Counter *rows, const Frame *
     return frame->held.value.type != VALUE_ERROR;
 }
 
-Value finish_increase(const Term *term, void *state, const Frame *frame, double second) {
+static Value finish_increase(const Term *term, void *state, const Frame *frame, double second) {
     (void)second;
     Counter counter;
     return count_from_held(term, state, frame, &counter) ? finish_sum(&counter.growth, 0)
                                                          : frame->held.value;
 }
 
-Value finish_rate(const Term *term, void *state, const Frame *frame, double second) {
+static Value finish_rate(const Term *term, void *state, const Frame *frame, double second) {
     Counter counter;
     if (!count_from_held(term, state, frame, &counter))
         return frame->held.value;
@@ -346,7 +348,7 @@ static void ewma_add(const Term *term, void *state, const Value *row) {
 
 DEFINE_MONOID(EWMA_MONOID, sizeof(Ewma), ewma_add, ewma_merge);
 
-Value finish_ewma(void *state, double half_life) {
+static Value finish_ewma(void *state, double half_life) {
     (void)half_life;
     const Ewma *ewma = state;
     if (ewma->weight.high == 0)
@@ -409,7 +411,7 @@ static void ema_add(const Term *term, void *state, const Value *row) {
 
 DEFINE_MONOID(EMA_MONOID, sizeof(Ema), ema_add, ema_merge);
 
-Value finish_ema(void *state, double span) {
+static Value finish_ema(void *state, double span) {
     const Ema *ema = state;
     if (!ema->found)
         return (Value){0};
@@ -418,3 +420,23 @@ Value finish_ema(void *state, double span) {
     weighted_add(&values, ema->values);
     return value_real(weighted_mean(values, (Precise){weight, 0}));
 }
+
+/* One whose values hold, without a limit and with one. define/question.c names them too. */
+#define HOLDING(name, flags, states, finisher)                                                     \
+    {name, 1, (flags) | READS_TIME, .monoid = &(states), .finish_held = (finisher)}, {             \
+        name, 2, (flags) | READS_TIME | SHAPES_STATES, PARAMETER_HOLD, .monoid = &(states),        \
+                                                                       .finish_held = (finisher)   \
+    }
+
+const Builtin SERIES_BUILTINS[] = {
+    {"ewma", 2, TAKES_NUMBERS | READS_TIME | SHAPES_STATES, PARAMETER_HALF_LIFE,
+     .monoid = &EWMA_MONOID, .finish = finish_ewma},
+    {"ema", 2, TAKES_NUMBERS | SHAPES_STATES, PARAMETER_SPAN, .monoid = &EMA_MONOID,
+     .finish = finish_ema},
+    HOLDING("latest", 0, LATEST_MONOID, finish_latest),
+    HOLDING("integral", TAKES_NUMBERS, AREA_MONOID, finish_integral),
+    HOLDING("time_avg", TAKES_NUMBERS, AREA_MONOID, finish_time_avg),
+    HOLDING("increase", TAKES_NUMBERS, COUNTER_MONOID, finish_increase),
+    HOLDING("rate", TAKES_NUMBERS, COUNTER_MONOID, finish_rate),
+    {0},
+};

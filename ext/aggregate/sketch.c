@@ -1,6 +1,6 @@
 /*
 ** Sketches: blobs that carry a distinct count or the percentiles of some values, and can be merged.
-** docs/format-sketches.md gives their layout.
+** docs/internals/format-sketches.md gives their layout.
 **
 ** A distinct sketch lists the hashes of up to EXACT_HASHES values, and beyond that has the
 ** registers of a HyperLogLog. A quantile sketch counts its numbers, each rounded to seven bits.
@@ -286,8 +286,8 @@ static size_t sketch_bag_bytes(const void *state) {
     static void name##_remove(const Term *term, void *bag, const Value *value) {                   \
         change(term, bag, value, SKETCH_LEAVES);                                                   \
     }                                                                                              \
-    const BagType name = {sizeof(SketchBag), name##_add, name##_remove, sketch_bag_clear,          \
-                          .bytes = sketch_bag_bytes}
+    static const BagType name = {sizeof(SketchBag), name##_add, name##_remove, sketch_bag_clear,   \
+                                 .bytes = sketch_bag_bytes}
 
 DEFINE_SKETCH_BAG(DISTINCT_SKETCH_BAG, change_distinct);
 DEFINE_SKETCH_BAG(QUANTILE_SKETCH_BAG, change_number);
@@ -295,17 +295,17 @@ DEFINE_SKETCH_BAG(MERGED_SKETCH_BAG, change_sketch);
 
 /* ---- Writing a sketch ------------------------------------------------------------------------ */
 
-static int put_hashes(const SketchBag *bag, uint8_t **at) {
-    Sortable sorted[EXACT_HASHES];
+static uint8_t *put_hashes(const SketchBag *bag, uint8_t *at) {
+    Sortable sorted[EXACT_HASHES], scratch[EXACT_HASHES];
     size_t count = 0;
     for (const ValueTally *slot = bag->hashes.slots; count < bag->hashes.used; slot++)
         if (slot->number)
             sorted[count++] = (Sortable){(uint64_t)slot->value.integer, NULL};
-    TRY(sort_stable(sorted, count));
-    *at = put_varint(*at, count);
+    sort_with_room(sorted, count, scratch);
+    at = put_varint(at, count);
     for (size_t i = 0; i < count; i++)
-        *at = put_fixed(*at, sorted[i].key);
-    return SQLITE_OK;
+        at = put_fixed(at, sorted[i].key);
+    return at;
 }
 
 static uint8_t *put_registers(const SketchBag *bag, uint8_t *at) {
@@ -344,7 +344,8 @@ static const char *find_merge_fault(const SketchBag *bag) {
     return bag->numbers < COUNT_LIMIT ? NULL : "range_merge(): too many numbers for a sketch";
 }
 
-int write_sketch(void *state, double parameter, Arena *arena, Value *out) {
+/* Gives a VALUE_ERROR for sketches that cannot be merged. */
+static int write_sketch(void *state, double parameter, Arena *arena, Value *out) {
     (void)parameter;
     const SketchBag *bag = state;
     const char *fault = find_merge_fault(bag);
@@ -364,11 +365,17 @@ int write_sketch(void *state, double parameter, Arena *arena, Value *out) {
         return SQLITE_NOMEM;
     uint8_t *at = put_slice(start, SIGNATURE);
     *at++ = (uint8_t)form;
-    if (form == FORM_HASHES)
-        TRY(put_hashes(bag, &at));
-    else
-        at = form == FORM_REGISTERS ? put_registers(bag, at) : put_numbers(bag, at);
+    at = form == FORM_HASHES      ? put_hashes(bag, at)
+         : form == FORM_REGISTERS ? put_registers(bag, at)
+                                  : put_numbers(bag, at);
     arena_end(arena, at);
     *out = value_of_bytes(VALUE_BLOB, (Slice){start, (size_t)(at - start)}, false);
     return SQLITE_OK;
 }
+
+const Builtin SKETCH_BUILTINS[] = {
+    {"distinct_sketch", 1, COMPARES, .bag = &DISTINCT_SKETCH_BAG, .write = write_sketch},
+    {"quantile_sketch", 1, TAKES_NUMBERS, .bag = &QUANTILE_SKETCH_BAG, .write = write_sketch},
+    {"range_merge", 1, 0, .bag = &MERGED_SKETCH_BAG, .write = write_sketch},
+    {0},
+};

@@ -188,27 +188,19 @@ int slider_summarise(Slider *slider, const Layout *layout, Cells cells, const Sp
     return SQLITE_OK;
 }
 
-/* Keeps only the suffixes of at most this many rows. */
-static void limit_suffixes(Slider *slider, int64_t rows) {
-    slider->suffixes.count = fewer_of(slider->suffixes.count, rows / SLIDER_STEP + 1);
-    if (slider->detail_steps * SLIDER_STEP + slider->detail.count - 1 > rows)
-        slider->detail.count = 0;
-}
-
-/* Keeps only the prefixes of at most this many rows. */
-static void limit_prefixes(Slider *slider, int64_t rows) {
-    slider->prefixes.count = fewer_of(slider->prefixes.count, rows / SLIDER_STEP + 1);
-    if (slider->running_rows > rows)
-        slider->running_rows = -1;
-}
-
 void slider_spliced(Slider *slider, int64_t index, int64_t removed, int64_t added) {
     if (!slider->placed)
         return;
     if (index >= slider->pivot) {
-        limit_prefixes(slider, index - slider->pivot);
+        int64_t rows = index - slider->pivot; /* in the longest prefix that still holds */
+        slider->prefixes.count = fewer_of(slider->prefixes.count, rows / SLIDER_STEP + 1);
+        if (slider->running_rows > rows)
+            slider->running_rows = -1;
     } else if (index + removed <= slider->pivot) {
-        limit_suffixes(slider, slider->pivot - index - removed);
+        int64_t rows = slider->pivot - index - removed; /* in the longest suffix that does */
+        slider->suffixes.count = fewer_of(slider->suffixes.count, rows / SLIDER_STEP + 1);
+        if (slider->detail_steps * SLIDER_STEP + slider->detail.count - 1 > rows)
+            slider->detail.count = 0;
         slider->pivot += added - removed;
     } else {
         slider->placed = false;

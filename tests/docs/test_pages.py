@@ -90,7 +90,8 @@ def test_the_reference_has_every_count(db):
 
 
 def test_the_table_of_aggregates_has_every_one():
-    names = re.findall(r'(?:\{|HOLDING\()"(\w+)", ', (ROOT / "ext/aggregate/builtin.c").read_text())
+    code = "".join(file.read_text() for file in (ROOT / "ext/aggregate").glob("*.c"))
+    names = re.findall(r'(?:\{|HOLDING\()"(\w+)", ', code)
     cells = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/aggregates.md"), re.M)
     assert set(names) == set(re.findall(r"`(\w+)\(", " ".join(cells)))
 

@@ -1,9 +1,17 @@
 #include "moving_range.h"
 
-#include "aggregate/internal.h"
+#include "aggregate/aggregate.h"
 
 /* Compares a bag with the numbers that it should hold, which are in order. */
 typedef void Check(void *bag, const int64_t *numbers, int count);
+
+static const Builtin *builtin(const char *name) {
+    return builtin_named(text_of(name));
+}
+
+static const Builtin *distinct_count(void) {
+    return builtin_find(text_of("count"), 1, true);
+}
 
 static int compare_numbers(const void *a, const void *b) {
     return (int)(*(const int64_t *)a - *(const int64_t *)b);
@@ -46,20 +54,21 @@ static void check_distinct(void *bag, const int64_t *numbers, int count) {
     int distinct = 0;
     for (int i = 0; i < count; i++)
         distinct += i == 0 || numbers[i] != numbers[i - 1];
-    assert_int_equal(finish_distinct(bag, 0).integer, distinct);
+    assert_int_equal(distinct_count()->finish(bag, 0).integer, distinct);
 }
 
 /* Quartiles of small integers are exact in floating point. */
 static void check_quartiles(void *bag, const int64_t *numbers, int count) {
     if (count == 0) {
-        assert_int_equal(finish_median(bag, 0).type, VALUE_NULL);
+        assert_int_equal(builtin("median")->finish(bag, 0).type, VALUE_NULL);
         return;
     }
     for (int quartile = 0; quartile <= 4; quartile++) {
         int rank = quartile * (count - 1) / 4;
         int part = quartile * (count - 1) % 4;
         int64_t quarters = numbers[rank] * (4 - part) + (part ? numbers[rank + 1] * part : 0);
-        Value got = quartile == 2 ? finish_median(bag, 0) : finish_percentile(bag, 25 * quartile);
+        Value got = quartile == 2 ? builtin("median")->finish(bag, 0)
+                                  : builtin("percentile")->finish(bag, 25 * quartile);
         assert_true(got.type == VALUE_REAL && got.real * 4 == (double)quarters);
     }
 }
@@ -86,8 +95,8 @@ static void check_commonest(void *bag, const int64_t *numbers, int count) {
     bool taken[MOST_ROWS] = {false};
     Arena arena = {0};
     Value mode, top;
-    assert_int_equal(write_top_k(bag, K, &arena, &top), SQLITE_OK);
-    assert_int_equal(write_mode(bag, 0, &arena, &mode), SQLITE_OK);
+    assert_int_equal(builtin("top_k")->write(bag, K, &arena, &top), SQLITE_OK);
+    assert_int_equal(builtin("mode")->write(bag, 0, &arena, &mode), SQLITE_OK);
     assert_int_equal(mode.type, count ? VALUE_INTEGER : VALUE_NULL);
     sqlite3_str *want = sqlite3_str_new(NULL);
     sqlite3_str_appendall(want, "[");
@@ -103,15 +112,15 @@ static void check_commonest(void *bag, const int64_t *numbers, int count) {
 }
 
 TEST(the_commonest_values_agree_with_brute_force) {
-    compare_with_brute_force(&RANKED_BAG, check_commonest);
+    compare_with_brute_force(builtin("mode")->bag, check_commonest);
 }
 
 TEST(distinct_counts_agree_with_brute_force) {
-    compare_with_brute_force(&DISTINCT_BAG, check_distinct);
+    compare_with_brute_force(distinct_count()->bag, check_distinct);
 }
 
 TEST(percentiles_agree_with_brute_force) {
-    compare_with_brute_force(&SORTED_BAG, check_quartiles);
+    compare_with_brute_force(builtin("median")->bag, check_quartiles);
 }
 
 int main(void) {

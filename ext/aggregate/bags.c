@@ -1,9 +1,9 @@
 /*
-** The bags that count how often each value occurs: count(DISTINCT x), mode and top_k.
+** The bags that hold a range's values themselves.
 **
-** Both rest on a hash table with linear probing, which owns a copy of each value and keeps a number
-** beside it. For count(DISTINCT x) that number is the count itself. For the others it leads to a
-** place in a heap.
+** count(DISTINCT x), mode and top_k rest on a hash table with linear probing, which owns a copy of
+** each value and keeps a number beside it. For count(DISTINCT x) that number is the count itself.
+** For the others it leads to a place in a heap. median and percentile keep their numbers in order.
 */
 #include "aggregate/internal.h"
 
@@ -68,8 +68,9 @@ bool tallies_have_integer(const Tallies *tallies, int64_t integer) {
 }
 
 /* Moves back the values that probed past the hole, so that no search stops short at it. */
-static void close_hole(Tallies *tallies, size_t hole) {
-    size_t mask = tallies->size - 1;
+static void tallies_remove(Tallies *tallies, ValueTally *tally) {
+    size_t mask = tallies->size - 1, hole = (size_t)(tally - tallies->slots);
+    value_release(&tally->value);
     for (size_t i = (hole + 1) & mask; tallies->slots[i].number; i = (i + 1) & mask) {
         if (((i - tallies->slots[i].hash) & mask) >= ((i - hole) & mask)) {
             tallies->slots[hole] = tallies->slots[i];
@@ -77,11 +78,6 @@ static void close_hole(Tallies *tallies, size_t hole) {
         }
     }
     tallies->slots[hole].number = 0;
-}
-
-static void tallies_remove(Tallies *tallies, ValueTally *tally) {
-    value_release(&tally->value);
-    close_hole(tallies, (size_t)(tally - tallies->slots));
     tallies->used--;
 }
 
@@ -119,7 +115,7 @@ static void distinct_prefetch(const Term *term, const void *bag, const Value *va
 const BagType DISTINCT_BAG = {sizeof(Tallies), distinct_add, distinct_remove, tallies_clear,
                               .prefetch = distinct_prefetch};
 
-Value finish_distinct(void *bag, double parameter) {
+static Value finish_distinct(void *bag, double parameter) {
     (void)parameter;
     return value_integer((int64_t)((const Tallies *)bag)->used);
 }
@@ -307,14 +303,6 @@ static int add_spelling(ValueGroup *group, const Value *value) {
     return value_own(&(*link)->value);
 }
 
-static void remove_spelling(ValueGroup *group, const Value *value) {
-    Spelling **link = find_spelling(group, value);
-    if (!*link)
-        group->spellings.count--;
-    else if (--(*link)->count == 0)
-        drop_spelling(link);
-}
-
 static const Value *least_spelling(const ValueGroup *group) {
     const Spelling *least = &group->spellings;
     for (const Spelling *other = least->next; other; other = other->next)
@@ -323,18 +311,14 @@ static const Value *least_spelling(const ValueGroup *group) {
     return &least->value;
 }
 
-static int keep_a_spare_group(Ranking *bag) {
-    if (bag->size < bag->heap.count)
-        return SQLITE_OK;
-    TRY(array_push(&bag->groups, (ValueGroup){0}));
-    return array_push(&bag->heap, (uint32_t)bag->size);
-}
-
 static int ranking_add(const Term *term, void *state, const Value *value) {
     Ranking *bag = state;
     ValueTally *tally;
     bag->collation = term->collation;
-    TRY(keep_a_spare_group(bag));
+    if (bag->size == bag->heap.count) { /* there is no spare group */
+        TRY(array_push(&bag->groups, (ValueGroup){0}));
+        TRY(array_push(&bag->heap, (uint32_t)bag->size));
+    }
     TRY(tallies_add(&bag->tallies, value, bag->collation, &tally));
     if (tally->number == 0) {
         size_t place = bag->size++;
@@ -352,7 +336,11 @@ static void ranking_remove(const Term *term, void *state, const Value *value) {
     Ranking *bag = state;
     ValueTally *tally = tallies_find(&bag->tallies, value, term->collation);
     ValueGroup *group = &bag->groups.items[tally->number - 1];
-    remove_spelling(group, value);
+    Spelling **link = find_spelling(group, value);
+    if (!*link)
+        group->spellings.count--;
+    else if (--(*link)->count == 0)
+        drop_spelling(link);
     if (--group->count > 0) {
         sift_down(bag, group->place);
     } else {
@@ -372,9 +360,10 @@ static void ranking_clear(void *state) {
     bag->size = 0;
 }
 
-const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove, .clear = ranking_clear};
+static const BagType RANKED_BAG = {sizeof(Ranking), ranking_add, ranking_remove,
+                                   .clear = ranking_clear};
 
-int write_mode(void *state, double parameter, Arena *arena, Value *out) {
+static int write_mode(void *state, double parameter, Arena *arena, Value *out) {
     (void)parameter;
     const Ranking *bag = state;
     *out = bag->size ? *least_spelling(group_at(bag, 0)) : (Value){0};
@@ -382,8 +371,11 @@ int write_mode(void *state, double parameter, Arena *arena, Value *out) {
 }
 
 /* The commonest are taken off the heap one by one, and then put back. */
-static void append_commonest(Ranking *bag, double k, sqlite3_str *json) {
+static int write_top_k(void *state, double k, Arena *arena, Value *out) {
+    Ranking *bag = state;
     size_t size = bag->size;
+    sqlite3_str *json = sqlite3_str_new(NULL);
+    sqlite3_str_appendchar(json, 1, '[');
     while (bag->size > 0 && (double)(size - bag->size) < k) {
         sqlite3_str_appendall(json, bag->size == size ? "[" : ",[");
         json_append(json, least_spelling(group_at(bag, 0)));
@@ -392,12 +384,6 @@ static void append_commonest(Ranking *bag, double k, sqlite3_str *json) {
     }
     while (bag->size < size)
         sift_up(bag, bag->size++);
-}
-
-int write_top_k(void *bag, double k, Arena *arena, Value *out) {
-    sqlite3_str *json = sqlite3_str_new(NULL);
-    sqlite3_str_appendchar(json, 1, '[');
-    append_commonest(bag, k, json);
     sqlite3_str_appendchar(json, 1, ']');
     const char *text;
     TRY(arena_finish_text(arena, json, &text));
@@ -405,3 +391,171 @@ int write_top_k(void *bag, double k, Arena *arena, Value *out) {
     out->json = true;
     return SQLITE_OK;
 }
+
+/* ---- median and percentile ------------------------------------------------------------------- */
+
+/*
+** The numbers lie in short sorted chunks, so adding or removing one takes two binary searches and a
+** short move. A finger stays on the chunk last read, near where the next answer will be.
+*/
+
+typedef struct {
+    double greatest;
+    double *numbers; /* room for BAG_CHUNK */
+    size_t count;
+} NumberChunk;
+
+typedef struct {
+    ARRAY(NumberChunk) chunks;
+    size_t count;
+    size_t finger, before_finger; /* a chunk, and how many numbers come before it */
+} SortedBag;
+
+/* The first chunk that reaches the number, or else the last. */
+static size_t find_chunk(const SortedBag *bag, double number) {
+    size_t low = 0;
+    for (size_t left = bag->chunks.count; left > 1; left -= left / 2)
+        low += bag->chunks.items[low + left / 2 - 1].greatest < number ? left / 2 : 0;
+    return low;
+}
+
+/* The first number that is not less, or else the count. */
+static size_t find_number(const NumberChunk *chunk, double number) {
+    size_t low = 0;
+    for (size_t left = chunk->count + 1; left > 1; left -= left / 2)
+        low += chunk->numbers[low + left / 2 - 1] < number ? left / 2 : 0;
+    return low;
+}
+
+static int insert_chunk(SortedBag *bag, size_t index) {
+    TRY(array_reserve(&bag->chunks, bag->chunks.count + 1));
+    double *numbers = sqlite3_malloc64(BAG_CHUNK * sizeof(double));
+    if (!numbers)
+        return SQLITE_NOMEM;
+    NumberChunk *chunk = &bag->chunks.items[index];
+    memmove(chunk + 1, chunk, (bag->chunks.count++ - index) * sizeof *chunk);
+    *chunk = (NumberChunk){.numbers = numbers};
+    return SQLITE_OK;
+}
+
+static int split_chunk(SortedBag *bag, size_t index) {
+    TRY(insert_chunk(bag, index + 1));
+    NumberChunk *left = &bag->chunks.items[index], *right = left + 1;
+    right->count = left->count / 2;
+    right->greatest = left->greatest;
+    left->count -= right->count;
+    left->greatest = left->numbers[left->count - 1];
+    memcpy(right->numbers, left->numbers + left->count, right->count * sizeof(double));
+    bag->finger += bag->finger > index;
+    return SQLITE_OK;
+}
+
+/* Moves the next chunk's numbers into this one. One of the two may be empty. */
+static void join_chunks(SortedBag *bag, size_t index) {
+    NumberChunk *left = &bag->chunks.items[index], *right = left + 1;
+    if (bag->finger == index + 1)
+        bag->before_finger -= left->count;
+    bag->finger -= bag->finger > index;
+    memcpy(left->numbers + left->count, right->numbers, right->count * sizeof(double));
+    left->count += right->count;
+    left->greatest = left->numbers[left->count - 1];
+    sqlite3_free(right->numbers);
+    memmove(right, right + 1, (--bag->chunks.count - index - 1) * sizeof *right);
+}
+
+static int sorted_add(const Term *term, void *state, const Value *value) {
+    (void)term;
+    SortedBag *bag = state;
+    double number = value_double(value);
+    if (bag->chunks.count == 0)
+        TRY(insert_chunk(bag, 0));
+    size_t index = find_chunk(bag, number);
+    if (bag->chunks.items[index].count == BAG_CHUNK) {
+        TRY(split_chunk(bag, index));
+        index += bag->chunks.items[index].greatest < number;
+    }
+    NumberChunk *chunk = &bag->chunks.items[index];
+    size_t at = find_number(chunk, number);
+    memmove(chunk->numbers + at + 1, chunk->numbers + at, (chunk->count - at) * sizeof(double));
+    chunk->numbers[at] = number;
+    chunk->greatest = chunk->numbers[chunk->count++];
+    bag->count++;
+    bag->before_finger += index < bag->finger;
+    return SQLITE_OK;
+}
+
+static void sorted_remove(const Term *term, void *state, const Value *value) {
+    (void)term;
+    SortedBag *bag = state;
+    double number = value_double(value);
+    size_t index = find_chunk(bag, number);
+    NumberChunk *chunk = &bag->chunks.items[index];
+    size_t at = find_number(chunk, number);
+    ASSERT(at < chunk->count && chunk->numbers[at] == number);
+    memmove(chunk->numbers + at, chunk->numbers + at + 1, (--chunk->count - at) * sizeof(double));
+    if (chunk->count)
+        chunk->greatest = chunk->numbers[chunk->count - 1];
+    bag->count--;
+    bag->before_finger -= index < bag->finger;
+    if (bag->chunks.count == 1)
+        return;
+    size_t pair = index ? index - 1 : 0;
+    const NumberChunk *left = &bag->chunks.items[pair];
+    if (chunk->count == 0 || left[0].count + left[1].count <= BAG_CHUNK / 2)
+        join_chunks(bag, pair);
+}
+
+static void sorted_clear(void *state) {
+    SortedBag *bag = state;
+    for (size_t i = 0; i < bag->chunks.count; i++)
+        sqlite3_free(bag->chunks.items[i].numbers);
+    array_free(&bag->chunks);
+    *bag = (SortedBag){0};
+}
+
+static const BagType SORTED_BAG = {sizeof(SortedBag), sorted_add, sorted_remove,
+                                   .clear = sorted_clear};
+
+static double number_at(SortedBag *bag, size_t rank) {
+    const NumberChunk *chunks = bag->chunks.items;
+    ASSERT(rank < bag->count);
+    while (rank < bag->before_finger)
+        bag->before_finger -= chunks[--bag->finger].count;
+    while (rank >= bag->before_finger + chunks[bag->finger].count)
+        bag->before_finger += chunks[bag->finger++].count;
+    return chunks[bag->finger].numbers[rank - bag->before_finger];
+}
+
+static double interpolate(double low, double high, double fraction) {
+    if (low == high)
+        return low;
+    /* The weighted form cannot overflow, takes infinities, and gives the exact midpoint. */
+    if (fraction == 0.5 || !isfinite(high - low))
+        return low * (1 - fraction) + high * fraction;
+    return low + (high - low) * fraction;
+}
+
+static Value finish_percentile(void *state, double percent) {
+    SortedBag *bag = state;
+    if (bag->count == 0)
+        return (Value){0};
+    double hundredths = percent * (double)(bag->count - 1);
+    size_t rank = (size_t)(hundredths / 100);
+    double low = number_at(bag, rank), fraction = (hundredths - 100 * (double)rank) / 100;
+    return value_real(fraction > 0 ? interpolate(low, number_at(bag, rank + 1), fraction) : low);
+}
+
+static Value finish_median(void *bag, double parameter) {
+    (void)parameter;
+    return finish_percentile(bag, 50);
+}
+
+const Builtin BAG_BUILTINS[] = {
+    {"count", 1, COMPARES | IS_DISTINCT, .bag = &DISTINCT_BAG, .finish = finish_distinct},
+    {"mode", 1, COMPARES, .bag = &RANKED_BAG, .write = write_mode},
+    {"top_k", 2, COMPARES, PARAMETER_K, .bag = &RANKED_BAG, .write = write_top_k},
+    {"median", 1, TAKES_NUMBERS, .bag = &SORTED_BAG, .finish = finish_median},
+    {"percentile", 2, TAKES_NUMBERS, PARAMETER_PERCENT, .bag = &SORTED_BAG,
+     .finish = finish_percentile},
+    {0},
+};
