@@ -8,11 +8,11 @@
 
 /* ---- Finding ranges -------------------------------------------------------------------------- */
 
-/* The calendar is slow, so each range keeps a piece of it. spans_room() makes room for those. */
+/* The calendar is slow, so each range keeps a piece of it. reserve_batch() makes the room. */
 OUT_OF_LINE static Wide calendar_start(const Job *job, int index, int64_t time) {
     LookbackPiece *piece = &job->engine->pieces.items[index];
     if (time < piece->from || time >= piece->until)
-        *piece = lookback_piece(job->engine->question->ranges[index].lookback, time);
+        *piece = lookback_piece(job->question->ranges[index].lookback, time);
     return piece_start(piece, time);
 }
 
@@ -20,15 +20,13 @@ OUT_OF_LINE static Wide calendar_start(const Job *job, int index, int64_t time) 
 static inline Wide first_time(const Job *job, const RangeDef *range, int64_t time) {
     if (!range->lookback)
         return time - range->before + range->open_start;
-    return calendar_start(job, (int)(range - job->engine->question->ranges), time) +
-           range->open_start;
+    return calendar_start(job, (int)(range - job->question->ranges), time) + range->open_start;
 }
 
 /* Within a batch no range may start before the last anchor's did, as one of months can. */
 static bool starts_go_back(const Job *job, int64_t last, int64_t next) {
-    const Question *question = job->engine->question;
-    for (const RangeDef *range = question->ranges; range < question->ranges + question->range_count;
-         range++) {
+    for (int i = 0; i < job->question->range_count; i++) {
+        const RangeDef *range = &job->question->ranges[i];
         if (!range->lookback || range->lookback->to_date)
             continue;
         Wide start = first_time(job, range, last);
@@ -65,9 +63,9 @@ static int find_bounds(Job *job, const RangeDef *range, Position anchor, Interva
 }
 
 /* With `oldest_rows`, a range ends that many rows on, or one more if its anchor is left out. */
-static int find_edges(Job *job, const RangeDef *range, Position first, Position last,
-                      Interval *lows, Interval *highs) {
-    Interval early, late;
+static int load_range(Job *job, int index, Position first, Position last) {
+    const RangeDef *range = &job->question->ranges[index];
+    Interval early, late; /* the ranges of the two anchors */
     TRY(find_bounds(job, range, first, &early));
     late = early;
     if (position_less(first, last))
@@ -77,29 +75,20 @@ static int find_edges(Job *job, const RangeDef *range, Position first, Position 
         TRY(step_rows(job, late.from, range->oldest_rows + range->exclude_anchor, late.to,
                       &late.to));
     }
-    *lows = (Interval){early.from, late.from};
-    *highs = (Interval){early.to, late.to};
-    return SQLITE_OK;
-}
-
-static int load_range(Job *job, int index, Position first, Position last) {
-    const RangeDef *range = &job->engine->question->ranges[index];
-    Interval lows, highs;
-    TRY(find_edges(job, range, first, last, &lows, &highs));
-    if (position_less(lows.to, highs.from) && program_uses_partials(job->engine->program, index)) {
-        TRY(load_interval(job, highs.from, highs.to, highs.to));
-        TRY(load_interval(job, lows.from, lows.to, highs.from));
+    if (position_less(late.from, early.to) && program_uses_partials(job->program, index)) {
+        TRY(load_interval(job, early.to, late.to, late.to));
+        TRY(load_interval(job, early.from, late.from, early.to));
     } else {
-        TRY(load_interval(job, lows.from, highs.to, highs.to));
+        TRY(load_interval(job, early.from, late.to, late.to));
     }
     if (!range->counts_rows)
         return SQLITE_OK;
     /* The range's edges are counted from its anchor, so the rows in between must be known too. */
     Position bottom = place_of(job, first).from, top = place_of(job, last).to;
     TRY(load_interval(job, bottom, top, top));
-    if (position_less(highs.to, bottom))
-        return load_interval(job, highs.to, highs.to, bottom);
-    return position_less(top, lows.from) ? load_interval(job, top, top, lows.from) : SQLITE_OK;
+    if (position_less(late.to, bottom))
+        return load_interval(job, late.to, late.to, bottom);
+    return position_less(top, early.from) ? load_interval(job, top, top, early.from) : SQLITE_OK;
 }
 
 /*
@@ -109,11 +98,10 @@ static int load_range(Job *job, int index, Position first, Position last) {
 */
 static int spans_load(Job *job, Position first, Position last) {
     const Strip *strip = job->strip;
-    const Question *question = job->engine->question;
-    if (strip_gap_after(strip, position_at(first.time - question->life.before)) ==
+    if (strip_gap_after(strip, position_at(first.time - job->question->life.before)) ==
         strip->gaps.count)
         return SQLITE_OK;
-    for (int range = 0; range < question->range_count; range++)
+    for (int range = 0; range < job->question->range_count; range++)
         TRY(load_range(job, range, first, last));
     return SQLITE_OK;
 }
@@ -209,12 +197,10 @@ static void slide_spans(const Strip *strip, const RangeDef *range, int64_t first
 /* For the rows of the strip from this index on. */
 static FLATTEN void spans_of_rows(Job *job, int64_t first, size_t count, Span *restrict out) {
     Strip *strip = job->strip;
-    const Question *question = job->engine->question;
     int64_t last = first + (int64_t)count - 1;
-    if (strip->folded)
-        strip_rank_gaps(strip);
-    for (int range = 0; range < question->range_count; range++) {
-        const RangeDef *def = &question->ranges[range];
+    strip_rank_gaps(strip);
+    for (int range = 0; range < job->question->range_count; range++) {
+        const RangeDef *def = &job->question->ranges[range];
         Edges times = *strip_edges(strip, range);
         bool slides = is_plain_range(strip, def, first, last);
         for (int64_t index = first; index <= (slides ? first : last); index++)
@@ -232,12 +218,10 @@ static FLATTEN void spans_of_rows(Job *job, int64_t first, size_t count, Span *r
 static FLATTEN void spans_of_points(Job *job, const Sortable *points, size_t count,
                                     Span *restrict out) {
     Strip *strip = job->strip;
-    const Question *question = job->engine->question;
     int64_t split = strip->anchor;
-    if (strip->folded)
-        strip_rank_gaps(strip);
-    for (int range = 0; range < question->range_count; range++) {
-        const RangeDef *def = &question->ranges[range];
+    strip_rank_gaps(strip);
+    for (int range = 0; range < job->question->range_count; range++) {
+        const RangeDef *def = &job->question->ranges[range];
         Edges times = *strip_edges(strip, range);
         for (size_t i = 0; i < count; i++) {
             int64_t time = sorted_row(&points[i])->at.time;
@@ -256,15 +240,14 @@ static FLATTEN void spans_of_points(Job *job, const Sortable *points, size_t cou
 */
 static bool spans_expired(const Job *job, Position anchor, const Span *spans, size_t stride,
                           int outputs, int64_t floor) {
-    const Question *question = job->engine->question;
     const Strip *strip = job->strip;
     int64_t least = floor > job->engine->least_time ? floor : job->engine->least_time;
-    for (int i = 0; i < question->range_count; i++, spans += stride) {
-        const RangeDef *range = &question->ranges[i];
+    for (int i = 0; i < job->question->range_count; i++, spans += stride) {
+        const RangeDef *range = &job->question->ranges[i];
         if (range->added_by > outputs ||
             first_time(job, range, anchor.time) - range->open_start >= least)
             continue;
-        const Kept *kept = job->pass->members->kept;
+        const Kept *kept = job->members->kept;
         int64_t first = spans->low < strip->count ? strip_at(strip, spans->low).time : INT64_MAX;
         bool keeps =
             kept && range_keeps_neighbours(range) && anchor.time >= least && first >= floor;
@@ -283,8 +266,8 @@ static bool spans_expired(const Job *job, Position anchor, const Span *spans, si
 /* An output that was added after rows expired is NULL where it would need them. */
 OUT_OF_LINE static void clear_added(const Job *job, Position anchor, const Span *spans,
                                     size_t stride, ResultBatch *result) {
-    const Output *outputs = job->engine->question->outputs.items;
-    Value *values = job->engine->program->values;
+    const Output *outputs = job->question->outputs.items;
+    Value *values = job->program->values;
     for (int i = 0; i < (int)result->width; i++) {
         bool lacks = output_has_floor(&outputs[i]) &&
                      spans_expired(job, anchor, spans, stride, i + 1, outputs[i].floor);
@@ -295,24 +278,21 @@ OUT_OF_LINE static void clear_added(const Job *job, Position anchor, const Span 
 
 /* ---- Evaluating a batch ---------------------------------------------------------------------- */
 
-static int spans_room(Engine *engine, Span **out) {
-    TRY(array_reserve(&engine->spans,
-                      engine->program->batch_size * (size_t)engine->question->range_count));
-    *out = engine->spans.items;
-    while (engine->question->looks_back &&
-           engine->pieces.count < (size_t)engine->question->range_count)
+static int reserve_batch(Job *job) {
+    Engine *engine = job->engine;
+    size_t ranges = (size_t)job->question->range_count;
+    while (job->question->looks_back && engine->pieces.count < ranges)
         TRY(array_push(&engine->pieces, (LookbackPiece){0}));
-    return SQLITE_OK;
+    return array_reserve(&engine->spans, job->program->batch_size * ranges);
 }
 
 /* For one anchor in a batch of `count`, whose spans have been found. */
 static int find_frames(Job *job, size_t index, size_t count, int64_t time) {
-    const Engine *engine = job->engine;
-    for (size_t i = 0; i < engine->program->plan.holds.count; i++) {
-        size_t range = (size_t)engine->program->plan.holds.items[i].range;
-        const RangeDef *def = &engine->question->ranges[range];
+    for (size_t i = 0; i < job->program->plan.holds.count; i++) {
+        size_t range = (size_t)job->program->plan.holds.items[i].range;
+        const RangeDef *def = &job->question->ranges[range];
         Wide first = first_time(job, def, time);
-        TRY(held_fill(job, i, index, &engine->spans.items[range * count + index], first,
+        TRY(held_fill(job, i, index, &job->engine->spans.items[range * count + index], first,
                       (Frame){.start = saturate(first - def->open_start),
                               .end = saturate(time + def->after),
                               .has_end = !is_unbounded(def->after)}));
@@ -321,19 +301,18 @@ static int find_frames(Job *job, size_t index, size_t count, int64_t time) {
 }
 
 static int start_batch(Job *job, size_t count) {
-    Strip *strip = job->strip;
     TRY(job_worked(job, count));
-    return program_start(job->engine->program, &strip->summaries, strip_cells(strip),
+    return program_start(job->program, &job->strip->summaries, strip_cells(job->strip),
                          job->engine->spans.items, count);
 }
 
 /* The result of one anchor in a batch that has been started. The caller adds the anchor. */
 static inline int finish_anchor(Job *job, size_t index, const Slot *anchor, ResultBatch *out) {
-    Program *program = job->engine->program;
+    Program *program = job->program;
     const Value *all = program_outputs(program, &job->strip->summaries);
     size_t width = (size_t)program->output_count;
     bool raised = false;
-    if (job->engine->question->holds_by_anchor)
+    if (job->question->holds_by_anchor)
         TRY(held_scan(job, index, anchor));
     if (job->engine->verifies && held_may_have_expired(job, index)) {
         *out = (ResultBatch){.count = 1, .flags = RESULT_EXPIRED};
@@ -341,13 +320,12 @@ static inline int finish_anchor(Job *job, size_t index, const Slot *anchor, Resu
     }
     if (!all)
         TRY(program_finish(program, &job->strip->summaries, index, anchor, &raised, job->error));
+    unsigned flags = raised ? RESULT_ERROR : program->hidden ? RESULT_UNMET : 0;
     *out = (ResultBatch){.count = 1,
-                         .flags = raised            ? RESULT_ERROR
-                                  : program->hidden ? RESULT_UNMET
-                                                    : 0,
-                         .width = raised            ? 1
-                                  : program->hidden ? 0
-                                                    : width,
+                         .flags = flags,
+                         .width = raised  ? 1
+                                  : flags ? 0
+                                          : width,
                          .values = all ? all + index * width : program->values};
     return SQLITE_OK;
 }
@@ -357,13 +335,13 @@ static inline int give_result(Job *job, size_t index, size_t count, Position at,
                               const Slot *anchor) {
     const Engine *engine = job->engine;
     const Span *spans = engine->spans.items + index;
-    int outputs = engine->verifies || engine->question->expires_whole ? MAX_OUTPUTS : 0;
+    int outputs = engine->verifies || job->question->expires_whole ? MAX_OUTPUTS : 0;
     ResultBatch result;
     if (engine->least_time != INT64_MIN && spans_expired(job, at, spans, count, outputs, INT64_MIN))
         result = (ResultBatch){.count = 1, .flags = RESULT_EXPIRED};
     else
         TRY(finish_anchor(job, index, anchor, &result));
-    if (engine->question->has_floors && !result.flags)
+    if (job->question->has_floors && !result.flags)
         clear_added(job, at, spans, count, &result);
     result.anchors = &at;
     return job->pass->target.take(job->pass->target.context, &result, job->error);
@@ -374,14 +352,14 @@ static int finish_rows(Job *job, int64_t first, size_t count) {
     const Engine *engine = job->engine;
     const Strip *strip = job->strip;
     ResultBatch all = {.count = count,
-                       .width = (size_t)engine->program->output_count,
-                       .values = program_outputs(engine->program, &strip->summaries),
+                       .width = (size_t)job->program->output_count,
+                       .values = program_outputs(job->program, &strip->summaries),
                        .anchors = &strip_slot(strip, first)->at,
                        .stride = strip->slot_size};
-    bool none_expired = engine->least_time == INT64_MIN ||
-                        (!engine->verifies &&
-                         all.anchors->time - engine->question->life.before >= engine->least_time);
-    if (all.values && none_expired && !engine->question->has_floors)
+    bool none_expired =
+        engine->least_time == INT64_MIN ||
+        (!engine->verifies && all.anchors->time - job->question->life.before >= engine->least_time);
+    if (all.values && none_expired && !job->question->has_floors)
         return job->pass->target.take(job->pass->target.context, &all, job->error);
     for (size_t i = 0; i < count; i++, first++)
         TRY(give_result(job, i, count, strip_at(strip, first), strip_slot(strip, first)));
@@ -390,17 +368,15 @@ static int finish_rows(Job *job, int64_t first, size_t count) {
 
 int evaluate_span(Job *job, Span span, const Frame *bounds, Position at, Slice record,
                   bool has_time, ResultBatch *out) {
-    Engine *engine = job->engine;
     const Slot *anchor;
-    Span *spans;
-    TRY(spans_room(engine, &spans));
-    for (int range = 0; range < engine->question->range_count; range++)
-        spans[range] = span;
-    bool omits_start = engine->question->grid.includes_end && bounds->start != INT64_MIN;
-    for (size_t i = 0; i < engine->program->plan.holds.count; i++)
+    TRY(reserve_batch(job));
+    for (int range = 0; range < job->question->range_count; range++)
+        job->engine->spans.items[range] = span;
+    bool omits_start = job->question->grid.includes_end && bounds->start != INT64_MIN;
+    for (size_t i = 0; i < job->program->plan.holds.count; i++)
         TRY(held_fill(job, i, 0, &span, (Wide)bounds->start + omits_start, *bounds));
     TRY(start_batch(job, 1));
-    TRY(program_anchor(engine->program, at, record, has_time, &anchor, job->error));
+    TRY(program_anchor(job->program, at, record, has_time, &anchor, job->error));
     return finish_anchor(job, 0, anchor, out);
 }
 
@@ -414,13 +390,13 @@ typedef struct {
 
 static AnchorFilter filter_of(const Job *job) {
     return (AnchorFilter){saturate(job->wanted.through),
-                          saturate(rows_frozen_through(job->engine->question, job->done.clock)),
+                          saturate(rows_frozen_through(job->question, job->done.clock)),
                           job->wanted.through < INT64_MIN};
 }
 
 /* True for an anchor that is wanted, and has not had its last result. */
 static inline bool is_due(const Job *job, const AnchorFilter *filter, Position at) {
-    const LifeDef *life = &job->engine->question->life;
+    const LifeDef *life = &job->question->life;
     if ((at.time > filter->wanted_through || filter->wants_none) && at.id > job->wanted.flushed)
         return false;
     bool may_be_frozen = at.time <= filter->frozen_through || at.id <= job->done.flushed;
@@ -457,19 +433,18 @@ static const Sortable *listed_in(const Job *job, Interval interval, size_t *coun
 /* ---- Anchors that are the strip's rows ------------------------------------------------------- */
 
 /* Computes consecutive rows of the strip whose ranges are in order, and moves *index past them. */
-static int compute_ordered_rows(Job *job, int64_t *index, int64_t count, Span *spans) {
+static int compute_ordered_rows(Job *job, int64_t *index, int64_t count) {
     const Strip *strip = job->strip;
     Position first = strip_at(strip, *index), last = strip_at(strip, *index + count - 1);
     do {
         job->unfolded = false;
         TRY(spans_load(job, first, last));
     } while (job->unfolded);
-    int64_t next = strip_find(strip, first, *index),
-            full = (int64_t)job->engine->program->batch_size;
+    int64_t next = strip_find(strip, first, *index), full = (int64_t)job->program->batch_size;
     for (*index = next + count; next < *index;) {
         size_t size = (size_t)(*index - next < full ? *index - next : full);
-        spans_of_rows(job, next, size, spans);
-        for (size_t i = 0; job->engine->question->holds && i < size; i++)
+        spans_of_rows(job, next, size, job->engine->spans.items);
+        for (size_t i = 0; job->question->holds && i < size; i++)
             TRY(find_frames(job, i, size, strip_at(strip, next + (int64_t)i).time));
         TRY(start_batch(job, size));
         TRY(finish_rows(job, next, size));
@@ -481,14 +456,13 @@ static int compute_ordered_rows(Job *job, int64_t *index, int64_t count, Span *s
 /* The same for any consecutive rows. */
 static int compute_rows(Job *job, int64_t *index, int64_t count) {
     const Strip *strip = job->strip;
-    Span *spans;
-    TRY(spans_room(job->engine, &spans));
+    TRY(reserve_batch(job));
     for (int64_t size; count > 0; count -= size) {
-        size = job->engine->question->looks_back ? 1 : count;
+        size = job->question->looks_back ? 1 : count;
         while (size < count && !starts_go_back(job, strip_at(strip, *index + size - 1).time,
                                                strip_at(strip, *index + size).time))
             size++;
-        TRY(compute_ordered_rows(job, index, size, spans));
+        TRY(compute_ordered_rows(job, index, size));
     }
     return SQLITE_OK;
 }
@@ -539,22 +513,19 @@ int rows_compute_listed(Job *job, Interval interval) {
 
 /* Points may lie far apart, so each is loaded for by itself. */
 static int compute_batch_of_points(Job *job, const Sortable *points, size_t count) {
-    Span *spans;
-    TRY(spans_room(job->engine, &spans));
     do {
         job->unfolded = false;
         for (size_t i = 0; i < count; i++)
             TRY(spans_load(job, sorted_row(&points[i])->at, sorted_row(&points[i])->at));
     } while (job->unfolded);
-    spans_of_points(job, points, count, spans);
-    for (size_t i = 0; job->engine->question->holds && i < count; i++)
+    spans_of_points(job, points, count, job->engine->spans.items);
+    for (size_t i = 0; job->question->holds && i < count; i++)
         TRY(find_frames(job, i, count, sorted_row(&points[i])->at.time));
     TRY(start_batch(job, count));
     for (size_t i = 0; i < count; i++) {
         const Row *row = sorted_row(&points[i]);
         const Slot *anchor;
-        TRY(program_anchor(job->engine->program, row->at, row_record(row), true, &anchor,
-                           job->error));
+        TRY(program_anchor(job->program, row->at, row_record(row), true, &anchor, job->error));
         TRY(give_result(job, i, count, row->at, anchor));
     }
     return SQLITE_OK;
@@ -562,10 +533,10 @@ static int compute_batch_of_points(Job *job, const Sortable *points, size_t coun
 
 static int compute_points(Job *job, const Sortable *points, size_t count) {
     AnchorFilter filter = filter_of(job);
-    TRY(spans_room(job->engine, &(Span *){NULL}));
+    TRY(reserve_batch(job));
     for (size_t i = 0, size; i < count; i += size ? size : 1) {
         size = 0;
-        while (i + size < count && size < job->engine->program->batch_size &&
+        while (i + size < count && size < job->program->batch_size &&
                is_due(job, &filter, sorted_row(&points[i + size])->at) &&
                !(size && starts_go_back(job, sorted_row(&points[i + size - 1])->at.time,
                                         sorted_row(&points[i + size])->at.time)))
@@ -583,8 +554,9 @@ int point_compute_listed(Job *job, Interval interval) {
     ASSERT(job->listed_count == 1);
     if (job->strip->gaps.count > MOST_GAPS) {
         strip_clear(job->strip);
-        TRY(strip_start(job->strip, job->pass->members));
+        TRY(strip_start(job->strip, job->members));
     }
+    TRY(reserve_batch(job));
     return compute_batch_of_points(job, job->listed, 1);
 }
 
@@ -594,25 +566,9 @@ int join_compute_listed(Job *job, Interval interval) {
     return compute_points(job, anchors, count);
 }
 
-/* Reads the next few of a join's anchors, and moves the scan past them. */
-static int read_anchors(Job *job, Source *source, Scan *scan, Position to) {
-    Rows *anchors = &job->engine->anchors;
-    rows_clear(anchors);
-    TRY(source->seek(source, scan, job->error));
-    while (anchors->count < LOOKUP_ROWS) {
-        const Row *row;
-        TRY(source->next(source, &row, job->error));
-        if (!row || !position_less(row->at, to))
-            break;
-        scan->from = position_after(row->at);
-        TRY(rows_add(anchors, row));
-    }
-    return SQLITE_OK;
-}
-
 /* An anchor that has expired is not read, so it keeps its result as it stood. */
 int join_compute(Job *job, Interval interval) {
-    const Rows *anchors = &job->engine->anchors;
+    Rows *anchors = &job->engine->anchors;
     Sortables *points = &job->engine->placed;
     Input *input = job->pass->anchors;
     Source *source = job_open(job, input);
@@ -621,9 +577,14 @@ int join_compute(Job *job, Interval interval) {
                  .first_id = 1,
                  .last_id = input->as_of};
     for (bool more = scan.from.time <= scan.until; more; more = anchors->count == LOOKUP_ROWS) {
-        int rc = read_anchors(job, source, &scan, interval.to);
-        source->pause(source);
-        TRY(rc);
+        rows_clear(anchors);
+        RowScan cursor = row_scan_start(job, source, scan);
+        while (anchors->count < LOOKUP_ROWS && row_scan_next(&cursor) &&
+               position_less(cursor.row->at, interval.to)) {
+            scan.from = position_after(cursor.row->at);
+            cursor.rc = rows_add(anchors, cursor.row);
+        }
+        TRY(row_scan_end(&cursor));
         for (points->count = 0; points->count < anchors->count;)
             TRY(array_push(points, (Sortable){0, &anchors->items[points->count]}));
         TRY(compute_points(job, points->items, points->count));

@@ -4,64 +4,12 @@
 */
 #include "engine/internal.h"
 
-/* ---- Sets of intervals ----------------------------------------------------------------------- */
-
-/* The first interval that does not end before the position. */
-static size_t first_reaching(const Intervals *set, Position at) {
-    size_t low = set->start, high = set->count;
-    if (low == high || position_less(set->items[high - 1].to, at))
-        return high;
-    SKIP_WHILE(low, high, position_less(set->items[low].to, at));
-    return low;
-}
-
-int intervals_add(Intervals *set, Interval interval) {
-    if (!position_less(interval.from, interval.to))
-        return SQLITE_OK;
-    if (set->start == set->count)
-        set->start = set->count = 0;
-    TRY(array_reserve(set, set->count + 1));
-    Interval *items = set->items;
-    size_t first = first_reaching(set, interval.from), end = first;
-    for (; end < set->count && !position_less(interval.to, items[end].from); end++) {
-        if (position_less(items[end].from, interval.from))
-            interval.from = items[end].from;
-        if (position_less(interval.to, items[end].to))
-            interval.to = items[end].to;
-    }
-    if (end != first + 1 && end < set->count)
-        memmove(items + first + 1, items + end, (set->count - end) * sizeof *items);
-    set->count = set->count + 1 - (end - first);
-    items[first] = interval;
-    return SQLITE_OK;
-}
-
-bool intervals_take(Intervals *set, Position before, Interval *out) {
-    if (set->start == set->count || !position_less(set->items[set->start].from, before))
-        return false;
-    Interval *first = &set->items[set->start];
-    *out = *first;
-    if (position_less(before, first->to))
-        out->to = first->from = before;
-    else
-        set->start++;
-    return true;
-}
-
 /* ---- Changing the strip ---------------------------------------------------------------------- */
-
-/* A change inside a gap only spoils its partial aggregate, as a load reads the source anyway. */
-static bool falls_in_gap(Strip *strip, Position at) {
-    Gap *gap = strip_gap_at(strip, at);
-    if (gap)
-        strip_unfold(strip, gap);
-    return gap != NULL;
-}
 
 /* Puts the new rows among these entries, which are in order of time, into the strip. */
 static int place_piece(Job *job, const Sortable *entries, size_t count, size_t *corrections) {
     Strip *strip = job->strip;
-    const Question *question = job->engine->question;
+    const Question *question = job->question;
     TRY(array_reserve(&job->engine->placed, count));
     Sortable *placed = job->engine->placed.items, *next = placed;
     bool meets_gaps =
@@ -70,7 +18,7 @@ static int place_piece(Job *job, const Sortable *entries, size_t count, size_t *
         const Row *row = sorted_row(entry);
         if (row->kind != KIND_ROW)
             ++*corrections;
-        else if (is_member(question, row) && !(meets_gaps && falls_in_gap(strip, row->at)))
+        else if (is_member(question, row) && !(meets_gaps && strip_touch_gap(strip, row->at)))
             *next++ = *entry;
     }
     TRY(strip_insert(strip, placed, (size_t)(next - placed), job->error));
@@ -88,27 +36,22 @@ static int place_new_rows(Job *job, size_t *corrections) {
     return SQLITE_OK;
 }
 
-static int put_revised(Job *job, const Row *entry) {
-    Row row = *entry;
-    row.at = row_place(entry);
-    return strip_insert(job->strip, &(Sortable){0, &row}, 1, job->error);
-}
-
 /* A row that an UPDATE leaves under this key stays a member if it was one, and else stays out. */
 static int correct_each(Job *job, const Sortable *entries, size_t count) {
     Strip *strip = job->strip;
     for (size_t i = 0; i < count; i++) {
         const Row *entry = sorted_row(&entries[i]);
-        if (entry->kind == KIND_ROW || falls_in_gap(strip, row_place(entry)))
+        if (entry->kind == KIND_ROW || strip_touch_gap(strip, row_place(entry)))
             continue;
         int64_t index = strip_row_at(strip, row_place(entry), strip->count);
         if (index != NO_ROW)
             strip_remove(strip, index);
         bool stays = is_update(entries, i, count);
         i += stays;
-        if (stays ? index != NO_ROW
-                  : entry->kind == KIND_REVISE && is_member(job->engine->question, entry))
-            TRY(put_revised(job, sorted_row(&entries[i])));
+        Row revised = *sorted_row(&entries[i]);
+        revised.at = row_place(&revised);
+        if (stays ? index != NO_ROW : entry->kind == KIND_REVISE && is_member(job->question, entry))
+            TRY(strip_insert(strip, &(Sortable){0, &revised}, 1, job->error));
     }
     return SQLITE_OK;
 }
@@ -139,7 +82,7 @@ int change_strip(Job *job, const Sortable *entries, size_t count) {
     TRY(array_reserve(sorted, count));
     sorted->count = count;
     TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
-    held_forget(job->strip, sorted_row(sorted->items)->at.time);
+    strip_forget_held(job->strip, sorted_row(sorted->items)->at.time);
     TRY(place_new_rows(job, &corrections));
     ASSERT(sorted_row(entries)->at.id > job->strip->as_of);
     job->strip->as_of = sorted_row(&entries[count - 1])->at.id;
@@ -167,7 +110,7 @@ static int remove_changed(Strip *strip, const Sortables *changes) {
     int64_t index = strip->count;
     for (size_t i = changes->count, removed = 0; i-- > 0;) {
         Position at = sorted_row(&changes->items[i])->at;
-        int64_t found = falls_in_gap(strip, at) ? NO_ROW : strip_row_at(strip, at, index);
+        int64_t found = strip_touch_gap(strip, at) ? NO_ROW : strip_row_at(strip, at, index);
         if (found == NO_ROW)
             continue;
         if (++removed > FEW_CORRECTIONS && strip->count - found > FEW_CORRECTIONS)
@@ -179,54 +122,35 @@ static int remove_changed(Strip *strip, const Sortables *changes) {
 
 int revise_strip(Job *job, const Sortable *changes, size_t count) {
     TRY(keep_last_changes(&job->engine->sorted, changes, count));
-    job->strip->as_of = job->pass->members->through;
-    held_forget(job->strip, sorted_row(job->engine->sorted.items)->at.time);
+    job->strip->as_of = job->members->through;
+    strip_forget_held(job->strip, sorted_row(job->engine->sorted.items)->at.time);
     TRY(remove_changed(job->strip, &job->engine->sorted));
     return place_new_rows(job, &(size_t){0});
 }
 
 /* ---- Marking stale anchors ------------------------------------------------------------------- */
 
-/* Collects intervals that come in order, to add those that touch as one. */
-typedef struct {
-    Intervals *stale;
-    Interval bounds; /* no anchor outside them is marked */
-    Interval pending;
-} Marker;
-
-static int flush_marks(Marker *marker) {
-    Interval pending = marker->pending;
-    marker->pending = (Interval){BOTTOM, BOTTOM};
-    return intervals_add(marker->stale, (Interval){position_max(pending.from, marker->bounds.from),
-                                                   position_min(pending.to, marker->bounds.to)});
-}
-
-static inline int mark_interval(Marker *marker, Interval interval) {
-    Interval *pending = &marker->pending;
-    if (position_less(pending->to, interval.from) || position_less(interval.from, pending->from)) {
-        TRY(flush_marks(marker));
-        *pending = interval;
-    }
-    pending->to = position_max(pending->to, interval.to);
-    return SQLITE_OK;
+/* Marks the part of the interval that lies within the bounds. */
+static int mark_within(Job *job, Interval bounds, Position from, Position to) {
+    return intervals_add(&job->engine->stale,
+                         (Interval){position_max(from, bounds.from), position_min(to, bounds.to)});
 }
 
 static int64_t sorted_time(const Sortables *sorted, size_t index) {
     return (int64_t)signed_key((int64_t)sorted->items[index].key);
 }
 
-static int mark_by_time(Marker *marker, const Sortables *sorted, const RangeDef *range) {
-    Wide after = range->after;
-    uint64_t reach = (uint64_t)wide_min(wide_max(range->before + after + 1, 0), UINT64_MAX);
+int mark_by_time(Job *job, const RangeDef *range, Interval bounds) {
+    const Sortables *sorted = &job->engine->sorted;
+    uint64_t reach = (uint64_t)wide_min(wide_max(range->before + range->after + 1, 0), UINT64_MAX);
     const Sortable *items = sorted->items;
     for (size_t first = 0, last = 0; first < sorted->count; first = ++last) {
         while (last + 1 < sorted->count && items[last + 1].key - items[last].key <= reach)
             last++;
-        Wide end = range_last_anchor(range, sorted_time(sorted, last)) + 1;
-        TRY(mark_interval(
-            marker, (Interval){position_at(sorted_time(sorted, first) - after), position_at(end)}));
+        TRY(mark_within(job, bounds, position_at(sorted_time(sorted, first) - range->after),
+                        position_at(range_last_anchor(range, sorted_time(sorted, last)) + 1)));
     }
-    return flush_marks(marker);
+    return SQLITE_OK;
 }
 
 /* A row also moves the edges of a shifted count range, if it lies between that and its anchor. */
@@ -241,58 +165,33 @@ static int find_holders(Job *job, const RangeDef *range, Position at, Interval *
     return SQLITE_OK;
 }
 
-static int mark_by_count(Job *job, Marker *marker, const RangeDef *range) {
+static int mark_by_count(Job *job, const RangeDef *range, Interval bounds) {
     const Sortables *sorted = &job->engine->sorted;
     for (size_t i = 0; i < sorted->count; i++) {
         Interval holders;
         TRY(find_holders(job, range, row_place(sorted_row(&sorted->items[i])), &holders));
-        TRY(mark_interval(marker, holders));
+        TRY(mark_within(job, bounds, holders.from, holders.to));
         /* The entries from here to the interval's end add nothing, but for the last of them. */
         while (i + 2 < sorted->count &&
                position_less(row_place(sorted_row(&sorted->items[i + 2])), holders.to))
             i++;
     }
-    return flush_marks(marker);
-}
-
-/* The entries' own rows, where no range has marked them. Neighbours in the strip are joined. */
-static int mark_own(Job *job, Marker *marker, Position before) {
-    const Sortables *sorted = &job->engine->sorted;
-    const Strip *strip = job->strip;
-    int64_t index = strip->count;
-    for (size_t i = 0; i < sorted->count && sorted_time(sorted, i) <= before.time; i++) {
-        Position at = row_place(sorted_row(&sorted->items[i]));
-        Interval own = {at, position_after(at)};
-        index = strip_find(strip, own.to, index);
-        if (!strip_gap_at(strip, own.to) && i + 1 < sorted->count)
-            own.to = index < strip->count ? strip_at(strip, index) : own.to;
-        TRY(mark_interval(marker, own));
-    }
-    return flush_marks(marker);
-}
-
-static Marker marker_after(Job *job, Wide frozen) {
-    return (Marker){.stale = &job->engine->stale, .bounds = {position_at(frozen + 1), TOP}};
-}
-
-/* Marks the anchors that are wanted, and have one of the entries in a range. */
-static int mark_holders(Job *job, Marker *marker) {
-    const Question *question = job->engine->question;
-    if (job->wanted.flushed <= job->done.flushed)
-        marker->bounds.to = position_at(job->wanted.through + 1);
-    for (int i = 0; i < question->range_count; i++) {
-        const RangeDef *range = &question->ranges[i];
-        TRY(range->counts_rows ? mark_by_count(job, marker, range)
-                               : mark_by_time(marker, &job->engine->sorted, range));
-    }
     return SQLITE_OK;
 }
 
-static bool has_range_around_anchor(const Question *question) {
-    for (int i = 0; i < question->range_count; i++)
-        if (question->ranges[i].before >= 0 && question->ranges[i].after >= 0)
-            return true;
-    return false;
+/* The entries' own rows, up to the time `last`. Neighbours in the strip are joined. */
+static int mark_own(Job *job, int64_t last, Interval bounds) {
+    const Sortables *sorted = &job->engine->sorted;
+    const Strip *strip = job->strip;
+    int64_t index = strip->count;
+    for (size_t i = 0; i < sorted->count && sorted_time(sorted, i) <= last; i++) {
+        Position at = row_place(sorted_row(&sorted->items[i])), end = position_after(at);
+        index = strip_find(strip, end, index);
+        if (!strip_gap_at(strip, end) && i + 1 < sorted->count && index < strip->count)
+            end = strip_at(strip, index);
+        TRY(mark_within(job, bounds, at, end));
+    }
+    return SQLITE_OK;
 }
 
 /* ---- Counting late corrections --------------------------------------------------------------- */
@@ -300,18 +199,13 @@ static bool has_range_around_anchor(const Question *question) {
 /* Looks through the anchors that there were before this entry. A deleted row's own result goes. */
 static int find_frozen(Job *job, const Row *entry, Interval within, bool *found) {
     Input *anchors = job->pass->anchors;
-    Source *source = anchors ? job_open(job, anchors) : job->source;
-    Scan scan = {within.from, within.to.time, false, 1, anchors ? anchors->as_of : entry->at.id - 1,
-                 false};
-    const Row *anchor;
-    int rc = source->seek(source, &scan, job->error);
-    while (rc == SQLITE_OK && !*found &&
-           (rc = source->next(source, &anchor, job->error)) == SQLITE_OK && anchor &&
-           position_less(anchor->at, within.to))
-        *found = (anchors || anchor->at.id != row_target(entry)) &&
-                 job_freezes(job, anchor->at, job->done);
-    source->pause(source);
-    return rc;
+    int64_t last_id = anchors ? anchors->as_of : entry->at.id - 1;
+    RowScan cursor = row_scan_start(job, anchors ? job_open(job, anchors) : job->source,
+                                    (Scan){within.from, within.to.time, false, 1, last_id, false});
+    while (!*found && row_scan_next(&cursor) && position_less(cursor.row->at, within.to))
+        *found = (anchors || cursor.row->at.id != row_target(entry)) &&
+                 job_freezes(job, cursor.row->at, job->done);
+    return row_scan_end(&cursor);
 }
 
 static bool interval_touches(Interval interval, Position at) {
@@ -327,7 +221,7 @@ static int range_is_frozen(Job *job, const RangeDef *range, const Row *entry, In
     Wide last = range_last_anchor(range, saturate((Wide)entry->at.time - range->open_start));
     Interval holders = {position_at(entry->at.time - range->after + range->open_end),
                         position_at(last + 1)};
-    Wide frozen = rows_frozen_through(job->engine->question, job->done.clock);
+    Wide frozen = rows_frozen_through(job->question, job->done.clock);
     Position end = job->done.flushed ? TOP : position_at(frozen + 1);
     if (range->counts_rows && position_less(holders.from, end))
         TRY(find_holders(job, range, row_place(entry), &holders));
@@ -351,7 +245,6 @@ static int range_is_frozen(Job *job, const RangeDef *range, const Row *entry, In
 
 /* The group's stamp serves for all its entries, since one that is later is in no frozen range. */
 static int count_late_corrections(Job *job, const Sortable *entries, size_t count) {
-    const Question *question = job->engine->question;
     Interval clear = {BOTTOM, BOTTOM};
     for (size_t i = 0; job->pass->late && i < count; i++) {
         const Row *entry = sorted_row(&entries[i]);
@@ -359,40 +252,37 @@ static int count_late_corrections(Job *job, const Sortable *entries, size_t coun
             continue;
         bool late = entry->kind == KIND_RETRACT && !job->shape->outside_anchors &&
                     job_freezes(job, row_place(entry), entry->stamp);
-        for (int range = 0; range < question->range_count && !late; range++)
-            TRY(range_is_frozen(job, &question->ranges[range], entry, &clear, &late));
+        for (int range = 0; range < job->question->range_count && !late; range++)
+            TRY(range_is_frozen(job, &job->question->ranges[range], entry, &clear, &late));
         job->pass->late->count += late;
         TRY(job_worked(job, 1));
     }
     return SQLITE_OK;
 }
 
-/* ---- Marking, for each shape ----------------------------------------------------------------- */
+/* ---- Marking rows and the anchors of joins --------------------------------------------------- */
 
-/* In a replay each anchor is computed once, after it has come and before it freezes. */
+/*
+** In a replay each anchor is computed once, after it has come and before it freezes. A join's are
+** all stale from the start.
+*/
 int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
     const Sortables *sorted = &job->engine->sorted;
-    Marker marker = marker_after(job, frozen);
+    bool joins = job->shape->outside_anchors, surrounds = false;
     if (!job_marks_holders(job))
-        return intervals_add(marker.stale, (Interval){start_of(sorted_time(sorted, 0)),
-                                                      end_of(sorted_time(sorted, count - 1))});
+        return joins ? SQLITE_OK
+                     : intervals_add(&job->engine->stale,
+                                     (Interval){start_of(sorted_time(sorted, 0)),
+                                                end_of(sorted_time(sorted, count - 1))});
     TRY(count_late_corrections(job, entries, count));
-    TRY(mark_holders(job, &marker));
-    Position unmarked = has_range_around_anchor(job->engine->question) ? marker.bounds.from : TOP;
-    marker.bounds.from = BOTTOM;
-    return mark_own(job, &marker, unmarked);
-}
-
-/* In a replay all the anchors are stale from the start. */
-int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen) {
-    Marker marker = marker_after(job, frozen);
-    if (!job_marks_holders(job))
-        return SQLITE_OK;
-    TRY(count_late_corrections(job, entries, count));
-    return mark_holders(job, &marker);
-}
-
-int mark_starts(Job *job, Wide reach, Wide frozen) {
-    Marker marker = marker_after(job, frozen);
-    return mark_by_time(&marker, &job->engine->sorted, &(RangeDef){.after = reach});
+    Interval bounds = {position_at(frozen + 1), job_wanted_end(job)};
+    for (int i = 0; i < job->question->range_count; i++) {
+        const RangeDef *range = &job->question->ranges[i];
+        TRY(range->counts_rows ? mark_by_count(job, range, bounds)
+                               : mark_by_time(job, range, bounds));
+        surrounds |= range->before >= 0 && range->after >= 0;
+    }
+    /* A range around its anchor has marked the entries' own rows, as far as those are in bounds. */
+    int64_t unmarked = surrounds ? bounds.from.time : INT64_MAX;
+    return joins ? SQLITE_OK : mark_own(job, unmarked, (Interval){BOTTOM, bounds.to});
 }

@@ -1,6 +1,6 @@
 /*
 ** What the rest of the engine stands on: the rules that give a result its status, the encoding of
-** results, and the polling and sorting that let the host interrupt long work.
+** results, sets of intervals, and the polling and sorting that let the host interrupt long work.
 */
 #include "engine/internal.h"
 
@@ -86,6 +86,48 @@ uint8_t *batch_encode(uint8_t *out, const ResultBatch *batch, size_t index) {
     const Value *values = batch->values + index * batch->width;
     ASSERT(values_room(values, batch->width) * batch->count == batch_room(batch));
     return put_outputs(out, values, batch->width);
+}
+
+/* ---- Sets of intervals ----------------------------------------------------------------------- */
+
+/* The first interval that does not end before the position. */
+static size_t first_reaching(const Intervals *set, Position at) {
+    size_t low = set->start, high = set->count;
+    if (low == high || position_less(set->items[high - 1].to, at))
+        return high;
+    SKIP_WHILE(low, high, position_less(set->items[low].to, at));
+    return low;
+}
+
+int intervals_add(Intervals *set, Interval interval) {
+    if (!position_less(interval.from, interval.to))
+        return SQLITE_OK;
+    if (set->start == set->count)
+        set->start = set->count = 0;
+    TRY(array_reserve(set, set->count + 1));
+    Interval *items = set->items;
+    size_t first = first_reaching(set, interval.from), end = first;
+    for (; end < set->count && !position_less(interval.to, items[end].from); end++) {
+        interval.from = position_min(interval.from, items[end].from);
+        interval.to = position_max(interval.to, items[end].to);
+    }
+    if (end != first + 1 && end < set->count)
+        memmove(items + first + 1, items + end, (set->count - end) * sizeof *items);
+    set->count = set->count + 1 - (end - first);
+    items[first] = interval;
+    return SQLITE_OK;
+}
+
+bool intervals_take(Intervals *set, Position before, Interval *out) {
+    if (set->start == set->count || !position_less(set->items[set->start].from, before))
+        return false;
+    Interval *first = &set->items[set->start];
+    *out = *first;
+    if (position_less(before, first->to))
+        out->to = first->from = before;
+    else
+        set->start++;
+    return true;
 }
 
 /* ---- Work that can be interrupted ------------------------------------------------------------ */

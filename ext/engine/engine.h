@@ -75,10 +75,7 @@ static inline Life row_life(const LifeDef *def, Position anchor) {
 
 Life window_life(const Question *question, Position at, int64_t end);
 
-/*
-** The same for a row in a question of a view. Its position must be given a rowid as a window's
-** is.
-*/
+/* The same for a row in a question of a view. Its position needs a rowid, as a window's does. */
 Life layer_row_life(const Question *question, Position at);
 
 /* True for a row whose own range was closed before it came. */
@@ -247,23 +244,6 @@ typedef struct {
     int64_t low, high;
 } Edges;
 
-/* The held value that was last searched for. All zero is none. */
-typedef struct {
-    bool known;
-    Held held;     /* it owns its bytes, and is NULL if no earlier row has a value */
-    int64_t until; /* no row after that one and before this time has a value */
-} LastValue;
-
-static inline bool last_value_precedes(const LastValue *last, Wide time) {
-    return last->known && (last->held.value.type == VALUE_NULL || last->held.time < time);
-}
-
-static inline void last_value_clear(LastValue *last) {
-    if (value_has_bytes(&last->held.value))
-        value_release(&last->held.value);
-    *last = (LastValue){0};
-}
-
 /* What memory holds of one key's rows. Only the engine looks inside; strip.c describes it. */
 typedef struct {
     Program *program;
@@ -275,7 +255,7 @@ typedef struct {
     ARRAY(struct Gap) gaps; /* in order */
     int folded;             /* how many of them have a partial aggregate */
     Summaries summaries;
-    LastValue *last_values; /* one for each of the plan's holds, or NULL */
+    struct LastValue *last_values; /* one for each of the plan's holds, or NULL */
 
     Edges first_edges, *more_edges; /* for the first range, and for the others */
     int64_t anchor;                 /* the slot of the last anchor, where the next is looked for */
@@ -304,7 +284,6 @@ typedef struct {
 typedef struct {
     StripCache *cache;
     Map by_key;
-    Strip spare; /* for a key that gets none of its own */
 } Strips;
 
 /* Drops those that may show an entry after this rowid. Their rowids must rise with each use. */
@@ -330,7 +309,7 @@ typedef struct {
 
     bool verifies; /* a result whose held value may have expired counts as expired itself */
 
-    /* Unless there are 0, the keys are dealt into so many shares, and passes take only this one. */
+    /* If `shares` is not 0, keys are dealt into so many shares, and passes take only this one. */
     uint64_t shares, share;
 
     /* Of the latest pass. */
@@ -379,10 +358,7 @@ int engine_sort_by_time(Engine *engine, const Sortable *rows, size_t count, Sort
 
 /* ---- Passes ---------------------------------------------------------------------------------- */
 
-/*
-** Those of the expired rows that a question still needs. Embed it as the first member of a
-** struct.
-*/
+/* The expired rows that a question still needs. Embed it as the first member of a struct. */
 typedef struct Kept Kept;
 struct Kept {
     /*
@@ -455,9 +431,9 @@ typedef struct {
     Target target;
     char **error;
 
-    Strips *strips; /* or NULL, and then each step starts `strip` afresh, */
+    Strips *strips; /* or NULL */
+    Strip strip;    /* for a key that gets none of those; each step starts it afresh, */
     bool resumes;   /* unless this says that it goes on with the key of the last step */
-    Strip strip;
 
     /* If asked to, pass_update() counts the corrections that met a frozen result. */
     LateCount *late;

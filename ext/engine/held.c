@@ -9,11 +9,11 @@
 #include "engine/internal.h"
 
 static const Hold *hold_at(const Job *job, size_t index) {
-    return &job->engine->program->plan.holds.items[index];
+    return &job->program->plan.holds.items[index];
 }
 
 static size_t hold_count(const Job *job) {
-    return job->engine->program->plan.holds.count;
+    return job->program->plan.holds.count;
 }
 
 /* ---- Searching ------------------------------------------------------------------------------- */
@@ -64,7 +64,7 @@ static int search_partial(Search *search, size_t count) {
     Partial *partial;
     Position last = piece.from;
     int64_t left = (int64_t)count;
-    TRY(walk_count(job, piece.from, piece.to, search->backward, &left, &last));
+    TRY(walk_count(job, piece, search->backward, &left, &last));
     if (left > 0) {
         search->rest.to = search->rest.from;
     } else {
@@ -72,7 +72,7 @@ static int search_partial(Search *search, size_t count) {
         piece = search->backward ? (Interval){last, piece.to}
                                  : (Interval){piece.from, search->rest.from};
     }
-    TRY(walk_fold(job, piece.from, piece.to, &partial));
+    TRY(walk_fold(job, piece, &partial));
     if (partial)
         search->found = partial_held(partial, search->hold);
     int rc = value_keep(&search->found.value, &job->engine->held_bytes);
@@ -84,7 +84,7 @@ static int search_partial(Search *search, size_t count) {
 static int search_source(Search *search) {
     const Job *job = search->job;
     bool folds = job->source->skip && !search->needs_row &&
-                 program_uses_partials(job->engine->program, search->hold->range);
+                 program_uses_partials(job->program, search->hold->range);
     for (size_t count = 1; search_goes_on(search); count *= folds || count < PARTIAL_ROWS ? 4 : 1)
         TRY(folds && count > PARTIAL_ROWS ? search_partial(search, count)
                                           : search_rows(search, count));
@@ -103,7 +103,7 @@ static int search_strip(Search *search) {
         const Slot *slot = strip_slot(strip, index);
         if (row_is_placeholder(slot->cells))
             return search_source(search);
-        if (position_less(slot->at, search->rest.from) || !position_less(slot->at, search->rest.to))
+        if (!interval_holds(&search->rest, slot->at))
             break;
         search->found = slot_held(slot, search->hold);
         search_pass(search, slot->at);
@@ -113,21 +113,11 @@ static int search_strip(Search *search) {
 }
 
 static Search search_before(Job *job, const Hold *hold, Wide first, Wide end) {
-    Position from = position_at(wide_max(first, input_floor(job->pass->members)));
+    Position from = position_at(wide_max(first, input_floor(job->members)));
     return (Search){job, hold, {from, position_at(end)}, .backward = true};
 }
 
-/* ---- What a strip remembers ------------------------------------------------------------------ */
-
-static int remember_value(LastValue *last, Held held) {
-    last_value_clear(last);
-    if (value_has_bytes(&held.value))
-        TRY(value_own(&held.value));
-    *last = (LastValue){true, held, INT64_MIN};
-    return SQLITE_OK;
-}
-
-/* The last value before this time. */
+/* The last value before this time, by way of the one that the strip remembers. */
 static int find_held(Job *job, size_t index, Wide time, Held *out) {
     Strip *strip = job->strip;
     if (!strip->last_values)
@@ -138,8 +128,12 @@ static int find_held(Job *job, size_t index, Wide time, Held *out) {
     bool helps = last_value_precedes(last, time);
     Search search = search_before(job, hold_at(job, index), helps ? last->until : INT64_MIN, time);
     TRY(search_strip(&search));
-    if (!helps || search.found.value.type != VALUE_NULL)
-        TRY(remember_value(last, search.found));
+    if (!helps || search.found.value.type != VALUE_NULL) {
+        last_value_clear(last);
+        if (value_has_bytes(&search.found.value))
+            TRY(value_own(&search.found.value));
+        *last = (LastValue){true, search.found, INT64_MIN};
+    }
     last->until = saturate(wide_max(last->until, time));
     *out = last->held;
     return value_keep(&out->value, &job->engine->held_bytes);
@@ -148,7 +142,7 @@ static int find_held(Job *job, size_t index, Wide time, Held *out) {
 /* ---- The frames of a batch ------------------------------------------------------------------- */
 
 int held_fill(Job *job, size_t hold, size_t index, const Span *span, Wide first, Frame bounds) {
-    Frame *frame = &program_frames(job->engine->program, (int)hold)[index];
+    Frame *frame = &program_frames(job->program, (int)hold)[index];
     if (index == 0 && hold == 0 && job->engine->held_bytes.used)
         arena_clear(&job->engine->held_bytes);
     *frame = bounds;
@@ -168,7 +162,7 @@ int held_fill(Job *job, size_t hold, size_t index, const Span *span, Wide first,
 int held_scan(Job *job, size_t index, const Slot *anchor) {
     for (size_t i = 0; i < hold_count(job) && job->source; i++) {
         const Hold *hold = hold_at(job, i);
-        Frame *frame = &program_frames(job->engine->program, (int)i)[index];
+        Frame *frame = &program_frames(job->program, (int)i)[index];
         if (hold->scan < 0)
             continue;
         Search search = search_before(job, hold, frame->start - hold->limit, frame->held.time);
@@ -181,7 +175,7 @@ int held_scan(Job *job, size_t index, const Slot *anchor) {
 
 bool held_may_have_expired(const Job *job, size_t index) {
     for (size_t i = 0; i < hold_count(job) && job->engine->least_time != INT64_MIN; i++) {
-        const Frame *frame = &program_frames(job->engine->program, (int)i)[index];
+        const Frame *frame = &program_frames(job->program, (int)i)[index];
         if (frame->held.value.type == VALUE_NULL &&
             frame->start - hold_at(job, i)->limit < job->engine->least_time)
             return true;
@@ -189,7 +183,7 @@ bool held_may_have_expired(const Job *job, size_t index) {
     return false;
 }
 
-/* ---- How far a change reaches ---------------------------------------------------------------- */
+/* ---- The values on either side of a time ----------------------------------------------------- */
 
 int held_next(Job *job, const Hold *hold, int64_t time, Wide *out) {
     Search search = {job, hold, .rest = {position_at((Wide)time + 1), TOP}};
@@ -199,31 +193,14 @@ int held_next(Job *job, const Hold *hold, int64_t time, Wide *out) {
     return SQLITE_OK;
 }
 
-int held_until(Job *job, int64_t time, Wide *out) {
-    *out = time;
-    for (size_t i = 0; i < hold_count(job); i++) {
-        Wide next;
-        TRY(held_next(job, hold_at(job, i), time, &next));
-        *out = wide_max(*out, next);
-    }
-    return SQLITE_OK;
-}
-
-/* ---- The rows that values come from ---------------------------------------------------------- */
-
-int held_time(Job *job, const Hold *hold, int64_t before, int64_t *out) {
+int held_last(Job *job, const Hold *hold, int64_t before, int64_t *time, const Row **row) {
     Search search = search_before(job, hold, INT64_MIN, before);
+    search.needs_row = row;
     if (hold->scan < 0)
         TRY(search_source(&search));
-    *out = search.found.value.type == VALUE_NULL ? INT64_MIN : search.found.time;
-    return SQLITE_OK;
-}
-
-int held_row(Job *job, const Hold *hold, int64_t before, const Row **out) {
-    Search search = search_before(job, hold, INT64_MIN, before);
-    search.needs_row = true;
-    if (hold->scan < 0)
-        TRY(search_source(&search));
-    *out = search.found.value.type == VALUE_NULL ? NULL : search.row;
+    bool found = search.found.value.type != VALUE_NULL;
+    *time = found ? search.found.time : INT64_MIN;
+    if (row)
+        *row = found ? search.row : NULL;
     return SQLITE_OK;
 }

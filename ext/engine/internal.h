@@ -11,6 +11,10 @@ static inline Position position_min(Position a, Position b) {
     return position_less(a, b) ? a : b;
 }
 
+static inline bool interval_holds(const Interval *interval, Position at) {
+    return !position_less(at, interval->from) && position_less(at, interval->to);
+}
+
 /* No row before this time is read. */
 static inline int64_t input_floor(const Input *input) {
     return input->kept ? INT64_MIN : input->least;
@@ -41,6 +45,23 @@ typedef struct Gap {
     int64_t index;  /* of the placeholder */
     int64_t hidden; /* how many more rows than slots there are, up to and including this one */
 } Gap;
+
+/* The held value that was last searched for. All zero is none. */
+typedef struct LastValue {
+    bool known;
+    Held held;     /* it owns its bytes, and is NULL if no earlier row has a value */
+    int64_t until; /* no row after that one and before this time has a value */
+} LastValue;
+
+static inline bool last_value_precedes(const LastValue *last, Wide time) {
+    return last->known && (last->held.value.type == VALUE_NULL || last->held.time < time);
+}
+
+static inline void last_value_clear(LastValue *last) {
+    if (value_has_bytes(&last->held.value))
+        value_release(&last->held.value);
+    *last = (LastValue){0};
+}
 
 static inline Strip strip_of(Program *program) {
     return (Strip){.program = program, .slot_size = slot_size(program)};
@@ -105,34 +126,25 @@ int strip_insert(Strip *strip, const Sortable *rows, size_t count, char **error)
 void strip_remove(Strip *strip, int64_t index);
 
 /* Forgets what it knew of held values from this time on, where its rows have changed. */
-void held_forget(Strip *strip, int64_t time);
+void strip_forget_held(Strip *strip, int64_t time);
 
-/* What takes the place of a gap: a gap, rows, and then two gaps. An empty gap is left out. */
-typedef struct {
-    Gap before, after[2];
-    const Row *rows;
-    size_t count;
-} Filling;
-
-/* Takes over their partial aggregates, even if it fails. */
-int strip_fill(Strip *strip, size_t gap, Filling *filling, char **error);
+/*
+** Puts rows in the place of a gap, with the first of these gaps before them and the others after.
+** An empty gap is left out. It takes over their partial aggregates, even if it fails.
+*/
+int strip_fill(Strip *strip, size_t gap, const Rows *rows, const Gap around[3], char **error);
 
 /* Turns the interval into a gap, which takes in those that it meets. It takes over `partial`. */
 int strip_make_gap(Strip *strip, Position from, Position to, Partial *partial);
 
-void strip_unfold(Strip *strip, Gap *gap);
+/* True if a change here falls in a gap, where it only spoils the gap's partial aggregate. */
+bool strip_touch_gap(Strip *strip, Position at);
 
 /* Ranks count the rows in folded gaps too. Call strip_rank_gaps() first, after any change. */
 void strip_rank_gaps(Strip *strip);
 int64_t strip_rank(const Strip *strip, int64_t index);
 /* The first slot whose rank is at least this, or the count. */
 int64_t strip_index_of_rank(const Strip *strip, int64_t rank);
-
-size_t strip_bytes(const Strip *strip);
-/* Gives back room that is no longer needed. If that fails, the room just stays. */
-void strip_shrink(Strip *strip, size_t spare_slots);
-
-/* ---- cache.c --------------------------------------------------------------------------------- */
 
 /* Drops the rows that lie well before what the next anchors in order will need. */
 int trim_behind(Strip *strip);
@@ -143,10 +155,13 @@ int trim_ahead(Strip *strip);
 /* Folds the rows that lie well away from the edges of the last ranges, where the calls allow it. */
 int trim_by_folding(Strip *strip);
 
-/* The key's strip, which is started if it is new. It cannot be evicted until it is given back. */
+/*
+** The key's strip, which is started if it is new; or NULL if the cache has no room for one. It
+** cannot be evicted until it is given back.
+*/
 int strips_take(Strips *strips, Program *program, Key key, const Input *rows, Strip **out);
 
-/* The same, but NULL if the key has none. It is left as it was. */
+/* The same, but it neither makes a strip nor changes one. */
 Strip *strips_take_cached(Strips *strips, const StreamDef *def, Key key);
 
 /* Gives back a strip that was taken. It is dropped unless `rc`, which is returned, is SQLITE_OK. */
@@ -182,8 +197,12 @@ typedef struct {
 /* One step of a pass, on one key. */
 typedef struct {
     const Pass *pass;
-    Engine *engine;
     const ShapeOps *shape;
+    /* These are the pass's and its engine's own, close at hand. */
+    Engine *engine;
+    const Question *question;
+    Program *program;
+    Input *members;
     char **error;
 
     Key key;
@@ -205,6 +224,35 @@ typedef struct {
 
 static inline int job_worked(Job *job, size_t rows) {
     return engine_worked(job->engine, rows, job->error);
+}
+
+/* Goes through the rows of a scan. A failure ends them, and row_scan_end() returns it. */
+typedef struct {
+    Source *source;
+    char **error;
+    int rc;
+    const Row *row;
+} RowScan;
+
+static inline RowScan row_scan_start(Job *job, Source *source, Scan scan) {
+    return (RowScan){source, job->error, .rc = source->seek(source, &scan, job->error)};
+}
+
+/* For all the key's entries with this time, as they were logged. */
+static inline RowScan row_scan_at_time(Job *job, int64_t time) {
+    Scan scan = {start_of(time), time, false, 1, job->members->as_of, true};
+    return row_scan_start(job, job->source, scan);
+}
+
+static inline bool row_scan_next(RowScan *cursor) {
+    if (cursor->rc == SQLITE_OK)
+        cursor->rc = cursor->source->next(cursor->source, &cursor->row, cursor->error);
+    return cursor->rc == SQLITE_OK && cursor->row;
+}
+
+static inline int row_scan_end(RowScan *cursor) {
+    cursor->source->pause(cursor->source);
+    return cursor->rc;
 }
 
 /* What differs from one shape of question to another. The table of them is in pass.c. */
@@ -242,14 +290,19 @@ static inline Stamp job_stamp(const Job *job, Stamp stamp) {
 }
 
 static inline bool job_freezes(const Job *job, Position anchor, Stamp stamp) {
-    const LifeDef *life = &job->engine->question->life;
+    const LifeDef *life = &job->question->life;
     stamp = job_stamp(job, stamp);
     return is_frozen(life, row_life(life, anchor), &stamp);
 }
 
+/* No anchor from here on is wanted yet. */
+static inline Position job_wanted_end(const Job *job) {
+    return job->wanted.flushed <= job->done.flushed ? position_at(job->wanted.through + 1) : TOP;
+}
+
 /* A replay computes each anchor just once, unless a refreshed entry may reach it after that. */
 static inline bool job_marks_holders(const Job *job) {
-    return !job->listed || job->pass->members->restamped;
+    return !job->listed || job->members->restamped;
 }
 
 /* True for a correction that is to be counted if it is late. An UPDATE counts by its first half. */
@@ -262,17 +315,20 @@ static inline bool job_counts(const Job *job, const Row *entry) {
 /* The job's key in the pass's members or anchors, without the rows that WHERE leaves out. */
 Source *job_open(Job *job, Input *input);
 
+/* Sets the job's source: its key among the members, after any rows that were kept. */
+void job_open_members(Job *job);
+
 /* These three go by the source alone. This one copies rows from one end to `engine->loaded`. */
 int walk_read(Job *job, Interval interval, bool backward, size_t most);
 
 /* The partial aggregate of the interval's rows, or NULL if it has none. */
-int walk_fold(Job *job, Position from, Position to, Partial **out);
+int walk_fold(Job *job, Interval interval, Partial **out);
 
 /*
 ** Passes up to *rows rows from one end of the interval, and subtracts those that it passed. *last
 ** is set to the position of the farthest, if there was any.
 */
-int walk_count(Job *job, Position from, Position to, bool backward, int64_t *rows, Position *last);
+int walk_count(Job *job, Interval interval, bool backward, int64_t *rows, Position *last);
 
 int load_gaps(Job *job, Position from, Position rows_to, Position to);
 
@@ -311,13 +367,13 @@ static inline bool is_update(const Sortable *entries, size_t index, size_t count
            sorted_row(&entries[index + 1])->at.id == entry->at.id + 1;
 }
 
+/* For rows and joins. */
 int rows_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
-int join_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
 
-/* Marks the anchors after `frozen` that lie at most `reach` before one of the entries. */
-int mark_starts(Job *job, Wide reach, Wide frozen);
+/* Marks the anchors within the bounds whose range has the time of one of the entries. */
+int mark_by_time(Job *job, const RangeDef *range, Interval bounds);
 
-/* ---- held.c and neighbours.c ----------------------------------------------------------------- */
+/* ---- held.c ---------------------------------------------------------------------------------- */
 
 /*
 ** Fills in a hold's frame for the anchor with this index in a batch. Its span's rows start at the
@@ -334,16 +390,11 @@ bool held_may_have_expired(const Job *job, size_t index);
 /* A time by which the hold's next value after this time has come; or NEVER. */
 int held_next(Job *job, const Hold *hold, int64_t time, Wide *out);
 
-/* The time of a hold's last value before a time, or INT64_MIN; and its row, or NULL. */
-int held_time(Job *job, const Hold *hold, int64_t before, int64_t *out);
-int held_row(Job *job, const Hold *hold, int64_t before, const Row **out);
-
-/* The work of pass_held_until() and pass_neighbours(). */
-int held_until(Job *job, int64_t time, Wide *out);
-int choose_neighbours(Job *job, int64_t line, Rows *out);
-
-/* Sets the job's source: its key among the members, after any rows that were kept. */
-void job_open_members(Job *job);
+/*
+** The time of a hold's last value before a time, or INT64_MIN. Unless `row` is NULL, it is set to
+** the row that has the value, or to NULL.
+*/
+int held_last(Job *job, const Hold *hold, int64_t before, int64_t *time, const Row **row);
 
 /* ---- anchors.c ------------------------------------------------------------------------------- */
 
@@ -378,30 +429,12 @@ size_t windows_find(const Windows *windows, int64_t start);
 int windows_insert(Windows *windows, size_t index, Window window);
 int windows_remove(Windows *windows, size_t index);
 
-/* Says whether a flush with this rowid, or an earlier one, has closed a window. */
-int window_is_flushed(Job *job, const Window *window, int64_t flushed, bool *out);
-
-/* Says whether the key's clock has reached a window's end, or had when a flush closed it. */
-int window_is_over(Job *job, const Window *window, bool *out);
-
-/* The key's present clock. */
-int job_clock(Job *job, int64_t *out);
-
-/*
-** Sets `touched` and `unflushed` in a new, empty window. The clock reached it after the entry
-** `since`, and by the entry `latest`, when the last flush had the rowid `flushed`.
-*/
-int window_choose_rowid(Job *job, Window *window, int64_t since, int64_t latest, int64_t flushed);
-
 /* Gives a window its result, unless that can be deferred. */
 int window_compute(Job *job, Window *window);
 
 int windows_compute_listed(Job *job, Interval interval);
 int sessions_update(Job *job, const Sortable *entries, size_t count);
 int sessions_revise(Job *job, const Sortable *changes, size_t count);
-
-/* ---- grid.c ---------------------------------------------------------------------------------- */
-
 int grid_mark(Job *job, const Sortable *entries, size_t count, Wide frozen);
 int grid_compute(Job *job, Interval interval);
 Wide grid_frozen_through(const Question *question, int64_t clock);
@@ -420,9 +453,6 @@ int fill_to_present(Job *job, size_t *room);
 
 int update_in_groups(Job *job, const Sortable *entries, size_t count);
 int revise_at_once(Job *job, const Sortable *changes, size_t count);
-
-/* The work of pass_reach(). */
-int find_reach(Job *job, Bounds *times);
 
 /* Computes the job's listed anchors, which are all frozen, as they were when they froze. */
 int replay_frozen(Job *job);

@@ -1,14 +1,15 @@
 /*
 ** The engine's one driver. A pass goes through keys, and takes one step on each. A step is a job:
 ** it gets the key's source from the Input, its clocks and windows from the Target, and its strip
-** from the cache; does the work that the table of shapes names; and gives them back.
+** from the cache; does the work that the table of shapes names; and gives them back. A few other
+*jobs
+** only search a key's rows, for how far they bear or for those that must outlast their expiry.
 */
 #include "engine/internal.h"
 
 static const ShapeOps SHAPES[] = {
     [SHAPE_ROWS] = {.update = update_in_groups,
                     .revise = revise_at_once,
-
                     .compute_listed = rows_compute_listed,
                     .mark = rows_mark,
                     .compute = rows_compute,
@@ -16,7 +17,7 @@ static const ShapeOps SHAPES[] = {
     [SHAPE_JOIN] = {.update = update_in_groups,
                     .compute_listed = join_compute_listed,
                     .outside_anchors = true,
-                    .mark = join_mark,
+                    .mark = rows_mark,
                     .compute = join_compute,
                     .frozen_through = rows_frozen_through},
     [SHAPE_POINT] = {.compute_listed = point_compute_listed, .outside_anchors = true},
@@ -28,7 +29,6 @@ static const ShapeOps SHAPES[] = {
                     .frozen_through = grid_frozen_through},
     [SHAPE_SESSIONS] = {.update = sessions_update,
                         .revise = sessions_revise,
-
                         .compute_listed = windows_compute_listed},
 };
 
@@ -53,8 +53,11 @@ int pass_end(Pass *pass, int rc) {
 
 static Job job_of(Pass *pass, Key key) {
     return (Job){.pass = pass,
-                 .engine = pass->engine,
                  .shape = &SHAPES[pass->engine->question->shape],
+                 .engine = pass->engine,
+                 .question = pass->engine->question,
+                 .program = pass->engine->program,
+                 .members = pass->members,
                  .error = pass->error,
                  .key = key,
                  .wanted = {.through = NEVER},
@@ -62,12 +65,14 @@ static Job job_of(Pass *pass, Key key) {
                  .horizon = NO_CLOCK};
 }
 
-static int find_least_time(Pass *pass, Key key) {
-    Input *members = pass->members;
-    if (!members->expiry)
-        return SQLITE_OK;
-    TRY(members->expiry(members, key, &members->least, pass->error));
-    pass->engine->least_time = members->least;
+/* Opens the key's rows, after finding how far they have expired if that differs by key. */
+static int open_key(Job *job) {
+    Input *members = job->members;
+    if (members->expiry) {
+        TRY(members->expiry(members, job->key, &members->least, job->error));
+        job->engine->least_time = members->least;
+    }
+    job_open_members(job);
     return SQLITE_OK;
 }
 
@@ -80,14 +85,17 @@ static Strip *empty_strip(Pass *pass) {
 }
 
 static int take_strip(Pass *pass, Key key, Strip **out) {
+    *out = NULL;
     if (pass->strips)
-        return strips_take(pass->strips, pass->engine->program, key, pass->members, out);
+        TRY(strips_take(pass->strips, pass->engine->program, key, pass->members, out));
+    if (*out)
+        return SQLITE_OK;
     *out = &pass->strip;
     return pass->resumes ? SQLITE_OK : strip_start(empty_strip(pass), pass->members);
 }
 
 static int give_back_strip(Pass *pass, Strip *strip, int rc) {
-    if (!pass->strips)
+    if (strip == &pass->strip)
         return rc;
     strip->as_of = pass->members->through;
     return strips_give_back(pass->strips, strip, rc);
@@ -106,8 +114,7 @@ static int run_job(Pass *pass, Key key, Work work, const Sortable *rows, size_t 
         job.now = &now;
         job.wanted = wanted_at(pass->engine->question, &now);
     }
-    TRY(find_least_time(pass, key));
-    job_open_members(&job);
+    TRY(open_key(&job));
     TRY(take_strip(pass, key, &job.strip));
     int rc = work(&job, rows, count);
     if (job.windows)
@@ -173,10 +180,10 @@ int pass_fill(Pass *pass, Key key) {
 
 /* Moves the frozen anchors to the front, and lists them for the job. All stay in range order. */
 static int list_frozen(Job *job, Sortable *anchors, size_t count) {
-    Input *members = job->pass->members;
+    Input *members = job->members;
     Stamp now = job_stamp(job, members->now);
     /* A key's own clock can be costly to find, so it is asked for only if it may matter. */
-    if (sorted_row(anchors)->at.time <= rows_frozen_through(job->engine->question, now.clock)) {
+    if (sorted_row(anchors)->at.time <= rows_frozen_through(job->question, now.clock)) {
         int64_t clock = now.clock;
         if (members->clock)
             TRY(members->clock(members, job->key, &clock, job->error));
@@ -216,11 +223,22 @@ int pass_compute_empty(Pass *pass, const Row *point, bool has_time) {
     return pass->target.take(pass->target.context, &result, pass->error);
 }
 
+int pass_run(Pass *pass, Step step, const StreamDef *def, const Sortables *by_key) {
+    for (size_t start = 0, count; start < by_key->count; start += count) {
+        Sortable *rows = by_key->items + start;
+        TRY(rows_take_key(def, rows, by_key->count - start, &count));
+        if (engine_takes(pass->engine, sorted_row(rows)->hash))
+            TRY(step(pass, key_of(sorted_row(rows)), rows, count));
+    }
+    return SQLITE_OK;
+}
+
+/* ---- Searches -------------------------------------------------------------------------------- */
+
 /* For work that only searches the key's rows, and leaves its cached strip alone. */
 static int start_search(Pass *pass, Key key, Job *out) {
     *out = job_of(pass, key);
-    TRY(find_least_time(pass, key));
-    job_open_members(out);
+    TRY(open_key(out));
     out->strip = empty_strip(pass);
     return strip_start(out->strip, pass->members);
 }
@@ -231,10 +249,86 @@ int pass_find_last_row(Pass *pass, Key key, Position *out) {
     return step_rows(&job, TOP, -1, BOTTOM, out);
 }
 
+static int held_until(Job *job, int64_t time, Wide *out) {
+    *out = time;
+    for (size_t i = 0; i < job->program->plan.holds.count; i++) {
+        Wide next;
+        TRY(held_next(job, &job->program->plan.holds.items[i], time, &next));
+        *out = wide_max(*out, next);
+    }
+    return SQLITE_OK;
+}
+
 int pass_held_until(Pass *pass, Key key, int64_t time, Wide *out) {
     Job job;
     TRY(start_search(pass, key, &job));
     return held_until(&job, time, out);
+}
+
+/* The time of the key's next row, or NEVER. */
+static int next_row_time(Job *job, int64_t time, Wide *out) {
+    Position after;
+    TRY(step_rows(job, position_at((Wide)time + 1), 1, TOP, &after));
+    *out = position_less(after, TOP) ? after.time : NEVER;
+    return SQLITE_OK;
+}
+
+/*
+** Moves a time on until it has passed so many rows, or values, that no frozen result can lack.
+** Those count at whose time every entry is a new row that came in time for all results.
+*/
+static int skip_sure_rows(Job *job, int (*next)(Job *, int64_t, Wide *), int64_t rows, Wide *time) {
+    for (bool sure; rows > 0; rows -= sure) {
+        TRY(next(job, (int64_t)*time, time));
+        if (*time == NEVER)
+            break;
+        RowScan cursor = row_scan_at_time(job, (int64_t)*time);
+        for (sure = true; sure && row_scan_next(&cursor);)
+            sure = cursor.row->kind == KIND_ROW && cursor.row->stamp.clock <= *time;
+        TRY(row_scan_end(&cursor));
+        TRY(job_worked(job, 16));
+    }
+    return SQLITE_OK;
+}
+
+static int skip_to_pause(Job *job, bool backward, int64_t *time) {
+    Wide gap = job->question->gap;
+    for (;;) {
+        Position here = position_at((Wide)*time + !backward), farthest;
+        Position edge = position_at(backward ? *time - gap : *time + gap + 1);
+        TRY(step_rows(job, edge, backward ? 1 : -1, here, &farthest));
+        if (!position_less(backward ? farthest : here, backward ? here : farthest))
+            return SQLITE_OK;
+        *time = farthest.time;
+        TRY(job_worked(job, 16));
+    }
+}
+
+static int find_reach(Job *job, Bounds *times) {
+    const Question *question = job->question;
+    if (question->shape == SHAPE_SESSIONS) {
+        TRY(skip_to_pause(job, true, &times->first));
+        return skip_to_pause(job, false, &times->last);
+    }
+    Wide held = times->last;
+    if (question->holds)
+        TRY(skip_sure_rows(job, held_until, 1, &held));
+    Wide last = wide_max(held, times->last + question->fill);
+    for (int i = 0; i < question->range_count && question->shape != SHAPE_GRID; i++) {
+        const RangeDef *range = &question->ranges[i];
+        Wide until = times->last;
+        if (range_keeps_neighbours(range))
+            TRY(skip_sure_rows(job, next_row_time, range->rows_before + 1, &until));
+        else
+            until = range_last_anchor(range, saturate(held));
+        last = wide_max(last, until);
+    }
+    Position row = TOP;
+    if (last >= INT64_MAX && !job->shape->outside_anchors)
+        TRY(step_rows(job, TOP, -1, BOTTOM, &row));
+    last = wide_min(last, wide_max(row.time, times->last) + question->fill);
+    *times = (Bounds){saturate(times->first - question->life.after - 1), saturate(last)};
+    return SQLITE_OK;
 }
 
 int pass_reach(Pass *pass, Key key, Bounds *times) {
@@ -243,18 +337,34 @@ int pass_reach(Pass *pass, Key key, Bounds *times) {
     return find_reach(&job, times);
 }
 
-int pass_neighbours(Pass *pass, Key key, int64_t line, Rows *out) {
-    Job job;
-    TRY(start_search(pass, key, &job));
-    return choose_neighbours(&job, line, out);
+/* Adds the row in range order, unless the list has it. */
+static int add_in_order(Rows *rows, const Row *row) {
+    size_t index = 0;
+    SKIP_WHILE(index, rows->count, position_less(rows->items[index].at, row->at));
+    if (index < rows->count && rows->items[index].at.id == row->at.id)
+        return SQLITE_OK;
+    TRY(rows_add(rows, row));
+    Row copy = rows->items[rows->count - 1];
+    memmove(rows->items + index + 1, rows->items + index, (rows->count - 1 - index) * sizeof copy);
+    rows->items[index] = copy;
+    return SQLITE_OK;
 }
 
-int pass_run(Pass *pass, Step step, const StreamDef *def, const Sortables *by_key) {
-    for (size_t start = 0, count; start < by_key->count; start += count) {
-        Sortable *rows = by_key->items + start;
-        TRY(rows_take_key(def, rows, by_key->count - start, &count));
-        if (engine_takes(pass->engine, sorted_row(rows)->hash))
-            TRY(step(pass, key_of(sorted_row(rows)), rows, count));
+/* Those are its last few, for lag, count ranges and fill, and the last with each held value. */
+int pass_neighbours(Pass *pass, Key key, int64_t line, Rows *out) {
+    const Rows *last = &pass->engine->loaded;
+    Job job;
+    TRY(start_search(pass, key, &job));
+    TRY(walk_read(&job, (Interval){BOTTOM, start_of(line)}, true,
+                  (size_t)job.question->neighbours));
+    for (size_t i = last->count; i-- > 0;)
+        TRY(rows_add(out, &last->items[i]));
+    for (size_t i = 0; i < job.program->plan.holds.count; i++) {
+        const Row *row;
+        TRY(held_last(&job, &job.program->plan.holds.items[i], line, &(int64_t){0}, &row));
+        if (row)
+            TRY(add_in_order(out, row));
     }
+    arena_clear(&pass->engine->held_bytes);
     return SQLITE_OK;
 }

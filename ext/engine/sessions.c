@@ -31,7 +31,7 @@ static size_t find_session(const Windows *windows, int64_t time) {
 */
 static bool may_lack_rows(const Job *job, size_t index, int64_t start) {
     const Window *last = session_at(job->windows, index - 1);
-    Wide reach = start - job->engine->question->gap;
+    Wide reach = start - job->question->gap;
     if (job->engine->least_time == INT64_MIN)
         return false;
     return reach <= job->engine->least_time || (last && last->expired && reach <= last->end);
@@ -41,6 +41,11 @@ static int compute_if_stale(Job *job, Window *session) {
     return session->stale ? window_compute(job, session) : SQLITE_OK;
 }
 
+static void touch_session(Window *session, int64_t id) {
+    session->touched = id > session->touched ? id : session->touched;
+    session->stale = true;
+}
+
 static void set_bounds(Job *job, size_t index, int64_t start, int64_t end, int64_t touched) {
     Window *session = window_at(job->windows, index);
     if (start != session->start)
@@ -48,8 +53,7 @@ static void set_bounds(Job *job, size_t index, int64_t start, int64_t end, int64
     session->changed |= start != session->start || end != session->end;
     session->start = start;
     session->end = end;
-    session->touched = touched > session->touched ? touched : session->touched;
-    session->stale = true;
+    touch_session(session, touched);
 }
 
 static int add_session(Job *job, size_t index, int64_t start, int64_t end, const Row *entry) {
@@ -76,7 +80,7 @@ static int merge_sessions(Job *job, size_t index, const Row *row) {
 
 /* The session at the index, if there is one, is the first that does not end before the row. */
 static int join_session(Job *job, size_t index, const Row *row) {
-    const Question *question = job->engine->question;
+    const Question *question = job->question;
     int64_t time = row->at.time;
     const Window *next = session_at(job->windows, index),
                  *last = session_at(job->windows, index - 1);
@@ -104,7 +108,7 @@ static int leave_session(Job *job, size_t index, const Row *entry) {
     bool has_below = position_less(bottom, below), has_above = position_less(above, top);
     if (!has_below && !has_above)
         return windows_remove(job->windows, index);
-    bool splits = has_below && has_above && above.time - job->engine->question->gap > below.time;
+    bool splits = has_below && has_above && above.time - job->question->gap > below.time;
     set_bounds(job, index, has_below ? start : above.time, has_above && !splits ? end : below.time,
                entry->at.id);
     return splits ? add_session(job, index + 1, above.time, end, entry) : SQLITE_OK;
@@ -121,7 +125,7 @@ static Landing landing_of(const Job *job, const Row *entry) {
     size_t index = find_session(job->windows, entry->at.time);
     Window *session = session_at(job->windows, index);
     return (Landing){index, session && session->start <= entry->at.time ? session : NULL,
-                     session && is_closed(job->engine->question, session, &entry->stamp)};
+                     session && is_closed(job->question, session, &entry->stamp)};
 }
 
 /* Changes the strip, once the closed sessions that this would alter have their results. */
@@ -135,15 +139,6 @@ static int take_entries(Job *job, const Sortable *entries, size_t count) {
     return change_strip(job, entries, count);
 }
 
-/*
-** A late UPDATE has made WHERE true of a row inside an open session. The row counts if it first
-** came in time, which only the source knows, so it is left to be loaded from there.
-*/
-static int readmit_row(Job *job, Landing landing, const Row *entry) {
-    set_bounds(job, landing.index, landing.inside->start, landing.inside->end, entry->at.id);
-    return strip_make_gap(job->strip, row_place(entry), position_after(row_place(entry)), NULL);
-}
-
 static int add_session_rows(Job *job, const Sortable *entries, size_t count) {
     const Sortables *by_time = &job->engine->sorted;
     TRY(take_entries(job, entries, count));
@@ -151,14 +146,18 @@ static int add_session_rows(Job *job, const Sortable *entries, size_t count) {
         rows_prefetch(by_time->items, i, count);
         const Row *row = sorted_row(&by_time->items[i]);
         Landing landing = landing_of(job, row);
-        bool in_time = is_member(job->engine->question, row);
-        if (!in_time && !landing.behind && landing.inside && row->kind == KIND_REVISE &&
-            question_filters_members(job->engine->question))
-            TRY(readmit_row(job, landing, row));
-        else if (landing.behind || !in_time)
-            job->windows->too_late += row->at.id > job->windows->counted;
-        else
+        bool in_time = is_member(job->question, row);
+        if (in_time && !landing.behind) {
             TRY(join_session(job, landing.index, row));
+        } else if (!landing.behind && landing.inside && row->kind == KIND_REVISE &&
+                   question_filters_members(job->question)) {
+            /* A late UPDATE has made WHERE true of a row inside an open session. The row counts if
+            ** it first came in time, which only the source knows, so it is loaded from there. */
+            touch_session(landing.inside, row->at.id);
+            TRY(strip_make_gap(job->strip, row_place(row), position_after(row_place(row)), NULL));
+        } else {
+            job->windows->too_late += row->at.id > job->windows->counted;
+        }
         TRY(job_worked(job, 1));
     }
     return SQLITE_OK;
@@ -176,13 +175,13 @@ static int correct_session(Job *job, const Sortable *entries, size_t count) {
     }
     if (count == 1)
         return leave_session(job, landing.index, entry);
-    set_bounds(job, landing.index, landing.inside->start, landing.inside->end, entry->at.id);
+    touch_session(landing.inside, entry->at.id);
     return SQLITE_OK;
 }
 
 /* The first clock that could close a session which a row at this time, or a later one, meets. */
 static Wide first_closing(const Job *job, int64_t time) {
-    const Question *question = job->engine->question;
+    const Question *question = job->question;
     size_t index = find_session(job->windows, saturate(time - question->gap));
     const Window *near = session_at(job->windows, index);
     Wide alone = window_life(question, start_of(time), time).closes;
@@ -195,7 +194,7 @@ static int find_session_group(Job *job, const Sortable *entries, size_t count, s
     Wide least = NEVER, closing = NEVER;
     for (*size = 0; *size < count; ++*size) {
         const Row *row = sorted_row(&entries[*size]);
-        if (row->at.time < least && is_member(job->engine->question, row)) {
+        if (row->at.time < least && is_member(job->question, row)) {
             least = row->at.time;
             closing = first_closing(job, row->at.time);
         }
@@ -223,12 +222,9 @@ int sessions_update(Job *job, const Sortable *entries, size_t count) {
     return compute_stale_sessions(job);
 }
 
-/*
-** A session that HAVING hid may have been dropped. This makes it again from its rows on one
-** side.
-*/
+/* A session that HAVING hid may have been dropped. This remakes it from its rows on one side. */
 static int recover_session(Job *job, Position from, bool backward) {
-    Wide gap = job->engine->question->gap;
+    Wide gap = job->question->gap;
     for (Row row = {from, .stamp.clock = NO_CLOCK};;) {
         Position cap = position_at(backward ? row.at.time - gap : row.at.time + gap + 1), next;
         TRY(step_rows(job, backward ? row.at : position_after(row.at), backward ? -1 : 1, cap,
@@ -244,14 +240,11 @@ static int recover_session(Job *job, Position from, bool backward) {
     }
 }
 
-/*
-** The rows that are there are joined first. Any pause that is too long then has one that is
-** gone.
-*/
+/* Rows that stand are joined first, so any pause that is then too long has a removed row in it. */
 int sessions_revise(Job *job, const Sortable *changes, size_t count) {
     const Sortables *sorted = &job->engine->sorted;
     TRY(revise_strip(job, changes, count));
-    for (size_t i = 0; i < sorted->count && job->engine->question->life.drops_hidden; i++) {
+    for (size_t i = 0; i < sorted->count && job->question->life.drops_hidden; i++) {
         const Row *row = sorted_row(&sorted->items[i]);
         if (landing_of(job, row).inside)
             continue;

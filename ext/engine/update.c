@@ -36,63 +36,12 @@ static size_t group_size(const Question *question, const Sortable *entries, size
     return count;
 }
 
-/* A held value makes no window, so only those that there are can change. */
-static int mark_held_windows(Job *job, Wide first, Wide last) {
-    const Windows *windows = job->windows;
-    for (size_t i = windows_find(windows, saturate(first));
-         i < windows->list.count && window_at(windows, i)->start <= last; i++) {
-        int64_t start = window_at(windows, i)->start;
-        TRY(intervals_add(&job->engine->stale, (Interval){start_of(start), end_of(start)}));
-    }
-    return SQLITE_OK;
-}
-
-/* Marks the anchors whose range may start from the one time to the other. */
-static int mark_starting(Job *job, const RangeDef *range, int64_t time, Wide next, Wide frozen) {
-    Wide first = wide_max(time + wide_min(range->before, 0), frozen + 1);
-    if (job->windows)
-        return mark_held_windows(job, first, next);
-    Wide last = next == NEVER ? NEVER : range_last_anchor(range, (int64_t)next);
-    if (job->wanted.flushed <= job->done.flushed)
-        last = wide_min(last, job->wanted.through);
-    return intervals_add(&job->engine->stale,
-                         (Interval){position_at(first), position_at(last + 1)});
-}
-
-/*
-** Marks the anchors that the entries may be held into, before the strip has had them.
-** Each reaches as far as the next value that there was before any of them came. A new value
-** can only end that sooner, and an entry that takes that value away reaches on from there.
-*/
-static int mark_held(Job *job, const Sortable *entries, size_t count, Wide frozen) {
-    Sortables *sorted = &job->engine->sorted;
-    const Plan *plan = &job->engine->program->plan;
-    if (plan->holds.count == 0 || !job_marks_holders(job))
-        return SQLITE_OK;
-    TRY(array_reserve(sorted, count));
-    TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
-    for (size_t i = 0; i < plan->holds.count; i++) {
-        const Hold *hold = &plan->holds.items[i];
-        const RangeDef *range = &job->engine->question->ranges[hold->range];
-        Wide next = is_unbounded(range->before) ? NEVER : -NEVER;
-        for (size_t j = 0; j < count && next != NEVER; j++) {
-            int64_t time = sorted_row(&sorted->items[j])->at.time;
-            if (time < next)
-                continue;
-            TRY(held_next(job, hold, time, &next));
-            TRY(mark_starting(job, range, time, next, frozen));
-        }
-    }
-    return SQLITE_OK;
-}
-
 /* The same where stamps may go back, even within a batch. They may then not show a flush. */
 static int restamped_group_size(Job *job, const Sortable *entries, size_t count, size_t *size,
                                 bool *is_flushed) {
-    const Question *question = job->engine->question;
-    Input *members = job->pass->members;
+    Input *members = job->members;
     const Row *first = sorted_row(entries);
-    Wide reach = rows_frozen_through(question, 0) + question->life.after;
+    Wide reach = rows_frozen_through(job->question, 0) + job->question->life.after;
     Flush flush = {0};
     if (first->at.id <= members->now.flushed)
         TRY(members->find_flush(members, (Flush){first->at.id, INT64_MIN}, &flush, job->error));
@@ -114,6 +63,54 @@ static int restamped_group_size(Job *job, const Sortable *entries, size_t count,
     return SQLITE_OK;
 }
 
+/* A held value makes no window, so only those that there are can change. */
+static int mark_held_windows(Job *job, Wide first, Wide last) {
+    const Windows *windows = job->windows;
+    for (size_t i = windows_find(windows, saturate(first));
+         i < windows->list.count && window_at(windows, i)->start <= last; i++) {
+        int64_t start = window_at(windows, i)->start;
+        TRY(intervals_add(&job->engine->stale, (Interval){start_of(start), end_of(start)}));
+    }
+    return SQLITE_OK;
+}
+
+/* Marks the anchors whose range may start from the one time to the other. */
+static int mark_starting(Job *job, const RangeDef *range, int64_t time, Wide next, Wide frozen) {
+    Wide first = wide_max(time + wide_min(range->before, 0), frozen + 1);
+    if (job->windows)
+        return mark_held_windows(job, first, next);
+    Wide last = next == NEVER ? NEVER : range_last_anchor(range, (int64_t)next);
+    Position end = position_min(position_at(last + 1), job_wanted_end(job));
+    return intervals_add(&job->engine->stale, (Interval){position_at(first), end});
+}
+
+/*
+** Marks the anchors that the entries may be held into, before the strip has had them.
+** Each reaches as far as the next value that there was before any of them came. A new value
+** can only end that sooner, and an entry that takes that value away reaches on from there.
+*/
+static int mark_held(Job *job, const Sortable *entries, size_t count, Wide frozen) {
+    Sortables *sorted = &job->engine->sorted;
+    const Plan *plan = &job->program->plan;
+    if (plan->holds.count == 0 || !job_marks_holders(job))
+        return SQLITE_OK;
+    TRY(array_reserve(sorted, count));
+    TRY(engine_sort_by_time(job->engine, entries, count, sorted->items, job->error));
+    for (size_t i = 0; i < plan->holds.count; i++) {
+        const Hold *hold = &plan->holds.items[i];
+        const RangeDef *range = &job->question->ranges[hold->range];
+        Wide next = is_unbounded(range->before) ? NEVER : -NEVER;
+        for (size_t j = 0; j < count && next != NEVER; j++) {
+            int64_t time = sorted_row(&sorted->items[j])->at.time;
+            if (time < next)
+                continue;
+            TRY(held_next(job, hold, time, &next));
+            TRY(mark_starting(job, range, time, next, frozen));
+        }
+    }
+    return SQLITE_OK;
+}
+
 static int compute_stale(Job *job, Position before) {
     for (Interval stale; intervals_take(&job->engine->stale, before, &stale);)
         TRY(job->listed ? job->shape->compute_listed(job, stale) : job->shape->compute(job, stale));
@@ -122,7 +119,7 @@ static int compute_stale(Job *job, Position before) {
 
 /* First computes the stale anchors that are frozen under the group's stamp. */
 static int add_group(Job *job, const Sortable *entries, size_t count) {
-    const Question *question = job->engine->question;
+    const Question *question = job->question;
     Stamp stamp = job_stamp(job, sorted_row(entries)->stamp);
     Wide through = job->shape->frozen_through(question, stamp.clock);
     if (stamp.flushed != job->done.flushed || stamp.clock < job->done.clock)
@@ -142,10 +139,10 @@ static int add_group(Job *job, const Sortable *entries, size_t count) {
 int update_in_groups(Job *job, const Sortable *entries, size_t count) {
     for (size_t start = 0, size, groups = 1; start < count; start += size, groups++) {
         bool is_flushed = false;
-        if (job->pass->members->restamped)
+        if (job->members->restamped)
             TRY(restamped_group_size(job, entries + start, count - start, &size, &is_flushed));
         else
-            size = group_size(job->engine->question, entries + start, count - start);
+            size = group_size(job->question, entries + start, count - start);
         TRY(add_group(job, entries + start, size));
         if (is_flushed && job->windows) /* their rowids must be from before it */
             TRY(compute_stale(job, TOP));
@@ -161,86 +158,10 @@ int revise_at_once(Job *job, const Sortable *changes, size_t count) {
     const Sortables *sorted = &job->engine->sorted;
     TRY(mark_held(job, changes, count, -UNBOUNDED));
     TRY(revise_strip(job, changes, count));
-    if (job->engine->question->fill)
+    if (job->question->fill)
         TRY(fill_from_clock(job));
     TRY(job->shape->mark(job, sorted->items, sorted->count, -UNBOUNDED));
     return compute_stale(job, TOP);
-}
-
-/* ---- How far rows bear ----------------------------------------------------------------------- */
-
-/* Says whether every entry with this time is a new row that came in time for all results. */
-static int is_sure(Job *job, int64_t time, bool *out) {
-    Scan scan = {start_of(time), time, false, 1, job->pass->members->as_of, true};
-    const Row *entry;
-    int rc = job->source->seek(job->source, &scan, job->error);
-    while (rc == SQLITE_OK &&
-           (rc = job->source->next(job->source, &entry, job->error)) == SQLITE_OK && entry &&
-           entry->kind == KIND_ROW && entry->stamp.clock <= time)
-        continue;
-    *out = rc == SQLITE_OK && !entry;
-    job->source->pause(job->source);
-    return rc;
-}
-
-/* The time of the key's next row, or NEVER. */
-static int next_row_time(Job *job, int64_t time, Wide *out) {
-    Position after;
-    TRY(step_rows(job, position_at((Wide)time + 1), 1, TOP, &after));
-    *out = position_less(after, TOP) ? after.time : NEVER;
-    return SQLITE_OK;
-}
-
-/* Moves a time on until it has passed so many rows, or values, that no frozen result can lack. */
-static int pass_sure_rows(Job *job, int (*next)(Job *, int64_t, Wide *), int64_t rows, Wide *time) {
-    for (bool sure; rows > 0; rows -= sure) {
-        TRY(next(job, (int64_t)*time, time));
-        if (*time == NEVER)
-            break;
-        TRY(is_sure(job, (int64_t)*time, &sure));
-        TRY(job_worked(job, 16));
-    }
-    return SQLITE_OK;
-}
-
-static int pass_to_pause(Job *job, bool backward, int64_t *time) {
-    Wide gap = job->engine->question->gap;
-    for (;;) {
-        Position here = position_at((Wide)*time + !backward), farthest;
-        Position edge = position_at(backward ? *time - gap : *time + gap + 1);
-        TRY(step_rows(job, edge, backward ? 1 : -1, here, &farthest));
-        if (!position_less(backward ? farthest : here, backward ? here : farthest))
-            return SQLITE_OK;
-        *time = farthest.time;
-        TRY(job_worked(job, 16));
-    }
-}
-
-int find_reach(Job *job, Bounds *times) {
-    const Question *question = job->engine->question;
-    if (question->shape == SHAPE_SESSIONS) {
-        TRY(pass_to_pause(job, true, &times->first));
-        return pass_to_pause(job, false, &times->last);
-    }
-    Wide held = times->last;
-    if (question->holds)
-        TRY(pass_sure_rows(job, held_until, 1, &held));
-    Wide last = wide_max(held, times->last + question->fill);
-    for (int i = 0; i < question->range_count && question->shape != SHAPE_GRID; i++) {
-        const RangeDef *range = &question->ranges[i];
-        Wide until = times->last;
-        if (range_keeps_neighbours(range))
-            TRY(pass_sure_rows(job, next_row_time, range->rows_before + 1, &until));
-        else
-            until = range_last_anchor(range, saturate(held));
-        last = wide_max(last, until);
-    }
-    Position row = TOP;
-    if (last >= INT64_MAX && !job->shape->outside_anchors)
-        TRY(step_rows(job, TOP, -1, BOTTOM, &row));
-    last = wide_min(last, wide_max(row.time, times->last) + question->fill);
-    *times = (Bounds){saturate(times->first - question->life.after - 1), saturate(last)};
-    return SQLITE_OK;
 }
 
 /* ---- Replaying frozen anchors ---------------------------------------------------------------- */
@@ -273,42 +194,28 @@ static bool seen_by_all(const KeyReplay *replay, const Row *entry) {
 static int reach_back(KeyReplay *replay, int64_t rows, int64_t *time) {
     Job *job = replay->job;
     int64_t from = replay->earliest.time;
-    Scan scan = {end_of(from), *time, true, 1, job->pass->members->as_of, true};
-    TRY(job->source->seek(job->source, &scan, job->error));
-    for (;;) {
-        const Row *entry;
-        TRY(job->source->next(job->source, &entry, job->error));
-        if (!entry)
-            return SQLITE_OK;
+    Scan scan = {end_of(from), *time, true, 1, job->members->as_of, true};
+    RowScan cursor = row_scan_start(job, job->source, scan);
+    while (rows > 0 && row_scan_next(&cursor)) {
+        const Row *entry = cursor.row;
         rows += row_removes(entry);
         rows -= !row_removes(entry) && entry->at.time < from && seen_by_all(replay, entry);
-        if (rows <= 0) {
-            *time = entry->at.time;
-            return SQLITE_OK;
-        }
+        *time = rows > 0 ? *time : entry->at.time;
     }
-}
-
-static int all_seen_at(KeyReplay *replay, int64_t time, bool *out) {
-    Job *job = replay->job;
-    Scan scan = {start_of(time), time, false, 1, job->pass->members->as_of, true};
-    const Row *entry;
-    TRY(job->source->seek(job->source, &scan, job->error));
-    do
-        TRY(job->source->next(job->source, &entry, job->error));
-    while (entry && seen_by_all(replay, entry));
-    *out = !entry;
-    return SQLITE_OK;
+    return cursor.rc;
 }
 
 /* Goes back from the start of the hold's range to a value that was surely there. */
 static int reach_held_value(KeyReplay *replay, const Hold *hold, int64_t *time) {
     Job *job = replay->job;
-    job->strip->as_of = job->pass->members->as_of;
-    *time = saturate(replay->earliest.time - job->engine->question->ranges[hold->range].before);
+    job->strip->as_of = job->members->as_of;
+    *time = saturate(replay->earliest.time - job->question->ranges[hold->range].before);
     for (bool sure = false; !sure && *time > job->engine->least_time;) {
-        TRY(held_time(job, hold, *time, time));
-        TRY(all_seen_at(replay, *time, &sure));
+        TRY(held_last(job, hold, *time, time, NULL));
+        RowScan cursor = row_scan_at_time(job, *time);
+        for (sure = true; sure && row_scan_next(&cursor);)
+            sure = seen_by_all(replay, cursor.row);
+        TRY(row_scan_end(&cursor));
     }
     *time = *time > job->engine->least_time ? *time : job->engine->least_time;
     return SQLITE_OK;
@@ -316,19 +223,19 @@ static int reach_held_value(KeyReplay *replay, const Hold *hold, int64_t *time) 
 
 /* No row before this time bears on any anchor. */
 static int find_first_time(KeyReplay *replay, int64_t *out) {
-    const Engine *engine = replay->job->engine;
+    const Job *job = replay->job;
     *out = replay->earliest.time;
-    for (int i = 0; i < engine->question->range_count; i++) {
-        const RangeDef *range = &engine->question->ranges[i];
+    for (int i = 0; i < job->question->range_count; i++) {
+        const RangeDef *range = &job->question->ranges[i];
         int64_t time =
-            saturate(wide_max(replay->earliest.time - range->before, engine->least_time));
+            saturate(wide_max(replay->earliest.time - range->before, job->engine->least_time));
         if (range->rows_before > 0 && range->rows_before < ALL_ROWS)
             TRY(reach_back(replay, range->rows_before, &time));
         *out = time < *out ? time : *out;
     }
-    for (size_t i = 0; i < engine->program->plan.holds.count; i++) {
+    for (size_t i = 0; i < job->program->plan.holds.count; i++) {
         int64_t time;
-        TRY(reach_held_value(replay, &engine->program->plan.holds.items[i], &time));
+        TRY(reach_held_value(replay, &job->program->plan.holds.items[i], &time));
         *out = time < *out ? time : *out;
     }
     return SQLITE_OK;
@@ -337,10 +244,9 @@ static int find_first_time(KeyReplay *replay, int64_t *out) {
 /* Once an entry came too late for all the anchors, those in time lie at or before its clock. */
 static int read_entries(KeyReplay *replay) {
     Job *job = replay->job;
-    const Question *question = job->engine->question;
-    Scan scan = {.until = saturate(replay->latest.time + question->life.after),
+    Scan scan = {.until = saturate(replay->latest.time + job->question->life.after),
                  .first_id = job->shape->outside_anchors ? 1 : replay->earliest.id,
-                 .last_id = job->pass->members->as_of,
+                 .last_id = job->members->as_of,
                  .raw = true};
     TRY(find_first_time(replay, &scan.from.time));
     TRY(job->source->seek(job->source, &scan, job->error));
@@ -360,7 +266,7 @@ static int read_entries(KeyReplay *replay) {
         if (replay->takes_all ? id >= replay->first_unseen && id <= replay->last_counted
                               : counts && !is_seen)
             TRY(rows_add(&replay->entries, entry));
-        if (!counts && entry->stamp.clock < scan.until && !job->pass->members->restamped)
+        if (!counts && entry->stamp.clock < scan.until && !job->members->restamped)
             scan.until = entry->stamp.clock;
     }
 }
@@ -375,9 +281,8 @@ static int replay_entries(KeyReplay *replay) {
     replay->earliest.time = sorted_row(&job->listed[0])->at.time;
     replay->latest.time = sorted_row(&job->listed[job->listed_count - 1])->at.time;
     int rc = read_entries(replay);
-    replay->takes_all =
-        job->pass->members->restamped &&
-        (replay->last_counted > replay->first_late || replay->last_seen > replay->first_unseen);
+    replay->takes_all = job->members->restamped && (replay->last_counted > replay->first_late ||
+                                                    replay->last_seen > replay->first_unseen);
     if (rc == SQLITE_OK && replay->takes_all) {
         rows_clear(&replay->entries);
         rc = read_entries(replay);
@@ -388,7 +293,7 @@ static int replay_entries(KeyReplay *replay) {
     for (const Row *entry = replay->entries.items; in_order->count < replay->entries.count; entry++)
         TRY(array_push(in_order, (Sortable){(uint64_t)entry->at.id, entry}));
     TRY(sort_stable(in_order->items, in_order->count));
-    Input earlier = *job->pass->members;
+    Input earlier = *job->members;
     earlier.as_of = replay->first_unseen - 1;
     TRY(strip_start(job->strip, &earlier));
     TRY(strip_make_gap(job->strip, start_of(input_floor(&earlier)), TOP, NULL));
@@ -400,7 +305,7 @@ static int replay_entries(KeyReplay *replay) {
 int replay_frozen(Job *job) {
     KeyReplay replay = {.job = job,
                         .earliest = TOP,
-                        .first_unseen = job->pass->members->as_of + 1,
+                        .first_unseen = job->members->as_of + 1,
                         .first_late = INT64_MAX};
     int rc = replay_entries(&replay);
     rows_free(&replay.entries);
