@@ -96,16 +96,6 @@ static int compare_integer_to_real(int64_t integer, double real) {
     return ((double)whole > real) - ((double)whole < real);
 }
 
-static int compare_numbers(const Value *a, const Value *b) {
-    if (a->type == VALUE_INTEGER && b->type == VALUE_INTEGER)
-        return (a->integer > b->integer) - (a->integer < b->integer);
-    if (a->type == VALUE_INTEGER)
-        return compare_integer_to_real(a->integer, b->real);
-    if (b->type == VALUE_INTEGER)
-        return -compare_integer_to_real(b->integer, a->real);
-    return (a->real > b->real) - (a->real < b->real);
-}
-
 static Text without_trailing_spaces(Text text) {
     while (text.size && text.data[text.size - 1] == ' ')
         text.size--;
@@ -117,10 +107,13 @@ static Slice collated(const Value *value, Collation collation) {
     return text_bytes(collation == COLLATE_RTRIM ? without_trailing_spaces(text) : text);
 }
 
-/* Not inlined, so that the loops around its callers' quick cases stay small. */
+/* For all but two reals. Not inlined, so that the loops around that quick case stay small. */
 OUT_OF_LINE static int value_compare_any(const Value *a, const Value *b, Collation collation) {
+    if (a->type == VALUE_INTEGER && b->type == VALUE_INTEGER)
+        return (a->integer > b->integer) - (a->integer < b->integer);
     if (value_is_number(a) && value_is_number(b))
-        return compare_numbers(a, b);
+        return a->type == VALUE_INTEGER ? compare_integer_to_real(a->integer, b->real)
+                                        : -compare_integer_to_real(b->integer, a->real);
     if (a->type != b->type || !value_present(a))
         return a->type - b->type;
     if (a->type == VALUE_BLOB)

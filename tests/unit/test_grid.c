@@ -73,6 +73,14 @@ TEST(default_origins) {
     assert_true(grid_first_ending_after(&grid, -1) == 0 && grid_longest(&grid) == 3);
 }
 
+TEST(an_origin_in_the_format_follows_the_clock_unless_it_has_an_offset) {
+    TimeScale paris = in_zone("Europe/Paris");
+    paris.format = "%d/%m/%Y %R";
+    assert_int_equal(grid_of(&paris, "6 hours", "", "02/01/2024 03:00").kind, GRID_CLOCK);
+    paris.format = "%d/%m/%Y %R %z";
+    assert_int_equal(grid_of(&paris, "6 hours", "", "02/01/2024 03:00 +01").kind, GRID_ELAPSED);
+}
+
 TEST(given_origins) {
     expect(UTC, "1 month", "", "2024-01-31 06:00", "2024-03-01", "2024-02-29 06:00:00",
            "2024-03-31 06:00:00");
@@ -234,6 +242,7 @@ TEST(signed_durations) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(default_origins),
+        cmocka_unit_test(an_origin_in_the_format_follows_the_clock_unless_it_has_an_offset),
         cmocka_unit_test(given_origins),
         cmocka_unit_test(clock_changes),
         cmocka_unit_test(refusals),

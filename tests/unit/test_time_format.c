@@ -131,6 +131,11 @@ TEST(formats_that_cannot_work) {
     refuse_format("%F %R.%f", "without seconds");
 }
 
+TEST(only_a_format_of_digits_takes_integers) {
+    assert_true(time_format_takes_integers("%Y%m%d"));
+    assert_false(time_format_takes_integers("%F"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_format_tells_day_from_month),
@@ -143,6 +148,7 @@ int main(void) {
         cmocka_unit_test(numbers_that_touch_need_their_padding),
         cmocka_unit_test(a_blank_matches_any_run),
         cmocka_unit_test(formats_that_cannot_work),
+        cmocka_unit_test(only_a_format_of_digits_takes_integers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

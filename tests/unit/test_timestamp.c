@@ -220,6 +220,7 @@ TEST(dates_that_do_not_exist) {
     refuse("2023-02-29 00:00:00", TIME_NO_SUCH_DATE);
     refuse("1900-02-29", TIME_NO_SUCH_DATE);
     refuse("2024-13-01", TIME_NO_SUCH_DATE);
+    refuse("2024-02-30 12:00 CET", TIME_NO_SUCH_DATE);
     refuse("0000-00-00 00:00:00", TIME_NO_SUCH_DATE);
     refuse("April 31, 2024", TIME_NO_SUCH_DATE);
     refuse("2024-03-05 25:00", TIME_NO_SUCH_DATE);

@@ -209,6 +209,10 @@ TEST(messages_quote_values_as_sql_does) {
     memset(quotes, '\'', sizeof quotes);
     text = value_string(VALUE_TEXT, (Text){quotes, sizeof quotes});
     assert_non_null(strstr(value_quote(&text).text, "..."));
+
+    memset(quotes, 'a', 99);
+    memcpy(quotes + 99, "\xc3\xa9", 3); /* the cut would fall inside this character */
+    assert_non_null(strstr(value_quote(&text).text, "a...'"));
 }
 
 int main(void) {

@@ -49,6 +49,7 @@ TEST(rules_of_every_form) {
     expect_change("<-02>2<-01>,M3.5.0/-1,M10.5.0/0", utc(2024, 3, 31, 1), -2 * HOUR, -HOUR);
     expect_change("IST-2IDT,M3.4.4/26,M10.5.0", utc(2024, 3, 29, 0), 2 * HOUR, 3 * HOUR);
     expect_change("AAA0BBB,J60/0,J300", utc(2024, 3, 1, 0), 0, HOUR);
+    expect_change("AAA0BBB,J59/0,J300", utc(2024, 2, 28, 0), 0, HOUR);
     expect_change("AAA0BBB,59/0,300", utc(2024, 2, 29, 0), 0, HOUR);
     expect_change("EST5EDT,0/0,J365/25", utc(2024, 1, 1, 5), -4 * HOUR, -4 * HOUR);
     expect_change("<+0545>-5:45", 0, 20700, 20700);
