@@ -277,6 +277,13 @@ static int write_rows(PartBuild *build, const Rows *rows, size_t piece) {
     return store_batch(build);
 }
 
+Run run_of_tail(const Buffer *buffer, int64_t last_id) {
+    Run run = run_of(buffer->manifest.covered + 1, last_id);
+    for (size_t i = 0; i < buffer->tail.count; i++)
+        run_count_row(&run, &buffer->tail.items[i]);
+    return run;
+}
+
 int build_from_tail(Index *index, const Run *run, const Collector *collector, char **error) {
     TRY(index_catch_up(index));
     PartBuild build = start_build(index, run, error);
@@ -533,9 +540,7 @@ static int check_run(Runs *runs, BlockCursor *cursor, const Run *run, char **err
 /* The rowids between the runs are checked too, as runs that must be empty. */
 int buffer_check(Buffer *buffer, char **error) {
     const Manifest *manifest = &buffer->manifest;
-    Run tail = run_of(manifest->covered + 1, HEAD_ID);
-    for (size_t i = 0; i < buffer->tail.count; i++)
-        run_count_row(&tail, &buffer->tail.items[i]);
+    Run tail = run_of_tail(buffer, HEAD_ID);
     BlockCursor cursor = block_cursor(&buffer->log->rows);
     int rc = SQLITE_OK;
     for (size_t i = 0; i <= manifest->count && rc == SQLITE_OK; i++) {

@@ -12,7 +12,8 @@
 /* ---- Making and merging runs ----------------------------------------------------------------- */
 
 /* Once a connection, this also deletes what a restore or a rollback of CREATE left behind. */
-static int write_own_index(Runs *runs, const Run *run, char **error) {
+static int write_tail(Runs *runs, const Run *run, char **error) {
+    TRY(runs_prepare(runs, error));
     const Shadow *shadow = &runs->log->shadow;
     CatalogEntries streams = {0};
     Arena arena = {0};
@@ -26,30 +27,14 @@ static int write_own_index(Runs *runs, const Run *run, char **error) {
     runs->swept |= rc == SQLITE_OK;
     array_free(&streams);
     arena_free(&arena);
-    return rc;
+    for (Index *index = runs_indexes(runs)->next; index && rc == SQLITE_OK; index = index->next)
+        rc = build_from_tail(index, run, NULL, error);
+    return unless_lost(rc);
 }
 
 static int save_manifest(Buffer *buffer, char **error) {
     TRY(runs_sort_leftovers(buffer->runs));
     return manifest_save(&buffer->manifest, &buffer->log->shadow, error);
-}
-
-static int write_tail(Runs *runs, const Run *run, char **error) {
-    TRY(runs_prepare(runs, error));
-    TRY(write_own_index(runs, run, error));
-    for (Index *index = runs_indexes(runs)->next; index; index = index->next)
-        TRY(build_from_tail(index, run, NULL, error));
-    return SQLITE_OK;
-}
-
-/* The head's history has a hash of every entry. */
-static Run describe_tail(const Buffer *buffer) {
-    const Rows *tail = &buffer->tail;
-    Run run = run_of(buffer->manifest.covered + 1, buffer->head->last_id);
-    run.name = hash_integer(buffer->head->history, (uint64_t)run.first_id);
-    for (size_t i = 0; i < tail->count; i++)
-        run_count_row(&run, &tail->items[i]);
-    return run;
 }
 
 static Run describe_merge(const Run *runs) {
@@ -144,9 +129,10 @@ int buffer_make_run(Buffer *buffer, bool lazily, char **error) {
         TRY(extend_segments(runs, true, &renewed, error));
     if (renewed)
         TRY(save_segments(runs, error));
-    Run run = describe_tail(buffer);
+    Run run = run_of_tail(buffer, buffer->head->last_id);
+    run.name = hash_integer(buffer->head->history, (uint64_t)run.first_id);
     if (!lazily)
-        TRY(unless_lost(write_tail(runs, &run, error)));
+        TRY(write_tail(runs, &run, error));
     runs_close_readings(runs);
     TRY(array_push(manifest, run));
     manifest->covered = run.last_id;

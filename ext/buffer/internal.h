@@ -297,6 +297,9 @@ int index_visit_part(const Index *index, const Run *run, Section section, PartVi
 
 /* ---- build.c --------------------------------------------------------------------------------- */
 
+/* Describes the tail as a run that has no name yet. */
+Run run_of_tail(const Buffer *buffer, int64_t last_id);
+
 /*
 ** These write an index's parts for a run. Call runs_prepare() first. They return SQLITE_NOTFOUND if
 ** the store could not take or give a block.

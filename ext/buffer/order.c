@@ -68,33 +68,25 @@ typedef struct {
     Slice values;
 } SeenKey;
 
-/* A key has many rows, and is judged only for the first. */
-static int see_key(Listing *listing, Slice *values, bool *is_new) {
-    uint64_t hash = hash_bytes(*values, 0);
-    SeenKey *seen = map_first(&listing->seen, hash);
-    while (seen && !slice_equal(seen->values, *values))
-        seen = map_next(&seen->node);
-    if (!(*is_new = !seen))
-        return SQLITE_OK;
-    seen = arena_object(&listing->arena, sizeof *seen);
-    if (!seen || !(values->data = arena_copy(&listing->arena, values->data, values->size)))
-        return SQLITE_NOMEM;
-    *seen = (SeenKey){{.hash = hash}, *values};
-    return map_add(&listing->seen, &seen->node);
-}
-
-/* `id` is a row's, or for a key, 1. */
+/* `id` is a row's, or for a key, 1. A key has many rows, and is judged only for the first. */
 static int add_listed(Listing *listing, Slice values, int64_t id) {
-    Listed item = {listing, values, id};
-    bool is_new = true;
-    if (!listing->unique)
-        TRY(see_key(listing, &item.values, &is_new));
-    if (!is_new || !is_listable(listing, &item))
+    uint64_t hash = listing->unique ? 0 : hash_bytes(values, 0);
+    for (SeenKey *seen = map_first(&listing->seen, hash); seen; seen = map_next(&seen->node))
+        if (slice_equal(seen->values, values))
+            return SQLITE_OK;
+    bool listable = is_listable(listing, &(Listed){listing, values, id});
+    if (!listable && listing->unique)
         return SQLITE_OK;
-    if (listing->unique &&
-        !(item.values.data = arena_copy(&listing->arena, values.data, values.size)))
+    if (!(values.data = arena_copy(&listing->arena, values.data, values.size)))
         return SQLITE_NOMEM;
-    return array_push(&listing->items, item);
+    if (!listing->unique) {
+        SeenKey *seen = arena_object(&listing->arena, sizeof *seen);
+        if (!seen)
+            return SQLITE_NOMEM;
+        *seen = (SeenKey){{.hash = hash}, values};
+        TRY(map_add(&listing->seen, &seen->node));
+    }
+    return listable ? array_push(&listing->items, (Listed){listing, values, id}) : SQLITE_OK;
 }
 
 int listing_add(Listing *listing, const StreamDef *from, Slice record, Position at) {
