@@ -187,8 +187,7 @@ static int extend_origin(Changes *changes, const View *view, Origin *origin, cha
     TRY(outputs_parse(changes->added, changes->added_count, &changes->options, &changes->arena,
                       &added, error));
     TRY(meanings_find(view->stream->host, &added, &changes->arena, &meanings, error));
-    return bytes_append(&origin->builtins,
-                        (Slice){(const uint8_t *)meanings.builtins, strlen(meanings.builtins)});
+    return bytes_append(&origin->builtins, text_bytes(text_of(meanings.builtins)));
 }
 
 /* Opens `next` as the view would be if it had this definition. */
@@ -196,7 +195,6 @@ static int open_as(ViewChange *change, const View *view, const char *text, bool 
                    char **error) {
     View *out = &change->next;
     view_free(out);
-    *out = (View){0};
     CatalogEntry entry = {TABLE_VIEW, view->shadow.schema, view->shadow.name, .arguments = text};
     TRY(view_init(out, view->shadow.db, &entry, error));
     TRY(origin_load(&out->origin, &view->shadow, error));

@@ -38,7 +38,7 @@ void scratch_free(Scratch *scratch);
 typedef struct {
     ViewWriter *writer;
     Tally tally;
-    int64_t past_cutoff; /* the part of that which its retained rows made up */
+    int64_t past_cutoff; /* the part of the tally's count that the retained rows made up */
 
     /* The caller says what has changed. */
     Traces removed;
@@ -46,8 +46,8 @@ typedef struct {
     bool rewound;     /* a clock has moved back, so any result may have another status */
     int64_t latest;   /* no row of the view's own stream is later than this any more */
     bool is_refresh;
-    Extent extent;     /* no result outside it is reached by that, */
-    int64_t changed;   /* and this many of those that show have changed */
+    Extent extent;     /* of the results that a refresh reaches, */
+    int64_t changed;   /* and how many of those that show it has changed */
     bool clears_error; /* the view's last error may quote a row that has gone */
 } Rebuild;
 
@@ -123,8 +123,7 @@ static inline bool run_has_times(const Run *run, Bounds times) {
     return run->least <= times.last && run->greatest >= times.first;
 }
 
-/* Passes the entries through the editor in rowid order, and keeps the corrections' index in step.
- */
+/* Passes the entries through the editor in rowid order, and unindexes corrections that go. */
 int rewrite_log(Rewrite *rewrite, RowEditor editor);
 
 /* Has the entry that is being edited written again, with these fields and this record. */

@@ -1,7 +1,6 @@
 /*
-** Takes rows back out of a stream's log: those after a time for range_rewind, and those of a key
-*for
-** range_forget. The rewriting of the log that they share also serves range_refresh and range_alter.
+** Takes rows back out of a stream's log: those after a time for range_rewind, and those of one key
+** for range_forget. range_refresh and range_alter also use the rewriting that these two share.
 */
 #include "history/internal.h"
 #include "source/source.h"

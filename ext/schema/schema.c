@@ -65,10 +65,8 @@ typedef enum {
 
 /* The column whose value an output passes on unchanged, as `t` and `max(t)` do; or "". */
 static const char *column_passed_on(Tokens output) {
-    static const char *const PICKERS[] = {"min", "max", "first", "last"};
-    for (size_t i = 0; i < COUNT_OF(PICKERS); i++)
-        if (output.count == 4 && token_is(output, 0, PICKERS[i]))
-            output = tokens_inside(output, 1);
+    if (output.count == 4 && token_among(output, 0, "min max first last"))
+        output = tokens_inside(output, 1);
     return output.count == 1 && token_is_name(output, 0) ? output.items[0].value.data : "";
 }
 
@@ -238,9 +236,8 @@ int stream_open_named(Connection *connection, const char *schema, TableName name
 }
 
 int describe_parent(const Stream *stream, Parent *parent) {
-    Text text = stream_def_text(stream->def);
     parent->id = stream->id;
-    return bytes_assign(&parent->definition, (Slice){(const uint8_t *)text.data, text.size});
+    return bytes_assign(&parent->definition, text_bytes(stream_def_text(stream->def)));
 }
 
 static int define_on_streams(View *view, Connection *connection, const CatalogEntry *entry,
@@ -285,8 +282,7 @@ int view_define(View *view, Connection *connection, const CatalogEntry *entry, c
                 : define_on_streams(view, connection, entry, error));
     TRY(meanings_find(&connection->host, &view->def.outputs, &view->def.arena, &meanings, error));
     view->origin.format = view->origin.made_in = FORMAT_VERSION;
-    TRY(bytes_assign(&view->origin.builtins,
-                     (Slice){(const uint8_t *)meanings.builtins, strlen(meanings.builtins)}));
+    TRY(bytes_assign(&view->origin.builtins, text_bytes(text_of(meanings.builtins))));
     return view_resolve(view, &connection->definitions, error);
 }
 
@@ -434,8 +430,7 @@ static int finish_views(Stream *stream, void *unused, char **error) {
     return stream_with(stream, USE_WRITE, orphan_each_view, NULL, error);
 }
 
-/* As view_writers_with(), but without the views that are too damaged to open. It closes them all.
- */
+/* As view_writers_with(), but passes over views too damaged to open, and then closes them all. */
 static int with_sound_views(Stream *stream, StreamWork work, void *argument, char **error) {
     member_of(stream)->being_dropped = true;
     int rc = view_writers_with(stream, work, argument, error);
