@@ -215,3 +215,11 @@ def test_out_of_memory_in_an_output_fails_the_statement(db):
     with pytest.raises(MemoryError):
         db.execute("INSERT INTO s VALUES (1, 3)")
     assert db.execute("SELECT count(*) FROM s").fetchone() == (0,)
+
+
+def test_the_cache_size_is_set_only_to_a_whole_number(db):
+    assert db.execute("SELECT range_cache_size(1000000)").fetchone() == (1000000,)
+    for size in -1, 1.5, "big":
+        with pytest.raises(sqlite3.Error, match="takes a whole number of bytes"):
+            db.execute("SELECT range_cache_size(?)", [size])
+    assert db.execute("SELECT range_cache_size()").fetchone() == (1000000,)

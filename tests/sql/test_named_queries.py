@@ -218,3 +218,13 @@ def test_an_index_spares_the_scan(db, sql):
                      OVER.format("q", "f, sum(x), key = k, time = t, every = 100") +
                      AT.format("p", "f, sum(x), key = k, time = t, before = 500"))
     assert steps(db, sql) * 20 < steps(db, "SELECT count(*) FROM q")
+
+
+@pytest.mark.parametrize("condition, counts", [
+    ("rowid = 2", [2]),
+    ("at <= '2024-03-01 08:20'", [1, 2]),
+    ("at < '2024-03-01 08:20'", [1]),
+])
+def test_a_rowid_or_a_latest_time_picks_results(trips, condition, counts):
+    trips.execute(OVER.format("q", "trips, count(*) AS n, key = cab, time = at, before = 1 hour"))
+    assert [n for n, in rows(trips, f"SELECT n FROM q WHERE {condition} ORDER BY rowid")] == counts

@@ -67,3 +67,32 @@ def test_a_long_id_in_any_row_keeps_its_column_text(db, earlier, call):
     db.executemany("INSERT INTO ids VALUES (?, ?)", [(i, cells.get(i, "5")) for i in range(1, 301)])
     source = call.format("'count(DISTINCT id), first(id)', 'time = at, before = 2'")
     assert db.execute(f"SELECT value, value2 FROM {source}").fetchall() == [(3, "5")]
+
+
+def test_a_row_with_no_rowid_has_its_position_for_one(table):
+    table.execute("CREATE VIEW v AS SELECT x FROM t WHERE x ORDER BY rowid")
+    query = "SELECT time, value FROM range_over('v', 'sum(x)', 'time = rowid, before = 1')"
+    assert table.execute(query).fetchall() == [(1, 30), (2, 50), (3, 30)]
+
+
+@pytest.mark.parametrize("part", [1, 0.1, "text", b"blob"])
+def test_a_key_of_two_columns_is_found_by_its_json(db, part):
+    db.execute("CREATE TABLE t(a, b, at INTEGER)")
+    db.executemany("INSERT INTO t VALUES ('k', ?, ?)", [("other", 1), (part, 2)])
+    over = "range_over('t', 'count(*)', 'key = (a, b), time = at, before = 5')"
+    key, = db.execute(f"SELECT key FROM {over} WHERE anchor = 2").fetchone()
+    assert db.execute(f"SELECT anchor FROM {over} WHERE key = ?", [key]).fetchall() == [(2,)]
+
+
+@pytest.mark.parametrize("call, message", [
+    ("range_over('t', 1, 'time = at')", "the outputs must be text, not 1"),
+    ("range_over('s', 'count(*)', 'before')", "before is not an option"),
+    ("range_over('s', 'count(*)', 'from = s, before = 1')", "must name another stream"),
+    ("range_over('words', 'count(*)', '')", "words is a virtual table; give range_over a view"),
+    ("range_at('words', 'count(*)', '', 1, 1)", "words is a virtual table; give range_at a view"),
+])
+def test_a_query_refuses_what_it_cannot_read(table, call, message):
+    table.executescript("""CREATE VIRTUAL TABLE s USING range_stream(at INTEGER, time = at);
+                           CREATE VIRTUAL TABLE words USING fts5(word)""")
+    with pytest.raises(sqlite3.Error, match=message):
+        table.execute(f"SELECT * FROM {call}")
