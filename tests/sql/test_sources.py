@@ -192,3 +192,23 @@ def test_a_bad_row_is_listed_although_an_earlier_one_was_erased(db):
         INSERT INTO p VALUES (2, NULL, 2); SELECT range_resync('s')""")
     listed = db.execute("SELECT row ->> 'id', reason FROM range_dropped('s')")
     assert listed.fetchall() == [(2, "null_key")]
+
+
+@pytest.mark.parametrize("follow", ["", ", follow = deferred"])
+@pytest.mark.parametrize("column, index", [
+    ("g UNIQUE AS (x % 100)", ""), ("g AS (x % 100)", "CREATE UNIQUE INDEX i ON p(-g DESC)")])
+def test_a_row_that_is_replaced_through_a_generated_column_goes(db, column, index, follow):
+    run(db, f"""CREATE TABLE p(id INTEGER PRIMARY KEY, k, t INTEGER, x INTEGER, {column}); {index};
+        CREATE VIRTUAL TABLE s USING range_stream(k, t, x, source = p, key = k, time = t{follow});
+        {VIEW} INSERT INTO p VALUES (1, 'a', 1, 1), (2, 'a', 2, 2); SELECT range_catch_up('s');
+        REPLACE INTO p VALUES (3, 'a', 3, 101); SELECT range_catch_up('s')""")
+    assert totals(db) == [(2, 2), (3, 103)]
+
+
+def test_a_trigger_that_runs_before_the_streams_own_reads_its_write_in_a_view(db):
+    run(db, SCHEMA + "CREATE TABLE seen(total)")
+    db.executescript("""CREATE TRIGGER look AFTER UPDATE ON p BEGIN
+            INSERT INTO seen SELECT total FROM v WHERE id = 1; END;
+        UPDATE p SET x = 2 * x""")
+    assert db.execute("SELECT total FROM seen").fetchall() == [(21,), (22,)]
+    assert totals(db) == [(1, 22), (2, 2)]
