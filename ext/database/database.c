@@ -10,12 +10,19 @@
 
 /* ---- The connection -------------------------------------------------------------------------- */
 
+void connection_set_budget(Connection *connection, size_t bytes) {
+    connection->cache.budget = bytes;
+    connection->blocks.limit = bytes / 8;
+    strip_cache_shrink(&connection->cache);
+    block_cache_clear(&connection->blocks);
+}
+
 Connection *connection_new(sqlite3 *db) {
     Connection *connection = allocate_zeroed(sizeof *connection);
     if (connection) {
         host_open(&connection->host, db);
         connection->references = 1;
-        connection->cache.budget = CACHE_BYTES;
+        connection_set_budget(connection, CACHE_BYTES);
     }
     return connection;
 }
@@ -25,6 +32,7 @@ void connection_release(void *pointer) {
     if (--connection->references > 0)
         return;
     host_close(&connection->host);
+    block_cache_clear(&connection->blocks);
     stored_zones_free(connection->definitions.zones);
     sqlite3_free(connection);
 }

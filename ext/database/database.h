@@ -33,6 +33,7 @@ typedef struct {
     SharedDefs definitions;
     BufferFiles buffer_files;
     StripCache cache;
+    BlockCache blocks;
     size_t held;           /* The sum of its streams' `bytes`. */
     int64_t uses;          /* Of any of them. */
     struct Member *latest; /* The one last used, or NULL. */
@@ -41,6 +42,9 @@ typedef struct {
     struct Spares *spares; /* For vtab/, while a query reads its source. */
     int orphanings;        /* How often it has dropped a view that others stood on. */
 } Connection;
+
+/* Sets range_cache_size, and frees what no longer fits. */
+void connection_set_budget(Connection *connection, size_t bytes);
 
 /* It starts with one reference. */
 Connection *connection_new(sqlite3 *db);

@@ -2,7 +2,7 @@
 ** Finds the entries that a Request asks for.
 **
 ** By rowid, it walks the table's blocks, within the intervals of rowids that cover any bounds on
-** the time. Windows have SQL indexes by key and start. Anything else is listed by the buffer, a
+** the time. Windows are found in their runs. Anything else is listed by the buffer, a
 ** batch of matches at a time, and then fetched by rowid.
 **
 ** A view's results outlive their rows, so its times fall into three eras. The buffer has the rows
@@ -396,30 +396,25 @@ static Bounds current_rowids(const Lookup *lookup) {
 
 static int next_by_rowid(Lookup *lookup, Entry *out, char **error) {
     const Request *request = &lookup->request;
-    Bounds rowids = current_rowids(lookup);
-    if (rowids.first > rowids.last)
-        return SQLITE_OK;
     if (!lookup->started) {
-        cursor_start(&lookup->blocks, rowids.first);
-        lookup->resume.id = rowids.last;
+        lookup->unread = current_rowids(lookup);
+        if (lookup->unread.first > lookup->unread.last)
+            return SQLITE_OK;
+        cursor_start(&lookup->blocks, lookup->unread.first);
     }
-    do {
-        if (!request->backward) {
-            TRY(cursor_next(&lookup->blocks, rowids.last, out, error));
-            continue;
-        }
-        TRY(cursor_last(&lookup->blocks, lookup->resume.id, out, error));
-        if (out->at.id < rowids.first)
-            out->at.id = 0;
-        lookup->resume.id = out->at.id - 1;
-    } while (out->at.id && (out->at.time < request->least || out->at.time > request->greatest));
+    do
+        TRY(cursor_step(&lookup->blocks, &lookup->unread, request->backward, out, error));
+    while (out->at.id && (out->at.time < request->least || out->at.time > request->greatest));
     return SQLITE_OK;
 }
 
 OUT_OF_LINE static int next_match(Lookup *lookup, Entry *out, char **error) {
     if (!lookup->started) {
         matches_start(lookup, current_hash(lookup));
-        cursor_start(&lookup->blocks, 0);
+        if (lookup->request.access == BY_KEY)
+            cursor_start_search(&lookup->blocks);
+        else
+            cursor_start(&lookup->blocks, 0);
     }
     for (int64_t id;;) {
         TRY(matches_next(lookup, &id, &lookup->whole, error));
@@ -572,7 +567,7 @@ int lookup_packed_value(Lookup *lookup, int column, Value *out, char **error) {
     }
     size_t place = (size_t)column - (implied != NO_COLUMN && column > implied);
     int rc = packed_row_value(&blocks->rows, index, place, out);
-    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(blocks->table, blocks->block.id, error) : rc;
+    return unless_damaged(blocks->table, blocks->block.id, rc, error);
 }
 
 /* True for text such as '01', which equals the number 1 only where a numeric affinity applies. */
@@ -609,6 +604,7 @@ void lookup_shrink(Lookup *lookup) {
     listing_release(&lookup->listing);
     matches_free(&lookup->matches);
     results_close(&lookup->results);
+    cursor_start(&lookup->blocks, 0); /* which lets go of the cache */
     if (lookup->blocks.block.entries.capacity > 4 * (size_t)BLOCK_BYTES ||
         lookup->hashes.capacity + lookup->rowids.capacity > LOOKUP_ROWS)
         lookup_free(lookup);

@@ -3,7 +3,7 @@
 **
 ** plan_choose() turns a query's constraints and order into a plan, and plan_read() gives the plan
 ** its values, which makes a Request. A Lookup then finds the entries: by rowid in the table's own
-** blocks, by key, unique value or time through the buffer, or for windows by their SQL indexes.
+** blocks, by key, unique value or time through the buffer, or for windows in their runs.
 **
 ** Caveats:
 **   - A look-up may find more than was asked for, and never less. No constraint is omitted, so
@@ -114,7 +114,7 @@ typedef struct {
     size_t done;   /* how many of the hashes or intervals */
     BoundsList rowids;
     Matches matches;
-    Position resume;  /* backward by rowid */
+    Bounds unread;    /* of the current interval of rowids */
     const Row *whole; /* the last match, if the buffer gave all of it */
 } Lookup;
 

@@ -1,6 +1,6 @@
 /*
 ** Packed columns: many values of one column, stored together in few bits. The log, the buffer's
-** runs and the views' results all use them. docs/format-blocks.md gives the bytes.
+** runs and the views' results all use them. docs/internals/format-packing.md gives the bytes.
 **
 ** - Every value comes back exactly: its type, the bits of a REAL, and the JSON subtype.
 ** - A column starts with its own size, so read_sized() takes one or passes over it. It does not
@@ -97,9 +97,6 @@ typedef struct {
 
 /* The reader is all zero, or was used before. It borrows the bytes, and its span is empty. */
 int packed_rows_open(PackedRows *rows, Slice bytes);
-
-/* The number of the first row with at least this rowid, among rows in rowid order. */
-int packed_rows_find(const PackedRows *rows, int64_t id, size_t *out);
 
 /* Moves to another span, which ends all that was given of the last. */
 int packed_rows_seek(PackedRows *rows, size_t first, size_t count);

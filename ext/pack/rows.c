@@ -163,11 +163,6 @@ static int unpack_field(const PackedRows *rows, RowField field, size_t first, si
     return SQLITE_OK;
 }
 
-/* Rowids rise by at least one, which bounds the search. Usually that leaves no choice. */
-int packed_rows_find(const PackedRows *rows, int64_t id, size_t *out) {
-    return unpack_find((Packed){rows->packed[ROW_ID], rows->total}, id, out);
-}
-
 static int load_field(PackedRows *rows, RowField field) {
     int64_t *items = arena_items(&rows->arena, rows->count, sizeof *items);
     TRY(items ? unpack_field(rows, field, rows->first, rows->count, items) : SQLITE_NOMEM);

@@ -1,8 +1,99 @@
 /*
 ** Entries on their way out of blocks and into them: a cursor that reads a table by rowid, a writer
-** that packs entries into new blocks or rewrites an old one. blocks.c has the SQL beneath.
+** that packs entries into new blocks or rewrites an old one, and a cache for searches by key.
+** blocks.c has the SQL beneath.
 */
 #include "store/internal.h"
+
+/* ---- The cache ------------------------------------------------------------------------------- */
+
+typedef struct CachedBlock {
+    int64_t id;
+    Bounds rowids;
+    PackedResults results;
+} CachedBlock;
+
+void block_cache_clear(BlockCache *cache) {
+    if (cache->cursors)
+        return;
+    array_free(&cache->blocks);
+    arena_free(&cache->bytes);
+    *cache = (BlockCache){.limit = cache->limit};
+}
+
+/* A rollback does not change the count of commits, so nothing that a writer sees is cached. */
+static bool sees_only_commits(const Shadow *shadow) {
+    return sqlite3_txn_state(shadow->db, shadow->schema) == SQLITE_TXN_READ;
+}
+
+/* A cache that is full, and mostly misses, holds the wrong blocks. */
+static bool join_cache(const BlockTable *table) {
+    const Shadow *shadow = table->shadow;
+    BlockCache *cache = table->cache;
+    unsigned version;
+    if (!cache || !sees_only_commits(shadow) || sql_is_image(shadow->db, shadow->schema) ||
+        sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_DATA_VERSION, &version))
+        return false;
+    if (cache->table != table || cache->version != version || cache->bytes.used > cache->limit ||
+        cache->refused > 16 * cache->blocks.count) {
+        if (cache->cursors)
+            return false;
+        block_cache_clear(cache);
+        cache->table = table;
+        cache->version = version;
+    }
+    cache->searches++;
+    cache->cursors++;
+    return true;
+}
+
+static void leave_cache(BlockCursor *cursor) {
+    if (cursor->caches)
+        cursor->table->cache->cursors--;
+    cursor->placed = cursor->caches = false;
+}
+
+/* How many of the cache's blocks start by this rowid. */
+static size_t count_cached(const BlockCache *cache, int64_t id) {
+    size_t count = 0;
+    SKIP_WHILE(count, cache->blocks.count, cache->blocks.items[count]->id <= id);
+    return count;
+}
+
+/* The first search after a commit is often the only one, so copying its blocks would not pay. */
+static int cache_block(const BlockCursor *cursor) {
+    BlockCache *cache = cursor->table->cache;
+    Slice bytes = bytes_slice(&cursor->block.entries);
+    size_t at = count_cached(cache, cursor->block.id), size = sizeof(CachedBlock) + bytes.size;
+    bool is_full = cache->bytes.used + size + sizeof(int64_t) > cache->limit;
+    cache->refused += is_full;
+    if (is_full || cache->searches == 1 || !sees_only_commits(cursor->table->shadow) ||
+        (at > 0 && cache->blocks.items[at - 1]->id == cursor->block.id))
+        return SQLITE_OK;
+    CachedBlock *block = arena_items(&cache->bytes, 1, size);
+    TRY(block ? array_push(&cache->blocks, block) : SQLITE_NOMEM);
+    CachedBlock **place = cache->blocks.items + at;
+    memmove((void *)(place + 1), (void *)place, (cache->blocks.count - 1 - at) * sizeof(void *));
+    *place = block;
+    *block = (CachedBlock){cursor->block.id, .rowids = cursor->rowids};
+    put_slice((uint8_t *)(block + 1), bytes);
+    packed_results_open((Slice){(const uint8_t *)(block + 1), bytes.size}, &block->results);
+    return SQLITE_OK;
+}
+
+/* Takes in hand the cached block that has this rowid, if there is one. */
+static bool take_cached(BlockCursor *cursor, int64_t id) {
+    const BlockCache *cache = cursor->table->cache;
+    size_t at = count_cached(cache, id);
+    const CachedBlock *block = at ? cache->blocks.items[at - 1] : NULL;
+    if (!block || block->rowids.last < id)
+        return false;
+    cursor->block.id = block->id;
+    cursor->rowids = block->rowids;
+    cursor->results = block->results;
+    cursor->span_first = cursor->span.sorted.count = 0;
+    return cursor->placed = cursor->packed = true;
+}
 
 /* ---- The cursor in a packed block ------------------------------------------------------------ */
 
@@ -14,11 +105,31 @@ static size_t packed_total(const BlockCursor *cursor) {
     return has_results(cursor) ? cursor->results.count : cursor->rows.total;
 }
 
+static int open_results(BlockCursor *cursor) {
+    PackedResults *results = &cursor->results;
+    if (!packed_results_open(bytes_slice(&cursor->block.entries), results) ||
+        !unpack_integers(results->ids, 0, 1, &cursor->rowids.first) ||
+        !unpack_integers(results->ids, results->count - 1, 1, &cursor->rowids.last))
+        return SQLITE_CORRUPT_VTAB;
+    return cursor->caches ? cache_block(cursor) : SQLITE_OK;
+}
+
+/* Most blocks have a result for every rowid from their first to their last. */
+static int find_result(const BlockCursor *cursor, int64_t id, size_t *out) {
+    Bounds rowids = cursor->rowids;
+    size_t count = cursor->results.count;
+    if (id <= rowids.first || id > rowids.last)
+        *out = id <= rowids.first ? 0 : count;
+    else if ((uint64_t)rowids.last - (uint64_t)rowids.first == count - 1)
+        *out = (size_t)(id - rowids.first);
+    else
+        return unpack_find(cursor->results.ids, id, out);
+    return SQLITE_OK;
+}
+
 static int packed_open(BlockCursor *cursor, char **error) {
-    int rc = !has_results(cursor) ? open_packed(&cursor->block, &cursor->rows)
-             : packed_results_open(bytes_slice(&cursor->block.entries), &cursor->results)
-                 ? SQLITE_OK
-                 : SQLITE_CORRUPT_VTAB;
+    int rc =
+        has_results(cursor) ? open_results(cursor) : open_packed(&cursor->block, &cursor->rows);
     cursor->next_row = cursor->span_first = cursor->span.sorted.count = 0;
     cursor->packed = rc == SQLITE_OK;
     return unless_damaged(cursor->table, cursor->block.id, rc, error);
@@ -32,10 +143,11 @@ static int64_t id_in_span(const BlockCursor *cursor, size_t index) {
 static int packed_seek(BlockCursor *cursor, int64_t id, char **error) {
     bool results = has_results(cursor);
     size_t count = results ? cursor->span.sorted.count : cursor->rows.count, index = 0;
+    Packed row_ids = {cursor->rows.packed[ROW_ID], cursor->rows.total};
     if (count == 0 || id < id_in_span(cursor, 0) || id > id_in_span(cursor, count - 1))
         return unless_damaged(cursor->table, cursor->block.id,
-                              results ? unpack_find(cursor->results.ids, id, &cursor->next_row)
-                                      : packed_rows_find(&cursor->rows, id, &cursor->next_row),
+                              results ? find_result(cursor, id, &cursor->next_row)
+                                      : unpack_find(row_ids, id, &cursor->next_row),
                               error);
     SKIP_WHILE(index, count, id_in_span(cursor, index) < id);
     cursor->next_row = cursor->span_first + index;
@@ -111,8 +223,14 @@ static int packed_take(BlockCursor *cursor, Entry *out, char **error) {
 /* ---- The cursor ------------------------------------------------------------------------------ */
 
 void cursor_start(BlockCursor *cursor, int64_t id) {
-    cursor->placed = cursor->scans = false;
+    leave_cache(cursor);
+    cursor->scans = false;
     cursor->passed = id > 0 ? id - 1 : 0;
+}
+
+void cursor_start_search(BlockCursor *cursor) {
+    cursor_start(cursor, 0);
+    cursor->caches = join_cache(cursor->table);
 }
 
 static bool block_is_done(const BlockCursor *cursor) {
@@ -171,6 +289,8 @@ static int64_t span_of_block(const BlockCursor *cursor) {
 ** rowid that much earlier is nearly always the same one, and takes one page to find.
 */
 OUT_OF_LINE static int seek_entry(BlockCursor *cursor, int64_t id, char **error) {
+    if (cursor->caches && take_cached(cursor, id))
+        return packed_seek(cursor, id, error);
     cursor->placed = false;
     if (cursor->table->usual_span)
         TRY(guess_place(cursor, id, error));
@@ -257,6 +377,16 @@ OUT_OF_LINE int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **
     return SQLITE_OK;
 }
 
+int cursor_step(BlockCursor *cursor, Bounds *rowids, bool backward, Entry *out, char **error) {
+    if (!backward)
+        return cursor_next(cursor, rowids->last, out, error);
+    TRY(cursor_last(cursor, rowids->last, out, error));
+    if (out->at.id < rowids->first)
+        out->at.id = 0;
+    rowids->last = out->at.id - 1;
+    return SQLITE_OK;
+}
+
 void cursor_free(BlockCursor *cursor) {
     array_free(&cursor->block.entries);
     packed_rows_free(&cursor->rows);
@@ -265,7 +395,8 @@ void cursor_free(BlockCursor *cursor) {
     arena_free(&cursor->scratch);
     array_free(&cursor->room);
     array_free(&cursor->entry);
-    cursor->placed = cursor->packed = false;
+    leave_cache(cursor);
+    cursor->packed = false;
 }
 
 /* ---- The writer ------------------------------------------------------------------------------ */

@@ -60,6 +60,8 @@ void blocks_close(BlockTable *table) {
     array_free(&table->last.entries);
     table->knows_last = false;
     table->usual_span = 0;
+    if (table->cache && table->cache->table == table)
+        table->cache->table = NULL;
 }
 
 /*
@@ -120,7 +122,7 @@ static int copy_entries(const BlockTable *table, sqlite3_stmt *row, bool expands
     int rc = out->was_packed          ? results_expand(entries, out)
              : table->old_format == 1 ? legacy_translate_block(entries, &out->entries)
                                       : bytes_assign(&out->entries, entries);
-    TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc);
+    TRY(unless_damaged(table, id, rc, error));
     out->id = id;
     return SQLITE_OK;
 }

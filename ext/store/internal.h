@@ -52,10 +52,6 @@ static inline bool block_is_packed(const BlockTable *table, const Block *block) 
            block->entries.items[0] == 0;
 }
 
-static inline int unless_damaged(const BlockTable *table, int64_t id, int rc, char **error) {
-    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc;
-}
-
 static inline int open_packed(const Block *block, PackedRows *rows) {
     return packed_rows_open(rows, (Slice){block->entries.items + 1, block->entries.count - 1});
 }

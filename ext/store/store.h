@@ -1,6 +1,6 @@
 /*
-** The shadow tables, which are the only truth about a stream or a view. docs/format.md and
-** docs/format-blocks.md give their bytes.
+** The shadow tables, which are the only truth about a stream or a view. docs/internals/format.md
+** and format-blocks.md give their bytes.
 **
 ** A stream has a log of its entries in arrival order, a head with its counters and clocks, its
 ** dropped rows, and an index of its corrections. A view has its results. Both have a config table
@@ -8,8 +8,8 @@
 **
 ** Caveats:
 **
-** - Everything runs as SQL on the host's connection, so SQLite commits it or rolls it back. The one
-**   cache here is a table's last block, and the caller must say when that may be out of date.
+** - Everything runs as SQL on the host's connection, so SQLite commits it or rolls it back. A table
+**   keeps a copy of its last block, and the caller must say when that may be out of date.
 ** - Every block and record has a checksum. Damage, which includes a missing table, column or
 **   record, is SQLITE_CORRUPT_VTAB. No other failure is.
 ** - Formats 1 and 2 are read as if they were the present one, but cannot be written. While a head
@@ -226,6 +226,24 @@ typedef enum {
     BLOCKS_WINDOWS, /* also greatest */
 } BlockColumns;
 
+/*
+** Packed blocks of results that searches by key have read and checked. A block has a few results of
+** each key, so the next key needs the same blocks again. It serves one table at a time, and only as
+** that stands between two commits. All zero, apart from the limit, is empty.
+*/
+typedef struct {
+    size_t limit; /* on its bytes */
+    const struct BlockTable *table;
+    unsigned version; /* SQLite's count of commits to the table's file */
+    int cursors;      /* that point into it */
+    size_t searches, refused;
+    ARRAY(struct CachedBlock *) blocks; /* in order of id */
+    Arena bytes;
+} BlockCache;
+
+/* Empties it, unless a cursor is using it. */
+void block_cache_clear(BlockCache *cache);
+
 enum { BLOCK_STATEMENTS = 22 };
 
 typedef struct BlockTable {
@@ -239,6 +257,7 @@ typedef struct BlockTable {
     Block last; /* a copy, as each small commit adds to it */
     bool knows_last;
     int64_t usual_span; /* the rowids in a full block, or 0; only a hint for cursors */
+    BlockCache *cache;  /* the connection's, or NULL */
 } BlockTable;
 
 static inline BlockTable block_table(const Shadow *shadow, const char *suffix,
@@ -297,6 +316,11 @@ int blocks_mark_all_due(BlockTable *table, char **error);
 /* Fails with SQLITE_CORRUPT_VTAB. */
 int blocks_damaged(const BlockTable *table, int64_t id, char **error);
 
+/* Passes on the result of decoding a block, and if that found damage, says where. */
+static inline int unless_damaged(const BlockTable *table, int64_t id, int rc, char **error) {
+    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(table, id, error) : rc;
+}
+
 /* ---- Reading entries ------------------------------------------------------------------------- */
 
 /* Reads a block table's entries by rowid. It holds no statement open, so the table may change. */
@@ -314,6 +338,8 @@ typedef struct {
     PackedRows rows;
     Rows given;
     PackedResults results;
+    Bounds rowids;   /* of those results */
+    bool caches;     /* it is one of the cursors of the table's cache */
     PartMask wanted; /* if it is lazy */
     PartsList span;
     Arena scratch;
@@ -336,6 +362,9 @@ static inline BlockCursor block_cursor(BlockTable *table) {
 /* Forgets the block in hand, and stands before this rowid. */
 void cursor_start(BlockCursor *cursor, int64_t id);
 
+/* The same for a search by key, whose rowids are scattered. It may go through the table's cache. */
+void cursor_start_search(BlockCursor *cursor);
+
 /* These give an entry that lasts until the cursor next moves. Its rowid is 0 if there is none. */
 
 /* The next entry, unless it is past `last`. */
@@ -346,6 +375,9 @@ int cursor_get(BlockCursor *cursor, int64_t id, Entry *out, char **error);
 
 /* The last entry with at most this rowid. */
 int cursor_last(BlockCursor *cursor, int64_t id, Entry *out, char **error);
+
+/* The next in an interval at whose start the cursor was put. Going backward shortens it. */
+int cursor_step(BlockCursor *cursor, Bounds *rowids, bool backward, Entry *out, char **error);
 
 void cursor_free(BlockCursor *cursor);
 

@@ -28,17 +28,6 @@ void results_seek(ResultCursor *cursor, ResultSearch search) {
     cursor_start(&cursor->blocks, search.rowids.first);
 }
 
-static int next_row_entry(ResultCursor *cursor, Entry *out, char **error) {
-    const ResultSearch *search = &cursor->search;
-    if (!search->backward)
-        return cursor_next(&cursor->blocks, search->rowids.last, out, error);
-    TRY(cursor_last(&cursor->blocks, cursor->resume.id, out, error));
-    if (out->at.id < search->rowids.first)
-        out->at.id = 0;
-    cursor->resume.id = out->at.id - 1;
-    return SQLITE_OK;
-}
-
 static int decode_found(const View *view, const Entry *entry, Result *out, char **error) {
     *out = (Result){0};
     return entry->at.id ? view_result(view, entry, out, error) : SQLITE_OK;
@@ -65,10 +54,11 @@ static int next_in_batch(ResultCursor *cursor, Result *out, char **error) {
 int results_next(ResultCursor *cursor, Result *out, char **error) {
     if (has_windows(cursor->view))
         return next_in_batch(cursor, out, error);
+    ResultSearch *search = &cursor->search;
     Entry entry;
     do
-        TRY(next_row_entry(cursor, &entry, error));
-    while (entry.at.id && !search_covers(&cursor->search, entry.at));
+        TRY(cursor_step(&cursor->blocks, &search->rowids, search->backward, &entry, error));
+    while (entry.at.id && !bounds_hold(search->times, entry.at.time));
     return decode_found(cursor->view, &entry, out, error);
 }
 

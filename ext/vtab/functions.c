@@ -183,16 +183,14 @@ static int range_check(Invocation *call, char **error) {
 }
 
 static int range_cache_size(Invocation *call, char **error) {
-    StripCache *cache = &call->connection->cache;
     if (call->argc > 0) {
         sqlite3_value *size = call->argv[0];
         if (sqlite3_value_numeric_type(size) != SQLITE_INTEGER || sqlite3_value_int64(size) < 0)
             return fail(error, SQLITE_ERROR,
                         "range_cache_size() takes a whole number of bytes, from 0");
-        cache->budget = (size_t)sqlite3_value_int64(size);
-        strip_cache_shrink(cache);
+        connection_set_budget(call->connection, (size_t)sqlite3_value_int64(size));
     }
-    sqlite3_result_int64(call->context, (sqlite3_int64)cache->budget);
+    sqlite3_result_int64(call->context, (sqlite3_int64)call->connection->cache.budget);
     return SQLITE_OK;
 }
 

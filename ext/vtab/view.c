@@ -215,6 +215,7 @@ static int declare_view(ViewTable *table, char **error) {
     Host *host = &table->table.connection->host;
     const View *view = &table->view;
     const Question *question = view_question(view);
+    table->view.results.cache = &table->table.connection->blocks;
     table->lookups = (LookupTable){.shadow = &view->shadow, .def = question->anchors, .view = view};
     TRY(table_open_collation(&table->lookups, host, &question->rows->scale));
     sqlite3_str *sql = sqlite3_str_new(host->db);
