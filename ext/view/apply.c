@@ -213,8 +213,7 @@ static int list_new_anchors(ViewPass *work) {
     TRY(array_reserve(&work->rows, updates->edits.count));
     for (size_t i = 0; i < entries->count; i++) {
         const Row *entry = sorted_row(&entries->items[i]);
-        const Row *edit =
-            updates->edits.count ? updates_last_edit(updates, row_target(entry)) : NULL;
+        const Row *edit = last_with_rowid(&updates->edits, row_target(entry));
         if (row_removes(entry) || edit != (entry->kind == KIND_ROW ? NULL : entry))
             continue;
         if (edit) { /* an updated row is an anchor under its own rowid */

@@ -138,7 +138,7 @@ static int gather_block(Gathering *gathering, int64_t id, Probe *probes, size_t 
     int rc = wants_whole_run(gathering)
                  ? unpack_results(&block.packed, all, gathering->found, &gathering->scratch)
                  : gather_chosen(gathering, &block, probes, count);
-    return rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(&view->results, id, gathering->error) : rc;
+    return unless_damaged(&view->results, id, rc, gathering->error);
 }
 
 /* ---- Runs ------------------------------------------------------------------------------------ */
@@ -201,10 +201,7 @@ static int gather_for_probes(Gathering *gathering) {
 }
 
 int windows_probe(View *view, Probes *probes, PartMask wanted, PartsList *out, char **error) {
-    bool outdated;
-    TRY(blocks_are_outdated(&view->results, &outdated, error));
-    if (outdated)
-        return shadow_damaged(&view->shadow, "it could not be upgraded", error);
+    TRY(require_runs(view, error));
     Gathering gathering = {view,
                            error,
                            probes->items,
@@ -400,9 +397,7 @@ static int visit_block_keys(Gathering *gathering, int64_t id, KeyVisitor visit, 
         else if (i == 0 || keys[i].bytes != keys[i - 1].bytes || keys[i].size != keys[i - 1].size)
             TRY(visit(context, (Slice){keys[i].bytes, keys[i].size}));
     }
-    return rc == SQLITE_CORRUPT_VTAB
-               ? blocks_damaged(&gathering->view->results, id, gathering->error)
-               : rc;
+    return unless_damaged(&gathering->view->results, id, rc, gathering->error);
 }
 
 static int visit_run_keys(Gathering *gathering, KeyVisitor visit, void *context) {

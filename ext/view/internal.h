@@ -27,8 +27,8 @@ int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_
 /* For a layer: a row whose result is added next, or one that is gone. It must last until stored. */
 int updates_edit(Updates *updates, const Row *entry);
 
-/* The last of those for this row, or NULL. */
-const Row *updates_last_edit(const Updates *updates, int64_t id);
+/* The last of the entries for a row, in a list that is sorted by that row's rowid; or NULL. */
+const Row *last_with_rowid(const Sortables *rows, int64_t id);
 
 /* A later result for an anchor replaces an earlier one. */
 int updates_add(Updates *updates, const ResultBatch *batch, char **error);
@@ -88,6 +88,10 @@ void view_input_shrink(ViewInput *input);
 /* Says whether its key's clock has reached the one that closes a layer's result, flushes aside. */
 int clock_has_closed(const View *view, const Result *result, bool *out, char **error);
 
+static inline ViewWriter *writer_of(Layer *layer) {
+    return (ViewWriter *)((char *)layer - offsetof(ViewWriter, layer));
+}
+
 /* True if a writer's view is a layer, or has one on it. */
 static inline bool view_is_layered(const View *view) {
     return view->layer || view->above;
@@ -146,6 +150,9 @@ typedef struct {
     bool full;    /* it is merged no further */
     Fences fences;
 } WindowRun;
+
+/* Fails if the windows are still as an old format has them. */
+int require_runs(View *view, char **error);
 
 /* Fills in the rest of a run, once its directory has been read. */
 int window_run_decode(const View *view, WindowRun *run, char **error);

@@ -359,10 +359,6 @@ static int keep_removed(ViewWriter *layer, char **error) {
     return keeping_end(&keeping, rc);
 }
 
-static ViewWriter *writer_of(Layer *layer) {
-    return (ViewWriter *)((char *)layer - offsetof(ViewWriter, layer));
-}
-
 int kept_note_removal(const View *source, const Result *result, char **error) {
     for (Layer *layer = source->above; layer; layer = layer->next) {
         ViewWriter *writer = writer_of(layer);

@@ -26,14 +26,6 @@ int view_input_note_next(ViewInput *input, ResultCursor *cursor, bool *more, cha
 
 /* ---- Results of rows ------------------------------------------------------------------------- */
 
-/* The last note of the row with this rowid, or NULL. */
-static const Row *last_note(const ViewPass *work, int64_t id) {
-    const Sortable *notes = work->listed.items;
-    size_t end = 0, count = work->due ? 0 : work->listed.count;
-    SKIP_WHILE(end, count, notes[end].key <= (uint64_t)id);
-    return end > 0 && notes[end - 1].key == (uint64_t)id ? sorted_row(&notes[end - 1]) : NULL;
-}
-
 /* A result that HAVING hid may not be stored, so if it shows now, its row has to be read again. */
 static int read_anchor(ViewPass *work, int64_t id, const Row **out) {
     ViewInput *input = &work->writer->layer.input;
@@ -57,7 +49,7 @@ static int take_layer_results(void *context, const ResultBatch *batch, char **er
                           !(batch->flags & ~(unsigned)RESULT_ERROR);
     for (size_t i = 0; i < batch->count; i++) {
         int64_t id = batch_anchor(batch, i).id;
-        const Row *row = last_note(work, id);
+        const Row *row = work->due ? NULL : last_with_rowid(&work->listed, id);
         if (!row && may_be_missing)
             TRY(read_anchor(work, id, &row));
         if (row)
@@ -84,7 +76,7 @@ int layer_rows_start(ViewPass *work) {
 int layer_rows_store(ViewPass *work) {
     for (size_t i = 0; i < work->listed.count; i++) {
         const Row *note = sorted_row(&work->listed.items[i]);
-        if (row_removes(note) && note == last_note(work, note->at.id))
+        if (row_removes(note) && note == last_with_rowid(&work->listed, note->at.id))
             TRY(updates_edit(&work->writer->updates, note));
     }
     return store_updates(work);

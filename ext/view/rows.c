@@ -79,11 +79,11 @@ int updates_find_edits(Updates *updates, const Row *logged, size_t count, int64_
     return sort_stable(updates->edits.items, updates->edits.count);
 }
 
-const Row *updates_last_edit(const Updates *updates, int64_t id) {
-    const Sortable *edits = updates->edits.items;
+const Row *last_with_rowid(const Sortables *rows, int64_t id) {
+    const Sortable *items = rows->items;
     size_t end = 0;
-    SKIP_WHILE(end, updates->edits.count, edits[end].key <= (uint64_t)id);
-    return end > 0 && edits[end - 1].key == (uint64_t)id ? sorted_row(&edits[end - 1]) : NULL;
+    SKIP_WHILE(end, rows->count, items[end].key <= (uint64_t)id);
+    return end > 0 && items[end - 1].key == (uint64_t)id ? sorted_row(&items[end - 1]) : NULL;
 }
 
 int updates_mark(Updates *updates, int64_t id) {

@@ -13,6 +13,12 @@
 
 /* ---- Directories and blocks ------------------------------------------------------------------ */
 
+int require_runs(View *view, char **error) {
+    bool outdated;
+    TRY(blocks_are_outdated(&view->results, &outdated, error));
+    return outdated ? shadow_damaged(&view->shadow, "it could not be upgraded", error) : SQLITE_OK;
+}
+
 int window_run_decode(const View *view, WindowRun *run, char **error) {
     int64_t id = run->directory.id;
     Reader reader = reader_of(bytes_slice(&run->directory.entries));
@@ -77,7 +83,7 @@ int window_block_read(View *view, int64_t id, Block *block, PartsList *out, Aren
     TRY(window_block_open(view, id, block, &packed, error));
     arena_clear(scratch);
     int rc = unpack_results(&packed, (PartsChoice){0, packed.count, NULL, ALL_PARTS}, out, scratch);
-    TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(&view->results, id, error) : rc);
+    TRY(unless_damaged(&view->results, id, rc, error));
     for (ResultParts *last = NULL; first < out->sorted.count; first++) {
         ResultParts *window = sorted_parts(&out->sorted.items[first]);
         bool repeats = last && last->key.data == window->key.data;
@@ -439,10 +445,8 @@ int window_edits_add(WindowEdits *edits, const Result *window, int64_t end, char
 
 static int store_edits(WindowEdits *edits, WindowWriter *writer, Sortables *blocks) {
     Sortables *waiting = &edits->waiting.sorted;
-    bool outdated, starts_run = false;
-    TRY(blocks_are_outdated(&writer->view->results, &outdated, writer->error));
-    if (outdated)
-        return shadow_damaged(&writer->view->shadow, "it could not be upgraded", writer->error);
+    bool starts_run = false;
+    TRY(require_runs(writer->view, writer->error));
     TRY(sort_stable(waiting->items, waiting->count));
     for (size_t done = 0, taken = 0; done < waiting->count; done += taken) {
         TRY(edit_next_run(writer, waiting->items + done, waiting->count - done, &taken));

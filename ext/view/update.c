@@ -195,7 +195,7 @@ static int apply_notes(ViewWriter *writer, char **error) {
 /* For notes that would be too many to keep until the end of a chunk. */
 static int apply_notes_above(const View *view, char **error) {
     for (Layer *layer = view->above; layer; layer = layer->next) {
-        ViewWriter *writer = (ViewWriter *)((char *)layer - offsetof(ViewWriter, layer));
+        ViewWriter *writer = writer_of(layer);
         TRY(apply_notes(writer, error));
         TRY(apply_notes_above(&writer->view, error));
     }

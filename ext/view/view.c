@@ -131,7 +131,7 @@ int window_take_apart(const View *view, const Result *window, int64_t end, Arena
     Result keyed = *window;
     keyed.shown = key.bytes;
     int rc = result_take_apart(&keyed, key.bytes.size, arena, out);
-    TRY(rc == SQLITE_CORRUPT_VTAB ? blocks_damaged(&view->results, window->at.id, error) : rc);
+    TRY(unless_damaged(&view->results, window->at.id, rc, error));
     (*out)->end = end;
     (*out)->hash = key.hash;
     return SQLITE_OK;

@@ -337,6 +337,7 @@ static int run_portion(ViewPass *work, Step step, Sortable *entries, size_t coun
     parts_free(&work->windows.stored);
     work->windows.probes.count = 0;
     TRY(read_near(work, &by_key));
+    TRY(array_reserve(&work->windows.changes, work->windows.probes.count));
     return pass_run(&work->pass, step, view_question(&work->writer->view)->rows, &by_key);
 }
 
