@@ -7,6 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARY = str(ROOT / os.environ.get("RANGEOVER_LIB", "build/rangeover"))
+# True for the builds whose blocks, runs and caches are tiny.
+SMALL = Path(LIBRARY).parent.name in ("small", "asan", "coverage")
 SHELL = os.environ.get("RANGEOVER_SHELL", "sqlite3")
 
 

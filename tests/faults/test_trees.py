@@ -1,6 +1,7 @@
 """Trees of partial aggregates are a cache: whatever befalls them, answers stay right."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -40,12 +41,17 @@ def answer(salt=0):
     return ROWS // 2, sum(range(0, ROWS, 2)) + salt * ROWS // 2, PEAK
 
 
+def peaks(path):
+    """Each with its surroundings. A count would fall when a free page with one is used again."""
+    return set(re.findall(b".{16}" + PEAK.encode(), data_file(path).read_bytes(), re.DOTALL))
+
+
 @pytest.fixture
 def with_trees(path):
     create(path)
-    copies = data_file(path).read_bytes().count(PEAK.encode())
+    in_rows = peaks(path)
     assert ask_file(path) == answer()
-    assert data_file(path).read_bytes().count(PEAK.encode()) > copies
+    assert peaks(path) - in_rows
     return path
 
 

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 import pytest
-from support import LIBRARY, connect
+from support import SMALL, connect
 
-ROWS = 400 if any(name in LIBRARY for name in ("small", "asan")) else 20000
+ROWS = 400 if SMALL else 20000
 BY_KEY = "SELECT t, total FROM v WHERE k = 3"
 LATE_ROW = "INSERT INTO s VALUES (3, 1, 1000)"
 

@@ -5,9 +5,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import LIBRARY, connect
+from support import SMALL, connect
 
-SMALL = any(name in LIBRARY for name in ("small", "asan"))
 ROWS = 150 if SMALL else 14000  # enough that some results of rows are packed
 KEYS, ROUNDS = (5, 40) if SMALL else (300, 24)  # enough that runs of windows are merged twice
 FIRST_BLOCK = "(SELECT min(id) FROM v_results WHERE id > 1 << 57)"

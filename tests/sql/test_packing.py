@@ -4,10 +4,10 @@ from contextlib import closing
 from random import Random
 
 import pytest
-from support import LIBRARY, connect
+from support import LIBRARY, SMALL, connect
 
 USUAL_SIZES = LIBRARY.endswith("build/rangeover")
-ROWS = 900 if "small" in LIBRARY else 9000  # more than two tails
+ROWS = 900 if SMALL else 9000  # more than two tails
 KINDS = [None, 0, -2**63, 2**63 - 1, 21.5, -0.0, 1e308, 0.1 + 0.2, "", "é", "a\0b", b"", b"\xff"]
 
 
