@@ -326,7 +326,7 @@ static bool same_data(const Block *a, const Block *b) {
 }
 
 static int write_block_row(BlockTable *table, Block *block, const Block *old, char **error) {
-    static const char *const MORE_VALUES[] = {"", ", ?, ?, ?, ?", ", ?, ?, ?, ?, ?"};
+    static const char *const MORE_PARAMETERS[] = {"", ", ?, ?, ?, ?", ", ?, ?, ?, ?, ?"};
     /* Leaving the summaries alone leaves the pages of their indexes out of the commit. */
     if (old && same_summaries(table, old, block)) {
         if (same_data(old, block))
@@ -338,7 +338,8 @@ static int write_block_row(BlockTable *table, Block *block, const Block *old, ch
     }
     TRY(shadow_prepare(table->shadow, &table->statements[SQL_PUT], error,
                        "REPLACE INTO " BLOCK_TABLE "(id, data%s) VALUES (?, ?%s)",
-                       BLOCK_NAME_OF(table), summary_columns(table), MORE_VALUES[table->columns]));
+                       BLOCK_NAME_OF(table), summary_columns(table),
+                       MORE_PARAMETERS[table->columns]));
     bind_summaries(table, table->statements[SQL_PUT], block);
     return run_with_block(table->statements[SQL_PUT], block, error);
 }
