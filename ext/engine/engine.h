@@ -296,9 +296,13 @@ void strip_cache_shrink(StripCache *cache);
 
 /* ---- The engine ------------------------------------------------------------------------------ */
 
-/* Rows that are gone, but that moved their keys' clocks when they came. All zero is unlisted. */
+/*
+** Rows that are gone, but that moved their keys' clocks when they came. To bound the list, it is
+** only for the keys whose hashes agree with `hash` in the bits of `mask`. All zero is unlisted.
+*/
 typedef struct {
     bool listed;
+    uint64_t hash, mask;
     Sortables by_key; /* the Position of each, under its key_exact_hash() */
     Arena arena;
 } Departed;
@@ -397,7 +401,7 @@ struct Input {
     */
     int (*find_flush)(Input *input, Flush least, Flush *out, char **error);
 
-    /* Adds the deleted rows, in any order. NULL if there can be none. */
+    /* Sets the mask, and adds those deleted rows in any order. NULL if there can be none. */
     int (*list_departed)(Input *input, Departed *out, char **error);
 
     /* Gives `least` for one key. NULL if it is the same for all. */

@@ -104,8 +104,11 @@ static int find_departed(Job *job, int64_t time, int64_t last_id, int64_t *out) 
     Input *members = job->members;
     Departed *departed = &job->engine->departed;
     Sortables *rows = &departed->by_key;
-    if (!departed->listed) {
+    if (!departed->listed || ((job->key.hash ^ departed->hash) & departed->mask)) {
         rows->count = 0;
+        arena_clear(&departed->arena);
+        departed->hash = job->key.hash;
+        departed->listed = false;
         TRY(members->list_departed(members, departed, job->error));
         TRY(sort_stable(rows->items, rows->count));
         departed->listed = true;

@@ -181,7 +181,8 @@ typedef struct {
 
 static int add_departed(void *context, const Correction *tombstone) {
     const DepartedListing *listing = context;
-    if (tombstone->time > listing->latest)
+    if (tombstone->time > listing->latest ||
+        ((tombstone->hash ^ listing->out->hash) & listing->out->mask))
         return SQLITE_OK;
     Position *row = arena_object(&listing->out->arena, sizeof *row);
     if (!row)
@@ -190,8 +191,12 @@ static int add_departed(void *context, const Correction *tombstone) {
     return array_push(&listing->out->by_key, (Sortable){tombstone->exact_hash, row});
 }
 
+/* A pass takes its keys in order of hash, so it has each share of them listed once. */
 static int stream_list_departed(Input *input, Departed *out, char **error) {
+    enum { BUDGET_FOR_ROW = 256 };
     const StreamInput *self = (StreamInput *)input;
+    size_t most = self->clocks.stream->clocks.cache->budget / BUDGET_FOR_ROW + CHUNK_ROWS;
+    out->mask = ~(UINT64_MAX >> bits_in((uint64_t)self->clocks.head->corrections / most));
     return each_deleted_row(self->clocks.stream, add_departed,
                             &(DepartedListing){out, self->latest}, error);
 }

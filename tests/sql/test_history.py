@@ -65,3 +65,17 @@ def test_a_refusal_says_why(db, sql, message):
     db.executescript(f"{STREAM}(t INTEGER, id, time = t, unique = id); CREATE TABLE plain(t)")
     with pytest.raises(sqlite3.Error, match=message):
         db.execute(sql)
+
+
+def test_deleted_rows_have_moved_the_clocks_of_many_keys(db):
+    """A flush closed each key's empty windows as far as its deleted row. With no budget for
+    caches, a replay looks for those rows a few keys at a time."""
+    db.executescript(f"""SELECT range_cache_size(0);
+        {STREAM}(k, t INTEGER, key = k, time = t, key_lag = unbounded)""")
+    keys = range(200)
+    db.executemany("INSERT INTO s VALUES (?, ?)", [(k, t) for k in keys for t in (1, 15 + k % 30)])
+    db.executescript("DELETE FROM s WHERE t > 1; SELECT range_flush('s')")
+    db.executemany("INSERT INTO s VALUES (?, 55)", [(k,) for k in keys])
+    assert db.execute("""SELECT key, max(time) FROM range_over('s', 'count(*)',
+        'every = 10, fill = 100') WHERE status = 'final' GROUP BY key""").fetchall() == [
+        (k, (15 + k % 30) // 10 * 10) for k in keys]
