@@ -422,11 +422,10 @@ int buffer_wipe(Buffer *buffer, char **error) {
 
 int buffer_scrub_later(Buffer *buffer, char **error) {
     Runs *runs = buffer->runs;
-    bool secure = false;
-    if (!runs->owes_scrub && block_store_database(&runs->store))
-        TRY(shadow_deletes_securely(&buffer->log->shadow, &secure, error));
-    runs->owes_scrub |= secure;
-    return secure ? runs_prepare(runs, error) : SQLITE_OK;
+    if (runs->owes_scrub || !block_store_database(&runs->store))
+        return SQLITE_OK;
+    runs->owes_scrub = true;
+    return runs_prepare(runs, error);
 }
 
 /* ---- Cursors --------------------------------------------------------------------------------- */

@@ -98,7 +98,7 @@ void buffer_remove_files(const Shadow *shadow);
 /* Replaces the file, whose free pages would keep erased rows. */
 int buffer_wipe(Buffer *buffer, char **error);
 
-/* If secure_delete is on, has buffer_free() overwrite what the file has beside the present runs. */
+/* Has buffer_free() overwrite what the file has beside the present runs. */
 int buffer_scrub_later(Buffer *buffer, char **error);
 
 /* Adds the next piece of the DELETE entries in a range to `out`. It may have none. */

@@ -207,11 +207,8 @@ static int erase_in_pieces(Erase *erase) {
 
 /* ---- Stray copies ---------------------------------------------------------------------------- */
 
-static int scrub_tables(Stream *stream, bool *is_secure, char **error) {
+static int scrub_tables(Stream *stream, char **error) {
     const ViewWriters *writers = writers_of(stream);
-    TRY(shadow_deletes_securely(&stream->log.shadow, is_secure, error));
-    if (!*is_secure)
-        return SQLITE_OK;
     TRY(shadow_scrub(&stream->log.shadow, SHADOW_STREAM, error));
     for (size_t i = 0; i < writers->count; i++)
         TRY(shadow_scrub(&writers->items[i]->view.shadow, SHADOW_VIEW, error));
@@ -220,8 +217,11 @@ static int scrub_tables(Stream *stream, bool *is_secure, char **error) {
 
 int stream_scrub(Stream *stream, char **error) {
     bool is_secure;
-    TRY(scrub_tables(stream, &is_secure, error));
-    return is_secure ? buffer_wipe(&stream->buffer, error) : SQLITE_OK;
+    TRY(shadow_deletes_securely(&stream->log.shadow, &is_secure, error));
+    if (!is_secure)
+        return SQLITE_OK;
+    TRY(scrub_tables(stream, error));
+    return buffer_wipe(&stream->buffer, error);
 }
 
 /*
@@ -231,8 +231,11 @@ int stream_scrub(Stream *stream, char **error) {
 int stream_scrub_after(Stream *stream, int64_t erased, char **error) {
     enum { ROWS_SCRUBBED_FOR_EACH = 1024 };
     bool is_secure;
+    TRY(shadow_deletes_securely(&stream->log.shadow, &is_secure, error));
+    if (!is_secure)
+        return SQLITE_OK;
     if (stream->head.last_id / ROWS_SCRUBBED_FOR_EACH < erased)
-        TRY(scrub_tables(stream, &is_secure, error));
+        TRY(scrub_tables(stream, error));
     return buffer_scrub_later(&stream->buffer, error);
 }
 
