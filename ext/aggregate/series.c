@@ -421,7 +421,7 @@ static Value finish_ema(void *state, double span) {
     return value_real(weighted_mean(values, (Precise){weight, 0}));
 }
 
-/* One whose values hold, without a limit and with one. define/question.c names them too. */
+/* One whose values hold, without a limit and with one. define/range.c names them too. */
 #define HOLDING(name, flags, states, finisher)                                                     \
     {name, 1, (flags) | READS_TIME, .monoid = &(states), .finish_held = (finisher)}, {             \
         name, 2, (flags) | READS_TIME | SHAPES_STATES, PARAMETER_HOLD, .monoid = &(states),        \

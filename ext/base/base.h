@@ -550,6 +550,11 @@ void sort_with_room(Sortable *items, size_t count, Sortable *scratch);
 /* Sorts, and keeps the first item with each key. */
 int sort_distinct(Sortables *list);
 
+bool sorted_has(const Sortables *sorted, uint64_t key);
+
+/* For qsort(). */
+int compare_positions(const void *a, const void *b);
+
 /* ---- Times and durations that neither wrap nor round ----------------------------------------- */
 
 /* Holds any sum of a few 64-bit times and durations exactly. sqlite3_malloc aligns only to 8. */

@@ -331,3 +331,14 @@ int sort_distinct(Sortables *list) {
     list->count = kept;
     return SQLITE_OK;
 }
+
+bool sorted_has(const Sortables *sorted, uint64_t key) {
+    size_t index = 0;
+    SKIP_WHILE(index, sorted->count, sorted->items[index].key < key);
+    return index < sorted->count && sorted->items[index].key == key;
+}
+
+int compare_positions(const void *a, const void *b) {
+    Position x = *(const Position *)a, y = *(const Position *)b;
+    return position_less(y, x) - position_less(x, y);
+}

@@ -105,12 +105,6 @@ int rewrite_views(Rewrite *rewrite, Cause cause) {
     return stream_update_layers(rewrite->stream, cause, rewrite->error);
 }
 
-static bool is_listed(const Sortables *sorted, uint64_t key) {
-    size_t index = 0;
-    SKIP_WHILE(index, sorted->count, sorted->items[index].key < key);
-    return index < sorted->count && sorted->items[index].key == key;
-}
-
 /* ---- Rewinding ------------------------------------------------------------------------------- */
 
 /*
@@ -177,7 +171,7 @@ static int latest_clock(Rewinding *rewinding, const Row *entry, int64_t *out) {
     KeyClock *clock;
     TRY(clocks_load(&rewinding->clocks, stream->def, NULL, key_of(entry), &clock,
                     rewinding->rewrite.error));
-    if (is_listed(&rewinding->erased, erased_hash(entry->hash, entry->stamp.clock)) &&
+    if (sorted_has(&rewinding->erased, erased_hash(entry->hash, entry->stamp.clock)) &&
         entry->stamp.clock > clock->sealed_time)
         clock->sealed_time = entry->stamp.clock;
     *out = key_clock_read(clock, stream->def, &then);
@@ -455,7 +449,7 @@ static int filter_by_key(void *context, Result *result, bool *keep) {
 
 static int filter_by_id(void *context, Result *result, bool *keep) {
     const Forgetting *forgetting = context;
-    *keep = !is_listed(&forgetting->ids, (uint64_t)result->at.id) || (result->flags & RESULT_GONE);
+    *keep = !sorted_has(&forgetting->ids, (uint64_t)result->at.id) || (result->flags & RESULT_GONE);
     return SQLITE_OK;
 }
 

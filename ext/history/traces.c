@@ -345,9 +345,7 @@ static int load_tombstone(void *context, const Correction *tombstone) {
 
 static int load_refresh(Traces *traces, const View *view, char **error) {
     Bytes record = {0};
-    bool stored;
-    TRY(config_has(&view->shadow, REFRESH_RECORD, &stored, error));
-    int rc = stored ? config_get(&view->shadow, REFRESH_RECORD, &record, error) : SQLITE_OK;
+    int rc = config_get_if_any(&view->shadow, REFRESH_RECORD, &record, error);
     Reader reader = reader_of(bytes_slice(&record));
     traces->refreshed_by = read_count(&reader);
     traces->refreshed.first = read_signed(&reader);

@@ -83,11 +83,6 @@ static bool is_under_sought_key(const Lookup *lookup, const Result *result) {
            record_key(lookup->table->def, result->shown).hash == lookup->matches.hash;
 }
 
-static int compare_positions(const void *a, const void *b) {
-    Position x = *(const Position *)a, y = *(const Position *)b;
-    return position_less(y, x) - position_less(x, y);
-}
-
 static int compare_positions_backward(const void *a, const void *b) {
     return compare_positions(b, a);
 }

@@ -496,10 +496,8 @@ static int append_name(Bytes *names, const char *name) {
 static int reserve_name(const Shadow *view, const CatalogEntry *entry, void *name, char **error) {
     (void)entry;
     Bytes names = {0};
-    bool has_record;
-    TRY(config_has(view, RESERVED_RECORD, &has_record, error));
     /* A join may have the name of its other stream there. */
-    int rc = has_record ? config_get(view, RESERVED_RECORD, &names, error) : SQLITE_OK;
+    int rc = config_get_if_any(view, RESERVED_RECORD, &names, error);
     if (rc == SQLITE_OK)
         rc = append_name(&names, name);
     if (rc == SQLITE_OK)

@@ -187,12 +187,6 @@ static uint64_t hash_values(const Stream *stream, const Value *values) {
     return hash;
 }
 
-static bool sorted_has(const Sortables *sorted, uint64_t number) {
-    size_t index = 0;
-    SKIP_WHILE(index, sorted->count, sorted->items[index].key < number);
-    return index < sorted->count && sorted->items[index].key == number;
-}
-
 static int read_dropped(Comparison *comparison) {
     BlockCursor *cursor = &comparison->cursor;
     const StreamDef *def = comparison->stream->def;

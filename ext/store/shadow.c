@@ -286,6 +286,13 @@ int config_has(const Shadow *shadow, const char *item, bool *out, char **error) 
     return shadow_error(shadow, rc, error);
 }
 
+int config_get_if_any(const Shadow *shadow, const char *item, Bytes *out, char **error) {
+    bool stored;
+    out->count = 0;
+    TRY(config_has(shadow, item, &stored, error));
+    return stored ? config_get(shadow, item, out, error) : SQLITE_OK;
+}
+
 static int put_item(const Shadow *shadow, const char *item, Bytes *bytes, sqlite3_stmt **statement,
                     char **error) {
     TRY(checksum_append(bytes, 0, item_seed(item)));

@@ -218,11 +218,6 @@ int view_input_add_row(ViewInput *input, const Result *result, Rows *out, char *
     return shown ? add_source_row(input, result, true, out, error) : SQLITE_OK;
 }
 
-static int compare_places(const void *a, const void *b) {
-    Position x = *(const Position *)a, y = *(const Position *)b;
-    return position_less(y, x) - position_less(x, y);
-}
-
 int view_input_gather(ViewInput *input, Program *program, char **error) {
     for (size_t i = 0; i < input->notes.count; i++) {
         Row *row = &input->notes.items[i];
@@ -232,7 +227,7 @@ int view_input_gather(ViewInput *input, Program *program, char **error) {
         row->kind = admitted ? KIND_ROW : KIND_DELETE;
     }
     if (input->unflushed.count > 1)
-        qsort(input->unflushed.items, input->unflushed.count, sizeof(Position), compare_places);
+        qsort(input->unflushed.items, input->unflushed.count, sizeof(Position), compare_positions);
     return rows_sort_by_hash(input->notes.items, input->notes.count, &input->by_key);
 }
 

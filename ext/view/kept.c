@@ -1,5 +1,5 @@
 /*
-** Stores what a view keeps of expired rows; engine/neighbours.c says which rows those are.
+** Stores what a view keeps of expired rows; pass_neighbours() says which rows those are.
 **
 ** They are records in the view's config table, one for each hash of a key, and have only the
 ** columns that the view reads. One more record has the line: they stand for all the rows before it,
@@ -464,9 +464,7 @@ int kept_lacks_neighbours(ViewWriter *writer, char **error) {
 
 int kept_check(const View *view, char **error) {
     Bytes record = {0};
-    bool stored;
-    TRY(config_has(&view->shadow, LINE_RECORD, &stored, error));
-    int rc = stored ? config_get(&view->shadow, LINE_RECORD, &record, error) : SQLITE_OK;
+    int rc = config_get_if_any(&view->shadow, LINE_RECORD, &record, error);
     array_free(&record);
     return rc == SQLITE_OK ? each_record(view, NULL, error) : rc;
 }

@@ -165,10 +165,8 @@ int view_writer_count(ViewWriter *writer, const Chunk *chunk, int64_t past_cutof
 
 int late_count_load(const View *view, LateCount *out, char **error) {
     Bytes record = {0};
-    bool stored;
     *out = (LateCount){0};
-    TRY(config_has(&view->shadow, LATE_RECORD, &stored, error));
-    int rc = stored ? config_get(&view->shadow, LATE_RECORD, &record, error) : SQLITE_OK;
+    int rc = config_get_if_any(&view->shadow, LATE_RECORD, &record, error);
     Reader reader = reader_of(bytes_slice(&record));
     out->count = read_count(&reader);
     out->counted = read_count(&reader);

@@ -55,12 +55,10 @@ static int parse_query(Query *query, sqlite3_value **arguments, char **error) {
 
 /* True for `fare REAL`, as against an output such as `fare IS NULL` or `CASE fare ... END`. */
 static bool is_column_type(Tokens item) {
-    static const char *const OPERATORS[] = {"AND",    "OR",      "NOT",     "IS",     "IN",
-                                            "LIKE",   "GLOB",    "MATCH",   "REGEXP", "BETWEEN",
-                                            "ISNULL", "NOTNULL", "COLLATE", "CASE"};
-    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
-        if (token_is(item, 0, OPERATORS[i]) || token_is(item, 1, OPERATORS[i]))
-            return false;
+    static const char OPERATORS[] =
+        "AND OR NOT IS IN LIKE GLOB MATCH REGEXP BETWEEN ISNULL NOTNULL COLLATE CASE";
+    if (token_among(item, 0, OPERATORS) || token_among(item, 1, OPERATORS))
+        return false;
     return token_is_name(item, 0) && item.count > 1 && item.items[1].kind == TOKEN_WORD &&
            tokens_find(item, "AS") == item.count;
 }
