@@ -6,8 +6,7 @@
 ** does not drift however long the range is.
 **
 ** Moments are merged by pairwise formulas, which never subtract one large sum from another. The
-*mean
-** is kept as a distance from the first value, so values that are large but close together keep
+** mean is kept as a distance from the first value, so values that are large but close together keep
 ** their digits.
 */
 #include "aggregate/internal.h"

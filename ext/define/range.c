@@ -229,8 +229,7 @@ static int refuse_syntax(const FrameReader *reader) {
 
 /*
 ** Other databases write INTERVAL '1 hour', INTERVAL 1 HOUR or INTERVAL '1' HOUR. An amount that
-*goes
-** by the calendar is put in `months`, and is not allowed if that is NULL.
+** goes by the calendar is put in `months`, and is not allowed if that is NULL.
 */
 static int read_duration(const FrameReader *reader, Tokens amount, RangeDef *months, Wide *out) {
     const Parser *parser = reader->parser;

@@ -2,8 +2,7 @@
 ** The engine's one driver. A pass goes through keys, and takes one step on each. A step is a job:
 ** it gets the key's source from the Input, its clocks and windows from the Target, and its strip
 ** from the cache; does the work that the table of shapes names; and gives them back. A few other
-*jobs
-** only search a key's rows, for how far they bear or for those that must outlast their expiry.
+** jobs only search a key's rows, for how far they bear or for those that must outlast their expiry.
 */
 #include "engine/internal.h"
 

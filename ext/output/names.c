@@ -73,8 +73,7 @@ static int function_rank(const Function *function, Text name, int arg_count) {
 
 /*
 ** Finds the function that SQLite would call, or NULL. With `check`, it fails unless an ordinary
-*view
-** could make the call. A setting can reverse the preference, so every candidate has to pass.
+** view could make the call. A setting can reverse the preference, so every candidate has to pass.
 */
 static int functions_find(Functions *functions, Text name, int arg_count, bool check,
                           const Function **out) {

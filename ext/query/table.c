@@ -4,9 +4,8 @@
 ** Each key's rows are packed together in the order in which they came. So they need no sorting by
 ** key, and are small in memory. The engine takes a key a piece at a time, straight from the packs,
 ** so that what it works on stays in the processor's cache. Only if it asks for a range again are
-*the
-** rows unpacked and sorted by time. A tree of partial aggregates is then built over them as it is
-** needed, so that a wide range costs the logarithm of its width.
+** the rows unpacked and sorted by time. A tree of partial aggregates is then built over them as it
+** is needed, so that a wide range costs the logarithm of its width.
 */
 #include "query/query.h"
 

@@ -215,6 +215,7 @@ int results_edit_due(View *view, int64_t clock, const ResultEdit *edit, char **e
 typedef struct {
     Windows lent;     /* those of the key in hand; a window's id is 1 + its index in `stored` */
     PartsList stored; /* in order of place, unless they were listed */
+    size_t passed;    /* so many of those have hashes before the key in hand */
     ARRAY(struct WindowChange) changes;
     WindowEdits edits;
     Arena arena, scratch;

@@ -123,10 +123,12 @@ static int lend_near(void *context, Key key, const Sortable *entries, size_t cou
     ViewPass *work = context;
     const StreamDef *def = view_question(&work->writer->view)->anchors;
     const Sortables *stored = &work->windows.stored.sorted;
-    size_t i = 0;
+    size_t *passed = &work->windows.passed;
     *out = start_lending(&work->windows, key);
-    SKIP_WHILE(i, stored->count, stored->items[i].key < key.hash);
-    for (; i < stored->count && stored->items[i].key == key.hash; i++) {
+    ASSERT(*passed == 0 || stored->items[*passed - 1].key < key.hash);
+    while (*passed < stored->count && stored->items[*passed].key < key.hash)
+        ++*passed;
+    for (size_t i = *passed; i < stored->count && stored->items[i].key == key.hash; i++) {
         const ResultParts *window = sorted_parts(&stored->items[i]);
         if (!(window->flags & RESULT_GONE) && key_equal(def, window->key, key.bytes))
             TRY(lend_window(work, (int64_t)i + 1, false));
@@ -281,6 +283,7 @@ static int write_changes(ViewPass *work) {
     ViewWriter *writer = work->writer;
     WindowStore *store = &work->windows;
     Progress progress = writer->progress;
+    TRY(array_reserve(&store->edits.waiting.sorted, store->changes.count));
     for (size_t i = 0; i < store->changes.count; i++)
         TRY(queue_change(work, &store->changes.items[i], &progress));
     TRY(window_edits_store(&store->edits, work->error));
@@ -335,7 +338,7 @@ static int run_portion(ViewPass *work, Step step, Sortable *entries, size_t coun
         return SQLITE_OK;
     TRY(store_early(work));
     parts_free(&work->windows.stored);
-    work->windows.probes.count = 0;
+    work->windows.probes.count = work->windows.passed = 0;
     TRY(read_near(work, &by_key));
     TRY(array_reserve(&work->windows.changes, work->windows.probes.count));
     return pass_run(&work->pass, step, view_question(&work->writer->view)->rows, &by_key);

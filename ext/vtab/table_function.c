@@ -4,7 +4,7 @@
 ** The shared part claims a function's arguments from the planner, and keeps a cursor's work for as
 ** long as the arguments that define it stay the same. range_dropped(stream) reads the stream's log
 ** of dropped rows a block at a time, and range_stats(name) lists the figures that inspect/
-*collects.
+** collects.
 */
 #include "inspect/inspect.h"
 #include "source/source.h"
