@@ -250,12 +250,12 @@ typedef struct {
     Collation collation;
     bool not_null;
     bool required;      /* a row with NULL here is dropped */
-    Tokens fallback;    /* DEFAULT; empty if there is none */
-    const Nulls *nulls; /* or NULL */
     char decimal;       /* the mark in numbers whose thousands may be separated; or 0 */
     bool inferred;      /* its cells gave its type, so one that belies that is refused */
+    int position;       /* among the columns as declared */
+    Tokens fallback;    /* DEFAULT; empty if there is none */
+    const Nulls *nulls; /* or NULL */
     TimeHint time_hint;
-    int position; /* among the columns as declared */
 } Column;
 
 /* By SQLite's rules. */

@@ -28,7 +28,7 @@ typedef struct {
 } Forget;
 
 /* Erases one key from a stream and its views. The argument is a Forget. */
-int stream_forget(Stream *stream, void *forget, char **error);
+int stream_forget(Stream *stream, void *request, char **error);
 
 typedef struct {
     sqlite3_value *from, *to; /* NULL, or an SQL NULL, sets no bound */
@@ -36,7 +36,7 @@ typedef struct {
 } Refresh;
 
 /* Takes the rows of a span of time to have come in time. The argument is a Refresh. */
-int stream_refresh(Stream *stream, void *request, char **error);
+int stream_refresh(Stream *stream, void *argument, char **error);
 
 /* Inserts a table's rows whatever the grace, and refreshes their span. It is no Command itself. */
 int stream_backfill(Stream *stream, const CatalogEntry *table, int64_t *accepted, char **error);

@@ -417,7 +417,8 @@ static bool is_being_created(sqlite3 *db, const char *name) {
 static int outline_named(FunctionTable *table, Query *query, char **error) {
     Named *named = table->named;
     query->in_outline = true;
-    int rc = query_open(query, table, NULL, error);
+    sqlite3_value *no_arguments[ARGUMENT_OPTIONS + 1] = {0};
+    int rc = query_open(query, table, no_arguments, error);
     if (rc == SQLITE_OK) {
         LookupTable anchors = {0};
         TRY(describe_named(named, query, &anchors));
