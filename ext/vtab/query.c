@@ -32,10 +32,12 @@ static int parse_argument(sqlite3_value *argument, const char *what, Place place
 }
 
 /* A named query has no arguments. Its whole definition is read as the options. */
+static int parse_named_options(Query *query, char **error) {
+    return definition_parse(text_of(query->named->entry.arguments), query->place, &query->arena,
+                            &query->options, error);
+}
+
 static int parse_query_options(Query *query, sqlite3_value **arguments, char **error) {
-    if (query->named)
-        return definition_parse(text_of(query->named->entry.arguments), query->place, &query->arena,
-                                &query->options, error);
     return parse_argument(arguments[ARGUMENT_OPTIONS], "options", query->place, &query->arena,
                           &query->options, error);
 }
@@ -66,7 +68,7 @@ static bool is_column_type(Tokens item) {
 /* After its source, a named query has its outputs and its columns' types in any order. */
 static int parse_named(Query *query, char **error) {
     Definition *options = &query->options;
-    TRY(parse_query_options(query, NULL, error));
+    TRY(parse_named_options(query, error));
     Tokens *outputs = arena_object(&query->arena, sizeof(Tokens) * (size_t)options->item_count);
     if (!outputs)
         return SQLITE_NOMEM;
@@ -225,7 +227,8 @@ static int query_open(Query *query, FunctionTable *table, sqlite3_value **argume
                     signature->is_point ? "range_at" : "range_over");
     query->place = query_place(signature, entry.kind != TABLE_STREAM);
     if (entry.kind == TABLE_VIEW) { /* with a time of its own, a view is read as any table is */
-        TRY(parse_query_options(query, arguments, error));
+        TRY(query->named ? parse_named_options(query, error)
+                         : parse_query_options(query, arguments, error));
         query->place = query_place(signature, option_given(&query->options, OPTION_TIME));
     }
     TRY(query->named ? parse_named(query, error) : parse_query(query, arguments, error));
@@ -417,7 +420,7 @@ static bool is_being_created(sqlite3 *db, const char *name) {
 static int outline_named(FunctionTable *table, Query *query, char **error) {
     Named *named = table->named;
     query->in_outline = true;
-    sqlite3_value *no_arguments[ARGUMENT_OPTIONS + 1] = {0};
+    sqlite3_value *no_arguments[DEFINING_ARGUMENTS] = {0};
     int rc = query_open(query, table, no_arguments, error);
     if (rc == SQLITE_OK) {
         LookupTable anchors = {0};
