@@ -370,8 +370,8 @@ static int unpack_strings(Reader *reader, Form form, const Unpacking *job) {
     Slice all = read_rest(reader);
     int64_t start = 0;
     if (!unpack_integers(ends, job->first, job->count, job->numbers) ||
-        (job->first && !unpack_integers(ends, job->first - 1, 1, &start)) || start < 0 ||
-        (prefix.size > LONGEST_PREFIX && all.size))
+        (job->first && !unpack_integers(ends, job->first - 1, 1, &start)) ||
+        (all.size && (start < 0 || prefix.size > LONGEST_PREFIX)))
         return SQLITE_CORRUPT_VTAB;
     ValueType type = form == FORM_BLOB ? VALUE_BLOB : VALUE_TEXT;
     for (size_t i = 0; all.size == 0 && i < job->count; i++)
