@@ -56,8 +56,9 @@ static Wide local_end(const Grid *grid, Wide index) {
 static Wide moment_reaching(const Grid *grid, Wide local) {
     Wide second = floor_divide(local, grid->steps_per_second);
     Occurrences found = zone_occurrences(grid->zone, second);
-    Wide fraction = found.count ? local - second * grid->steps_per_second : 0;
-    return found.first * grid->steps_per_second + fraction;
+    bool is_shown = found.count && found.first == found.reached;
+    Wide fraction = is_shown ? local - second * grid->steps_per_second : 0;
+    return found.reached * grid->steps_per_second + fraction;
 }
 
 static Wide calendar_edge(const Grid *grid, Wide index, bool end) {

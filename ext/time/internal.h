@@ -207,7 +207,8 @@ int32_t zone_greatest_fall(const Zone *zone);
 typedef struct {
     int count; /* 0 if it is skipped, 2 or more if it is repeated */
     Wide first, last;
-    Wide change; /* when the clocks went back, if it is repeated */
+    Wide change;  /* when the clocks went back, if it is repeated */
+    Wide reached; /* `first`; or sooner, if they jumped past it and then went back to show it */
 } Occurrences;
 
 Occurrences zone_occurrences(const Zone *zone, Wide local);

@@ -205,7 +205,7 @@ Occurrences zone_occurrences(const Zone *zone, Wide local) {
         ZoneSpan span = zone_span(zone, from);
         Wide time = local - span.offset;
         if (time < span.until && !reached) {
-            found.first = found.last = wide_max(from, time);
+            found.reached = found.first = found.last = wide_max(from, time);
             reached = true;
         }
         if (time >= from && time < span.until) {
