@@ -105,7 +105,7 @@ test-faults:
 	@$(MAKE) $(IN_PARALLEL) $(FAULT_PARTS)
 
 soak:
-	@$(MAKE) --no-print-directory test-faults SOAK=1
+	@$(MAKE) --no-print-directory --keep-going test-faults SOAK=1
 
 # The corpus grows under build/. An input that fails lands among those that the tests replay.
 $(FUZZ_TARGETS:%=fuzz-%): fuzz-%: build/fuzz/%
