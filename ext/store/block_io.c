@@ -465,8 +465,10 @@ OUT_OF_LINE int writer_finish(BlockWriter *writer, char **error) {
 static int writer_reserve(BlockWriter *writer, Position at, size_t size, const Marks *marks,
                           size_t limit, uint8_t **body, char **error) {
     Block *block = &writer->block;
-    if (at.id <= block->last.id || at.id < block->id) /* as only those of a damaged block are */
-        return blocks_damaged(writer->table, writer->old.id, error);
+    if (at.id <= block->last.id || at.id < block->id) { /* copied from a damaged block */
+        blocks_damaged(writer->table, writer->old.id, error);
+        return SQLITE_CORRUPT_VTAB;
+    }
     if (block->entries.count + size > limit && block->entries.count) {
         TRY(writer_finish(writer, error));
         begin_block(writer, 0);
