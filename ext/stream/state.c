@@ -299,8 +299,8 @@ OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
         return refuse_rolled_back(stream, error);
     int rc = stream_pack_log(stream, error);
     if (rc != SQLITE_OK) {
-        tear_stream(stream, INT_MIN);
-        return rc;
+        stream_tear(stream);
+        return stream_end_writes(stream, rc);
     }
     TRY(stream_revise(stream, error));
     rc = buffer_make_run(&stream->buffer, lazily, error);

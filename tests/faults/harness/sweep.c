@@ -112,11 +112,11 @@ static Outcome run_script(const Run *run, sqlite3 **db) {
     return outcome;
 }
 
-/* A stream that has failed between two writes that belong together refuses all but a rollback. */
+/* A stream that was interrupted between two of its writes refuses all but a rollback. */
 static void recover(const Run *run, sqlite3 *db) {
     if (sqlite3_exec(db, run->scenario->recovery, NULL, NULL, NULL) == SQLITE_OK)
         return;
-    if (run->kind == FAULT_BUFFER || !strstr(sqlite3_errmsg(db), "roll the transaction back"))
+    if (run->kind != FAULT_INTERRUPT || !strstr(sqlite3_errmsg(db), "roll the transaction back"))
         die("%s, in %s", sqlite3_errmsg(db), run->scenario->recovery);
     if (!sqlite3_get_autocommit(db))
         must_run(db, "ROLLBACK");
