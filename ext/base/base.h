@@ -277,6 +277,11 @@ static inline Slice text_bytes(Text text) {
     return (Slice){(const uint8_t *)text.data, text.size};
 }
 
+/* The terminating zero is left out. */
+static inline Slice string_bytes(const char *string) {
+    return (Slice){(const uint8_t *)string, strlen(string)};
+}
+
 static inline bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
@@ -674,6 +679,9 @@ int sql_generation(sqlite3_stmt *statement);
 
 /* True for an image in memory, which sqlite3_deserialize() replaces with no sign of a change. */
 bool sql_is_image(sqlite3 *db, const char *schema);
+
+/* The pager's count of commits, or -1 for an image. A rollback does not change it. */
+int64_t sql_data_version(sqlite3 *db, const char *schema);
 
 /*
 ** Fails if the host has asked to stop. SQLite looks for an interrupt, and calls the progress

@@ -162,6 +162,12 @@ bool sql_is_image(sqlite3 *db, const char *schema) {
     return !vfs || strcmp(vfs->zName, "memdb") == 0;
 }
 
+int64_t sql_data_version(sqlite3 *db, const char *schema) {
+    unsigned version;
+    int rc = sqlite3_file_control(db, schema, SQLITE_FCNTL_DATA_VERSION, &version);
+    return rc == SQLITE_OK && !sql_is_image(db, schema) ? (int64_t)version : -1;
+}
+
 /* A progress handler is called after so many instructions, and each column is a very cheap one. */
 int sql_poll(sqlite3 *db, sqlite3_stmt **statement, char **error) {
     if (!*statement) {

@@ -184,10 +184,6 @@ static int read_note(SegmentSearch *search) {
     return unless_lost(rc);
 }
 
-static bool is_past_end(const Scan *scan, Position at) {
-    return scan->backward ? at.time < scan->until : at.time > scan->until;
-}
-
 /* Moves `scan->from` past what it has listed, so that it can go on after a rebuild. */
 static int list_part(RunReader *reader, uint64_t hash, Scan *scan, size_t most, Positions *out) {
     do {
@@ -196,13 +192,13 @@ static int list_part(RunReader *reader, uint64_t hash, Scan *scan, size_t most, 
         SKIP_WHILE(gap, count, lies_before_start(scan, reader->entries.items[gap].at));
         while (gap != (scan->backward ? 0 : count) && out->count < most) {
             Position at = reader->entries.items[scan->backward ? --gap : gap++].at;
-            if (is_past_end(scan, at))
+            if (lies_past_end(scan, at))
                 return SQLITE_OK;
             TRY(array_push(out, at));
             scan->from = position_step(at, scan->backward);
         }
     } while (out->count < most && run_goes_on(reader, scan->backward, &scan->from) &&
-             !is_past_end(scan, scan->from));
+             !lies_past_end(scan, scan->from));
     return SQLITE_OK;
 }
 

@@ -268,11 +268,6 @@ static inline RunReader index_reader(const Index *index, const Run *run, Section
 /* Lists in `entries` those with the spot's hash, from `first` to `last` around the spot. */
 int run_find(RunReader *reader, Spot spot);
 
-/* The first position after this one, in a direction. */
-static inline Position position_step(Position at, bool backward) {
-    return (Position){at.time, at.id + (backward ? -1 : 1)};
-}
-
 /* After run_find(), gives the position from which to find more of the hash. False at its end. */
 static inline bool run_goes_on(const RunReader *reader, bool backward, Position *next) {
     Spot edge = backward ? reader->first : reader->last;

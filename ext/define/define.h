@@ -327,6 +327,11 @@ typedef struct {
     bool has_bounds; /* the columns that show have a window's, and end with _time and _end */
 } StreamDef;
 
+/* How many of an anchor's columns come before the outputs. The others are hidden. */
+static inline int visible_columns(const StreamDef *anchors) {
+    return anchors->shown_count - 2 * anchors->has_bounds;
+}
+
 /* Reads no more of the arguments of range_stream than the option `buffer`. */
 int stream_def_parse_buffer(Text text, Arena *arena, BufferChoice *out, char **error);
 

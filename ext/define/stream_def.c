@@ -186,8 +186,8 @@ static int parse_zone(const Definition *definition, Arena *arena, TimeScale *sca
         return option_fail(definition, OPTION_TIME_ZONE,
                            "the time column holds plain numbers; set unit", error);
     Text name = text_trim(option_text(definition, OPTION_TIME_ZONE));
-    if (definition
-            ->stored) { /* it gets only the name here, and the rules from stream_def_share() */
+    /* A stored definition gets only the name here, and the rules from stream_def_share(). */
+    if (definition->stored) {
         Zone *zone = arena_object(arena, sizeof *zone);
         scale->zone = zone;
         if (zone)
@@ -453,7 +453,7 @@ static int add_shared(SharedDefs *defs, Text arguments, uint64_t owner, const St
     *shared =
         (SharedDef){.owner = defs, .next = defs->first, .references = 1, .size = arguments.size};
     defs->first = shared;
-    put_slice((uint8_t *)shared->text, (Slice){(const uint8_t *)arguments.data, arguments.size});
+    put_slice((uint8_t *)shared->text, text_bytes(arguments));
     StreamDef *def = &shared->def;
     int rc = parse_stream_def(arguments, true, def, error);
     if (rc == SQLITE_OK && def->scale.zone)

@@ -285,8 +285,8 @@ bool mentions_anchor(Tokens tokens) {
 /* ---- Names that an application may take ------------------------------------------------------ */
 
 int builtin_list_add(Bytes *list, Text name) {
-    TRY(bytes_append(list, (Slice){(const uint8_t *)name.data, name.size}));
-    return bytes_append(list, (Slice){(const uint8_t *)" ", 1});
+    TRY(bytes_append(list, text_bytes(name)));
+    return bytes_append(list, string_bytes(" "));
 }
 
 /* This list is closed: a name that was added to it would change views that exist. */

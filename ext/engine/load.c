@@ -32,7 +32,7 @@ static int next_to_test(FilteredSource *self, const Row **out, char **error) {
     TRY(rows_add(copy, *out));
     *out = copy->items;
     self->all->pause(self->all);
-    self->rest.from = (Position){(*out)->at.time, (*out)->at.id + (self->rest.backward ? -1 : 1)};
+    self->rest.from = position_step((*out)->at, self->rest.backward);
     self->displaced = true;
     return SQLITE_OK;
 }
@@ -123,8 +123,7 @@ static const Row *next_kept(KeptSource *self) {
     if (scan->raw || self->next == (scan->backward ? 0 : self->rows->count))
         return NULL;
     const Row *row = &self->rows->items[scan->backward ? --self->next : self->next++];
-    bool within = scan->backward ? row->at.time >= scan->until : row->at.time <= scan->until;
-    return within ? row : NULL;
+    return lies_past_end(scan, row->at) ? NULL : row;
 }
 
 static int kept_next(Source *source, const Row **row, char **error) {

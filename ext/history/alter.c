@@ -119,7 +119,7 @@ static int drop_from_view(Altering *altering, ViewWriter *writer, char **error) 
     const char *text;
     TRY(without_dropped(&altering->changes, is_own ? view->stream_def : view->other_def, &text,
                         error));
-    TRY(bytes_assign(&parent->definition, text_bytes(text_of(text))));
+    TRY(bytes_assign(&parent->definition, string_bytes(text)));
     return origin_save(&view->origin, &view->shadow, error);
 }
 

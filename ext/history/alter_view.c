@@ -187,7 +187,7 @@ static int extend_origin(Changes *changes, const View *view, Origin *origin, cha
     TRY(outputs_parse(changes->added, changes->added_count, &changes->options, &changes->arena,
                       &added, error));
     TRY(meanings_find(view->stream->host, &added, &changes->arena, &meanings, error));
-    return bytes_append(&origin->builtins, text_bytes(text_of(meanings.builtins)));
+    return bytes_append(&origin->builtins, string_bytes(meanings.builtins));
 }
 
 /* Opens `next` as the view would be if it had this definition. */

@@ -46,8 +46,7 @@ static HashedResults hashed_results(const Lookup *lookup, Access access) {
     if (!view || !lookup->stream)
         return hashed;
     const char *view_name = view->shadow.name;
-    uint64_t name =
-        hash_bytes((Slice){(const uint8_t *)view_name, strlen(view_name)}, view->text_hash);
+    uint64_t name = hash_bytes(string_bytes(view_name), view->text_hash);
     name = hash_integer((uint64_t)view->origin.stream.least_time, name);
     hashed.results.name = hash_integer(access, name);
     hashed.results.kept = saturate(lookup->stream->head.clock - view_question(view)->life.keep);
@@ -98,10 +97,6 @@ static void sort_distinct_positions(Positions *list, bool backward) {
     list->count = kept;
 }
 
-static Position scan_step(const Scan *scan, Position at) {
-    return (Position){at.time, at.id + (scan->backward ? -1 : 1)};
-}
-
 static bool batch_is_full(const Matches *matches) {
     return matches->rows.count + matches->positions.count >= matches->batch_size ||
            matches->rows.bytes.used >= TAIL_BYTES;
@@ -122,7 +117,7 @@ static int read_source(Lookup *lookup, Source *source, const Scan *scan, bool *m
         *more = row != NULL;
         if (!row || (full && row->at.time != matches->resume.time))
             break;
-        matches->resume = scan_step(scan, row->at);
+        matches->resume = position_step(row->at, scan->backward);
         if (has_wanted_rowid(&lookup->request, row_target(row)))
             TRY(whole ? rows_add(&matches->rows, row)
                       : array_push(&matches->positions, row_place(row)));
@@ -189,7 +184,7 @@ static int read_segments(Lookup *lookup, const Results *results, const Scan *sca
                             matches->batch_size, found, error));
     *more = found->count == matches->batch_size;
     if (*more)
-        matches->resume = scan_step(scan, found->items[found->count - 1]);
+        matches->resume = position_step(found->items[found->count - 1], scan->backward);
     return SQLITE_OK;
 }
 
@@ -200,8 +195,7 @@ static int scan_block(Lookup *lookup, const Results *results, const Scan *scan, 
     for (Entry entry; read_entry(&reader, &entry);) {
         uint64_t hash = 0;
         bool within =
-            lies_before_start(scan, entry.at) == scan->backward &&
-            (scan->backward ? entry.at.time >= scan->until : entry.at.time <= scan->until);
+            lies_before_start(scan, entry.at) == scan->backward && !lies_past_end(scan, entry.at);
         if (within && (!results->hash || results->hash(results, &entry, &hash)) &&
             hash == matches->hash)
             TRY(array_push(&matches->positions, entry.at));

@@ -215,7 +215,7 @@ static int array_next(Source *source, const Row **out, char **error) {
     *out = NULL;
     while (!*out && array->at != (scan->backward ? 0 : array->count)) {
         const Row *row = sorted_row(&array->rows[scan->backward ? --array->at : array->at++]);
-        if (scan->backward ? row->at.time < scan->until : row->at.time > scan->until)
+        if (lies_past_end(scan, row->at))
             break;
         if (row->at.id >= scan->first_id && row->at.id <= scan->last_id)
             *out = row;

@@ -124,6 +124,11 @@ typedef struct {
 
 /* ---- Sources --------------------------------------------------------------------------------- */
 
+/* The first position after this one, in a direction. */
+static inline Position position_step(Position at, bool backward) {
+    return (Position){at.time, at.id + (backward ? -1 : 1)};
+}
+
 /*
 ** Which rows a cursor yields. All bounds are inclusive.
 **
@@ -144,6 +149,11 @@ typedef struct {
 
 /* True for the rows, in range order, before the gap where the scan starts. */
 bool lies_before_start(const Scan *scan, Position at);
+
+/* True once the scan, in its own direction, has passed the time at which it stops. */
+static inline bool lies_past_end(const Scan *scan, Position at) {
+    return scan->backward ? at.time < scan->until : at.time > scan->until;
+}
 
 /*
 ** Makes partial aggregates of consecutive rows, as bytes that only it can read. A source may keep

@@ -282,7 +282,7 @@ int view_define(View *view, Connection *connection, const CatalogEntry *entry, c
                 : define_on_streams(view, connection, entry, error));
     TRY(meanings_find(&connection->host, &view->def.outputs, &view->def.arena, &meanings, error));
     view->origin.format = view->origin.made_in = FORMAT_VERSION;
-    TRY(bytes_assign(&view->origin.builtins, text_bytes(text_of(meanings.builtins))));
+    TRY(bytes_assign(&view->origin.builtins, string_bytes(meanings.builtins)));
     return view_resolve(view, &connection->definitions, error);
 }
 

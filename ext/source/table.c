@@ -86,9 +86,7 @@ static int survey_triggers(const Stream *stream, const char *table, Arena *arena
 
 /* Stores the text, and frees it. NULL stands for a lack of memory. */
 static int put_record(const Stream *stream, const char *item, char *text, char **error) {
-    int rc =
-        text ? config_put(&stream->log.shadow, item, (Slice){(uint8_t *)text, strlen(text)}, error)
-             : SQLITE_NOMEM;
+    int rc = text ? config_put(&stream->log.shadow, item, string_bytes(text), error) : SQLITE_NOMEM;
     sqlite3_free(text);
     return rc;
 }
@@ -114,7 +112,7 @@ static int compare_record(const Stream *stream, const char *item, int64_t number
     arena_free(&arena);
     if (rc != SQLITE_OK || !stores || !*differs)
         return rc;
-    return config_put(&stream->log.shadow, item, (Slice){(uint8_t *)text, strlen(text)}, error);
+    return config_put(&stream->log.shadow, item, string_bytes(text), error);
 }
 
 static int put_table_name(const Stream *stream, const char *table, bool missed, char **error) {

@@ -30,9 +30,10 @@ static bool sees_only_commits(const Shadow *shadow) {
 static bool join_cache(const BlockTable *table) {
     const Shadow *shadow = table->shadow;
     BlockCache *cache = table->cache;
-    unsigned version;
-    if (!cache || !sees_only_commits(shadow) || sql_is_image(shadow->db, shadow->schema) ||
-        sqlite3_file_control(shadow->db, shadow->schema, SQLITE_FCNTL_DATA_VERSION, &version))
+    if (!cache || !sees_only_commits(shadow))
+        return false;
+    int64_t version = sql_data_version(shadow->db, shadow->schema);
+    if (version < 0)
         return false;
     if (cache->table != table || cache->version != version || cache->bytes.used > cache->limit ||
         cache->refused > 16 * cache->blocks.count) {

@@ -177,8 +177,7 @@ int catalog_load_definition(sqlite3 *db, CatalogEntry *stream, Arena *arena, cha
 }
 
 int catalog_store_definition(const Shadow *stream, const char *definition, char **error) {
-    return config_put(stream, "definition",
-                      (Slice){(const uint8_t *)definition, strlen(definition)}, error);
+    return config_put(stream, "definition", string_bytes(definition), error);
 }
 
 /* A copy of a database has the same ids, yet may go on to take other rules. */
@@ -187,7 +186,7 @@ int catalog_share_definition(SharedDefs *defs, const Shadow *shadow, uint64_t id
     const char *place = sqlite3_db_filename(shadow->db, shadow->schema);
     if (!place || !*place || sql_is_image(shadow->db, shadow->schema))
         place = shadow->schema;
-    uint64_t owner = hash_bytes((Slice){(const uint8_t *)place, strlen(place)}, id);
+    uint64_t owner = hash_bytes(string_bytes(place), id);
     return stream_def_share(defs, arguments, owner, out, error);
 }
 

@@ -243,7 +243,7 @@ int config_put_format(const Shadow *shadow, char **error) {
 }
 
 static uint64_t item_seed(const char *item) {
-    return hash_bytes((Slice){(const uint8_t *)item, strlen(item)}, 0);
+    return hash_bytes(string_bytes(item), 0);
 }
 
 int config_get(const Shadow *shadow, const char *item, Bytes *out, char **error) {

@@ -237,8 +237,8 @@ typedef enum {
 typedef struct {
     size_t limit; /* on its bytes */
     const struct BlockTable *table;
-    unsigned version; /* SQLite's count of commits to the table's file */
-    int cursors;      /* that point into it */
+    int64_t version; /* from sql_data_version() */
+    int cursors;     /* that point into it */
     size_t searches, refused;
     ARRAY(struct CachedBlock *) blocks; /* in order of id */
     Arena bytes;

@@ -155,8 +155,8 @@ int time_cells_join(Value day, Value clock, Bytes *room, Value *out) {
         if (!value_present(&cells[i]) || text.size == 0)
             return SQLITE_OK;
         if (i > 0)
-            TRY(bytes_append(room, (Slice){(const uint8_t *)" ", 1}));
-        TRY(bytes_append(room, (Slice){(const uint8_t *)text.data, text.size}));
+            TRY(bytes_append(room, string_bytes(" ")));
+        TRY(bytes_append(room, text_bytes(text)));
     }
     *out = value_string(VALUE_TEXT, (Text){(const char *)room->items, room->count});
     return SQLITE_OK;

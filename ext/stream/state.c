@@ -312,13 +312,8 @@ OUT_OF_LINE int stream_make_run(Stream *stream, bool lazily, char **error) {
 
 /* ---- Entering and leaving -------------------------------------------------------------------- */
 
-/* The pager's count of commits, or -1. An image that replaces another starts to count anew. */
 static int64_t pager_version(const Stream *stream) {
-    sqlite3 *db = stream_db(stream);
-    const char *schema = stream->log.shadow.schema;
-    unsigned version;
-    int rc = sqlite3_file_control(db, schema, SQLITE_FCNTL_DATA_VERSION, &version);
-    return rc == SQLITE_OK && !sql_is_image(db, schema) ? (int64_t)version : -1;
+    return sql_data_version(stream_db(stream), stream->log.shadow.schema);
 }
 
 void stream_recheck(Stream *stream) {

@@ -459,7 +459,7 @@ Wide time_collation_slack(const TimeCollation *collation) {
 */
 
 static uint64_t hash_string(const char *string, uint64_t seed) {
-    return hash_bytes(text_bytes(text_of(string)), seed);
+    return hash_bytes(string_bytes(string), seed);
 }
 
 /* A hash of all that decides the order, apart from the zone's rules. */

@@ -110,8 +110,7 @@ int view_note_source(View *view) {
     Origin *origin = &view->origin;
     origin->below.count = 0;
     for (const View *level = view->source; level; level = level->source) {
-        TRY(add_terminated(&origin->below,
-                           (Slice){(const uint8_t *)level->arguments, strlen(level->arguments)}));
+        TRY(add_terminated(&origin->below, string_bytes(level->arguments)));
         TRY(add_terminated(&origin->below, bytes_slice(&level->origin.builtins)));
         if (!level->source)
             TRY(copy_streams(origin, &level->origin));
@@ -238,8 +237,7 @@ static int init_stored(View *view, sqlite3 *db, CatalogEntry entry, char **error
 
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
     *view = (View){.holds_open = holds_result_open, .former.before = INT64_MIN};
-    view->text_hash =
-        hash_bytes((Slice){(const uint8_t *)entry->arguments, strlen(entry->arguments)}, 0);
+    view->text_hash = hash_bytes(string_bytes(entry->arguments), 0);
     TRY(shadow_init(&view->shadow, db, entry->schema, entry->name));
     TRY(view_def_parse(text_of(entry->arguments), &view->def, error));
     view->arguments = arena_text(&view->def.arena, entry->arguments, strlen(entry->arguments));

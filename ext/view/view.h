@@ -217,8 +217,7 @@ int view_status(const View *view, const Present *present, const Result *result, 
 enum { VIEW_TIME, VIEW_STATUS, VIEW_LOCAL, VIEW_END };
 
 static inline int view_anchor_columns(const View *view) {
-    const Question *question = view_question(view);
-    return question->anchors->shown_count - 2 * question->anchors->has_bounds;
+    return visible_columns(view_question(view)->anchors);
 }
 
 /* The number of a hidden column. */

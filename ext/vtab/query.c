@@ -252,7 +252,7 @@ static uint64_t hash_declared(const Question *question, bool with_time) {
     uint64_t hash = with_time ? question->rows->scale.kind == SCALE_CALENDAR : 0;
     for (int i = 0; i < count_anchor_columns(question); i++) {
         const Column *column = &def->columns[i];
-        hash = hash_bytes((Slice){(const uint8_t *)column->name, strlen(column->name)}, hash);
+        hash = hash_bytes(string_bytes(column->name), hash);
         if (i < def->key_count)
             hash = hash_integer(column->affinity, hash_integer(column->collation, hash));
     }
@@ -371,8 +371,7 @@ static int check_output_names(const Named *named, const Query *query, char **err
     return SQLITE_OK;
 }
 
-/* `anchors` is NULL if the source cannot be read. The table then has its outputs, to give the
- * cause. */
+/* With no `anchors`, the source cannot be read. The table still exists, to give the cause. */
 static int declare_named(FunctionTable *table, const LookupTable *anchors, const Outputs *outputs,
                          char **error) {
     Signature *signature = &table->signature;

@@ -82,11 +82,6 @@ void declare_results(const LookupTable *table, const Outputs *outputs, sqlite3_s
 #define HIDDEN_OF_RESULTS "_time INTEGER HIDDEN, _status TEXT HIDDEN, _local TEXT HIDDEN"
 #define HIDDEN_OF_WINDOWS ", _end INTEGER HIDDEN"
 
-/* How many of an anchor's columns come before the outputs. The others are hidden. */
-static inline int visible_columns(const StreamDef *anchors) {
-    return anchors->shown_count - 2 * anchors->has_bounds;
-}
-
 /* xIntegrity, for streams and views. */
 int table_integrity(sqlite3_vtab *base, const char *schema, const char *name, int flags,
                     char **problem);

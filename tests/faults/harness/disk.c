@@ -228,8 +228,7 @@ long disk_stop(void) {
     return event_count;
 }
 
-/* Half the time SQLite's files lose nothing. It would seldom survive otherwise, if it does not
- * sync. */
+/* Half the time SQLite's files lose nothing, as without syncs it would seldom survive. */
 void disk_cut_power(long end, uint64_t *seed) {
     static Contents contents;
     bool only_buffer = seed && random_below(seed, 2);
