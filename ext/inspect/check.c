@@ -57,17 +57,6 @@ static int check_corrections(Stream *stream, char **error) {
                                 "its index of corrections differs from its log", error);
 }
 
-/* Each is checked as it is found. Several flushes may have one rowid, or one clock. */
-static int check_flushes(const Log *log, char **error) {
-    for (Flush last = {0}, next;; last = next) {
-        TRY(log_find_flush(log, (Flush){last.id, saturate((Wide)last.clock + 1)}, &next, error));
-        if (next.id != last.id || next.clock <= last.clock || last.id == 0)
-            TRY(log_find_flush(log, (Flush){last.id + 1, INT64_MIN}, &next, error));
-        if (next.id <= 0)
-            return SQLITE_OK;
-    }
-}
-
 /* What is in memory may be older than the damage, so the records are read again. */
 static int check_stream(Stream *stream, void *unused, char **error) {
     (void)unused;
@@ -77,7 +66,7 @@ static int check_stream(Stream *stream, void *unused, char **error) {
     int rc = manifest_load(&manifest, &log->shadow, error);
     manifest_free(&manifest);
     TRY(rc);
-    TRY(check_flushes(log, error));
+    TRY(config_check(&log->shadow, error));
     TRY(log_read_head(log, &(Head){0}, &(int){0}, error));
     TRY(log_read_settings(log, &(Settings){0}, error));
     TRY(buffer_check(&stream->buffer, error));
@@ -516,6 +505,7 @@ static int check_view_records(const View *view, char **error) {
     if (view_has_progress(view))
         TRY(progress_load(&(Progress){0}, &view->shadow, error));
     TRY(kept_check(view, error));
+    TRY(config_check(&view->shadow, error));
     return config_get_id(&view->shadow, &(uint64_t){0}, error);
 }
 

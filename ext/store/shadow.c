@@ -246,15 +246,22 @@ static uint64_t item_seed(const char *item) {
     return hash_bytes(string_bytes(item), 0);
 }
 
+/* The record that is in the statement's first column, less its checksum. */
+static int read_item(const Shadow *shadow, const char *item, sqlite3_stmt *statement, Slice *out,
+                     char **error) {
+    TRY(sql_blob(statement, 0, out));
+    if (checksum_strip(out, item_seed(item)))
+        return SQLITE_OK;
+    return fail(error, SQLITE_CORRUPT_VTAB, "%s is corrupt: its %s record is damaged", shadow->name,
+                item);
+}
+
 int config_get(const Shadow *shadow, const char *item, Bytes *out, char **error) {
     sqlite3_stmt *statement = NULL;
     Slice value;
     int rc = find_item(shadow, item, &statement, error);
     if (rc == SQLITE_OK)
-        rc = sql_blob(statement, 0, &value);
-    if (rc == SQLITE_OK && !checksum_strip(&value, item_seed(item)))
-        rc = fail(error, SQLITE_CORRUPT_VTAB, "%s is corrupt: its %s record is damaged",
-                  shadow->name, item);
+        rc = read_item(shadow, item, statement, &value, error);
     if (rc == SQLITE_OK)
         rc = bytes_assign(out, value);
     sqlite3_finalize(statement);
@@ -291,6 +298,32 @@ int config_get_if_any(const Shadow *shadow, const char *item, Bytes *out, char *
     out->count = 0;
     TRY(config_has(shadow, item, &stored, error));
     return stored ? config_get(shadow, item, out, error) : SQLITE_OK;
+}
+
+static int check_items(const Shadow *shadow, sqlite3_stmt *statement, char **error) {
+    for (bool row;;) {
+        TRY(shadow_error(shadow, sql_step(statement, &row, error), error));
+        if (!row)
+            return SQLITE_OK;
+        const char *item = (const char *)sqlite3_column_text(statement, 1);
+        TRY(item ? read_item(shadow, item, statement, &(Slice){0}, error) : SQLITE_NOMEM);
+    }
+}
+
+/*
+** The format has no checksum, and kept rows have one of another kind. The bands and the sizes of
+** runs are only hints, which are made again if they are damaged.
+*/
+int config_check(const Shadow *shadow, char **error) {
+    sqlite3_stmt *statement = NULL;
+    int rc = shadow_prepare(shadow, &statement, error,
+                            "SELECT value, name FROM \"%w\".\"%w_config\" WHERE name NOT IN "
+                            "('format', 'bands', 'run_sizes') AND substr(name, 1, 5) <> 'kept '",
+                            shadow->schema, shadow->name);
+    if (rc == SQLITE_OK)
+        rc = check_items(shadow, statement, error);
+    sqlite3_finalize(statement);
+    return rc;
 }
 
 static int put_item(const Shadow *shadow, const char *item, Bytes *bytes, sqlite3_stmt **statement,

@@ -91,6 +91,9 @@ int config_get_text(const Shadow *shadow, const char *item, Arena *arena, const 
 int config_has(const Shadow *shadow, const char *item, bool *out, char **error);
 int config_put(const Shadow *shadow, const char *item, Slice value, char **error);
 
+/* Verifies the checksums of the records, some of which nothing reads until they are needed. */
+int config_check(const Shadow *shadow, char **error);
+
 /* A record that is missing reads as empty. */
 int config_get_if_any(const Shadow *shadow, const char *item, Bytes *out, char **error);
 

@@ -210,3 +210,19 @@ def test_a_newer_format_is_refused_by_name(path, answers, name):
             with pytest.raises(sqlite3.DatabaseError, match="format"):
                 db.execute(statement).fetchall()
     assert path.read_bytes() == before
+
+
+def checked(path, name):
+    with opened(path) as db:
+        return attempt(db, f"SELECT range_check('{name}')")
+
+
+@pytest.mark.parametrize("name", ["events", "quotes", "bars", "joined", "tens", "twenties"])
+def test_damage_to_any_record_is_found_unless_it_is_a_hint(path, folder, name):
+    with opened(path) as db:
+        kinds.commit(kinds.create(db), 20, times=4)
+    remove_buffer(path)
+    for number, (record,) in enumerate(tamper(path, f"SELECT name FROM {name}_config")):
+        copy = shutil.copy(path, folder / f"{number}.db")
+        tamper(copy, f"UPDATE {name}_config SET value = zeroblob(12) WHERE name = ?", record)
+        assert (checked(copy, name) == [("ok",)]) == (record in ("bands", "run_sizes")), record
