@@ -22,7 +22,7 @@
 #include "image.h"
 #include "must.h"
 
-enum { MOST_LASTING = 150 };
+enum { MOST_LASTING = 150, IMAGE_SEED = 1, RUN_SEED = 2 };
 
 static const struct {
     const char *name;
@@ -48,8 +48,15 @@ typedef struct Outcome {
     long operations;
 } Outcome;
 
+/* Random names and ids differ in length, and so change how many pages a scenario writes. */
+static void fix_randomness(int seed) {
+    sqlite3_test_control(SQLITE_TESTCTRL_PRNG_SEED, seed, NULL);
+    sqlite3_randomness(0, NULL);
+}
+
 /* Returns the connection that the scenario starts with, if any. */
 static sqlite3 *set_up(const Run *run) {
+    fix_randomness(RUN_SEED);
     restore_image(run->image, run->wal);
     if (run->scenario->start == START_NO_BUFFER)
         return NULL;
@@ -220,6 +227,7 @@ int main(int argc, char **argv) {
     failing_malloc_install();
     failing_vfs_install();
     failing_buffer_install(DATABASE "-rangeover", DATABASE "-rangeover-lock");
+    fix_randomness(IMAGE_SEED);
     Image images[SUITE_COUNT];
     for (int i = 0; i < SUITE_COUNT; i++)
         images[i] = make_image(&SUITES[i]);
