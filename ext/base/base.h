@@ -252,6 +252,7 @@ int bytes_assign(Bytes *bytes, Slice slice);
 enum { CHECKSUM_BYTES = 8 };
 
 uint64_t hash_bytes(Slice bytes, uint64_t seed);
+uint64_t hash_string(const char *string, uint64_t seed);
 uint64_t hash_integer(uint64_t value, uint64_t seed);
 
 /* Appends the checksum of the bytes from `start` on. The seed ties them to their place. */

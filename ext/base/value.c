@@ -25,6 +25,10 @@ FLATTEN uint64_t hash_bytes(Slice bytes, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes.size ? (const void *)bytes.data : "", bytes.size, seed);
 }
 
+uint64_t hash_string(const char *string, uint64_t seed) {
+    return hash_bytes(string_bytes(string), seed);
+}
+
 uint64_t hash_integer(uint64_t value, uint64_t seed) {
     uint8_t bytes[8];
     put_fixed(bytes, value);

@@ -334,7 +334,7 @@ int run_find(RunReader *reader, Spot spot) {
             reader->last = end;
             break;
         }
-        reader->first = (Spot){spot.hash, {end.at.time, end.at.id + 1}};
+        reader->first = (Spot){spot.hash, position_after(end.at)};
     }
     reader->listed = true;
     return rest.bad || reader->groups.bad ? run_unreadable(reader) : SQLITE_OK;

@@ -3,10 +3,6 @@
 
 #include "engine/engine.h"
 
-static inline Position position_after(Position at) {
-    return (Position){at.time, at.id + 1};
-}
-
 static inline Position position_min(Position a, Position b) {
     return position_less(a, b) ? a : b;
 }

@@ -173,10 +173,6 @@ void job_open_members(Job *job) {
 
 /* ---- Walking a source ------------------------------------------------------------------------ */
 
-static Position position_before(Position at) {
-    return (Position){at.time, at.id - 1};
-}
-
 /* Starts the source at one end of the interval. Follow with walk_next(), and then pause it. */
 static int walk_start(Job *job, Interval interval, bool backward) {
     Scan scan = {.from = backward ? position_before(interval.to) : interval.from,

@@ -305,7 +305,7 @@ static int is_owed(Job *job, const Window *window, Position *row, bool *out) {
     Position from = fill ? position_at(window->start - fill) : held.from;
     if (position_less(*row, from) || !position_less(*row, held.to)) {
         TRY(step_rows(job, held.from, 1, held.to, row));
-        *row = position_less(*row, held.to) ? (Position){row->time, row->id - 1} : TOP;
+        *row = position_less(*row, held.to) ? position_before(*row) : TOP;
     }
     if (fill && !position_less(*row, held.to)) {
         TRY(step_rows(job, held.from, -1, from, row));

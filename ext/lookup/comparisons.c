@@ -151,7 +151,7 @@ static int search_running(SqlSearch *search, LookupTable *table, char **error) {
             continue;
         TRY(array_push(&search->reached, sql));
         search->writing |= !sqlite3_stmt_readonly(statement);
-        hash = hash_bytes(string_bytes(sql), hash);
+        hash = hash_string(sql, hash);
     }
     if (hash == table->sql_hash)
         return SQLITE_OK;

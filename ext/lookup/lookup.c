@@ -46,7 +46,7 @@ static HashedResults hashed_results(const Lookup *lookup, Access access) {
     if (!view || !lookup->stream)
         return hashed;
     const char *view_name = view->shadow.name;
-    uint64_t name = hash_bytes(string_bytes(view_name), view->text_hash);
+    uint64_t name = hash_string(view_name, view->text_hash);
     name = hash_integer((uint64_t)view->origin.stream.least_time, name);
     hashed.results.name = hash_integer(access, name);
     hashed.results.kept = saturate(lookup->stream->head.clock - view_question(view)->life.keep);

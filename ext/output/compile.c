@@ -299,7 +299,7 @@ static int add_to_partial(Plan *plan, Term *terms, size_t count) {
 }
 
 static uint64_t hash_optional_text(const char *text, uint64_t seed) {
-    return text ? hash_bytes(string_bytes(text), seed) : hash_integer(0, seed);
+    return text ? hash_string(text, seed) : hash_integer(0, seed);
 }
 
 static uint64_t hash_columns(const StreamDef *def, uint64_t hash) {

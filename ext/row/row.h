@@ -129,6 +129,14 @@ static inline Position position_step(Position at, bool backward) {
     return (Position){at.time, at.id + (backward ? -1 : 1)};
 }
 
+static inline Position position_after(Position at) {
+    return position_step(at, false);
+}
+
+static inline Position position_before(Position at) {
+    return position_step(at, true);
+}
+
 /*
 ** Which rows a cursor yields. All bounds are inclusive.
 **

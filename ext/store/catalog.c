@@ -186,7 +186,7 @@ int catalog_share_definition(SharedDefs *defs, const Shadow *shadow, uint64_t id
     const char *place = sqlite3_db_filename(shadow->db, shadow->schema);
     if (!place || !*place || sql_is_image(shadow->db, shadow->schema))
         place = shadow->schema;
-    uint64_t owner = hash_bytes(string_bytes(place), id);
+    uint64_t owner = hash_string(place, id);
     return stream_def_share(defs, arguments, owner, out, error);
 }
 

@@ -8,6 +8,10 @@
 /* The name is one that no program is likely to have used before format 2 added the table. */
 #define CORRECTIONS_SUFFIX "rangefix"
 
+/* The two config records that are only hints. */
+#define SEGMENTS_RECORD "bands"
+#define RUN_SIZES_RECORD "run_sizes"
+
 int shadow_has_table(const Shadow *shadow, const char *suffix, bool *out, char **error);
 
 /* Takes the result of SQL on shadow tables. A missing table or column becomes damage. */

@@ -50,7 +50,7 @@ static int decode_manifest(Manifest *manifest, Reader *reader) {
 
 /* The sizes only guide merging, so they may be missing or out of date. */
 static int load_sizes(Manifest *manifest, const Shadow *shadow, Bytes *bytes, char **error) {
-    int rc = config_get(shadow, "run_sizes", bytes, error);
+    int rc = config_get(shadow, RUN_SIZES_RECORD, bytes, error);
     if (rc != SQLITE_OK)
         return ignore_damage(rc, error);
     size_t next = 0;
@@ -72,7 +72,7 @@ static int save_sizes(const Manifest *manifest, const Shadow *shadow, Bytes *roo
             at = put_varint(put_varint(at, (uint64_t)run->first_id), (uint64_t)run->bytes);
     }
     bytes_end(room, at);
-    return room->count ? config_put(shadow, "run_sizes", bytes_slice(room), error) : SQLITE_OK;
+    return room->count ? config_put(shadow, RUN_SIZES_RECORD, bytes_slice(room), error) : SQLITE_OK;
 }
 
 int manifest_load(Manifest *manifest, const Shadow *shadow, char **error) {
@@ -141,8 +141,6 @@ void manifest_free(Manifest *manifest) {
 }
 
 /* ---- Segments -------------------------------------------------------------------------------- */
-
-#define SEGMENTS_RECORD "bands"
 
 static int decode_segments(Segments *segments, Reader *reader) {
     segments->removed = read_count(reader);

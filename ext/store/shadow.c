@@ -243,7 +243,7 @@ int config_put_format(const Shadow *shadow, char **error) {
 }
 
 static uint64_t item_seed(const char *item) {
-    return hash_bytes(string_bytes(item), 0);
+    return hash_string(item, 0);
 }
 
 /* The record that is in the statement's first column, less its checksum. */
@@ -318,8 +318,9 @@ int config_check(const Shadow *shadow, char **error) {
     sqlite3_stmt *statement = NULL;
     int rc = shadow_prepare(shadow, &statement, error,
                             "SELECT value, name FROM \"%w\".\"%w_config\" WHERE name NOT IN "
-                            "('format', 'bands', 'run_sizes') AND substr(name, 1, 5) <> 'kept '",
-                            shadow->schema, shadow->name);
+                            "('format', %Q, %Q) AND instr(name, %Q) <> 1",
+                            shadow->schema, shadow->name, SEGMENTS_RECORD, RUN_SIZES_RECORD,
+                            KEPT_RECORD_PREFIX);
     if (rc == SQLITE_OK)
         rc = check_items(shadow, statement, error);
     sqlite3_finalize(statement);

@@ -91,6 +91,10 @@ int config_get_text(const Shadow *shadow, const char *item, Arena *arena, const 
 int config_has(const Shadow *shadow, const char *item, bool *out, char **error);
 int config_put(const Shadow *shadow, const char *item, Slice value, char **error);
 
+/* Records whose names start so hold a view's kept rows, and have a checksum of their own. */
+#define KEPT_RECORD_PREFIX "kept "
+#define KEPT_RECORDS_END "kept!" /* the least name that sorts after them all */
+
 /* Verifies the checksums of the records, some of which nothing reads until they are needed. */
 int config_check(const Shadow *shadow, char **error);
 

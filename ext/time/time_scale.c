@@ -458,10 +458,6 @@ Wide time_collation_slack(const TimeCollation *collation) {
 ** one zone, for each stream that has a zone. Its name is a hash of those. No name is ever stored.
 */
 
-static uint64_t hash_string(const char *string, uint64_t seed) {
-    return hash_bytes(string_bytes(string), seed);
-}
-
 /* A hash of all that decides the order, apart from the zone's rules. */
 static uint64_t hash_spelling(const TimeScale *scale, bool of_windows) {
     uint64_t hash = hash_integer((uint64_t)scale->unit, scale->days);

@@ -231,7 +231,7 @@ static void resume_after(ResultCursor *cursor, Position last) {
     cursor->exhausted = (wraps || !search->by_time) &&
                         (backward ? reached <= bounds.first : reached >= bounds.last);
     if (!wraps)
-        cursor->resume = (Position){last.time, last.id + (backward ? -1 : 1)};
+        cursor->resume = position_step(last, backward);
     else if (!cursor->exhausted)
         cursor->resume = backward ? end_of(last.time - 1) : start_of(last.time + 1);
 }

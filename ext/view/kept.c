@@ -56,7 +56,8 @@ typedef struct {
 
 static RecordName record_name(uint64_t hash) {
     RecordName name;
-    sqlite3_snprintf(sizeof name.text, name.text, "kept %016llx", (sqlite3_uint64)hash);
+    sqlite3_snprintf(sizeof name.text, name.text, KEPT_RECORD_PREFIX "%016llx",
+                     (sqlite3_uint64)hash);
     return name;
 }
 
@@ -429,10 +430,11 @@ static int edit_record(KeptEdit *edit, const Rows *rows, char **error) {
 static int each_record(const View *view, KeptEdit *edit, char **error) {
     sqlite3_stmt *statement = NULL;
     Rows rows = {0};
-    int rc = sql_prepare(view->shadow.db, &statement, error,
-                         "SELECT value, name FROM \"%w\".\"%w_config\" "
-                         "WHERE name > max(?, 'kept ') AND name < 'kept!' ORDER BY name",
-                         view->shadow.schema, view->shadow.name);
+    int rc =
+        sql_prepare(view->shadow.db, &statement, error,
+                    "SELECT value, name FROM \"%w\".\"%w_config\" "
+                    "WHERE name > max(?, %Q) AND name < %Q ORDER BY name",
+                    view->shadow.schema, view->shadow.name, KEPT_RECORD_PREFIX, KEPT_RECORDS_END);
     while (rc == SQLITE_OK && (rc = read_next_record(view, statement, &rows, error)) == SQLITE_OK &&
            rows.count)
         rc = edit ? edit_record(edit, &rows, error) : SQLITE_OK;

@@ -237,7 +237,7 @@ static int init_stored(View *view, sqlite3 *db, CatalogEntry entry, char **error
 
 int view_init(View *view, sqlite3 *db, const CatalogEntry *entry, char **error) {
     *view = (View){.holds_open = holds_result_open, .former.before = INT64_MIN};
-    view->text_hash = hash_bytes(string_bytes(entry->arguments), 0);
+    view->text_hash = hash_string(entry->arguments, 0);
     TRY(shadow_init(&view->shadow, db, entry->schema, entry->name));
     TRY(view_def_parse(text_of(entry->arguments), &view->def, error));
     view->arguments = arena_text(&view->def.arena, entry->arguments, strlen(entry->arguments));

@@ -252,7 +252,7 @@ static uint64_t hash_declared(const Question *question, bool with_time) {
     uint64_t hash = with_time ? question->rows->scale.kind == SCALE_CALENDAR : 0;
     for (int i = 0; i < count_anchor_columns(question); i++) {
         const Column *column = &def->columns[i];
-        hash = hash_bytes(string_bytes(column->name), hash);
+        hash = hash_string(column->name, hash);
         if (i < def->key_count)
             hash = hash_integer(column->affinity, hash_integer(column->collation, hash));
     }
