@@ -22,7 +22,7 @@
 #include "image.h"
 #include "must.h"
 
-enum { MOST_LASTING = 150, IMAGE_SEED = 1, RUN_SEED = 2 };
+enum { MOST_LASTING = 150 };
 
 static const struct {
     const char *name;
@@ -39,6 +39,7 @@ typedef struct Run {
     const Scenario *scenario;
     FaultKind kind;
     bool wal, lasting;
+    int seed; /* of SQLite's randomness */
     long operation;
 } Run;
 
@@ -56,7 +57,7 @@ static void fix_randomness(int seed) {
 
 /* Returns the connection that the scenario starts with, if any. */
 static sqlite3 *set_up(const Run *run) {
-    fix_randomness(RUN_SEED);
+    fix_randomness(run->seed);
     restore_image(run->image, run->wal);
     if (run->scenario->start == START_NO_BUFFER)
         return NULL;
@@ -201,11 +202,12 @@ static long sweep_all_ways(const Image *image, const Scenario *scenario, FaultKi
     bool in_files = kind == FAULT_WRITE || kind == FAULT_FULL || kind == FAULT_CRASH;
     bool can_last = kind != FAULT_CRASH && kind != FAULT_INTERRUPT;
     long count = 0;
+    int seed = (int)plan.seed * 2 + 2; /* not that of the image, lest new ids repeat its own */
     for (int wal = 0; wal <= in_files; wal++) {
-        Outcome right = run_without_fault((Run){image, scenario, kind, wal, false, 0});
+        Outcome right = run_without_fault((Run){image, scenario, kind, wal, false, seed, 0});
         for (int lasting = 0; lasting <= can_last; lasting++) {
             plan.seed += 7919;
-            count += sweep((Run){image, scenario, kind, wal, lasting, 0}, right, &plan);
+            count += sweep((Run){image, scenario, kind, wal, lasting, seed, 0}, right, &plan);
         }
     }
     return count;
@@ -227,7 +229,7 @@ int main(int argc, char **argv) {
     failing_malloc_install();
     failing_vfs_install();
     failing_buffer_install(DATABASE "-rangeover", DATABASE "-rangeover-lock");
-    fix_randomness(IMAGE_SEED);
+    fix_randomness((int)plan.seed * 2 + 1);
     Image images[SUITE_COUNT];
     for (int i = 0; i < SUITE_COUNT; i++)
         images[i] = make_image(&SUITES[i]);
