@@ -6,7 +6,8 @@
 **
 **   range_stream                 stream.c
 **   range_view                   view.c
-**   range_over, range_at         over.c and at.c, which open their queries with query.c
+**   range_over, range_at         over.c and at.c, which open their queries with query.c;
+**                                over_plan.c has the plans of the first
 **   range_dropped, range_stats   table_function.c, with what all four functions share
 **   the scalar functions         functions.c
 **   transactions, the keeper     module.c
@@ -261,3 +262,41 @@ void query_result(const Finding *finding, sqlite3_context *context, int index);
 int query_result_json(const Query *query, const Finding *finding, sqlite3_context *context);
 
 void query_free(Query *query);
+
+/* ---- The plans of range_over ----------------------------------------------------------------- */
+
+enum { MORE_VALUE_COUNT = 15 };
+
+enum {
+    OVER_ANCHOR,
+    OVER_KEY,
+    OVER_TIME,
+    OVER_VALUE,
+    OVER_STATUS,
+    OVER_JSON,
+    OVER_ARGUMENTS,
+    OVER_VALUE2 = OVER_ARGUMENTS + DEFINING_ARGUMENTS
+};
+enum { OVER_END = OVER_VALUE2 + MORE_VALUE_COUNT };
+
+/*
+** In idxNum, PLAN_BARE says that the query reads no key or time, so none need be kept, and
+** PLAN_NUMBERED that it reads the function's anchor.
+*/
+enum { PLAN_BARE = 2, PLAN_NUMBERED = 4 };
+
+/* The results that are asked for. More may be given, as SQLite checks each again. */
+typedef struct {
+    sqlite3_value *anchor; /* or NULL */
+    sqlite3_value **key;   /* a value for each of the key's columns, or NULL */
+    bool is_list;          /* there is one, and it is an IN list */
+    bool is_constant;      /* each is a literal or a parameter */
+    Bounds times;
+    Bounds numbers; /* on the time column, which bound the times too if it is an INTEGER */
+} Selection;
+
+int over_best_index(sqlite3_vtab *base, sqlite3_index_info *info);
+
+/* Takes xFilter's idxStr and values. */
+int over_read_selection(const FunctionTable *table, const char *plan, sqlite3_value **argv,
+                        Selection *out, char **error);
