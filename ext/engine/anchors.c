@@ -366,15 +366,15 @@ static int finish_rows(Job *job, int64_t first, size_t count) {
     return SQLITE_OK;
 }
 
-int evaluate_span(Job *job, Span span, const Frame *bounds, Position at, Slice record,
+int evaluate_span(Job *job, Span *span, const Frame *bounds, Position at, Slice record,
                   bool has_time, ResultBatch *out) {
     const Slot *anchor;
     TRY(reserve_batch(job));
     for (int range = 0; range < job->question->range_count; range++)
-        job->engine->spans.items[range] = span;
+        job->engine->spans.items[range] = *span;
     bool omits_start = job->question->grid.includes_end && bounds->start != INT64_MIN;
     for (size_t i = 0; i < job->program->plan.holds.count; i++)
-        TRY(held_fill(job, i, 0, &span, (Wide)bounds->start + omits_start, *bounds));
+        TRY(held_fill(job, i, 0, span, (Wide)bounds->start + omits_start, *bounds));
     TRY(start_batch(job, 1));
     TRY(program_anchor(job->program, at, record, has_time, &anchor, job->error));
     return finish_anchor(job, 0, anchor, out);

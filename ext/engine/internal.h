@@ -401,7 +401,7 @@ int join_compute_listed(Job *job, Interval interval);
 int point_compute_listed(Job *job, Interval interval);
 
 /* Computes one anchor that is no row of the strip, over this span for each of its ranges. */
-int evaluate_span(Job *job, Span span, const Frame *bounds, Position at, Slice record,
+int evaluate_span(Job *job, Span *span, const Frame *bounds, Position at, Slice record,
                   bool has_time, ResultBatch *out);
 
 /* ---- windows.c and sessions.c ---------------------------------------------------------------- */

@@ -216,7 +216,7 @@ int pass_compute_empty(Pass *pass, const Row *point, bool has_time) {
     Job job = job_of(pass, key_of(point));
     ResultBatch result;
     job.strip = empty_strip(pass);
-    TRY(evaluate_span(&job, (Span){.skipped = NO_ROW}, &(Frame){0}, point->at, row_record(point),
+    TRY(evaluate_span(&job, &(Span){.skipped = NO_ROW}, &(Frame){0}, point->at, row_record(point),
                       has_time, &result));
     result.anchors = &point->at;
     return pass->target.take(pass->target.context, &result, pass->error);

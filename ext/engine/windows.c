@@ -248,7 +248,7 @@ static int evaluate_window(Job *job, Window *window) {
     TRY(find_span(job, interval_of(job, window), &span));
     if (job->program->plan.anchors.count)
         TRY(window_record(job->question, job->windows->key, window->start, window->end, record));
-    TRY(evaluate_span(job, span, &frame, start_of(window->start), bytes_slice(record), true,
+    TRY(evaluate_span(job, &span, &frame, start_of(window->start), bytes_slice(record), true,
                       &result));
     uint8_t *start = arena_room(arena, batch_room(&result) + 1);
     if (!start)
@@ -331,27 +331,27 @@ static Window *find_window(const Windows *windows, int64_t start, size_t *index)
 }
 
 /* Makes or revises a window that is not frozen if it is owed, and else removes it. */
-static int grid_put(Job *job, Window fresh, Position *row, bool *owed) {
+static int grid_put(Job *job, Window *fresh, Position *row, bool *owed) {
     size_t index;
-    Window *window = find_window(job->windows, fresh.start, &index);
-    TRY(is_owed(job, &fresh, row, owed));
+    Window *window = find_window(job->windows, fresh->start, &index);
+    TRY(is_owed(job, fresh, row, owed));
     if (!*owed)
         return window ? windows_remove(job->windows, index) : SQLITE_OK;
-    fresh.flags = fresh.ahead ? RESULT_DEFERRED : 0;
+    fresh->flags = fresh->ahead ? RESULT_DEFERRED : 0;
     if (!window) {
-        TRY(windows_insert(job->windows, index, fresh));
-    } else if (window->unflushed && !fresh.ahead) {
-        fresh.id = window->id;
-        *window = fresh;
+        TRY(windows_insert(job->windows, index, *fresh));
+    } else if (window->unflushed && !fresh->ahead) {
+        fresh->id = window->id;
+        *window = *fresh;
     }
-    return fresh.ahead ? SQLITE_OK : window_compute(job, window_at(job->windows, index));
+    return fresh->ahead ? SQLITE_OK : window_compute(job, window_at(job->windows, index));
 }
 
-static int update_window(Job *job, Window fresh, Position *row) {
-    const Window *old = find_window(job->windows, fresh.start, &(size_t){0});
+static int update_window(Job *job, Window *fresh, Position *row) {
+    const Window *old = find_window(job->windows, fresh->start, &(size_t){0});
     bool flushed;
-    TRY(window_is_flushed(job, old ? old : &fresh, job->done.flushed, &flushed));
-    if (flushed || job->done.clock >= life_of_window(job->question, old ? old : &fresh).closes)
+    TRY(window_is_flushed(job, old ? old : fresh, job->done.flushed, &flushed));
+    if (flushed || job->done.clock >= life_of_window(job->question, old ? old : fresh).closes)
         return SQLITE_OK;
     return grid_put(job, fresh, row, &(bool){false});
 }
@@ -368,7 +368,7 @@ int grid_compute(Job *job, Interval interval) {
         Window fresh = grid_window(job, start);
         fresh.ahead = fresh.unflushed = start > horizon;
         if (next > INT64_MIN) /* of those that start before all time, the last stands for all */
-            TRY(update_window(job, fresh, &row));
+            TRY(update_window(job, &fresh, &row));
         if (fresh.ahead)
             break;
     }
@@ -398,7 +398,7 @@ static int fill_through(Job *job, Stamp stamp, int64_t latest, size_t *room) {
         fresh.ahead = fresh.unflushed = start > stamp.clock || *room == 0;
         if (!fresh.ahead)
             TRY(window_choose_rowid(job, &fresh, since, latest, stamp.flushed));
-        TRY(grid_put(job, fresh, &row, &owed));
+        TRY(grid_put(job, &fresh, &row, &owed));
         if (!owed || fresh.ahead)
             break;
         --*room;

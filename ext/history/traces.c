@@ -229,7 +229,7 @@ typedef struct {
 /* An erased row has left only a hash, so its key is taken from a row that remains, if any does. */
 static int find_key(Reaching *reaching, uint64_t hash, Key *out) {
     BufferCursor cursor = buffer_hash_cursor(&view_members(reaching->view)->buffer,
-                                             reaching->rows.def, SECTION_ROWS, hash);
+                                             reaching->rows.cursor.keyed, SECTION_ROWS, hash);
     Scan scan = {TOP, INT64_MIN, true, 1, INT64_MAX, true};
     const Row *row = NULL;
     reaching->key.count = 0;

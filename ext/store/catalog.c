@@ -39,17 +39,23 @@ static void join_arguments(Text rest, sqlite3_str *out) {
     }
 }
 
-static int read_module(const char *sql, Arena *arena, CatalogEntry *out) {
-    Text rest = text_of(sql), token;
+/* Reads a CREATE VIRTUAL TABLE statement as far as the module's name. */
+static TableKind read_kind(Text *rest) {
+    Text token;
     TokenKind kind;
-    while (token_scan(&rest, &kind, &token) && !text_is(token, "USING"))
+    while (token_scan(rest, &kind, &token) && !text_is(token, "USING"))
         continue;
-    out->kind = !token_scan(&rest, &kind, &token)           ? TABLE_FOREIGN
-                : names_module(token, kind, "range_stream") ? TABLE_STREAM
-                : names_module(token, kind, "range_view")   ? TABLE_VIEW
-                : names_module(token, kind, "range_over")   ? TABLE_QUERY
-                                                            : TABLE_FOREIGN;
-    out->has_rowid &= out->kind != TABLE_QUERY; /* those of windows are in no order */
+    return !token_scan(rest, &kind, &token)            ? TABLE_FOREIGN
+           : names_module(token, kind, "range_stream") ? TABLE_STREAM
+           : names_module(token, kind, "range_view")   ? TABLE_VIEW
+           : names_module(token, kind, "range_over")   ? TABLE_QUERY
+                                                       : TABLE_FOREIGN;
+}
+
+static int read_module(const char *sql, Arena *arena, CatalogEntry *out) {
+    Text rest = text_of(sql);
+    out->kind = read_kind(&rest);
+    out->has_rowid = out->kind != TABLE_QUERY; /* those of windows are in no order */
     if (out->kind == TABLE_FOREIGN || out->kind == TABLE_QUERY)
         return SQLITE_OK;
     sqlite3_str *arguments = sqlite3_str_new(NULL);
@@ -77,8 +83,10 @@ static int read_entry_row(sqlite3_stmt *row, const char *schema, Arena *arena, C
         return SQLITE_NOMEM;
     bool is_table = sqlite3_column_int(row, 2);
     out->is_sql_view = !is_table;
+    if (is_table && sqlite3_column_int(row, 3))
+        return read_module(sql, arena, out);
     out->has_rowid = is_table && !is_without_rowid(sql);
-    return is_table && sqlite3_column_int(row, 3) ? read_module(sql, arena, out) : SQLITE_OK;
+    return SQLITE_OK;
 }
 
 static int find_in(sqlite3 *db, const char *schema, const char *name, Arena *arena,
@@ -113,17 +121,26 @@ int catalog_find(sqlite3 *db, const char *schema, const char *name, Arena *arena
     return SQLITE_OK;
 }
 
+static int list_if_of_kind(sqlite3_stmt *row, const char *schema, TableKind kind, Arena *arena,
+                           CatalogEntries *out) {
+    const char *sql;
+    CatalogEntry entry;
+    TRY(sql_text(row, 1, &sql));
+    Text rest = text_of(sql);
+    if (read_kind(&rest) != kind)
+        return SQLITE_OK;
+    TRY(read_entry_row(row, schema, arena, &entry));
+    return array_push(out, entry);
+}
+
 static int list_tables(sqlite3 *db, const char *schema, TableKind kind, Arena *arena,
                        CatalogEntries *out, char **error) {
     sqlite3_stmt *statement = NULL;
     bool row;
-    int rc = sql_prepare(db, &statement, error, SELECT_TABLES "rootpage = 0", schema);
-    while (rc == SQLITE_OK && (rc = sql_step(statement, &row, error)) == SQLITE_OK && row) {
-        CatalogEntry entry;
-        rc = read_entry_row(statement, schema, arena, &entry);
-        if (rc == SQLITE_OK && entry.kind == kind)
-            rc = array_push(out, entry);
-    }
+    int rc =
+        sql_prepare(db, &statement, error, SELECT_TABLES "type = 'table' AND rootpage = 0", schema);
+    while (rc == SQLITE_OK && (rc = sql_step(statement, &row, error)) == SQLITE_OK && row)
+        rc = list_if_of_kind(statement, schema, kind, arena, out);
     sqlite3_finalize(statement);
     return rc;
 }

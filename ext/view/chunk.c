@@ -143,7 +143,8 @@ void chunk_free(Chunk *chunk) {
 
 static Source *open_stream_key(Input *input, Key key) {
     StreamInput *self = (StreamInput *)input;
-    self->cursor = buffer_cursor(&self->clocks.stream->buffer, self->def, key);
+    self->cursor.key = key;
+    self->cursor.reading = NULL;
     self->cursor.deleted_through = self->deleted_through;
     self->cursor.latest = self->latest;
     return &self->cursor.source;
@@ -215,7 +216,7 @@ StreamInput stream_input(Clocks clocks, const StreamDef *def, int64_t as_of, int
                                    .find_flush = stream_find_flush,
                                    .list_departed = stream_list_departed},
                          .clocks = clocks,
-                         .def = def,
+                         .cursor = buffer_cursor(&clocks.stream->buffer, def, (Key){0}),
                          .latest = INT64_MAX};
 }
 

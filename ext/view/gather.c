@@ -42,6 +42,7 @@ typedef struct {
     uint64_t *hashes; /* 0 until one is needed */
     bool *chosen;
     size_t first, end; /* of those that are chosen */
+    size_t passed;     /* those before this have less than the last probe's hash */
 } Choosing;
 
 static uint64_t hash_at(Choosing *block, size_t index) {
@@ -79,10 +80,21 @@ static int start_choosing(Gathering *gathering, Choosing *block) {
     return unpack_values(block->packed.keys, 0, count, block->keys, scratch);
 }
 
+/* Probes come in order of hash, so each search goes on from the last, in strides that double. */
+static size_t find_hash(Choosing *block, uint64_t hash) {
+    size_t first = block->passed, end = first, count = block->packed.count;
+    for (size_t stride = 1; end < count && hash_at(block, end) < hash; stride *= 2) {
+        first = end + 1;
+        end += stride;
+    }
+    SKIP_WHILE(first, end < count ? end : count, hash_at(block, first) < hash);
+    return block->passed = first;
+}
+
 static void choose_windows(const Gathering *gathering, Choosing *block, Probe *probe) {
     size_t first = 0, end = block->packed.count;
     if (!gathering->any_hash) {
-        SKIP_WHILE(first, end, hash_at(block, first) < probe->hash);
+        first = find_hash(block, probe->hash);
         size_t last = first + (first < end && hash_at(block, first) == probe->hash);
         if (last > first && last < end && hash_at(block, last) == probe->hash)
             SKIP_WHILE(last, end, hash_at(block, last) == probe->hash);

@@ -431,11 +431,10 @@ void chunk_shrink(Chunk *chunk);
 void chunk_free(Chunk *chunk);
 void keyed_free(Keyed *keyed);
 
-/* The rows in a stream's buffer, under the key of `def`. The stream is entered. */
+/* The rows in a stream's buffer, under the key of a definition. The stream is entered. */
 typedef struct {
     Input input;
     Clocks clocks;
-    const StreamDef *def;
     BufferCursor cursor;
     int64_t deleted_through; /* as in a Chunk */
     int64_t latest;          /* rows after this time are hidden */
